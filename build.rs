@@ -1,0 +1,126 @@
+//! Compiles `kernels/` to PTX with the machine's own NVRTC, for embedding.
+//!
+//! Each pair of source and filter is a module of its own. The driver compiles PTX when it is
+//! loaded, so a node pays only for the kernels that its cameras need.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs, ptr};
+
+use libloading::{Library, Symbol};
+
+const NO_NVRTC: &str = "built without the CUDA back end because NVRTC was not found. For the GPU, install the CUDA \
+    toolkit, then build again with NVRTC_LIBRARY=/path/to/libnvrtc.so";
+
+/// The structs in `kernels/sources.cuh` and `kernels/filters.cuh` that go together.
+fn kernels() -> impl Iterator<Item = (String, &'static str)> {
+    let with_all_filters = |source| ["Copy", "Bilinear", "Convolve", "Float"].map(|filter| (source, filter));
+    let eight_bit = ["Packed", "Yuv", "Bayer"].into_iter().flat_map(with_all_filters);
+    let in_color = eight_bit.chain([("Deep", "Float"), ("DeepBayer", "Float")]);
+    in_color.flat_map(|(source, filter)| [(source.into(), filter), (format!("Grayed<{source}>"), filter)])
+}
+
+fn main() {
+    println!("cargo::rerun-if-changed=kernels");
+    println!("cargo::rerun-if-env-changed=NVRTC_LIBRARY");
+    println!("cargo::rerun-if-env-changed=CUDA_HOME");
+    if env::var_os("CARGO_FEATURE_CUDA").is_none() {
+        return;
+    }
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let table = match Nvrtc::find() {
+        Some(nvrtc) => {
+            let mut table = String::from("Ok(&[");
+            for (number, (source, filter)) in kernels().enumerate() {
+                let file = out.join(format!("kernel_{number}.ptx"));
+                fs::write(&file, nvrtc.compile(&source, filter)).expect("OUT_DIR is writable");
+                write!(table, "(({source:?}, {filter:?}), include_str!({file:?})),").expect("a String takes any text");
+            }
+            table + "])"
+        }
+        // colcon runs cargo with --quiet, which hides a build script's warnings but not the compiler's.
+        None => format!("{{ #[deprecated = {NO_NVRTC:?}] const NO_NVRTC: &str = {NO_NVRTC:?}; Err(NO_NVRTC) }}"),
+    };
+    fs::write(out.join("ptx.rs"), table).expect("OUT_DIR is writable");
+}
+
+struct Nvrtc(Library);
+
+type Program = *mut c_void;
+type Texts = *const *const c_char;
+
+impl Nvrtc {
+    fn find() -> Option<Self> {
+        // SAFETY: NVRTC's initialisers have no preconditions.
+        let open = |path: &Path| unsafe { Library::new(path.as_os_str()) }.map(Self);
+        if let Some(path) = env::var_os("NVRTC_LIBRARY") {
+            return Some(open(path.as_ref()).unwrap_or_else(|error| panic!("NVRTC_LIBRARY={path:?}: {error}")));
+        }
+        let toolkit = PathBuf::from(env::var_os("CUDA_HOME").unwrap_or("/usr/local/cuda".into()));
+        // Oldest first: a driver refuses PTX from a compiler newer than itself.
+        let names = ["libnvrtc.so.11.2", "libnvrtc.so.12", "libnvrtc.so.13", "libnvrtc.so"];
+        let folders = [PathBuf::new(), toolkit.join("lib64")];
+        names.iter().find_map(|name| folders.iter().find_map(|folder| open(&folder.join(name)).ok()))
+    }
+
+    /// # Safety
+    /// `T` must be the function's type in nvrtc.h.
+    unsafe fn function<T>(&self, name: &str) -> Symbol<'_, T> {
+        // SAFETY: the caller vouches for the type.
+        unsafe { self.0.get(name) }.unwrap_or_else(|error| panic!("NVRTC 11.2 or newer is needed: {error}"))
+    }
+
+    /// Every newer GPU runs PTX for an older one. Maxwell is the oldest that the kernels support.
+    fn oldest_architecture(&self) -> c_int {
+        type Query = unsafe extern "C" fn(*mut c_int) -> c_int;
+        let mut count = 0;
+        // SAFETY: the types are nvrtc.h's, and the list has the length that NVRTC asked for.
+        let architectures = unsafe {
+            self.function::<Query>("nvrtcGetNumSupportedArchs")(&mut count);
+            let mut architectures = vec![0; count as usize];
+            self.function::<Query>("nvrtcGetSupportedArchs")(architectures.as_mut_ptr());
+            architectures
+        };
+        architectures.into_iter().filter(|&number| number >= 50).min().expect("NVRTC supports some GPU")
+    }
+
+    fn compile(&self, source: &str, filter: &str) -> String {
+        type Create = unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int;
+        type Compile = unsafe extern "C" fn(Program, c_int, Texts) -> c_int;
+        let options = [
+            format!("--gpu-architecture=compute_{}", self.oldest_architecture()),
+            format!("-DSOURCE={source}"),
+            format!("-DFILTER={filter}"),
+            "--include-path=kernels".into(),
+            "--std=c++17".into(),
+            // The CPU rounds after every operation, and both must give the same bits.
+            "--fmad=false".into(),
+        ]
+        .map(|option| CString::new(option).expect("no option holds a NUL"));
+        let options = options.each_ref().map(|option| option.as_ptr());
+        let (code, name, none) = (c"#include \"convert.cu\"", c"kernel.cu", ptr::null());
+        let mut program = ptr::null_mut();
+        // SAFETY: the types are nvrtc.h's, and the strings outlive the calls.
+        let status = unsafe {
+            self.function::<Create>("nvrtcCreateProgram")(&mut program, code.as_ptr(), name.as_ptr(), 0, none, none);
+            self.function::<Compile>("nvrtcCompileProgram")(program, options.len() as c_int, options.as_ptr())
+        };
+        assert_eq!(status, 0, "NVRTC failed on {source} with {filter}:\n{}", self.output(program, "ProgramLog"));
+        self.output(program, "PTX")
+    }
+
+    fn output(&self, program: Program, what: &str) -> String {
+        type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
+        type Get = unsafe extern "C" fn(Program, *mut u8) -> c_int;
+        let mut size = 1;
+        // SAFETY: the types are nvrtc.h's, and the buffer has the size that NVRTC asked for.
+        let bytes = unsafe {
+            self.function::<GetSize>(&format!("nvrtcGet{what}Size"))(program, &mut size);
+            let mut bytes = vec![0; size];
+            self.function::<Get>(&format!("nvrtcGet{what}"))(program, bytes.as_mut_ptr());
+            bytes
+        };
+        CStr::from_bytes_until_nul(&bytes).expect("NVRTC ends its text").to_string_lossy().into_owned()
+    }
+}

@@ -1,0 +1,110 @@
+// What a launch is told. src/backend/cuda/job.rs declares the same structs.
+#pragma once
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+
+// A warp makes one tile: this many neighbouring pixels of one row.
+constexpr int kWarp = 32;
+constexpr int kPerThread = 4;
+constexpr int kTile = kWarp * kPerThread;
+constexpr int kRowsPerBlock = 4;
+
+enum class Number : u32 { F32, F16, U8, I8, U16 };
+
+// A weight is an integer or the bits of a float, as the filter has it.
+struct alignas(8) ColumnTap {
+  u32 x;
+  int weight;
+};
+
+// `lines` are those of Source::lines. A mosaic's follow each other, so the second says if the row has red.
+struct alignas(16) RowTap {
+  u32 lines[3];
+  int weight;
+};
+
+struct YuvLayout {
+  u32 luma_stride, luma_offset, chroma_shift, chroma_stride, u_offset, v_offset;
+};
+
+struct YuvCoefficients {
+  int black, luma, red_v, green_u, green_v, blue_u;
+};
+
+struct Samples {
+  Number number;
+  u32 size, big_endian, lane_stride;
+  float gain[3], divisor, bias[3], low, high;
+};
+
+struct Gray {
+  u32 integer[3];
+  float real[3];
+};
+
+struct Input {
+  u32 pitch, pixel_bytes, red_x;
+  Gray gray;
+  YuvLayout yuv;
+  YuvCoefficients coefficients;
+  Samples samples;
+};
+
+// Tap n of output i is at n * outputs + i.
+struct Filtering {
+  u32 column_outputs, column_taps, row_outputs, row_taps, transposed, saturate;
+};
+
+struct Output {
+  u32 width, height, left, top, content_width, content_height;
+  u32 channels, interleaved, element_bytes, is_plain;
+  u32 lanes[3], padding[3], alpha;
+  Number number;
+  float divide_by, mean[3], std[3], quant_scale, quant_zero_point;
+  u32 unused;
+};
+
+struct Job {
+  const u8* frames;
+  u8* tensor;
+  u64 frame_stride, entry_stride;
+  const ColumnTap* columns;
+  const RowTap* rows;
+  const u32* table;  // 256 elements for each channel.
+  u32 first_row, end_row;
+  Input input;
+  Filtering filtering;
+  Output output;
+};
+
+// An 8-bit pixel has a lane in each of its low three bytes; the fourth byte is arbitrary.
+using Word = u32;
+
+struct Color {
+  float lanes[3];
+};
+
+__device__ inline u32 lane(Word word, u32 index) { return __byte_perm(word, 0, 0x4440 + index); }
+
+template <class T>
+__device__ inline T clamp(T value, T low, T high) {
+  return value < low ? low : value > high ? high : value;
+}
+
+#ifdef __CUDACC__
+// NVRTC comes without cuda_fp16.h.
+__device__ inline u16 to_half(float value) {
+  u16 bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+__device__ inline float from_half(u16 bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+#endif

@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# Installs the pinned Python tools and NVRTC into the workspace, and ROS 2 itself unless one is sourced.
+set -euo pipefail
+. "$(dirname "$0")/workspace.sh"
+requirements=$repository/scripts/requirements
+python=${PYTHON:-python3}
+
+wanted=$(cat "$0" "$requirements"/*.txt | cksum)
+[[ $(cat "$workspace/installed" 2>/dev/null) == "$wanted" ]] && exit
+
+for tool in cargo c++ make "$python"; do
+  command -v "$tool" >/dev/null || { echo "$tool is not on the PATH: install it, then try again." >&2; exit 1; }
+done
+echo "Installing the tools into $workspace (once; a minute or two)" >&2
+rm -rf "$workspace"/{venv,generator,installed}
+mkdir -p "$workspace"
+
+# Apart, because it would claim colcon's ament_cargo build type; only its generator is wanted.
+"$python" -m venv "$workspace/generator"
+"$workspace/generator/bin/pip" install -q --no-deps colcon-cargo-ros2==0.5.3
+
+tools=(--quiet --no-compile -r "$requirements/tools.txt")
+# Humble's Python 3.10 is too old for the pinned versions.
+if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+  tools+=(-c "$requirements/pins.txt")
+fi
+
+if [[ $IMAGE_TO_TENSOR_ROS == sourced ]]; then
+  "$python" -m venv --system-site-packages "$venv"
+  "$venv/bin/pip" install "${tools[@]}"
+  echo "$wanted" >"$workspace/installed"
+  exit
+fi
+
+[[ -f $requirements/$ROS_DISTRO.txt ]] || { echo "ROS_WHEELS is $ROS_DISTRO: use jazzy or kilted." >&2; exit 1; }
+"$python" -m venv "$venv"
+"$venv/bin/pip" install "${tools[@]}" -r "$requirements/$ROS_DISTRO.txt"
+enter_tools
+
+# The wheels' CMake targets name the Python headers of the machine that built them.
+python_headers=$(python -c 'import sysconfig; print(sysconfig.get_path("include"))')
+numpy_headers=$(python -c 'import numpy; print(numpy.get_include())')
+find "$venv/share" -name '*Export.cmake' -exec sed -i -E \
+  "s#/opt/python/[^;\"]*/numpy/_core/include#$numpy_headers#; s#/opt/python/[^;\"]*/include/python3\.[0-9]+#$python_headers#" {} +
+
+# Their C libraries link the Python message converters, which load only inside an interpreter.
+for library in "$venv"/lib/*.so*; do
+  [[ -L $library || $library == *generator_py.so ]] && continue
+  for converter in $(patchelf --print-needed "$library" | grep generator_py); do
+    patchelf --remove-needed "$converter" "$library"
+  done
+done
+
+# With one middleware they ship no rmw_implementation, which rclrs links by name.
+ln -sf librmw_fastrtps_cpp.so "$venv/lib/librmw_implementation.so"
+
+add_missing_rust_bindings action_msgs builtin_interfaces diagnostic_msgs geometry_msgs rcl_interfaces \
+  rosgraph_msgs sensor_msgs service_msgs std_msgs unique_identifier_msgs
+echo "$wanted" >"$workspace/installed"

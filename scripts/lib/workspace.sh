@@ -1,0 +1,69 @@
+# Sourced by the scripts: where the workspace is, and how to enter it.
+#
+#   ROS_WHEELS                 jazzy (the default) or kilted, where no ROS 2 is sourced
+#   PYTHON                     the interpreter to set up with (python3)
+#   IMAGE_TO_TENSOR_WORKSPACE  the folder for everything installed and built
+
+repository=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+
+if [[ -n ${IMAGE_TO_TENSOR_ROS:-} ]]; then
+  : # One script called another.
+elif [[ -n ${ROS_DISTRO:-} && -n ${AMENT_PREFIX_PATH:-} ]]; then
+  IMAGE_TO_TENSOR_ROS=sourced
+else
+  IMAGE_TO_TENSOR_ROS=wheels ROS_DISTRO=${ROS_WHEELS:-jazzy}
+fi
+workspace=$(realpath -m "${IMAGE_TO_TENSOR_WORKSPACE:-$repository/.workspace/$ROS_DISTRO-$IMAGE_TO_TENSOR_ROS}")
+venv=$workspace/venv
+export IMAGE_TO_TENSOR_ROS ROS_DISTRO IMAGE_TO_TENSOR_WORKSPACE=$workspace
+
+# prepend VARIABLE FOLDER...: once only, because cargo rebuilds when these paths change.
+prepend() {
+  local name=$1 folder
+  for folder in "${@:2}"; do
+    [[ :${!name:-}: == *":$folder:"* ]] || export "$name=$folder${!name:+:${!name}}"
+  done
+}
+
+# ROS 2, the Python tools and NVRTC.
+enter_tools() {
+  site_packages=$(echo "$venv"/lib/python3*/site-packages)
+  prepend PATH "$venv/bin"
+  prepend LD_LIBRARY_PATH "$site_packages/nvidia/cuda_nvrtc/lib"
+  if [[ $IMAGE_TO_TENSOR_ROS == wheels ]]; then
+    prepend AMENT_PREFIX_PATH "$venv"
+    prepend CMAKE_PREFIX_PATH "$venv"
+    prepend LD_LIBRARY_PATH "$site_packages"/ros_*.libs "$venv/lib"
+    export ROS_AUTOMATIC_DISCOVERY_RANGE=${ROS_AUTOMATIC_DISCOVERY_RANGE:-LOCALHOST}
+  fi
+}
+
+# The same, and this repository's packages.
+enter_workspace() {
+  local install=$workspace/install
+  enter_tools
+  prepend AMENT_PREFIX_PATH "$install"
+  prepend CMAKE_PREFIX_PATH "$install"
+  prepend LD_LIBRARY_PATH "$install/lib"
+  prepend PYTHONPATH "$install"/{,local/}lib/"$(basename "$(dirname "$site_packages")")"/{site,dist}-packages
+  prepend PATH "$install/lib/image_to_tensor"
+  export CARGO_TARGET_DIR=$workspace/build/image_to_tensor
+}
+
+keep_ros_on_this_machine() {
+  if [[ $ROS_DISTRO == humble ]]; then export ROS_LOCALHOST_ONLY=1; fi
+  export ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST
+  unset ROS_STATIC_PEERS ROS_DISCOVERY_SERVER
+}
+
+# Gives interface packages the Rust crate that an official ROS 2 generates by itself.
+add_missing_rust_bindings() {
+  local package
+  for package; do
+    local share
+    share=$(python -c "import ament_index_python as index; print(index.get_package_share_directory('$package'))")
+    if [[ ! -d $share/rust ]] || [[ -d $share/rust/generated && -n $(find -L "$share" -name '*.msg' -newer "$share/rust/Cargo.toml") ]]; then
+      python "$repository/scripts/lib/rust_bindings.py" "$workspace/generator/bin/colcon-cargo-ros2" "$package"
+    fi
+  done
+}

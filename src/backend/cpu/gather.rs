@@ -1,0 +1,74 @@
+//! Picks four bytes at each of a list of offsets, with byte shuffles where the offsets lie close together.
+
+use fearless_simd::{Simd, prelude::*, u8x16};
+
+/// Words that one shuffle yields.
+const GROUP: usize = 4;
+
+pub(super) struct Gather {
+    offsets: Vec<u32>,
+    /// For each group: where its bytes start, and which to take from there.
+    shuffles: Vec<(u32, [u8; 16])>,
+    /// The most bytes that a group spans.
+    reach: u32,
+}
+
+impl Gather {
+    /// The number of offsets must be a multiple of four.
+    pub fn new(offsets: Vec<u32>) -> Self {
+        let mut reach = 0;
+        let shuffle = |group: &[u32; GROUP]| {
+            let start = group.iter().copied().fold(u32::MAX, u32::min);
+            reach = group.iter().fold(reach, |reach, offset| reach.max(offset - start + 4));
+            (start, std::array::from_fn(|byte| (group[byte / 4] - start + byte as u32 % 4) as u8))
+        };
+        let shuffles = offsets.as_chunks().0.iter().map(shuffle).collect();
+        Self { offsets, shuffles, reach }
+    }
+
+    /// Bytes past the end of `line` read as zero.
+    #[inline(always)]
+    pub fn run<S: Simd>(&self, simd: S, line: &[u8], words: &mut [u32]) {
+        let groups = bytemuck::cast_slice_mut::<u32, u8>(words).as_chunks_mut::<16>().0;
+        let groups = groups.iter_mut().zip(&self.shuffles).zip(self.offsets.as_chunks::<GROUP>().0);
+        // Three loops, so that the choice is not made again for every group.
+        if self.reach <= 16 {
+            for ((group, &(start, pattern)), offsets) in groups {
+                match line.get(start as usize..start as usize + 16) {
+                    Some(bytes) => u8x16::from_slice(simd, bytes).swizzle_dyn(pattern).store_slice(group),
+                    None => pick(line, offsets, group),
+                }
+            }
+        } else if self.reach <= 32 {
+            for ((group, &(start, pattern)), offsets) in groups {
+                match line.get(start as usize..start as usize + 32) {
+                    Some(bytes) => {
+                        let (low, high) =
+                            (u8x16::from_slice(simd, &bytes[..16]), u8x16::from_slice(simd, &bytes[16..]));
+                        low.concat_swizzle_dyn(high, pattern).store_slice(group);
+                    }
+                    None => pick(line, offsets, group),
+                }
+            }
+        } else {
+            for ((group, _), offsets) in groups {
+                pick(line, offsets, group);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn pick(line: &[u8], offsets: &[u32; GROUP], group: &mut [u8; 16]) {
+    for (word, &offset) in group.as_chunks_mut::<4>().0.iter_mut().zip(offsets) {
+        *word = match line.get(offset as usize..offset as usize + 4) {
+            Some(&[a, b, c, d]) => [a, b, c, d],
+            _ => last_bytes(line, offset as usize),
+        };
+    }
+}
+
+#[cold]
+fn last_bytes(line: &[u8], offset: usize) -> [u8; 4] {
+    std::array::from_fn(|byte| line.get(offset + byte).copied().unwrap_or(0))
+}

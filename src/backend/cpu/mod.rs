@@ -1,0 +1,210 @@
+//! The CPU back end: decodes, filters and stores row by row, touching only the pixels that have taps.
+
+mod bilinear;
+mod convolve;
+mod decode;
+mod float;
+mod gather;
+mod row_cache;
+mod store;
+
+use std::convert::Infallible;
+use std::ops::Range;
+
+use fearless_simd::Level;
+
+use self::bilinear::Bilinear;
+use self::convolve::{AcrossRows, AlongRows};
+use self::decode::Decoder;
+use self::float::{Color, Float};
+use self::row_cache::RowCache;
+use self::store::Pixel;
+use super::workers::Workers;
+use super::{Entry, Lines, PerPlan};
+use crate::plan::{Filter, Pass};
+use crate::tensor::allocate;
+use crate::{Plan, Result};
+
+pub(crate) struct Cpu {
+    executor: Executor,
+    programs: PerPlan<(Option<Program>, Program)>,
+    between_passes: Vec<u8>,
+}
+
+struct Executor {
+    level: Level,
+    workers: Workers,
+    /// One for each thread.
+    scratch: Vec<Scratch>,
+}
+
+/// A thread's rows, reused from frame to frame.
+#[derive(Default)]
+struct Scratch {
+    decoded: RowCache<u32>,
+    filtered: RowCache<Color>,
+    spare: [Vec<u32>; 2],
+    words: Vec<u32>,
+    sums: Vec<i32>,
+    colors: [Vec<Color>; 2],
+}
+
+trait RowFilter: Sync {
+    type Pixel: Pixel;
+
+    /// The pixels for one output of `pass.rows`: one for each output of `pass.columns`, and maybe spare ones.
+    fn row<'a>(
+        &self,
+        level: Level,
+        pass: &Pass,
+        lines: Lines,
+        output: usize,
+        scratch: &'a mut Scratch,
+    ) -> &'a [Self::Pixel];
+}
+
+/// A pass's tables, in the form that its filter runs fastest with.
+enum Program {
+    Copy(Decoder),
+    Bilinear(Bilinear),
+    AlongRows(AlongRows),
+    AcrossRows(AcrossRows),
+    Float(Float),
+}
+
+impl Program {
+    fn new(pass: &Pass) -> Self {
+        match pass.filter {
+            Filter::Copy => Self::Copy(Decoder::new(pass, pass.columns.all.iter().map(|tap| tap.index))),
+            Filter::Bilinear => Self::Bilinear(Bilinear::new(pass)),
+            Filter::Convolve if pass.rows.is_unweighted() => Self::AlongRows(AlongRows::new(pass)),
+            Filter::Convolve => Self::AcrossRows(AcrossRows::new(pass)),
+            Filter::Float { .. } => Self::Float(Float::new(pass)),
+        }
+    }
+}
+
+impl RowFilter for Decoder {
+    type Pixel = u32;
+
+    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
+        self.decode(level, lines, pass.rows.all[output].index, &mut scratch.words, &mut scratch.spare);
+        &scratch.words
+    }
+}
+
+impl Cpu {
+    pub fn new(threads: usize, level: Level) -> Self {
+        let workers = Workers::new(threads);
+        let scratch = (0..workers.threads()).map(|_| Scratch::default()).collect();
+        Self { executor: Executor { level, workers, scratch }, programs: PerPlan::new(), between_passes: Vec::new() }
+    }
+
+    pub fn describe(&self) -> String {
+        let level = format!("{:?}", self.executor.level);
+        let instructions = level.split('(').next().unwrap_or_default().to_uppercase();
+        match self.executor.workers.threads() {
+            1 => format!("cpu ({instructions}, 1 thread)"),
+            threads => format!("cpu ({instructions}, {threads} threads)"),
+        }
+    }
+
+    pub fn run(&mut self, entries: &[Entry], tensor: &mut [u8]) -> Result<()> {
+        for (entry, out) in entries.iter().zip(tensor.chunks_exact_mut(tensor.len() / entries.len())) {
+            let Plan { first, last, .. } = &**entry.plan;
+            let programs = || Ok::<_, Infallible>((first.as_ref().map(Program::new), Program::new(last)));
+            let Ok((first_program, last_program)) = self.programs.get_or_make(entry.plan, programs);
+            let mut lines = entry.lines;
+            if let (Some(first), Some(program)) = (first, first_program) {
+                let bytes = entry.plan.bytes_between_passes();
+                if self.between_passes.len() < bytes {
+                    self.between_passes = allocate(bytes)?;
+                }
+                self.executor.run(first, program, lines, &mut self.between_passes[..bytes]);
+                lines = Lines { data: &self.between_passes, step: first.target.row_bytes() };
+            }
+            if !entry.is_padded {
+                store::pad(&last.target, out);
+            }
+            self.executor.run(last, last_program, lines, out);
+        }
+        Ok(())
+    }
+}
+
+/// Some rows of the content, in each plane.
+struct Band<'a> {
+    rows: Range<usize>,
+    planes: [&'a mut [u8]; 3],
+}
+
+impl Band<'_> {
+    fn store<P: Pixel>(&mut self, level: Level, pass: &Pass, row: usize, pixels: &[P]) {
+        let (target, pixel_bytes) = (&pass.target, pass.target.elements.pixel_bytes());
+        let start = (row - self.rows.start) * target.row_bytes() + target.columns.start * pixel_bytes;
+        for (plane, rows) in self.planes.iter_mut().enumerate().take(target.elements.planes()) {
+            P::store(level, &target.elements, plane, pixels, &mut rows[start..][..target.columns.len() * pixel_bytes]);
+        }
+    }
+}
+
+/// Cuts the content rows of `entry` into at most `count` bands.
+fn bands<'a>(pass: &Pass, entry: &'a mut [u8], count: usize) -> impl ExactSizeIterator<Item = Band<'a>> + use<'a> {
+    let target = &pass.target;
+    let (total, row_bytes) = (target.rows.len(), target.row_bytes());
+    let height = total.div_ceil(count).max(1);
+    let mut planes = entry.chunks_exact_mut(target.plane_bytes());
+    let mut planes = [(); 3].map(|()| {
+        let content = planes.next().map(|plane| &mut plane[target.rows.start * row_bytes..]);
+        content.unwrap_or_default().chunks_mut(height * row_bytes)
+    });
+    (0..total).step_by(height).map(move |start| Band {
+        rows: start..total.min(start + height),
+        planes: planes.each_mut().map(|bands| bands.next().unwrap_or_default()),
+    })
+}
+
+impl Executor {
+    fn run(&mut self, pass: &Pass, program: &Program, lines: Lines, entry: &mut [u8]) {
+        for scratch in &mut self.scratch {
+            scratch.decoded.clear();
+            scratch.filtered.clear();
+        }
+        match program {
+            Program::Copy(filter) => self.run_filter(pass, filter, lines, entry),
+            Program::Bilinear(filter) => self.run_filter(pass, filter, lines, entry),
+            Program::AlongRows(filter) => self.run_filter(pass, filter, lines, entry),
+            Program::AcrossRows(filter) => self.run_filter(pass, filter, lines, entry),
+            Program::Float(filter) => self.run_filter(pass, filter, lines, entry),
+        }
+    }
+
+    fn run_filter(&mut self, pass: &Pass, filter: &impl RowFilter, lines: Lines, entry: &mut [u8]) {
+        let level = self.level;
+        if pass.transposed {
+            return self.run_transposed(pass, filter, lines, entry);
+        }
+        self.workers.share(bands(pass, entry, self.scratch.len()).zip(&mut self.scratch), |(mut band, scratch)| {
+            for row in band.rows.clone() {
+                band.store(level, pass, row, filter.row(level, pass, lines, row, scratch));
+            }
+        });
+    }
+
+    /// The filter's rows are the target's columns, so the image is turned in between.
+    fn run_transposed<F: RowFilter>(&mut self, pass: &Pass, filter: &F, lines: Lines, entry: &mut [u8]) {
+        let (width, height) = (pass.rows.outputs(), pass.columns.outputs());
+        let mut columns = Vec::with_capacity(width * height);
+        for x in 0..width {
+            columns.extend_from_slice(&filter.row(self.level, pass, lines, x, &mut self.scratch[0])[..height]);
+        }
+        let mut pixels = Vec::with_capacity(width);
+        for mut band in bands(pass, entry, 1) {
+            for y in 0..height {
+                pixels.clear();
+                pixels.extend(columns[y..].iter().step_by(height));
+                band.store::<F::Pixel>(self.level, pass, y, &pixels);
+            }
+        }
+    }
+}

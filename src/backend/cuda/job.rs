@@ -1,0 +1,161 @@
+//! What a launch is told. `kernels/job.cuh` declares the same structs.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::Layout;
+use crate::plan::{Decoding, Filter, Gray, Number, Pass, YuvCoefficients};
+
+/// The pixels that a warp makes, and the warps in a block.
+pub(crate) const TILE: u32 = 128;
+pub(crate) const ROWS_PER_BLOCK: u32 = 4;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Job {
+    pub frames: u64,
+    pub tensor: u64,
+    pub frame_stride: u64,
+    pub entry_stride: u64,
+    pub columns: u64,
+    pub rows: u64,
+    pub table: u64,
+    pub first_row: u32,
+    pub end_row: u32,
+    pub input: Input,
+    pub filtering: Filtering,
+    pub output: Output,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Input {
+    pub pitch: u32,
+    pub pixel_bytes: u32,
+    red_x: u32,
+    gray: Gray,
+    yuv: [u32; 6],
+    coefficients: YuvCoefficients,
+    samples: Samples,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Samples {
+    number: u32,
+    size: u32,
+    big_endian: u32,
+    lane_stride: u32,
+    gain: [f32; 3],
+    divisor: f32,
+    bias: [f32; 3],
+    range: [f32; 2],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Filtering {
+    column_outputs: u32,
+    column_taps: u32,
+    row_outputs: u32,
+    row_taps: u32,
+    transposed: u32,
+    saturate: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Output {
+    pub width: u32,
+    pub height: u32,
+    left: u32,
+    top: u32,
+    content_width: u32,
+    content_height: u32,
+    channels: u32,
+    interleaved: u32,
+    element_bytes: u32,
+    is_plain: u32,
+    lanes: [u32; 3],
+    padding: [u32; 3],
+    alpha: u32,
+    number: u32,
+    divide_by: f32,
+    mean: [f32; 3],
+    std: [f32; 3],
+    quant_scale: f32,
+    quant_zero_point: f32,
+    /// Rounds the job's size up to its alignment.
+    unused: u32,
+}
+
+impl Job {
+    /// Everything that follows from the pass alone: no addresses and no range of rows.
+    pub fn new(pass: &Pass) -> Self {
+        let filtering = Filtering {
+            column_outputs: pass.columns.outputs() as u32,
+            column_taps: pass.columns.per_output as u32,
+            row_outputs: pass.rows.outputs() as u32,
+            row_taps: pass.rows.per_output as u32,
+            transposed: pass.transposed.into(),
+            saturate: (pass.filter == Filter::Float { saturate: true }).into(),
+        };
+        let entry_stride = pass.target.bytes() as u64;
+        Self { entry_stride, input: Input::new(pass), filtering, output: Output::new(pass), ..Self::zeroed() }
+    }
+}
+
+impl Input {
+    fn new(Pass { source, gray, .. }: &Pass) -> Self {
+        let mut input = Self { pixel_bytes: source.pixel_bytes, gray: gray.unwrap_or_default(), ..Self::zeroed() };
+        if let Decoding::Yuv { layout: yuv, coefficients } = source.decoding {
+            input.yuv =
+                [yuv.luma_stride, yuv.luma_offset, yuv.chroma_shift, yuv.chroma_stride, yuv.u_offset, yuv.v_offset];
+            input.coefficients = coefficients;
+        }
+        if let Some([red_x, _]) = source.mosaic_red() {
+            input.red_x = red_x;
+        }
+        if let Decoding::Deep { samples, .. } | Decoding::DeepBayer { samples, .. } = source.decoding {
+            input.samples = Samples {
+                number: samples.number as u32,
+                size: samples.number.size() as u32,
+                big_endian: samples.big_endian.into(),
+                lane_stride: source.lane_stride(),
+                gain: samples.gain,
+                divisor: samples.divisor,
+                bias: samples.bias,
+                range: samples.range,
+            };
+        }
+        input
+    }
+}
+
+impl Output {
+    fn new(Pass { target, .. }: &Pass) -> Self {
+        let (elements, normalization) = (&target.elements, target.elements.normalization);
+        let number = Number::from(normalization.dtype);
+        Self {
+            width: target.width as u32,
+            height: target.height as u32,
+            left: target.columns.start as u32,
+            top: target.rows.start as u32,
+            content_width: target.columns.len() as u32,
+            content_height: target.rows.len() as u32,
+            channels: elements.channels as u32,
+            interleaved: (elements.layout == Layout::Nhwc).into(),
+            element_bytes: number.size() as u32,
+            is_plain: (normalization.is_identity() && matches!(number, Number::F32 | Number::U8)).into(),
+            lanes: elements.lanes.map(|lane| lane as u32),
+            padding: elements.padding,
+            alpha: elements.alpha(),
+            number: number as u32,
+            divide_by: normalization.divide_by,
+            mean: normalization.mean,
+            std: normalization.std,
+            quant_scale: normalization.quant_scale,
+            quant_zero_point: normalization.quant_zero_point,
+            unused: 0,
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Buffers that grow and are then reused.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, PinnedHostSlice, sys};
+
+use crate::Result;
+
+/// Device memory.
+#[derive(Debug, Default)]
+pub(crate) struct DeviceBuffer(Option<CudaSlice<u8>>);
+
+impl DeviceBuffer {
+    pub fn holding(stream: &Arc<CudaStream>, bytes: &[u8]) -> Result<Self> {
+        Ok(Self(Some(stream.clone_htod(bytes)?)))
+    }
+
+    pub fn address(&self) -> u64 {
+        self.0.as_ref().map_or(0, |slice| slice.device_ptr(slice.stream()).0)
+    }
+
+    /// Whether `reserve` would keep the contents.
+    pub fn holds(&self, stream: &Arc<CudaStream>, bytes: usize) -> bool {
+        self.0.as_ref().is_some_and(|slice| slice.len() >= bytes && slice.stream() == stream)
+    }
+
+    /// The address of at least this many bytes. Work that is queued on the old memory is safe.
+    pub fn reserve(&mut self, stream: &Arc<CudaStream>, bytes: usize) -> Result<u64> {
+        if bytes > 0 && !self.holds(stream, bytes) {
+            self.0 = None;
+            self.0 = Some(stream.alloc_zeros(bytes)?);
+        }
+        Ok(self.address())
+    }
+}
+
+/// Page-locked host memory, which the GPU copies from at full speed. It is write-combined: never read it.
+#[derive(Default)]
+pub(super) struct PinnedBuffer(Option<PinnedHostSlice<u8>>);
+
+impl PinnedBuffer {
+    /// No copy from the buffer may be in flight.
+    pub fn reserve(&mut self, context: &Arc<CudaContext>, bytes: usize) -> Result<&mut [u8]> {
+        let slice = match self.0.take().filter(|slice| slice.len() >= bytes) {
+            Some(slice) => slice,
+            None => {
+                // SAFETY: the memory is filled before anything reads it.
+                let mut slice = unsafe { context.alloc_pinned::<u8>(bytes.max(1)) }?;
+                slice.as_mut_slice()?.fill(0);
+                slice
+            }
+        };
+        Ok(&mut self.0.insert(slice).as_mut_slice()?[..bytes])
+    }
+}
+
+/// Keeps someone else's host memory page-locked, so that a tensor is downloaded straight into it.
+#[derive(Debug)]
+pub(crate) struct PageLock {
+    context: Arc<CudaContext>,
+    /// Unset where locking was not worthwhile or not allowed; copies then go through the driver's buffer.
+    address: Option<usize>,
+}
+
+impl PageLock {
+    const WORTHWHILE: usize = 128 << 10;
+
+    /// # Safety
+    /// `memory` must stay allocated, and in place, until the lock is dropped.
+    pub(super) unsafe fn new(context: &Arc<CudaContext>, memory: &mut [u8]) -> Self {
+        let (start, flags) = (memory.as_mut_ptr(), sys::CU_MEMHOSTREGISTER_PORTABLE);
+        let is_locked = memory.len() >= Self::WORTHWHILE
+            && context.bind_to_thread().is_ok()
+            // SAFETY: the range is valid now, and the caller keeps it so.
+            && unsafe { sys::cuMemHostRegister_v2(start.cast(), memory.len(), flags) }.result().is_ok();
+        Self { context: context.clone(), address: is_locked.then_some(start as usize) }
+    }
+}
+
+impl Drop for PageLock {
+    fn drop(&mut self) {
+        if let Some(address) = self.address
+            && self.context.bind_to_thread().is_ok()
+        {
+            // SAFETY: `new` registered this address, and every run waits for its copies.
+            unsafe { sys::cuMemHostUnregister(address as *mut c_void) };
+        }
+    }
+}

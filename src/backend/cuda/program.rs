@@ -1,0 +1,134 @@
+//! A plan as tables and launches. Nothing here calls CUDA, so the tests also run it on the host.
+
+use std::ops::Range;
+
+use super::job::{Job, ROWS_PER_BLOCK, TILE};
+use super::staging::Staging;
+use crate::plan::{Decoding, Filter, Pass, Plan};
+
+/// CUDA's limit on a grid's height, in rows.
+const ROWS_PER_LAUNCH: u32 = 65_535 * ROWS_PER_BLOCK;
+
+/// One of the modules that build.rs compiles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Kernel {
+    source: &'static str,
+    grayed: bool,
+    pub filter: &'static str,
+}
+
+impl Kernel {
+    fn new(pass: &Pass) -> Self {
+        let source = match pass.source.decoding {
+            Decoding::Packed => "Packed",
+            Decoding::Yuv { .. } => "Yuv",
+            Decoding::Bayer { .. } => "Bayer",
+            Decoding::Deep { .. } => "Deep",
+            Decoding::DeepBayer { .. } => "DeepBayer",
+        };
+        let filter = match pass.filter {
+            Filter::Copy => "Copy",
+            Filter::Bilinear => "Bilinear",
+            Filter::Convolve => "Convolve",
+            Filter::Float { .. } => "Float",
+        };
+        Self { source, grayed: pass.gray.is_some(), filter }
+    }
+
+    /// The source's type in C++.
+    pub fn source(&self) -> String {
+        if self.grayed { format!("Grayed<{}>", self.source) } else { self.source.into() }
+    }
+}
+
+pub(crate) struct Launch {
+    pub kernel: Kernel,
+    pub job: Job,
+    pub grid: (u32, u32, u32),
+}
+
+/// Where the memory is for some consecutive entries that share a plan.
+pub(crate) struct Addresses {
+    pub tables: u64,
+    pub frames: u64,
+    pub frame_stride: usize,
+    pub pitch: usize,
+    pub between_passes: u64,
+    pub tensor: u64,
+    pub entries: usize,
+}
+
+pub(crate) struct Program {
+    /// Each job holds its tables' offsets in place of their addresses.
+    first: Option<(Kernel, Job)>,
+    last: (Kernel, Job),
+    /// Taps and values, to be copied to the device once.
+    pub tables: Vec<[u32; 4]>,
+}
+
+impl Program {
+    /// For frames as `staging` gathers them, or else for whole ones.
+    pub fn new(plan: &Plan, mut staging: Option<&Staging>) -> Self {
+        let mut tables = Vec::new();
+        let first = plan.first.as_ref().map(|pass| prepare(pass, staging.take(), &mut tables));
+        Self { first, last: prepare(&plan.last, staging, &mut tables), tables }
+    }
+
+    /// The launches that write these `rows` of each entry.
+    pub fn launches(&self, at: &Addresses, rows: Range<usize>) -> impl Iterator<Item = Launch> {
+        let locate = |job: Job, frames, frame_stride, pitch, tensor, rows: Range<usize>| {
+            let [columns, row_taps, table] = [job.columns, job.rows, job.table].map(|offset| at.tables + offset);
+            let (first_row, end_row) = (rows.start as u32, rows.end as u32);
+            let mut job =
+                Job { frames, frame_stride, tensor, columns, rows: row_taps, table, first_row, end_row, ..job };
+            job.input.pitch = pitch;
+            job
+        };
+        let from_frames =
+            |job, tensor, rows| locate(job, at.frames, at.frame_stride as u64, at.pitch as u32, tensor, rows);
+        let (kernel, last) = self.last;
+        let (first, last) = match self.first {
+            None => (None, from_frames(last, at.tensor, rows)),
+            Some((first_kernel, first)) => {
+                let pitch = first.output.width * last.input.pixel_bytes;
+                let all_rows = 0..first.output.height as usize;
+                (
+                    Some((first_kernel, from_frames(first, at.between_passes, all_rows))),
+                    locate(last, at.between_passes, first.entry_stride, pitch, at.tensor, rows),
+                )
+            }
+        };
+        let entries = at.entries as u32;
+        first.into_iter().chain([(kernel, last)]).flat_map(move |(kernel, job)| {
+            (job.first_row..job.end_row).step_by(ROWS_PER_LAUNCH as usize).map(move |first_row| {
+                let rows = (job.end_row - first_row).min(ROWS_PER_LAUNCH);
+                let grid = (job.output.width.div_ceil(TILE), rows.div_ceil(ROWS_PER_BLOCK), entries);
+                Launch { kernel, job: Job { first_row, ..job }, grid }
+            })
+        })
+    }
+}
+
+fn prepare(pass: &Pass, staging: Option<&Staging>, tables: &mut Vec<[u32; 4]>) -> (Kernel, Job) {
+    let source = &pass.source;
+    let mut job = Job::new(pass);
+
+    job.table = size_of_val(tables.as_slice()) as u64;
+    tables.extend(pass.target.elements.table.as_flattened().as_chunks().0);
+
+    job.rows = size_of_val(tables.as_slice()) as u64;
+    tables.extend(pass.rows.all.iter().map(|tap| {
+        let lines = source.lines(tap.index);
+        let [first, second, third] = lines.map(|line| staging.map_or(line, |staging| staging.position(line)));
+        let second = source.mosaic_red().map_or(second, |[_, red_y]| (lines[1] % 2 == red_y).into());
+        [first, second, third, tap.weight as u32]
+    }));
+
+    job.columns = size_of_val(tables.as_slice()) as u64;
+    let first_column = staging.map_or(0, |staging| staging.first_column);
+    tables.extend(pass.columns.all.chunks(2).map(|pair| {
+        let [a, b] = [pair[0], pair[pair.len() - 1]];
+        [source.column(a.index) - first_column, a.weight as u32, source.column(b.index) - first_column, b.weight as u32]
+    }));
+    (Kernel::new(pass), job)
+}

@@ -1,0 +1,52 @@
+//! The part of a frame that a pass reads. Only that is uploaded, since copies cost far more than the kernel.
+
+use std::ops::Range;
+
+use crate::backend::Lines;
+use crate::plan::{Decoding, Pass};
+
+pub(crate) struct Staging {
+    /// Even, so that chroma pairs and mosaic tiles keep their places.
+    pub first_column: u32,
+    pub pitch: usize,
+    /// In ascending order, each with the bytes to take from it.
+    lines: Vec<(u32, Range<usize>)>,
+}
+
+impl Staging {
+    pub fn new(Pass { source, columns, rows, .. }: &Pass) -> Self {
+        // Two columns cover a mosaic's border, which is decoded one further in, and that one's neighbour.
+        let margin = if source.mosaic_red().is_some() { 2 } else { 0 };
+        let span = columns.span();
+        let (start, end) =
+            (span.start.saturating_sub(margin) & !1, (span.end + margin).next_multiple_of(2).min(source.width));
+        let bytes = |line: u32| {
+            let pixel_bytes = match source.decoding {
+                Decoding::Yuv { layout, .. } if line >= source.height => layout.chroma_stride >> layout.chroma_shift,
+                _ => source.pixel_bytes,
+            };
+            (start * pixel_bytes) as usize..(end * pixel_bytes) as usize
+        };
+        let mut numbers: Vec<u32> = rows.all.iter().flat_map(|tap| source.lines(tap.index)).collect();
+        numbers.sort_unstable();
+        numbers.dedup();
+        let lines: Vec<_> = numbers.into_iter().map(|line| (line, bytes(line))).collect();
+        let pitch = lines.iter().map(|(_, bytes)| bytes.len()).fold(1, usize::max).next_multiple_of(32);
+        Self { first_column: start, pitch, lines }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.lines.len() * self.pitch
+    }
+
+    /// Where one of the frame's lines comes among the staged ones.
+    pub fn position(&self, line: u32) -> u32 {
+        self.lines.partition_point(|(staged, _)| *staged < line) as u32
+    }
+
+    /// Copies the line that is staged at `position` to the start of `out`.
+    pub fn gather(&self, frame: Lines, position: usize, out: &mut [u8]) {
+        let (line, bytes) = &self.lines[position];
+        out[..bytes.len()].copy_from_slice(&frame.starting_at(*line)[bytes.clone()]);
+    }
+}

@@ -1,0 +1,52 @@
+//! The executors of plans. They agree bit for bit.
+
+pub(crate) mod cpu;
+#[cfg(feature = "cuda")]
+pub(crate) mod cuda;
+mod workers;
+
+use std::sync::{Arc, Weak};
+
+use crate::Plan;
+
+/// The rows that a pass reads.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Lines<'a> {
+    pub data: &'a [u8],
+    pub step: usize,
+}
+
+impl<'a> Lines<'a> {
+    /// Everything from the start of this line on.
+    pub fn starting_at(&self, line: u32) -> &'a [u8] {
+        &self.data[line as usize * self.step..]
+    }
+}
+
+/// The work for one entry of a batch.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry<'a> {
+    pub plan: &'a Arc<Plan>,
+    pub lines: Lines<'a>,
+    /// Whether the destination already holds this plan's padding.
+    pub is_padded: bool,
+}
+
+/// What a back end derives from a plan, kept for as long as the plan is.
+struct PerPlan<T>(Vec<(Weak<Plan>, T)>);
+
+impl<T> PerPlan<T> {
+    fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    fn get_or_make<E>(&mut self, plan: &Arc<Plan>, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+        self.0.retain(|(plan, _)| plan.strong_count() > 0);
+        let position = self.0.iter().position(|(known, _)| known.as_ptr() == Arc::as_ptr(plan));
+        let position = position.unwrap_or(self.0.len());
+        if position == self.0.len() {
+            self.0.push((Arc::downgrade(plan), make()?));
+        }
+        Ok(&self.0[position].1)
+    }
+}

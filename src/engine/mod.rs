@@ -1,0 +1,146 @@
+//! The long-lived object that owns a back end, its scratch memory and its plans.
+
+mod batch;
+#[cfg(feature = "cuda")]
+mod gpu;
+mod restore;
+
+use fearless_simd::Level;
+
+pub use self::batch::Batch;
+pub(crate) use self::batch::Planner;
+#[cfg(feature = "cuda")]
+pub use self::gpu::{DeviceFrames, DeviceTensor};
+pub use self::restore::{ImageEncoding, ImageOptions};
+use crate::backend::Entry;
+use crate::backend::cpu::Cpu;
+#[cfg(feature = "cuda")]
+use crate::backend::cuda::{Cuda, Destination};
+use crate::params::{Parameters, choice, parameters};
+use crate::{Buffer, Frame, Recipe, Result, Tensor};
+
+choice! {
+    /// What does the work. Every choice gives the same bits.
+    Backend {
+        /// The GPU if it works, or else the CPU, with a warning that gives the reason.
+        Auto = "auto",
+        /// The GPU, or an error.
+        Cuda = "cuda",
+        /// The CPU.
+        Cpu = "cpu",
+    }
+}
+
+parameters! {
+    /// Where an [`Engine`] runs.
+    pub struct EngineOptions {
+        /// What does the work. `auto` takes the GPU if it works, and says why if not.
+        fixed backend: Backend = Backend::Auto;
+        /// The GPU's index, as CUDA counts them.
+        fixed gpu: u32 = 0, 0..=255;
+        /// CPU threads. 0 means one for the CPU back end, and up to four to feed the GPU.
+        fixed threads: u32 = 0, 0..=256;
+    }
+}
+
+enum Executor {
+    Cpu(Cpu),
+    #[cfg(feature = "cuda")]
+    Cuda(Box<Cuda>),
+}
+
+/// Turns frames into tensors, and tensors back into images.
+pub struct Engine {
+    executor: Executor,
+    planner: Planner,
+}
+
+impl Engine {
+    /// Starts a back end. A GPU must first reproduce the CPU's result on a small frame.
+    pub fn new(options: &EngineOptions) -> Result<Self> {
+        options.check_ranges()?;
+        let cpu = || Self::on_cpu(options.threads.max(1) as usize, Level::new());
+        match options.backend {
+            Backend::Cpu => Ok(cpu()),
+            Backend::Cuda => Self::on_gpu(options),
+            Backend::Auto => Ok(Self::on_gpu(options).unwrap_or_else(|reason| {
+                log::warn!("using the CPU, because {reason}");
+                cpu()
+            })),
+        }
+    }
+
+    pub(crate) fn on_cpu(threads: usize, level: Level) -> Self {
+        Self { executor: Executor::Cpu(Cpu::new(threads, level)), planner: Planner::default() }
+    }
+
+    #[cfg(not(feature = "cuda"))]
+    fn on_gpu(_: &EngineOptions) -> Result<Self> {
+        Err(crate::Error::NoGpu("this build leaves out the Cargo feature `cuda`".into()))
+    }
+
+    /// The back end in use: never [`Backend::Auto`].
+    pub fn backend(&self) -> Backend {
+        match self.executor {
+            Executor::Cpu(_) => Backend::Cpu,
+            #[cfg(feature = "cuda")]
+            Executor::Cuda(_) => Backend::Cuda,
+        }
+    }
+
+    /// Turns `frames` into the entries of `tensor`: [`plan`](Self::plan), then [`run`](Self::run).
+    pub fn convert<'a, B: Buffer>(
+        &mut self,
+        recipe: &Recipe,
+        frames: impl IntoIterator<Item = impl Into<Option<Frame<'a>>>>,
+        tensor: &mut Tensor<B>,
+    ) -> Result<()> {
+        let batch = self.plan(recipe, frames)?;
+        self.run(&batch, tensor)
+    }
+
+    /// Decides a batch's geometry, and touches no pixels.
+    ///
+    /// The frames may differ in size and encoding, as long as their entries have one shape. `None`
+    /// gives an entry that is all padding, with an empty letterbox.
+    pub fn plan<'a>(
+        &mut self,
+        recipe: &Recipe,
+        frames: impl IntoIterator<Item = impl Into<Option<Frame<'a>>>>,
+    ) -> Result<Batch<'a>> {
+        self.planner.batch(recipe, &frames.into_iter().map(Into::into).collect::<Vec<_>>())
+    }
+
+    /// Writes a batch into `tensor`, which is resized as needed.
+    pub fn run<B: Buffer>(&mut self, batch: &Batch, tensor: &mut Tensor<B>) -> Result<()> {
+        tensor.resize(batch.info().bytes())?;
+        tensor.info.clone_from(batch.info());
+        let data = tensor.buffer.as_deref_mut().unwrap_or_default();
+        #[cfg(feature = "cuda")]
+        if let Executor::Cuda(cuda) = &self.executor {
+            // SAFETY: a `Buffer` stays in place, and the tensor drops the lock before it.
+            tensor.lock.get_or_insert_with(|| unsafe { cuda.lock(data) });
+        }
+        batch.write(&mut tensor.padding, |entries| self.execute(entries, data))
+    }
+
+    fn execute(&mut self, entries: &[Entry], data: &mut [u8]) -> Result<()> {
+        match &mut self.executor {
+            Executor::Cpu(cpu) => cpu.run(entries, data),
+            #[cfg(feature = "cuda")]
+            // SAFETY: the destination is not on the device.
+            Executor::Cuda(cuda) => unsafe { cuda.run(entries, Destination::Host(data)) },
+        }
+    }
+}
+
+/// The back end and its hardware, such as `cpu (AVX2, 1 thread)`.
+impl std::fmt::Display for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&match &self.executor {
+            Executor::Cpu(cpu) => cpu.describe(),
+            #[cfg(feature = "cuda")]
+            Executor::Cuda(cuda) => cuda.describe(),
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! The way back: an image-like tensor is planned and run as one more kind of source.
+
+use super::Engine;
+use super::batch::Subject;
+use crate::backend::{Entry, Lines};
+use crate::limits::SOURCE_SIDE;
+use crate::params::{Parameters, choice, parameters};
+use crate::plan::{Decoding, Samples, Source};
+use crate::tensor::allocate;
+use crate::{
+    ColorOrder, Dtype, Encoding, Error, FrameFormat, Image, Interpolation, Layout, Recipe, RecipeOptions, ResizeMode,
+    Result, TensorInfo,
+};
+
+choice! {
+    /// The encodings that a tensor can be turned into. Alpha is at full scale, and floats are on 0..255.
+    #[allow(missing_docs)]
+    ImageEncoding {
+        Rgb8 = "rgb8",
+        Bgr8 = "bgr8",
+        Rgba8 = "rgba8",
+        Mono8 = "mono8",
+        Rgba32f = "rgba32f",
+    }
+}
+
+parameters! {
+    /// How a tensor is turned into an image.
+    pub struct ImageOptions {
+        /// The image's encoding. Alpha is at full scale, and floats are on 0..255.
+        live encoding: ImageEncoding = ImageEncoding::Rgb8;
+        /// Whether to cut away the letterbox's padding, before any resizing.
+        live remove_padding: bool = false;
+        /// The image's width. 0 keeps the tensor's, or the aspect ratio if `height` is set.
+        live width: u32 = 0, 0..=SOURCE_SIDE;
+        /// The image's height, as `width`.
+        live height: u32 = 0, 0..=SOURCE_SIDE;
+        /// The resizing filter. Nothing is rounded until the end.
+        live interpolation: Interpolation = Interpolation::Linear;
+    }
+}
+
+impl Engine {
+    /// Turns one `entry` of a tensor back into an image: denormalises it, clips it to 0..255, and then
+    /// removes its padding and resizes it if `options` say so. NaN becomes black.
+    pub fn restore(&mut self, info: &TensorInfo, data: &[u8], entry: usize, options: &ImageOptions) -> Result<Image> {
+        options.check_ranges()?;
+        let source = source(info, data.len(), entry)?;
+        let recipe = recipe(options, content(info, entry, options, &source)?)?;
+        let with_alpha = matches!(options.encoding, ImageEncoding::Rgba8 | ImageEncoding::Rgba32f);
+        let plan = self.planner.plan(&recipe, Subject::Pixels { source, with_alpha })?;
+
+        let encoding = Encoding::named(options.encoding.name()).expect("every image encoding is an encoding");
+        let format = FrameFormat::new(plan.size()[0], plan.size()[1], encoding)?;
+        let mut image = Image { format, data: allocate(format.packed_bytes())? };
+        let data = &data[entry * (data.len() / info.shape[0])..];
+        let lines = Lines { data, step: (source.width * source.pixel_bytes) as usize };
+        self.execute(&[Entry { plan: &plan, lines, is_padded: true }], &mut image.data)?;
+        Ok(image)
+    }
+}
+
+fn source(info: &TensorInfo, bytes: usize, entry: usize) -> Result<Source> {
+    let TensorInfo { dtype, shape, layout, color_order, divide_by, mean, std, .. } = info;
+    let [channels, height, width] = info.entry_shape();
+    let is_one_or_each = |values: &[f64]| values.len() <= 1 || values.len() == channels;
+    let problem = if channels != color_order.channels() {
+        format!(
+            "its {layout} shape {shape:?} has {channels} channels, and {color_order} has {}",
+            color_order.channels()
+        )
+    } else if ![width, height].iter().all(|side| (1..=SOURCE_SIDE as usize).contains(side)) {
+        format!("its size {width}x{height} is outside the limits of 1 to {SOURCE_SIDE} pixels a side")
+    } else if bytes != info.bytes() {
+        format!("it has {bytes} bytes, and {dtype} of shape {shape:?} takes {}", info.bytes())
+    } else if entry >= shape[0] {
+        format!("its shape {shape:?} has no entry {entry}")
+    } else if !is_one_or_each(mean) || !is_one_or_each(std) {
+        format!("its `mean` and `std` have {} and {} values for {channels} channels", mean.len(), std.len())
+    } else {
+        let (scale, zero_point) = match dtype.integer_range() {
+            Some(_) => (info.quant_scale, f64::from(info.quant_zero_point)),
+            None => (1.0, 0.0),
+        };
+        let of =
+            |values: &[f64], lane: usize, absent: f64| values.get(lane).or(values.first()).copied().unwrap_or(absent);
+        let gain = [0, 1, 2].map(|lane| scale * of(std, lane, 1.0) * divide_by);
+        let bias = [0, 1, 2].map(|lane| (of(mean, lane, 0.0) * divide_by - zero_point * gain[lane]) as f32);
+        let gain = gain.map(|gain| gain as f32);
+        if gain.iter().all(|gain| gain.is_normal()) && bias.iter().all(|bias| bias.is_finite()) {
+            let samples =
+                Samples { number: (*dtype).into(), big_endian: false, gain, divisor: 1.0, bias, range: [0.0, 255.0] };
+            let planar = *layout == Layout::Nchw;
+            return Ok(Source {
+                width: width as u32,
+                height: height as u32,
+                pixel_bytes: (dtype.size() * if planar { 1 } else { channels }) as u32,
+                order: *color_order,
+                decoding: Decoding::Deep { samples, planar },
+            });
+        }
+        "its `divide_by`, `std` and `quant_scale` must be finite and not 0, and its `mean` finite".into()
+    };
+    Err(Error::NotAnImage(problem))
+}
+
+/// The region to show, as `[x, y, width, height]`.
+fn content(info: &TensorInfo, entry: usize, options: &ImageOptions, source: &Source) -> Result<[u32; 4]> {
+    if !options.remove_padding {
+        return Ok([0, 0, source.width, source.height]);
+    }
+    let fits = |start: u32, length: u32, side: u32| length > 0 && start.saturating_add(length) <= side;
+    let region = info.letterboxes.get(entry).map(|it| [it.pad_left, it.pad_top, it.content_width, it.content_height]);
+    region.filter(|&[x, y, width, height]| fits(x, width, source.width) && fits(y, height, source.height)).ok_or_else(|| {
+        Error::NotAnImage(format!(
+            "`remove_padding` needs a letterbox whose content lies within the {}x{} tensor, and entry {entry} has {region:?}",
+            source.width, source.height
+        ))
+    })
+}
+
+fn recipe(options: &ImageOptions, region @ [_, _, width, height]: [u32; 4]) -> Result<Recipe> {
+    let scaled = |side: u32, to: u32, from: u32| ((side * to + from / 2) / from).clamp(1, SOURCE_SIDE);
+    let (width, height) = match (options.width, options.height) {
+        (0, 0) => (width, height),
+        (0, wanted) => (scaled(width, wanted, height), wanted),
+        (wanted, 0) => (wanted, scaled(height, wanted, width)),
+        wanted => wanted,
+    };
+    Ok(Recipe::new(RecipeOptions {
+        crop: Some(region),
+        resize_mode: ResizeMode::Stretch,
+        width,
+        height,
+        interpolation: options.interpolation,
+        color_order: match options.encoding {
+            ImageEncoding::Bgr8 => ColorOrder::Bgr,
+            ImageEncoding::Mono8 => ColorOrder::Gray,
+            _ => ColorOrder::Rgb,
+        },
+        dtype: if options.encoding == ImageEncoding::Rgba32f { Dtype::Float32 } else { Dtype::Uint8 },
+        layout: Layout::Nhwc,
+        ..RecipeOptions::default()
+    })?)
+}

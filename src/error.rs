@@ -1,0 +1,44 @@
+//! What can go wrong between a frame and a tensor.
+
+use crate::limits;
+use crate::{FrameError, ParameterError};
+
+/// Why no tensor or image was made. Each message names the cause and, where there is one, the fix.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages document the variants")]
+pub enum Error {
+    #[error(transparent)]
+    Parameter(#[from] ParameterError),
+    #[error(transparent)]
+    Frame(#[from] FrameError),
+    #[error(
+        "`crop` is {crop:?}, which reaches outside the {width}x{height} frame: x + width and y + height must fit in it"
+    )]
+    CropOutside { crop: [u32; 4], width: u32, height: u32 },
+    #[error(
+        "a tensor of {entries} x {width}x{height} pixels would pass the limit of {} GiB: lower the size or the batch",
+        limits::TENSOR_BYTES >> 30
+    )]
+    TensorTooLarge { entries: usize, width: u32, height: u32 },
+    #[error("a batch needs 1 to {most} frames, and this one has {0}", most = limits::BATCH)]
+    BatchSize(usize),
+    #[error(
+        "the entries of a batch must have one shape, but entry {entry} would be {}x{} after {}x{}: \
+         use a `resize_mode` of fixed size, without `pad_multiple`",
+        found[0], found[1], expected[0], expected[1]
+    )]
+    MixedShapes { entry: usize, expected: [u32; 2], found: [u32; 2] },
+    #[error("the tensor is not an image: {0}")]
+    NotAnImage(String),
+    #[error("no memory for a tensor of {bytes} bytes: {cause}")]
+    Allocation { bytes: usize, cause: std::io::Error },
+    #[error("the CUDA back end is not available: {0}")]
+    NoGpu(String),
+    /// The engine is of no further use after this one.
+    #[error("the GPU failed: {0}")]
+    Gpu(String),
+}
+
+/// A result with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,188 @@
+//! The encodings of `sensor_msgs/Image`, and how each lays out its pixels.
+
+use std::fmt;
+
+use crate::ColorOrder::{self, Bgr, Gray, Rgb};
+use crate::params::{Kind, ParameterType, Value};
+
+/// How a frame's bytes make colours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Encoding {
+    name: &'static str,
+    pub(crate) depth: Depth,
+    pub(crate) pixels: Pixels,
+}
+
+/// The type of one sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Depth {
+    U8 = 1,
+    U16 = 2,
+    F32 = 4,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pixels {
+    /// A pixel's samples lie side by side. A fourth is alpha, and is ignored.
+    Packed {
+        order: ColorOrder,
+        samples: u32,
+    },
+    /// A mosaic whose 2x2 tiles have red at this `[x, y]`.
+    Bayer {
+        red: [u32; 2],
+    },
+    Yuv(YuvLayout),
+}
+
+/// Pixel `x` has its luma at byte `x * luma_stride + luma_offset` of its row, and its chroma in the
+/// group that starts at byte `(x >> chroma_shift) * chroma_stride` of the chroma row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct YuvLayout {
+    pub luma_stride: u32,
+    pub luma_offset: u32,
+    pub chroma_shift: u32,
+    pub chroma_stride: u32,
+    pub u_offset: u32,
+    pub v_offset: u32,
+    pub chroma_rows: ChromaRows,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ChromaRows {
+    /// Chroma lies between the luma samples.
+    Interleaved,
+    /// A second plane with a row for every two of luma.
+    HalfHeight,
+    /// A second plane with a row of two steps for each of luma.
+    DoubleWidth,
+}
+
+const fn packed(name: &'static str, depth: Depth, order: ColorOrder, samples: u32) -> Encoding {
+    Encoding { name, depth, pixels: Pixels::Packed { order, samples } }
+}
+
+const fn bayer(name: &'static str, depth: Depth, red: [u32; 2]) -> Encoding {
+    Encoding { name, depth, pixels: Pixels::Bayer { red } }
+}
+
+const fn yuv(name: &'static str, chroma_rows: ChromaRows, [luma_offset, u_offset, v_offset]: [u32; 3]) -> Encoding {
+    let (luma_stride, chroma_shift, chroma_stride) = match chroma_rows {
+        ChromaRows::Interleaved => (2, 1, 4),
+        ChromaRows::HalfHeight => (1, 1, 2),
+        ChromaRows::DoubleWidth => (1, 0, 2),
+    };
+    let layout = YuvLayout { luma_stride, luma_offset, chroma_shift, chroma_stride, u_offset, v_offset, chroma_rows };
+    Encoding { name, depth: Depth::U8, pixels: Pixels::Yuv(layout) }
+}
+
+impl Encoding {
+    /// Every encoding that can be read. Float samples are on 0..255.
+    pub const ALL: &[Self] = &[
+        packed("rgb8", Depth::U8, Rgb, 3),
+        packed("bgr8", Depth::U8, Bgr, 3),
+        packed("rgba8", Depth::U8, Rgb, 4),
+        packed("bgra8", Depth::U8, Bgr, 4),
+        packed("mono8", Depth::U8, Gray, 1),
+        packed("rgb16", Depth::U16, Rgb, 3),
+        packed("bgr16", Depth::U16, Bgr, 3),
+        packed("rgba16", Depth::U16, Rgb, 4),
+        packed("bgra16", Depth::U16, Bgr, 4),
+        packed("mono16", Depth::U16, Gray, 1),
+        packed("rgb32f", Depth::F32, Rgb, 3),
+        packed("bgr32f", Depth::F32, Bgr, 3),
+        packed("rgba32f", Depth::F32, Rgb, 4),
+        packed("bgra32f", Depth::F32, Bgr, 4),
+        packed("mono32f", Depth::F32, Gray, 1),
+        yuv("yuyv", ChromaRows::Interleaved, [0, 1, 3]),
+        yuv("yuv422_yuy2", ChromaRows::Interleaved, [0, 1, 3]),
+        yuv("uyvy", ChromaRows::Interleaved, [1, 0, 2]),
+        yuv("yuv422", ChromaRows::Interleaved, [1, 0, 2]),
+        yuv("nv12", ChromaRows::HalfHeight, [0, 0, 1]),
+        yuv("nv21", ChromaRows::HalfHeight, [0, 1, 0]),
+        yuv("nv24", ChromaRows::DoubleWidth, [0, 0, 1]),
+        bayer("bayer_rggb8", Depth::U8, [0, 0]),
+        bayer("bayer_grbg8", Depth::U8, [1, 0]),
+        bayer("bayer_gbrg8", Depth::U8, [0, 1]),
+        bayer("bayer_bggr8", Depth::U8, [1, 1]),
+        bayer("bayer_rggb16", Depth::U16, [0, 0]),
+        bayer("bayer_grbg16", Depth::U16, [1, 0]),
+        bayer("bayer_gbrg16", Depth::U16, [0, 1]),
+        bayer("bayer_bggr16", Depth::U16, [1, 1]),
+    ];
+
+    /// The encoding with this name, in any letter case.
+    pub fn named(name: &str) -> Option<Self> {
+        // Unlike the other matrix types, this one can only be a grey image.
+        let name = if name.eq_ignore_ascii_case("8UC1") { "mono8" } else { name };
+        Self::ALL.iter().copied().find(|encoding| encoding.name.eq_ignore_ascii_case(name))
+    }
+
+    /// The name, as in `sensor_msgs/Image`.
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+
+    /// Whether `yuv_matrix` applies.
+    pub fn is_yuv(self) -> bool {
+        matches!(self.pixels, Pixels::Yuv(_))
+    }
+
+    /// Bytes that a pixel takes in a row of the first plane.
+    pub fn pixel_bytes(self) -> u32 {
+        match self.pixels {
+            Pixels::Packed { samples, .. } => samples * self.depth as u32,
+            Pixels::Bayer { .. } => self.depth as u32,
+            Pixels::Yuv(layout) => layout.luma_stride,
+        }
+    }
+
+    /// How many steps of data a frame of this height has, in all its planes.
+    pub fn lines(self, height: u32) -> u64 {
+        let height = u64::from(height);
+        match self.pixels {
+            Pixels::Yuv(YuvLayout { chroma_rows: ChromaRows::HalfHeight, .. }) => height + height / 2,
+            Pixels::Yuv(YuvLayout { chroma_rows: ChromaRows::DoubleWidth, .. }) => height * 3,
+            _ => height,
+        }
+    }
+
+    /// The encodings that a matrix type such as `8UC3` could stand for.
+    pub(super) fn meanings_of(matrix_type: &str) -> Vec<Self> {
+        let depths = [("8UC", Depth::U8), ("16UC", Depth::U16), ("32FC", Depth::F32)];
+        let matches = |encoding: &Self| {
+            depths.iter().any(|&(prefix, depth)| {
+                let samples = encoding.pixel_bytes() / depth as u32;
+                encoding.depth == depth && matrix_type.eq_ignore_ascii_case(&format!("{prefix}{samples}"))
+            })
+        };
+        Self::ALL.iter().copied().filter(matches).collect()
+    }
+
+    pub(super) fn list(encodings: &[Self]) -> String {
+        encodings.iter().map(|encoding| encoding.name).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl fmt::Display for Encoding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl ParameterType for Option<Encoding> {
+    const KIND: Kind = Kind::Text;
+
+    fn expected() -> String {
+        format!("one of auto, {}", Encoding::list(Encoding::ALL))
+    }
+
+    fn read(value: &Value) -> Option<Self> {
+        let name = value.text()?;
+        if name.is_empty() || name.eq_ignore_ascii_case("auto") { Some(None) } else { Encoding::named(name).map(Some) }
+    }
+
+    fn write(&self) -> Value {
+        Value::Text(self.map_or("auto", Encoding::name).into())
+    }
+}

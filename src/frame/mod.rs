@@ -1,0 +1,222 @@
+//! What a camera sent, checked once.
+
+mod compressed;
+mod encoding;
+
+pub use encoding::Encoding;
+pub(crate) use encoding::{ChromaRows, Depth, Pixels, YuvLayout};
+
+use crate::limits::SOURCE_SIDE;
+use crate::params::{closest, shortened};
+
+/// The fields of a `sensor_msgs/Image`, unchecked.
+#[derive(Clone, Copy, Debug)]
+pub struct RawFrame<'a> {
+    /// Pixels in a row.
+    pub width: u32,
+    /// Rows.
+    pub height: u32,
+    /// Bytes from one row to the next.
+    pub step: u32,
+    /// The name of an [`Encoding`].
+    pub encoding: &'a str,
+    /// The byte order of 16-bit and float samples.
+    pub big_endian: bool,
+    /// The rows.
+    pub data: &'a [u8],
+}
+
+/// Everything about a frame that its [`Plan`](crate::Plan) depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FrameFormat {
+    pub(crate) width: u32,
+    pub(crate) height: u32,
+    pub(crate) encoding: Encoding,
+    pub(crate) big_endian: bool,
+}
+
+/// A checked, borrowed view of a frame. Nothing after it checks again.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame<'a> {
+    pub(crate) format: FrameFormat,
+    pub(crate) step: usize,
+    pub(crate) data: &'a [u8],
+}
+
+/// A frame that owns its pixels, with no gaps between the rows and little-endian samples.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Image {
+    pub(crate) format: FrameFormat,
+    pub(crate) data: Vec<u8>,
+}
+
+/// Why a frame cannot be read.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages document the variants")]
+pub enum FrameError {
+    #[error("the encoding {label:?} is not known: {advice}")]
+    UnknownEncoding { label: String, advice: String },
+    #[error("the encoding {label} has no colour meaning: set `input_encoding` to what it holds ({meanings})")]
+    AmbiguousEncoding { label: String, meanings: String },
+    #[error(
+        "`input_encoding` is {wanted}, of {} bytes a pixel, but the {label} frame has {found}: \
+         choose an encoding of that size", wanted.pixel_bytes()
+    )]
+    WrongOverride { wanted: Encoding, label: String, found: u32 },
+    #[error("the size {width}x{height} is outside the limits of 1 to {SOURCE_SIDE} pixels a side")]
+    Size { width: u32, height: u32 },
+    #[error("a {format} frame cannot be decoded: {rule}")]
+    Shape { format: FrameFormat, rule: &'static str },
+    #[error("the step is {step}, but a row of {format} takes {} bytes: fix the camera driver", format.row_bytes())]
+    Step { format: FrameFormat, step: u32 },
+    #[error("there are {found} bytes of data, but {format} with step {step} takes {needed}: fix the camera driver")]
+    Length { format: FrameFormat, step: u32, found: usize, needed: u64 },
+    #[error("the compressed image cannot be decoded: {0}")]
+    Compressed(String),
+}
+
+impl FrameFormat {
+    /// Checks that frames of this size can have this encoding. Samples are little-endian.
+    pub fn new(width: u32, height: u32, encoding: Encoding) -> Result<Self, FrameError> {
+        check_size(width, height)?;
+        let format = Self { width, height, encoding, big_endian: false };
+        let rule = match encoding.pixels {
+            Pixels::Bayer { .. } if width < 3 || height < 3 => "a Bayer mosaic needs at least 3x3 pixels",
+            Pixels::Yuv(layout) if layout.chroma_shift == 1 && width % 2 == 1 => "its width must be even",
+            Pixels::Yuv(layout) if layout.chroma_rows == ChromaRows::HalfHeight && height % 2 == 1 => {
+                "its height must be even"
+            }
+            _ => return Ok(format),
+        };
+        Err(FrameError::Shape { format, rule })
+    }
+
+    /// Pixels in a row.
+    pub fn width(&self) -> u32 {
+        self.width
+    }
+
+    /// Rows.
+    pub fn height(&self) -> u32 {
+        self.height
+    }
+
+    /// How the bytes make colours.
+    pub fn encoding(&self) -> Encoding {
+        self.encoding
+    }
+
+    /// The smallest step.
+    pub fn row_bytes(&self) -> u32 {
+        self.width * self.encoding.pixel_bytes()
+    }
+
+    /// The length of a frame's data at the smallest step.
+    pub fn packed_bytes(&self) -> usize {
+        self.row_bytes() as usize * self.encoding.lines(self.height) as usize
+    }
+}
+
+impl std::fmt::Display for FrameFormat {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}x{} {}", self.width, self.height, self.encoding)
+    }
+}
+
+fn check_size(width: u32, height: u32) -> Result<(), FrameError> {
+    let fits = |side| (1..=SOURCE_SIDE).contains(&side);
+    if fits(width) && fits(height) { Ok(()) } else { Err(FrameError::Size { width, height }) }
+}
+
+impl RawFrame<'_> {
+    fn labelled_encoding(&self) -> Result<Encoding, FrameError> {
+        Encoding::named(self.encoding).ok_or_else(|| {
+            let (label, meanings) = (shortened(self.encoding), Encoding::meanings_of(self.encoding));
+            if !meanings.is_empty() {
+                return FrameError::AmbiguousEncoding { label, meanings: Encoding::list(&meanings) };
+            }
+            let advice = match closest(&label, Encoding::ALL.iter().map(|encoding| encoding.name())) {
+                Some(similar) => format!("set `input_encoding` to what it holds, such as {similar}"),
+                None => format!("set `input_encoding` to what it holds ({})", Encoding::list(Encoding::ALL)),
+            };
+            FrameError::UnknownEncoding { label, advice }
+        })
+    }
+
+    /// Narrower pixels would pass every other check, and read the left part of each row as a picture.
+    fn check_override(&self, wanted: Encoding) -> Result<Encoding, FrameError> {
+        let labelled = Encoding::named(self.encoding).or_else(|| Encoding::meanings_of(self.encoding).pop());
+        match labelled.map(Encoding::pixel_bytes) {
+            Some(found) if found > wanted.pixel_bytes() && self.step / found >= self.width => {
+                Err(FrameError::WrongOverride { wanted, label: shortened(self.encoding), found })
+            }
+            _ => Ok(wanted),
+        }
+    }
+}
+
+impl<'a> Frame<'a> {
+    /// Checks a message's fields. `input_encoding`, usually the recipe's, overrides its label.
+    pub fn new(raw: RawFrame<'a>, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
+        let encoding = match input_encoding {
+            Some(wanted) => raw.check_override(wanted)?,
+            None => raw.labelled_encoding()?,
+        };
+        let big_endian = raw.big_endian && encoding.depth != Depth::U8;
+        let format = FrameFormat { big_endian, ..FrameFormat::new(raw.width, raw.height, encoding)? };
+        Self::with_step(format, raw.step, raw.data)
+    }
+
+    /// A frame with no gaps between its rows.
+    pub fn packed(width: u32, height: u32, encoding: &str, data: &'a [u8]) -> Result<Self, FrameError> {
+        let raw = RawFrame { width, height, step: 0, encoding, big_endian: false, data };
+        let format = FrameFormat::new(width, height, raw.labelled_encoding()?)?;
+        Self::with_step(format, format.row_bytes(), data)
+    }
+
+    fn with_step(format: FrameFormat, step: u32, data: &'a [u8]) -> Result<Self, FrameError> {
+        if step < format.row_bytes() {
+            return Err(FrameError::Step { format, step });
+        }
+        let needed = u64::from(step) * format.encoding.lines(format.height);
+        if (data.len() as u64) < needed {
+            return Err(FrameError::Length { format, step, found: data.len(), needed });
+        }
+        Ok(Self { format, step: step as usize, data })
+    }
+
+    /// The size and encoding.
+    pub fn format(&self) -> FrameFormat {
+        self.format
+    }
+
+    /// A warning if there is more data than the rows take, which may mean that the step is wrong.
+    pub fn length_warning(&self) -> Option<String> {
+        let Self { format, step, data } = self;
+        let (expected, found) = (step * format.encoding.lines(format.height) as usize, data.len());
+        (found > expected).then(|| {
+            format!(
+                "{format} with step {step} takes {expected} bytes, but there are {found}. The rest is ignored; \
+                 if the picture is slanted, the camera driver misstates its step"
+            )
+        })
+    }
+}
+
+impl Image {
+    /// A view of the image.
+    pub fn frame(&self) -> Frame<'_> {
+        Frame { format: self.format, step: self.format.row_bytes() as usize, data: &self.data }
+    }
+
+    /// The size and encoding.
+    pub fn format(&self) -> FrameFormat {
+        self.format
+    }
+
+    /// The rows.
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+}

@@ -1,0 +1,13 @@
+//! The largest inputs that are accepted. Anything past one is refused before memory is allocated for it.
+
+/// Pixels along either side of a source frame.
+pub const SOURCE_SIDE: u32 = 16_384;
+
+/// Bytes in a tensor, the whole batch included.
+pub const TENSOR_BYTES: u64 = 1 << 30;
+
+/// Entries in a batch.
+pub const BATCH: usize = 256;
+
+/// Bytes in a parameter file.
+pub const PARAMETER_FILE_BYTES: u64 = 1 << 20;

@@ -1,0 +1,18 @@
+//! Parameters: their declarations, and the one loader behind the nodes and the offline tool.
+//!
+//! rcl's and rclrs's own loaders are not used. They ignore wildcard keys, let a file beat a later
+//! `-p`, refuse `255` for a float and panic on an empty list.
+
+mod load;
+mod node_key;
+mod presets;
+mod table;
+mod value;
+mod yaml;
+
+pub use load::{LoadError, Node, Source, load, to_file};
+pub use presets::PRESETS;
+pub use table::{Descriptor, ParameterError, Parameters};
+pub(crate) use table::{closest, parameter_groups, parameters, shortened};
+pub use value::{Kind, Value};
+pub(crate) use value::{ParameterType, choice};

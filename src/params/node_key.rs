@@ -1,0 +1,49 @@
+//! Which nodes a key in a parameter file means.
+
+/// Whether `key` selects the node of this full name, as in rclcpp: `*` stands for one part of the
+/// name and `**` for any number of them.
+pub(super) fn selects(key: &str, node: &str) -> bool {
+    let name = parts(node);
+    // matched[n]: the key so far can stand for the first n parts.
+    let mut matched: Vec<bool> = (0..=name.len()).map(|count| count == 0).collect();
+    for pattern in parts(key) {
+        matched = (0..=name.len())
+            .map(|count| match pattern {
+                "**" => matched[..=count].contains(&true),
+                _ => count > 0 && matched[count - 1] && (pattern == "*" || pattern == name[count - 1]),
+            })
+            .collect();
+    }
+    matched[name.len()]
+}
+
+/// Whether `key` could select a node with this name in some namespace.
+pub(super) fn selects_in_some_namespace(key: &str, name: &str) -> bool {
+    parts(key).last().is_some_and(|last| ["**", "*", name].contains(last))
+}
+
+/// Whether `key` selects other nodes too, so that it may hold parameters that are not ours.
+pub(super) fn is_shared(key: &str) -> bool {
+    parts(key).last().is_some_and(|last| ["**", "*"].contains(last))
+}
+
+fn parts(name: &str) -> Vec<&str> {
+    name.split('/').filter(|part| !part.is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wildcards_select_as_in_rclcpp() {
+        let node = "/front/image_to_tensor";
+        for key in ["/**", "/**/image_to_tensor", "/*/image_to_tensor", "/front/*", "front/image_to_tensor"] {
+            assert!(selects(key, node), "{key}");
+        }
+        for key in ["/*", "image_to_tensor", "/rear/*", "/*/*/image_to_tensor", "/front", ""] {
+            assert!(!selects(key, node), "{key}");
+        }
+        assert!(selects("/**/image_to_tensor", "/image_to_tensor"));
+    }
+}

@@ -1,0 +1,211 @@
+//! One declaration gives a parameter its field, type, default, range and description.
+
+use super::{Kind, Value};
+
+/// A parameter that was refused.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("`{name}` {problem}")]
+pub struct ParameterError {
+    /// The parameter to change.
+    pub name: String,
+    /// What is wrong with it, and what to set.
+    pub problem: String,
+}
+
+impl ParameterError {
+    pub(crate) fn new(name: &str, problem: impl Into<String>) -> Self {
+        Self { name: shortened(name), problem: problem.into() }
+    }
+}
+
+/// Keeps a megabyte of mistaken input out of the log.
+pub(crate) fn shortened(text: &str) -> String {
+    match text.char_indices().nth(100) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.into(),
+    }
+}
+
+/// The candidate that `typed` is most likely a misspelling of.
+pub(crate) fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = shortened(typed).to_lowercase();
+    let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(&typed, candidate), candidate));
+    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+}
+
+/// What is declared about one parameter.
+#[derive(Clone, Debug)]
+pub struct Descriptor {
+    /// Its name in files and in ROS.
+    pub name: &'static str,
+    /// What it does.
+    pub description: &'static str,
+    /// Its ROS type.
+    pub kind: Kind,
+    /// The lowest and highest number that it takes.
+    pub range: Option<[f64; 2]>,
+    /// Whether a running node takes a new value.
+    pub live: bool,
+    pub(crate) type_name: fn() -> String,
+}
+
+impl Descriptor {
+    /// The values that it takes, in words.
+    pub fn expected(&self) -> String {
+        let range = self.range.map(|[low, high]| format!(" from {low} to {high}"));
+        (self.type_name)() + &range.unwrap_or_default()
+    }
+
+    fn refuse(&self, value: &Value) -> ParameterError {
+        ParameterError::new(self.name, format!("is {}: expected {}", shortened(&value.to_string()), self.expected()))
+    }
+
+    fn check_range(&self, value: &Value) -> Result<(), ParameterError> {
+        match self.range {
+            Some(range) if !value.is_within(range) => Err(self.refuse(value)),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A struct whose fields are parameters.
+pub trait Parameters {
+    /// Every parameter, in the order of declaration.
+    fn descriptors(&self) -> Vec<&'static Descriptor>;
+
+    /// A parameter's value, if there is one of this name.
+    fn get(&self, name: &str) -> Option<Value>;
+
+    /// Stores `value` if the parameter exists and the value has its type.
+    #[doc(hidden)]
+    fn store(&mut self, name: &str, value: &Value) -> bool;
+
+    /// Checks the parameters against each other.
+    fn validate(&self) -> Result<(), ParameterError> {
+        Ok(())
+    }
+
+    /// The parameter of this name, or an error that suggests the one that was meant.
+    fn descriptor(&self, name: &str) -> Result<&'static Descriptor, ParameterError> {
+        let descriptors = self.descriptors();
+        descriptors.iter().copied().find(|descriptor| descriptor.name == name).ok_or_else(|| {
+            let advice = match closest(name, descriptors.iter().map(|descriptor| descriptor.name)) {
+                _ if name == "preset" => "a preset is a file: give it to the launch file as preset:=NAME, \
+                    or to the node as --params-file"
+                    .into(),
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => "remove it; docs/node.md lists the parameters".into(),
+            };
+            ParameterError::new(name, format!("is not a parameter: {advice}"))
+        })
+    }
+
+    /// Sets one parameter, or changes nothing if the value has the wrong type or is out of range.
+    fn set(&mut self, name: &str, value: &Value) -> Result<(), ParameterError> {
+        let descriptor = self.descriptor(name)?;
+        descriptor.check_range(value)?;
+        if self.store(name, value) { Ok(()) } else { Err(descriptor.refuse(value)) }
+    }
+
+    /// Every parameter with its value.
+    fn values(&self) -> Vec<(&'static Descriptor, Value)> {
+        self.descriptors().into_iter().filter_map(|descriptor| Some((descriptor, self.get(descriptor.name)?))).collect()
+    }
+
+    /// Checks the ranges of fields that were assigned directly.
+    fn check_ranges(&self) -> Result<(), ParameterError> {
+        self.values().iter().try_for_each(|(descriptor, value)| descriptor.check_range(value))
+    }
+}
+
+/// Declares a struct of parameters. A field reads `live|fixed name: Type = default [, low..=high];`,
+/// and its doc comment is its description.
+macro_rules! parameters {
+    (@live live) => { true };
+    (@live fixed) => { false };
+    (@range) => { None };
+    (@range $range:expr) => { Some([*$range.start() as f64, *$range.end() as f64]) };
+    (
+        $(#[$meta:meta])*
+        pub struct $name:ident {
+            $($(#[doc = $doc:literal])+ $when:ident $field:ident: $type:ty = $default:expr $(, $range:expr)?;)+
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct $name {
+            $($(#[doc = $doc])+ pub $field: $type,)+
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $default,)+ }
+            }
+        }
+
+        impl $crate::params::Parameters for $name {
+            fn descriptors(&self) -> Vec<&'static $crate::params::Descriptor> {
+                static TABLE: &[$crate::params::Descriptor] = &[$($crate::params::Descriptor {
+                    name: stringify!($field),
+                    description: concat!($($doc),+).trim_ascii(),
+                    kind: <$type as $crate::params::ParameterType>::KIND,
+                    range: $crate::params::parameters!(@range $($range)?),
+                    live: $crate::params::parameters!(@live $when),
+                    type_name: <$type as $crate::params::ParameterType>::expected,
+                }),+];
+                TABLE.iter().collect()
+            }
+
+            fn get(&self, name: &str) -> Option<$crate::params::Value> {
+                match name {
+                    $(stringify!($field) => Some($crate::params::ParameterType::write(&self.$field)),)+
+                    _ => None,
+                }
+            }
+
+            fn store(&mut self, name: &str, value: &$crate::params::Value) -> bool {
+                match name {
+                    $(stringify!($field) => {
+                        $crate::params::ParameterType::read(value).map(|value| self.$field = value).is_some()
+                    })+
+                    _ => false,
+                }
+            }
+        }
+    };
+}
+pub(crate) use parameters;
+
+/// Declares a struct of parameter structs, whose parameters share one namespace.
+macro_rules! parameter_groups {
+    (
+        $(#[$meta:meta])*
+        pub struct $name:ident { $($(#[$group_meta:meta])* $group:ident: $type:ty,)+ }
+        validate = $validate:expr;
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct $name {
+            $($(#[$group_meta])* pub $group: $type,)+
+        }
+
+        impl $crate::params::Parameters for $name {
+            fn descriptors(&self) -> Vec<&'static $crate::params::Descriptor> {
+                [$(self.$group.descriptors()),+].concat()
+            }
+
+            fn get(&self, name: &str) -> Option<$crate::params::Value> {
+                None$(.or_else(|| self.$group.get(name)))+
+            }
+
+            fn store(&mut self, name: &str, value: &$crate::params::Value) -> bool {
+                $(self.$group.store(name, value))||+
+            }
+
+            fn validate(&self) -> Result<(), $crate::params::ParameterError> {
+                $validate(self)
+            }
+        }
+    };
+}
+pub(crate) use parameter_groups;

@@ -1,0 +1,199 @@
+//! Sizes, offsets and their rounding: where a frame goes in its tensor.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Flip, Placement, RecipeOptions, ResizeMode, Result, Rotation, Rounding};
+
+/// Where a frame lies in a tensor. "Source" is the frame as the camera sent it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Letterbox {
+    /// Zero for a batch entry that has no frame.
+    pub source_width: u32,
+    /// Zero for a batch entry that has no frame.
+    pub source_height: u32,
+    /// The width of the part of the tensor that shows the image.
+    pub content_width: u32,
+    /// The height of the part of the tensor that shows the image.
+    pub content_height: u32,
+    /// Columns of padding before the content.
+    pub pad_left: u32,
+    /// Rows of padding before the content.
+    pub pad_top: u32,
+    /// Resized size over size before, along the tensor's x axis.
+    pub scale_x: f64,
+    /// Resized size over size before, along the tensor's y axis.
+    pub scale_y: f64,
+    /// Row-major 2x3 matrix from tensor (x, y, 1) to source (x, y), with crop, rotation and flip
+    /// included. Pixel (0, 0) spans 0..1, as box corners do.
+    pub to_source: [f64; 6],
+}
+
+impl Letterbox {
+    /// Where a point of the tensor lies in the source.
+    pub fn point_to_source(&self, [x, y]: [f64; 2]) -> [f64; 2] {
+        let [a, b, c, d, e, f] = self.to_source;
+        [a * x + b * y + c, d * x + e * y + f]
+    }
+
+    /// A box `[x1, y1, x2, y2]` in the source, with its corners sorted and clipped to the frame.
+    pub fn box_to_source(&self, [x1, y1, x2, y2]: [f64; 4]) -> [f64; 4] {
+        let ([x1, y1], [x2, y2]) = (self.point_to_source([x1, y1]), self.point_to_source([x2, y2]));
+        let clip_x = |x: f64| x.clamp(0.0, self.source_width.into());
+        let clip_y = |y: f64| y.clamp(0.0, self.source_height.into());
+        [clip_x(x1.min(x2)), clip_y(y1.min(y2)), clip_x(x1.max(x2)), clip_y(y1.max(y2))]
+    }
+
+    /// The inverse of `to_source`, but between pixel centres, as camera matrices count.
+    pub fn source_pixels_to_tensor(&self) -> [f64; 6] {
+        let [a, b, _, d, e, _] = self.to_source;
+        let [x, y] = self.point_to_source([0.5, 0.5]).map(|corner_based| corner_based - 0.5);
+        let [a, b, d, e] = [e, -b, -d, a].map(|cofactor| cofactor / (a * e - b * d));
+        [a, b, -(a * x + b * y), d, e, -(d * x + e * y)]
+    }
+}
+
+/// One of the tensor's two axes, and the source axis that feeds it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Axis {
+    /// The cropped range of source pixels.
+    pub origin: u32,
+    pub length: u32,
+    /// Whether the tensor runs through that range backwards.
+    pub reversed: bool,
+    /// The range's length after resizing, of which `content` pixels are kept after the first `skipped`.
+    pub resized: u32,
+    pub skipped: u32,
+    pub content: u32,
+    /// Where the content starts among the tensor's `extent` pixels.
+    pub pad: u32,
+    pub extent: u32,
+}
+
+impl Axis {
+    fn resize(&mut self, resized: u32) {
+        let resized = resized.max(1);
+        (self.resized, self.content, self.extent) = (resized, resized, resized);
+    }
+
+    fn letterbox(&mut self, ratio: f64, bound: u32, options: &RecipeOptions) {
+        self.resize(round(f64::from(self.length) * ratio, options.size_rounding).min(bound));
+        let slack = bound - self.content;
+        let padding = slack.checked_rem(options.pad_multiple).unwrap_or(slack);
+        self.extent += padding;
+        self.pad = if options.placement == Placement::Center { padding / 2 } else { 0 };
+    }
+
+    fn crop_center(&mut self, extent: u32, rounding: Rounding) {
+        (self.content, self.extent) = (self.resized.min(extent), extent);
+        self.skipped = round(f64::from(self.resized - self.content) / 2.0, rounding);
+        // torchvision pads before it crops; Transformers crops at a negative offset, rounded down.
+        let padding = extent - self.content;
+        self.pad = if rounding == Rounding::Floor { padding.div_ceil(2) } else { padding / 2 };
+    }
+
+    /// source = slope * tensor + offset
+    fn line_to_source(&self) -> (f64, f64) {
+        let slope = f64::from(self.length) / f64::from(self.resized);
+        let offset = (f64::from(self.skipped) - f64::from(self.pad)) * slope;
+        match self.reversed {
+            false => (slope, f64::from(self.origin) + offset),
+            true => (-slope, f64::from(self.origin + self.length) - offset),
+        }
+    }
+}
+
+fn round(pixels: f64, rounding: Rounding) -> u32 {
+    match rounding {
+        Rounding::Floor => pixels as u32,
+        Rounding::HalfEven => pixels.round_ties_even() as u32,
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Geometry {
+    pub source_size: [u32; 2],
+    pub x: Axis,
+    pub y: Axis,
+    /// Whether the tensor's x axis runs along the source's y axis.
+    pub transposed: bool,
+}
+
+impl Geometry {
+    pub fn new(options: &RecipeOptions, source_size @ [width, height]: [u32; 2]) -> Result<Self> {
+        let crop @ [left, top, crop_width, crop_height] = options.crop.unwrap_or([0, 0, width, height]);
+        if left + crop_width > width || top + crop_height > height {
+            return Err(Error::CropOutside { crop, width, height });
+        }
+        let columns = Axis { origin: left, length: crop_width, ..Axis::default() };
+        let rows = Axis { origin: top, length: crop_height, ..Axis::default() };
+        let transposed = matches!(options.rotate, Rotation::Quarter | Rotation::ThreeQuarters);
+        let (mut x, mut y) = if transposed { (rows, columns) } else { (columns, rows) };
+        x.reversed = matches!(options.rotate, Rotation::Quarter | Rotation::Half) ^ (options.flip == Flip::Horizontal);
+        y.reversed =
+            matches!(options.rotate, Rotation::Half | Rotation::ThreeQuarters) ^ (options.flip == Flip::Vertical);
+
+        match options.resize_mode {
+            ResizeMode::Letterbox => {
+                let fit = |axis: Axis, bound: u32| f64::from(bound) / f64::from(axis.length);
+                let limit = if options.allow_upscale { f64::INFINITY } else { 1.0 };
+                let ratio = fit(x, options.width).min(fit(y, options.height)).min(limit);
+                x.letterbox(ratio, options.width, options);
+                y.letterbox(ratio, options.height, options);
+            }
+            ResizeMode::Stretch => {
+                x.resize(options.width);
+                y.resize(options.height);
+            }
+            ResizeMode::ShortestEdge => {
+                let (short, long) = if x.length < y.length { (&mut x, &mut y) } else { (&mut y, &mut x) };
+                let [short_size, long_size] = shortest_edge_sizes(short.length, long.length, options);
+                short.resize(short_size);
+                long.resize(long_size);
+                if options.center_crop {
+                    x.crop_center(options.width, options.crop_rounding);
+                    y.crop_center(options.height, options.crop_rounding);
+                }
+            }
+            ResizeMode::None => {
+                x.resize(x.length);
+                y.resize(y.length);
+            }
+        }
+        Ok(Self { source_size, x, y, transposed })
+    }
+
+    /// The axes that run along the source's columns and rows, in that order.
+    pub fn source_axes(&self) -> [Axis; 2] {
+        if self.transposed { [self.y, self.x] } else { [self.x, self.y] }
+    }
+
+    pub fn letterbox(&self) -> Letterbox {
+        let Self { source_size: [source_width, source_height], x, y, transposed } = *self;
+        let ((x_slope, x_offset), (y_slope, y_offset)) = (x.line_to_source(), y.line_to_source());
+        Letterbox {
+            source_width,
+            source_height,
+            content_width: x.content,
+            content_height: y.content,
+            pad_left: x.pad,
+            pad_top: y.pad,
+            scale_x: f64::from(x.resized) / f64::from(x.length),
+            scale_y: f64::from(y.resized) / f64::from(y.length),
+            to_source: match transposed {
+                false => [x_slope, 0.0, x_offset, 0.0, y_slope, y_offset],
+                true => [0.0, y_slope, y_offset, x_slope, 0.0, x_offset],
+            },
+        }
+    }
+}
+
+/// The order of the operations is Transformers', since it decides the last pixel.
+fn shortest_edge_sizes(short: u32, long: u32, options: &RecipeOptions) -> [u32; 2] {
+    let [short_f, long_f, wanted, longest] = [short, long, options.shortest_edge, options.longest_edge].map(f64::from);
+    let is_limited = longest > 0.0 && long_f / short_f * wanted > longest;
+    let exact = if is_limited { longest * short_f / long_f } else { wanted };
+    match round(exact, Rounding::HalfEven) {
+        unchanged if unchanged == short => [short, long],
+        size => [size, (exact * long_f / short_f) as u32],
+    }
+}

@@ -1,0 +1,214 @@
+//! How a pass turns stored bytes into a pixel of three lanes.
+//!
+//! Packed pixels keep the order that they are stored in; the target picks its channels from the lanes.
+
+use crate::frame::{ChromaRows, Depth, Pixels, YuvLayout};
+use crate::{ColorOrder, FrameFormat, RecipeOptions, YuvMatrix};
+
+/// The fraction bits of [`YuvCoefficients`].
+pub(crate) const YUV_BITS: u32 = 20;
+
+/// Float samples are kept within this, so that no sum becomes infinite or NaN.
+const FLOAT_LIMIT: f32 = 16_777_216.0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Source {
+    pub width: u32,
+    pub height: u32,
+    pub pixel_bytes: u32,
+    /// What the lanes hold. Grey is in the first.
+    pub order: ColorOrder,
+    pub decoding: Decoding,
+}
+
+/// The first three give 8-bit lanes, the others floats.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Decoding {
+    Packed,
+    Yuv {
+        layout: YuvLayout,
+        coefficients: YuvCoefficients,
+    },
+    Bayer {
+        red: [u32; 2],
+    },
+    /// With `planar`, each lane has its own `height` lines.
+    Deep {
+        samples: Samples,
+        planar: bool,
+    },
+    DeepBayer {
+        samples: Samples,
+        red: [u32; 2],
+    },
+}
+
+/// red = (max(y - black, 0) * luma + (v - 128) * red_v + half) >> 20, and so on, saturated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct YuvCoefficients {
+    pub black: i32,
+    pub luma: i32,
+    pub red_v: i32,
+    pub green_u: i32,
+    pub green_v: i32,
+    pub blue_u: i32,
+}
+
+/// lane = sample * gain / divisor + bias, kept within `range`. NaN reads as 0.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Samples {
+    pub number: Number,
+    pub big_endian: bool,
+    pub gain: [f32; 3],
+    pub divisor: f32,
+    pub bias: [f32; 3],
+    pub range: [f32; 2],
+}
+
+/// A stored number. The values are those of `Number` in `kernels/job.cuh`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Number {
+    F32 = 0,
+    F16 = 1,
+    U8 = 2,
+    I8 = 3,
+    U16 = 4,
+}
+
+impl Number {
+    pub fn size(self) -> usize {
+        match self {
+            Self::U8 | Self::I8 => 1,
+            Self::F16 | Self::U16 => 2,
+            Self::F32 => 4,
+        }
+    }
+}
+
+impl From<crate::Dtype> for Number {
+    fn from(dtype: crate::Dtype) -> Self {
+        match dtype {
+            crate::Dtype::Float32 => Self::F32,
+            crate::Dtype::Float16 => Self::F16,
+            crate::Dtype::Uint8 => Self::U8,
+            crate::Dtype::Int8 => Self::I8,
+        }
+    }
+}
+
+impl Samples {
+    const FLOAT: Self = Self {
+        number: Number::F32,
+        big_endian: false,
+        gain: [1.0; 3],
+        divisor: 1.0,
+        bias: [0.0; 3],
+        range: [-FLOAT_LIMIT, FLOAT_LIMIT],
+    };
+
+    fn of_frame(format: &FrameFormat, input_bits: u32) -> Option<Self> {
+        let float = Self { big_endian: format.big_endian, ..Self::FLOAT };
+        let divisor = ((1 << input_bits) - 1) as f32;
+        match format.encoding.depth {
+            Depth::U8 => None,
+            Depth::U16 => Some(Self { number: Number::U16, gain: [255.0; 3], divisor, range: [0.0, 255.0], ..float }),
+            Depth::F32 => Some(float),
+        }
+    }
+}
+
+impl YuvCoefficients {
+    fn new(matrix: YuvMatrix) -> Self {
+        let (red, blue, full_range) = match matrix {
+            // OpenCV's, which come from the standard's rounded to three places.
+            YuvMatrix::Bt601 => {
+                let [luma, red_v, green_u, green_v, blue_u] = [1_220_542, 1_673_527, -409_993, -852_492, 2_116_026];
+                return Self { black: 16, luma, red_v, green_u, green_v, blue_u };
+            }
+            YuvMatrix::Bt601Full => (0.299, 0.114, true),
+            YuvMatrix::Bt709 => (0.2126, 0.0722, false),
+            YuvMatrix::Bt709Full => (0.2126, 0.0722, true),
+        };
+        let (black, luma, chroma) = if full_range { (0, 1.0, 1.0) } else { (16, 255.0 / 219.0, 255.0 / 224.0) };
+        let (red_v, blue_u, green) = (2.0 * (1.0 - red) * chroma, 2.0 * (1.0 - blue) * chroma, 1.0 - red - blue);
+        let fixed = |value: f64| (value * f64::from(1 << YUV_BITS)).round() as i32;
+        Self {
+            black,
+            luma: fixed(luma),
+            red_v: fixed(red_v),
+            green_u: fixed(-blue_u * blue / green),
+            green_v: fixed(-red_v * red / green),
+            blue_u: fixed(blue_u),
+        }
+    }
+}
+
+impl Source {
+    pub fn of_frame(format: &FrameFormat, options: &RecipeOptions) -> Self {
+        let (order, decoding) = match (format.encoding.pixels, Samples::of_frame(format, options.input_bits)) {
+            (Pixels::Packed { order, .. }, None) => (order, Decoding::Packed),
+            (Pixels::Packed { order, .. }, Some(samples)) => (order, Decoding::Deep { samples, planar: false }),
+            (Pixels::Bayer { red }, None) => (ColorOrder::Rgb, Decoding::Bayer { red }),
+            (Pixels::Bayer { red }, Some(samples)) => (ColorOrder::Rgb, Decoding::DeepBayer { samples, red }),
+            (Pixels::Yuv(layout), _) => {
+                (ColorOrder::Rgb, Decoding::Yuv { layout, coefficients: YuvCoefficients::new(options.yuv_matrix) })
+            }
+        };
+        Self { width: format.width, height: format.height, pixel_bytes: format.encoding.pixel_bytes(), order, decoding }
+    }
+
+    /// Four samples a pixel, as the first of two passes leaves them.
+    pub(super) fn between_passes([width, height]: [u32; 2], order: ColorOrder, is_float: bool) -> Self {
+        let (pixel_bytes, decoding) = match is_float {
+            true => (16, Decoding::Deep { samples: Samples::FLOAT, planar: false }),
+            false => (4, Decoding::Packed),
+        };
+        Self { width, height, pixel_bytes, order, decoding }
+    }
+
+    pub fn is_deep(&self) -> bool {
+        matches!(self.decoding, Decoding::Deep { .. } | Decoding::DeepBayer { .. })
+    }
+
+    /// Where a mosaic's tiles have red.
+    pub fn mosaic_red(&self) -> Option<[u32; 2]> {
+        match self.decoding {
+            Decoding::Bayer { red } | Decoding::DeepBayer { red, .. } => Some(red),
+            _ => None,
+        }
+    }
+
+    /// The column that is decoded for column `x`. A mosaic's border copies its neighbour, as in OpenCV.
+    pub fn column(&self, x: u32) -> u32 {
+        if self.mosaic_red().is_some() { x.clamp(1, self.width - 2) } else { x }
+    }
+
+    /// The lines, counted in steps from the start of the data, that row `y` is decoded from: luma and
+    /// chroma; the mosaic's rows above, at and below; or a line for each lane.
+    pub fn lines(&self, y: u32) -> [u32; 3] {
+        match self.decoding {
+            Decoding::Bayer { .. } | Decoding::DeepBayer { .. } => {
+                let y = y.clamp(1, self.height - 2);
+                [y - 1, y, y + 1]
+            }
+            Decoding::Yuv { layout, .. } => match layout.chroma_rows {
+                ChromaRows::Interleaved => [y; 3],
+                ChromaRows::HalfHeight => [y, self.height + y / 2, y],
+                ChromaRows::DoubleWidth => [y, self.height + y * 2, y],
+            },
+            Decoding::Deep { planar: true, .. } if self.order != ColorOrder::Gray => {
+                [y, self.height + y, self.height * 2 + y]
+            }
+            Decoding::Packed | Decoding::Deep { .. } => [y; 3],
+        }
+    }
+
+    /// Bytes from one lane's sample to the next within its line.
+    pub fn lane_stride(&self) -> u32 {
+        match self.decoding {
+            Decoding::Deep { samples, planar: false } if self.order != ColorOrder::Gray => samples.number.size() as u32,
+            _ => 0,
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The types of a recipe's parameters.
+
+use crate::params::{Kind, ParameterType, Value, choice};
+
+choice! {
+    /// A mirroring, applied after the rotation.
+    Flip {
+        /// No mirroring.
+        None = "none",
+        /// Left and right change places.
+        Horizontal = "horizontal",
+        /// Top and bottom change places.
+        Vertical = "vertical",
+    }
+}
+
+choice! {
+    /// How the image is fitted to the tensor.
+    ResizeMode {
+        /// Keep the aspect ratio, fit inside `width` x `height` and pad the rest.
+        Letterbox = "letterbox",
+        /// Fill `width` x `height`, whatever that does to the aspect ratio.
+        Stretch = "stretch",
+        /// Keep the aspect ratio and bring the shorter side to `shortest_edge`.
+        ShortestEdge = "shortest_edge",
+        /// Keep the source's size.
+        None = "none",
+    }
+}
+
+choice! {
+    /// Where a letterboxed image lies.
+    Placement {
+        /// All padding is right and below, as in YOLOX.
+        TopLeft = "top_left",
+        /// In the middle, with an odd pixel of padding right and below, as in Ultralytics.
+        Center = "center",
+    }
+}
+
+choice! {
+    /// How a fraction of a pixel becomes a whole number.
+    Rounding {
+        /// Down, as Python's `int` and `//`.
+        Floor = "floor",
+        /// To the nearest, and a tie to the even number, as Python's `round`.
+        HalfEven = "half_even",
+    }
+}
+
+choice! {
+    /// The resizing filter.
+    Interpolation {
+        /// OpenCV's `INTER_LINEAR`, rounded to 8 bits as OpenCV rounds it.
+        Linear = "linear",
+        /// OpenCV's `INTER_NEAREST`.
+        Nearest = "nearest",
+        /// Bilinear, never rounded.
+        LinearFloat = "linear_float",
+        /// The source index is the floor of a float32 product, as in jetson-inference.
+        NearestFloat32 = "nearest_float32",
+        /// Pillow's `BILINEAR`, which widens as it shrinks.
+        PillowBilinear = "pillow_bilinear",
+        /// Pillow's `BICUBIC`.
+        PillowBicubic = "pillow_bicubic",
+    }
+}
+
+choice! {
+    /// A tensor's channels.
+    ColorOrder {
+        /// Red, green, blue.
+        Rgb = "rgb",
+        /// Blue, green, red.
+        Bgr = "bgr",
+        /// One channel, by OpenCV's weights.
+        Gray = "gray",
+    }
+}
+
+impl ColorOrder {
+    /// The number of channels.
+    pub fn channels(self) -> usize {
+        if self == Self::Gray { 1 } else { 3 }
+    }
+}
+
+choice! {
+    /// A tensor's element type.
+    #[allow(missing_docs)]
+    Dtype {
+        Float32 = "float32",
+        Float16 = "float16",
+        Uint8 = "uint8",
+        Int8 = "int8",
+    }
+}
+
+impl Dtype {
+    /// Bytes in an element.
+    pub fn size(self) -> usize {
+        usize::from(self.dlpack().1 / 8)
+    }
+
+    /// DLPack's type code, and the bits in an element.
+    pub fn dlpack(self) -> (u8, u8) {
+        match self {
+            Self::Float32 => (2, 32),
+            Self::Float16 => (2, 16),
+            Self::Uint8 => (1, 8),
+            Self::Int8 => (0, 8),
+        }
+    }
+
+    /// The lowest and highest element, if this is an integer type.
+    pub(crate) fn integer_range(self) -> Option<[f32; 2]> {
+        match self {
+            Self::Float32 | Self::Float16 => None,
+            Self::Uint8 => Some([0.0, 255.0]),
+            Self::Int8 => Some([-128.0, 127.0]),
+        }
+    }
+}
+
+choice! {
+    /// The order of a tensor's dimensions.
+    Layout {
+        /// A plane per channel.
+        Nchw = "nchw",
+        /// Each pixel's channels side by side.
+        Nhwc = "nhwc",
+    }
+}
+
+choice! {
+    /// What a YUV frame's numbers mean. The message does not say.
+    YuvMatrix {
+        /// BT.601 with luma on 16..235, as in OpenCV and cv_bridge.
+        Bt601 = "bt601",
+        /// BT.601 on 0..255, as from Raspberry Pi cameras.
+        Bt601Full = "bt601_full",
+        /// BT.709 with luma on 16..235.
+        Bt709 = "bt709",
+        /// BT.709 on 0..255.
+        Bt709Full = "bt709_full",
+    }
+}
+
+/// A clockwise turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Rotation {
+    None = 0,
+    Quarter = 90,
+    Half = 180,
+    ThreeQuarters = 270,
+}
+
+impl Rotation {
+    /// Every choice.
+    pub const ALL: &[Self] = &[Self::None, Self::Quarter, Self::Half, Self::ThreeQuarters];
+}
+
+impl ParameterType for Rotation {
+    const KIND: Kind = Kind::Integer;
+
+    fn expected() -> String {
+        "0, 90, 180 or 270".into()
+    }
+
+    fn read(value: &Value) -> Option<Self> {
+        let degrees = u32::read(value)?;
+        Self::ALL.iter().copied().find(|&rotation| rotation as u32 == degrees)
+    }
+
+    fn write(&self) -> Value {
+        Value::Integer(*self as i64)
+    }
+}
+
+/// A region as `[x, y, width, height]`, or none as `[]`.
+impl ParameterType for Option<[u32; 4]> {
+    const KIND: Kind = Kind::IntegerList;
+
+    fn expected() -> String {
+        "[x, y, width, height] or [], in whole pixels".into()
+    }
+
+    fn read(value: &Value) -> Option<Self> {
+        let numbers: Vec<u32> = value.items().iter().map(u32::read).collect::<Option<_>>()?;
+        if numbers.is_empty() { Some(None) } else { numbers.try_into().ok().map(Some) }
+    }
+
+    fn write(&self) -> Value {
+        Value::List(self.iter().flatten().map(u32::write).collect())
+    }
+}

@@ -1,0 +1,118 @@
+//! What a model wants its input to be.
+
+mod choices;
+mod normalization;
+mod options;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use choices::*;
+pub(crate) use normalization::Normalization;
+pub use options::RecipeOptions;
+
+use crate::params::{self, LoadError, Node, Parameters, Source};
+use crate::{ParameterError, limits};
+
+/// A model's preprocessing, valid by construction and cheap to clone.
+///
+/// The steps, in order: decode the colours, crop, rotate, flip, turn grey, resize, crop the centre or
+/// pad, normalise, quantise.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recipe {
+    options: Arc<RecipeOptions>,
+    pub(crate) normalization: Normalization,
+}
+
+impl Recipe {
+    /// Checks `options`, each by itself and against each other.
+    pub fn new(options: RecipeOptions) -> Result<Self, ParameterError> {
+        options.check_ranges()?;
+        if options.crop.is_some_and(|[_, _, width, height]| width == 0 || height == 0) {
+            return Err(ParameterError::new("crop", "has no area: give [x, y, width, height], or [] for no crop"));
+        }
+        let recipe = Self { normalization: Normalization::new(&options)?, options: Arc::new(options) };
+        if let Some([width, height]) = recipe.fixed_size()
+            && !recipe.fits(1, [width, height])
+        {
+            let limit = limits::TENSOR_BYTES >> 30;
+            let problem = format!("and `height` give {width}x{height}, past the limit of {limit} GiB for a tensor");
+            return Err(ParameterError::new("width", problem));
+        }
+        Ok(recipe)
+    }
+
+    /// One of the built-in [presets](params::PRESETS).
+    pub fn preset(name: &str) -> Result<Self, LoadError> {
+        let options = params::load(&[Source::Preset(name.into())], Node::Named("/"), &mut drop)?;
+        Self::new(options).map_err(|error| LoadError { origin: name.into(), problem: error.to_string() })
+    }
+
+    /// The parameters.
+    pub fn options(&self) -> &RecipeOptions {
+        &self.options
+    }
+
+    /// The tensor's width and height, unless they follow the source.
+    pub fn fixed_size(&self) -> Option<[u32; 2]> {
+        let options = self.options();
+        let is_fixed = match options.resize_mode {
+            ResizeMode::Letterbox => options.pad_multiple == 0,
+            ResizeMode::Stretch => true,
+            ResizeMode::ShortestEdge => options.center_crop,
+            ResizeMode::None => false,
+        };
+        is_fixed.then_some([options.width, options.height])
+    }
+
+    /// Whether a tensor of this many entries of this size is within the limit.
+    pub(crate) fn fits(&self, entries: usize, [width, height]: [u32; 2]) -> bool {
+        let pixel_bytes = self.options.color_order.channels() * self.options.dtype.size();
+        (entries * pixel_bytes) as u128 * u128::from(width) * u128::from(height) <= limits::TENSOR_BYTES.into()
+    }
+
+    /// The parameters that were changed from their defaults, but that the others leave without effect.
+    pub fn ineffective(&self) -> Vec<&'static str> {
+        let (options, defaults) = (self.options(), RecipeOptions::default());
+        let letterbox = options.resize_mode == ResizeMode::Letterbox;
+        let shortest_edge = options.resize_mode == ResizeMode::ShortestEdge;
+        let conditions: [(bool, &[&str]); 5] = [
+            (letterbox || self.fixed_size().is_some(), &["width", "height"]),
+            (letterbox, &["placement", "size_rounding", "pad_multiple", "allow_upscale"]),
+            (shortest_edge, &["shortest_edge", "longest_edge", "center_crop"]),
+            (shortest_edge && options.center_crop, &["crop_rounding"]),
+            (options.dtype.integer_range().is_some(), &["quant_scale", "quant_zero_point"]),
+        ];
+        let unused = conditions.into_iter().filter(|(used, _)| !used).flat_map(|(_, names)| names.iter().copied());
+        unused.filter(|name| options.get(name) != defaults.get(name)).collect()
+    }
+}
+
+impl Default for Recipe {
+    fn default() -> Self {
+        let options = RecipeOptions::default();
+        Self { normalization: Normalization::identity(options.dtype), options: Arc::new(options) }
+    }
+}
+
+/// One line: the essentials, then whatever else differs from the defaults.
+impl fmt::Display for Recipe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const ESSENTIALS: [&str; 7] =
+            ["resize_mode", "width", "height", "interpolation", "color_order", "dtype", "layout"];
+        let RecipeOptions { resize_mode, width, height, interpolation, color_order, dtype, layout, .. } = *self.options;
+        match resize_mode {
+            ResizeMode::None => write!(f, "source size")?,
+            ResizeMode::ShortestEdge if !self.options.center_crop => write!(f, "{resize_mode}")?,
+            _ => write!(f, "{resize_mode} {width}x{height}")?,
+        }
+        write!(f, ", {interpolation}, {color_order}, {dtype}, {layout}")?;
+        let defaults = RecipeOptions::default();
+        for (descriptor, value) in self.options.values() {
+            if !ESSENTIALS.contains(&descriptor.name) && defaults.get(descriptor.name).as_ref() != Some(&value) {
+                write!(f, ", {}={}", descriptor.name, value.to_string().trim_matches('"'))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! From a pixel on 0..255 to a tensor element.
+
+use half::f16;
+
+use super::{Dtype, RecipeOptions};
+use crate::ParameterError;
+
+/// The arithmetic on each channel. `kernels/store.cuh` does the same operations in the same order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Normalization {
+    pub divide_by: f32,
+    pub mean: [f32; 3],
+    pub std: [f32; 3],
+    pub dtype: Dtype,
+    pub quant_scale: f32,
+    pub quant_zero_point: f32,
+}
+
+impl Normalization {
+    /// Elements that are the pixels themselves.
+    pub fn identity(dtype: Dtype) -> Self {
+        Self { divide_by: 1.0, mean: [0.0; 3], std: [1.0; 3], dtype, quant_scale: 1.0, quant_zero_point: 0.0 }
+    }
+
+    pub fn is_identity(&self) -> bool {
+        *self == Self::identity(self.dtype)
+    }
+
+    pub(super) fn new(options: &RecipeOptions) -> Result<Self, ParameterError> {
+        let mut normalization = Self {
+            divide_by: positive("divide_by", options.divide_by)?,
+            mean: per_channel("mean", &options.mean, options)?.map(|mean| mean as f32),
+            ..Self::identity(options.dtype)
+        };
+        for (std, value) in normalization.std.iter_mut().zip(per_channel("std", &options.std, options)?) {
+            *std = positive("std", value)?;
+        }
+        let quant_scale = positive("quant_scale", options.quant_scale)?;
+        if !normalization.mean.iter().all(|mean| mean.is_finite()) {
+            return Err(ParameterError::new("mean", "must hold numbers that fit float32"));
+        }
+        if options.dtype.integer_range().is_some() {
+            normalization.quant_scale = quant_scale;
+            normalization.quant_zero_point = options.quant_zero_point as f32;
+        }
+        normalization.check_fit()?;
+        Ok(normalization)
+    }
+
+    #[inline]
+    fn value(&self, channel: usize, pixel: f32) -> f32 {
+        (pixel / self.divide_by - self.mean[channel]) / self.std[channel]
+    }
+
+    /// The element for `pixel`, in the low bits of a word.
+    #[inline]
+    pub fn element(&self, channel: usize, pixel: f32) -> u32 {
+        let value = self.value(channel, pixel);
+        match self.dtype.integer_range() {
+            Some([low, high]) => {
+                let level = (value / self.quant_scale).round_ties_even() + self.quant_zero_point;
+                level.clamp(low, high) as i32 as u32 & 0xff
+            }
+            None if self.dtype == Dtype::Float16 => f16::from_f32(value).to_bits().into(),
+            None => value.to_bits(),
+        }
+    }
+
+    /// Refuses a recipe whose values the element type would clip or flatten by accident.
+    fn check_fit(&self) -> Result<(), ParameterError> {
+        let dtype = self.dtype;
+        for channel in 0..3 {
+            let (darkest, brightest) = (self.value(channel, 0.0), self.value(channel, 255.0));
+            let refuse = |fix: &str| {
+                let problem = format!("is {dtype}, which would not fit values from {darkest} to {brightest}: {fix}");
+                Err(ParameterError::new("dtype", problem))
+            };
+            let largest = if dtype == Dtype::Float16 { f16::MAX.to_f32() } else { f32::MAX };
+            if darkest < -largest || brightest > largest {
+                return refuse("check `divide_by`, `mean` and `std`");
+            }
+            let Some([low, high]) = dtype.integer_range() else { continue };
+            if !(low..=high).contains(&self.quant_zero_point) {
+                return Err(ParameterError::new("quant_zero_point", format!("must be {low} to {high} for {dtype}")));
+            }
+            // A model's own quantisation may saturate on purpose.
+            let is_quantized = self.quant_scale != 1.0;
+            let clips = darkest + self.quant_zero_point < low - 0.5 || brightest + self.quant_zero_point > high + 0.5;
+            let flattens = brightest - darkest < 16.0;
+            if !is_quantized && (flattens || clips && self.quant_zero_point == 0.0) {
+                let shift = if dtype == Dtype::Int8 { " and `quant_zero_point: -128`" } else { "" };
+                return refuse(&format!(
+                    "for plain pixels set `divide_by: 1`{shift} with no `mean` or `std`, \
+                     or set the model's `quant_scale` and `quant_zero_point`"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn positive(name: &str, value: f64) -> Result<f32, ParameterError> {
+    Some(value as f32).filter(|value| value.is_normal() && *value > 0.0).ok_or_else(|| {
+        ParameterError::new(name, format!("has {value:?}: it divides, so it must be above 0 and finite"))
+    })
+}
+
+fn per_channel(name: &str, values: &[f64], options: &RecipeOptions) -> Result<[f64; 3], ParameterError> {
+    let channels = options.color_order.channels();
+    match *values {
+        [all] => Ok([all; 3]),
+        [a, b, c] if channels == 3 || (a == b && b == c) => Ok([a, b, c]),
+        _ => Err(ParameterError::new(
+            name,
+            format!(
+                "has {} values, but `color_order: {}` has {channels}: give one value, or one for each channel",
+                values.len(),
+                options.color_order
+            ),
+        )),
+    }
+}

@@ -1,0 +1,68 @@
+//! The parameters of a recipe, in the order in which they act.
+
+use super::choices::*;
+use crate::Encoding;
+use crate::limits::SOURCE_SIDE;
+use crate::params::parameters;
+
+parameters! {
+    /// What a model wants, not yet checked. [`Recipe::new`](crate::Recipe::new) checks it.
+    pub struct RecipeOptions {
+        /// How to read the frames, where their own `encoding` is wrong or has no colour meaning, such as `8UC3`.
+        live input_encoding: Option<Encoding> = None;
+        /// The significant low bits of 16-bit frames. Larger samples saturate.
+        live input_bits: u32 = 16, 1..=16;
+        /// The colour matrix and range of YUV frames.
+        live yuv_matrix: YuvMatrix = YuvMatrix::Bt601;
+        /// The region of the frame to use. Empty for all of it.
+        live crop: Option<[u32; 4]> = None, 0..=SOURCE_SIDE;
+        /// Degrees to turn the cropped frame clockwise.
+        live rotate: Rotation = Rotation::None;
+        /// A mirroring, after the rotation.
+        live flip: Flip = Flip::None;
+        /// How the image is fitted to the tensor.
+        live resize_mode: ResizeMode = ResizeMode::Letterbox;
+        /// The tensor's width. An upper bound with `pad_multiple`; unused where the shape follows the source.
+        live width: u32 = 640, 1..=SOURCE_SIDE;
+        /// The tensor's height, as `width`.
+        live height: u32 = 640, 1..=SOURCE_SIDE;
+        /// Letterbox: where the image lies. When centred, an odd pixel of padding goes right and below.
+        live placement: Placement = Placement::TopLeft;
+        /// Letterbox: how the resized size is rounded.
+        live size_rounding: Rounding = Rounding::Floor;
+        /// Letterbox: leave out whole multiples of this much padding, for Ultralytics' minimal rectangle.
+        /// 0 pads to the full size.
+        live pad_multiple: u32 = 0, 0..=SOURCE_SIDE;
+        /// Letterbox: whether a frame smaller than the tensor is enlarged.
+        live allow_upscale: bool = true;
+        /// Shortest edge: the length of the shorter side after resizing.
+        live shortest_edge: u32 = 256, 1..=SOURCE_SIDE;
+        /// Shortest edge: a limit on the longer side, by the rule of Transformers' DETR. 0 for none.
+        live longest_edge: u32 = 0, 0..=SOURCE_SIDE;
+        /// Shortest edge: then keep the central `width` x `height`, padding an image that is smaller.
+        live center_crop: bool = false;
+        /// Shortest edge: how the central crop's offset is rounded. torchvision's is `half_even`,
+        /// Transformers' `floor`.
+        live crop_rounding: Rounding = Rounding::HalfEven;
+        /// The resizing filter.
+        live interpolation: Interpolation = Interpolation::Linear;
+        /// The tensor's channels. The source's order comes from its encoding.
+        live color_order: ColorOrder = ColorOrder::Rgb;
+        /// The pixel value of the padding, which is normalised like any other.
+        live pad_value: f64 = 114.0, 0..=255;
+        /// value = (pixel / divide_by - mean) / std, in float32, with the pixel on 0..255.
+        live divide_by: f64 = 1.0;
+        /// One value for all channels, or one for each in the tensor's order.
+        live mean: Vec<f64> = vec![0.0; 3];
+        /// One value for all channels, or one for each in the tensor's order.
+        live std: Vec<f64> = vec![1.0; 3];
+        /// The element type. float16 is the float32 value, rounded.
+        live dtype: Dtype = Dtype::Float32;
+        /// The order of the dimensions.
+        live layout: Layout = Layout::Nchw;
+        /// Integer types hold round(value / quant_scale) + quant_zero_point, saturated. Ties go to even.
+        live quant_scale: f64 = 1.0;
+        /// The integer that stands for the value 0.
+        live quant_zero_point: i32 = 0, -128..=255;
+    }
+}

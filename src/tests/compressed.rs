@@ -1,0 +1,58 @@
+//! PNG, and what a message's format means. test/test_tool.py holds JPEG to OpenCV.
+
+use png::{BitDepth, ColorType};
+
+use crate::*;
+
+pub fn png([width, height]: [u32; 2], color: ColorType, depth: BitDepth, data: &[u8]) -> Vec<u8> {
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, width, height);
+    encoder.set_color(color);
+    encoder.set_depth(depth);
+    let mut writer = encoder.write_header().unwrap();
+    match data {
+        [] => writer.write_chunk(png::chunk::IDAT, &[]).unwrap(),
+        _ => writer.write_image_data(data).unwrap(),
+    }
+    drop(writer);
+    file
+}
+
+fn decoded(format: &str, file: &[u8], input_encoding: &str) -> (&'static str, Vec<u8>) {
+    let image = Image::decode(format, file, Encoding::named(input_encoding)).unwrap();
+    (image.format().encoding().name(), image.data().to_vec())
+}
+
+#[test]
+fn colour_files_are_not_swapped_twice() {
+    let red = png([1, 1], ColorType::Rgb, BitDepth::Eight, &[255, 0, 0]);
+    for format in ["", "png", "rgb8; png compressed bgr8", "bgr8; png compressed bgr8"] {
+        assert_eq!(decoded(format, &red, "bgr8"), ("rgb8", vec![255, 0, 0]));
+    }
+    assert_eq!(decoded("rgb8; png compressed rgb8", &red, "").0, "bgr8");
+}
+
+#[test]
+fn one_channel_may_be_a_mosaic() {
+    let file = png([3, 3], ColorType::Grayscale, BitDepth::Eight, &[1; 9]);
+    assert_eq!(decoded("png", &file, "").0, "mono8");
+    assert_eq!(decoded("bayer_rggb8; png compressed", &file, "").0, "bayer_rggb8");
+    assert_eq!(decoded("bayer_rggb16; png compressed", &file, "").0, "bayer_rggb8");
+    assert_eq!(decoded("bayer_rggb8; png compressed", &file, "bayer_bggr8").0, "bayer_bggr8");
+}
+
+#[test]
+fn deep_files_keep_their_bits_and_lose_their_alpha() {
+    let file = png([1, 1], ColorType::GrayscaleAlpha, BitDepth::Sixteen, &[0x12, 0x34, 0, 0]);
+    assert_eq!(decoded("png", &file, ""), ("mono16", vec![0x34, 0x12]));
+}
+
+#[test]
+fn unusable_files_are_refused() {
+    let refusal = |format, file: &[u8]| Image::decode(format, file, None).unwrap_err().to_string();
+    assert!(refusal("png", &png([20_000, 20_000], ColorType::Rgb, BitDepth::Eight, &[])).contains("16384"));
+    let whole = png([64, 64], ColorType::Grayscale, BitDepth::Eight, &super::noise(4096, 0));
+    assert!(refusal("png", &whole[..2000]).contains("cannot be decoded"));
+    assert!(refusal("h264", &[0, 0, 0, 1]).contains("neither JPEG nor PNG"));
+    assert!(refusal("16UC1; compressedDepth png", &whole).contains("depth image"));
+}

@@ -1,0 +1,42 @@
+//! The library's tests. Those that need a GPU or Python are ignored, and the scripts ask for them by name.
+
+mod backends;
+mod cases;
+mod compressed;
+mod generate;
+#[cfg(feature = "cuda")]
+mod gpu;
+#[cfg(feature = "cuda")]
+mod host_kernel;
+mod hostile;
+mod parameters;
+mod reference;
+mod restore;
+mod upstream;
+
+use crate::params::{self, Node, Source};
+use crate::{Backend, Engine, EngineOptions, Frame, Recipe, Tensor};
+
+fn engine(backend: Backend) -> Engine {
+    Engine::new(&EngineOptions { backend, ..Default::default() }).unwrap()
+}
+
+/// The recipe for words such as `yolox width:=416`.
+fn recipe(words: &str) -> Recipe {
+    let source =
+        |word: &str| if word.contains(":=") { Source::Override(word.into()) } else { Source::Preset(word.into()) };
+    let sources: Vec<_> = words.split_whitespace().map(source).collect();
+    Recipe::new(params::load(&sources, Node::Named("/test"), &mut drop).unwrap()).unwrap()
+}
+
+fn convert(recipe: &Recipe, frame: Frame) -> Tensor {
+    let mut tensor = Tensor::new();
+    engine(Backend::Cpu).convert(recipe, [frame], &mut tensor).unwrap();
+    tensor
+}
+
+fn noise(bytes: usize, seed: u64) -> Vec<u8> {
+    let mut data = vec![0; bytes];
+    fastrand::Rng::with_seed(seed).fill(&mut data);
+    data
+}

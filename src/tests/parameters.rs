@@ -1,0 +1,158 @@
+//! Parameter files as people and tools write them.
+
+use std::fs;
+
+use super::generate::{for_all, recipes};
+use super::recipe;
+use crate::params::{self, Node, Parameters, Source};
+use crate::settings::Settings;
+use crate::*;
+
+/// The recipe's parameters and the warnings, or the error.
+fn load_for(node: Node, text: &str, overrides: &[&str]) -> Result<(RecipeOptions, Vec<String>), String> {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("mine.yaml");
+    fs::write(&file, text).unwrap();
+    let sources: Vec<_> =
+        [Source::File(file)].into_iter().chain(overrides.iter().map(|&rule| Source::Override(rule.into()))).collect();
+    let mut warnings = Vec::new();
+    let settings: Settings =
+        params::load(&sources, node, &mut |warning| warnings.push(warning)).map_err(|error| error.to_string())?;
+    Ok((settings.recipe, warnings))
+}
+
+pub fn load_text(text: &str, node: &str) -> Result<(RecipeOptions, Vec<String>), String> {
+    load_for(Node::Named(node), text, &[])
+}
+
+fn file(key: &str, lines: &str) -> String {
+    format!("{key}:\n  ros__parameters:\n    {}\n", lines.replace('\n', "\n    "))
+}
+
+fn load(lines: &str) -> Result<RecipeOptions, String> {
+    load_text(&file("image_to_tensor", lines), "/image_to_tensor").map(|(options, _)| options)
+}
+
+#[test]
+fn every_preset_is_built_in_and_valid() {
+    let mut files: Vec<_> = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/config"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    files.retain(|path| path.extension().is_some_and(|extension| extension == "yaml"));
+    assert_eq!(files.len(), params::PRESETS.len());
+    for (name, text) in params::PRESETS {
+        assert_eq!(load_text(text, "/front/any").unwrap().1, [""; 0], "{name}");
+        assert_eq!(Recipe::preset(name).unwrap().ineffective(), [""; 0], "{name}");
+    }
+    assert_eq!(Recipe::preset("default").unwrap(), Recipe::default());
+    assert!(Recipe::preset("yolo").unwrap_err().to_string().contains("yolox, "));
+}
+
+#[test]
+fn keys_select_nodes_as_in_rclcpp() {
+    let node = "/front/image_to_tensor";
+    for key in ["/**/image_to_tensor", "/*/image_to_tensor", "/front/*", "/**"] {
+        assert_eq!(load_text(&file(key, "width: 7"), node).unwrap().0.width, 7, "{key}");
+    }
+    assert_eq!(load_text("front:\n image_to_tensor:\n  ros__parameters: {width: 7}", node).unwrap().0.width, 7);
+    let (options, warnings) = load_text(&file("/rear/image_to_tensor", "width: 7"), node).unwrap();
+    assert_eq!(options.width, 640);
+    assert!(warnings[0].contains("/rear/image_to_tensor") && warnings[0].contains(node));
+}
+
+#[test]
+fn outside_ros_a_file_must_mean_one_node() {
+    let load = |text: &str| load_for(Node::InAnyNamespace("image_to_tensor"), text, &[]);
+    let front = file("/**", "height: 5") + &file("/front/image_to_tensor", "width: 7") + &file("/detector", "x: 1");
+    assert_eq!(load(&front).map(|(options, _)| (options.width, options.height)), Ok((7, 5)));
+    assert!(load(&(front + &file("/rear/image_to_tensor", "width: 9"))).unwrap_err().contains("--node"));
+    assert!(load(&file("/renamed", "width: 9")).unwrap_err().contains("/renamed"));
+}
+
+#[test]
+fn later_sources_win() {
+    let text = file("/**", "width: 1\nheight: 1\nheight: 2") + &file("/**", "width: 3");
+    let (options, warnings) =
+        load_for(Node::Named("/node"), &text, &["width:=4", "node:rotate:=90", "other:flip:=vertical"]).unwrap();
+    assert_eq!((options.width, options.height, options.rotate, options.flip), (4, 2, Rotation::Quarter, Flip::None));
+    assert_eq!(warnings.len(), 1);
+}
+
+#[test]
+fn values_are_read_as_people_write_them() {
+    assert_eq!(load("mean: !!python/tuple [1.0, 2.0, 3.0]").unwrap().mean, [1.0, 2.0, 3.0]);
+    assert_eq!(load("mean: !!python/tuple\n- 1.0\n- 2.0\n- 3.0").unwrap().mean, [1.0, 2.0, 3.0]);
+    assert_eq!(load("mean: [0, 0.5, 1]").unwrap().mean, [0.0, 0.5, 1.0]);
+    assert_eq!(load("std: 0.5").unwrap().std, [0.5]);
+    assert_eq!(load("divide_by: 255").unwrap().divide_by, 255.0);
+    assert_eq!(load("width: 320.0\nheight: '200'").map(|it| (it.width, it.height)), Ok((320, 200)));
+    assert_eq!(load("color_order: BGR").unwrap().color_order, ColorOrder::Bgr);
+    assert_eq!(load("resize_mode: None").unwrap().resize_mode, ResizeMode::None);
+    assert!(!load("allow_upscale: off").unwrap().allow_upscale);
+    assert_eq!(load("crop: []").unwrap().crop, None);
+    assert_eq!(load("width: &side 32\nheight: *side").unwrap().height, 32);
+    assert_eq!(load("width: 8\n<<: {width: 9, height: 9}").map(|it| (it.width, it.height)), Ok((8, 9)));
+    let from_windows = format!("\u{feff}{}", file("/**", "width: 7").replace('\n', "\r\n"));
+    assert_eq!(load_text(&from_windows, "/node").unwrap().0.width, 7);
+}
+
+#[test]
+fn mistakes_name_the_file_the_parameter_and_the_fix() {
+    let mistakes = [
+        ("widht: 320", "`widht` is not a parameter: did you mean `width`?"),
+        ("preset: yolox", "preset:=NAME"),
+        ("width: 0", "`width` is 0: expected a whole number from 1 to 16384"),
+        ("width: 1.5", "`width` is 1.5"),
+        ("width:", "`width` has no value"),
+        ("width: 16384\nheight: 16384", "limit of 1 GiB"),
+        ("interpolation: cubic", "one of linear, nearest"),
+        ("rotate: 45", "0, 90, 180 or 270"),
+        ("crop: [1, 2, 3]", "[x, y, width, height]"),
+        ("std: [0.0, 1.0, 1.0]", "`std` has 0.0"),
+        ("mean: [1.0, 2.0]", "`mean` has 2 values"),
+        ("mean: [.nan, 0, 0]", "`mean` is [NaN, 0, 0]"),
+        ("pad_value: .nan", "`pad_value` is NaN"),
+        ("dtype: uint8\ndivide_by: 255", "`divide_by: 1`"),
+        ("dtype: int8", "`quant_zero_point: -128`"),
+        ("dtype: float16\nstd: 0.001", "would not fit"),
+        ("use_sim_time: 1", "`use_sim_time` is 1: expected true or false"),
+        ("width: [", "is not valid YAML"),
+    ];
+    for (lines, advice) in mistakes {
+        let error = load(lines).unwrap_err();
+        assert!(error.contains("mine.yaml") && error.contains(advice), "{lines}: {error}");
+    }
+    assert!(load_text("width: 320", "/node").unwrap_err().contains("ros__parameters"));
+}
+
+#[test]
+fn a_stranger_under_a_shared_key_is_only_a_warning() {
+    let (_, warnings) = load_text(&file("/**", "widht: 320\nplanner: {rate: 5}\nempty: []"), "/node").unwrap();
+    assert_eq!(warnings.len(), 3);
+    assert!(warnings[0].contains("did you mean `width`?"));
+}
+
+#[test]
+fn files_that_would_take_long_are_refused() {
+    assert!(load_text(&"#".repeat((1 << 20) + 1), "/node").unwrap_err().contains("1 MiB"));
+    assert!(load_text(&"[".repeat(1 << 20), "/node").unwrap_err().contains("brackets"));
+    let multiplied = format!("a: &a [{}]\nb: [{}]", "1,".repeat(100_000), "*a,".repeat(100_000));
+    assert!(load_text(&multiplied, "/node").unwrap_err().contains("aliases"));
+}
+
+#[test]
+fn written_files_load_again() {
+    for_all(100, recipes(), |options| {
+        let text = params::to_file(options.values().into_iter().map(|(descriptor, value)| (descriptor.name, value)));
+        assert_eq!(load_text(&text, "/node").unwrap().0, options);
+    });
+}
+
+#[test]
+fn parameters_without_effect_are_named() {
+    assert_eq!(
+        recipe("detr width:=320 pad_multiple:=32 quant_scale:=0.5").ineffective(),
+        ["width", "pad_multiple", "quant_scale"]
+    );
+}

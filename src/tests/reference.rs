@@ -1,0 +1,299 @@
+//! The specification as code: whole images, one step after another, sharing nothing with the plan.
+
+use super::generate::Shot;
+use crate::*;
+
+type Pixel = [f64; 3];
+
+#[derive(Clone)]
+pub struct Picture {
+    pub width: usize,
+    pub height: usize,
+    pub pixels: Vec<Pixel>,
+}
+
+impl Picture {
+    fn new(width: usize, height: usize, pixel: impl Fn(usize, usize) -> Pixel) -> Self {
+        Self { width, height, pixels: (0..width * height).map(|n| pixel(n % width, n / width)).collect() }
+    }
+
+    pub fn at(&self, x: usize, y: usize) -> Pixel {
+        self.pixels[y * self.width + x]
+    }
+
+    fn transposed(&self) -> Self {
+        Self::new(self.height, self.width, |x, y| self.at(y, x))
+    }
+
+    fn mirrored(&self) -> Self {
+        Self::new(self.width, self.height, |x, y| self.at(self.width - 1 - x, y))
+    }
+
+    fn turned(&self) -> Self {
+        self.transposed().mirrored()
+    }
+
+    /// Makes each pixel of a row from that row's pixels and their weights.
+    fn filter_rows(&self, taps: &[Vec<(usize, f64)>], term: impl Fn(f64) -> f64, finish: impl Fn(f64) -> f64) -> Self {
+        Self::new(taps.len(), self.height, |x, y| {
+            [0, 1, 2].map(|c| finish(taps[x].iter().map(|&(from, weight)| term(self.at(from, y)[c] * weight)).sum()))
+        })
+    }
+}
+
+fn is_deep(shot: &Shot) -> bool {
+    shot.encoding.ends_with("32f") || shot.encoding.ends_with("16")
+}
+
+/// Whether every step rounds to 8 bits, so that the result is exact.
+pub fn is_exact(shot: &Shot, options: &RecipeOptions) -> bool {
+    !is_deep(shot) && options.interpolation != Interpolation::LinearFloat
+}
+
+fn sample(shot: &Shot, options: &RecipeOptions, index: usize, y: usize) -> f64 {
+    let size = if shot.encoding.ends_with("32f") { 4 } else { 1 + usize::from(is_deep(shot)) };
+    let bytes = shot.data[y * shot.step as usize + index * size..][..size].iter();
+    let push = |bits: u32, byte: &u8| bits << 8 | u32::from(*byte);
+    let bits = if shot.big_endian { bytes.fold(0, push) } else { bytes.rev().fold(0, push) };
+    match size {
+        1 => bits.into(),
+        2 => (f64::from(bits) * 255.0 / (2_f64.powi(options.input_bits as i32) - 1.0)).min(255.0),
+        _ if f32::from_bits(bits).is_nan() => 0.0,
+        _ => f32::from_bits(bits).into(),
+    }
+}
+
+fn yuv_pixel(shot: &Shot, matrix: YuvMatrix, x: usize, y: usize) -> Pixel {
+    let (step, pair) = (shot.step as usize, x / 2);
+    let (row, plane) = (y * step, shot.height as usize * step);
+    let [luma, u, v] = match shot.encoding {
+        "yuyv" | "yuv422_yuy2" => [row + 2 * x, row + 4 * pair + 1, row + 4 * pair + 3],
+        "uyvy" | "yuv422" => [row + 2 * x + 1, row + 4 * pair, row + 4 * pair + 2],
+        "nv12" => [row + x, plane + y / 2 * step + 2 * pair, plane + y / 2 * step + 2 * pair + 1],
+        "nv21" => [row + x, plane + y / 2 * step + 2 * pair + 1, plane + y / 2 * step + 2 * pair],
+        _ => [row + x, plane + 2 * row + 2 * x, plane + 2 * row + 2 * x + 1],
+    }
+    .map(|index| i64::from(shot.data[index]));
+    let (black, [k_luma, red_v, green_u, green_v, blue_u]) = match matrix {
+        YuvMatrix::Bt601 => (16, [1220542, 1673527, -409993, -852492, 2116026]),
+        YuvMatrix::Bt601Full => (0, [1048576, 1470104, -360853, -748826, 1858077]),
+        YuvMatrix::Bt709 => (16, [1220945, 1879825, -223607, -558796, 2215014]),
+        YuvMatrix::Bt709Full => (0, [1048576, 1651297, -196424, -490864, 1945738]),
+    };
+    let (luma, u, v) = ((luma - black).max(0) * k_luma + (1 << 19), u - 128, v - 128);
+    [red_v * v, green_u * u + green_v * v, blue_u * u].map(|chroma| ((luma + chroma) >> 20).clamp(0, 255) as f64)
+}
+
+/// Each colour is the pixel's own sample, or else the mean of that colour's samples around it.
+fn bayer_pixel(shot: &Shot, options: &RecipeOptions, x: usize, y: usize) -> Pixel {
+    let (x, y) = (x.clamp(1, shot.width as usize - 2), y.clamp(1, shot.height as usize - 2));
+    let color_at = |x: usize, y: usize| shot.encoding.as_bytes()["bayer_".len() + y % 2 * 2 + x % 2];
+    b"rgb".map(|color| {
+        if color_at(x, y) == color {
+            return sample(shot, options, x, y);
+        }
+        let around = (0..9).map(|n| (x + n % 3 - 1, y + n / 3 - 1)).filter(|&(x, y)| color_at(x, y) == color);
+        let (sum, count) =
+            around.fold((0.0, 0.0), |(sum, count), (x, y)| (sum + sample(shot, options, x, y), count + 1.0));
+        if is_deep(shot) { sum / count } else { (sum / count + 0.5_f64).floor() }
+    })
+}
+
+fn decode(shot: &Shot, options: &RecipeOptions) -> Picture {
+    let name = shot.encoding;
+    let samples = if name.starts_with("rgba") || name.starts_with("bgra") { 4 } else { 3 };
+    Picture::new(shot.width as usize, shot.height as usize, |x, y| match &name[..3] {
+        "rgb" => [0, 1, 2].map(|c| sample(shot, options, x * samples + c, y)),
+        "bgr" => [2, 1, 0].map(|c| sample(shot, options, x * samples + c, y)),
+        "mon" => [sample(shot, options, x, y); 3],
+        "bay" => bayer_pixel(shot, options, x, y),
+        _ => yuv_pixel(shot, options.yuv_matrix, x, y),
+    })
+}
+
+fn orient(picture: &Picture, options: &RecipeOptions) -> Picture {
+    let [left, top, width, height] =
+        options.crop.map_or([0, 0, picture.width, picture.height], |crop| crop.map(|n| n as usize));
+    let cropped = Picture::new(width, height, |x, y| picture.at(left + x, top + y));
+    let turned = (0..options.rotate as u32 / 90).fold(cropped, |picture, _| picture.turned());
+    match options.flip {
+        Flip::None => turned,
+        Flip::Horizontal => turned.mirrored(),
+        Flip::Vertical => turned.mirrored().turned().turned(),
+    }
+}
+
+fn gray(picture: &Picture, is_deep: bool) -> Picture {
+    Picture::new(picture.width, picture.height, |x, y| {
+        let [r, g, b] = picture.at(x, y);
+        let rounded = ((r * 9798.0 + g * 19235.0 + b * 3735.0 + 16384.0) / 32768.0).floor();
+        [if is_deep { 0.299 * r + 0.587 * g + 0.114 * b } else { rounded }; 3]
+    })
+}
+
+fn round(value: f64, rounding: Rounding) -> f64 {
+    if rounding == Rounding::Floor { value.floor() } else { value.round_ties_even() }
+}
+
+fn resized_size(picture: &Picture, options: &RecipeOptions) -> [usize; 2] {
+    let (w, h) = (picture.width as f64, picture.height as f64);
+    let (width, height) = (f64::from(options.width), f64::from(options.height));
+    match options.resize_mode {
+        ResizeMode::None => [w, h],
+        ResizeMode::Stretch => [width, height],
+        ResizeMode::Letterbox => {
+            let ratio = (height / h).min(width / w);
+            let ratio = if options.allow_upscale { ratio } else { ratio.min(1.0) };
+            [w, h].map(|side| round(side * ratio, options.size_rounding))
+        }
+        ResizeMode::ShortestEdge => {
+            let (short, long, longest) = (w.min(h), w.max(h), f64::from(options.longest_edge));
+            let mut size = f64::from(options.shortest_edge);
+            if longest > 0.0 && long / short * size > longest {
+                size = longest * short / long;
+            }
+            match size.round_ties_even() {
+                rounded if rounded == short => [w, h],
+                rounded if w < h => [rounded, size * h / w],
+                rounded => [size * w / h, rounded],
+            }
+        }
+    }
+    .map(|side| (side as usize).max(1))
+}
+
+fn resize_pillow(picture: &Picture, [width, height]: [usize; 2], is_cubic: bool, is_exact: bool) -> Picture {
+    let pass = |picture: &Picture, to: usize| {
+        if to == picture.width {
+            return picture.clone();
+        }
+        let scale = picture.width as f64 / to as f64;
+        let kernel = |x: f64| match x.abs() {
+            x if !is_cubic => (1.0 - x).max(0.0),
+            x if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
+            x if x < 2.0 => (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5,
+            _ => 0.0,
+        };
+        let taps = |x: usize| {
+            let weight = |from: usize| kernel((from as f64 - (x as f64 + 0.5) * scale + 0.5) * (1.0 / scale.max(1.0)));
+            let total: f64 = (0..picture.width).map(weight).sum();
+            let fixed = |weight: f64| if is_exact { (weight * 4194304.0).round() / 4194304.0 } else { weight };
+            (0..picture.width).map(|from| (from, fixed(weight(from) / total))).filter(|tap| tap.1 != 0.0).collect()
+        };
+        let finish = |sum: f64| if is_exact { (sum + 0.5).floor() } else { sum }.clamp(0.0, 255.0);
+        picture.filter_rows(&(0..to).map(taps).collect::<Vec<_>>(), |term| term, finish)
+    };
+    let vertical = |picture: &Picture| pass(&picture.transposed(), height).transposed();
+    let (columns_removed, rows_removed) = (picture.width as i64 - width as i64, picture.height as i64 - height as i64);
+    if rows_removed > 0 && rows_removed > 2 * columns_removed {
+        pass(&vertical(picture), width)
+    } else {
+        vertical(&pass(picture, width))
+    }
+}
+
+fn resize_opencv_linear(picture: &Picture, [width, height]: [usize; 2]) -> Picture {
+    let taps = |from: usize, to: usize, is_horizontal: bool| -> Vec<_> {
+        let pair = |x: usize| {
+            let position = ((x as f64 + 0.5) * (1.0 / (to as f64 / from as f64)) - 0.5) as f32;
+            let (before, last) = (position.floor() as i64, from as i64 - 1);
+            let fraction = if is_horizontal && (before < 0 || before >= last) { 0.0 } else { position - before as f32 };
+            let tap =
+                |index: i64, weight: f32| (index.clamp(0, last) as usize, (weight * 2048.0).round_ties_even().into());
+            vec![tap(before, 1.0 - fraction), tap(before + 1, fraction)]
+        };
+        (0..to).map(pair).collect()
+    };
+    let wide = picture.filter_rows(&taps(picture.width, width, true), |term| term, |sum| (sum / 16.0).floor());
+    let vertical = taps(picture.height, height, false);
+    wide.transposed()
+        .filter_rows(&vertical, |term| (term / 65536.0).floor(), |sum| ((sum + 2.0) / 4.0).floor())
+        .transposed()
+}
+
+fn resize(
+    picture: &Picture,
+    size @ [width, height]: [usize; 2],
+    interpolation: Interpolation,
+    is_exact: bool,
+) -> Picture {
+    let taps_of = |x: usize, from: usize, to: usize| match interpolation {
+        Interpolation::Nearest => vec![((x as f64 * (1.0 / (to as f64 / from as f64))) as usize, 1.0)],
+        Interpolation::NearestFloat32 => vec![((x as f32 * (from as f32 / to as f32)) as usize, 1.0)],
+        _ => {
+            let position = ((x as f64 + 0.5) * from as f64 / to as f64 - 0.5).max(0.0);
+            vec![(position as usize, 1.0 - position.fract()), (position as usize + 1, position.fract())]
+        }
+    };
+    let pass = |picture: &Picture, to: usize| {
+        let taps = |x| taps_of(x, picture.width, to).iter().map(|tap| (tap.0.min(picture.width - 1), tap.1)).collect();
+        picture.filter_rows(&(0..to).map(taps).collect::<Vec<_>>(), |term| term, |sum| sum).transposed()
+    };
+    match interpolation {
+        Interpolation::PillowBilinear => resize_pillow(picture, size, false, is_exact),
+        Interpolation::PillowBicubic => resize_pillow(picture, size, true, is_exact),
+        Interpolation::Linear if is_exact => resize_opencv_linear(picture, size),
+        _ => pass(&pass(picture, width), height),
+    }
+}
+
+/// The frame in RGB on 0..255, decoded, oriented and resized.
+pub fn resized(shot: &Shot, options: &RecipeOptions) -> Picture {
+    let mut picture = orient(&decode(shot, options), options);
+    if options.color_order == ColorOrder::Gray {
+        picture = gray(&picture, is_deep(shot));
+    }
+    resize(&picture, resized_size(&picture, options), options.interpolation, is_exact(shot, options))
+}
+
+/// The tensor's length along one axis, and where the resized image starts in it.
+fn place(resized: usize, wanted: u32, options: &RecipeOptions) -> (usize, i64) {
+    let slack = i64::from(wanted) - resized as i64;
+    match options.resize_mode {
+        ResizeMode::Letterbox => {
+            let padding = if options.pad_multiple > 0 { slack % i64::from(options.pad_multiple) } else { slack };
+            (resized + padding as usize, if options.placement == Placement::Center { padding / 2 } else { 0 })
+        }
+        ResizeMode::ShortestEdge if options.center_crop && slack > 0 && options.crop_rounding == Rounding::HalfEven => {
+            (wanted as usize, slack / 2)
+        }
+        ResizeMode::ShortestEdge if options.center_crop => {
+            (wanted as usize, -round(-slack as f64 / 2.0, options.crop_rounding) as i64)
+        }
+        _ => (resized, 0),
+    }
+}
+
+fn element(level: f64, channel: usize, options: &RecipeOptions) -> f32 {
+    let of = |values: &[f64]| values[channel % values.len()] as f32;
+    let value = (level as f32 / options.divide_by as f32 - of(&options.mean)) / of(&options.std);
+    let quantized = (value / options.quant_scale as f32).round_ties_even() + options.quant_zero_point as f32;
+    match options.dtype {
+        Dtype::Float32 => value,
+        Dtype::Float16 => half::f16::from_f32(value).to_f32(),
+        Dtype::Uint8 => quantized.clamp(0.0, 255.0),
+        Dtype::Int8 => quantized.clamp(-128.0, 127.0),
+    }
+}
+
+/// Asserts that `tensor` is exactly the reference's, or within 0.01 of a level where nothing rounds to 8 bits.
+pub fn check(shot: &Shot, options: &RecipeOptions, tensor: &Tensor) {
+    let picture = resized(shot, options);
+    let (width, left) = place(picture.width, options.width, options);
+    let (height, top) = place(picture.height, options.height, options);
+    let channels = options.color_order.channels();
+    assert_eq!(tensor.info().entry_shape(), [channels, height, width]);
+
+    let tolerance = if is_exact(shot, options) { 0.0 } else { 0.01 };
+    for (n, found) in tensor.floats().enumerate() {
+        let (channel, pixel) = match options.layout {
+            Layout::Nchw => (n / (width * height), n % (width * height)),
+            Layout::Nhwc => (n % channels, n / channels),
+        };
+        let (x, y) = (((pixel % width) as i64 - left) as usize, ((pixel / width) as i64 - top) as usize);
+        let lane = if options.color_order == ColorOrder::Bgr { 2 - channel } else { channel };
+        let level = if x < picture.width && y < picture.height { picture.at(x, y)[lane] } else { options.pad_value };
+        let [low, high] = [level - tolerance, level + tolerance].map(|level| element(level, channel, options));
+        assert!((low..=high).contains(&found), "pixel {pixel}, channel {channel}: {found} is not in {low}..={high}");
+    }
+}

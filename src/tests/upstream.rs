@@ -1,0 +1,39 @@
+//! Holds the reference to OpenCV and Pillow themselves.
+
+use std::fs;
+use std::process::Command;
+
+use super::generate::{Shot, cases, for_all, large_cases};
+use super::reference;
+use crate::*;
+
+#[test]
+#[ignore = "needs Python with OpenCV and Pillow"]
+fn the_reference_equals_opencv_and_pillow() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut descriptions = Vec::new();
+    let mut write = |(shot, options): (Shot, RecipeOptions)| {
+        let options = RecipeOptions { yuv_matrix: YuvMatrix::Bt601, ..options };
+        let has_no_original = shot.encoding == "nv24" || options.interpolation == Interpolation::NearestFloat32;
+        if has_no_original || !reference::is_exact(&shot, &options) {
+            return;
+        }
+        let picture = reference::resized(&shot, &options);
+        let levels: Vec<u8> = picture.pixels.as_flattened().iter().map(|&level| level as u8).collect();
+        fs::write(folder.path().join(format!("{}.frame", descriptions.len())), &shot.data).unwrap();
+        fs::write(folder.path().join(format!("{}.resized", descriptions.len())), levels).unwrap();
+        descriptions.push(serde_json::json!({
+            "width": shot.width, "height": shot.height, "step": shot.step, "encoding": shot.encoding,
+            "crop": options.crop, "rotate": options.rotate as u32, "flip": options.flip.name(),
+            "gray": options.color_order == ColorOrder::Gray, "interpolation": options.interpolation.name(),
+            "size": [picture.width, picture.height],
+        }));
+    };
+    for_all(4000, cases(), &mut write);
+    large_cases().for_each(write);
+    assert!(descriptions.len() > 1500);
+    fs::write(folder.path().join("cases.json"), serde_json::to_string(&descriptions).unwrap()).unwrap();
+
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/test/check_reference.py");
+    assert!(Command::new("python").arg(script).arg(folder.path()).status().unwrap().success());
+}

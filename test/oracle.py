@@ -1,0 +1,61 @@
+"""What OpenCV, Pillow and NumPy make of a frame. Nothing here comes from the product."""
+
+import cv2
+import numpy as np
+from PIL import Image
+
+# OpenCV names a Bayer pattern by its second row's second and third pixels.
+TO_RGB = {
+    "rgb8": (3, None),
+    "bgr8": (3, cv2.COLOR_BGR2RGB),
+    "rgba8": (4, cv2.COLOR_RGBA2RGB),
+    "bgra8": (4, cv2.COLOR_BGRA2RGB),
+    "mono8": (1, cv2.COLOR_GRAY2RGB),
+    "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
+    "yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2),
+    "uyvy": (2, cv2.COLOR_YUV2RGB_UYVY),
+    "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY),
+    "nv12": (1, cv2.COLOR_YUV2RGB_NV12),
+    "nv21": (1, cv2.COLOR_YUV2RGB_NV21),
+    "bayer_rggb8": (1, cv2.COLOR_BayerBG2RGB),
+    "bayer_bggr8": (1, cv2.COLOR_BayerRG2RGB),
+    "bayer_gbrg8": (1, cv2.COLOR_BayerGR2RGB),
+    "bayer_grbg8": (1, cv2.COLOR_BayerGB2RGB),
+}
+IMAGENET_MEAN = np.float32([0.485, 0.456, 0.406])
+IMAGENET_STD = np.float32([0.229, 0.224, 0.225])
+
+
+def to_rgb(data, width, step, encoding):
+    channels, code = TO_RGB[encoding]
+    rows = np.frombuffer(data, np.uint8).reshape(-1, step)[:, : width * channels]
+    pixels = np.ascontiguousarray(rows).reshape(-1, width, channels)
+    return pixels if code is None else cv2.cvtColor(pixels, code)
+
+
+def message_to_rgb(image):
+    return to_rgb(image.data, image.width, image.step, image.encoding)
+
+
+def resize(pixels, size, interpolation):
+    if interpolation.startswith("pillow"):
+        resample = Image.Resampling[interpolation.removeprefix("pillow_").upper()]
+        return np.asarray(Image.fromarray(pixels).resize(size, resample))
+    return cv2.resize(pixels, size, interpolation=getattr(cv2, f"INTER_{interpolation.upper()}"))
+
+
+def nchw(pixels):
+    return np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32)
+
+
+def letterbox(rgb, width=640, height=640):
+    """YOLOX's geometry, as a float tensor in the order of `rgb`'s channels, and the content's size."""
+    ratio = min(height / rgb.shape[0], width / rgb.shape[1])
+    size = max(int(rgb.shape[1] * ratio), 1), max(int(rgb.shape[0] * ratio), 1)
+    padded = np.full((height, width, 3), 114, np.uint8)
+    padded[: size[1], : size[0]] = resize(np.ascontiguousarray(rgb), size, "linear")
+    return nchw(padded), size
+
+
+def imagenet(tensor):
+    return (tensor / np.float32(255) - IMAGENET_MEAN[:, None, None]) / IMAGENET_STD[:, None, None]
