@@ -33,6 +33,8 @@ pub enum Error {
     NotAnImage(String),
     #[error("no memory for a tensor of {bytes} bytes: {cause}")]
     Allocation { bytes: usize, cause: std::io::Error },
+    #[error("the socket for shared tensors cannot be opened: {0}")]
+    Socket(std::io::Error),
     #[error("the CUDA back end is not available: {0}")]
     NoGpu(String),
     /// The engine is of no further use after this one.

@@ -51,17 +51,28 @@
 compile_error!("pixels are handled as little-endian words");
 
 mod backend;
+#[cfg(feature = "tool")]
+mod bag;
 mod engine;
 mod error;
 mod frame;
 pub mod limits;
+#[cfg(any(feature = "ros", feature = "tool"))]
+mod middleware;
 pub mod params;
 mod plan;
 mod recipe;
+#[cfg(feature = "ros")]
+#[doc(hidden)]
+pub mod ros;
 pub mod settings;
+pub mod share;
 mod tensor;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "tool")]
+#[doc(hidden)]
+pub mod tool;
 
 pub use engine::{Backend, Batch, Engine, EngineOptions, ImageEncoding, ImageOptions};
 #[cfg(feature = "cuda")]

@@ -193,11 +193,14 @@ impl<B: Buffer> Tensor<B> {
     }
 
     /// Keeps the buffer if it has this length, and replaces it otherwise.
-    pub(crate) fn resize(&mut self, bytes: usize) -> Result<()> {
-        if self.data().len() != bytes {
-            *self = Self::default();
-            self.buffer = Some(B::allocate(bytes).map_err(|cause| Error::Allocation { bytes, cause })?);
-        }
-        Ok(())
+    pub(crate) fn resize(&mut self, bytes: usize) -> Result<&B> {
+        let buffer = match self.buffer.take_if(|buffer| buffer.len() == bytes) {
+            Some(buffer) => buffer,
+            None => {
+                *self = Self::default();
+                B::allocate(bytes).map_err(|cause| Error::Allocation { bytes, cause })?
+            }
+        };
+        Ok(self.buffer.insert(buffer))
     }
 }

@@ -59,3 +59,12 @@ def letterbox(rgb, width=640, height=640):
 
 def imagenet(tensor):
     return (tensor / np.float32(255) - IMAGENET_MEAN[:, None, None]) / IMAGENET_STD[:, None, None]
+
+
+def nearest_float32(pixels, size):
+    """The index is the floor of a float32 product."""
+    columns, rows = (
+        (np.arange(to, dtype=np.float32) * (np.float32(length) / np.float32(to))).astype(int)
+        for to, length in zip(size, pixels.shape[1::-1], strict=True)
+    )
+    return pixels[rows][:, columns]

@@ -159,7 +159,7 @@ impl Encoding {
         Self::ALL.iter().copied().filter(matches).collect()
     }
 
-    pub(super) fn list(encodings: &[Self]) -> String {
+    pub(crate) fn list(encodings: &[Self]) -> String {
         encodings.iter().map(|encoding| encoding.name).collect::<Vec<_>>().join(", ")
     }
 }

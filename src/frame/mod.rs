@@ -11,7 +11,7 @@ use crate::params::{closest, shortened};
 
 /// The fields of a `sensor_msgs/Image`, unchecked.
 #[derive(Clone, Copy, Debug)]
-pub struct RawFrame<'a> {
+pub struct RawFrame<'data, 'label> {
     /// Pixels in a row.
     pub width: u32,
     /// Rows.
@@ -19,11 +19,11 @@ pub struct RawFrame<'a> {
     /// Bytes from one row to the next.
     pub step: u32,
     /// The name of an [`Encoding`].
-    pub encoding: &'a str,
+    pub encoding: &'label str,
     /// The byte order of 16-bit and float samples.
     pub big_endian: bool,
     /// The rows.
-    pub data: &'a [u8],
+    pub data: &'data [u8],
 }
 
 /// Everything about a frame that its [`Plan`](crate::Plan) depends on.
@@ -129,7 +129,7 @@ fn check_size(width: u32, height: u32) -> Result<(), FrameError> {
     if fits(width) && fits(height) { Ok(()) } else { Err(FrameError::Size { width, height }) }
 }
 
-impl RawFrame<'_> {
+impl RawFrame<'_, '_> {
     fn labelled_encoding(&self) -> Result<Encoding, FrameError> {
         Encoding::named(self.encoding).ok_or_else(|| {
             let (label, meanings) = (shortened(self.encoding), Encoding::meanings_of(self.encoding));
@@ -158,7 +158,7 @@ impl RawFrame<'_> {
 
 impl<'a> Frame<'a> {
     /// Checks a message's fields. `input_encoding`, usually the recipe's, overrides its label.
-    pub fn new(raw: RawFrame<'a>, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
+    pub fn new(raw: RawFrame<'a, '_>, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
         let encoding = match input_encoding {
             Some(wanted) => raw.check_override(wanted)?,
             None => raw.labelled_encoding()?,

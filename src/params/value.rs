@@ -145,6 +145,22 @@ impl ParameterType for f64 {
     }
 }
 
+impl ParameterType for String {
+    const KIND: Kind = Kind::Text;
+
+    fn expected() -> String {
+        "text".into()
+    }
+
+    fn read(value: &Value) -> Option<Self> {
+        if let Value::Text(text) = value { Some(text.clone()) } else { None }
+    }
+
+    fn write(&self) -> Value {
+        Value::Text(self.clone())
+    }
+}
+
 impl ParameterType for Vec<f64> {
     const KIND: Kind = Kind::FloatList;
 

@@ -71,6 +71,13 @@ impl Recipe {
         (entries * pixel_bytes) as u128 * u128::from(width) * u128::from(height) <= limits::TENSOR_BYTES.into()
     }
 
+    /// Logs a warning for each [ineffective](Self::ineffective) parameter.
+    pub fn warn_of_ineffective(&self) {
+        for name in self.ineffective() {
+            log::warn!("`{name}` is set, but has no effect with this `resize_mode`, `center_crop` and `dtype`");
+        }
+    }
+
     /// The parameters that were changed from their defaults, but that the others leave without effect.
     pub fn ineffective(&self) -> Vec<&'static str> {
         let (options, defaults) = (self.options(), RecipeOptions::default());

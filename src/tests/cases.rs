@@ -12,7 +12,7 @@ fn content(words: &str, width: u32, height: u32) -> [u32; 3] {
     [letterbox.content_width, letterbox.content_height, letterbox.pad_top]
 }
 
-fn raw<'a>(width: u32, height: u32, step: u32, encoding: &'a str, data: &'a [u8]) -> RawFrame<'a> {
+fn raw<'a>(width: u32, height: u32, step: u32, encoding: &'a str, data: &'a [u8]) -> RawFrame<'a, 'a> {
     RawFrame { width, height, step, encoding, big_endian: false, data }
 }
 

@@ -40,13 +40,17 @@ fn explain(error: DriverError) -> String {
     format!("{} ({:?}){fix}", error.error_string().unwrap_or_default().to_string_lossy(), error.0)
 }
 
-/// Loads and initialises the NVIDIA driver.
-pub(crate) fn load_driver() -> Result<()> {
+/// Loads and initialises the NVIDIA driver, and returns the newest CUDA that it supports: 12040 for 12.4.
+pub(crate) fn load_driver() -> Result<i32> {
     // SAFETY: this only tries to load the driver, which has no preconditions. cudarc would panic without one.
     if !unsafe { sys::is_culib_present() } {
         return Err(Error::NoGpu("there is no NVIDIA driver (libcuda.so); Docker needs --gpus all".into()));
     }
-    cudarc::driver::result::init().map_err(|error| Error::NoGpu(explain(error)))
+    cudarc::driver::result::init().map_err(|error| Error::NoGpu(explain(error)))?;
+    let mut version = 0;
+    // SAFETY: the pointer is to a local `int`.
+    unsafe { sys::cuDriverGetVersion(&mut version) }.result()?;
+    Ok(version)
 }
 
 // SAFETY: `Job` is `repr(C)` plain data, laid out as the kernel's parameter.

@@ -1,0 +1,76 @@
+//! The two camera messages, read from CDR without ROS.
+
+use anyhow::{Context, Result, bail};
+use byteorder::{BigEndian, LittleEndian};
+use serde::{Deserialize, Serialize};
+
+use super::Topic;
+use crate::{Encoding, Frame, FrameError, Image, RawFrame};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    pub sec: i32,
+    pub nanosec: u32,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub(crate) struct Header {
+    pub stamp: Stamp,
+    pub frame_id: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct RawImage<'a> {
+    pub height: u32,
+    pub width: u32,
+    pub encoding: String,
+    pub is_bigendian: u8,
+    pub step: u32,
+    pub data: &'a [u8],
+}
+
+pub(crate) enum Pixels<'a> {
+    Raw(RawImage<'a>),
+    Compressed { format: String, data: &'a [u8] },
+}
+
+pub(crate) struct CameraMessage<'a> {
+    pub header: Header,
+    pub pixels: Pixels<'a>,
+}
+
+impl<'a> CameraMessage<'a> {
+    pub(super) fn parse(bytes: &'a [u8], topic: &Topic) -> Result<Self> {
+        let message = match topic.is_compressed() {
+            true => from_cdr(bytes)
+                .map(|(header, format, data)| Self { header, pixels: Pixels::Compressed { format, data } }),
+            false => from_cdr(bytes).map(|(header, image)| Self { header, pixels: Pixels::Raw(image) }),
+        };
+        message.with_context(|| format!("it is not a whole {}", topic.message_type))
+    }
+
+    /// Compressed pixels are decoded into `storage`.
+    pub fn frame(
+        &self,
+        input_encoding: Option<Encoding>,
+        storage: &'a mut Option<Image>,
+    ) -> Result<Frame<'a>, FrameError> {
+        match self.pixels {
+            Pixels::Raw(RawImage { height, width, ref encoding, is_bigendian, step, data }) => Frame::new(
+                RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data },
+                input_encoding,
+            ),
+            Pixels::Compressed { ref format, data } => {
+                Ok(storage.insert(Image::decode(format, data, input_encoding)?).frame())
+            }
+        }
+    }
+}
+
+fn from_cdr<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+    match bytes {
+        [0, 0, _, _, body @ ..] => Ok(cdr_encoding::from_bytes::<T, BigEndian>(body)?.0),
+        [0, 1, _, _, body @ ..] => Ok(cdr_encoding::from_bytes::<T, LittleEndian>(body)?.0),
+        _ => bail!("it does not start as CDR does"),
+    }
+}

@@ -1,0 +1,60 @@
+//! Each camera's subscriptions, and their names.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Shared;
+use super::converter::{Arrival, Picture};
+use crate::ros::input::{Input, resolve};
+use crate::ros::lock;
+use crate::ros::messages::{nanoseconds, now, sensor};
+use crate::ros::runtime::Runtime;
+use crate::settings::{Reliability, Settings, Transport};
+
+pub(super) struct Camera {
+    pub frames: Input,
+    pub info: Input,
+}
+
+impl Camera {
+    pub fn new(runtime: &Runtime, settings: &Settings, index: usize, shared: &Arc<Shared>) -> Result<Self> {
+        let name = settings.cameras.image_topics.get(index).map_or("image", String::as_str);
+        let queue = (settings.input.input_reliability, Input::depth_before(settings.input.queue_size));
+        let receiver = shared.clone();
+        let receive = move |picture: Picture| {
+            receiver.inbox.push(index, nanoseconds(&picture.header().stamp), Arrival { picture, received: now() });
+        };
+        let frames = match settings.cameras.image_transport {
+            Transport::Raw => Input::new(runtime, name, queue, move |image| receive(Picture::Raw(image)))?,
+            Transport::Compressed => {
+                let base = resolve::<sensor::CompressedImage>(runtime, name)?;
+                let topic = format!("{}/compressed", without_transport(&base));
+                Input::new(runtime, &topic, queue, move |image| receive(Picture::Compressed(image)))?
+            }
+        };
+
+        let receiver = shared.clone();
+        let store = move |info| lock(&receiver.camera_infos)[index] = Some(info);
+        let mut info =
+            Input::new(runtime, &info_topic(runtime, settings, &frames.topic)?, (Reliability::Auto, 1), store)?;
+        info.wants_latched = true;
+        Ok(Self { frames, info })
+    }
+}
+
+/// People name the compressed topic itself as often as its base.
+fn without_transport(topic: &str) -> &str {
+    topic.strip_suffix("/compressed").filter(|base| !base.is_empty()).unwrap_or(topic)
+}
+
+/// Beside the image topic, as in image_transport, unless the one camera's `camera_info` is remapped.
+fn info_topic(runtime: &Runtime, settings: &Settings, image_topic: &str) -> Result<String> {
+    if settings.cameras.image_topics.len() <= 1 {
+        let resolved = resolve::<sensor::CameraInfo>(runtime, "camera_info")?;
+        if resolved != format!("{}/camera_info", runtime.node.namespace().trim_end_matches('/')) {
+            return Ok("camera_info".into());
+        }
+    }
+    Ok(format!("{}/camera_info", without_transport(image_topic).rsplit_once('/').unwrap_or_default().0))
+}

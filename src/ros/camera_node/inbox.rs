@@ -1,0 +1,98 @@
+//! Between the thread that receives frames and the one that converts them. Receiving never waits.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::matcher::{Matcher, Outcome};
+use super::statistics::{Fate, Statistics};
+use crate::ros::lock;
+use crate::settings::CameraOptions;
+
+pub(super) struct Inbox<T> {
+    state: Mutex<State<T>>,
+    has_work: Condvar,
+    queue_size: usize,
+    statistics: Arc<Statistics>,
+}
+
+struct State<T> {
+    options: CameraOptions,
+    matcher: Matcher<T>,
+    batches: VecDeque<Vec<Option<T>>>,
+    /// When the rate limit next lets a batch through.
+    due: Instant,
+    is_closed: bool,
+}
+
+fn frames<T>(batch: &[Option<T>]) -> usize {
+    batch.iter().flatten().count()
+}
+
+impl<T> Inbox<T> {
+    pub fn new(cameras: usize, queue_size: usize, options: CameraOptions, statistics: Arc<Statistics>) -> Self {
+        let matcher = Matcher::new(cameras, queue_size);
+        let state = State { options, matcher, batches: VecDeque::new(), due: Instant::now(), is_closed: false };
+        Self { state: Mutex::new(state), has_work: Condvar::new(), queue_size, statistics }
+    }
+
+    pub fn configure(&self, options: CameraOptions) {
+        let mut state = lock(&self.state);
+        (state.options, state.due) = (options, Instant::now());
+    }
+
+    pub fn push(&self, camera: usize, stamp: i64, frame: T) {
+        self.statistics.note_arrival();
+        let displaced = lock(&self.state).matcher.push(camera, stamp, frame, Instant::now());
+        self.statistics.count(Fate::Unmatched, displaced);
+        self.settle();
+    }
+
+    /// Queues the batches that can be decided by now.
+    pub fn settle(&self) {
+        let (mut guard, now) = (lock(&self.state), Instant::now());
+        let state = &mut *guard;
+        while let Some(outcome) = state.matcher.next(&state.options, now) {
+            match outcome {
+                Outcome::Unmatched => self.statistics.count(Fate::Unmatched, 1),
+                Outcome::Batch(batch) if now < state.due => self.statistics.count(Fate::RateLimit, frames(&batch)),
+                Outcome::Batch(batch) => {
+                    if state.options.max_rate > 0.0 {
+                        // Counted from when the batch was due, so that the average is the limit and not below it.
+                        let period = Duration::from_secs_f64(state.options.max_rate.recip().min(1e9));
+                        state.due = if now - state.due < period { state.due } else { now } + period;
+                    }
+                    if state.batches.len() == self.queue_size {
+                        self.statistics.count(Fate::QueueFull, state.batches.pop_front().as_deref().map_or(0, frames));
+                    }
+                    state.batches.push_back(batch);
+                }
+            }
+        }
+        let has_work = !state.batches.is_empty();
+        drop(guard);
+        if has_work {
+            self.has_work.notify_one();
+        }
+    }
+
+    /// The cameras that have stalled, and by how much the stamps miss each other if they do.
+    pub fn trouble(&self) -> (Vec<usize>, Option<Duration>) {
+        let state = lock(&self.state);
+        (state.matcher.stalled().collect(), state.matcher.mismatch)
+    }
+
+    /// Waits for the next batch, or for the inbox to be closed.
+    pub fn pop(&self) -> Option<Vec<Option<T>>> {
+        let state = self.has_work.wait_while(lock(&self.state), |state| state.batches.is_empty() && !state.is_closed);
+        state.unwrap_or_else(PoisonError::into_inner).batches.pop_front()
+    }
+
+    pub fn close(&self) {
+        let mut state = lock(&self.state);
+        let waiting = state.batches.drain(..).map(|batch| frames(&batch)).sum::<usize>() + state.matcher.waiting();
+        self.statistics.count(Fate::Shutdown, waiting);
+        state.is_closed = true;
+        self.has_work.notify_one();
+    }
+}

@@ -1,0 +1,20 @@
+//! The nodes: a thin shell around the library. Public only for the executables in `src/bin`.
+
+mod arguments;
+pub mod camera_node;
+mod input;
+mod logging;
+mod messages;
+mod parameter_services;
+#[cfg(feature = "tool")]
+pub mod replay_node;
+mod runtime;
+pub mod tensor_to_image_node;
+mod throttle;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A panic ends the process, so a poisoned lock is never seen for long.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

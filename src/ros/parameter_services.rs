@@ -1,0 +1,211 @@
+//! The standard parameter services, served from our own table.
+//!
+//! rclrs's validate one value at a time, so they would let an invalid combination through.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use rclrs::{IntoPrimitiveOptions, Publisher};
+use ros_env::rcl_interfaces::msg::rmw as msg;
+use ros_env::rcl_interfaces::msg::rmw::ParameterType as Type;
+use ros_env::rcl_interfaces::srv::rmw as srv;
+use rosidl_runtime_rs::{Sequence, Service};
+
+use super::lock;
+use super::messages::now;
+use super::runtime::Runtime;
+use crate::ParameterError;
+use crate::params::{Descriptor, Kind, Parameters, Value};
+
+struct Table<P> {
+    parameters: P,
+    on_change: Box<dyn FnMut(&P) + Send>,
+    events: Publisher<msg::ParameterEvent>,
+    node_name: String,
+}
+
+/// Keeps the services alive.
+pub(super) struct ParameterServices(Vec<Box<dyn Any>>);
+
+impl ParameterServices {
+    /// `on_change` gets each new set of parameters, once it is valid as a whole.
+    pub fn new<P>(runtime: &Runtime, parameters: P, on_change: impl FnMut(&P) + Send + 'static) -> Result<Self>
+    where
+        P: Parameters + Clone + Send + 'static,
+    {
+        let events = runtime.node.create_publisher("/parameter_events".keep_last(1000))?;
+        let node_name = runtime.node.fully_qualified_name();
+        let table = Arc::new(Mutex::new(Table { parameters, on_change: Box::new(on_change), events, node_name }));
+        let mut services = Self(Vec::new());
+        services.add::<srv::ListParameters, P>(runtime, "list_parameters", &table, |table, request| {
+            let names = table.parameters.descriptors().into_iter().map(|descriptor| descriptor.name);
+            let is_wanted =
+                |name: &&str| request.prefixes.is_empty() || request.prefixes.iter().any(|it| it.to_string() == *name);
+            let names = names.filter(is_wanted).map(Into::into).collect();
+            srv::ListParameters_Response { result: msg::ListParametersResult { names, ..Default::default() } }
+        })?;
+        services.add::<srv::GetParameters, P>(runtime, "get_parameters", &table, |table, request| {
+            srv::GetParameters_Response {
+                values: request.names.iter().map(|name| table.value(&name.to_string())).collect(),
+            }
+        })?;
+        services.add::<srv::GetParameterTypes, P>(runtime, "get_parameter_types", &table, |table, request| {
+            let types = request.names.iter().map(|name| table.value(&name.to_string()).type_).collect();
+            srv::GetParameterTypes_Response { types }
+        })?;
+        services.add::<srv::DescribeParameters, P>(runtime, "describe_parameters", &table, |table, request| {
+            let known = |name: &str| table.parameters.descriptor(name).map(describe).unwrap_or_default();
+            let descriptors = request
+                .names
+                .iter()
+                .map(|name| msg::ParameterDescriptor { name: name.clone(), ..known(&name.to_string()) });
+            srv::DescribeParameters_Response { descriptors: descriptors.collect() }
+        })?;
+        // One request is one change here too, or `ros2 param load` could not alter parameters that depend on each other.
+        services.add::<srv::SetParameters, P>(runtime, "set_parameters", &table, |table, request| {
+            let result = table.set(&request.parameters);
+            srv::SetParameters_Response { results: request.parameters.iter().map(|_| result.clone()).collect() }
+        })?;
+        services.add::<srv::SetParametersAtomically, P>(
+            runtime,
+            "set_parameters_atomically",
+            &table,
+            |table, request| srv::SetParametersAtomically_Response { result: table.set(&request.parameters) },
+        )?;
+        Ok(services)
+    }
+
+    fn add<S: Service, P: Send + 'static>(
+        &mut self,
+        runtime: &Runtime,
+        name: &str,
+        table: &Arc<Mutex<Table<P>>>,
+        answer: fn(&mut Table<P>, S::Request) -> S::Response,
+    ) -> Result<()> {
+        let (name, table) = (format!("~/{name}"), table.clone());
+        let callback = move |request: S::Request| answer(&mut lock(&table), request);
+        self.0.push(Box::new(runtime.worker.create_service::<S, _>(name.as_str().keep_last(1000), callback)?));
+        Ok(())
+    }
+}
+
+impl<P: Parameters + Clone> Table<P> {
+    fn value(&self, name: &str) -> msg::ParameterValue {
+        let known = self.parameters.descriptor(name).ok().zip(self.parameters.get(name));
+        known.map(|(descriptor, value)| to_message(descriptor.kind, &value)).unwrap_or_default()
+    }
+
+    fn set(&mut self, changes: &[msg::Parameter]) -> msg::SetParametersResult {
+        let result = self.validated(changes).map(|parameters| self.apply(parameters));
+        let reason =
+            result.err().map(|error| error.to_string()).inspect(|reason| log::warn!("a change was refused: {reason}"));
+        msg::SetParametersResult { successful: reason.is_none(), reason: reason.unwrap_or_default().into() }
+    }
+
+    fn validated(&self, changes: &[msg::Parameter]) -> Result<P, ParameterError> {
+        let mut parameters = self.parameters.clone();
+        for change in changes {
+            let name = change.name.to_string();
+            let descriptor = parameters.descriptor(&name)?;
+            let unset = || ParameterError::new(&name, format!("has no value: expected {}", descriptor.expected()));
+            parameters.set(&name, &from_message(&change.value).ok_or_else(unset)?)?;
+            if !descriptor.live && parameters.get(&name) != self.parameters.get(&name) {
+                return Err(ParameterError::new(
+                    &name,
+                    "is read only at start: set it in the parameter file, and restart",
+                ));
+            }
+        }
+        parameters.validate().map(|()| parameters)
+    }
+
+    fn apply(&mut self, parameters: P) {
+        let changed =
+            parameters.values().into_iter().filter(|(it, value)| self.parameters.get(it.name).as_ref() != Some(value));
+        let changed_parameters: Sequence<_> = changed
+            .map(|(it, value)| msg::Parameter { name: it.name.into(), value: to_message(it.kind, &value) })
+            .collect();
+        if changed_parameters.is_empty() {
+            return;
+        }
+        self.parameters = parameters;
+        (self.on_change)(&self.parameters);
+        let node = self.node_name.as_str().into();
+        let event = msg::ParameterEvent { stamp: now(), node, changed_parameters, ..Default::default() };
+        if let Err(error) = self.events.publish(event) {
+            log::warn!("cannot announce the change: {error}");
+        }
+    }
+}
+
+fn describe(descriptor: &Descriptor) -> msg::ParameterDescriptor {
+    let mut message = msg::ParameterDescriptor {
+        type_: to_message(descriptor.kind, &Value::List(Vec::new())).type_,
+        description: descriptor.description.into(),
+        additional_constraints: descriptor.expected().into(),
+        read_only: !descriptor.live,
+        ..Default::default()
+    };
+    match (descriptor.kind, descriptor.range) {
+        (Kind::Integer, Some([low, high])) => {
+            message.integer_range.extend([msg::IntegerRange {
+                from_value: low as i64,
+                to_value: high as i64,
+                step: 1,
+            }]);
+        }
+        (Kind::Float, Some([from_value, to_value])) => {
+            message.floating_point_range.extend([msg::FloatingPointRange { from_value, to_value, step: 0.0 }]);
+        }
+        _ => {}
+    }
+    message
+}
+
+fn to_message(kind: Kind, value: &Value) -> msg::ParameterValue {
+    let mut message = msg::ParameterValue {
+        type_: match kind {
+            Kind::Bool => Type::PARAMETER_BOOL,
+            Kind::Integer => Type::PARAMETER_INTEGER,
+            Kind::Float => Type::PARAMETER_DOUBLE,
+            Kind::Text => Type::PARAMETER_STRING,
+            Kind::IntegerList => Type::PARAMETER_INTEGER_ARRAY,
+            Kind::FloatList => Type::PARAMETER_DOUBLE_ARRAY,
+            Kind::TextList => Type::PARAMETER_STRING_ARRAY,
+        },
+        ..Default::default()
+    };
+    for item in value.items() {
+        match (item, matches!(value, Value::List(_))) {
+            (Value::Bool(item), _) => message.bool_value = *item,
+            (Value::Integer(item), false) => message.integer_value = *item,
+            (Value::Integer(item), true) => message.integer_array_value.extend([*item]),
+            (Value::Float(item), false) => message.double_value = *item,
+            (Value::Float(item), true) => message.double_array_value.extend([*item]),
+            (Value::Text(item), false) => message.string_value = item.as_str().into(),
+            (Value::Text(item), true) => message.string_array_value.extend([item.as_str().into()]),
+            (Value::List(_), _) => unreachable!("no parameter holds nested lists"),
+        }
+    }
+    message
+}
+
+fn from_message(message: &msg::ParameterValue) -> Option<Value> {
+    fn list<T>(items: &[T], value: impl Fn(&T) -> Value) -> Value {
+        Value::List(items.iter().map(value).collect())
+    }
+    Some(match message.type_ {
+        Type::PARAMETER_BOOL => Value::Bool(message.bool_value),
+        Type::PARAMETER_INTEGER => Value::Integer(message.integer_value),
+        Type::PARAMETER_DOUBLE => Value::Float(message.double_value),
+        Type::PARAMETER_STRING => Value::Text(message.string_value.to_string()),
+        // An empty list arrives as any of these.
+        Type::PARAMETER_BYTE_ARRAY => list(&message.byte_array_value, |&item| Value::Integer(item.into())),
+        Type::PARAMETER_BOOL_ARRAY => list(&message.bool_array_value, |&item| Value::Bool(item)),
+        Type::PARAMETER_INTEGER_ARRAY => list(&message.integer_array_value, |&item| Value::Integer(item)),
+        Type::PARAMETER_DOUBLE_ARRAY => list(&message.double_array_value, |&item| Value::Float(item)),
+        Type::PARAMETER_STRING_ARRAY => list(&message.string_array_value, |item| Value::Text(item.to_string())),
+        _ => return None,
+    })
+}

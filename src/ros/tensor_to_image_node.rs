@@ -1,0 +1,83 @@
+//! The `tensor_to_image` node: `tensor` in, an image for each batch entry out on `tensor/image`.
+
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use log::Level;
+use rclrs::{IntoPrimitiveOptions, Publisher};
+
+use super::input::{Input, TICK, resolve};
+use super::lock;
+use super::messages::{self, ours, sensor};
+use super::parameter_services::ParameterServices;
+use super::runtime::{self, Runtime};
+use super::throttle::Throttle;
+use crate::settings::TensorToImageSettings;
+use crate::{Engine, Error, ImageOptions};
+
+/// A batch's images are published in one burst.
+const LEAST_DEPTH: u32 = 32;
+
+struct Converter {
+    engine: Engine,
+    options: ImageOptions,
+    images: Publisher<sensor::Image>,
+    faults: Throttle,
+}
+
+impl Converter {
+    fn convert(&mut self, tensor: &ours::Tensor) -> Result<()> {
+        if self.images.get_subscription_count()? == 0 {
+            return Ok(());
+        }
+        let info = messages::read_tensor_info(&tensor.info)?;
+        for entry in 0..info.shape[0].max(1) {
+            let header = match tensor.info.letterboxes.get(entry) {
+                Some(letterbox) if info.shape[0] > 1 && letterbox.source_width == 0 => continue,
+                Some(letterbox) if info.shape[0] > 1 => &letterbox.header,
+                _ => &tensor.header,
+            };
+            let image = self.engine.restore(&info, &tensor.data, entry, &self.options)?;
+            self.images.publish(messages::stacked_images(&image, &[], header))?;
+        }
+        Ok(())
+    }
+}
+
+fn start(runtime: &Runtime) -> Result<impl Sized + use<>> {
+    let settings: TensorToImageSettings = runtime.load()?;
+    let engine = Engine::new(&settings.engine)?;
+    let topic = resolve::<ours::Tensor>(runtime, "tensor")?;
+    let depth = settings.input.queue_size.max(LEAST_DEPTH);
+    let images = runtime.node.create_publisher(format!("{topic}/image").as_str().keep_last(depth))?;
+    let summary = format!("{topic} -> {} as {} on {engine}", images.topic_name(), settings.image.encoding);
+    let faults = Throttle::new(Throttle::FAULTS);
+    let converter = Arc::new(Mutex::new(Converter { engine, options: settings.image.clone(), images, faults }));
+
+    let (converting, stop) = (converter.clone(), runtime.stop.clone());
+    let queue = (settings.input.input_reliability, settings.input.queue_size);
+    let mut input = Input::new(runtime, "tensor", queue, move |tensor: ours::Tensor| {
+        let mut converter = lock(&converting);
+        match converter.convert(&tensor) {
+            Err(error) if matches!(error.downcast_ref(), Some(Error::Gpu(_))) => stop.fail(error),
+            Err(error) => converter.faults.log(Level::Warn, &format!("dropped a tensor: {error:#}")),
+            Ok(()) => {}
+        }
+    })?;
+    let stop = runtime.stop.clone();
+    let timer = runtime.worker.create_timer_repeating(TICK, move || {
+        if let Err(error) = input.follow_publishers().and_then(|()| input.explain_silence()) {
+            stop.fail(error);
+        }
+    })?;
+    let services =
+        ParameterServices::new(runtime, settings, move |settings| lock(&converter).options = settings.image.clone())?;
+    log::info!("{summary}");
+    Ok((timer, services))
+}
+
+/// Runs the node until it is told to stop.
+pub fn main() -> ExitCode {
+    runtime::run("tensor_to_image", start)
+}

@@ -1,0 +1,80 @@
+//! `image_to_tensor bench`.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::{SettingsArguments, print};
+use crate::tensor::allocate;
+use crate::{Encoding, Frame, FrameFormat, Tensor};
+
+/// Frames take turns until they fill this much, so that none is still in a cache, as a camera's would not be.
+const ROTATED_BYTES: usize = 128 << 20;
+const DURATION: Duration = Duration::from_secs(1);
+const LEAST_RUNS: usize = 20;
+
+#[derive(Args)]
+pub(super) struct Bench {
+    /// The camera's frame size
+    #[arg(long, default_value = "1920x1080", value_name = "WIDTHxHEIGHT", value_parser = parse_size)]
+    size: [u32; 2],
+    /// The camera's encoding
+    #[arg(long, default_value = "bgr8")]
+    encoding: String,
+    /// Frames in a tensor
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=crate::limits::BATCH as i64))]
+    batch: u16,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    settings: SettingsArguments,
+}
+
+fn parse_size(text: &str) -> Result<[u32; 2]> {
+    let (width, height) = text.split_once(['x', 'X']).context("expected a size such as 1920x1080")?;
+    Ok([width.parse()?, height.parse()?])
+}
+
+impl Bench {
+    pub fn run(&self) -> Result<()> {
+        let (recipe, mut engine) = self.settings.start()?;
+        let known = || format!("--encoding must be one of {}", Encoding::list(Encoding::ALL));
+        let format =
+            FrameFormat::new(self.size[0], self.size[1], Encoding::named(&self.encoding).with_context(known)?)?;
+        let mut pixels = allocate(ROTATED_BYTES.next_multiple_of(format.packed_bytes()))?;
+        fastrand::Rng::with_seed(0).fill(&mut pixels);
+        if self.encoding.ends_with("32f") {
+            // Random bits would be mostly huge, tiny or NaN, which is slower than any camera's floats.
+            pixels.as_chunks_mut().0.iter_mut().for_each(|sample| *sample = f32::from(sample[0]).to_le_bytes());
+        }
+        let frame = |data| Frame::packed(self.size[0], self.size[1], &self.encoding, data).ok();
+        let mut frames = pixels.chunks(format.packed_bytes()).map(frame).cycle();
+
+        let mut tensor = Tensor::new();
+        let mut time_one = || {
+            let start = Instant::now();
+            engine.convert(&recipe, frames.by_ref().take(self.batch.into()), &mut tensor).map(|()| start.elapsed())
+        };
+        time_one()?;
+        let (start, mut times) = (Instant::now(), Vec::new());
+        while start.elapsed() < DURATION || times.len() < LEAST_RUNS {
+            times.push(time_one()?);
+        }
+        times.sort();
+        let [median_us, p99_us] = [50, 99].map(|percent| times[times.len() * percent / 100].as_nanos() as f64 / 1e3);
+
+        let shape = tensor.info().shape;
+        if !self.json {
+            return print(format_args!(
+                "{format} -> {shape:?} ({recipe}) on {engine}\nmedian {median_us:.0} us, 99th percentile {p99_us:.0} us, over {} runs",
+                times.len()
+            ));
+        }
+        print(serde_json::json!({
+            "median_us": median_us, "p99_us": p99_us, "runs": times.len(), "frame": format.to_string(), "shape": shape,
+            "recipe": recipe.to_string(), "backend": engine.backend().name(), "hardware": engine.to_string(),
+        }))
+    }
+}

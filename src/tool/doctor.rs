@@ -1,0 +1,93 @@
+//! `image_to_tensor doctor`.
+
+use anyhow::Result;
+
+use super::{SettingsArguments, print};
+use crate::middleware::{self, Arrangement};
+use crate::share::{Lender, Memory};
+use crate::{Backend, Engine, EngineOptions};
+
+/// What is fine, or what is not and its fix.
+type Finding = Result<String, String>;
+
+/// Whether a node could start with these settings.
+pub(super) fn run(settings: &SettingsArguments) -> Result<bool> {
+    let options = settings.load()?.engine;
+    let gpu = Engine::new(&EngineOptions { backend: Backend::Cuda, ..options });
+    let cpu = Engine::new(&EngineOptions { backend: Backend::Cpu, ..options })?;
+    let chosen = match (options.backend, &gpu) {
+        (Backend::Cuda, Err(_)) => {
+            Err("`backend` is cuda, so the node will not start: mend the GPU, or set `backend: auto`".into())
+        }
+        (Backend::Cpu, _) | (_, Err(_)) => Ok(&cpu),
+        (_, Ok(gpu)) => Ok(gpu),
+    };
+    let findings = [
+        ("driver", driver()),
+        (
+            "GPU",
+            gpu.as_ref()
+                .map(|gpu| format!("{gpu} gives the CPU's result on a test frame"))
+                .map_err(ToString::to_string),
+        ),
+        ("back end", chosen.clone().map(Engine::to_string)),
+        ("shared tensors", shared_tensors(*chosen.as_ref().unwrap_or(&&cpu))),
+        ("ROS", ros()),
+        ("middleware", middleware()),
+        ("shared memory", shared_memory()),
+    ];
+    for (subject, finding) in findings {
+        let (verdict, text) = finding.map_or_else(|problem| ("note", problem), |fact| ("ok", fact));
+        print(format_args!("{verdict:<5}{subject:<16}{text}"))?;
+    }
+    Ok(chosen.is_ok())
+}
+
+#[cfg(feature = "cuda")]
+fn driver() -> Finding {
+    let version = crate::backend::cuda::load_driver().map_err(|error| error.to_string())?;
+    Ok(format!("NVIDIA's, for CUDA up to {}.{}", version / 1000, version % 1000 / 10))
+}
+
+#[cfg(not(feature = "cuda"))]
+fn driver() -> Finding {
+    Err("not looked for: build with the Cargo feature `cuda` to use a GPU".into())
+}
+
+fn shared_tensors(engine: &Engine) -> Finding {
+    let (memory, name) =
+        if engine.backend() == Backend::Cuda { (Memory::Device, "GPU") } else { (Memory::Host, "host") };
+    match Lender::new(engine, memory, 1) {
+        Ok(_) => Ok(format!("in {name} memory, for readers of this user; across containers they need --network host")),
+        Err(error) => Err(format!("{error}: set `shared_memory: host`, or subscribe to `tensor`")),
+    }
+}
+
+fn ros() -> Finding {
+    match (option_env!("ROS_DISTRO").filter(|_| cfg!(feature = "ros")), std::env::var("ROS_DISTRO")) {
+        (None, _) => Err("this build has no nodes: for those, build with colcon in a sourced ROS 2".into()),
+        (Some(built), Ok(sourced)) if built == sourced => Ok(built.into()),
+        (Some(built), _) => {
+            Err(format!("the nodes were built for {built}, which is not sourced: source it, or build again"))
+        }
+    }
+}
+
+fn middleware() -> Finding {
+    match Arrangement::for_this_process() {
+        Arrangement::Segment { bytes, .. } => Ok(format!(
+            "the node gives Fast DDS a {} MiB segment. The camera needs one too: see docs/large-images.md",
+            bytes >> 20
+        )),
+        Arrangement::LeftToUser(setting) => {
+            Err(format!("the node leaves it as {setting} has it: check that against docs/large-images.md"))
+        }
+    }
+}
+
+fn shared_memory() -> Finding {
+    match middleware::free_shared_memory() {
+        free if free / 3 < middleware::SUFFICIENT_SEGMENT => Err(middleware::shortage()),
+        free => Ok(format!("/dev/shm has {} MiB free", free >> 20)),
+    }
+}

@@ -1,0 +1,123 @@
+//! The `image_to_tensor` command. Public only for its executable.
+
+mod bench;
+mod check;
+mod convert;
+mod doctor;
+mod import;
+mod inputs;
+mod record;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+
+use crate::params::{self, Node, Source};
+use crate::settings::Settings;
+use crate::{Engine, Recipe};
+
+/// The work was done, and found a fault: a bad frame, a difference, a broken GPU.
+const FOUND_FAULT: u8 = 1;
+const COULD_NOT_RUN: u8 = 2;
+
+/// Runs the node's preprocessing without ROS.
+#[derive(Parser)]
+#[command(name = "image_to_tensor", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Turn a bag or pictures into .npy tensors and frames.jsonl
+    Convert(convert::Convert),
+    /// Test that a bag or pictures still give the tensors in a frames.jsonl
+    Check(check::Check),
+    /// Print the parameter file for a Hugging Face model
+    Import(import::Import),
+    /// Time these settings on this machine, from a host frame to a host tensor
+    Bench(bench::Bench),
+    /// Examine the GPU, the driver, the middleware and shared memory
+    Doctor(SettingsArguments),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Settings, later ones winning")]
+struct SettingsArguments {
+    /// A built-in parameter file, such as yolox or ultralytics
+    #[arg(long, value_name = "NAME")]
+    preset: Option<String>,
+    /// A parameter file of the node's
+    #[arg(long, value_name = "FILE")]
+    params_file: Vec<PathBuf>,
+    /// One parameter
+    #[arg(short, long, value_name = "NAME:=VALUE")]
+    param: Vec<String>,
+    /// The node's full name, where a file has sections for several
+    #[arg(long, value_name = "/NAMESPACE/NAME")]
+    node: Option<String>,
+}
+
+impl SettingsArguments {
+    fn load(&self) -> Result<Settings> {
+        let sources = self.preset.iter().cloned().map(Source::Preset);
+        let sources = sources.chain(self.params_file.iter().cloned().map(Source::File));
+        let sources: Vec<_> = sources.chain(self.param.iter().cloned().map(Source::Override)).collect();
+        let node = self.node.as_deref().map_or(Node::InAnyNamespace("image_to_tensor"), Node::Named);
+        Ok(params::load(&sources, node, &mut |warning| log::warn!("{warning}"))?)
+    }
+
+    fn start(&self) -> Result<(Recipe, Engine)> {
+        let settings = self.load()?;
+        let recipe = Recipe::new(settings.recipe)?;
+        recipe.warn_of_ineffective();
+        Ok((recipe, Engine::new(&settings.engine)?))
+    }
+}
+
+/// Unlike `println!`, this does not panic when the reader of a pipe has gone.
+fn print(text: impl std::fmt::Display) -> Result<()> {
+    Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
+struct ToStandardError;
+
+impl log::Log for ToStandardError {
+    fn enabled(&self, metadata: &log::Metadata) -> bool {
+        metadata.target().starts_with(env!("CARGO_CRATE_NAME"))
+    }
+
+    fn log(&self, record: &log::Record) {
+        if self.enabled(record.metadata()) {
+            let label = if record.level() == log::Level::Error { "error" } else { "warning" };
+            writeln!(std::io::stderr(), "{label}: {}", record.args()).ok();
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// Runs the command line.
+pub fn main() -> ExitCode {
+    log::set_logger(&ToStandardError).expect("this is the only logger");
+    log::set_max_level(log::LevelFilter::Warn);
+    let is_sound = match Arguments::parse().command {
+        Command::Convert(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Import(command) => command.run().map(|()| true),
+        Command::Bench(command) => command.run().map(|()| true),
+        Command::Doctor(settings) => doctor::run(&settings),
+    };
+    match is_sound {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => FOUND_FAULT.into(),
+        Err(error) => {
+            log::error!("{error:#}");
+            COULD_NOT_RUN.into()
+        }
+    }
+}

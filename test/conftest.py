@@ -1,0 +1,25 @@
+import shlex
+
+import pytest
+from rig import Rig
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", default="cpu", choices=("cpu", "cuda"), help="what the nodes run on")
+    parser.addoption("--node-prefix", default="", help="a command to run the nodes under")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and item.config.getoption("backend") != "cuda":
+        pytest.skip("needs a GPU; scripts/gpu-checks runs it")
+
+
+@pytest.fixture
+def backend(request):
+    return request.config.getoption("backend")
+
+
+@pytest.fixture
+def ros(request, backend):
+    with Rig(backend, shlex.split(request.config.getoption("node_prefix"))) as rig:
+        yield rig
