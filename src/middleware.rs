@@ -54,7 +54,7 @@ pub(crate) fn free_shared_memory() -> u64 {
 /// The advice for a segment that had to be small.
 pub(crate) fn shortage() -> String {
     format!(
-        "/dev/shm has only {} MiB free, so large messages may be slow or lost: free it with `fastdds shm clean`, \
+        "/dev/shm is short of room ({} MiB free) or not writable, so large messages may be slow or lost: free it with `fastdds shm clean`, \
          or give Docker --ipc host or --shm-size 256m",
         free_shared_memory() / MIB
     )

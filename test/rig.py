@@ -150,8 +150,8 @@ class Rig:
     def start(self, *arguments, **parameters):
         """Starts a node, and waits for the line that gives its recipe."""
         process = self.spawn_node(*arguments, **parameters)
-        self.wait_for(lambda: " -> " in process.log or process.status is not None)
-        assert process.status is None, process.log
+        self.wait_for(lambda: re.search(r"\[INFO\].* -> ", process.log) or process.status is not None)
+        assert process.status is None and "Error" not in process.log, process.log
         return process
 
     def spin(self, duration):

@@ -1,15 +1,15 @@
 //! A node's life: start, spin, stop, and an exit status that says whether to start it again.
 
-use std::fs::File;
+
 use std::io::Write;
-use std::os::fd::AsRawFd;
+
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use futures_channel::oneshot;
 use rclrs::{Context, CreateBasicExecutor, Executor, InitOptions, IntoNodeOptions, Node, SpinOptions, Worker};
-use rustix::fs::{MemfdFlags, memfd_create};
+use tempfile::NamedTempFile;
 
 use super::arguments::{Arguments, USAGE};
 use super::{lock, logging};
@@ -103,7 +103,7 @@ fn create(name: &str, stop: Stop) -> Result<(Executor, Runtime)> {
         std::env::args_os().map(|word| word.into_string().map_err(|word| anyhow::anyhow!("{word:?} is not UTF-8")));
     let Arguments { for_rcl, parameters } = Arguments::parse(words.collect::<Result<Vec<_>>>()?.into_iter())?;
     let arrangement = Arrangement::for_this_process();
-    let _profile = offer_profile(&arrangement).context("cannot give Fast DDS its profile")?;
+    let profile = offer_profile(&arrangement);
 
     let on_signal = stop.clone();
     ctrlc::set_handler(move || on_signal.finish())?;
@@ -111,7 +111,7 @@ fn create(name: &str, stop: Stop) -> Result<(Executor, Runtime)> {
     let node = executor.create_node(name.start_parameter_services(false))?;
     logging::install(node.logger())?;
     match arrangement {
-        Arrangement::Segment { bytes, .. } if bytes < middleware::SUFFICIENT_SEGMENT => {
+        Arrangement::Segment { bytes, .. } if bytes < middleware::SUFFICIENT_SEGMENT || profile.is_err() => {
             log::warn!("{}", middleware::shortage())
         }
         Arrangement::Segment { .. } => {}
@@ -123,15 +123,14 @@ fn create(name: &str, stop: Stop) -> Result<(Executor, Runtime)> {
     Ok((executor, Runtime { node, worker, stop, parameters }))
 }
 
-/// The file has no name on disk, so nothing is left behind. It must stay open until the node exists.
-fn offer_profile(arrangement: &Arrangement) -> Result<Option<File>> {
+/// The file must exist until the node does. It goes in /dev/shm, which even a read-only container can write.
+fn offer_profile(arrangement: &Arrangement) -> std::io::Result<Option<NamedTempFile>> {
     let &Arrangement::Segment { bytes, with_udp } = arrangement else { return Ok(None) };
-    let mut file = File::from(memfd_create("fastdds_profile", MemfdFlags::CLOEXEC)?);
+    let mut file = NamedTempFile::with_suffix_in(".fastdds.xml", "/dev/shm")?;
     file.write_all(middleware::profile(bytes, with_udp).as_bytes())?;
     let is_version_3 = !["humble", "jazzy"].contains(&env!("ROS_DISTRO"));
-    let variable = middleware::PROFILE_VARIABLES[usize::from(is_version_3)];
     // SAFETY: no other thread has been started yet.
-    unsafe { std::env::set_var(variable, format!("/proc/self/fd/{}", file.as_raw_fd())) };
+    unsafe { std::env::set_var(middleware::PROFILE_VARIABLES[usize::from(is_version_3)], file.path()) };
     Ok(Some(file))
 }
 

@@ -1,0 +1,109 @@
+#include "connection.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "image_to_tensor_client/tensor_reader.hpp"
+
+namespace image_to_tensor_client {
+namespace {
+
+constexpr char kEndpointPrefix[] = "image_to_tensor/";
+constexpr timeval kPatience = {2, 0};
+
+enum Operation : uint32_t { kBorrow = 1, kRelease = 2 };
+enum Status : uint32_t { kOk, kExpired, kTooManyLoans, kTooManyReaders };
+
+struct Request {
+  uint32_t operation, slot;
+  uint64_t sequence;
+};
+
+static_assert(sizeof(Request) == 16 && sizeof(Reply) == 48);
+
+[[noreturn]] void unreachable(const std::string& cause) {
+  throw Unreachable("the node's memory cannot be reached (" + cause +
+                    "). Either the node has stopped, or it runs on another machine, as another user or in a "
+                    "container with its own network: subscribe to `tensor` instead");
+}
+
+}  // namespace
+
+void check_version(uint32_t version) {
+  if (version == kProtocolVersion) return;
+  throw BorrowError("the node speaks protocol version " + std::to_string(version) + ", and this reader " +
+                    std::to_string(kProtocolVersion) + ": update one, or subscribe to `tensor`");
+}
+
+Connection::Connection(const std::string& endpoint) : socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+  sockaddr_un address = {AF_UNIX, {}};
+  if (endpoint.rfind(kEndpointPrefix, 0) != 0 || endpoint.size() >= sizeof(address.sun_path)) {
+    unreachable("the message names no endpoint of image_to_tensor");
+  }
+  // A name after a zero byte is in the abstract namespace.
+  endpoint.copy(address.sun_path + 1, endpoint.size());
+  ucred peer = {};
+  socklen_t peer_size = sizeof(peer);
+  if (setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &kPatience, sizeof(kPatience)) != 0 ||
+      setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &kPatience, sizeof(kPatience)) != 0 ||
+      connect(socket_.get(), reinterpret_cast<sockaddr*>(&address),
+              offsetof(sockaddr_un, sun_path) + 1 + endpoint.size()) != 0 ||
+      getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0) {
+    unreachable(std::strerror(errno));
+  }
+  if (peer.uid != geteuid()) unreachable("it belongs to another user");
+  receive_reply();
+}
+
+bool Connection::is_open() const {
+  pollfd hung_up = {socket_.get(), POLLRDHUP, 0};
+  return poll(&hung_up, 1, 0) == 0;
+}
+
+std::pair<Reply, Descriptor> Connection::borrow(uint32_t slot, uint64_t sequence) const {
+  if (!send_request(kBorrow, slot, sequence)) unreachable(std::strerror(errno));
+  return receive_reply();
+}
+
+// A node that is gone needs no notice.
+void Connection::release(uint32_t slot) const noexcept { send_request(kRelease, slot, 0); }
+
+bool Connection::send_request(uint32_t operation, uint32_t slot, uint64_t sequence) const noexcept {
+  const Request request = {operation, slot, sequence};
+  return send(socket_.get(), &request, sizeof(request), MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof(request);
+}
+
+std::pair<Reply, Descriptor> Connection::receive_reply() const {
+  Reply reply = {};
+  iovec buffer = {&reply, sizeof(reply)};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+  msghdr message = {};
+  message.msg_iov = &buffer;
+  message.msg_iovlen = 1;
+  message.msg_control = control;
+  message.msg_controllen = sizeof(control);
+  const ssize_t bytes = TEMP_FAILURE_RETRY(recvmsg(socket_.get(), &message, MSG_WAITALL | MSG_CMSG_CLOEXEC));
+  if (bytes < 0) unreachable(errno == EAGAIN ? "it does not answer" : std::strerror(errno));
+
+  int number = -1;
+  if (const cmsghdr* header = CMSG_FIRSTHDR(&message); header && header->cmsg_type == SCM_RIGHTS) {
+    std::memcpy(&number, CMSG_DATA(header), sizeof(number));
+  }
+  Descriptor descriptor(number);
+  if (bytes != sizeof(reply)) unreachable("it closed the connection");
+  check_version(reply.version);
+  switch (reply.status) {
+    case kOk: return {reply, std::move(descriptor)};
+    case kTooManyLoans:
+      throw BorrowError("this reader already holds as many tensors as it may: release one, and every array made from it");
+    case kTooManyReaders:
+      throw BorrowError("the node already serves as many readers as it may: close one, or subscribe to `tensor` instead");
+    default: throw Expired("the tensor has expired: a newer one took its slot. Subscribe with depth 1, and take the next");
+  }
+}
+
+}  // namespace image_to_tensor_client

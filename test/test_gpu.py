@@ -1,0 +1,69 @@
+"""What only a real GPU can show. The other tests run on one too, with --backend cuda."""
+
+import time
+
+import numpy as np
+import pytest
+from image_to_tensor_client import TensorReader, to_numpy
+from image_to_tensor_msgs.msg import SharedTensor
+from rig import image, noise, preset
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("name", ["yolox", "torchvision", "yolox_ros_cuda", "jetson_imagenet", "resize_uint8"])
+def test_the_node_gives_the_cpus_bits(ros, name):
+    nodes = [ros.start(*preset(name), "-r", f"tensor:={it}", "-r", f"__node:={it}", backend=it) for it in ("cuda", "cpu")]
+    on_gpu, on_cpu = ros.collect("cuda"), ros.collect("cpu")
+    camera = ros.connected_camera(on_gpu, on_cpu)
+    frames = [
+        image(noise(1936, 1216), "bgr8", 1),
+        image(noise(640, 480, 2), "bayer_grbg16", 2),
+        image(noise(333, 777, 4).astype(np.float32), "rgba32f", 3),
+    ]
+    for frame in frames:
+        assert ros.ask(camera, frame, on_gpu) == ros.ask(camera, frame, on_cpu)
+    assert [node.stop() for node in nodes] == [0, 0], nodes[0].log
+
+
+def test_the_first_tensor_comes_within_two_seconds_of_a_cold_start(ros, tmp_path):
+    """A start-up bound, with an empty PTX cache and the two kernels that take longest to compile."""
+    tensors, camera, frame = ros.collect(), ros.camera(), image(noise(640, 480, 1), "bayer_rggb8")
+    start = time.monotonic()
+    ros.spawn_node(*preset("torchvision"), environment={"CUDA_CACHE_PATH": str(tmp_path)})
+    ros.wait_for(lambda: tensors, lambda: camera.publish(frame), period=0.03)
+    print(f"first tensor after {time.monotonic() - start:.2f} s")
+    assert time.monotonic() - start < 2
+
+
+def test_the_gpu_can_write_to_shared_host_memory(ros):
+    ros.start(shared_memory="host")
+    shared, tensors = ros.collect("tensor/shared", SharedTensor), ros.collect()
+    camera = ros.connected_camera(shared, tensors)
+    for stamp in range(10):
+        frame = image(noise(640, 480, seed=stamp), stamp=stamp)
+        with TensorReader().borrow(ros.ask(camera, frame, shared)) as tensor:
+            np.testing.assert_array_equal(np.from_dlpack(tensor), to_numpy(ros.ask(camera, frame, tensors)))
+
+
+def test_cupy_takes_a_shared_tensor(ros):
+    cupy = pytest.importorskip("cupy")
+    ros.start(resize_mode="none", layout="nhwc")
+    shared, pixels = ros.collect("tensor/shared", SharedTensor), noise(64, 48)
+    with TensorReader().borrow(ros.ask(ros.connected_camera(shared), image(pixels), shared)) as tensor:
+        np.testing.assert_array_equal(cupy.from_dlpack(tensor).get()[0], pixels)
+
+
+def test_a_gpu_failure_ends_the_node_with_its_cause(ros):
+    import torch
+
+    node, tensors = ros.start(), ros.collect()
+    camera = ros.connected_camera(tensors)
+    ballast = torch.empty(torch.cuda.mem_get_info()[0] - (300 << 20), dtype=torch.uint8, device="cuda")
+    try:
+        assert ros.change(width=8000, height=8000).successful
+        assert ros.wait_for(lambda: node.status, lambda: camera.publish(image(noise(8, 8)))) == 1
+    finally:
+        del ballast
+        torch.cuda.empty_cache()
+    assert "the GPU failed: out of memory" in node.log

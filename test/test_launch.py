@@ -1,0 +1,80 @@
+"""The launch files, under the real `launch` and `launch_ros` wherever those are installed."""
+
+import json
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+import recordings
+from ament_index_python import get_package_share_directory
+from rig import image, noise, seconds
+from test_tool import digest, tool
+
+pytest.importorskip("launch_ros", reason="launch and launch_ros are not installed")
+
+# What `ros2 launch` does, which the wheels lack.
+LAUNCH = """
+import sys
+from launch import LaunchDescription, LaunchService
+from launch.actions import GroupAction, IncludeLaunchDescription
+from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch_ros.actions import PushRosNamespace
+arguments = dict(word.split(":=", 1) for word in sys.argv[2:])
+group = arguments.pop("group", None)
+action = IncludeLaunchDescription(PythonLaunchDescriptionSource(sys.argv[1]), launch_arguments=arguments.items())
+service = LaunchService(noninteractive=True)
+service.include_launch_description(LaunchDescription([GroupAction([PushRosNamespace(group), action]) if group else action]))
+sys.exit(service.run())
+"""
+
+
+def launch(ros, file="launch/image_to_tensor.launch.py", **arguments):
+    path = Path(get_package_share_directory("image_to_tensor"), file)
+    words = [f"{name}:={value}" for name, value in {"backend": ros.backend, **arguments}.items()]
+    return ros.spawn(sys.executable, "-u", "-c", LAUNCH, path, *words)
+
+
+def test_arguments_win_over_the_file_and_the_file_over_the_preset(ros, tmp_path):
+    mine = tmp_path / "my params.yaml"
+    mine.write_text("/front/image_to_tensor:\n  ros__parameters: {width: 99, height: 32, dtype: float16}")
+    process = launch(ros, image="/camera/image_raw", preset="yolox", width=416, params_file=mine, namespace="front")
+    tensors = ros.collect("/front/tensor")
+    info = ros.ask(ros.connected_camera(tensors, topic="/camera/image_raw"), image(noise(8, 8)), tensors).info
+    assert (list(info.shape), info.dtype_bits, info.color_order) == ([1, 3, 32, 416], 16, "bgr")
+    assert process.stop() == 0
+    assert "stopped: received=" in process.log
+
+
+def test_a_node_that_dies_is_started_again_in_its_place(ros):
+    process, tensors = launch(ros, group="robot", width=32), ros.collect("/robot/tensor")
+    camera = ros.connected_camera(tensors, topic="/robot/image")
+    for life in 1, 2:
+        os.kill(int(re.findall(r"started with pid \[(\d+)\]", process.log)[-1]), signal.SIGKILL)
+        ros.wait_for(lambda: process.log.count(" -> ") == life + 1)  # noqa: B023
+    ros.wait_for(lambda: tensors, lambda: camera.publish(image(noise(8, 8))))
+    assert tensors[0].info.shape[3] == 32
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [({"width": 0}, "`width` is 0"), ({"params_file": "absent.yaml"}, "cannot be read"), ({"preset": "x"}, "yolox")],
+)
+def test_a_configuration_error_is_final(ros, arguments, advice):
+    process = launch(ros, **arguments)
+    ros.wait_for(lambda: process.status is not None)
+    assert advice in process.log
+    assert process.log.count("started with pid") <= 1
+
+
+def test_a_replay_gives_every_offline_tensor(ros, tmp_path):
+    bag = recordings.write_bag(tmp_path / "a: #bag", {"/camera": recordings.photograph_frames() * 3})
+    assert tool("convert", bag, "--output", tmp_path / "out", "--preset", "ultralytics", "--hashes-only").returncode == 0
+    offline = [json.loads(line) for line in (tmp_path / "out" / "frames.jsonl").read_text().splitlines()]
+    process = launch(ros, "launch/replay.launch.py", bag=bag, preset="ultralytics", rate=0)
+    live = ros.collect(keep=lambda tensor: (int(seconds(tensor)), digest(tensor.data)))
+    ros.wait_for(lambda: process.status is not None)
+    assert process.status == 0
+    assert live == [(line["stamp"]["sec"], line["hash"]) for line in offline]

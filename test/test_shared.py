@@ -1,0 +1,205 @@
+"""`tensor/shared` and the clients, in host memory or, with --backend cuda, in GPU memory."""
+
+import copy
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+import stress_reader
+from image_to_tensor_client import BorrowError, ExpiredError, TensorReader, UnreachableError, to_numpy
+from image_to_tensor_msgs.msg import SharedTensor
+from rclpy.serialization import serialize_message
+from rig import image, noise
+
+HERE = Path(__file__).parent
+BORROW = """
+import sys
+from image_to_tensor_client import TensorReader
+from image_to_tensor_msgs.msg import SharedTensor
+from rclpy.serialization import deserialize_message
+message = deserialize_message(bytes.fromhex(sys.argv[1]), SharedTensor)
+"""
+
+
+class Scene:
+    """A node that makes 32x32 tensors of numbered frames."""
+
+    def __init__(self, ros, **parameters):
+        self.ros, self.numbers = ros, itertools.count(1)
+        self.node = ros.start(width=32, height=32, **parameters)
+        self.messages = ros.collect("tensor/shared", SharedTensor)
+        self.camera = ros.connected_camera(self.messages)
+
+    def next(self):
+        number = next(self.numbers)
+        return self.ros.ask(self.camera, image(noise(40, 30, seed=number), stamp=number), self.messages)
+
+    def advance(self):
+        return [self.next() for _ in range(12)][-1]
+
+    def in_child(self, message, code, *prefix):
+        command = [*prefix, sys.executable, "-c", BORROW + code, serialize_message(message).hex()]
+        return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def expected(message, width=32):
+    return oracle.letterbox(noise(40, 30, seed=message.header.stamp.sec), width, 32)[0]
+
+
+def view(tensor):
+    if tensor.__dlpack_device__()[0] == 1:
+        return np.from_dlpack(tensor)
+    import torch
+
+    return torch.from_dlpack(tensor)
+
+
+def assert_holds(array, values):
+    np.testing.assert_array_equal(array.cpu() if hasattr(array, "cpu") else array, values)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "uint8"])
+def test_a_shared_tensor_is_the_published_one(ros, dtype):
+    scene, tensors = Scene(ros, dtype=dtype, layout="nhwc"), ros.collect()
+    ros.wait_for(lambda: tensors, scene.next)
+    message = scene.next()
+    ros.wait_for(lambda: tensors[-1].header == message.header)
+    assert (message.info, message.device) == (tensors[-1].info, ros.backend)
+    with TensorReader().borrow(message) as tensor:
+        assert str(view(tensor).dtype).endswith(dtype)
+        assert_holds(view(tensor), to_numpy(tensors[-1]))
+    with pytest.raises(BufferError, match="released"):
+        tensor.__dlpack__()
+
+
+def test_a_slot_is_kept_while_any_array_uses_it_and_expires_after(ros):
+    scene, reader = Scene(ros), TensorReader()
+    message = scene.next()
+    with reader.borrow(message) as tensor:
+        array = view(tensor)
+        tensor.__dlpack__()
+    scene.advance()
+    assert_holds(array, expected(message))
+    del array
+    reader.borrow(scene.next()).release()
+    scene.advance()
+    with pytest.raises(ExpiredError, match="expired"):
+        reader.borrow(message)
+
+
+def test_loans_and_readers_are_capped_and_cost_the_node_nothing(ros):
+    scene, readers = Scene(ros), [TensorReader() for _ in range(8)]
+    loans = [(message := scene.next(), reader.borrow(message)) for reader in readers for _ in range(3)]
+    latest = scene.advance()
+    with pytest.raises(BorrowError, match="release one"):
+        readers[0].borrow(latest)
+    with pytest.raises(BorrowError, match="as many readers"):
+        TensorReader().borrow(latest)
+    assert max(it.slot for it in scene.messages) < 8 * 3 + 4
+    for message, tensor in loans:
+        assert_holds(view(tensor), expected(message))
+
+
+def test_a_reader_that_writes_harms_nobody(ros):
+    scene = Scene(ros)
+    message = scene.next()
+    write = {
+        "cpu": "import ctypes, numpy; array = numpy.from_dlpack(tensor); ctypes.memset(array.ctypes.data, 0, array.nbytes)",
+        "cuda": "import torch; torch.from_dlpack(tensor).zero_(); torch.cuda.synchronize()",
+    }
+    child = scene.in_child(message, f"tensor = TensorReader().borrow(message); print('writing'); {write[ros.backend]}")
+    assert "writing" in child.stdout, child.stderr
+    for each in message, scene.next():
+        with TensorReader().borrow(each) as tensor:
+            assert_holds(view(tensor), expected(each))
+
+
+def test_readers_outlive_a_new_shape_and_a_killed_node(ros):
+    scene, reader = Scene(ros), TensorReader()
+    first = scene.advance()
+    held = reader.borrow(first)
+    assert ros.change(width=64).successful
+    for message in (scene.next() for _ in range(8)):
+        with reader.borrow(message) as tensor:
+            assert_holds(view(tensor), expected(message, 64))
+
+    scene.node.stop(signal.SIGKILL)
+    with pytest.raises(UnreachableError, match="subscribe to `tensor`"):
+        reader.borrow(message)
+    assert not [path for path in Path("/dev/shm").iterdir() if "tensor" in path.name]
+    assert_holds(view(held), expected(first))
+    held.release()
+    message = Scene(ros).next()
+    with reader.borrow(message) as tensor:
+        assert_holds(view(tensor), expected(message))
+    assert first.endpoint not in Path("/proc/net/unix").read_text()
+
+
+def test_a_message_that_does_not_fit_is_refused(ros):
+    message = Scene(ros).next()
+    newer, larger, elsewhere = (copy.deepcopy(message) for _ in range(3))
+    newer.protocol_version, larger.info.shape[0], elsewhere.endpoint = 2, 2, "something_else"
+    for wrong, advice in (newer, "version 2"), (larger, "does not describe"), (elsewhere, "names no endpoint"):
+        with pytest.raises(BorrowError, match=advice):
+            TensorReader().borrow(wrong)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become another user and to leave the network")
+def test_other_users_and_other_networks_are_told_to_use_tensor(ros):
+    scene = Scene(ros)
+    message, borrow, as_nobody = scene.next(), "TensorReader().borrow(message)", "import os; os.setuid(65534); "
+    for child in scene.in_child(message, borrow, "unshare", "-n"), scene.in_child(message, as_nobody + borrow):
+        assert "UnreachableError" in child.stderr
+        assert "subscribe to `tensor`" in child.stderr
+    # The node checks for itself too, and does not even greet.
+    connect = "it = socket.socket(socket.AF_UNIX); it.connect('\\0' + message.endpoint); print(it.recv(48))"
+    assert scene.in_child(message, f"import socket; {as_nobody}{connect}").stdout == "b''\n"
+
+
+@pytest.fixture
+def read_tensor(tmp_path):
+    if packed := shutil.which("read_tensor"):
+        return packed
+    subprocess.run(["cmake", "-S", HERE / "client", "-B", tmp_path, f"-DPython3_EXECUTABLE={sys.executable}"], check=True)
+    subprocess.run(["cmake", "--build", tmp_path], check=True)
+    return tmp_path / "read_tensor"
+
+
+def test_the_cpp_client_keeps_the_slot_until_its_work_is_done(ros, read_tensor, tmp_path):
+    scene, file = Scene(ros), tmp_path / "tensor"
+    message = scene.next()
+    command = [read_tensor, message.endpoint, str(message.slot), str(message.sequence), str(3 * 32 * 32), file]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+        assert child.stdout.readline() == "holding\n"
+        scene.advance()
+        child.communicate("\n")
+    assert child.returncode == 0
+    assert file.read_bytes() == expected(message).tobytes()
+    scene.advance()
+    assert subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL) == "expired\n"
+
+
+def test_ten_thousand_tensors_are_right_while_a_slow_reader_keeps_dying(ros):
+    node, camera, numbers = ros.start(resize_mode="none"), ros.camera(depth=5), itertools.count(1)
+    fast, slow = ros.spawn(sys.executable, HERE / "stress_reader.py", 0), []
+
+    def send_and_kill():
+        for number in itertools.islice(numbers, 10):
+            camera.publish(image(stress_reader.pixels(number), "mono8", number))
+            ros.spin(0.0003)
+        if not slow or "checked 20." in slow[-1].log:
+            for reader in slow[-1:]:
+                reader.stop(signal.SIGKILL)
+            slow.append(ros.spawn(sys.executable, HERE / "stress_reader.py", 0.05))
+        assert fast.status is None and slow[-1].status is None, fast.log + slow[-1].log
+
+    ros.wait_for(lambda: "checked 10000." in fast.log and len(slow) > 3, send_and_kill, period=0, patience=240)
+    assert not [reader.log for reader in [fast, *slow] if "WRONG" in reader.log]
+    assert node.totals()["dropped_malformed"] == 0
