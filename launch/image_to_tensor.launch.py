@@ -5,10 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from ament_index_python import get_package_share_directory
-from launch import Action, LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, GroupAction, LogInfo, OpaqueFunction, TimerAction
 from launch.events.process import ProcessExited
 from launch_ros.actions import Node
+
+from launch import Action, LaunchContext, LaunchDescription
 
 OVERRIDES = ("width", "height", "backend", "image_transport", "queue_size")
 ARGUMENTS = {
@@ -24,7 +25,9 @@ RESPAWN_DELAY = 1.0
 
 
 def preset_file(name: str) -> Path:
-    presets = {file.stem: file for file in Path(get_package_share_directory("image_to_tensor"), "config").glob("*.yaml")}
+    presets = {
+        file.stem: file for file in Path(get_package_share_directory("image_to_tensor"), "config").glob("*.yaml")
+    }
     if name.lower() not in presets:
         raise ValueError(f"there is no preset {name!r}: use one of {', '.join(sorted(presets))}")
     return presets[name.lower()]
@@ -61,7 +64,10 @@ def supervised_node(context: LaunchContext) -> list[Action]:
         if context.is_shutdown or event.returncode in FINAL_EXIT_CODES:
             return []
         again = GroupAction([OpaqueFunction(function=node_again)])
-        return [LogInfo(msg="image_to_tensor failed; starting it again"), TimerAction(period=RESPAWN_DELAY, actions=[again])]
+        return [
+            LogInfo(msg="image_to_tensor failed; starting it again"),
+            TimerAction(period=RESPAWN_DELAY, actions=[again]),
+        ]
 
     return [node()]
 

@@ -22,7 +22,10 @@ FROM_RGB = {
 
 def photographs():
     names = "coffee", "chelsea", "astronaut", "rocket", "hubble_deep_field"
-    return {"motorcycle": skimage.data.stereo_motorcycle()[0], **{name: getattr(skimage.data, name)() for name in names}}
+    return {
+        "motorcycle": skimage.data.stereo_motorcycle()[0],
+        **{name: getattr(skimage.data, name)() for name in names},
+    }
 
 
 def photograph_frames():

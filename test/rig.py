@@ -192,7 +192,7 @@ class Rig:
         for _ in range(PATIENCE):
             send(last := next(stamps))
             with suppress(AssertionError):
-                self.wait_for(lambda: all(seconds(output[-1]) == last for output in stamped), patience=1)  # noqa: B023
+                self.wait_for(lambda: all(seconds(output[-1]) == last for output in stamped), patience=1)
                 break
         for output in outputs:
             output.clear()

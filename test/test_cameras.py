@@ -40,7 +40,12 @@ def test_free_running_cameras_make_one_tensor(ros):
     np.testing.assert_array_equal(to_numpy(tensor), [expected("left"), expected("right")])
     left, right = tensor.info.letterboxes
     assert tensor.header == left.header
-    assert (left.header.frame_id, left.source_width, right.header.frame_id, right.source_width) == ("left", 64, "right", 30)
+    assert (left.header.frame_id, left.source_width, right.header.frame_id, right.source_width) == (
+        "left",
+        64,
+        "right",
+        30,
+    )
     assert seconds(right) - seconds(left) == pytest.approx(0.012)
 
 

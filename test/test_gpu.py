@@ -13,7 +13,9 @@ pytestmark = pytest.mark.gpu
 
 @pytest.mark.parametrize("name", ["yolox", "torchvision", "yolox_ros_cuda", "jetson_imagenet", "resize_uint8"])
 def test_the_node_gives_the_cpus_bits(ros, name):
-    nodes = [ros.start(*preset(name), "-r", f"tensor:={it}", "-r", f"__node:={it}", backend=it) for it in ("cuda", "cpu")]
+    nodes = [
+        ros.start(*preset(name), "-r", f"tensor:={it}", "-r", f"__node:={it}", backend=it) for it in ("cuda", "cpu")
+    ]
     on_gpu, on_cpu = ros.collect("cuda"), ros.collect("cpu")
     camera = ros.connected_camera(on_gpu, on_cpu)
     frames = [

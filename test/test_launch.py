@@ -71,7 +71,9 @@ def test_a_configuration_error_is_final(ros, arguments, advice):
 
 def test_a_replay_gives_every_offline_tensor(ros, tmp_path):
     bag = recordings.write_bag(tmp_path / "a: #bag", {"/camera": recordings.photograph_frames() * 3})
-    assert tool("convert", bag, "--output", tmp_path / "out", "--preset", "ultralytics", "--hashes-only").returncode == 0
+    assert (
+        tool("convert", bag, "--output", tmp_path / "out", "--preset", "ultralytics", "--hashes-only").returncode == 0
+    )
     offline = [json.loads(line) for line in (tmp_path / "out" / "frames.jsonl").read_text().splitlines()]
     process = launch(ros, "launch/replay.launch.py", bag=bag, preset="ultralytics", rate=0)
     live = ros.collect(keep=lambda tensor: (int(seconds(tensor)), digest(tensor.data)))

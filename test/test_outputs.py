@@ -147,7 +147,9 @@ def test_tensor_to_image_is_the_way_back_from_super_resolution(ros):
     options = {"encoding": "rgba32f", "width": 50, "height": 31, "interpolation": "nearest_float32"}
     node = ros.start(executable="tensor_to_image_node", **options)
     output = np.random.default_rng(0).uniform(-0.2, 1.2, (1, 3, 21, 30)).astype(np.float32)
-    info = TensorInfo(dtype_code=2, dtype_bits=32, shape=output.shape, layout="nchw", color_order="rgb", divide_by=255.0)
+    info = TensorInfo(
+        dtype_code=2, dtype_bits=32, shape=output.shape, layout="nchw", color_order="rgb", divide_by=255.0
+    )
     tensor = Tensor(info=info, data=array.array("B", output.tobytes()))
     images = ros.collect("tensor/image", Image)
     network = ros.connected_camera(images, topic="tensor", kind=Tensor, frame=tensor)

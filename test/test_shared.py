@@ -167,7 +167,9 @@ def test_other_users_and_other_networks_are_told_to_use_tensor(ros):
 def read_tensor(tmp_path):
     if packed := shutil.which("read_tensor"):
         return packed
-    subprocess.run(["cmake", "-S", HERE / "client", "-B", tmp_path, f"-DPython3_EXECUTABLE={sys.executable}"], check=True)
+    subprocess.run(
+        ["cmake", "-S", HERE / "client", "-B", tmp_path, f"-DPython3_EXECUTABLE={sys.executable}"], check=True
+    )
     subprocess.run(["cmake", "--build", tmp_path], check=True)
     return tmp_path / "read_tensor"
 

@@ -61,12 +61,16 @@ def storage_file(bag):
     return file
 
 
-FORMS = [("mcap", it) for it in (None, "storage", "file", "message")] + [("sqlite3", it) for it in (None, "file", "message")]
+FORMS = [("mcap", it) for it in (None, "storage", "file", "message")] + [
+    ("sqlite3", it) for it in (None, "file", "message")
+]
 
 
 @pytest.mark.parametrize(("storage", "compression"), FORMS)
 def test_every_form_of_bag_gives_the_same_tensors(tmp_path, storage, compression):
-    bag = recordings.write_bag(tmp_path / "bag", {"/camera": FRAMES}, storage, compression).rename(tmp_path / "my bag?#%")
+    bag = recordings.write_bag(tmp_path / "bag", {"/camera": FRAMES}, storage, compression).rename(
+        tmp_path / "my bag?#%"
+    )
     convert(tmp_path, bag)
     convert(tmp_path, storage_file(bag), "--topic", "camera")
     (bag / "metadata.yaml").unlink()
@@ -77,7 +81,9 @@ def test_lz4_chunks(tmp_path):
     with (tmp_path / "bag.mcap").open("wb") as file:
         writer = Writer(file, chunk_size=100_000, compression=CompressionType.LZ4)
         writer.start("ros2")
-        channel = writer.register_channel("/camera", "cdr", writer.register_schema("sensor_msgs/msg/Image", "ros2msg", b""))
+        channel = writer.register_channel(
+            "/camera", "cdr", writer.register_schema("sensor_msgs/msg/Image", "ros2msg", b"")
+        )
         for n, frame in enumerate(FRAMES):
             writer.add_message(channel, n, bytes(recordings.serialize(frame, "sensor_msgs/msg/Image")), n)
         writer.finish()
@@ -154,11 +160,15 @@ def test_earlier_results_are_replaced_only_on_request(tmp_path):
     long, short = (recordings.write_bag(tmp_path / f"bag{n}", {"/camera": FRAMES[:n]}) for n in (3, 1))
     output = tmp_path / "out"
     assert tool("convert", long, "--output", output, "--previews", "--preset", "yolox_legacy", *SMALL).returncode == 0
-    np.testing.assert_array_equal(oracle.nchw(cv2.imread(output / "000002.preview.png")[..., ::-1]), expected(FRAMES[2]))
+    np.testing.assert_array_equal(
+        oracle.nchw(cv2.imread(output / "000002.preview.png")[..., ::-1]), expected(FRAMES[2])
+    )
     (output / "notes.txt").write_text("mine")
     before = contents(output)
     assert "--overwrite" in tool("convert", short, "--output", output).stderr
-    assert "replace the input" in tool("convert", output / "000000.preview.png", "--output", output, "--overwrite").stderr
+    assert (
+        "replace the input" in tool("convert", output / "000000.preview.png", "--output", output, "--overwrite").stderr
+    )
     assert contents(output) == before
     assert tool("convert", short, "--output", output, "--overwrite", "--hashes-only").returncode == 0
     assert sorted(path.name for path in output.iterdir()) == ["frames.jsonl", "notes.txt", "params.yaml"]
@@ -247,7 +257,9 @@ def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path):
 
 def test_import_refuses_by_name_what_it_cannot_reproduce(tmp_path):
     def imported(**config):
-        (tmp_path / "preprocessor_config.json").write_text(json.dumps({"image_processor_type": "BitImageProcessor", **config}))
+        (tmp_path / "preprocessor_config.json").write_text(
+            json.dumps({"image_processor_type": "BitImageProcessor", **config})
+        )
         return tool("import", tmp_path)
 
     (tmp_path / "model.yaml").write_text(imported(size={"shortest_edge": 256}, do_pad=False, pad_size=None).stdout)

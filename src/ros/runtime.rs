@@ -1,6 +1,5 @@
 //! A node's life: start, spin, stop, and an exit status that says whether to start it again.
 
-
 use std::io::Write;
 
 use std::process::ExitCode;

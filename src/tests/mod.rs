@@ -12,6 +12,7 @@ mod hostile;
 mod parameters;
 mod reference;
 mod restore;
+mod share;
 mod upstream;
 
 use crate::params::{self, Node, Source};

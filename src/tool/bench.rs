@@ -37,6 +37,11 @@ fn parse_size(text: &str) -> Result<[u32; 2]> {
     Ok([width.parse()?, height.parse()?])
 }
 
+fn resident_megabytes() -> Result<f64> {
+    let pages: f64 = std::fs::read_to_string("/proc/self/statm")?.split(' ').nth(1).unwrap_or_default().parse()?;
+    Ok(pages * rustix::param::page_size() as f64 / 1e6)
+}
+
 impl Bench {
     pub fn run(&self) -> Result<()> {
         let (recipe, mut engine) = self.settings.start()?;
@@ -52,7 +57,7 @@ impl Bench {
         let frame = |data| Frame::packed(self.size[0], self.size[1], &self.encoding, data).ok();
         let mut frames = pixels.chunks(format.packed_bytes()).map(frame).cycle();
 
-        let mut tensor = Tensor::new();
+        let (mut tensor, before) = (Tensor::new(), resident_megabytes()?);
         let mut time_one = || {
             let start = Instant::now();
             engine.convert(&recipe, frames.by_ref().take(self.batch.into()), &mut tensor).map(|()| start.elapsed())
@@ -65,15 +70,15 @@ impl Bench {
         times.sort();
         let [median_us, p99_us] = [50, 99].map(|percent| times[times.len() * percent / 100].as_nanos() as f64 / 1e3);
 
-        let shape = tensor.info().shape;
+        let (shape, memory_mb) = (tensor.info().shape, resident_megabytes()? - before);
         if !self.json {
             return print(format_args!(
-                "{format} -> {shape:?} ({recipe}) on {engine}\nmedian {median_us:.0} us, 99th percentile {p99_us:.0} us, over {} runs",
+                "{format} -> {shape:?} ({recipe}) on {engine}\nmedian {median_us:.0} us, 99th percentile {p99_us:.0} us, over {} runs, in {memory_mb:.0} MB",
                 times.len()
             ));
         }
         print(serde_json::json!({
-            "median_us": median_us, "p99_us": p99_us, "runs": times.len(), "frame": format.to_string(), "shape": shape,
+            "median_us": median_us, "p99_us": p99_us, "memory_mb": memory_mb, "runs": times.len(), "frame": format.to_string(), "shape": shape,
             "recipe": recipe.to_string(), "backend": engine.backend().name(), "hardware": engine.to_string(),
         }))
     }

@@ -1,0 +1,173 @@
+"""OpenCV and Pillow on one thread, and PyTorch on the GPU, each written as a careful user would."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+Array = NDArray[Any]
+Result = dict[str, Any]
+Convert = Callable[[Array], object]
+
+ROTATED_BYTES = 256 << 20
+MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+GAIN, BIAS = (1 / (255 * STD))[:, None, None], (-MEAN / STD)[:, None, None]
+TO_BGR = {"yuyv": cv2.COLOR_YUV2BGR_YUY2, "nv12": cv2.COLOR_YUV2BGR_NV12, "bayer_rggb8": cv2.COLOR_BayerBG2BGR}
+
+
+@dataclass
+class Workload:
+    name: str
+    size: tuple[int, int]
+    encoding: str
+    settings: list[str]
+    batch: int
+    bytes_read: int
+
+    @property
+    def side(self) -> int:
+        return 416 if "width:=416" in self.settings else 640
+
+    @property
+    def content(self) -> tuple[int, int]:
+        if "resize_uint8" in self.settings:
+            return 960, 540
+        return self.side, self.size[1] * self.side // self.size[0]
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        return (0, 1, 2) if "yolox" in self.settings else (2, 1, 0)
+
+    def batches(self) -> Array:
+        width, height = self.size
+        shapes = {"bgr8": (height, width, 3), "yuyv": (height, width, 2), "nv12": (height * 3 // 2, width)}
+        shape = (self.batch, *shapes.get(self.encoding, (height, width)))
+        return np.random.default_rng(0).integers(0, 256, (ROTATED_BYTES // int(np.prod(shape)) + 1, *shape), np.uint8)
+
+    def padded_tensor(self) -> Array:
+        if "resize_uint8" in self.settings:
+            return np.zeros((self.batch, 540, 960, 3), np.uint8)
+        side = 224 if "torchvision" in self.settings else self.side
+        return np.full(
+            (self.batch, 3, side, side), 114, np.float16 if "dtype:=float16" in self.settings else np.float32
+        )
+
+    def store(self, bgr: Array, entry: Array) -> None:
+        """Writes the content into an entry whose padding is already there."""
+        if "resize_uint8" in self.settings:
+            entry[:] = bgr
+            return
+        planes = cv2.split(bgr)
+        for plane, channel in zip(entry, self.channels, strict=True):
+            plane[: len(bgr), : bgr.shape[1]] = planes[channel]
+        if "torchvision" in self.settings:
+            entry *= GAIN
+            entry += BIAS
+
+
+def percentiles(times: list[float]) -> Result:
+    return {"median_us": float(np.median(times)) * 1e6, "p99_us": float(np.percentile(times, 99)) * 1e6}
+
+
+def measure(convert: Convert, batches: Array) -> Result:
+    times: list[float] = []
+    while len(times) < 13 or sum(times[3:]) < 0.5:
+        start = time.perf_counter()
+        convert(batches[len(times) % len(batches)])
+        times.append(time.perf_counter() - start)
+    return percentiles(times[3:])
+
+
+def opencv(workload: Workload, with_blob: bool) -> Convert:
+    tensor, (width, height) = workload.padded_tensor(), workload.content
+    canvas, decoded = (
+        np.full((workload.side, workload.side, 3), 114, np.uint8),
+        np.empty((*workload.size[::-1], 3), np.uint8),
+    )
+
+    def convert(batch: Array) -> Array:
+        for frame, entry in zip(batch, tensor, strict=True):
+            bgr = cv2.cvtColor(frame, TO_BGR[workload.encoding], decoded) if workload.encoding in TO_BGR else frame
+            if "resize_uint8" in workload.settings:
+                cv2.resize(bgr, (width, height), entry)
+            elif "torchvision" in workload.settings:
+                # It has no widening bilinear filter; this is its nearest equivalent.
+                workload.store(cv2.resize(bgr[68:1013, 489:1434], (224, 224), interpolation=cv2.INTER_AREA), entry)
+            elif with_blob:
+                cv2.resize(bgr, (width, height), canvas[:height])
+                cv2.dnn.blobFromImage(canvas, swapRB=workload.channels[0] == 2).astype(tensor.dtype, copy=False)
+            else:
+                workload.store(cv2.resize(bgr, (width, height), canvas[:height]), entry)
+        return tensor
+
+    return convert
+
+
+def pillow(workload: Workload) -> Convert:
+    tensor = workload.padded_tensor()
+    size, box = (
+        ((224, 224), (489.5, 67.5, 1434.7, 1012.5)) if "torchvision" in workload.settings else (workload.content, None)
+    )
+
+    def convert(batch: Array) -> None:
+        for frame, entry in zip(batch, tensor, strict=True):
+            workload.store(np.asarray(Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR, box)), entry)
+
+    return convert
+
+
+def pytorch(workload: Workload, to_host: bool) -> Convert:
+    import torch
+    from torch.nn.functional import interpolate
+
+    host = torch.from_numpy(workload.padded_tensor())
+    tensor, (width, height) = host.cuda(), workload.content
+    gain, bias = torch.from_numpy(GAIN).cuda(), torch.from_numpy(BIAS).cuda()
+
+    def convert(batch: Array) -> None:
+        frames = torch.from_numpy(batch).cuda().permute(0, 3, 1, 2)
+        if "torchvision" in workload.settings:
+            resized = interpolate(frames[..., 68:1013, 489:1434].float(), (224, 224), mode="bilinear", antialias=True)
+            torch.addcmul(bias, resized.flip(1), gain, out=tensor)
+        elif "resize_uint8" in workload.settings:
+            tensor.copy_(interpolate(frames.half(), (height, width), mode="bilinear").round_().permute(0, 2, 3, 1))
+        else:
+            resized = interpolate(frames.half(), (height, width), mode="bilinear")
+            tensor[:, :, :height] = resized.flip(1) if workload.channels[0] == 2 else resized
+        if to_host:
+            host.copy_(tensor)
+        torch.cuda.synchronize()
+
+    return convert
+
+
+def results(has_gpu: bool) -> Iterator[Result]:
+    cv2.setNumThreads(1)
+    yield {
+        "fact": "Python peers",
+        "value": f"OpenCV {cv2.__version__}, Pillow {Image.__version__}, NumPy {np.__version__}",
+    }
+    for description in json.loads(Path(__file__).with_name("workloads.json").read_text()):
+        workload = Workload(**description)
+        batches, row = workload.batches(), {"workload": workload.name}
+        timings = [measure(opencv(workload, with_blob), batches) for with_blob in (False, True)]
+        yield {**row, "path": "cpu", "contender": "OpenCV", **min(timings, key=lambda timing: timing["median_us"])}
+        if workload.encoding != "bgr8":
+            continue
+        yield {**row, "path": "cpu", "contender": "Pillow", **measure(pillow(workload), batches)}
+        for path in ("to device", "to host") if has_gpu else ():
+            yield {
+                **row,
+                "path": path,
+                "contender": "PyTorch",
+                **measure(pytorch(workload, path == "to host"), batches),
+            }

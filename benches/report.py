@@ -1,0 +1,91 @@
+"""Prints the results of run.py as Markdown tables, and draws the chart. Usage: report.py RESULTS.jsonl [CHART.svg]"""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+Result = dict[str, Any]
+
+TITLES = {
+    "kernel": "GPU kernel alone",
+    "to device": "Frame in ordinary memory to a tensor on the GPU",
+    "to host": "Frame in ordinary memory, through the GPU, to the outgoing message's buffer",
+    "cpu": "CPU, one thread",
+    "ros": "Over ROS",
+    "scaling": "Ten times the work",
+}
+CHARTED = "1920x1080 bgr8", "1936x1216 bgr8"
+
+
+def number(microseconds: float) -> str:
+    return f"{microseconds:.1f}" if microseconds < 100 else f"{microseconds:,.0f}"
+
+
+def cell(result: Result | None) -> str:
+    if not result:
+        return "-"
+    if result["contender"] == "floor":
+        return number(result["median_us"])
+    memory = f", {result['memory_mb']:,.0f} MB" if "memory_mb" in result else ""
+    return f"{number(result['median_us'])} ({number(result['p99_us'])}){memory}"
+
+
+def table(results: list[Result]) -> str:
+    contenders = sorted(dict.fromkeys(it["contender"] for it in results), key=lambda name: name == "floor")
+    has_lead = "ours" in contenders and len(contenders) > 2
+    lines = [["Workload", *contenders, *["Lead"] * has_lead], ["---", *["--:"] * (len(contenders) + has_lead)]]
+    for workload in dict.fromkeys(it["workload"] for it in results):
+        row = {it["contender"]: it for it in results if it["workload"] == workload}
+        lines.append([workload, *(cell(row.get(name)) for name in contenders)])
+        if has_lead:
+            peers = [it["median_us"] for name, it in row.items() if name not in ("ours", "floor")]
+            lines[-1].append(f"{min(peers) / row['ours']['median_us']:.2f}x" if peers else "-")
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def chart(results: list[Result]) -> str:
+    """Bars of the medians, a panel for each path and headline workload."""
+    shapes, top = [], 0
+    for path in "to device", "to host", "cpu":
+        timed = [it for it in results if it.get("path") == path and it["contender"] != "floor"]
+        panels = [
+            sorted((it for it in timed if it["workload"] == name), key=lambda it: it["median_us"]) for name in CHARTED
+        ]
+        shapes.append(f'<text x="10" y="{top + 24}" font-weight="bold">{TITLES[path]}, in microseconds</text>')
+        for left, name, panel in zip((10, 450), CHARTED, panels, strict=True):
+            shapes.append(f'<text x="{left}" y="{top + 44}" fill="#555">{name} to 640x640</text>')
+            for row, it in enumerate(panel):
+                y, length = top + 52 + row * 20, 230 * it["median_us"] / panel[-1]["median_us"]
+                colour = "#d9480f" if it["contender"] == "ours" else "#adb5bd"
+                shapes.append(f'<text x="{left + 135}" y="{y + 12}" text-anchor="end">{it["contender"]}</text>')
+                shapes.append(f'<rect x="{left + 142}" y="{y}" width="{length:.1f}" height="15" fill="{colour}"/>')
+                shapes.append(f'<text x="{left + 147 + length:.1f}" y="{y + 12}">{number(it["median_us"])}</text>')
+        top += 60 + 20 * len(panels[0])
+    start = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="890" height="{top}" font-family="sans-serif" font-size="12">'
+    )
+    return "\n".join([start, '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])
+
+
+def main(results_file: str, chart_file: str | None = None) -> None:
+    results = [json.loads(line) for line in Path(results_file).read_text().splitlines()]
+    print("\n".join(f"- {it['fact']}: {it['value']}" for it in results if "fact" in it))
+    for path, title in TITLES.items():
+        if rows := [it for it in results if it.get("path") == path]:
+            print(f"\n### {title}\n\n{table(rows)}")
+    print("\nMean difference from our result, in levels, on noise:")
+    differences = [it for it in results if "mean_difference" in it]
+    for contender in dict.fromkeys(it["contender"] for it in differences):
+        print(
+            f"- {contender}:",
+            ", ".join(f"{it['mean_difference']:.2f}" for it in differences if it["contender"] == contender),
+        )
+    if chart_file:
+        Path(chart_file).write_text(chart(results))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

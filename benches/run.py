@@ -1,0 +1,78 @@
+"""Runs the benchmarks, and prints a line of JSON for each result. Usage: run.py [cpu] [gpu] [python] [ros] [scaling]"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import over_ros
+import python_peers
+from python_peers import Result
+
+HAS_GPU = subprocess.run(["image_to_tensor", "doctor", "-p", "backend:=cuda"], capture_output=True).returncode == 0
+
+
+def compiled(*arguments: str) -> Iterator[Result]:
+    # kornia would otherwise take every core.
+    environment = {**os.environ, "RAYON_NUM_THREADS": "1"}
+    return map(
+        json.loads, subprocess.check_output(["image_to_tensor_benches", *arguments], env=environment).splitlines()
+    )
+
+
+def cpu() -> Iterator[Result]:
+    model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or ["unknown"]
+    yield {"fact": "Processor", "value": f"{model[0]}, {os.cpu_count()} cores"}
+    yield from compiled("cpu")
+
+
+def gpu() -> Iterator[Result]:
+    if not HAS_GPU or not shutil.which("nvcc"):
+        print("SKIPPED the GPU benchmarks: they need a GPU, nvcc and NPP", file=sys.stderr)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        library, source = f"{folder}/peers.so", Path(__file__).with_name("peers.cu")
+        libraries = "-lnppc", "-lnppicc", "-lnppidei", "-lnppig"
+        subprocess.run(
+            ["nvcc", "-O3", "-arch=native", "-shared", "-Xcompiler=-fPIC", source, *libraries, "-o", library],
+            check=True,
+        )
+        yield from compiled("gpu", library)
+
+
+def scaling() -> Iterator[Result]:
+    """Ten times the pixels, in the frame and in the tensor, and ten times the batch."""
+    usual = ["--size", "1936x1216"]
+    sizes = {
+        "1936x1216 to 640x640": usual,
+        "6122x3846 to 2024x2024": ["--size", "6122x3846", "-p", "width:=2024", "-p", "height:=2024"],
+        "batch of 20": [*usual, "--batch", "20"],
+        "batch of 200": [*usual, "--batch", "200"],
+    }
+    for backend in ["cpu", "cuda"] if HAS_GPU else ["cpu"]:
+        for name, arguments in sizes.items():
+            command = ["image_to_tensor", "bench", "--json", "-p", f"backend:={backend}", *arguments]
+            timing = json.loads(subprocess.check_output(command))
+            figures = {key: timing[key] for key in ("median_us", "p99_us", "memory_mb")}
+            yield {"path": "scaling", "workload": name, "contender": backend, **figures}
+
+
+PARTS: dict[str, Callable[[], Iterator[Result]]] = {
+    "cpu": cpu,
+    "gpu": gpu,
+    "python": lambda: python_peers.results(HAS_GPU),
+    "ros": lambda: over_ros.results(HAS_GPU),
+    "scaling": scaling,
+}
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or PARTS:
+        for result in PARTS[part]():
+            print(json.dumps(result), flush=True)

@@ -1,0 +1,47 @@
+# Sourced by gpu-checks and bench: gathers what they need into one folder, which runs here or on a machine
+# that has neither ROS nor Rust. It needs the wheels, and there the same Python version as here, with NumPy,
+# OpenCV, Pillow, scikit-image, PyYAML, pytest and PyTorch.
+
+pack=$workspace/pack
+
+# The executable that `cargo ARGUMENTS...` builds.
+built_by() {
+  cargo "$@" --locked --message-format json-render-diagnostics | grep -o '"executable":"[^"]*' | cut -d'"' -f4
+}
+
+pack_executable() {
+  mkdir -p "$pack/bin"
+  strip -o "$pack/bin/${2:-$(basename "$1")}" "$1"
+}
+
+pack_product() {
+  local install=$workspace/install file
+  rm -rf "${pack:?}"/{lib,python,share,test,benches,config}
+  mkdir -p "$pack"/{lib,python,share}
+  for file in "$install"/lib/image_to_tensor/*; do pack_executable "$file"; done
+  cp -r "$repository"/{test,config,pyproject.toml} "$pack"
+  tar -C "$repository" -c --exclude target benches | tar -C "$pack" -x
+  tar -C "$install/share" -c --exclude rust ament_index image_to_tensor | tar -C "$pack/share" -x
+  cp -a "$install"/lib/*.so "$pack/lib"
+  find "$install" -type d -path '*-packages/image_to_tensor_*' -prune -exec cp -r {} "$pack/python" \;
+  if [[ $IMAGE_TO_TENSOR_ROS == wheels ]]; then
+    cp -a "$venv"/lib/*.so* "$pack/lib"
+    for file in "$site_packages"/ros_*.libs/*; do cp "$file" "$pack/lib"; done
+    (cd "$site_packages" && cp -r rclpy rpyutils ament_index_python rosidl_{parser,pycommon,generator_py} \
+      *_msgs *_interfaces rosbags ruamel lz4 apsw backports "$pack/python")
+  fi
+  cat >"$pack/env.sh" <<END
+cd "\$(dirname "\${BASH_SOURCE[0]}")"
+export PATH=\$PWD/bin:\$PATH ROS_DISTRO=$ROS_DISTRO HOME=\${HOME:-/tmp}
+export LD_LIBRARY_PATH=\$PWD/lib:/usr/local/cuda/lib64\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}
+export PYTHONPATH=\$PWD/python:\$PWD/test\${PYTHONPATH:+:\$PYTHONPATH}
+export AMENT_PREFIX_PATH=\$PWD\${AMENT_PREFIX_PATH:+:\$AMENT_PREFIX_PATH}
+$(declare -f keep_ros_on_this_machine)
+keep_ros_on_this_machine
+END
+}
+
+archive_pack() {
+  tar -C "$workspace" -c --exclude __pycache__ pack | xz -2 -T0 >"$1"
+  echo "On the other machine: tar xf $(basename "$1") && pack/$2" >&2
+}

@@ -1,0 +1,69 @@
+//! The Rust reader against the lender. test/test_shared.py has the other clients, in other processes.
+
+use super::{convert, engine, noise, recipe};
+use crate::share::*;
+use crate::*;
+
+struct Ring {
+    engine: Engine,
+    lender: Lender,
+    count: u64,
+}
+
+impl Ring {
+    fn new(backend: Backend, memory: Memory) -> Self {
+        let engine = engine(backend);
+        Self { lender: Lender::new(&engine, memory, 4).unwrap(), engine, count: 0 }
+    }
+
+    /// A new tensor's handle, and its bytes. The frames' shapes differ, so that stale padding would show.
+    fn write(&mut self, width: u32) -> (Handle, Vec<u8>) {
+        self.count += 1;
+        let (recipe, pixels) = (recipe(&format!("width:={width} height:=24")), noise(400, self.count));
+        let frame = Frame::packed(20, 10 + self.count as u32 % 3, "mono8", &pixels).unwrap();
+        let batch = self.engine.plan(&recipe, [frame]).unwrap();
+        (self.lender.write(&mut self.engine, &batch).unwrap(), convert(&recipe, frame).data().to_vec())
+    }
+}
+
+fn check_lending(backend: Backend, memory: Memory, holds: impl Fn(&Borrowed, &[u8]) -> bool) {
+    let (mut ring, mut reader) = (Ring::new(backend, memory), TensorReader::new());
+    let ((kept, kept_bytes), (late, _)) = (ring.write(32), ring.write(32));
+    let held = reader.borrow(&kept).unwrap();
+    for width in [32, 48, 16].into_iter().flat_map(|width| [width; 10]) {
+        let (handle, bytes) = ring.write(width);
+        assert!(holds(&reader.borrow(&handle).unwrap(), &bytes));
+        assert!(handle.slot < 4 + MAX_LOANS as u32);
+    }
+    assert!(matches!(reader.borrow(&late), Err(BorrowError::Expired)));
+
+    let more = [reader.borrow(&kept).unwrap(), reader.borrow(&kept).unwrap()];
+    assert!(matches!(reader.borrow(&kept), Err(BorrowError::TooManyLoans)));
+    drop(more);
+    let mut others: Vec<_> = (0..MAX_READERS).map(|_| TensorReader::new()).collect();
+    let outcomes: Vec<_> = others.iter_mut().map(|other| other.borrow(&kept).err()).collect();
+    assert!(matches!(outcomes[..], [.., None, Some(BorrowError::TooManyReaders)]));
+
+    ring = Ring::new(backend, memory);
+    assert!(matches!(reader.borrow(&kept), Err(BorrowError::Unreachable(_))));
+    let (handle, bytes) = ring.write(32);
+    assert!(holds(&reader.borrow(&handle).unwrap(), &bytes));
+    assert!(holds(&held, &kept_bytes));
+}
+
+#[test]
+fn host_tensors_are_lent_whole_or_refused_clearly() {
+    check_lending(Backend::Cpu, Memory::Host, |tensor, bytes| {
+        tensor.host_bytes().unwrap() == bytes && tensor.device_address().is_err()
+    });
+    assert!(Lender::new(&engine(Backend::Cpu), Memory::Device, 4).is_err());
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_tensors_are_lent_whole_or_refused_clearly() {
+    check_lending(Backend::Cuda, Memory::Device, |tensor, bytes| {
+        super::gpu::download(tensor.device_address().unwrap(), bytes.len()) == bytes && tensor.host_bytes().is_err()
+    });
+}
