@@ -71,7 +71,7 @@ impl Nvrtc {
         unsafe { self.0.get(name) }.unwrap_or_else(|error| panic!("NVRTC 11.2 or newer is needed: {error}"))
     }
 
-    /// Every newer GPU runs PTX for an older one. Maxwell is the oldest that the kernels support.
+    /// Every newer GPU runs PTX for an older one. The kernels need 6.1, for its byte dot products.
     fn oldest_architecture(&self) -> c_int {
         type Query = unsafe extern "C" fn(*mut c_int) -> c_int;
         let mut count = 0;
@@ -82,7 +82,7 @@ impl Nvrtc {
             self.function::<Query>("nvrtcGetSupportedArchs")(architectures.as_mut_ptr());
             architectures
         };
-        architectures.into_iter().filter(|&number| number >= 50).min().expect("NVRTC supports some GPU")
+        architectures.into_iter().filter(|&number| number >= 61).min().expect("NVRTC supports some GPU")
     }
 
     fn compile(&self, source: &str, filter: &str) -> String {
@@ -107,7 +107,10 @@ impl Nvrtc {
             self.function::<Compile>("nvrtcCompileProgram")(program, options.len() as c_int, options.as_ptr())
         };
         assert_eq!(status, 0, "NVRTC failed on {source} with {filter}:\n{}", self.output(program, "ProgramLog"));
-        self.output(program, "PTX")
+        let ptx = self.output(program, "PTX");
+        // NVRTC declares some intrinsics that it does not define, and only a GPU's driver would notice.
+        assert!(!ptx.contains(".extern"), "{source} with {filter} calls a function that does not exist");
+        ptx
     }
 
     fn output(&self, program: Program, what: &str) -> String {

@@ -76,7 +76,7 @@ def main(results_file: str, chart_file: str | None = None) -> None:
     for path, title in TITLES.items():
         if rows := [it for it in results if it.get("path") == path]:
             print(f"\n### {title}\n\n{table(rows)}")
-    print("\nMean difference from our result, in levels, on noise:")
+    print("\nMean difference from our result, in levels, on smooth frames:")
     differences = [it for it in results if "mean_difference" in it]
     for contender in dict.fromkeys(it["contender"] for it in differences):
         print(

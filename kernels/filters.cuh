@@ -28,24 +28,37 @@ struct Bilinear {
   __device__ static Word sample(const Frame& frame, const Taps& taps) {
     const ColumnTap left = taps.column(0), right = taps.column(1);
     const RowTap top = taps.row(0), bottom = taps.row(1);
-    const Word a = Source::fetch(frame, top, left.x), b = Source::fetch(frame, top, right.x);
-    const Word c = Source::fetch(frame, bottom, left.x), d = Source::fetch(frame, bottom, right.x);
-    return kTransposed ? blend(a, c, b, d, top.weight, bottom.weight, left.weight, right.weight)
-                       : blend(a, b, c, d, left.weight, right.weight, top.weight, bottom.weight);
+    const Neighbours upper = Source::fetch(frame, top, left.x, right.x);
+    const Neighbours lower = Source::fetch(frame, bottom, left.x, right.x);
+    return kTransposed ? blend({upper.left, lower.left}, {upper.right, lower.right}, top, bottom, left, right)
+                       : blend(upper, lower, left, right, top, bottom);
   }
 
-  // Blends a with b and c with d by the first weights, then the results by the second.
-  __device__ static Word blend(Word a, Word b, Word c, Word d, u32 first0, u32 first1, u32 second0, u32 second1) {
-    Word word = 0;
-#pragma unroll
-    for (int i = 0; i < 3; ++i) {
-      const u32 near = (lane(a, i) * first0 + lane(b, i) * first1) >> 4;
-      const u32 far = (lane(c, i) * first0 + lane(d, i) * first1) >> 4;
-      word |= (((near * second0 >> 16) + (far * second1 >> 16) + 2) >> 2) << (8 * i);
-    }
-    return word;
+  // Blends within each pair by the first two taps' weights, then between the pairs by the last two.
+  template <class First, class Second>
+  __device__ static Word blend(Neighbours near, Neighbours far, First a, First b, Second c, Second d) {
+    const u32 weights = a.weight | b.weight << 16;
+    const auto weigh = [&](Neighbours pair, int i, u32 weight) {
+      const u32 side_by_side = __byte_perm(pair.left, pair.right, i < 2 ? 0x5140 : 0x0062);
+      const u32 sum = i == 1 ? dot_high_pair(weights, side_by_side) : dot_low_pair(weights, side_by_side);
+      return (sum >> 4) * weight >> 16;
+    };
+    const auto level = [&](int i) { return (weigh(near, i, c.weight) + weigh(far, i, d.weight) + 2) >> 2; };
+    return level(0) | level(1) << 8 | level(2) << 16;
   }
 };
+
+// Calls visit(n, true) for each n below `count`, several at a time so that their loads overlap.
+// The last group is filled up with visit(count - 1, false).
+template <class Visit>
+__device__ inline void in_groups(u32 count, Visit visit) {
+  constexpr u32 kGroup = 5;
+#pragma unroll 1
+  for (u32 start = 0; start < count; start += kGroup) {
+#pragma unroll
+    for (u32 n = 0; n < kGroup; ++n) visit(min(start + n, count - 1), start + n < count);
+  }
+}
 
 // One axis has a single tap of weight 1.
 struct Convolve {
@@ -54,15 +67,18 @@ struct Convolve {
   template <class Source, bool kTransposed>
   __device__ static Word sample(const Frame& frame, const Taps& taps) {
     const Filtering& filtering = taps.job.filtering;
-    const u32 count = max(filtering.column_taps, filtering.row_taps);
     int sums[3] = {1 << 21, 1 << 21, 1 << 21};
-#pragma unroll 4
-    for (u32 n = 0; n < count; ++n) {
-      const ColumnTap column = taps.column(min(n, filtering.column_taps - 1));
-      const RowTap row = taps.row(min(n, filtering.row_taps - 1));
-      const Word word = Source::fetch(frame, row, column.x);
+    const auto add = [&](const RowTap& row, u32 x, int weight) {
+      const Word word = Source::fetch(frame, row, x);
 #pragma unroll
-      for (int i = 0; i < 3; ++i) sums[i] += int(lane(word, i)) * (column.weight * row.weight);
+      for (int i = 0; i < 3; ++i) sums[i] += int(lane(word, i)) * weight;
+    };
+    if (filtering.row_taps == 1 && taps.row(0).weight == 1) {
+      const RowTap row = taps.row(0);
+      in_groups(filtering.column_taps, [&](u32 n, bool counts) { add(row, taps.column(n).x, counts * taps.column(n).weight); });
+    } else {
+      const u32 x = taps.column(0).x;
+      in_groups(filtering.row_taps, [&](u32 n, bool counts) { add(taps.row(n), x, counts * taps.row(n).weight); });
     }
     const auto level = [&](int i) { return u32(min(max(sums[i] >> 22, 0), 255)); };
     return level(0) | level(1) << 8 | level(2) << 16;

@@ -1,15 +1,9 @@
 // What a launch is told. src/backend/cuda/job.rs declares the same structs.
 #pragma once
 
-using u8 = unsigned char;
-using u16 = unsigned short;
-using u32 = unsigned int;
-using u64 = unsigned long long;
+#include "instructions.cuh"
 
-// A warp makes one tile: this many neighbouring pixels of one row.
 constexpr int kWarp = 32;
-constexpr int kPerThread = 4;
-constexpr int kTile = kWarp * kPerThread;
 constexpr int kRowsPerBlock = 4;
 
 enum class Number : u32 { F32, F16, U8, I8, U16 };
@@ -93,18 +87,3 @@ template <class T>
 __device__ inline T clamp(T value, T low, T high) {
   return value < low ? low : value > high ? high : value;
 }
-
-#ifdef __CUDACC__
-// NVRTC comes without cuda_fp16.h.
-__device__ inline u16 to_half(float value) {
-  u16 bits;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-  return bits;
-}
-
-__device__ inline float from_half(u16 bits) {
-  float value;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-  return value;
-}
-#endif

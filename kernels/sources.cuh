@@ -10,17 +10,37 @@ struct Frame {
   __device__ const u8* line(u32 number) const { return data + u64(number) * input.pitch; }
 };
 
-// At least `count` bytes from any address, read as the one or two aligned words that hold them.
-__device__ inline Word load_bytes(const u8* address, u32 count) {
-  const u32 skipped = u32(u64(address)) & 3;
-  const u32* words = reinterpret_cast<const u32*>(address - skipped);
-  const u32 high = skipped + count > 4 ? __ldg(words + 1) : 0;
-  return __funnelshift_r(__ldg(words), high, skipped * 8);
-}
+// Two pixels of a row, the second at the same place as the first or at the next.
+struct Neighbours {
+  Word left, right;
+};
+
+// At least `count` bytes, and at most eight, from `offset` on. They are read as the aligned words that hold them.
+struct Bytes {
+  u32 low, high;
+
+  __device__ Bytes(const u8* line, u32 offset, u32 count) {
+    const u32 skew = u32(u64(line)) & 3, start = offset + skew, end = (start & 3) + count;
+    const u32* words = reinterpret_cast<const u32*>(line - skew) + (start >> 2);
+    const u32 first = __ldg(words), second = end > 4 ? __ldg(words + 1) : 0, third = end > 8 ? __ldg(words + 2) : 0;
+    low = __funnelshift_r(first, second, start * 8);
+    high = __funnelshift_r(second, third, start * 8);
+  }
+
+  __device__ Word after(u32 bytes) const { return __funnelshift_rc(low, high, bytes * 8); }
+};
+
+__device__ inline Word load_word(const u8* line, u32 offset, u32 count) { return Bytes(line, offset, min(count, 4u)).low; }
 
 struct Packed {
   __device__ static Word fetch(const Frame& frame, const RowTap& row, u32 x) {
-    return load_bytes(frame.line(row.lines[0]) + x * frame.input.pixel_bytes, frame.input.pixel_bytes);
+    return load_word(frame.line(row.lines[0]), x * frame.input.pixel_bytes, frame.input.pixel_bytes);
+  }
+
+  __device__ static Neighbours fetch(const Frame& frame, const RowTap& row, u32 left, u32 right) {
+    const u32 size = frame.input.pixel_bytes, distance = (right - left) * size;
+    const Bytes bytes(frame.line(row.lines[0]), left * size, distance + size);
+    return {bytes.low, bytes.after(distance)};
   }
 };
 
@@ -36,6 +56,10 @@ struct Yuv {
     const auto level = [&](int offset) { return u32(min(max((luma + offset) >> 20, 0), 255)); };
     return level(k.red_v * v) | level(k.green_u * u + k.green_v * v) << 8 | level(k.blue_u * u) << 16;
   }
+
+  __device__ static Neighbours fetch(const Frame& frame, const RowTap& row, u32 left, u32 right) {
+    return {fetch(frame, row, left), fetch(frame, row, right)};
+  }
 };
 
 __device__ inline bool is_green(const Frame& frame, const RowTap& row, u32 x) {
@@ -44,24 +68,29 @@ __device__ inline bool is_green(const Frame& frame, const RowTap& row, u32 x) {
 
 // OpenCV's bilinear demosaicing. "Own" is the colour, red or blue, that the row has samples of.
 struct Bayer {
-  __device__ static Word fetch(const Frame& frame, const RowTap& row, u32 x) {
-    const u8* corner = frame.line(row.lines[0]) + (x - 1);
-    const Word above = load_bytes(corner, 3);
-    const Word middle = load_bytes(corner + frame.input.pitch, 3);
-    const Word below = load_bytes(corner + 2 * u64(frame.input.pitch), 3);
-    const auto sides = [](Word word) { return lane(word, 0) + lane(word, 2); };
-    const u32 center = lane(middle, 1), horizontal = sides(middle), vertical = lane(above, 1) + lane(below, 1);
-    const bool on_green = is_green(frame, row, x);
-    const u32 own = on_green ? (horizontal + 1) >> 1 : center;
-    const u32 green = on_green ? center : (horizontal + vertical + 2) >> 2;
-    const u32 other = on_green ? (vertical + 1) >> 1 : (sides(above) + sides(below) + 2) >> 2;
-    return green << 8 | (row.lines[1] ? own | other << 16 : other | own << 16);
+  __device__ static Word fetch(const Frame& frame, const RowTap& row, u32 x) { return fetch(frame, row, x, x).left; }
+
+  __device__ static Neighbours fetch(const Frame& frame, const RowTap& row, u32 left, u32 right) {
+    const auto window = [&](u32 line) { return load_word(frame.line(row.lines[0] + line), left - 1, right - left + 3); };
+    const Word above = window(0), middle = window(1), below = window(2);
+    const u32 shift = (right - left) * 8;
+    return {demosaic(above, middle, below, is_green(frame, row, left), row.lines[1]),
+            demosaic(above >> shift, middle >> shift, below >> shift, is_green(frame, row, right), row.lines[1])};
+  }
+
+  // Each colour is a weighted sum of the nine samples, in quarters.
+  __device__ static Word demosaic(Word above, Word middle, Word below, bool on_green, bool is_red_row) {
+    const auto outer = [&](u32 weights, u32 sum) { return dot_bytes(above, weights, dot_bytes(below, weights, sum)); };
+    const u32 own = dot_bytes(middle, on_green ? 0x020002u : 0x000400u, 2u) >> 2;
+    const u32 green = outer(on_green ? 0u : 0x000100u, dot_bytes(middle, on_green ? 0x000400u : 0x010001u, 2u)) >> 2;
+    const u32 other = outer(on_green ? 0x000200u : 0x010001u, 2u) >> 2;
+    return __byte_perm(own | green << 8, other, is_red_row ? 0x0410 : 0x0014);
   }
 };
 
 // Not inlined: it is used dozens of times, and the driver compiles all of them at start-up.
 __device__ __noinline__ float load_number(const u8* address, Number number, u32 size, bool big_endian) {
-  u32 bits = load_bytes(address, size);
+  u32 bits = load_word(address, 0, size);
   if (big_endian) bits = __byte_perm(bits, 0, size == 2 ? 0x0001 : 0x0123);
   switch (number) {
     case Number::F32: return __uint_as_float(bits);
@@ -122,5 +151,10 @@ template <class Source>
 struct Grayed {
   __device__ static auto fetch(const Frame& frame, const RowTap& row, u32 x) {
     return to_gray(frame.input.gray, Source::fetch(frame, row, x));
+  }
+
+  __device__ static Neighbours fetch(const Frame& frame, const RowTap& row, u32 left, u32 right) {
+    const Neighbours words = Source::fetch(frame, row, left, right);
+    return {to_gray(frame.input.gray, words.left), to_gray(frame.input.gray, words.right)};
   }
 };

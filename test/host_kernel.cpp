@@ -31,6 +31,21 @@ uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
   return (uint64_t(high) << 32 | low) >> (shift & 31);
 }
 
+uint32_t __funnelshift_rc(uint32_t low, uint32_t high, uint32_t shift) {
+  return (uint64_t(high) << 32 | low) >> min(shift, 32u);
+}
+
+uint32_t dot_bytes(uint32_t a, uint32_t b, uint32_t sum) {
+  for (int shift = 0; shift < 32; shift += 8) sum += uint8_t(a >> shift) * uint8_t(b >> shift);
+  return sum;
+}
+
+uint32_t dot_low_pair(uint32_t halves, uint32_t bytes) {
+  return uint16_t(halves) * uint8_t(bytes) + (halves >> 16) * uint8_t(bytes >> 8);
+}
+
+uint32_t dot_high_pair(uint32_t halves, uint32_t bytes) { return dot_low_pair(halves, bytes >> 16); }
+
 uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
   uint32_t word = 0;
   for (int byte = 0; byte < 4; ++byte) {
@@ -46,26 +61,39 @@ float (*from_half)(uint16_t);
 #include "../kernels/convert.cu"
 
 // What the __global__ function does, with a warp's threads taking turns on each side of its barrier.
-template <class Source, class Filter>
+template <class Source, class Filter, int N>
 void run(const Job& job, const u32* grid) {
-  Group<typename Filter::Pixel> groups[kWarp];
+  Group<typename Filter::Pixel, N> tile[kWarp];
   const u32 end_row = min(job.end_row, job.first_row + grid[1] * kRowsPerBlock);
   for (u32 entry = 0; entry < grid[2]; ++entry) {
     for (u32 y = job.first_row; y < end_row; ++y) {
-      for (u32 x = 0; x < grid[0] * kTile; x += kTile) {
-        for (u32 thread = 0; thread < kWarp; ++thread) sample_tile<Source, Filter>(job, {x, y, entry, thread}, groups);
-        for (u32 thread = 0; thread < kWarp; ++thread) store_tile(job, {x, y, entry, thread}, groups);
+      for (u32 x = 0; x < grid[0] * kWarp * N; x += kWarp * N) {
+        for (u32 thread = 0; thread < kWarp; ++thread) {
+          scatter(sample<Source, Filter, N>(job, {x, y, entry, thread}), thread, tile);
+        }
+        for (u32 thread = 0; thread < kWarp; ++thread) store(job, {x, y, entry, thread}, tile[thread]);
       }
     }
   }
 }
 
-extern "C" bool launch(const char* name, const Job* job, size_t job_bytes, const u32* grid, uint16_t (*to)(float),
-                       float (*from)(uint16_t)) {
+template <class Source, class Filter>
+bool run(const Job& job, const u32* grid, u32 pixels_per_thread) {
+  switch (pixels_per_thread) {
+    case 1: return run<Source, Filter, 1>(job, grid), true;
+    case 2: return run<Source, Filter, 2>(job, grid), true;
+    case 4: return run<Source, Filter, 4>(job, grid), true;
+    default: return false;
+  }
+}
+
+extern "C" bool launch(const char* name, const Job* job, size_t job_bytes, const u32* grid, u32 pixels_per_thread,
+                       uint16_t (*to)(float), float (*from)(uint16_t)) {
   to_half = to;
   from_half = from;
+  if (job_bytes != sizeof(Job)) return false;
 #define KERNEL(Source, Filter) \
-  if (job_bytes == sizeof(Job) && std::string(name) == #Source " " #Filter) return run<Source, Filter>(*job, grid), true;
+  if (std::string(name) == #Source " " #Filter) return run<Source, Filter>(*job, grid, pixels_per_thread);
   KERNELS
   return false;
 }

@@ -26,7 +26,8 @@ arguments = dict(word.split(":=", 1) for word in sys.argv[2:])
 group = arguments.pop("group", None)
 action = IncludeLaunchDescription(PythonLaunchDescriptionSource(sys.argv[1]), launch_arguments=arguments.items())
 service = LaunchService(noninteractive=True)
-service.include_launch_description(LaunchDescription([GroupAction([PushRosNamespace(group), action]) if group else action]))
+action = GroupAction([PushRosNamespace(group), action]) if group else action
+service.include_launch_description(LaunchDescription([action]))
 sys.exit(service.run())
 """
 

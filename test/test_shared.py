@@ -111,7 +111,7 @@ def test_a_reader_that_writes_harms_nobody(ros):
     scene = Scene(ros)
     message = scene.next()
     write = {
-        "cpu": "import ctypes, numpy; array = numpy.from_dlpack(tensor); ctypes.memset(array.ctypes.data, 0, array.nbytes)",
+        "cpu": "import ctypes, numpy; it = numpy.from_dlpack(tensor); ctypes.memset(it.ctypes.data, 0, it.nbytes)",
         "cuda": "import torch; torch.from_dlpack(tensor).zero_(); torch.cuda.synchronize()",
     }
     child = scene.in_child(message, f"tensor = TensorReader().borrow(message); print('writing'); {write[ros.backend]}")

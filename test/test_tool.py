@@ -141,11 +141,15 @@ def test_what_cannot_be_converted_is_explained(tmp_path):
     bag = recordings.write_bag(tmp_path / "bag", two)
     (tmp_path / "old.bag").write_bytes(b"#ROSBAG V2.0\n")
     (tmp_path / "empty").mkdir()
+    (tmp_path / "two").mkdir()
+    for name in "monday.mcap", "friday.mcap":
+        shutil.copy(storage_file(bag), tmp_path / "two" / name)
     refusals = [
         ([bag], ["--topic", "/left", "/right/compressed"]),
         ([bag, "--topic", "/middle"], ["no image topic /middle", "/left"]),
         ([tmp_path / "old.bag"], ["ROS 1", "rosbags-convert"]),
         ([tmp_path / "empty"], ["no .mcap or .db3"]),
+        ([tmp_path / "two"], ["not parts of one recording"]),
         ([tmp_path / "absent"], ["absent", "No such file"]),
     ]
     for arguments, advice in refusals:

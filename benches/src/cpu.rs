@@ -10,7 +10,7 @@ use kornia_imgproc::preprocess::Preprocessor;
 use kornia_imgproc::resize::resize_fast_rgb_aa;
 
 use crate::timing::{on_host, report, report_agreement, report_fact};
-use crate::workload::Workload;
+use crate::workload::{SMOOTH, Workload};
 
 const PATH: &str = "cpu";
 
@@ -40,7 +40,7 @@ impl Cpu {
         let mut tensor = Tensor::new();
         let mut ours = |turn| Ok(self.engine.convert(&workload.recipe, workload.frames(turn), &mut tensor)?);
         report(PATH, &workload.name, "ours", on_host(&mut ours)?);
-        ours(0)?;
+        ours(SMOOTH)?;
         // The Rust peers resize only packed pixels.
         if workload.format.encoding().name() == "bgr8" {
             fast_image_resize(workload, &tensor.floats().collect::<Vec<_>>())?;
@@ -95,7 +95,7 @@ fn fast_image_resize(workload: &Workload, expected: &[f32]) -> Result<()> {
         Ok(())
     };
     report(PATH, &workload.name, "fast_image_resize", on_host(&mut convert)?);
-    convert(0)?;
+    convert(SMOOTH)?;
     let found = if is_bytes { resized.into_iter().map(f32::from).collect() } else { tensor };
     report_agreement(workload, "fast_image_resize", &found, expected);
     Ok(())

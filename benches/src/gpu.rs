@@ -10,7 +10,7 @@ use image_to_tensor::{Backend, DeviceFrames, DeviceTensor, Dtype, Engine, Engine
 
 use crate::gpu_peers::{Frames, Peers, address};
 use crate::timing::{on_host, percentiles, report, report_agreement, report_fact};
-use crate::workload::Workload;
+use crate::workload::{SMOOTH, Workload};
 
 pub struct Gpu {
     engine: Engine,
@@ -96,7 +96,7 @@ impl Gpu {
         let mut tensor = Tensor::new();
         let mut to_host = |turn| Ok(engine.convert(&workload.recipe, workload.frames(turn), &mut tensor)?);
         report("to host", name, "ours", on_host(&mut to_host)?);
-        to_host(0)?;
+        to_host(SMOOTH)?;
 
         let mut message = vec![0_u8; workload.tensor_bytes()];
         for (contender, mut peer) in clock.peers.for_workload(workload)? {
@@ -117,7 +117,7 @@ impl Gpu {
             report("to host", name, contender, on_host(|turn| with_copies(turn, &mut message))?);
             // kornia always centres the image and divides by 255.
             if contender != "kornia" {
-                with_copies(0, &mut message)?;
+                with_copies(SMOOTH, &mut message)?;
                 report_agreement(
                     workload,
                     contender,

@@ -7,6 +7,9 @@ use image_to_tensor::{Encoding, Frame, FrameFormat, Interpolation, Letterbox, Pl
 /// Frames take turns until they fill this much, which is past any cache.
 const ROTATED_BYTES: usize = 256 << 20;
 
+/// A turn that is never timed. Its frames are smooth, so that results compare although peers sample a little differently.
+pub const SMOOTH: usize = usize::MAX;
+
 #[derive(serde::Deserialize)]
 struct Description {
     name: String,
@@ -30,6 +33,7 @@ pub struct Workload {
     /// Of the whole batch.
     pub bytes_read: usize,
     pixels: Vec<u8>,
+    smooth: Vec<u8>,
 }
 
 impl Workload {
@@ -47,6 +51,16 @@ impl Workload {
         let plan = Plan::new(&recipe, format)?;
         let mut pixels = vec![0; ROTATED_BYTES.next_multiple_of(format.packed_bytes() * batch)];
         fastrand::Rng::with_seed(0).fill(&mut pixels);
+        let (row, lines) = (format.row_bytes() as usize, format.encoding().lines(height) as usize);
+        let wave = |n: usize| {
+            128.0
+                + 100.0
+                    * ((n % row) as f32 / 300.0
+                        + (n / row % lines) as f32 / 200.0
+                        + (n % row % format.encoding().pixel_bytes() as usize) as f32)
+                        .sin()
+        };
+        let smooth = (0..format.packed_bytes()).map(|n| wave(n) as u8).collect::<Vec<_>>().repeat(batch);
         let size = plan.size().map(|side| side as usize);
         Ok(Self {
             name,
@@ -57,6 +71,7 @@ impl Workload {
             size,
             bytes_read: bytes_read * batch,
             pixels,
+            smooth,
         })
     }
 
@@ -67,6 +82,9 @@ impl Workload {
 
     /// The pixels of one batch.
     pub fn bytes(&self, turn: usize) -> &[u8] {
+        if turn == SMOOTH {
+            return &self.smooth;
+        }
         let bytes = self.format.packed_bytes() * self.batch;
         &self.pixels[turn % self.turns() * bytes..][..bytes]
     }

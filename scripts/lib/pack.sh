@@ -28,7 +28,7 @@ pack_product() {
     cp -a "$venv"/lib/*.so* "$pack/lib"
     for file in "$site_packages"/ros_*.libs/*; do cp "$file" "$pack/lib"; done
     (cd "$site_packages" && cp -r rclpy rpyutils ament_index_python rosidl_{parser,pycommon,generator_py} \
-      *_msgs *_interfaces rosbags ruamel lz4 apsw backports "$pack/python")
+      *_msgs *_interfaces rosbags* ruamel lz4 apsw backports "$pack/python")
   fi
   cat >"$pack/env.sh" <<END
 cd "\$(dirname "\${BASH_SOURCE[0]}")"

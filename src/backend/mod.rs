@@ -21,6 +21,20 @@ impl<'a> Lines<'a> {
     pub fn starting_at(&self, line: u32) -> &'a [u8] {
         &self.data[line as usize * self.step..]
     }
+
+    /// The same, made up to this many bytes in `copy` if the data ends sooner.
+    fn at_least<'b>(&self, line: u32, bytes: usize, copy: &'b mut Vec<u8>) -> &'b [u8]
+    where
+        'a: 'b,
+    {
+        let rest = self.starting_at(line);
+        if rest.len() >= bytes {
+            return rest;
+        }
+        rest.clone_into(copy);
+        copy.resize(bytes, 0);
+        copy
+    }
 }
 
 /// The work for one entry of a batch.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::Topic;
@@ -49,12 +49,16 @@ pub(super) fn contents(path: &Path) -> Result<Contents> {
     let found = storage_files(folder)?;
     ensure!(!found.is_empty(), "the folder holds no .mcap or .db3 file. For pictures, name the files themselves");
     match read_metadata(folder) {
-        Ok(Some(described)) if found.iter().all(|file| described.paths.iter().any(|it| stem(it) == stem(file))) => {
+        Ok(Some(described)) if found.iter().all(|file| described.paths.iter().any(|it| recording_and_part(it) == recording_and_part(file))) => {
             return Ok(described);
         }
         Ok(Some(_)) => log::warn!("{METADATA} does not list every file in {}, so it is ignored", folder.display()),
         Ok(None) => {}
         Err(error) => log::warn!("{METADATA} in {} is ignored: {error:#}", folder.display()),
+    }
+    let recording = |path: &Path| recording_and_part(path).map(|(recording, _)| recording);
+    if let Some(other) = found.iter().find(|path| recording(path) != recording(&found[0])) {
+        bail!("{} and {} are not parts of one recording: name the files to read", found[0].display(), other.display());
     }
     Ok(Contents { paths: found, topics: None })
 }
@@ -75,22 +79,20 @@ fn read_metadata(folder: &Path) -> Result<Option<Contents>> {
     Ok(Some(Contents { paths: paths.collect(), topics: Some(topics.collect()) }))
 }
 
-/// `bag_10` for `bag_10.mcap.zstd`, and nothing for a file that is not a bag's.
-fn stem(path: &Path) -> Option<&str> {
-    let name = path.file_name()?.to_str().filter(|name| !name.starts_with('.'))?.trim_end_matches(".zstd");
-    name.strip_suffix(".mcap").or(name.strip_suffix(".db3"))
-}
-
 fn storage_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).context("the folder cannot be listed")?;
     let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    paths.retain(|path| stem(path).is_some());
-    paths.sort_by_cached_key(|path| {
-        let stem = stem(path).unwrap_or_default();
-        let name = stem.trim_end_matches(|character: char| character.is_ascii_digit());
-        (name.to_string(), stem[name.len()..].parse::<u64>().ok(), path.clone())
-    });
+    paths.retain(|path| recording_and_part(path).is_some());
+    paths.sort_by_cached_key(|path| (recording_and_part(path), path.clone()));
     // A file and its compressed twin are one part. The plain one is whole even if compressing was interrupted.
-    paths.dedup_by(|later, earlier| stem(later) == stem(earlier));
+    paths.dedup_by_key(|path| recording_and_part(path));
     Ok(paths)
+}
+
+/// `bag_.mcap` and 10 for `bag_10.mcap.zstd`, and nothing for a file that is not a bag's.
+fn recording_and_part(path: &Path) -> Option<(String, Option<u64>)> {
+    let name = path.file_name()?.to_str().filter(|name| !name.starts_with('.'))?.trim_end_matches(".zstd");
+    let (stem, extension) = name.rsplit_once('.').filter(|(_, extension)| ["mcap", "db3"].contains(extension))?;
+    let recording = stem.trim_end_matches(|character: char| character.is_ascii_digit());
+    Some((format!("{recording}.{extension}"), stem[recording.len()..].parse().ok()))
 }

@@ -187,6 +187,11 @@ fn elements(recipe: &Recipe, lanes: ColorOrder, with_alpha: bool) -> Elements {
 }
 
 impl Pass {
+    /// Whether the stored bytes are the lanes, with nothing to decode.
+    pub fn is_ready_to_filter(&self) -> bool {
+        self.source.decoding == Decoding::Packed && self.gray.is_none()
+    }
+
     /// Moves the decoding and one axis's filter into a pass that runs before this one.
     fn split_off_first(&mut self, columns_first: bool, weights: Weights) -> Self {
         let (now, later) = match columns_first {

@@ -107,6 +107,11 @@ impl Taps {
         &self.all[n * self.outputs()..][..self.outputs()]
     }
 
+    /// The index of the `n`th tap of the output after this one, or of the last.
+    pub fn upcoming(&self, n: usize, output: usize) -> u32 {
+        self.nth(n)[(output + 1).min(self.outputs() - 1)].index
+    }
+
     /// One output's taps.
     pub fn of(&self, output: usize) -> impl Iterator<Item = Tap> + '_ {
         self.all.iter().copied().skip(output).step_by(self.outputs())

@@ -15,8 +15,15 @@ use crate::backend::cuda::staging::Staging;
 use crate::backend::cuda::{MODULES, rows_to_write};
 use crate::*;
 
-type Launch =
-    extern "C" fn(*const c_char, &Job, usize, &[u32; 3], extern "C" fn(f32) -> u16, extern "C" fn(u16) -> f32) -> bool;
+type Launch = extern "C" fn(
+    *const c_char,
+    &Job,
+    usize,
+    &[u32; 3],
+    u32,
+    extern "C" fn(f32) -> u16,
+    extern "C" fn(u16) -> f32,
+) -> bool;
 
 extern "C" fn to_half(value: f32) -> u16 {
     f16::from_f32(value).to_bits()
@@ -72,7 +79,10 @@ fn run(launch: Launch, plan: &Plan, shot: &Shot, is_staged: bool) -> Aligned {
     let addresses = Addresses { tables, frames, frame_stride, pitch, between_passes, tensor: out, entries: 2 };
     for it in program.launches(&addresses, rows_to_write(plan, false)) {
         let name = CString::new(format!("{} {}", it.kernel.source(), it.kernel.filter)).unwrap();
-        assert!(launch(name.as_ptr(), &it.job, size_of::<Job>(), &it.grid.into(), to_half, from_half), "{name:?}");
+        assert!(
+            launch(name.as_ptr(), &it.job, size_of::<Job>(), &it.grid.into(), it.pixels_per_thread, to_half, from_half),
+            "{name:?}"
+        );
     }
     tensor
 }

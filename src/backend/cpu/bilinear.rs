@@ -36,7 +36,8 @@ impl RowFilter for Bilinear {
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
         let Scratch { decoded, spare, words, .. } = scratch;
         let rows = [0, 1].map(|n| pass.rows.nth(n)[output].index);
-        let rows = decoded.get(rows, |y, words| self.decoder.decode(level, lines, y, words, spare));
+        let upcoming = |y| pass.rows.upcoming(usize::from(y == rows[1]), output);
+        let rows = decoded.get(rows, |y, words| self.decoder.decode(level, lines, [y, upcoming(y)], words, spare));
         let row_weights = weight_pair(&pass.rows, output);
         words.resize(self.column_weights.len(), 0);
         dispatch!(level, simd => blend(simd, rows, &self.column_weights, row_weights, pass.transposed, words));

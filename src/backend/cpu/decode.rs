@@ -38,28 +38,36 @@ impl Decoder {
         Self { source, gray: pass.gray, columns, main, chroma }
     }
 
-    /// Decodes row `y` into `words`, which it sizes.
-    pub fn decode(&self, level: Level, lines: Lines, y: u32, words: &mut Vec<u32>, spare: &mut [Vec<u32>; 2]) {
+    /// Decodes the first of two `rows` into `words`, which it sizes, and prefetches the second.
+    pub fn decode(&self, level: Level, lines: Lines, rows: [u32; 2], words: &mut Vec<u32>, spare: &mut [Vec<u32>; 2]) {
         for row in std::iter::once(&mut *words).chain(&mut *spare) {
             row.resize(self.columns.len(), 0);
         }
-        dispatch!(level, simd => self.decode_with(simd, lines, y, words, spare));
+        dispatch!(level, simd => self.decode_with(simd, lines, rows, words, spare));
     }
 
     #[inline(always)]
-    fn decode_with<S: Simd>(&self, simd: S, lines: Lines, y: u32, words: &mut [u32], spare: &mut [Vec<u32>; 2]) {
-        let [first, second, third] = self.source.lines(y);
+    fn decode_with<S: Simd>(
+        &self,
+        simd: S,
+        lines: Lines,
+        rows: [u32; 2],
+        words: &mut [u32],
+        spare: &mut [Vec<u32>; 2],
+    ) {
+        let (numbers, upcoming) = (self.source.lines(rows[0]), self.source.lines(rows[1]));
+        let line = |n: usize| [lines.starting_at(numbers[n]), lines.starting_at(upcoming[n])];
         let [second_words, third_words] = spare;
-        self.main.run(simd, lines.starting_at(first), words);
+        self.main.run(simd, line(0), words);
         match self.source.decoding {
             Decoding::Yuv { layout, coefficients } => {
-                self.chroma.run(simd, lines.starting_at(second), second_words);
+                self.chroma.run(simd, line(1), second_words);
                 yuv_to_rgb(words, second_words, layout, coefficients);
             }
             Decoding::Bayer { red: [red_x, red_y] } => {
-                self.main.run(simd, lines.starting_at(second), second_words);
-                self.main.run(simd, lines.starting_at(third), third_words);
-                let is_red_row = second % 2 == red_y;
+                self.main.run(simd, line(1), second_words);
+                self.main.run(simd, line(2), third_words);
+                let is_red_row = numbers[1] % 2 == red_y;
                 demosaic(words, second_words, third_words, &self.columns, red_x ^ u32::from(!is_red_row), is_red_row);
             }
             _ => {}

@@ -57,8 +57,10 @@ impl RowFilter for Float {
             decoded.clear();
             match &self.eight_bit {
                 Some(decoder) => {
-                    decoder.decode(level, lines, y, words, spare);
-                    decoded.extend(words.iter().map(|&word| [0, 1, 2, 3].map(|n| lane(word, n) as f32)));
+                    decoder.decode(level, lines, [y, pass.rows.upcoming(0, output)], words, spare);
+                    decoded.extend(words.iter().map(|&word| {
+                        [lane(word, 0) as f32, lane(word, 1) as f32, lane(word, 2) as f32, lane(word, 3) as f32]
+                    }));
                 }
                 None => self.decode_deep(pass, lines, y, decoded),
             }
@@ -79,8 +81,9 @@ impl RowFilter for Float {
     }
 }
 
-fn add_weighted(sum: Color, color: Color, weight: f32) -> Color {
-    std::array::from_fn(|lane| sum[lane] + color[lane] * weight)
+#[inline(always)]
+fn add_weighted([a, b, c, d]: Color, color: Color, weight: f32) -> Color {
+    [a + color[0] * weight, b + color[1] * weight, c + color[2] * weight, d + color[3] * weight]
 }
 
 #[inline]

@@ -2,6 +2,8 @@
 
 use fearless_simd::{Simd, prelude::*, u8x16};
 
+use super::prefetch::prefetch;
+
 /// Words that one shuffle yields.
 const GROUP: usize = 4;
 
@@ -26,14 +28,15 @@ impl Gather {
         Self { offsets, shuffles, reach }
     }
 
-    /// Bytes past the end of `line` read as zero.
+    /// Bytes past the end of `line` read as zero. The same places of the `upcoming` line are prefetched.
     #[inline(always)]
-    pub fn run<S: Simd>(&self, simd: S, line: &[u8], words: &mut [u32]) {
+    pub fn run<S: Simd>(&self, simd: S, [line, upcoming]: [&[u8]; 2], words: &mut [u32]) {
         let groups = bytemuck::cast_slice_mut::<u32, u8>(words).as_chunks_mut::<16>().0;
         let groups = groups.iter_mut().zip(&self.shuffles).zip(self.offsets.as_chunks::<GROUP>().0);
         // Three loops, so that the choice is not made again for every group.
         if self.reach <= 16 {
             for ((group, &(start, pattern)), offsets) in groups {
+                prefetch(upcoming, start as usize);
                 match line.get(start as usize..start as usize + 16) {
                     Some(bytes) => u8x16::from_slice(simd, bytes).swizzle_dyn(pattern).store_slice(group),
                     None => pick(line, offsets, group),
@@ -41,6 +44,7 @@ impl Gather {
             }
         } else if self.reach <= 32 {
             for ((group, &(start, pattern)), offsets) in groups {
+                prefetch(upcoming, start as usize);
                 match line.get(start as usize..start as usize + 32) {
                     Some(bytes) => {
                         let (low, high) =
@@ -51,7 +55,8 @@ impl Gather {
                 }
             }
         } else {
-            for ((group, _), offsets) in groups {
+            for ((group, &(start, _)), offsets) in groups {
+                prefetch(upcoming, start as usize);
                 pick(line, offsets, group);
             }
         }

@@ -5,6 +5,8 @@ mod convolve;
 mod decode;
 mod float;
 mod gather;
+mod packed_bilinear;
+mod prefetch;
 mod row_cache;
 mod store;
 
@@ -17,6 +19,7 @@ use self::bilinear::Bilinear;
 use self::convolve::{AcrossRows, AlongRows};
 use self::decode::Decoder;
 use self::float::{Color, Float};
+use self::packed_bilinear::PackedBilinear;
 use self::row_cache::RowCache;
 use self::store::Pixel;
 use super::workers::Workers;
@@ -44,6 +47,7 @@ struct Scratch {
     decoded: RowCache<u32>,
     filtered: RowCache<Color>,
     spare: [Vec<u32>; 2],
+    last_rows: [Vec<u8>; 2],
     words: Vec<u32>,
     sums: Vec<i32>,
     colors: [Vec<Color>; 2],
@@ -67,6 +71,7 @@ trait RowFilter: Sync {
 enum Program {
     Copy(Decoder),
     Bilinear(Bilinear),
+    PackedBilinear(PackedBilinear),
     AlongRows(AlongRows),
     AcrossRows(AcrossRows),
     Float(Float),
@@ -76,6 +81,7 @@ impl Program {
     fn new(pass: &Pass) -> Self {
         match pass.filter {
             Filter::Copy => Self::Copy(Decoder::new(pass, pass.columns.all.iter().map(|tap| tap.index))),
+            Filter::Bilinear if PackedBilinear::suits(pass) => Self::PackedBilinear(PackedBilinear::new(pass)),
             Filter::Bilinear => Self::Bilinear(Bilinear::new(pass)),
             Filter::Convolve if pass.rows.is_unweighted() => Self::AlongRows(AlongRows::new(pass)),
             Filter::Convolve => Self::AcrossRows(AcrossRows::new(pass)),
@@ -88,7 +94,13 @@ impl RowFilter for Decoder {
     type Pixel = u32;
 
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
-        self.decode(level, lines, pass.rows.all[output].index, &mut scratch.words, &mut scratch.spare);
+        self.decode(
+            level,
+            lines,
+            [pass.rows.all[output].index, pass.rows.upcoming(0, output)],
+            &mut scratch.words,
+            &mut scratch.spare,
+        );
         &scratch.words
     }
 }
@@ -173,6 +185,7 @@ impl Executor {
         match program {
             Program::Copy(filter) => self.run_filter(pass, filter, lines, entry),
             Program::Bilinear(filter) => self.run_filter(pass, filter, lines, entry),
+            Program::PackedBilinear(filter) => self.run_filter(pass, filter, lines, entry),
             Program::AlongRows(filter) => self.run_filter(pass, filter, lines, entry),
             Program::AcrossRows(filter) => self.run_filter(pass, filter, lines, entry),
             Program::Float(filter) => self.run_filter(pass, filter, lines, entry),

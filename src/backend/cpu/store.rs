@@ -48,20 +48,24 @@ fn store_floats(words: &[u32], from_lane: u32, row: &mut [u8]) {
     }
 }
 
-/// A fourth channel is left as it comes: 8-bit pixels have one only between two passes.
+/// 8-bit pixels have four channels only between two passes, where they are stored as they are.
 #[inline(always)]
 fn store_bytes<S: Simd>(simd: S, elements: &Elements, plane: usize, words: &[u32], mut row: &mut [u8]) {
-    let pixel_bytes = elements.pixel_bytes();
-    let source_byte = |byte: usize| byte / pixel_bytes * 4 + elements.lanes[(plane + byte % pixel_bytes) % 3];
-    let pattern = u8x16::from_fn(simd, |byte| source_byte(byte) as u8 % 16);
-    let mut bytes: &[u8] = bytemuck::cast_slice(words);
+    let (pixel_bytes, mut bytes) = (elements.pixel_bytes(), bytemuck::cast_slice::<u32, u8>(words));
+    if pixel_bytes == 4 {
+        return row.copy_from_slice(&bytes[..row.len()]);
+    }
+    let mut pattern = [0; 16];
+    for (pixel, places) in pattern.chunks_exact_mut(pixel_bytes).take(4).enumerate() {
+        places.iter_mut().zip(&elements.lanes[plane..]).for_each(|(place, lane)| *place = (pixel * 4 + lane) as u8);
+    }
     // Each store spills into the next pixels' place, and the next store overwrites that.
     while row.len() >= 16 {
         u8x16::from_slice(simd, &bytes[..16]).swizzle_dyn(pattern).store_slice(&mut row[..16]);
         (bytes, row) = (&bytes[16..], &mut row[4 * pixel_bytes..]);
     }
-    for (byte, element) in row.iter_mut().enumerate() {
-        *element = bytes[source_byte(byte)];
+    for (elements, pixel) in row.chunks_exact_mut(pixel_bytes).zip(bytes.chunks_exact(4)) {
+        elements.iter_mut().zip(pattern).for_each(|(element, lane)| *element = pixel[usize::from(lane)]);
     }
 }
 

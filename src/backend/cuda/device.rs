@@ -10,7 +10,7 @@ use cudarc::driver::{
 };
 use cudarc::nvrtc::Ptx;
 
-use super::job::{Job, ROWS_PER_BLOCK};
+use super::job::{Job, ROWS_PER_BLOCK, WARP};
 use super::program::{Kernel, Launch};
 use crate::{Error, Result};
 
@@ -59,7 +59,7 @@ unsafe impl DeviceRepr for Job {}
 pub(super) struct Device {
     pub stream: Arc<CudaStream>,
     modules: &'static [Module],
-    functions: HashMap<Kernel, CudaFunction>,
+    functions: HashMap<Kernel, [CudaFunction; 3]>,
 }
 
 impl Device {
@@ -76,17 +76,23 @@ impl Device {
     ///
     /// # Safety
     /// The job's addresses must be valid for all that it reads and writes, until the stream has run it.
-    pub unsafe fn launch(&mut self, Launch { kernel, job, grid }: Launch) -> Result<()> {
+    pub unsafe fn launch(&mut self, Launch { kernel, job, pixels_per_thread, grid }: Launch) -> Result<()> {
         if !self.functions.contains_key(&kernel) {
             let source = kernel.source();
             let module = self.modules.iter().find(|(name, _)| *name == (source.as_str(), kernel.filter));
             let (_, ptx) = module.expect("build.rs compiles every kernel that a plan can ask for");
             let module = self.stream.context().load_module(Ptx::from_src(*ptx))?;
-            self.functions.insert(kernel, module.load_function("convert")?);
+            let [one, two, four] = ["convert_1", "convert_2", "convert_4"].map(|name| module.load_function(name));
+            self.functions.insert(kernel, [one?, two?, four?]);
         }
-        let config = LaunchConfig { grid_dim: grid, block_dim: (32, ROWS_PER_BLOCK, 1), shared_mem_bytes: 0 };
+        let config = LaunchConfig { grid_dim: grid, block_dim: (WARP, ROWS_PER_BLOCK, 1), shared_mem_bytes: 0 };
         // SAFETY: every kernel takes one `Job`, and the caller vouches for its addresses.
-        unsafe { self.stream.launch_builder(&self.functions[&kernel]).arg(&job).launch(config) }?;
+        unsafe {
+            self.stream
+                .launch_builder(&self.functions[&kernel][pixels_per_thread.ilog2() as usize])
+                .arg(&job)
+                .launch(config)
+        }?;
         Ok(())
     }
 }

@@ -5,8 +5,8 @@ use bytemuck::{Pod, Zeroable};
 use crate::Layout;
 use crate::plan::{Decoding, Filter, Gray, Number, Pass, YuvCoefficients};
 
-/// The pixels that a warp makes, and the warps in a block.
-pub(crate) const TILE: u32 = 128;
+/// The threads in a warp, and the warps in a block.
+pub(crate) const WARP: u32 = 32;
 pub(crate) const ROWS_PER_BLOCK: u32 = 4;
 
 #[derive(Clone, Copy, Pod, Zeroable)]

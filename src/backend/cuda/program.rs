@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::job::{Job, ROWS_PER_BLOCK, TILE};
+use super::job::{Job, ROWS_PER_BLOCK, WARP};
 use super::staging::Staging;
 use crate::plan::{Decoding, Filter, Pass, Plan};
 
@@ -44,6 +44,8 @@ impl Kernel {
 pub(crate) struct Launch {
     pub kernel: Kernel,
     pub job: Job,
+    /// Which of the kernel's variants.
+    pub pixels_per_thread: u32,
     pub grid: (u32, u32, u32),
 }
 
@@ -102,11 +104,17 @@ impl Program {
         first.into_iter().chain([(kernel, last)]).flat_map(move |(kernel, job)| {
             (job.first_row..job.end_row).step_by(ROWS_PER_LAUNCH as usize).map(move |first_row| {
                 let rows = (job.end_row - first_row).min(ROWS_PER_LAUNCH);
-                let grid = (job.output.width.div_ceil(TILE), rows.div_ceil(ROWS_PER_BLOCK), entries);
-                Launch { kernel, job: Job { first_row, ..job }, grid }
+                let pixels_per_thread = pixels_per_thread(job.output.width, rows * entries);
+                let grid =
+                    (job.output.width.div_ceil(WARP * pixels_per_thread), rows.div_ceil(ROWS_PER_BLOCK), entries);
+                Launch { kernel, job: Job { first_row, ..job }, pixels_per_thread, grid }
             })
         })
     }
+}
+
+fn pixels_per_thread(width: u32, rows: u32) -> u32 {
+    if width.is_multiple_of(4) && rows > 0 { 4 } else { 1 }
 }
 
 fn prepare(pass: &Pass, staging: Option<&Staging>, tables: &mut Vec<[u32; 4]>) -> (Kernel, Job) {

@@ -1,0 +1,86 @@
+"""Each preset against OpenCV, Pillow and NumPy. test/upstream has the heavy originals."""
+
+import cv2
+import numpy as np
+import oracle
+import pytest
+import recordings
+from PIL import Image
+from rig import image, noise
+from test_tool import tool
+
+JETSON_MEAN = np.float32([104.0069879, 116.6687676, 122.6789143])
+
+
+def pictures(count=12):
+    """Real photographs, and noise of random sizes."""
+    sizes = np.random.default_rng(0).integers(2, 1400, (count, 2)).tolist()
+    sizes = [
+        (width, max(height, width // 8)) if width >= height else (max(width, height // 8), height)
+        for width, height in sizes
+    ]
+    return [*recordings.photographs().values(), *(noise(*size) for size in [(1920, 1080), (1241, 376), *sizes])]
+
+
+def tensors(folder, frames, *settings):
+    bag = recordings.write_bag(folder / "bag", {"/camera": frames})
+    result = tool("convert", bag, "--output", folder / "out", *settings)
+    assert result.returncode == 0, result.stderr
+    for n in range(len(frames)):
+        file = folder / "out" / f"{n:06}.npy"
+        yield np.load(file)
+        file.unlink()
+
+
+def assert_equal_to(original, folder, *settings, tolerance=1e-6, count=12):
+    """A difference of one 8-bit level is thousands of times the tolerance."""
+    rgbs = pictures(count)
+    frames = [image(rgb[..., ::-1], "bgr8") for rgb in rgbs]
+    for rgb, found in zip(rgbs, tensors(folder, frames, *settings), strict=True):
+        expected = np.asarray(original(rgb))
+        assert found.shape == expected.shape
+        assert np.abs(found.astype(np.float64) - expected).max() <= tolerance, rgb.shape
+
+
+def centre_crop(rgb):
+    height, width = rgb.shape[:2]
+    size = (256, int(256 * height / width)) if width <= height else (int(256 * width / height), 256)
+    left, top = (round((side - 224) / 2) for side in size)
+    return oracle.imagenet(oracle.nchw(oracle.resize(rgb, size, "pillow_bilinear")[top : top + 224, left : left + 224]))
+
+
+def bilinear_in_float64(rgb):
+    for axis in 0, 1:
+        length = rgb.shape[axis]
+        position = ((np.arange(416) + 0.5) * length / 416 - 0.5).clip(0, length - 1)
+        before, weight = position.astype(int), np.expand_dims(position % 1, (1 - axis, 2))
+        rgb = rgb.take(before, axis) * (1 - weight) + rgb.take(before + 1, axis, mode="clip") * weight
+    return rgb.transpose(2, 0, 1)[None]
+
+
+ORIGINALS = {
+    "yolox": lambda rgb: oracle.letterbox(rgb[..., ::-1])[0],
+    "yolox_legacy": lambda rgb: oracle.imagenet(oracle.letterbox(rgb)[0]),
+    "torchvision": centre_crop,
+    "yolox_ros_cuda": bilinear_in_float64,
+    "jetson_imagenet": lambda rgb: oracle.nchw(oracle.nearest_float32(rgb, (224, 224))[..., ::-1] - JETSON_MEAN),
+    "jetson_superres": lambda rgb: oracle.nchw(oracle.nearest_float32(rgb, (224, 224))) * np.float32(1 / 255),
+    "paddle_normalize": lambda rgb: oracle.imagenet(oracle.nchw(rgb)).transpose(0, 2, 3, 1),
+    "resize_uint8": lambda rgb: cv2.resize(rgb, (960, 540))[None, ..., ::-1],
+}
+
+
+@pytest.mark.parametrize("name", ORIGINALS)
+def test_a_preset_equals_its_original(tmp_path, name):
+    if name == "torchvision" and int(Image.__version__.split(".")[0]) < 13:
+        pytest.skip("Pillow before 13 orders its passes differently")
+    assert_equal_to(ORIGINALS[name], tmp_path, "--preset", name, tolerance=0.01 if name == "yolox_ros_cuda" else 1e-6)
+
+
+@pytest.mark.parametrize("mean", [JETSON_MEAN, np.float32([0, 0, 0])])
+def test_jetson_imagenet_takes_rgba_float_frames(tmp_path, mean):
+    rgba = np.random.default_rng(0).uniform(0, 255, (721, 1283, 4)).astype(np.float32)
+    without_mean = [] if mean.any() else ["-p", "mean:=0"]
+    settings = "--preset", "jetson_imagenet", "-p", "input_encoding:=rgba32f", *without_mean
+    (found,) = tensors(tmp_path, [image(rgba, "32FC4")], *settings)
+    np.testing.assert_array_equal(found, oracle.nchw(oracle.nearest_float32(rgba, (224, 224))[..., 2::-1] - mean))

@@ -1,0 +1,56 @@
+"""The example detector on our tensor, against Transformers' own preprocessing."""
+
+import importlib
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import recordings
+import torch
+import transformers
+from image_to_tensor_client import TensorReader
+from image_to_tensor_msgs.msg import SharedTensor
+from PIL import Image as Picture
+from rig import image, pixels_of, preset
+from sensor_msgs.msg import Image
+
+sys.path.append(str(Path(__file__).parents[2] / "examples"))
+example = importlib.import_module("detr_detector")
+
+
+def test_the_detections_are_those_of_transformers(ros):
+    model = transformers.DetrForObjectDetection.from_pretrained(example.MODEL).eval()
+    processor = transformers.AutoImageProcessor.from_pretrained(example.MODEL, backend="pil")
+    ros.start(*preset("detr"))
+    shared, reader, labels = ros.collect("tensor/shared", SharedTensor), TensorReader(), set()
+    camera = ros.connected_camera(shared)
+    for stamp, (name, rgb) in enumerate(recordings.photographs().items()):
+        message = ros.ask(camera, image(rgb, stamp=stamp), shared)
+        with reader.borrow(message) as tensor:
+            found = example.detect(model, torch.from_dlpack(tensor), message.info.letterboxes[0])
+        with torch.inference_mode():
+            output = model(**processor(Picture.fromarray(rgb), return_tensors="pt"))
+        (expected,) = processor.post_process_object_detection(output, example.THRESHOLD, [rgb.shape[:2]])
+
+        assert [it.label for it in found] == [model.config.id2label[label] for label in expected["labels"].tolist()]
+        boxes = expected["boxes"].numpy().clip(0, rgb.shape[1::-1] * 2)
+        difference = np.abs(np.reshape([it.box for it in found], (-1, 4)) - boxes).max(initial=0)
+        print(f"{name}: {len(found)} detections, boxes within {difference:.5f} px")
+        assert difference <= 0.5
+        labels.update(it.label for it in found)
+    assert labels >= {"motorcycle", "cup", "cat", "person"}
+
+
+def test_the_launch_file_draws_the_detections(ros, tmp_path):
+    pytest.importorskip("launch_ros", reason="launch and launch_ros are not installed")
+    from test_launch import launch
+
+    launch(ros, "examples/detr.launch.py", image="/camera/image_raw")
+    frame, camera = image(recordings.photographs()["coffee"]), ros.camera("/camera/image_raw")
+    drawn = ros.collect("detections/image", Image)
+    ros.wait_for(lambda: drawn, lambda: camera.publish(frame), period=0.5, patience=180)
+    pixels = pixels_of(drawn[0])
+    Picture.fromarray(pixels).save(tmp_path / "detections.png")
+    assert drawn[0].header == frame.header
+    assert (pixels == [255, 255, 0]).all(-1).sum() > 1000
