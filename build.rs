@@ -4,9 +4,9 @@
 //! loaded, so a node pays only for the kernels that its cameras need.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::fmt::Write;
+
 use std::path::{Path, PathBuf};
-use std::{env, fs, ptr};
+use std::{env, fs, ptr, thread};
 
 use libloading::{Library, Symbol};
 
@@ -31,13 +31,16 @@ fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let table = match Nvrtc::find() {
         Some(nvrtc) => {
-            let mut table = String::from("Ok(&[");
-            for (number, (source, filter)) in kernels().enumerate() {
-                let file = out.join(format!("kernel_{number}.ptx"));
-                fs::write(&file, nvrtc.compile(&source, filter)).expect("OUT_DIR is writable");
-                write!(table, "(({source:?}, {filter:?}), include_str!({file:?})),").expect("a String takes any text");
-            }
-            table + "])"
+            let kernels: Vec<_> = kernels().collect();
+            let modules = thread::scope(|scope| {
+                let compiling = kernels.iter().map(|(source, filter)| scope.spawn(|| nvrtc.compile(source, filter)));
+                compiling
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .map(|thread| thread.join().expect("the kernel compiles"))
+                    .collect::<Vec<_>>()
+            });
+            format!("Ok(&{:?})", kernels.iter().zip(modules).collect::<Vec<_>>())
         }
         // colcon runs cargo with --quiet, which hides a build script's warnings but not the compiler's.
         None => format!("{{ #[deprecated = {NO_NVRTC:?}] const NO_NVRTC: &str = {NO_NVRTC:?}; Err(NO_NVRTC) }}"),

@@ -11,6 +11,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import PIL
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -19,7 +20,7 @@ Result = dict[str, Any]
 Convert = Callable[[Array], object]
 
 ROTATED_BYTES = 256 << 20
-MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+MEAN, STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 GAIN, BIAS = (1 / (255 * STD))[:, None, None], (-MEAN / STD)[:, None, None]
 TO_BGR = {"yuyv": cv2.COLOR_YUV2BGR_YUY2, "nv12": cv2.COLOR_YUV2BGR_NV12, "bayer_rggb8": cv2.COLOR_BayerBG2BGR}
 
@@ -154,7 +155,7 @@ def results(has_gpu: bool) -> Iterator[Result]:
     cv2.setNumThreads(1)
     yield {
         "fact": "Python peers",
-        "value": f"OpenCV {cv2.__version__}, Pillow {Image.__version__}, NumPy {np.__version__}",
+        "value": f"OpenCV {cv2.__version__}, Pillow {PIL.__version__}, NumPy {np.__version__}",
     }
     for description in json.loads(Path(__file__).with_name("workloads.json").read_text()):
         workload = Workload(**description)

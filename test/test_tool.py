@@ -218,7 +218,8 @@ def test_check_names_the_first_difference(tmp_path):
 
 
 @pytest.mark.parametrize("sampling", ["420", "422", "444", "progressive", "gray"])
-def test_jpeg_is_within_half_a_level_of_opencv(tmp_path, sampling):
+def test_jpeg_is_decoded_as_opencv_does(tmp_path, sampling):
+    """Exactly, since users commit hashes of the result."""
     settings = {"progressive": [cv2.IMWRITE_JPEG_PROGRESSIVE, 1], "gray": []}.get(sampling)
     if settings is None:
         settings = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, getattr(cv2, f"IMWRITE_JPEG_SAMPLING_FACTOR_{sampling}")]
@@ -229,7 +230,7 @@ def test_jpeg_is_within_half_a_level_of_opencv(tmp_path, sampling):
     plain = "-p", "resize_mode:=none", "-p", "layout:=nhwc", "-p", "color_order:=bgr"
     assert tool("convert", *files, "--output", tmp_path, *plain).returncode == 0
     for n, file in enumerate(files):
-        assert np.abs(np.load(tmp_path / f"{n:06}.npy")[0] - cv2.imread(file)).mean() < 0.5, file
+        np.testing.assert_array_equal(np.load(tmp_path / f"{n:06}.npy")[0], cv2.imread(file))
 
     whole = files[0].read_bytes()
     files[0].write_bytes(whole[: len(whole) * 9 // 10])

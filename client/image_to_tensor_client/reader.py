@@ -91,7 +91,7 @@ class BorrowedTensor:
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
-    ) -> object:
+    ) -> Any:
         if not self._finalizer.alive:
             raise BufferError("the tensor has been released: use it inside its `with` block")
         if copy or (dl_device is not None and tuple(dl_device) != self._device):

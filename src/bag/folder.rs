@@ -49,7 +49,11 @@ pub(super) fn contents(path: &Path) -> Result<Contents> {
     let found = storage_files(folder)?;
     ensure!(!found.is_empty(), "the folder holds no .mcap or .db3 file. For pictures, name the files themselves");
     match read_metadata(folder) {
-        Ok(Some(described)) if found.iter().all(|file| described.paths.iter().any(|it| recording_and_part(it) == recording_and_part(file))) => {
+        Ok(Some(described))
+            if found
+                .iter()
+                .all(|file| described.paths.iter().any(|it| recording_and_part(it) == recording_and_part(file))) =>
+        {
             return Ok(described);
         }
         Ok(Some(_)) => log::warn!("{METADATA} does not list every file in {}, so it is ignored", folder.display()),

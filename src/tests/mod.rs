@@ -3,6 +3,7 @@
 mod backends;
 mod cases;
 mod compressed;
+mod docs;
 mod generate;
 #[cfg(feature = "cuda")]
 mod gpu;

@@ -31,7 +31,7 @@ pub(super) fn run(settings: &SettingsArguments) -> Result<bool> {
                 .map_err(ToString::to_string),
         ),
         ("back end", chosen.clone().map(Engine::to_string)),
-        ("shared tensors", shared_tensors(*chosen.as_ref().unwrap_or(&&cpu))),
+        ("shared tensors", shared_tensors(chosen.clone().unwrap_or(&cpu))),
         ("ROS", ros()),
         ("middleware", middleware()),
         ("shared memory", shared_memory()),
