@@ -71,6 +71,5 @@ __device__ inline void convert(const Job& job) {
 #define ENTRY_POINT(N) \
   extern "C" __global__ void __launch_bounds__(kWarp * kRowsPerBlock, 8) convert_##N(const Job job) { convert<N>(job); }
 ENTRY_POINT(1)
-ENTRY_POINT(2)
 ENTRY_POINT(4)
 #endif

@@ -26,24 +26,23 @@ struct Bilinear {
 
   template <class Source, bool kTransposed>
   __device__ static Word sample(const Frame& frame, const Taps& taps) {
-    const ColumnTap left = taps.column(0), right = taps.column(1);
+    const ColumnTap both = taps.column(0);
     const RowTap top = taps.row(0), bottom = taps.row(1);
-    const Neighbours upper = Source::fetch(frame, top, left.x, right.x);
-    const Neighbours lower = Source::fetch(frame, bottom, left.x, right.x);
-    return kTransposed ? blend({upper.left, lower.left}, {upper.right, lower.right}, top, bottom, left, right)
-                       : blend(upper, lower, left, right, top, bottom);
+    const Neighbours upper = Source::fetch(frame, top, both.x & 0xffff, both.x >> 16);
+    const Neighbours lower = Source::fetch(frame, bottom, both.x & 0xffff, both.x >> 16);
+    if (!kTransposed) return blend(upper, lower, both.weight, top.weight, bottom.weight);
+    return blend({upper.left, lower.left}, {upper.right, lower.right}, top.weight | bottom.weight << 16,
+                 both.weight & 0xffff, both.weight >> 16);
   }
 
-  // Blends within each pair by the first two taps' weights, then between the pairs by the last two.
-  template <class First, class Second>
-  __device__ static Word blend(Neighbours near, Neighbours far, First a, First b, Second c, Second d) {
-    const u32 weights = a.weight | b.weight << 16;
+  // Blends within each pair by the halves of `weights`, then between the pairs.
+  __device__ static Word blend(Neighbours near, Neighbours far, u32 weights, u32 near_weight, u32 far_weight) {
     const auto weigh = [&](Neighbours pair, int i, u32 weight) {
       const u32 side_by_side = __byte_perm(pair.left, pair.right, i < 2 ? 0x5140 : 0x0062);
       const u32 sum = i == 1 ? dot_high_pair(weights, side_by_side) : dot_low_pair(weights, side_by_side);
       return (sum >> 4) * weight >> 16;
     };
-    const auto level = [&](int i) { return (weigh(near, i, c.weight) + weigh(far, i, d.weight) + 2) >> 2; };
+    const auto level = [&](int i) { return (weigh(near, i, near_weight) + weigh(far, i, far_weight) + 2) >> 2; };
     return level(0) | level(1) << 8 | level(2) << 16;
   }
 };

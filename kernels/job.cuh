@@ -8,7 +8,7 @@ constexpr int kRowsPerBlock = 4;
 
 enum class Number : u32 { F32, F16, U8, I8, U16 };
 
-// A weight is an integer or the bits of a float, as the filter has it.
+// A weight is an integer or the bits of a float, as the filter has it. Bilinear has its two taps in the halves of one.
 struct alignas(8) ColumnTap {
   u32 x;
   int weight;

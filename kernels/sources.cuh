@@ -45,20 +45,27 @@ struct Packed {
 };
 
 struct Yuv {
-  __device__ static Word fetch(const Frame& frame, const RowTap& row, u32 x) {
-    const YuvLayout& layout = frame.input.yuv;
-    const YuvCoefficients& k = frame.input.coefficients;
-    const u8* chroma = frame.line(row.lines[1]) + (x >> layout.chroma_shift) * layout.chroma_stride;
-    const int y = __ldg(frame.line(row.lines[0]) + (x * layout.luma_stride + layout.luma_offset));
-    const int u = __ldg(chroma + layout.u_offset) - 128;
-    const int v = __ldg(chroma + layout.v_offset) - 128;
-    const int luma = max(y - k.black, 0) * k.luma + (1 << 19);
-    const auto level = [&](int offset) { return u32(min(max((luma + offset) >> 20, 0), 255)); };
-    return level(k.red_v * v) | level(k.green_u * u + k.green_v * v) << 8 | level(k.blue_u * u) << 16;
-  }
+  __device__ static Word fetch(const Frame& frame, const RowTap& row, u32 x) { return fetch(frame, row, x, x).left; }
 
   __device__ static Neighbours fetch(const Frame& frame, const RowTap& row, u32 left, u32 right) {
-    return {fetch(frame, row, left), fetch(frame, row, right)};
+    const YuvLayout& layout = frame.input.yuv;
+    const u32 group = left >> layout.chroma_shift;
+    const u32 luma_distance = (right - left) * layout.luma_stride;
+    const u32 chroma_distance = ((right >> layout.chroma_shift) - group) * layout.chroma_stride;
+    const Word luma = load_word(frame.line(row.lines[0]), left * layout.luma_stride + layout.luma_offset, luma_distance + 1);
+    const Bytes chroma(frame.line(row.lines[1]), group * layout.chroma_stride, chroma_distance + layout.chroma_stride);
+    return {to_rgb(frame.input, lane(luma, 0), chroma.low),
+            to_rgb(frame.input, lane(luma, luma_distance), chroma.after(chroma_distance))};
+  }
+
+  __device__ static Word to_rgb(const Input& input, int y, Word chroma) {
+    const YuvCoefficients& k = input.coefficients;
+    const int u = lane(chroma, input.yuv.u_offset) - 128, v = lane(chroma, input.yuv.v_offset) - 128;
+    const int luma = max(y - k.black, 0) * k.luma + (1 << 19);
+    // Saturated with the level in the top byte, from where one permutation takes it.
+    const auto level = [&](int offset) { return u32(min(max(luma + offset, 0), 255 << 20)) << 4; };
+    const u32 red_green = __byte_perm(level(k.red_v * v), level(k.green_u * u + k.green_v * v), 0x0073);
+    return __byte_perm(red_green, level(k.blue_u * u), 0x0710);
   }
 };
 

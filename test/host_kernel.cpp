@@ -81,7 +81,6 @@ template <class Source, class Filter>
 bool run(const Job& job, const u32* grid, u32 pixels_per_thread) {
   switch (pixels_per_thread) {
     case 1: return run<Source, Filter, 1>(job, grid), true;
-    case 2: return run<Source, Filter, 2>(job, grid), true;
     case 4: return run<Source, Filter, 4>(job, grid), true;
     default: return false;
   }

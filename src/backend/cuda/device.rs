@@ -59,7 +59,7 @@ unsafe impl DeviceRepr for Job {}
 pub(super) struct Device {
     pub stream: Arc<CudaStream>,
     modules: &'static [Module],
-    functions: HashMap<Kernel, [CudaFunction; 3]>,
+    functions: HashMap<Kernel, [CudaFunction; 2]>,
 }
 
 impl Device {
@@ -82,14 +82,14 @@ impl Device {
             let module = self.modules.iter().find(|(name, _)| *name == (source.as_str(), kernel.filter));
             let (_, ptx) = module.expect("build.rs compiles every kernel that a plan can ask for");
             let module = self.stream.context().load_module(Ptx::from_src(*ptx))?;
-            let [one, two, four] = ["convert_1", "convert_2", "convert_4"].map(|name| module.load_function(name));
-            self.functions.insert(kernel, [one?, two?, four?]);
+
+            self.functions.insert(kernel, [module.load_function("convert_1")?, module.load_function("convert_4")?]);
         }
         let config = LaunchConfig { grid_dim: grid, block_dim: (WARP, ROWS_PER_BLOCK, 1), shared_mem_bytes: 0 };
         // SAFETY: every kernel takes one `Job`, and the caller vouches for its addresses.
         unsafe {
             self.stream
-                .launch_builder(&self.functions[&kernel][pixels_per_thread.ilog2() as usize])
+                .launch_builder(&self.functions[&kernel][usize::from(pixels_per_thread == 4)])
                 .arg(&job)
                 .launch(config)
         }?;

@@ -113,8 +113,12 @@ impl Program {
     }
 }
 
+/// Four pixels a thread, stored as vectors, reach the memory's bandwidth. A small launch is over too
+/// soon for that, and does better with more threads.
 fn pixels_per_thread(width: u32, rows: u32) -> u32 {
-    if width.is_multiple_of(4) && rows > 0 { 4 } else { 1 }
+    // Tests use small frames, and must reach both variants with every source, filter and type.
+    let many = if cfg!(test) { 1 << 8 } else { 1 << 19 };
+    if width.is_multiple_of(4) && u64::from(width) * u64::from(rows) >= many { 4 } else { 1 }
 }
 
 fn prepare(pass: &Pass, staging: Option<&Staging>, tables: &mut Vec<[u32; 4]>) -> (Kernel, Job) {
@@ -134,9 +138,14 @@ fn prepare(pass: &Pass, staging: Option<&Staging>, tables: &mut Vec<[u32; 4]>) -
 
     job.columns = size_of_val(tables.as_slice()) as u64;
     let first_column = staging.map_or(0, |staging| staging.first_column);
-    tables.extend(pass.columns.all.chunks(2).map(|pair| {
-        let [a, b] = [pair[0], pair[pair.len() - 1]];
-        [source.column(a.index) - first_column, a.weight as u32, source.column(b.index) - first_column, b.weight as u32]
-    }));
+    let taps = pass.columns.all.iter().map(|tap| [source.column(tap.index) - first_column, tap.weight as u32]);
+    let mut taps: Vec<_> = taps.collect();
+    if pass.filter == Filter::Bilinear {
+        // One load then fetches both taps: the left in the low halves, the right in the high ones.
+        let (left, right) = taps.split_at(pass.columns.outputs());
+        taps = left.iter().zip(right).map(|(left, right)| [0, 1].map(|n| left[n] | right[n] << 16)).collect();
+    }
+    taps.resize(taps.len().next_multiple_of(2), [0; 2]);
+    tables.extend(taps.as_flattened().as_chunks().0);
     (Kernel::new(pass), job)
 }

@@ -31,7 +31,7 @@ impl Staging {
         numbers.sort_unstable();
         numbers.dedup();
         let lines: Vec<_> = numbers.into_iter().map(|line| (line, bytes(line))).collect();
-        let pitch = lines.iter().map(|(_, bytes)| bytes.len()).fold(1, usize::max).next_multiple_of(32);
+        let pitch = lines.iter().map(|(_, bytes)| bytes.len()).fold(1, usize::max).next_multiple_of(64);
         Self { first_column: start, pitch, lines }
     }
 
@@ -47,6 +47,31 @@ impl Staging {
     /// Copies the line that is staged at `position` to the start of `out`.
     pub fn gather(&self, frame: Lines, position: usize, out: &mut [u8]) {
         let (line, bytes) = &self.lines[position];
-        out[..bytes.len()].copy_from_slice(&frame.starting_at(*line)[bytes.clone()]);
+        copy_past_cache(&frame.starting_at(*line)[bytes.clone()], &mut out[..bytes.len()]);
     }
+}
+
+/// The GPU fetches from memory far faster than from a core's cache. A virtual machine ignores that the
+/// pinned buffer is write-combined, so the stores themselves must bypass the cache.
+#[cfg(target_arch = "x86_64")]
+fn copy_past_cache(from: &[u8], to: &mut [u8]) {
+    use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
+
+    let (head, vectors, tail) = bytemuck::pod_align_to_mut::<u8, __m128i>(to);
+    let (from_head, from) = from.split_at(head.len());
+    let (from_vectors, from_tail) = from.split_at(size_of_val(vectors));
+    head.copy_from_slice(from_head);
+    tail.copy_from_slice(from_tail);
+    // SAFETY: each vector is aligned and ours to write, and the fence ends the stores before anything reads them.
+    unsafe {
+        for (vector, bytes) in vectors.iter_mut().zip(from_vectors.as_chunks::<16>().0) {
+            _mm_stream_si128(vector, bytemuck::cast(*bytes));
+        }
+        _mm_sfence();
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn copy_past_cache(from: &[u8], to: &mut [u8]) {
+    to.copy_from_slice(from);
 }

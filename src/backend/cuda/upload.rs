@@ -12,7 +12,7 @@ use crate::backend::Entry;
 use crate::backend::workers::Workers;
 
 /// A thread gathers about this much before it queues the upload.
-const PIECE_BYTES: usize = 256 << 10;
+const PIECE_BYTES: usize = 512 << 10;
 
 pub(super) struct Uploader {
     workers: Workers,
