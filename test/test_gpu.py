@@ -11,7 +11,7 @@ from rig import image, noise, preset
 pytestmark = pytest.mark.gpu
 
 
-@pytest.mark.parametrize("name", ["yolox", "torchvision", "yolox_ros_cuda", "jetson_imagenet", "resize_uint8"])
+@pytest.mark.parametrize("name", ["yolox", "torchvision", "yolox_ros_cuda", "jetson_imagenet", "paddle_normalize"])
 def test_the_node_gives_the_cpus_bits(ros, name):
     nodes = [
         ros.start(*preset(name), "-r", f"tensor:={it}", "-r", f"__node:={it}", backend=it) for it in ("cuda", "cpu")
