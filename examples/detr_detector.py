@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import rclpy
 import torch
-from image_to_tensor_client import ExpiredError, TensorReader, boxes_to_source
+from image_to_tensor_client import BorrowError, TensorReader, boxes_to_source
 from image_to_tensor_msgs.msg import Letterbox, SharedTensor
 from PIL import Image as Picture
 from PIL import ImageDraw
@@ -70,10 +70,15 @@ class Detector(Node):
         self.create_subscription(SharedTensor, "tensor/shared", self.on_tensor, 1)
 
     def on_tensor(self, message: SharedTensor) -> None:
-        with suppress(ExpiredError), self.reader.borrow(message) as tensor:
-            detections = detect(self.model, torch.from_dlpack(tensor), message.info.letterboxes[0])
-            self.get_logger().info(", ".join(f"{it.label} {it.score:.2f}" for it in detections) or "nothing found")
-            self.results.append((message, detections))
+        try:
+            with self.reader.borrow(message) as tensor:
+                detections = detect(self.model, torch.from_dlpack(tensor), message.info.letterboxes[0])
+        except BorrowError as error:
+            # The message came too late, or its node has restarted. The next one will do.
+            self.get_logger().warning(str(error), throttle_duration_sec=10)
+            return
+        self.get_logger().info(", ".join(f"{it.label} {it.score:.2f}" for it in detections) or "nothing found")
+        self.results.append((message, detections))
         self.draw()
 
     def on_frame(self, frame: Image) -> None:

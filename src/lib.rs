@@ -44,7 +44,7 @@
 //!
 //! # Cargo features
 //!
-//! All are on by default. `cuda` is the GPU back end, `tool` the offline command, and `ros` the two
+//! All are on by default. `cuda` is the GPU back end, `tool` the offline command, and `ros` the
 //! nodes, which alone need a sourced ROS 2.
 
 #[cfg(target_endian = "big")]

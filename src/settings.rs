@@ -1,4 +1,4 @@
-//! Every parameter of the two nodes. The offline tool reads the same files.
+//! Every parameter of the `image_to_tensor` and `tensor_to_image` nodes. The offline tool reads the same files.
 
 use crate::params::{choice, parameter_groups, parameters};
 use crate::{EngineOptions, ImageOptions, ParameterError, Recipe, RecipeOptions, limits};
@@ -26,7 +26,7 @@ choice! {
 }
 
 choice! {
-    /// What a batch does when a camera has no frame for it.
+    /// What a batch does when a camera has stalled, or its frame is malformed.
     OnMissing {
         /// Nothing is published.
         Drop = "drop",
@@ -68,9 +68,9 @@ parameters! {
         fixed image_transport: Transport = Transport::Raw;
         /// Seconds by which the stamps in a batch may differ. Within that, the nearest frames are matched.
         live sync_tolerance: f64 = 0.1, 0..=1_000_000_000_000_i64;
-        /// Seconds that a batch waits for a camera before that camera counts as stalled.
+        /// Seconds that a frame waits for the other cameras. One that sends nothing for so long counts as stalled.
         live camera_timeout: f64 = 0.5, 0.001..=3600.0;
-        /// Whether a batch that lacks a camera is dropped, or published with that entry all padding.
+        /// Whether a batch with a stalled camera is dropped, or published with that entry all padding.
         live on_missing: OnMissing = OnMissing::Drop;
         /// The most tensors a second, on a steady clock. 0 for no limit.
         live max_rate: f64 = 0.0, 0..=10_000;

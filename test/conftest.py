@@ -6,6 +6,7 @@ from rig import Rig
 
 def pytest_addoption(parser):
     parser.addoption("--backend", default="cpu", choices=("cpu", "cuda"), help="what the nodes run on")
+    parser.addoption("--bag-gigabytes", type=float, default=0.3, help="the size of the large bags")
     parser.addoption("--node-prefix", default="", help="a command to run the nodes under")
 
 

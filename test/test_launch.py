@@ -81,3 +81,9 @@ def test_a_replay_gives_every_offline_tensor(ros, tmp_path):
     ros.wait_for(lambda: process.status is not None)
     assert process.status == 0
     assert live == [(line["stamp"]["sec"], line["hash"]) for line in offline]
+
+
+def test_a_replay_that_cannot_work_fails(ros, tmp_path):
+    bag = recordings.write_bag(tmp_path / "bag", {"/camera": [image(noise(8, 8))]})
+    process = launch(ros, "launch/replay.launch.py", bag=bag, width=0)
+    assert ros.wait_for(lambda: process.status) == 1

@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+import re
 import resource
 import shutil
 import sqlite3
 import subprocess
+import time
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -77,17 +80,50 @@ def test_every_form_of_bag_gives_the_same_tensors(tmp_path, storage, compression
     convert(tmp_path, bag)
 
 
-def test_lz4_chunks(tmp_path):
-    with (tmp_path / "bag.mcap").open("wb") as file:
-        writer = Writer(file, chunk_size=100_000, compression=CompressionType.LZ4)
+def write_mcap(path, compression):
+    with path.open("wb") as file:
+        writer = Writer(file, chunk_size=100_000, compression=compression)
         writer.start("ros2")
-        channel = writer.register_channel(
-            "/camera", "cdr", writer.register_schema("sensor_msgs/msg/Image", "ros2msg", b"")
-        )
+        schema = writer.register_schema("sensor_msgs/msg/Image", "ros2msg", b"")
+        channel = writer.register_channel("/camera", "cdr", schema)
         for n, frame in enumerate(FRAMES):
             writer.add_message(channel, n, bytes(recordings.serialize(frame, "sensor_msgs/msg/Image")), n)
         writer.finish()
-    convert(tmp_path, tmp_path / "bag.mcap")
+    return path
+
+
+def test_lz4_chunks(tmp_path):
+    convert(tmp_path, write_mcap(tmp_path / "bag.mcap", CompressionType.LZ4))
+
+
+def test_a_chunk_that_fails_its_checksum_is_left_out(tmp_path):
+    bag = write_mcap(tmp_path / "bag.mcap", CompressionType.NONE)
+    data = bytearray(bag.read_bytes())
+    data[data.index(bytes(FRAMES[21].data)) + 100] ^= 0xFF
+    bag.write_bytes(data)
+    result = tool("convert", bag, "--output", tmp_path / "out", "--hashes-only")
+    assert result.returncode == 1
+    assert "left out" in result.stderr
+    assert [line["stamp"]["sec"] for line in records(tmp_path / "out")] == [*range(20), *range(24, 40)]
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+def test_memory_does_not_grow_with_the_bag(tmp_path, storage, request):
+    frame, peaks = image(noise(1920, 1080)), []
+    for count in 5, round(request.config.getoption("bag_gigabytes") * 1e9 / len(frame.data)):
+        bag = recordings.write_bag(tmp_path / "bag", {"/camera": [frame] * count}, storage)
+        command = ["image_to_tensor", "convert", bag, "-o", tmp_path / "out", "--hashes-only", "--overwrite", *SMALL]
+        with subprocess.Popen(command) as process:
+            peak = 0
+            while process.poll() is None:
+                found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+                peak = int(found[1]) / 1000 if found else peak
+                time.sleep(0.001)
+        assert len(records(tmp_path / "out")) == count
+        shutil.rmtree(bag)
+        peaks.append(peak)
+        print(f"{count * len(frame.data) / 1e9:.2f} GB of {storage}: {peak:.0f} MB")
+    assert peaks[1] < peaks[0] + 20
 
 
 def test_a_split_bag_is_read_in_order(tmp_path):
@@ -173,6 +209,8 @@ def test_earlier_results_are_replaced_only_on_request(tmp_path):
     assert (
         "replace the input" in tool("convert", output / "000000.preview.png", "--output", output, "--overwrite").stderr
     )
+    own = "--params-file", output / "params.yaml", "-p", "width:=9"
+    assert "replace the input" in tool("convert", short, "--output", output, "--overwrite", *own).stderr
     assert contents(output) == before
     assert tool("convert", short, "--output", output, "--overwrite", "--hashes-only").returncode == 0
     assert sorted(path.name for path in output.iterdir()) == ["frames.jsonl", "notes.txt", "params.yaml"]
@@ -233,6 +271,9 @@ def test_jpeg_is_decoded_as_opencv_does(tmp_path, sampling):
         np.testing.assert_array_equal(np.load(tmp_path / f"{n:06}.npy")[0], cv2.imread(file))
 
     whole = files[0].read_bytes()
+    files[0].write_bytes(whole.removesuffix(b"\xff\xd9"))
+    assert tool("convert", files[0], "--output", tmp_path / "unended", *plain).returncode == 0
+    assert (tmp_path / "unended/000000.npy").read_bytes() == (tmp_path / "000000.npy").read_bytes()
     files[0].write_bytes(whole[: len(whole) * 9 // 10])
     assert "cannot be decoded" in tool("convert", files[0], "--output", tmp_path / "cut").stderr
 
@@ -268,9 +309,12 @@ def test_import_refuses_by_name_what_it_cannot_reproduce(tmp_path):
         return tool("import", tmp_path)
 
     (tmp_path / "model.yaml").write_text(imported(size={"shortest_edge": 256}, do_pad=False, pad_size=None).stdout)
-    described = json.loads(tool("bench", "--params-file", tmp_path / "model.yaml", "--size", "64x48", "--json").stdout)
+    described = json.loads(
+        tool("bench", "--preset", "detr", "--params-file", tmp_path / "model.yaml", "--size", "64x48", "--json").stdout
+    )
     assert described["shape"] == [1, 3, 224, 224]
     assert all(words in described["recipe"] for words in ["pillow_bicubic", "crop_rounding=floor", "divide_by=255.0"])
+    assert "_edge=" not in described["recipe"]
     assert 0 < described["median_us"] <= described["p99_us"]
     refusals = [
         ({"do_pad": True}, "do_pad"),

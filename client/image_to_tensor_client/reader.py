@@ -7,6 +7,7 @@ import weakref
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any
 
+import numpy as np
 from image_to_tensor_msgs.msg import SharedTensor
 
 
@@ -79,6 +80,10 @@ class BorrowedTensor:
 
     def __exit__(self, *_: object) -> None:
         self.release()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """For `numpy.asarray`, which would otherwise wrap this object itself."""
+        return (np.array if copy else np.asarray)(np.from_dlpack(self), dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device

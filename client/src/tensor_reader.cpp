@@ -42,7 +42,7 @@ double described_bytes(const SharedTensor& message) {
 struct BorrowedTensor::State {
   ~State() {
     if (host) {
-      if (stream.value_or(nullptr)) synchronize_stream(*stream);
+      if (stream) synchronize_stream(*stream);
       munmap(host, bytes);
     } else if (device) {
       Loan* const pending = loan.release();

@@ -64,6 +64,10 @@ pub(super) fn contents(path: &Path) -> Result<Contents> {
     if let Some(other) = found.iter().find(|path| recording(path) != recording(&found[0])) {
         bail!("{} and {} are not parts of one recording: name the files to read", found[0].display(), other.display());
     }
+    let part = |path: &Path| recording_and_part(path).and_then(|(_, part)| part);
+    for pair in found.windows(2).filter(|pair| part(&pair[0]).zip(part(&pair[1])).is_some_and(|(a, b)| b - a > 1)) {
+        log::warn!("the parts between {} and {} are missing", pair[0].display(), pair[1].display());
+    }
     Ok(Contents { paths: found, topics: None })
 }
 

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{self, Read, Seek};
 
 use anyhow::Result;
+use mcap::McapResult;
+use mcap::read::ChunkReader;
 use mcap::records::Record;
 use mcap::sans_io::{
     LinearReadEvent, LinearReader, LinearReaderOptions, SummaryReadEvent, SummaryReader, SummaryReaderOptions,
@@ -78,10 +80,38 @@ pub(super) fn read(storage: &Storage, topic: &str, on_message: OnMessage) -> Res
     })
 }
 
+/// A chunk's records are passed on only once its checksum holds, and a damaged chunk costs no others.
 fn for_each_record(storage: &Storage, mut on_record: impl FnMut(Record) -> Result<()>) -> Result<Damage> {
-    let mut bytes = storage.bytes()?;
-    let options =
-        LinearReaderOptions::default().with_validate_chunk_crcs(true).with_record_length_limit(LONGEST_MESSAGE);
+    let options = LinearReaderOptions::default().with_record_length_limit(LONGEST_MESSAGE);
+    let (mut damage, mut whole_bytes) = (None, mcap::MAGIC.len() as u64);
+    let stopped_by = stream(storage.bytes()?, options.clone().with_emit_chunks(true), |record, bytes| {
+        whole_bytes += bytes;
+        let Record::Chunk { header, data } = record else { return on_record(record) };
+        let chunk = ChunkReader::new(header, &data);
+        match chunk
+            .and_then(|records| records.map(|record| record.map(Record::into_owned)).collect::<McapResult<Vec<_>>>())
+        {
+            Ok(records) => records.into_iter().try_for_each(&mut on_record)?,
+            Err(error) => damage = Some(format!("a chunk before byte {whole_bytes} is left out: {error}")),
+        }
+        Ok(())
+    })?;
+    if stopped_by.is_some() {
+        // A chunk that was cut short has no checksum to hold, but the messages before the cut are whole.
+        let mut rest = storage.bytes()?;
+        io::copy(&mut rest.by_ref().take(whole_bytes), &mut io::sink())?;
+        stream(rest, options.with_skip_start_magic(true), |record, _| on_record(record))?;
+    }
+    Ok(stopped_by.or(damage))
+}
+
+/// Gives `on_record` each record with its length in the stream, up to the end or the first fault.
+fn stream(
+    mut bytes: impl Read,
+    options: LinearReaderOptions,
+    mut on_record: impl FnMut(Record, u64) -> Result<()>,
+) -> Result<Damage> {
+    const OPCODE_AND_LENGTH: u64 = 9;
     let mut reader = LinearReader::new_with_options(options);
     while let Some(event) = reader.next_event() {
         match event {
@@ -90,7 +120,7 @@ fn for_each_record(storage: &Storage, mut on_record: impl FnMut(Record) -> Resul
                 Err(error) => return Ok(Some(error.to_string())),
             },
             Ok(LinearReadEvent::Record { opcode, data }) => match mcap::parse_record(opcode, data) {
-                Ok(record) => on_record(record)?,
+                Ok(record) => on_record(record, OPCODE_AND_LENGTH + data.len() as u64)?,
                 Err(error) => return Ok(Some(error.to_string())),
             },
             Err(error) => return Ok(Some(error.to_string())),

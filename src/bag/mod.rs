@@ -39,7 +39,7 @@ impl Topic {
 /// Takes a message's time of recording, in nanoseconds, and its bytes.
 type OnMessage<'a> = &'a mut dyn FnMut(i64, &[u8]) -> Result<()>;
 
-/// What stopped the reading of a file before its end, if anything did.
+/// Why some of a file could not be read, if that is so.
 type Damage = Option<String>;
 
 /// One file of a bag, known by its first bytes.
@@ -135,7 +135,7 @@ impl Recording {
             })?;
             let path = file.path.display();
             damage.extend(
-                cause.map(|cause| format!("{path} is cut short or damaged ({cause}); all before that was read")),
+                cause.map(|cause| format!("{path} is cut short or damaged ({cause}); what could be read of it was")),
             );
         }
         if count < self.topic.messages {

@@ -49,7 +49,7 @@ impl Database {
             // sqlite would fill the rest of a partial page with zeroes, and pass them off as pixels.
             File::options().write(true).open(&path)?.set_len(length / page * page)?;
             for side in side_files {
-                fs::write(beside(&path, side), fs::read(beside(&storage.path, side))?)?;
+                io::copy(&mut File::open(beside(&storage.path, side))?, &mut File::create(beside(&path, side))?)?;
             }
             (Connection::open(path)?, Some(folder))
         } else {

@@ -1,5 +1,6 @@
 //! `sensor_msgs/CompressedImage`: JPEG and PNG.
 
+use std::borrow::Cow;
 use std::io::Cursor;
 
 use zune_jpeg::JpegDecoder;
@@ -23,8 +24,11 @@ impl Image {
             [0xff, 0xd8, ..] => decode_jpeg(data)?,
             [0x89, b'P', b'N', b'G', ..] => decode_png(data)?,
             _ => {
-                let (bytes, format) = (data.len(), shortened(format));
-                return Err(refuse(format!("its {bytes} bytes (format {format:?}) are neither JPEG nor PNG")));
+                let (bytes, format) = (
+                    data.len(),
+                    if format.is_empty() { String::new() } else { format!(" of {:?}", shortened(format)) },
+                );
+                return Err(refuse(format!("its {bytes} bytes{format} are neither JPEG nor PNG")));
             }
         };
         let decoded = image.format.encoding;
@@ -71,7 +75,10 @@ fn zeroed(bytes: usize) -> Result<Vec<u8>, FrameError> {
 fn decode_jpeg(data: &[u8]) -> Result<Image, FrameError> {
     // Strict, or a file that was cut short would decode with a grey lower part.
     let options = DecoderOptions::new_fast().set_strict_mode(true).set_max_width(1 << 16).set_max_height(1 << 16);
-    let mut decoder = JpegDecoder::new_with_options(Cursor::new(data), options);
+    // Some USB cameras leave out the end marker of a picture that is whole.
+    const END: &[u8] = &[0xff, 0xd9];
+    let data = if data.ends_with(END) { Cow::Borrowed(data) } else { Cow::Owned([data, END].concat()) };
+    let mut decoder = JpegDecoder::new_with_options(Cursor::new(&*data), options);
     decoder.decode_headers().map_err(refuse)?;
     let (width, height) = decoder.dimensions().unwrap_or_default();
     let output = decoder.input_colorspace().filter(|input| *input == ColorSpace::Luma).unwrap_or(ColorSpace::RGB);

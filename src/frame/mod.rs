@@ -191,9 +191,16 @@ impl<'a> Frame<'a> {
         self.format
     }
 
-    /// A warning if there is more data than the rows take, which may mean that the step is wrong.
-    pub fn length_warning(&self) -> Option<String> {
+    /// A warning if a decoded file did not take `input_encoding`, or if there is more data than the
+    /// rows take, which may mean that the step is wrong.
+    pub fn warning(&self, input_encoding: Option<Encoding>) -> Option<String> {
         let Self { format, step, data } = self;
+        if let Some(wanted) = input_encoding.filter(|wanted| wanted.pixels != format.encoding.pixels) {
+            return Some(format!(
+                "`input_encoding: {wanted}` has no effect on a file that decodes to {}",
+                format.encoding
+            ));
+        }
         let (expected, found) = (step * format.encoding.lines(format.height) as usize, data.len());
         (found > expected).then(|| {
             format!(

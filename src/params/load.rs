@@ -29,7 +29,9 @@ pub enum Source {
 pub enum Node<'a> {
     /// The node with this full name, such as `/front/image_to_tensor`.
     Named(&'a str),
-    /// The node with this name in whichever namespace the file puts it, for use outside ROS.
+    /// The same, outside ROS. Nothing else reads the files there, so one that is not for this node is an error.
+    Offline(&'a str),
+    /// The node with this name in whichever namespace the file puts it, likewise outside ROS.
     InAnyNamespace(&'a str),
 }
 
@@ -101,7 +103,7 @@ struct Loader<'a, P> {
 impl<P: Parameters> Loader<'_, P> {
     fn is_for_us(&self, key: &str) -> bool {
         match self.node {
-            Node::Named(name) => node_key::selects(key, name),
+            Node::Named(name) | Node::Offline(name) => node_key::selects(key, name),
             Node::InAnyNamespace(name) => node_key::selects_in_some_namespace(key, name),
         }
     }
@@ -112,8 +114,9 @@ impl<P: Parameters> Loader<'_, P> {
             Node::Named(name) => (self.warn)(format!(
                 "{origin} was not applied: it is for {keys}, and this node is {name}. Use that name or /** as the key"
             )),
-            // Nothing else reads the file here, so results made without it would be wrong.
-            Node::InAnyNamespace(name) => return Err(format!("is for {keys}: use {name} or /** as the key")),
+            Node::Offline(name) | Node::InAnyNamespace(name) => {
+                return Err(format!("is for {keys}: use {name} or /** as the key, or give that name with --node"));
+            }
         }
         Ok(())
     }
@@ -126,6 +129,13 @@ impl<P: Parameters> Loader<'_, P> {
         let (ours, others): (Vec<_>, Vec<_>) = sections.into_iter().partition(|(key, _)| self.is_for_us(key));
         if ours.is_empty() && !others.is_empty() {
             return self.report_unused(origin, &others.iter().map(|(key, _)| key.as_str()).collect::<Vec<_>>());
+        }
+        if ours.is_empty() {
+            (self.warn)(format!("{origin} holds no parameters"));
+        }
+        let (Node::Named(name) | Node::Offline(name) | Node::InAnyNamespace(name)) = self.node;
+        for (key, _) in others.iter().filter(|(key, _)| node_key::is_misspelt(key, name)) {
+            (self.warn)(format!("{origin}: the section {} was not applied, since this node is {name}", shortened(key)));
         }
         if let Node::InAnyNamespace(name) = self.node {
             check_one_node(&ours, name)?;

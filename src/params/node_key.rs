@@ -27,6 +27,13 @@ pub(super) fn is_shared(key: &str) -> bool {
     parts(key).last().is_some_and(|last| ["**", "*"].contains(last))
 }
 
+/// Whether `key` ends in a slip of the pen for this node's name.
+pub(super) fn is_misspelt(key: &str, node: &str) -> bool {
+    let distance = parts(key).last().zip(parts(node).last()).map(|(typed, name)| strsim::osa_distance(typed, name));
+    // A digit more or less is how several cameras' nodes are told apart.
+    matches!(distance, Some(1 | 2)) && !format!("{key}{node}").contains(|character: char| character.is_ascii_digit())
+}
+
 fn parts(name: &str) -> Vec<&str> {
     name.split('/').filter(|part| !part.is_empty()).collect()
 }

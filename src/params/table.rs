@@ -93,6 +93,7 @@ pub trait Parameters {
                 _ if name == "preset" => "a preset is a file: give it to the launch file as preset:=NAME, \
                     or to the node as --params-file"
                     .into(),
+                _ if ["image", "tensor"].contains(&name) => format!("it is a topic, so remap it with -r {name}:=NAME"),
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => "remove it; docs/node.md lists the parameters".into(),
             };

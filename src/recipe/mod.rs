@@ -71,27 +71,35 @@ impl Recipe {
         (entries * pixel_bytes) as u128 * u128::from(width) * u128::from(height) <= limits::TENSOR_BYTES.into()
     }
 
-    /// Logs a warning for each [ineffective](Self::ineffective) parameter.
-    pub fn warn_of_ineffective(&self) {
-        for name in self.ineffective() {
-            log::warn!("`{name}` is set, but has no effect with this `resize_mode`, `center_crop` and `dtype`");
+    /// What is valid here, but probably not meant.
+    pub fn warnings(&self) -> Vec<String> {
+        let RecipeOptions { resize_mode, center_crop, shortest_edge, width, height, .. } = *self.options;
+        let mut warnings = self.ineffective();
+        if resize_mode == ResizeMode::ShortestEdge && center_crop && shortest_edge < width.min(height) {
+            warnings.push(format!("the {width}x{height} crop will be padded, since `shortest_edge` is only {shortest_edge}: raise that too"));
         }
+        warnings.extend(self.normalization.warning());
+        warnings
     }
 
-    /// The parameters that were changed from their defaults, but that the others leave without effect.
-    pub fn ineffective(&self) -> Vec<&'static str> {
+    /// Of the parameters that were changed from their defaults, but that the others leave without effect.
+    fn ineffective(&self) -> Vec<String> {
         let (options, defaults) = (self.options(), RecipeOptions::default());
         let letterbox = options.resize_mode == ResizeMode::Letterbox;
         let shortest_edge = options.resize_mode == ResizeMode::ShortestEdge;
-        let conditions: [(bool, &[&str]); 5] = [
-            (letterbox || self.fixed_size().is_some(), &["width", "height"]),
-            (letterbox, &["placement", "size_rounding", "pad_multiple", "allow_upscale"]),
-            (shortest_edge, &["shortest_edge", "longest_edge", "center_crop"]),
-            (shortest_edge && options.center_crop, &["crop_rounding"]),
-            (options.dtype.integer_range().is_some(), &["quant_scale", "quant_zero_point"]),
+        let conditions: [(bool, &str, &[&str]); 5] = [
+            (letterbox || self.fixed_size().is_some(), "a `resize_mode` of fixed size", &["width", "height"]),
+            (letterbox, "`resize_mode: letterbox`", &["placement", "size_rounding", "pad_multiple", "allow_upscale"]),
+            (shortest_edge, "`resize_mode: shortest_edge`", &["shortest_edge", "longest_edge", "center_crop"]),
+            (shortest_edge && options.center_crop, "`center_crop`", &["crop_rounding"]),
+            (options.dtype.integer_range().is_some(), "an integer `dtype`", &["quant_scale", "quant_zero_point"]),
         ];
-        let unused = conditions.into_iter().filter(|(used, _)| !used).flat_map(|(_, names)| names.iter().copied());
-        unused.filter(|name| options.get(name) != defaults.get(name)).collect()
+        let unused = conditions
+            .into_iter()
+            .filter(|(is_met, ..)| !is_met)
+            .flat_map(|(_, need, names)| names.iter().map(move |name| (name, need)));
+        let changed = unused.filter(|(name, _)| options.get(name) != defaults.get(name));
+        changed.map(|(name, need)| format!("`{name}` is set, but has no effect without {need}")).collect()
     }
 }
 

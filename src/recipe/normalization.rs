@@ -66,6 +66,31 @@ impl Normalization {
         }
     }
 
+    /// How much of the pixels' range an integer type cuts off.
+    fn saturated_share(&self, channel: usize) -> f32 {
+        let [darkest, brightest] =
+            [0.0, 255.0].map(|pixel| self.value(channel, pixel) / self.quant_scale + self.quant_zero_point);
+        let cut_off = |[low, high]: [f32; 2]| (low - 0.5 - darkest).max(0.0) + (brightest - high - 0.5).max(0.0);
+        (self.dtype.integer_range().map_or(0.0, cut_off) / (brightest - darkest)).min(1.0)
+    }
+
+    pub(super) fn warning(&self) -> Option<String> {
+        let saturated = (0..3).map(|channel| self.saturated_share(channel)).fold(0.0, f32::max);
+        let brightest = 255.0 / self.divide_by;
+        if self.mean.iter().any(|&mean| mean > brightest) {
+            return Some(format!(
+                "`mean` is above every pixel, since `divide_by` leaves those on 0..{brightest}: put both on one scale"
+            ));
+        }
+        (saturated > 0.2).then(|| {
+            format!(
+                "{} saturates for {:.0}% of the levels: check `quant_scale` and `quant_zero_point`",
+                self.dtype,
+                saturated * 100.0
+            )
+        })
+    }
+
     /// Refuses a recipe whose values the element type would clip or flatten by accident.
     fn check_fit(&self) -> Result<(), ParameterError> {
         let dtype = self.dtype;
@@ -85,9 +110,9 @@ impl Normalization {
             }
             // A model's own quantisation may saturate on purpose.
             let is_quantized = self.quant_scale != 1.0;
-            let clips = darkest + self.quant_zero_point < low - 0.5 || brightest + self.quant_zero_point > high + 0.5;
-            let flattens = brightest - darkest < 16.0;
-            if !is_quantized && (flattens || clips && self.quant_zero_point == 0.0) {
+            let clips = self.saturated_share(channel) > 0.0 && self.quant_zero_point == 0.0;
+            let flattens = (brightest - darkest) / self.quant_scale < 16.0;
+            if flattens || (clips && !is_quantized) {
                 let shift = if dtype == Dtype::Int8 { " and `quant_zero_point: -128`" } else { "" };
                 return refuse(&format!(
                     "for plain pixels set `divide_by: 1`{shift} with no `mean` or `std`, \

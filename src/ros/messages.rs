@@ -7,7 +7,7 @@ pub(super) use ros_env::builtin_interfaces::msg::rmw::Time;
 pub(super) use ros_env::image_to_tensor_msgs::msg::rmw as ours;
 pub(super) use ros_env::sensor_msgs::msg::rmw as sensor;
 pub(super) use ros_env::std_msgs::msg::rmw as standard;
-use rosidl_runtime_rs::Sequence;
+use rosidl_runtime_rs::{Sequence, SequenceAlloc};
 use standard::Header;
 
 use crate::params::shortened;
@@ -16,8 +16,14 @@ use crate::{Buffer, ColorOrder, Dtype, Image, Layout, Letterbox, TensorInfo};
 // SAFETY: a sequence's elements are on the C heap, and a `Tensor` never resizes its buffer.
 unsafe impl Buffer for Sequence<u8> {
     fn allocate(bytes: usize) -> std::io::Result<Self> {
-        Ok(Self::new(bytes))
+        sequence(bytes)
     }
+}
+
+/// An error where `Sequence::new` would panic.
+pub(super) fn sequence<T: SequenceAlloc>(length: usize) -> std::io::Result<Sequence<T>> {
+    let mut sequence = Sequence::default();
+    if T::sequence_init(&mut sequence, length) { Ok(sequence) } else { Err(std::io::ErrorKind::OutOfMemory.into()) }
 }
 
 pub(super) fn now() -> Time {

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rclrs::{Node, Publisher};
 
 use super::input::{Input, TICK, resolve};
@@ -128,7 +128,8 @@ impl Player {
             Ok(())
         })?;
         damage.iter().for_each(|damage| log::warn!("{damage}"));
-        log::info!("finished: {converted} of {frames} frames became tensors");
+        ensure!(converted == frames && frames > 0, "only {converted} of {frames} frames became tensors");
+        log::info!("finished: all {frames} frames became tensors");
         Ok(())
     }
 }

@@ -175,9 +175,9 @@ fn broken_frames_are_refused_with_their_numbers() {
 #[test]
 fn surplus_data_is_read_with_a_warning() {
     let data = vec![0; 399_360];
-    let warning = Frame::new(raw(410, 308, 1230, "rgb8", &data), None).unwrap().length_warning().unwrap();
+    let warning = Frame::new(raw(410, 308, 1230, "rgb8", &data), None).unwrap().warning(None).unwrap();
     assert!(warning.contains("378840") && warning.contains("399360"));
-    assert_eq!(Frame::packed(410, 308, "rgb8", &data[..378_840]).unwrap().length_warning(), None);
+    assert_eq!(Frame::packed(410, 308, "rgb8", &data[..378_840]).unwrap().warning(None), None);
 }
 
 #[test]

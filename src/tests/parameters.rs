@@ -43,7 +43,7 @@ fn every_preset_is_built_in_and_valid() {
     assert_eq!(files.len(), params::PRESETS.len());
     for (name, text) in params::PRESETS {
         assert_eq!(load_text(text, "/front/any").unwrap().1, [""; 0], "{name}");
-        assert_eq!(Recipe::preset(name).unwrap().ineffective(), [""; 0], "{name}");
+        assert_eq!(Recipe::preset(name).unwrap().warnings(), [""; 0], "{name}");
     }
     assert_eq!(Recipe::preset("default").unwrap(), Recipe::default());
     assert!(Recipe::preset("yolo").unwrap_err().to_string().contains("yolox, "));
@@ -68,6 +68,7 @@ fn outside_ros_a_file_must_mean_one_node() {
     assert_eq!(load(&front).map(|(options, _)| (options.width, options.height)), Ok((7, 5)));
     assert!(load(&(front + &file("/rear/image_to_tensor", "width: 9"))).unwrap_err().contains("--node"));
     assert!(load(&file("/renamed", "width: 9")).unwrap_err().contains("/renamed"));
+    assert!(load_for(Node::Offline("/typo"), &file("/renamed", "width: 9"), &[]).is_err());
 }
 
 #[test]
@@ -114,6 +115,8 @@ fn mistakes_name_the_file_the_parameter_and_the_fix() {
         ("mean: [.nan, 0, 0]", "`mean` is [NaN, 0, 0]"),
         ("pad_value: .nan", "`pad_value` is NaN"),
         ("dtype: uint8\ndivide_by: 255", "`divide_by: 1`"),
+        ("dtype: uint8\ndivide_by: 255\nquant_scale: 255", "would not fit"),
+        ("image: /camera", "-r image:="),
         ("dtype: int8", "`quant_zero_point: -128`"),
         ("dtype: float16\nstd: 0.001", "would not fit"),
         ("use_sim_time: 1", "`use_sim_time` is 1: expected true or false"),
@@ -150,9 +153,31 @@ fn written_files_load_again() {
 }
 
 #[test]
-fn parameters_without_effect_are_named() {
-    assert_eq!(
-        recipe("detr width:=320 pad_multiple:=32 quant_scale:=0.5").ineffective(),
-        ["width", "pad_multiple", "quant_scale"]
+fn settings_that_are_probably_not_meant_get_a_warning() {
+    let doubts = [
+        ("detr width:=320", "`width` is set, but has no effect"),
+        ("detr pad_multiple:=32", "without `resize_mode: letterbox`"),
+        ("quant_scale:=0.5", "without an integer `dtype`"),
+        ("torchvision width:=384 height:=384", "`shortest_edge` is only 256"),
+        ("ultralytics mean:=[123.7,116.3,103.5]", "`mean` is above every pixel"),
+        ("ultralytics dtype:=int8 quant_scale:=0.003921569", "saturates for 50%"),
+    ];
+    for (words, advice) in doubts {
+        assert!(matches!(&recipe(words).warnings()[..], [only] if only.contains(advice)), "{words}");
+    }
+}
+
+#[test]
+fn a_file_or_section_that_sets_nothing_by_mistake_gets_a_warning() {
+    let warnings = |text: &str| load_text(text, "/image_to_tensor").unwrap().1;
+    assert!(warnings("# nothing yet")[0].contains("no parameters"));
+    assert!(
+        warnings(&(file("/**", "width: 7") + &file("image_to_tenser", "height: 7")))[0].contains("image_to_tenser")
+    );
+    assert!(
+        warnings(
+            &(file("/**", "width: 7") + &file("/rear/image_to_tensor", "x: 7") + &file("tensor_to_image", "x: 7"))
+        )
+        .is_empty()
     );
 }

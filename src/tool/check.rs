@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::convert::PARAMETERS;
@@ -54,6 +54,7 @@ impl Check {
 
     fn expected(&self) -> Result<impl Iterator<Item = Result<Record>>> {
         let path = self.expect.display();
+        ensure!(!self.expect.is_dir(), "{path} is a folder: give the frames.jsonl in it");
         let lines = BufReader::new(File::open(&self.expect).with_context(|| path.to_string())?).lines().zip(1..);
         let lines = lines.filter(|(line, _)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
         Ok(lines.map(move |(line, number)| {

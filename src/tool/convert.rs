@@ -42,10 +42,11 @@ impl Convert {
     pub fn run(&self) -> Result<bool> {
         let (recipe, mut engine) = self.settings.start()?;
         let inputs = self.inputs.open()?;
-        self.clear_output().with_context(|| self.output.display().to_string())?;
 
         let values = recipe.options().values().into_iter().map(|(descriptor, value)| (descriptor.name, value));
-        write_whole(&self.output.join(PARAMETERS), |file| Ok(file.write_all(params::to_file(values).as_bytes())?))?;
+        let parameters = params::to_file(values);
+        self.clear_output(&parameters).with_context(|| self.output.display().to_string())?;
+        write_whole(&self.output.join(PARAMETERS), |file| Ok(file.write_all(parameters.as_bytes())?))?;
         let tally = write_whole(&self.output.join(FRAMES), |lines| {
             inputs.convert(&recipe, &mut engine, |engine, record, tensor| {
                 let path = |extension| self.output.join(format!("{:06}.{extension}", record.index));
@@ -53,8 +54,10 @@ impl Convert {
                     write_whole(&path("npy"), |file| write_npy(file, tensor))?;
                 }
                 if self.previews {
-                    let image = engine.restore(tensor.info(), tensor.data(), 0, &ImageOptions::default())?;
-                    write_whole(&path("preview.png"), |file| write_png(file, &image))?;
+                    match engine.restore(tensor.info(), tensor.data(), 0, &ImageOptions::default()) {
+                        Ok(image) => write_whole(&path("preview.png"), |file| write_png(file, &image))?,
+                        Err(error) => log::warn!("{record} has no preview: {error}"),
+                    }
                 }
                 Ok(writeln!(lines, "{}", serde_json::to_string(&record)?)?)
             })
@@ -72,10 +75,17 @@ impl Convert {
     }
 
     /// Leaves the folder without earlier results, so that old and new never mix.
-    fn clear_output(&self) -> Result<()> {
+    fn clear_output(&self, parameters: &str) -> Result<()> {
         fs::create_dir_all(&self.output)?;
         let folder = self.output.canonicalize()?;
-        let inputs = self.inputs.paths.iter().map(|path| path.canonicalize()).collect::<Result<Vec<_>, _>>()?;
+        // A parameter file is an input too, unless it would be written back as it is.
+        let own_files = self
+            .settings
+            .params_file
+            .iter()
+            .filter(|file| file.is_file() && fs::read(file).is_ok_and(|text| text != parameters.as_bytes()));
+        let inputs =
+            self.inputs.paths.iter().chain(own_files).map(|path| path.canonicalize()).collect::<Result<Vec<_>, _>>()?;
         ensure!(!inputs.contains(&folder), "it is the input itself: choose another folder");
         let mut earlier = fs::read_dir(&folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
         earlier.retain(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(is_result));

@@ -37,7 +37,8 @@ pub(super) fn run(settings: &SettingsArguments) -> Result<bool> {
         ("shared memory", shared_memory()),
     ];
     for (subject, finding) in findings {
-        let (verdict, text) = finding.map_or_else(|problem| ("note", problem), |fact| ("ok", fact));
+        let fault = if subject == "back end" { "FAIL" } else { "note" };
+        let (verdict, text) = finding.map_or_else(|problem| (fault, problem), |fact| ("ok", fact));
         print(format_args!("{verdict:<5}{subject:<16}{text}"))?;
     }
     Ok(chosen.is_ok())

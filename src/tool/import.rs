@@ -38,14 +38,16 @@ pub(super) struct Import {
 
 impl Import {
     pub fn run(&self) -> Result<()> {
+        ensure!(
+            self.path.exists(),
+            "{} does not exist. For a model on the hub, download it first: hf download NAME",
+            self.path.display()
+        );
         let path = if self.path.is_dir() { self.path.join(FILE_NAME) } else { self.path.clone() };
         let (family, options) = import(&path).with_context(|| path.display().to_string())?;
-        // The essentials are spelt out, so that the file means the same over any preset.
-        let essentials = ["resize_mode", "interpolation", "color_order", "divide_by", "mean", "std"];
-        let defaults = RecipeOptions::default();
+        // All but what describes the camera is spelt out, so that the file means the same over any preset.
         let values = options.values().into_iter().map(|(descriptor, value)| (descriptor.name, value));
-        let values =
-            values.filter(|(name, value)| essentials.contains(name) || defaults.get(name).as_ref() != Some(value));
+        let values = values.skip_while(|(name, _)| *name != "resize_mode");
         print(format_args!(
             "# Equal to Transformers' Pillow-backed {family} image processor.\n{}",
             params::to_file(values).trim_end()
@@ -60,7 +62,8 @@ fn read_object(path: &Path) -> Result<Map<String, Value>> {
 fn import(path: &Path) -> Result<(String, RecipeOptions)> {
     let mut given = read_object(path)?;
     ensure!(!given.contains_key("architectures"), "this is the model's config.json: give its {FILE_NAME}");
-    given.retain(|_, value| !value.is_null());
+    given.retain(|key, value| !value.is_null() && (key != "data_format" || value != "channels_first"));
+    ensure!(!given.is_empty(), "it describes no preprocessing");
     let family = family(&given, path)?;
     let mut config = defaults(&family)?;
     config.extend(given);

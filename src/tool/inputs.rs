@@ -72,7 +72,9 @@ impl Inputs {
             let mut storage = None;
             let header = message.and_then(|message| {
                 let frame = message.frame(recipe.options().input_encoding, &mut storage)?;
-                if let Some(warning) = frame.length_warning().filter(|_| !std::mem::replace(&mut has_warned, true)) {
+                if let Some(warning) =
+                    frame.warning(recipe.options().input_encoding).filter(|_| !std::mem::replace(&mut has_warned, true))
+                {
                     progress.suspend(|| log::warn!("frame {index}: {warning}"));
                 }
                 engine.convert(recipe, [frame], &mut tensor)?;

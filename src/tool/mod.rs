@@ -67,14 +67,14 @@ impl SettingsArguments {
         let sources = self.preset.iter().cloned().map(Source::Preset);
         let sources = sources.chain(self.params_file.iter().cloned().map(Source::File));
         let sources: Vec<_> = sources.chain(self.param.iter().cloned().map(Source::Override)).collect();
-        let node = self.node.as_deref().map_or(Node::InAnyNamespace("image_to_tensor"), Node::Named);
+        let node = self.node.as_deref().map_or(Node::InAnyNamespace("image_to_tensor"), Node::Offline);
         Ok(params::load(&sources, node, &mut |warning| log::warn!("{warning}"))?)
     }
 
     fn start(&self) -> Result<(Recipe, Engine)> {
         let settings = self.load()?;
         let recipe = Recipe::new(settings.recipe)?;
-        recipe.warn_of_ineffective();
+        recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
         Ok((recipe, Engine::new(&settings.engine)?))
     }
 }

@@ -25,13 +25,13 @@ use self::store::Pixel;
 use super::workers::Workers;
 use super::{Entry, Lines, PerPlan};
 use crate::plan::{Filter, Pass};
-use crate::tensor::allocate;
-use crate::{Plan, Result};
+
+use crate::{Aligned, Buffer, Error, Plan, Result};
 
 pub(crate) struct Cpu {
     executor: Executor,
     programs: PerPlan<(Option<Program>, Program)>,
-    between_passes: Vec<u8>,
+    between_passes: Option<Aligned>,
 }
 
 struct Executor {
@@ -39,6 +39,8 @@ struct Executor {
     workers: Workers,
     /// One for each thread.
     scratch: Vec<Scratch>,
+    /// An image that is still to be turned.
+    turned: Option<Aligned>,
 }
 
 /// A thread's rows, reused from frame to frame.
@@ -109,7 +111,11 @@ impl Cpu {
     pub fn new(threads: usize, level: Level) -> Self {
         let workers = Workers::new(threads);
         let scratch = (0..workers.threads()).map(|_| Scratch::default()).collect();
-        Self { executor: Executor { level, workers, scratch }, programs: PerPlan::new(), between_passes: Vec::new() }
+        Self {
+            executor: Executor { level, workers, scratch, turned: None },
+            programs: PerPlan::new(),
+            between_passes: None,
+        }
     }
 
     pub fn describe(&self) -> String {
@@ -128,17 +134,14 @@ impl Cpu {
             let Ok((first_program, last_program)) = self.programs.get_or_make(entry.plan, programs);
             let mut lines = entry.lines;
             if let (Some(first), Some(program)) = (first, first_program) {
-                let bytes = entry.plan.bytes_between_passes();
-                if self.between_passes.len() < bytes {
-                    self.between_passes = allocate(bytes)?;
-                }
-                self.executor.run(first, program, lines, &mut self.between_passes[..bytes]);
-                lines = Lines { data: &self.between_passes, step: first.target.row_bytes() };
+                let between = reserve(&mut self.between_passes, entry.plan.bytes_between_passes())?;
+                self.executor.run(first, program, lines, between)?;
+                lines = Lines { data: between, step: first.target.row_bytes() };
             }
             if !entry.is_padded {
                 store::pad(&last.target, out);
             }
-            self.executor.run(last, last_program, lines, out);
+            self.executor.run(last, last_program, lines, out)?;
         }
         Ok(())
     }
@@ -177,7 +180,7 @@ fn bands<'a>(pass: &Pass, entry: &'a mut [u8], count: usize) -> impl ExactSizeIt
 }
 
 impl Executor {
-    fn run(&mut self, pass: &Pass, program: &Program, lines: Lines, entry: &mut [u8]) {
+    fn run(&mut self, pass: &Pass, program: &Program, lines: Lines, entry: &mut [u8]) -> Result<()> {
         for scratch in &mut self.scratch {
             scratch.decoded.clear();
             scratch.filtered.clear();
@@ -192,7 +195,7 @@ impl Executor {
         }
     }
 
-    fn run_filter(&mut self, pass: &Pass, filter: &impl RowFilter, lines: Lines, entry: &mut [u8]) {
+    fn run_filter(&mut self, pass: &Pass, filter: &impl RowFilter, lines: Lines, entry: &mut [u8]) -> Result<()> {
         let level = self.level;
         if pass.transposed {
             return self.run_transposed(pass, filter, lines, entry);
@@ -202,22 +205,38 @@ impl Executor {
                 band.store(level, pass, row, filter.row(level, pass, lines, row, scratch));
             }
         });
+        Ok(())
     }
 
     /// The filter's rows are the target's columns, so the image is turned in between.
-    fn run_transposed<F: RowFilter>(&mut self, pass: &Pass, filter: &F, lines: Lines, entry: &mut [u8]) {
-        let (width, height) = (pass.rows.outputs(), pass.columns.outputs());
-        let mut columns = Vec::with_capacity(width * height);
-        for x in 0..width {
-            columns.extend_from_slice(&filter.row(self.level, pass, lines, x, &mut self.scratch[0])[..height]);
-        }
-        let mut pixels = Vec::with_capacity(width);
-        for mut band in bands(pass, entry, 1) {
-            for y in 0..height {
+    fn run_transposed<F: RowFilter>(&mut self, pass: &Pass, filter: &F, lines: Lines, entry: &mut [u8]) -> Result<()> {
+        let (level, width, height) = (self.level, pass.rows.outputs(), pass.columns.outputs());
+        let columns: &mut [F::Pixel] =
+            bytemuck::cast_slice_mut(reserve(&mut self.turned, width * height * size_of::<F::Pixel>())?);
+        let share = width.div_ceil(self.scratch.len());
+        self.workers.share(
+            columns.chunks_mut(share * height).enumerate().zip(&mut self.scratch),
+            |((part, columns), scratch)| {
+                for (x, column) in (part * share..).zip(columns.chunks_mut(height)) {
+                    column.copy_from_slice(&filter.row(level, pass, lines, x, scratch)[..height]);
+                }
+            },
+        );
+        self.workers.share(bands(pass, entry, self.scratch.len()), |mut band| {
+            let mut pixels = Vec::with_capacity(width);
+            for y in band.rows.clone() {
                 pixels.clear();
                 pixels.extend(columns[y..].iter().step_by(height));
-                band.store::<F::Pixel>(self.level, pass, y, &pixels);
+                band.store::<F::Pixel>(level, pass, y, &pixels);
             }
-        }
+        });
+        Ok(())
     }
+}
+
+/// The start of a buffer that only ever grows.
+fn reserve(buffer: &mut Option<Aligned>, bytes: usize) -> Result<&mut [u8]> {
+    let kept = buffer.take().filter(|buffer| buffer.len() >= bytes);
+    let kept = kept.map_or_else(|| Aligned::allocate(bytes), Ok).map_err(|cause| Error::Allocation { bytes, cause })?;
+    Ok(&mut buffer.insert(kept)[..bytes])
 }

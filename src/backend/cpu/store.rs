@@ -7,7 +7,7 @@ use super::float::Color;
 use crate::plan::{Elements, Target};
 use crate::{Dtype, Layout};
 
-pub(super) trait Pixel: Copy + Send {
+pub(super) trait Pixel: bytemuck::Pod + Send + Sync {
     /// Fills `row`, a run of this `plane`, from the start of `pixels`.
     fn store(level: Level, elements: &Elements, plane: usize, pixels: &[Self], row: &mut [u8]);
 }

@@ -76,6 +76,11 @@ impl<T> Inbox<T> {
         }
     }
 
+    /// For when the cameras are unsubscribed: their silence is then no stall.
+    pub fn forget_cameras(&self) {
+        self.statistics.count(Fate::NoSubscriber, lock(&self.state).matcher.reset());
+    }
+
     /// The cameras that have stalled, and by how much the stamps miss each other if they do.
     pub fn trouble(&self) -> (Vec<usize>, Option<Duration>) {
         let state = lock(&self.state);
@@ -90,7 +95,7 @@ impl<T> Inbox<T> {
 
     pub fn close(&self) {
         let mut state = lock(&self.state);
-        let waiting = state.batches.drain(..).map(|batch| frames(&batch)).sum::<usize>() + state.matcher.waiting();
+        let waiting = state.batches.drain(..).map(|batch| frames(&batch)).sum::<usize>() + state.matcher.reset();
         self.statistics.count(Fate::Shutdown, waiting);
         state.is_closed = true;
         self.has_work.notify_one();

@@ -5,9 +5,6 @@ use std::time::{Duration, Instant};
 
 use crate::settings::{CameraOptions, OnMissing};
 
-/// Frames of one camera that wait for the others', whose messages may be several periods later.
-const LEAST_WAITING: usize = 8;
-
 pub(super) enum Outcome<T> {
     /// A frame for each camera, or none for one that is padded.
     Batch(Vec<Option<T>>),
@@ -15,9 +12,15 @@ pub(super) enum Outcome<T> {
     Unmatched,
 }
 
+struct Waiting<T> {
+    /// In nanoseconds.
+    stamp: i64,
+    arrived: Instant,
+    frame: T,
+}
+
 struct Camera<T> {
-    /// Stamps in nanoseconds, with their frames.
-    waiting: VecDeque<(i64, T)>,
+    waiting: VecDeque<Waiting<T>>,
     /// The last three stamps, the newest first.
     recent: [Option<i64>; 3],
     /// Since when another camera's frame has waited for this one.
@@ -26,108 +29,105 @@ struct Camera<T> {
 }
 
 impl<T> Camera<T> {
+    fn new() -> Self {
+        Self { waiting: VecDeque::new(), recent: [None; 3], awaited_since: None, is_stalled: false }
+    }
+
     /// The shorter of the last two intervals, so that one lost frame does not double it.
     fn period(&self) -> Option<i64> {
         self.recent.windows(2).filter_map(|pair| Some(pair[0]? - pair[1]?)).min().filter(|&period| period > 0)
     }
 
-    /// Whether a later frame, here or still to come, is nearer to `stamp` than the first.
-    fn has_better_match(&self, first: i64, stamp: i64) -> bool {
+    /// Whether a later frame is nearer to `stamp` than the first: one that is here, or one worth waiting for.
+    fn has_better_match(&self, stamp: i64, may_wait: bool) -> bool {
+        let Some(gap) = self.waiting.front().map(|first| stamp - first.stamp) else { return false };
         match self.waiting.get(1) {
-            Some((next, _)) => (next - stamp).abs() < stamp - first,
+            Some(next) => (next.stamp - stamp).abs() < gap,
             // Well over half a period, or jitter would make cameras that run in antiphase wait for ever.
-            None => self.period().is_some_and(|period| stamp - first > period / 4 * 3),
+            None => may_wait && self.period().is_some_and(|period| gap > period / 4 * 3),
         }
     }
 }
 
 pub(super) struct Matcher<T> {
     cameras: Vec<Camera<T>>,
-    most_waiting: usize,
-    /// By how much two stamps last missed each other, unless a full batch has come since.
+    /// Frames of one camera that are kept however long they wait.
+    queue_size: usize,
+    /// By how much two stamps last missed each other, unless a batch has come since.
     pub mismatch: Option<Duration>,
 }
 
 impl<T> Matcher<T> {
     pub fn new(cameras: usize, queue_size: usize) -> Self {
-        let camera = |_| Camera { waiting: VecDeque::new(), recent: [None; 3], awaited_since: None, is_stalled: false };
-        Self {
-            cameras: (0..cameras).map(camera).collect(),
-            most_waiting: queue_size.max(LEAST_WAITING),
-            mismatch: None,
-        }
+        Self { cameras: (0..cameras).map(|_| Camera::new()).collect(), queue_size, mismatch: None }
     }
 
     pub fn stalled(&self) -> impl Iterator<Item = usize> {
         (0..self.cameras.len()).filter(|&index| self.cameras[index].is_stalled)
     }
 
-    pub fn waiting(&self) -> usize {
+    fn waiting(&self) -> usize {
         self.cameras.iter().map(|camera| camera.waiting.len()).sum()
+    }
+
+    /// Starts afresh, and returns how many frames were waiting.
+    pub fn reset(&mut self) -> usize {
+        std::mem::replace(self, Self::new(self.cameras.len(), self.queue_size)).waiting()
     }
 
     /// Adds a frame. Call [`next`](Self::next) until it gives nothing. Returns how many frames this one displaced.
     pub fn push(&mut self, index: usize, stamp: i64, frame: T, now: Instant) -> usize {
+        let before = self.waiting();
+        // Time has jumped back, as when a bag loops: what is nearer to the old time belongs to another pass.
+        if let Some(last) = self.cameras[index].recent[0].filter(|&last| stamp < last) {
+            self.cameras[index] = Camera::new();
+            for camera in &mut self.cameras {
+                camera.waiting.retain(|other| other.stamp.abs_diff(stamp) < other.stamp.abs_diff(last));
+            }
+        }
+        let displaced = before - self.waiting();
         let camera = &mut self.cameras[index];
-        let before = camera.waiting.len();
-        // Time has jumped back, as when a bag loops: what waits belongs to another pass.
-        if camera.recent[0].is_some_and(|last| stamp < last) {
-            camera.waiting.clear();
-            camera.recent = [None; 3];
-        }
-        if camera.waiting.len() == self.most_waiting {
-            camera.waiting.pop_front();
-        }
-        let displaced = before - camera.waiting.len();
-        camera.waiting.push_back((stamp, frame));
+        camera.waiting.push_back(Waiting { stamp, arrived: now, frame });
         camera.recent = [Some(stamp), camera.recent[0], camera.recent[1]];
         (camera.awaited_since, camera.is_stalled) = (None, false);
-        for other in self.cameras.iter_mut().filter(|camera| camera.waiting.is_empty()) {
-            other.awaited_since.get_or_insert(now);
-        }
         displaced
     }
 
     /// The next thing that can be decided by `now`.
     pub fn next(&mut self, options: &CameraOptions, now: Instant) -> Option<Outcome<T>> {
-        let timeout = Duration::from_secs_f64(options.camera_timeout);
-        let is_anything_waiting = self.waiting() > 0;
-        for camera in self.cameras.iter_mut().filter(|camera| camera.waiting.is_empty()) {
-            if is_anything_waiting {
-                camera.awaited_since.get_or_insert(now);
-            }
-            camera.is_stalled |=
-                is_anything_waiting && camera.awaited_since.is_some_and(|since| now - since >= timeout);
+        if self.waiting() == 0 {
+            return None;
         }
-        if !is_anything_waiting || self.cameras.iter().any(|camera| camera.waiting.is_empty() && !camera.is_stalled) {
+        let timeout = Duration::from_secs_f64(options.camera_timeout);
+        for camera in &mut self.cameras {
+            match camera.waiting.front() {
+                None => camera.is_stalled |= now - *camera.awaited_since.get_or_insert(now) >= timeout,
+                Some(first) if camera.waiting.len() > self.queue_size && now - first.arrived > timeout => {
+                    return camera.waiting.pop_front().map(|_| Outcome::Unmatched);
+                }
+                Some(_) => {}
+            }
+        }
+        if self.cameras.iter().any(|camera| camera.waiting.is_empty() && !camera.is_stalled) {
             return None;
         }
 
         let firsts =
-            || self.cameras.iter().enumerate().filter_map(|(index, camera)| Some((index, camera.waiting.front()?.0)));
-        let (oldest, newest) = (firsts().min_by_key(|first| first.1)?, firsts().map(|first| first.1).max()?);
-        let tolerance = (options.sync_tolerance * 1e9) as i64;
-        let is_in_time = newest - oldest.1 <= tolerance;
-        let is_complete = is_in_time && self.stalled().next().is_none();
-        if !is_in_time {
-            self.mismatch = Some(Duration::from_nanos((newest - oldest.1) as u64));
+            || self.cameras.iter().enumerate().filter_map(|(index, camera)| Some((index, camera.waiting.front()?)));
+        let (oldest, first) = firsts().min_by_key(|(_, first)| first.stamp)?;
+        let (_, newest) = firsts().max_by_key(|(_, first)| first.stamp)?;
+        let spread = Duration::from_nanos((newest.stamp - first.stamp) as u64);
+        let is_in_time = spread.as_secs_f64() <= options.sync_tolerance;
+        self.mismatch = if is_in_time { self.mismatch } else { Some(spread) };
+        // A better match is no use if the frame that it is for will have expired by then.
+        let may_wait = now - newest.arrived < timeout / 2;
+        let unusable = !is_in_time || (options.on_missing == OnMissing::Drop && self.stalled().next().is_some());
+        let outdated = || self.cameras.iter().position(|camera| camera.has_better_match(newest.stamp, may_wait));
+        if let Some(index) = unusable.then_some(oldest).or_else(outdated) {
+            return self.cameras[index].waiting.pop_front().map(|_| Outcome::Unmatched);
         }
-
-        let outdated =
-            firsts().find(|&(index, first)| is_in_time && self.cameras[index].has_better_match(first, newest));
-        let unusable = (!is_complete && options.on_missing == OnMissing::Drop).then_some(oldest);
-        if let Some((index, _)) = outdated.or(unusable) {
-            self.cameras[index].waiting.pop_front();
-            return Some(Outcome::Unmatched);
-        }
-        if is_complete {
-            self.mismatch = None;
-        }
-        let take = |camera: &mut Camera<T>| {
-            let is_member = camera.waiting.front().is_some_and(|(stamp, _)| stamp - oldest.1 <= tolerance);
-            is_member.then(|| camera.waiting.pop_front()).flatten().map(|(_, frame)| frame)
-        };
-        Some(Outcome::Batch(self.cameras.iter_mut().map(take).collect()))
+        self.mismatch = None;
+        Some(Outcome::Batch(self.cameras.iter_mut().map(|camera| Some(camera.waiting.pop_front()?.frame)).collect()))
     }
 }
 
@@ -137,8 +137,11 @@ mod tests {
 
     /// Plays `(camera, stamp, arrival)` in milliseconds to two cameras; a batch shows as its stamps, -1 for padding.
     fn play(on_missing: OnMissing, frames: impl IntoIterator<Item = (usize, i64, u64)>) -> Vec<[i64; 2]> {
-        let (mut matcher, options, start) =
-            (Matcher::new(2, 1), CameraOptions { on_missing, ..Default::default() }, Instant::now());
+        play_with(CameraOptions { on_missing, ..Default::default() }, frames)
+    }
+
+    fn play_with(options: CameraOptions, frames: impl IntoIterator<Item = (usize, i64, u64)>) -> Vec<[i64; 2]> {
+        let (mut matcher, start) = (Matcher::new(2, 1), Instant::now());
         let (mut batches, mut unaccounted) = (Vec::new(), 0);
         for (camera, stamp, arrival) in frames {
             let now = start + Duration::from_millis(arrival);
@@ -186,6 +189,31 @@ mod tests {
     }
 
     #[test]
+    fn a_camera_that_is_many_frames_late_is_still_matched() {
+        for delay in [180, 400] {
+            let batches = play(OnMissing::Drop, running([(16, 0, 0), (16, 0, delay)]));
+            assert!(batches.len() == 125 && batches.iter().all(|[a, b]| a == b), "{delay}: {batches:?}");
+        }
+    }
+
+    #[test]
+    fn a_wide_tolerance_matches_clocks_that_disagree() {
+        let frames = || {
+            running([(33, 0, 0), (33, 0, 1)])
+                .into_iter()
+                .map(|(camera, stamp, arrival)| (camera, stamp + 2000 * camera as i64, arrival))
+        };
+        assert!(play(OnMissing::Pad, frames()).is_empty());
+        assert!(play_with(CameraOptions { sync_tolerance: 5.0, ..Default::default() }, frames()).len() > 50);
+    }
+
+    #[test]
+    fn a_healthy_slower_camera_is_not_padded() {
+        let batches = play(OnMissing::Pad, running([(33, 0, 0), (200, 5, 0)]));
+        assert!(batches.len() == 10 && batches.iter().all(|[a, b]| (a - b).abs() <= 25), "{batches:?}");
+    }
+
+    #[test]
     fn triggered_cameras_stay_in_step_after_a_loss() {
         let frames =
             running([(33, 0, 0), (33, 0, 1)]).into_iter().filter(|&frame| !matches!(frame, (0, 330, _) | (1, 660, _)));
@@ -210,6 +238,6 @@ mod tests {
     #[test]
     fn a_looping_bag_starts_afresh() {
         let frames = [(0, 5000, 0), (1, 5000, 1), (1, 5033, 2), (0, 0, 3), (1, 0, 4), (0, 33, 5), (1, 33, 6)];
-        assert_eq!(play(OnMissing::Drop, frames), [[5000, 5000], [33, 33]]);
+        assert_eq!(play(OnMissing::Drop, frames), [[5000, 5000], [0, 0], [33, 33]]);
     }
 }

@@ -57,7 +57,7 @@ struct Live {
 impl Live {
     fn new(settings: &Settings) -> Self {
         let recipe = Recipe::new(settings.recipe.clone()).expect("settings are validated before they are used");
-        recipe.warn_of_ineffective();
+        recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
         Self { recipe, cameras: settings.cameras.clone() }
     }
 }

@@ -8,8 +8,9 @@ use rosidl_runtime_rs::{Message, Sequence};
 
 use crate::ros::messages::standard::{Float32MultiArray, Float64MultiArray, Header};
 use crate::ros::messages::{self, ours, sensor};
+use crate::ros::throttle::Throttle;
 use crate::share::{Lender, Memory};
-use crate::{Batch, Engine, ImageOptions, Layout, Tensor};
+use crate::{Batch, Engine, Error, ImageOptions, Layout, Tensor};
 
 /// Reliable, which reaches both kinds of subscriber.
 pub(super) struct Publishers {
@@ -64,11 +65,18 @@ pub(super) struct Outputs {
     /// Lives in the outgoing message's own buffer.
     tensor: Tensor<Sequence<u8>>,
     array: Float32MultiArray,
+    faults: Throttle,
 }
 
 impl Outputs {
     pub fn new(publishers: Arc<Publishers>, lender: Lender) -> Self {
-        Self { publishers, lender, tensor: Tensor::default(), array: Default::default() }
+        Self {
+            publishers,
+            lender,
+            tensor: Tensor::default(),
+            array: Default::default(),
+            faults: Throttle::new(Throttle::FAULTS),
+        }
     }
 
     /// `header` is the batch's, and `headers` its entries'. What is quickest to make goes first.
@@ -105,18 +113,27 @@ impl Outputs {
             published?;
         }
         if is_wanted(&publishers.array) {
-            self.fill_array();
+            self.fill_array()?;
             publishers.array.publish(&self.array)?;
         }
         if is_wanted(&publishers.preview) {
-            let mut restore = |entry| engine.restore(batch.info(), self.tensor.data(), entry, &ImageOptions::default());
-            let (first, others) = (restore(0)?, (1..headers.len()).map(restore).collect::<Result<Vec<_>, _>>()?);
-            publishers.preview.publish(messages::stacked_images(&first, &others, header))?;
+            match self.preview(engine, header) {
+                Ok(image) => publishers.preview.publish(image)?,
+                Err(error @ Error::Gpu(_)) => return Err(error.into()),
+                Err(error) => self.faults.log(log::Level::Warn, &format!("there is no preview: {error}")),
+            }
         }
         Ok(())
     }
 
-    fn fill_array(&mut self) {
+    fn preview(&self, engine: &mut Engine, header: &Header) -> Result<sensor::Image, Error> {
+        let info = self.tensor.info();
+        let mut restore = |entry| engine.restore(info, self.tensor.data(), entry, &ImageOptions::default());
+        let (first, others) = (restore(0)?, (1..info.shape[0]).map(restore).collect::<Result<Vec<_>, _>>()?);
+        Ok(messages::stacked_images(&first, &others, header))
+    }
+
+    fn fill_array(&mut self) -> Result<(), Error> {
         let (info, floats) = (self.tensor.info(), self.tensor.floats());
         let labels = match info.layout {
             Layout::Nchw => ["batch", "channel", "height", "width"],
@@ -124,8 +141,10 @@ impl Outputs {
         };
         self.array.layout = messages::array_layout(&labels, &info.shape);
         if self.array.data.len() != floats.len() {
-            self.array.data = Sequence::new(floats.len());
+            self.array.data = messages::sequence(floats.len())
+                .map_err(|cause| Error::Allocation { bytes: floats.len() * 4, cause })?;
         }
         self.array.data.iter_mut().zip(floats).for_each(|(place, value)| *place = value);
+        Ok(())
     }
 }

@@ -80,7 +80,11 @@ impl Supervisor {
             }
             self.shared.statistics.note_lost(camera.frames.take_lost());
         }
-        self.shared.inbox.settle();
+        if is_asleep {
+            self.shared.inbox.forget_cameras()
+        } else {
+            self.shared.inbox.settle()
+        }
         if self.ticks.is_multiple_of(TICKS_PER_REPORT) { self.report(is_idle) } else { Ok(()) }
     }
 
@@ -98,15 +102,18 @@ impl Supervisor {
     fn problems(&mut self, before: &Totals, now: &Totals) -> Result<Vec<String>> {
         let mut problems = Vec::new();
         let (stalled, mismatch) = self.shared.inbox.trouble();
+        // Some frames go unmatched whenever the cameras' rates differ. It is a problem only if no tensor comes.
+        let is_unmatched = now.of(Fate::Unmatched) > before.of(Fate::Unmatched) && now.tensors == before.tensors;
         let on_missing = lock(&self.shared.live).cameras.on_missing;
         for topic in stalled.into_iter().map(|camera| &self.cameras[camera].frames.topic) {
             let problem = format!("the camera {topic} has stalled, and `on_missing` is {on_missing}");
             self.throttle.log(Level::Warn, &problem);
             problems.push(problem);
         }
-        if let Some(gap) = mismatch.filter(|_| now.received > before.received) {
-            let problem =
-                format!("the cameras' stamps differ by {gap:.3?}: synchronise their clocks, or raise `sync_tolerance`");
+        if let Some(gap) = mismatch.filter(|_| is_unmatched) {
+            let problem = format!(
+                "the cameras' stamps differ by {gap:.3?}: synchronise their clocks or raise `sync_tolerance`, or raise `camera_timeout` if one camera's frames come that late"
+            );
             if self.throttle.allows("mismatch") {
                 log::warn!("{problem}");
             }
