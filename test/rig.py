@@ -28,6 +28,8 @@ from std_msgs.msg import Header
 PATIENCE = 30
 # Linux's ephemeral ports start above domain 101.
 DOMAINS = itertools.count(os.getpid() * 13)
+# A shell's background job ignores SIGINT, and its children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def preset(name):
@@ -66,8 +68,19 @@ def as_parameters(values):
     return [Parameter(name, value=value).to_parameter_msg() for name, value in values.items()]
 
 
+def last_descendant(pid):
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            if f"PPid:\t{pid}\n" in status.read_text():
+                return last_descendant(int(status.parent.name))
+    return pid
+
+
 class Process:
     """A child process with its output."""
+
+    # A wrapper such as compute-sanitizer dies of a signal, and does not pass it on.
+    is_wrapped = False
 
     def __init__(self, command, environment):
         self._output = tempfile.NamedTemporaryFile("w+", errors="replace")  # noqa: SIM115
@@ -84,7 +97,10 @@ class Process:
         return self.popen.poll()
 
     def stop(self, signal_number=signal.SIGINT):
-        self.popen.send_signal(signal_number)
+        if self.is_wrapped and self.status is None:
+            os.kill(last_descendant(self.popen.pid), signal_number)
+        else:
+            self.popen.send_signal(signal_number)
         return self.popen.wait(PATIENCE)
 
     def totals(self):
@@ -145,7 +161,9 @@ class Rig:
     def spawn_node(self, *arguments, executable="image_to_tensor_node", environment=None, **parameters):
         rules = [f"{name}:={value}" for name, value in {"backend": self.backend, **parameters}.items()]
         arguments = [*arguments, *(word for rule in rules for word in ("-p", rule))]
-        return self.spawn(*self.prefix, executable, "--ros-args", *arguments, **(environment or {}))
+        process = self.spawn(*self.prefix, executable, "--ros-args", *arguments, **(environment or {}))
+        process.is_wrapped = bool(self.prefix)
+        return process
 
     def start(self, *arguments, **parameters):
         """Starts a node, and waits for the line that gives its recipe."""

@@ -1,6 +1,5 @@
 //! `sensor_msgs/CompressedImage`: JPEG and PNG.
 
-use std::borrow::Cow;
 use std::io::Cursor;
 
 use zune_jpeg::JpegDecoder;
@@ -9,6 +8,8 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::{Depth, Encoding, FrameError, FrameFormat, Image, Pixels, check_size};
 use crate::params::shortened;
+
+const END_OF_JPEG: &[u8] = &[0xff, 0xd9];
 
 impl Image {
     /// Decodes a JPEG or PNG. `format` is the message's field of that name, and may be empty.
@@ -75,11 +76,12 @@ fn zeroed(bytes: usize) -> Result<Vec<u8>, FrameError> {
 fn decode_jpeg(data: &[u8]) -> Result<Image, FrameError> {
     // Strict, or a file that was cut short would decode with a grey lower part.
     let options = DecoderOptions::new_fast().set_strict_mode(true).set_max_width(1 << 16).set_max_height(1 << 16);
-    // Some USB cameras leave out the end marker of a picture that is whole.
-    const END: &[u8] = &[0xff, 0xd9];
-    let data = if data.ends_with(END) { Cow::Borrowed(data) } else { Cow::Owned([data, END].concat()) };
-    let mut decoder = JpegDecoder::new_with_options(Cursor::new(&*data), options);
+    let mut decoder = JpegDecoder::new_with_options(Cursor::new(data), options);
     decoder.decode_headers().map_err(refuse)?;
+    // Some USB cameras leave out the end marker. Only a progressive file needs it to show that it is whole.
+    if !data.ends_with(END_OF_JPEG) && decoder.info().is_some_and(|info| !info.sof.is_progressive()) {
+        return decode_jpeg(&[data, END_OF_JPEG].concat());
+    }
     let (width, height) = decoder.dimensions().unwrap_or_default();
     let output = decoder.input_colorspace().filter(|input| *input == ColorSpace::Luma).unwrap_or(ColorSpace::RGB);
     decoder.set_options(options.jpeg_set_out_colorspace(output));
