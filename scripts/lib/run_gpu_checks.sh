@@ -20,7 +20,7 @@ if command -v compute-sanitizer >/dev/null; then
     check compute-sanitizer --tool $tool --error-exitcode 9 library_tests --ignored --test-threads 1 gpu
   done
   check python3 -m pytest -q --backend cuda --tb=short -k 'replayed_bag or cpus_bits' test/test_{gpu,outputs}.py \
-    --node-prefix 'compute-sanitizer --error-exitcode 9'
+    --node-prefix 'compute-sanitizer --error-exitcode 9 --require-cuda-init no'
 else
   echo "SKIPPED the sanitizer checks: compute-sanitizer is not on the PATH."
 fi
