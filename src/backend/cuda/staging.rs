@@ -51,8 +51,8 @@ impl Staging {
     }
 }
 
-/// The GPU fetches from memory far faster than from a core's cache. A virtual machine ignores that the
-/// pinned buffer is write-combined, so the stores themselves must bypass the cache.
+/// Only the GPU reads these bytes, so they should not pass through a core's cache. A virtual machine may
+/// ignore that the pinned buffer is write-combined, so the stores themselves bypass it.
 #[cfg(target_arch = "x86_64")]
 fn copy_past_cache(from: &[u8], to: &mut [u8]) {
     use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
