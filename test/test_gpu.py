@@ -57,8 +57,7 @@ def test_cupy_takes_a_shared_tensor(ros):
 
 
 def test_a_gpu_failure_ends_the_node_with_its_cause(ros):
-    import torch
-
+    torch = pytest.importorskip("torch")
     node, tensors = ros.start(), ros.collect()
     camera = ros.connected_camera(tensors)
     ballast = torch.empty(torch.cuda.mem_get_info()[0] - (300 << 20), dtype=torch.uint8, device="cuda")

@@ -28,6 +28,12 @@ message = deserialize_message(bytes.fromhex(sys.argv[1]), SharedTensor)
 """
 
 
+@pytest.fixture(autouse=True)
+def needs_torch_on_a_gpu(backend):
+    if backend == "cuda":
+        pytest.importorskip("torch", reason="reading GPU memory needs PyTorch: scripts/env pip install torch")
+
+
 class Scene:
     """A node that makes 32x32 tensors of numbered frames."""
 

@@ -7,12 +7,11 @@ if ! image_to_tensor doctor -p backend:=cuda; then
   echo "SKIPPED the GPU checks: there is no working GPU."
   exit 77
 fi
-python3 -c 'import torch' || { echo "The GPU checks need PyTorch for python3." >&2; exit 1; }
 status=0
 check() { echo "== $*"; "$@" || status=1; }
 
 check library_tests --ignored gpu
-check python3 -m pytest -q --backend cuda --tb=short -rP -k two_seconds test/test_gpu.py
+check python3 -m pytest -q --backend cuda --tb=short -raP -k two_seconds test/test_gpu.py
 check python3 -m pytest -q --backend cuda --tb=short -k 'not two_seconds' test/test_{gpu,outputs,shared,cameras}.py
 check python3 test/soak.py --backend cuda --frames 10000
 if command -v compute-sanitizer >/dev/null; then
