@@ -17,7 +17,6 @@ from image_to_tensor_msgs.msg import SharedTensor, Tensor
 from python_peers import Result, percentiles
 
 HERE = Path(__file__).resolve().parent
-PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
 WARM_UP, FRAMES = 20, 150
 
 
@@ -75,8 +74,7 @@ def time_chain(contender: str, language: str, backend: str) -> Iterator[Result]:
     is_shared = contender.endswith("shared")
     with rig.Rig(backend) as ros:
         if contender.startswith("ours"):
-            own_profile = dict.fromkeys(PROFILE_VARIABLES, "")
-            node = ros.start("--log-level", "image_to_tensor:=debug", environment=own_profile)
+            node = ros.start("--log-level", "image_to_tensor:=debug", environment=rig.NO_PROFILE)
         else:
             node = ros.spawn("relay") if contender == "relay" else ros.spawn(sys.executable, HERE / "opencv_node.py")
         detector = DETECTORS[language](ros, "tensor/shared" if is_shared else "tensor")
@@ -102,7 +100,7 @@ def time_chain(contender: str, language: str, backend: str) -> Iterator[Result]:
 
 
 def results(has_gpu: bool) -> Iterator[Result]:
-    os.environ.update(dict.fromkeys(PROFILE_VARIABLES, str(HERE.parent / "config" / "fastdds_large_images.xml")))
+    os.environ.update(rig.CAMERA_PROFILE)
     for language in DETECTORS:
         for contender in "ours, tensor", "ours, tensor/shared", "relay", "rclpy and OpenCV":
             yield from time_chain(contender, language, "cuda" if has_gpu else "cpu")

@@ -28,6 +28,11 @@ from std_msgs.msg import Header
 PATIENCE = 30
 # Linux's ephemeral ports start above domain 101.
 DOMAINS = itertools.count(os.getpid() * 13)
+PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
+CAMERA_PROFILE = dict.fromkeys(
+    PROFILE_VARIABLES, str(Path(__file__).resolve().parents[1] / "config/fastdds_large_images.xml")
+)
+NO_PROFILE = dict.fromkeys(PROFILE_VARIABLES, "")
 # A shell's background job ignores SIGINT, and its children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -1,6 +1,7 @@
 """A long run of the real node: every tensor must be right, every frame accounted for, and memory flat."""
 
 import argparse
+import os
 import random
 import subprocess
 from collections import Counter
@@ -8,7 +9,7 @@ from collections import Counter
 import numpy as np
 import oracle
 from image_to_tensor_client import to_numpy
-from rig import Rig, header, image, noise
+from rig import CAMERA_PROFILE, NO_PROFILE, Rig, header, image, noise
 
 RECIPES = [
     {"width": 160, "height": 160, "color_order": "rgb", "divide_by": 1.0},
@@ -39,7 +40,10 @@ class Soak:
     def __init__(self, ros):
         self.ros, self.rng, self.counts = ros, random.Random(0), Counter()
         self.recipes = [RECIPES[0]]
-        self.node, self.tensors = ros.start(queue_size=2 * IN_FLIGHT, **RECIPES[0]), ros.collect()
+        self.node, self.tensors = (
+            ros.start(queue_size=2 * IN_FLIGHT, environment=NO_PROFILE, **RECIPES[0]),
+            ros.collect(),
+        )
         self.camera = None
 
     def restart_camera(self):
@@ -88,6 +92,8 @@ class Soak:
 
 
 def main(frames, backend):
+    # Without room, a best-effort camera loses frames before they reach the node.
+    os.environ.update(CAMERA_PROFILE)
     with Rig(backend) as ros:
         soak, bursts, memory = Soak(ros), frames // IN_FLIGHT, {"resident": [], "GPU": []}
         for burst in range(bursts):
