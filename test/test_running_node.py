@@ -15,7 +15,7 @@ import pytest
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from image_to_tensor_client import to_numpy
 from image_to_tensor_msgs.msg import Letterbox, SharedTensor, Tensor
-from rig import header, image, noise, seconds
+from rig import CAMERA_PROFILE, header, image, noise, seconds
 from sensor_msgs.msg import CompressedImage
 
 LISTENER = """
@@ -68,9 +68,7 @@ def test_a_small_dev_shm_is_enough(ros, tmp_path):
 
 
 def test_the_users_middleware_profile_is_left_alone(ros):
-    profile = Path(__file__).parent.parent / "config" / "fastdds_large_images.xml"
-    variables = dict.fromkeys(["FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"], str(profile))
-    node, tensors = ros.start(environment=variables), ros.collect(reliable=False)
+    node, tensors = ros.start(environment=CAMERA_PROFILE), ros.collect(reliable=False)
     ros.connected_camera(tensors)
     assert "the middleware is left as" in node.log
     assert "XMLPARSER" not in node.log
