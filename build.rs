@@ -1,10 +1,9 @@
 //! Compiles `kernels/` to PTX with the machine's own NVRTC, for embedding.
 //!
-//! Each pair of source and filter is a module of its own. The driver compiles PTX when it is
+//! Each kernel is a module of its own. The driver compiles a whole module when it is
 //! loaded, so a node pays only for the kernels that its cameras need.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-
 use std::path::{Path, PathBuf};
 use std::{env, fs, ptr, thread};
 
@@ -13,12 +12,16 @@ use libloading::{Library, Symbol};
 const NO_NVRTC: &str = "built without the CUDA back end because NVRTC was not found. For the GPU, install the CUDA \
     toolkit, then build again with NVRTC_LIBRARY=/path/to/libnvrtc.so";
 
-/// The structs in `kernels/sources.cuh` and `kernels/filters.cuh` that go together.
-fn kernels() -> impl Iterator<Item = (String, &'static str)> {
+/// A struct of `kernels/sources.cuh`, one of `kernels/filters.cuh`, and the pixels that a thread makes.
+type Kernel = (String, &'static str, u32);
+
+fn kernels() -> impl Iterator<Item = Kernel> {
     let with_all_filters = |source| ["Copy", "Bilinear", "Convolve", "Float"].map(|filter| (source, filter));
     let eight_bit = ["Packed", "Yuv", "Bayer"].into_iter().flat_map(with_all_filters);
     let in_color = eight_bit.chain([("Deep", "Float"), ("DeepBayer", "Float")]);
-    in_color.flat_map(|(source, filter)| [(source.into(), filter), (format!("Grayed<{source}>"), filter)])
+    let pairs = in_color.flat_map(|(source, filter)| [(source.into(), filter), (format!("Grayed<{source}>"), filter)]);
+    let variants = pairs.flat_map(|(source, filter)| [1, 4].map(|pixels| (source.clone(), filter, pixels)));
+    variants.filter(|&(_, filter, pixels)| pixels == 1 || filter != "Convolve")
 }
 
 fn main() {
@@ -33,7 +36,7 @@ fn main() {
         Some(nvrtc) => {
             let kernels: Vec<_> = kernels().collect();
             let modules = thread::scope(|scope| {
-                let compiling = kernels.iter().map(|(source, filter)| scope.spawn(|| nvrtc.compile(source, filter)));
+                let compiling = kernels.iter().map(|kernel| scope.spawn(|| nvrtc.compile(kernel)));
                 compiling
                     .collect::<Vec<_>>()
                     .into_iter()
@@ -88,13 +91,14 @@ impl Nvrtc {
         architectures.into_iter().filter(|&number| number >= 61).min().expect("NVRTC supports some GPU")
     }
 
-    fn compile(&self, source: &str, filter: &str) -> String {
+    fn compile(&self, (source, filter, pixels_per_thread): &Kernel) -> String {
         type Create = unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int;
         type Compile = unsafe extern "C" fn(Program, c_int, Texts) -> c_int;
         let options = [
             format!("--gpu-architecture=compute_{}", self.oldest_architecture()),
             format!("-DSOURCE={source}"),
             format!("-DFILTER={filter}"),
+            format!("-DPIXELS_PER_THREAD={pixels_per_thread}"),
             "--include-path=kernels".into(),
             "--std=c++17".into(),
             // The CPU rounds after every operation, and both must give the same bits.

@@ -1,4 +1,4 @@
-// The fused kernel: fetch, sample, store. build.rs compiles it once for each SOURCE and FILTER.
+// The fused kernel: fetch, sample, store. build.rs compiles it once for each SOURCE, FILTER and PIXELS_PER_THREAD.
 //
 // A warp makes a tile: 32 * N neighbouring pixels of one row. Neighbouring threads sample neighbouring
 // pixels, so that their loads share cache lines. With N > 1 the warp then regroups the tile in shared
@@ -52,8 +52,9 @@ __device__ inline void store(const Job& job, Position at, const Group<Pixel, N> 
 }
 
 #ifdef __CUDACC__
-template <int N>
-__device__ inline void convert(const Job& job) {
+// Asking for only eight blocks on a multiprocessor leaves registers for all of a thread's loads to be in flight.
+extern "C" __global__ void __launch_bounds__(kWarp * kRowsPerBlock, 8) convert(const Job job) {
+  constexpr int N = PIXELS_PER_THREAD;
   const u32 y = job.first_row + blockIdx.y * kRowsPerBlock + threadIdx.y;
   const Position at = {blockIdx.x * kWarp * N, y, blockIdx.z, threadIdx.x};
   if (y >= job.end_row) return;
@@ -66,10 +67,4 @@ __device__ inline void convert(const Job& job) {
   }
   store(job, at, group);
 }
-
-// Asking for only eight blocks on a multiprocessor leaves registers for all of a thread's loads to be in flight.
-#define ENTRY_POINT(N) \
-  extern "C" __global__ void __launch_bounds__(kWarp * kRowsPerBlock, 8) convert_##N(const Job job) { convert<N>(job); }
-ENTRY_POINT(1)
-ENTRY_POINT(4)
 #endif

@@ -77,22 +77,13 @@ void run(const Job& job, const u32* grid) {
   }
 }
 
-template <class Source, class Filter>
-bool run(const Job& job, const u32* grid, u32 pixels_per_thread) {
-  switch (pixels_per_thread) {
-    case 1: return run<Source, Filter, 1>(job, grid), true;
-    case 4: return run<Source, Filter, 4>(job, grid), true;
-    default: return false;
-  }
-}
-
-extern "C" bool launch(const char* name, const Job* job, size_t job_bytes, const u32* grid, u32 pixels_per_thread,
-                       uint16_t (*to)(float), float (*from)(uint16_t)) {
+extern "C" bool launch(const char* name, const Job* job, size_t job_bytes, const u32* grid, uint16_t (*to)(float),
+                       float (*from)(uint16_t)) {
   to_half = to;
   from_half = from;
   if (job_bytes != sizeof(Job)) return false;
-#define KERNEL(Source, Filter) \
-  if (std::string(name) == #Source " " #Filter) return run<Source, Filter>(*job, grid, pixels_per_thread);
+#define KERNEL(Source, Filter, N) \
+  if (std::string(name) == #Source " " #Filter " " #N) return run<Source, Filter, N>(*job, grid), true;
   KERNELS
   return false;
 }

@@ -28,13 +28,18 @@ def test_the_node_gives_the_cpus_bits(ros, name):
     assert [node.stop() for node in nodes] == [0, 0], nodes[0].log
 
 
-def test_the_first_tensor_comes_within_two_seconds_of_a_cold_start(ros, tmp_path):
-    """A start-up bound, with an empty PTX cache and the two kernels that take longest to compile."""
-    tensors, camera, frame = ros.collect(), ros.camera(), image(noise(640, 480, 1), "bayer_rggb8")
+# The kernels that take longest to compile: the two passes of a wide filter, and a large tensor from a deep mosaic.
+@pytest.mark.parametrize(
+    ("name", "channels", "encoding"),
+    [("yolox", 3, "bgr8"), ("detr", 1, "bayer_rggb8"), ("paddle_normalize", 2, "bayer_rggb16")],
+)
+def test_the_first_tensor_comes_within_two_seconds_of_a_cold_start(ros, tmp_path, name, channels, encoding):
+    """A start-up bound, with an empty PTX cache."""
+    tensors, camera, frame = ros.collect(), ros.camera(), image(noise(1024, 512, channels), encoding)
     start = time.monotonic()
-    ros.spawn_node(*preset("torchvision"), environment={"CUDA_CACHE_PATH": str(tmp_path)})
+    ros.spawn_node(*preset(name), environment={"CUDA_CACHE_PATH": str(tmp_path)})
     ros.wait_for(lambda: tensors, lambda: camera.publish(frame), period=0.03)
-    print(f"first tensor after {time.monotonic() - start:.2f} s")
+    print(f"{name}: first tensor after {time.monotonic() - start:.2f} s")
     assert time.monotonic() - start < 2
 
 

@@ -15,15 +15,8 @@ use crate::backend::cuda::staging::Staging;
 use crate::backend::cuda::{MODULES, rows_to_write};
 use crate::*;
 
-type Launch = extern "C" fn(
-    *const c_char,
-    &Job,
-    usize,
-    &[u32; 3],
-    u32,
-    extern "C" fn(f32) -> u16,
-    extern "C" fn(u16) -> f32,
-) -> bool;
+type Launch =
+    extern "C" fn(*const c_char, &Job, usize, &[u32; 3], extern "C" fn(f32) -> u16, extern "C" fn(u16) -> f32) -> bool;
 
 extern "C" fn to_half(value: f32) -> u16 {
     f16::from_f32(value).to_bits()
@@ -35,7 +28,8 @@ extern "C" fn from_half(bits: u16) -> f32 {
 
 fn compile() -> Library {
     let modules = MODULES.expect("the list of kernels comes from a build with NVRTC");
-    let kernels: String = modules.iter().map(|((source, filter), _)| format!("KERNEL({source}, {filter}) ")).collect();
+    let kernels: String =
+        modules.iter().map(|((source, filter, pixels), _)| format!("KERNEL({source}, {filter}, {pixels}) ")).collect();
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join("kernels.so");
     let status = Command::new("c++")
@@ -78,11 +72,9 @@ fn run(launch: Launch, plan: &Plan, shot: &Shot, is_staged: bool) -> Aligned {
         [&mut tables, &mut frames, &mut between, &mut tensor].map(|it| it.as_mut_ptr() as u64);
     let addresses = Addresses { tables, frames, frame_stride, pitch, between_passes, tensor: out, entries: 2 };
     for it in program.launches(&addresses, rows_to_write(plan, false)) {
-        let name = CString::new(format!("{} {}", it.kernel.source(), it.kernel.filter)).unwrap();
-        assert!(
-            launch(name.as_ptr(), &it.job, size_of::<Job>(), &it.grid.into(), it.pixels_per_thread, to_half, from_half),
-            "{name:?}"
-        );
+        let name = format!("{} {} {}", it.kernel.source(), it.kernel.filter, it.kernel.pixels_per_thread);
+        let name = CString::new(name).unwrap();
+        assert!(launch(name.as_ptr(), &it.job, size_of::<Job>(), &it.grid.into(), to_half, from_half), "{name:?}");
     }
     tensor
 }

@@ -14,8 +14,8 @@ use super::job::{Job, ROWS_PER_BLOCK, WARP};
 use super::program::{Kernel, Launch};
 use crate::{Error, Result};
 
-/// A kernel's source and filter, and its PTX.
-type Module = ((&'static str, &'static str), &'static str);
+/// A kernel's source, filter and pixels for each thread, and its PTX.
+type Module = ((&'static str, &'static str, u32), &'static str);
 
 /// What build.rs compiled, or why it could not.
 pub(crate) const MODULES: Result<&[Module], &str> = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
@@ -59,7 +59,7 @@ unsafe impl DeviceRepr for Job {}
 pub(super) struct Device {
     pub stream: Arc<CudaStream>,
     modules: &'static [Module],
-    functions: HashMap<Kernel, [CudaFunction; 2]>,
+    functions: HashMap<Kernel, CudaFunction>,
 }
 
 impl Device {
@@ -76,23 +76,18 @@ impl Device {
     ///
     /// # Safety
     /// The job's addresses must be valid for all that it reads and writes, until the stream has run it.
-    pub unsafe fn launch(&mut self, Launch { kernel, job, pixels_per_thread, grid }: Launch) -> Result<()> {
+    pub unsafe fn launch(&mut self, Launch { kernel, job, grid }: Launch) -> Result<()> {
         if !self.functions.contains_key(&kernel) {
             let source = kernel.source();
-            let module = self.modules.iter().find(|(name, _)| *name == (source.as_str(), kernel.filter));
+            let wanted = (source.as_str(), kernel.filter, kernel.pixels_per_thread);
+            let module = self.modules.iter().find(|(name, _)| *name == wanted);
             let (_, ptx) = module.expect("build.rs compiles every kernel that a plan can ask for");
             let module = self.stream.context().load_module(Ptx::from_src(*ptx))?;
-
-            self.functions.insert(kernel, [module.load_function("convert_1")?, module.load_function("convert_4")?]);
+            self.functions.insert(kernel, module.load_function("convert")?);
         }
         let config = LaunchConfig { grid_dim: grid, block_dim: (WARP, ROWS_PER_BLOCK, 1), shared_mem_bytes: 0 };
         // SAFETY: every kernel takes one `Job`, and the caller vouches for its addresses.
-        unsafe {
-            self.stream
-                .launch_builder(&self.functions[&kernel][usize::from(pixels_per_thread == 4)])
-                .arg(&job)
-                .launch(config)
-        }?;
+        unsafe { self.stream.launch_builder(&self.functions[&kernel]).arg(&job).launch(config) }?;
         Ok(())
     }
 }

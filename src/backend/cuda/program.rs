@@ -15,6 +15,7 @@ pub(crate) struct Kernel {
     source: &'static str,
     grayed: bool,
     pub filter: &'static str,
+    pub pixels_per_thread: u32,
 }
 
 impl Kernel {
@@ -32,7 +33,18 @@ impl Kernel {
             Filter::Convolve => "Convolve",
             Filter::Float { .. } => "Float",
         };
-        Self { source, grayed: pass.gray.is_some(), filter }
+        Self { source, grayed: pass.gray.is_some(), filter, pixels_per_thread: 1 }
+    }
+
+    /// Four pixels a thread, stored as vectors, reach the memory's bandwidth. A small launch is over too soon for
+    /// that, and does better with more threads. A wide filter's time goes into its taps, and four times
+    /// their code would take the driver half a second to compile.
+    fn variant_for(self, width: u32, rows: u32) -> Self {
+        // Tests use small frames, and must reach both variants with every source, filter and type.
+        let many = if cfg!(test) { 1 << 8 } else { 1 << 19 };
+        let is_large = u64::from(width) * u64::from(rows) >= many;
+        let takes_four = is_large && width.is_multiple_of(4) && self.filter != "Convolve";
+        Self { pixels_per_thread: if takes_four { 4 } else { 1 }, ..self }
     }
 
     /// The source's type in C++.
@@ -44,8 +56,7 @@ impl Kernel {
 pub(crate) struct Launch {
     pub kernel: Kernel,
     pub job: Job,
-    /// Which of the kernel's variants.
-    pub pixels_per_thread: u32,
+
     pub grid: (u32, u32, u32),
 }
 
@@ -104,21 +115,12 @@ impl Program {
         first.into_iter().chain([(kernel, last)]).flat_map(move |(kernel, job)| {
             (job.first_row..job.end_row).step_by(ROWS_PER_LAUNCH as usize).map(move |first_row| {
                 let rows = (job.end_row - first_row).min(ROWS_PER_LAUNCH);
-                let pixels_per_thread = pixels_per_thread(job.output.width, rows * entries);
-                let grid =
-                    (job.output.width.div_ceil(WARP * pixels_per_thread), rows.div_ceil(ROWS_PER_BLOCK), entries);
-                Launch { kernel, job: Job { first_row, ..job }, pixels_per_thread, grid }
+                let kernel = kernel.variant_for(job.output.width, rows * entries);
+                let tiles = job.output.width.div_ceil(WARP * kernel.pixels_per_thread);
+                Launch { kernel, job: Job { first_row, ..job }, grid: (tiles, rows.div_ceil(ROWS_PER_BLOCK), entries) }
             })
         })
     }
-}
-
-/// Four pixels a thread, stored as vectors, reach the memory's bandwidth. A small launch is over too
-/// soon for that, and does better with more threads.
-fn pixels_per_thread(width: u32, rows: u32) -> u32 {
-    // Tests use small frames, and must reach both variants with every source, filter and type.
-    let many = if cfg!(test) { 1 << 8 } else { 1 << 19 };
-    if width.is_multiple_of(4) && u64::from(width) * u64::from(rows) >= many { 4 } else { 1 }
 }
 
 fn prepare(pass: &Pass, staging: Option<&Staging>, tables: &mut Vec<[u32; 4]>) -> (Kernel, Job) {
