@@ -67,6 +67,7 @@ mod recipe;
 pub mod ros;
 pub mod settings;
 pub mod share;
+mod sync;
 mod tensor;
 #[cfg(test)]
 mod tests;

@@ -1,8 +1,10 @@
 //! Optional threads.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::sync::lock;
 
 /// The calling thread and some helpers.
 pub(super) struct Workers {
@@ -25,8 +27,7 @@ impl Workers {
         let Some(pool) = self.helpers.as_ref().filter(|_| items.len() > 1) else { return items.for_each(work) };
         let helpers = pool.current_num_threads().min(items.len() - 1);
         let items = Mutex::new(items);
-        let drain =
-            || std::iter::from_fn(|| items.lock().unwrap_or_else(PoisonError::into_inner).next()).for_each(&work);
+        let drain = || std::iter::from_fn(|| lock(&items).next()).for_each(&work);
         pool.in_place_scope(|scope| {
             (0..helpers).for_each(|_| scope.spawn(|_| drain()));
             drain();

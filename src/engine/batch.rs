@@ -22,6 +22,10 @@ impl Batch<'_> {
         &self.info
     }
 
+    pub(crate) fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {
+        self.entries.iter().map(|(plan, _)| plan)
+    }
+
     /// Gives `write` the work that remains for a buffer that holds `padding`, and keeps that up to date.
     pub(crate) fn write(&self, padding: &mut Padding, write: impl FnOnce(&[Entry]) -> Result<()>) -> Result<()> {
         let before = std::mem::take(padding);
@@ -29,7 +33,7 @@ impl Batch<'_> {
         let entries =
             entries.map(|(n, (plan, lines))| Entry { plan, lines: *lines, is_padded: before.is_in_place(n, plan) });
         write(&entries.collect::<Vec<_>>())?;
-        *padding = Padding::of(self.entries.iter().map(|(plan, _)| plan));
+        *padding = Padding::of(self.plans());
         Ok(())
     }
 }

@@ -12,10 +12,10 @@ use rclrs::{
 };
 use rosidl_runtime_rs::RmwMessage;
 
-use super::lock;
 use super::runtime::Runtime;
 use super::throttle::Throttle;
 use crate::settings::Reliability;
+use crate::sync::lock;
 
 /// How often an input must be given [`Input::follow_publishers`].
 pub(super) const TICK: Duration = Duration::from_millis(100);

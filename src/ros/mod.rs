@@ -11,10 +11,3 @@ pub mod replay_node;
 mod runtime;
 pub mod tensor_to_image_node;
 mod throttle;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// A panic ends the process, so a poisoned lock is never seen for long.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

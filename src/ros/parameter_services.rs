@@ -12,11 +12,11 @@ use ros_env::rcl_interfaces::msg::rmw::ParameterType as Type;
 use ros_env::rcl_interfaces::srv::rmw as srv;
 use rosidl_runtime_rs::{Sequence, Service};
 
-use super::lock;
 use super::messages::now;
 use super::runtime::Runtime;
 use crate::ParameterError;
 use crate::params::{Descriptor, Kind, Parameters, Value};
+use crate::sync::lock;
 
 struct Table<P> {
     parameters: P,

@@ -11,9 +11,10 @@ use rclrs::{Context, CreateBasicExecutor, Executor, InitOptions, IntoNodeOptions
 use tempfile::NamedTempFile;
 
 use super::arguments::{Arguments, USAGE};
-use super::{lock, logging};
+use super::logging;
 use crate::middleware::{self, Arrangement};
 use crate::params::{self, Parameters, Source};
+use crate::sync::lock;
 
 /// Something failed in mid-run. The launch file starts the node again.
 pub(super) const FAILED: u8 = 1;

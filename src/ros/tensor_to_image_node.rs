@@ -8,12 +8,12 @@ use log::Level;
 use rclrs::{IntoPrimitiveOptions, Publisher};
 
 use super::input::{Input, TICK, resolve};
-use super::lock;
 use super::messages::{self, ours, sensor};
 use super::parameter_services::ParameterServices;
 use super::runtime::{self, Runtime};
 use super::throttle::Throttle;
 use crate::settings::TensorToImageSettings;
+use crate::sync::lock;
 use crate::{Engine, Error, ImageOptions};
 
 /// A batch's images are published in one burst.

@@ -1,9 +1,14 @@
 //! Which slot holds which tensor, and which are on loan.
 
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
-use super::protocol::Reply;
+use super::protocol::{PATIENCE, Reply};
+use crate::sync::lock;
+
+/// For a tensor that is being written. The reader must hear that it has expired before it gives up on the node.
+const LONGEST_WAIT: Duration = PATIENCE.checked_div(2).unwrap();
 
 /// What a reader is sent for a slot.
 #[derive(Clone)]
@@ -13,50 +18,101 @@ pub(super) struct Offer {
 }
 
 #[derive(Default)]
+enum Contents {
+    #[default]
+    Nothing,
+    Unfinished,
+    Finished(Offer),
+}
+
+#[derive(Default)]
 struct Slot {
-    /// The tensor's sequence number and its offer; nothing while the slot is being written.
-    tensor: Option<(u64, Offer)>,
+    sequence: u64,
+    contents: Contents,
     loans: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Ledger(Mutex<Vec<Slot>>);
+pub(super) struct Ledger {
+    slots: Mutex<Vec<Slot>>,
+    has_finished: Condvar,
+}
+
+/// The right to write a slot. Dropping it ends the wait of the readers who have asked for its tensor.
+pub(super) struct Claim<'a> {
+    ledger: &'a Ledger,
+    pub slot: usize,
+    contents: Contents,
+}
 
 impl Ledger {
-    fn slots(&self) -> MutexGuard<'_, Vec<Slot>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Withdraws the oldest tensor that is not on loan, and returns its slot for writing.
+    /// Withdraws the oldest tensor that is not on loan, and gives its slot to the one with this number.
     ///
     /// The ring grows instead while fewer than `depth` slots are free, so a reader that holds on to
     /// its loans costs the others nothing. The caps on readers and loans bound it.
-    pub fn claim(&self, depth: usize) -> usize {
-        let mut slots = self.slots();
+    pub fn claim(&self, depth: usize, sequence: u64) -> Claim<'_> {
+        let mut slots = lock(&self.slots);
         if slots.iter().filter(|slot| slot.loans == 0).count() < depth {
             slots.push(Slot::default());
         }
         let free = slots.iter_mut().enumerate().filter(|(_, slot)| slot.loans == 0);
-        let oldest = free.min_by_key(|(_, slot)| slot.tensor.as_ref().map(|(sequence, _)| *sequence));
-        let (index, slot) = oldest.expect("a slot was added if none was free");
-        slot.tensor = None;
-        index
+        let (index, slot) = free.min_by_key(|(_, slot)| slot.sequence).expect("a slot was added if none was free");
+        (slot.sequence, slot.contents) = (sequence, Contents::Unfinished);
+        Claim { ledger: self, slot: index, contents: Contents::Nothing }
     }
 
-    pub fn offer(&self, slot: usize, sequence: u64, offer: Offer) {
-        self.slots()[slot].tensor = Some((sequence, offer));
-    }
-
-    /// Lends the slot if it still holds this tensor.
+    /// Lends the slot if it holds this tensor, waiting for one that is being written.
     pub fn lend(&self, slot: u32, sequence: u64) -> Option<Offer> {
-        let mut slots = self.slots();
-        let slot = slots.get_mut(slot as usize)?;
-        let (_, offer) = slot.tensor.as_ref().filter(|(held, _)| *held == sequence)?;
+        let is_unfinished = |it: &Slot| it.sequence == sequence && matches!(it.contents, Contents::Unfinished);
+        let must_wait = |slots: &mut Vec<Slot>| slots.get(slot as usize).is_some_and(is_unfinished);
+        let waited = self.has_finished.wait_timeout_while(lock(&self.slots), LONGEST_WAIT, must_wait);
+        let (mut slots, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let slot = slots.get_mut(slot as usize).filter(|slot| slot.sequence == sequence)?;
+        let Contents::Finished(offer) = &slot.contents else { return None };
         slot.loans += 1;
         Some(offer.clone())
     }
 
     pub fn take_back(&self, slot: u32) {
-        self.slots()[slot as usize].loans -= 1;
+        lock(&self.slots)[slot as usize].loans -= 1;
+    }
+}
+
+impl Claim<'_> {
+    pub fn finish(mut self, offer: Offer) {
+        self.contents = Contents::Finished(offer);
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        lock(&self.ledger.slots)[self.slot].contents = std::mem::take(&mut self.contents);
+        self.ledger.has_finished.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether a reader that asks during the writing gets the tensor, when the writing ends like this.
+    fn is_lent_after(end: impl FnOnce(Claim)) -> bool {
+        let ledger = Ledger::default();
+        let claim = ledger.claim(1, 1);
+        std::thread::scope(|scope| {
+            let reader = scope.spawn(|| ledger.lend(0, 1));
+            // This gives the reader time to be wrong; the outcome does not depend on it.
+            std::thread::sleep(Duration::from_millis(20));
+            end(claim);
+            reader.join().unwrap().is_some()
+        })
+    }
+
+    #[test]
+    fn only_a_finished_tensor_is_lent() {
+        let descriptor = Arc::new(std::fs::File::open("/dev/null").unwrap().into());
+        assert!(is_lent_after(|claim| claim.finish(Offer { reply: Reply::with_status(0), descriptor })));
+        assert!(!is_lent_after(|failed| drop(failed)));
+        assert!(!is_lent_after(|stuck| std::mem::forget(stuck)));
     }
 }

@@ -1,6 +1,7 @@
 //! The writing side: a ring of slots that the back end fills directly.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 #[cfg(feature = "cuda")]
 use super::device_memory::{self, DeviceMemory};
@@ -9,7 +10,10 @@ use super::ledger::{Ledger, Offer};
 use super::protocol::{self, Reply};
 use super::server::Server;
 use super::{Handle, Memory, PROTOCOL_VERSION};
-use crate::{Batch, Engine, Error, Result, Tensor};
+use crate::{Batch, Engine, Error, Plan, Result, Tensor};
+
+/// Work that takes no longer than this is announced before it is done. A reader would notice a longer wait.
+const QUICK: Duration = Duration::from_millis(2);
 
 /// Writes tensors into memory that other processes of the same user can borrow.
 pub struct Lender {
@@ -19,6 +23,8 @@ pub struct Lender {
     server: Server,
     slots: Vec<Option<Slot>>,
     sequence: u64,
+    /// The plans of the last batch, if it was written quickly.
+    quick_plans: Vec<Arc<Plan>>,
 }
 
 struct Slot {
@@ -40,7 +46,15 @@ impl Lender {
         Slot::new(engine, memory, 1, 0)?;
         let ledger = Arc::new(Ledger::default());
         let server = Server::start(ledger.clone()).map_err(Error::Socket)?;
-        Ok(Self { memory, depth: depth.max(1), ledger, server, slots: Vec::new(), sequence: 0 })
+        Ok(Self {
+            memory,
+            depth: depth.max(1),
+            ledger,
+            server,
+            slots: Vec::new(),
+            sequence: 0,
+            quick_plans: Vec::new(),
+        })
     }
 
     /// Where the tensors live.
@@ -50,28 +64,49 @@ impl Lender {
 
     /// Runs `batch` into a free slot. Readers never make this wait. The tensor is complete on return.
     pub fn write(&mut self, engine: &mut Engine, batch: &Batch) -> Result<Handle> {
+        self.write_and_announce(engine, batch, |handle| handle)
+    }
+
+    /// Like [`write`](Self::write), but gives the handle to `announce` as soon as it is worth sending.
+    ///
+    /// A message takes about as long to reach a reader as a GPU takes to make the tensor. So when the same
+    /// work was quick the last time, `announce` runs first, and a reader that comes early waits in its borrow.
+    /// `announce` itself must therefore not borrow.
+    pub fn write_and_announce<T>(
+        &mut self,
+        engine: &mut Engine,
+        batch: &Batch,
+        announce: impl FnOnce(Handle) -> T,
+    ) -> Result<T> {
         self.sequence += 1;
-        let index = self.ledger.claim(self.depth);
-        self.slots.resize_with(self.slots.len().max(index + 1), || None);
-        let bytes = batch.info().bytes();
-        let slot = match self.slots[index].take().filter(|slot| slot.offer.reply.tensor_bytes == bytes as u64) {
-            Some(slot) => slot,
-            None => Slot::new(engine, self.memory, bytes, self.sequence)?,
+        let claim = self.ledger.claim(self.depth, self.sequence);
+        self.slots.resize_with(self.slots.len().max(claim.slot + 1), || None);
+        let (place, bytes) = (&mut self.slots[claim.slot], batch.info().bytes());
+        let slot = match place.take().filter(|slot| slot.offer.reply.tensor_bytes == bytes as u64) {
+            Some(slot) => place.insert(slot),
+            None => place.insert(Slot::new(engine, self.memory, bytes, self.sequence)?),
         };
-        let slot = self.slots[index].insert(slot);
-        match &mut slot.storage {
-            Storage::Host(tensor) => engine.run(batch, tensor)?,
-            #[cfg(feature = "cuda")]
-            Storage::Device(memory, _) if engine.stream().is_some_and(|stream| *stream.context() != memory.context) => {
-                return Err(Error::NoGpu("the shared tensors are on another GPU than this engine".into()));
-            }
-            #[cfg(feature = "cuda")]
-            // SAFETY: the memory has the batch's size, and is on the engine's GPU.
-            Storage::Device(memory, padding) => unsafe { engine.run_at(batch, memory.address, padding) }?,
+        let handle = Handle {
+            protocol_version: PROTOCOL_VERSION,
+            endpoint: self.server.endpoint.clone(),
+            slot: claim.slot as u32,
+            sequence: self.sequence,
+        };
+
+        let was_quick = batch.plans().map(Arc::as_ptr).eq(self.quick_plans.iter().map(Arc::as_ptr));
+        let write = || {
+            let start = Instant::now();
+            slot.fill(engine, batch)?;
+            claim.finish(slot.offer.clone());
+            self.quick_plans = if start.elapsed() < QUICK { batch.plans().cloned().collect() } else { Vec::new() };
+            Ok(())
+        };
+        if was_quick {
+            let announced = announce(handle);
+            write().map(|()| announced)
+        } else {
+            write().map(|()| announce(handle))
         }
-        self.ledger.offer(index, self.sequence, slot.offer.clone());
-        let endpoint = self.server.endpoint.clone();
-        Ok(Handle { protocol_version: PROTOCOL_VERSION, endpoint, slot: index as u32, sequence: self.sequence })
     }
 }
 
@@ -93,5 +128,18 @@ impl Slot {
             return Ok(Self { offer, storage: Storage::Device(memory, Default::default()) });
         }
         Err(Error::NoGpu(format!("tensors cannot be shared in GPU memory from {engine}")))
+    }
+
+    fn fill(&mut self, engine: &mut Engine, batch: &Batch) -> Result<()> {
+        match &mut self.storage {
+            Storage::Host(tensor) => engine.run(batch, tensor),
+            #[cfg(feature = "cuda")]
+            Storage::Device(memory, _) if engine.stream().is_some_and(|stream| *stream.context() != memory.context) => {
+                Err(Error::NoGpu("the shared tensors are on another GPU than this engine".into()))
+            }
+            #[cfg(feature = "cuda")]
+            // SAFETY: the lender gave the memory the batch's size, and it is on the engine's GPU.
+            Storage::Device(memory, padding) => unsafe { engine.run_at(batch, memory.address, padding) },
+        }
     }
 }

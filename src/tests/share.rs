@@ -59,6 +59,32 @@ fn host_tensors_are_lent_whole_or_refused_clearly() {
     assert!(Lender::new(&engine(Backend::Cpu), Memory::Device, 4).is_err());
 }
 
+#[test]
+fn a_tensor_is_whole_however_early_it_is_announced() {
+    let (Ring { mut engine, mut lender, .. }, recipe) =
+        (Ring::new(Backend::Cpu, Memory::Host), recipe("width:=32 height:=24"));
+    let (sender, announcements) = std::sync::mpsc::channel::<(Handle, Tensor)>();
+    let (checked, answers) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        let mut reader = TensorReader::new();
+        for (handle, expected) in announcements {
+            checked.send(reader.borrow(&handle).unwrap().host_bytes().unwrap() == expected.data()).unwrap();
+        }
+    });
+    for seed in 0..200 {
+        let pixels = noise(400, seed);
+        let frame = Frame::packed(20, 10 + seed as u32 / 50, "mono8", &pixels).unwrap();
+        let (batch, expected) = (engine.plan(&recipe, [frame]).unwrap(), convert(&recipe, frame));
+        let announce = |handle| {
+            sender.send((handle, expected)).unwrap();
+            // The first tensor of a new size is of unknown cost, so it must be finished by now.
+            (seed % 50 == 0).then(|| answers.recv())
+        };
+        let answer = lender.write_and_announce(&mut engine, &batch, announce).unwrap();
+        assert!(answer.unwrap_or_else(|| answers.recv()).unwrap());
+    }
+}
+
 #[cfg(feature = "cuda")]
 #[test]
 #[ignore = "needs a GPU"]

@@ -7,10 +7,10 @@ use anyhow::Result;
 use super::Shared;
 use super::converter::{Arrival, Picture};
 use crate::ros::input::{Input, resolve};
-use crate::ros::lock;
 use crate::ros::messages::{nanoseconds, now, sensor};
 use crate::ros::runtime::Runtime;
 use crate::settings::{Reliability, Settings, Transport};
+use crate::sync::lock;
 
 pub(super) struct Camera {
     pub frames: Input,

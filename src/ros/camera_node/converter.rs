@@ -10,11 +10,11 @@ use log::Level;
 use super::outputs::{Outputs, is_wanted};
 use super::statistics::Fate;
 use super::{Shared, intrinsics};
-use crate::ros::lock;
 use crate::ros::messages::standard::Header;
 use crate::ros::messages::{Time, nanoseconds, sensor};
 use crate::ros::throttle::Throttle;
 use crate::settings::OnMissing;
+use crate::sync::lock;
 use crate::{Engine, Error, Frame, FrameError, Image, RawFrame, Recipe, TensorInfo};
 
 pub(super) enum Picture {

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use super::matcher::{Matcher, Outcome};
 use super::statistics::{Fate, Statistics};
 use crate::ros::input::Input;
-use crate::ros::lock;
 use crate::settings::CameraOptions;
+use crate::sync::lock;
 
 /// A converter that has worked for longer than this without a break is behind its cameras.
 const BURST: Duration = Duration::from_millis(30);

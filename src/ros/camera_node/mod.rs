@@ -28,12 +28,12 @@ use self::outputs::{Outputs, Publishers};
 use self::statistics::Statistics;
 use self::supervisor::Supervisor;
 use super::input::{Input, TICK};
-use super::lock;
 use super::messages::{Time, nanoseconds, now, sensor};
 use super::parameter_services::ParameterServices;
 use super::runtime::{self, Runtime};
 use crate::settings::{CameraOptions, Reliability, Settings, SharedMemory};
 use crate::share::{Lender, Memory};
+use crate::sync::lock;
 use crate::{Backend, Engine, Recipe};
 
 /// What both threads see.

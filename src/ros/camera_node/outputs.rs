@@ -84,16 +84,18 @@ impl Outputs {
         let publishers = &*self.publishers.clone();
         let info = messages::tensor_info(batch.info(), headers);
         if is_wanted(&publishers.shared) {
-            let handle = self.lender.write(engine, batch)?;
-            publishers.shared.publish(ours::SharedTensor {
-                header: header.clone(),
-                info: info.clone(),
-                protocol_version: handle.protocol_version,
-                device: if self.lender.memory() == Memory::Host { "cpu" } else { "cuda" }.into(),
-                endpoint: handle.endpoint.into(),
-                slot: handle.slot,
-                sequence: handle.sequence,
-            })?;
+            let device = if self.lender.memory() == Memory::Host { "cpu" } else { "cuda" };
+            self.lender.write_and_announce(engine, batch, |handle| {
+                publishers.shared.publish(ours::SharedTensor {
+                    header: header.clone(),
+                    info: info.clone(),
+                    protocol_version: handle.protocol_version,
+                    device: device.into(),
+                    endpoint: handle.endpoint.into(),
+                    slot: handle.slot,
+                    sequence: handle.sequence,
+                })
+            })??;
         }
         if is_wanted(&publishers.letterbox) {
             info.letterboxes.iter().try_for_each(|letterbox| publishers.letterbox.publish(letterbox))?;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use crate::ros::lock;
+use crate::sync::lock;
 
 /// The percentiles are over this many tensors.
 const WINDOW: usize = 300;

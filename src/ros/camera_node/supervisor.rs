@@ -15,8 +15,9 @@ use super::outputs::Publishers;
 use super::statistics::{Fate, Totals};
 use crate::ros::input::TICK;
 use crate::ros::messages::standard::Header;
+use crate::ros::runtime;
 use crate::ros::throttle::Throttle;
-use crate::ros::{lock, runtime};
+use crate::sync::lock;
 
 const TICKS_PER_REPORT: u64 = 1000 / TICK.as_millis() as u64;
 /// Counted in ticks, so that a suspended process is not taken for a stuck one.
