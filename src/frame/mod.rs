@@ -1,6 +1,7 @@
 //! What a camera sent, checked once.
 
 mod compressed;
+mod doubts;
 mod encoding;
 
 pub use encoding::Encoding;
@@ -189,25 +190,6 @@ impl<'a> Frame<'a> {
     /// The size and encoding.
     pub fn format(&self) -> FrameFormat {
         self.format
-    }
-
-    /// A warning if a decoded file did not take `input_encoding`, or if there is more data than the
-    /// rows take, which may mean that the step is wrong.
-    pub fn warning(&self, input_encoding: Option<Encoding>) -> Option<String> {
-        let Self { format, step, data } = self;
-        if let Some(wanted) = input_encoding.filter(|wanted| wanted.pixels != format.encoding.pixels) {
-            return Some(format!(
-                "`input_encoding: {wanted}` has no effect on a file that decodes to {}",
-                format.encoding
-            ));
-        }
-        let (expected, found) = (step * format.encoding.lines(format.height) as usize, data.len());
-        (found > expected).then(|| {
-            format!(
-                "{format} with step {step} takes {expected} bytes, but there are {found}. The rest is ignored; \
-                 if the picture is slanted, the camera driver misstates its step"
-            )
-        })
     }
 }
 

@@ -30,7 +30,13 @@ fn colour_files_are_not_swapped_twice() {
         assert_eq!(decoded(format, &red, "bgr8"), ("rgb8", vec![255, 0, 0]));
     }
     assert_eq!(decoded("rgb8; png compressed rgb8", &red, "").0, "bgr8");
-    assert!(Image::decode("png", &red, None).unwrap().frame().warning(Encoding::named("bgr8")).is_some());
+    assert!(
+        Image::decode("png", &red, None)
+            .unwrap()
+            .frame()
+            .warning(super::recipe("input_encoding:=bgr8").options())
+            .is_some()
+    );
 }
 
 #[test]

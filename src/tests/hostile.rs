@@ -26,9 +26,11 @@ fn any_image_fields_give_a_tensor_or_an_error() {
         |(([width, height], step, label, big_endian, bytes), wanted, options)| {
             let data = noise(bytes, 0);
             let frame = Frame::new(RawFrame { width, height, step, encoding: &label, big_endian, data: &data }, wanted);
-            let result = frame
-                .map_err(Error::from)
-                .and_then(|frame| engine.convert(&Recipe::new(options)?, [frame], &mut tensor));
+            let result = frame.map_err(Error::from).and_then(|frame| {
+                let recipe = Recipe::new(options)?;
+                frame.warning(recipe.options());
+                engine.convert(&recipe, [frame], &mut tensor)
+            });
             outcomes[usize::from(result.is_ok())] += 1;
         },
     );

@@ -73,7 +73,7 @@ impl Inputs {
             let header = message.and_then(|message| {
                 let frame = message.frame(recipe.options().input_encoding, &mut storage)?;
                 if let Some(warning) =
-                    frame.warning(recipe.options().input_encoding).filter(|_| !std::mem::replace(&mut has_warned, true))
+                    frame.warning(recipe.options()).filter(|_| !std::mem::replace(&mut has_warned, true))
                 {
                     progress.suspend(|| log::warn!("frame {index}: {warning}"));
                 }

@@ -1,0 +1,71 @@
+//! What is valid in a frame, but probably gives a tensor that nobody meant.
+
+use super::{Depth, Frame, Pixels};
+use crate::RecipeOptions;
+
+/// A frame's brightness is judged from a grid of this many pixels a side, at most.
+const PROBES: u32 = 16;
+
+impl Frame<'_> {
+    /// Why the tensor that these options make of this frame may not be what was meant.
+    pub fn warning(&self, options: &RecipeOptions) -> Option<String> {
+        self.ignored_override(options).or_else(|| self.surplus_data()).or_else(|| self.misjudged_range(options))
+    }
+
+    fn ignored_override(&self, options: &RecipeOptions) -> Option<String> {
+        let found = self.format.encoding;
+        let wanted = options.input_encoding.filter(|wanted| wanted.pixels != found.pixels)?;
+        Some(format!("`input_encoding: {wanted}` has no effect on a file that decodes to {found}"))
+    }
+
+    fn surplus_data(&self) -> Option<String> {
+        let Self { format, step, data } = self;
+        let (expected, found) = (step * format.encoding.lines(format.height) as usize, data.len());
+        (found > expected).then(|| {
+            format!(
+                "{format} with step {step} takes {expected} bytes, but there are {found}. The rest is ignored; \
+                 if the picture is slanted, the camera driver misstates its step"
+            )
+        })
+    }
+
+    /// A message does not say how much of its samples' range it uses. All black says nothing either way.
+    fn misjudged_range(&self, &RecipeOptions { input_bits, .. }: &RecipeOptions) -> Option<String> {
+        let (encoding, brightest) = (self.format.encoding, self.brightest_probe().filter(|&level| level > 0.0)?);
+        match encoding.depth {
+            Depth::U16 if brightest >= (1 << input_bits) as f32 => Some(format!(
+                "the {encoding} samples need more than {input_bits} bits, so they saturate: raise `input_bits`"
+            )),
+            Depth::U16 if input_bits == 16 && brightest < 4096.0 => Some(format!(
+                "the {encoding} samples fit in 12 bits, so the tensor is nearly black. Unless the scene is that \
+                 dark, set `input_bits` to the sensor's depth"
+            )),
+            Depth::F32 if brightest <= 1.0 => Some(format!(
+                "the {encoding} samples stay within 0..1, but floats are read on 0..255. Unless the scene is that \
+                 dark, multiply them by 255 at their source"
+            )),
+            _ => None,
+        }
+    }
+
+    /// The largest colour sample on the grid, for 16-bit and float frames.
+    fn brightest_probe(&self) -> Option<f32> {
+        let (encoding, big_endian) = (self.format.encoding, self.format.big_endian);
+        let colors = match encoding.pixels {
+            _ if encoding.depth == Depth::U8 => return None,
+            Pixels::Packed { order, .. } => order.channels(),
+            _ => 1,
+        };
+        let level = |bytes: &[u8]| match (bytes, big_endian) {
+            (&[high, low], true) | (&[low, high], false) => u16::from_le_bytes([low, high]).into(),
+            (&[d, c, b, a], true) | (&[a, b, c, d], false) => f32::from_le_bytes([a, b, c, d]),
+            _ => 0.0,
+        };
+        // An odd stride meets every colour of a mosaic.
+        let grid = |side: u32| (0..side as usize).step_by(side.div_ceil(PROBES) as usize | 1);
+        let starts = grid(self.format.height)
+            .flat_map(|y| grid(self.format.width).map(move |x| y * self.step + x * encoding.pixel_bytes() as usize));
+        let samples = starts.flat_map(|start| self.data[start..].chunks(encoding.depth as usize).take(colors));
+        samples.map(level).reduce(f32::max)
+    }
+}
