@@ -89,3 +89,9 @@ def test_entries_of_different_shapes_are_refused(ros):
     node, tensors, send = start(ros, resize_mode="none")
     ros.wait_for_log(node, "would be 30x50 after 64x48", meanwhile=lambda: (send("left", 1), send("right", 1)))
     assert not tensors
+
+
+@pytest.mark.parametrize(("topics", "warns"), [(["/left", "/right"], True), (["image", "/right"], False)])
+def test_a_remapping_that_the_list_of_cameras_overrides_gets_a_warning(ros, topics, warns):
+    node = ros.start("-r", "image:=/front", image_topics=topics)
+    assert ("`image` is remapped to /front" in node.log) == warns

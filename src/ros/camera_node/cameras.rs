@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use rosidl_runtime_rs::{Message, RmwMessage};
 
 use super::Shared;
 use super::converter::{Arrival, Picture};
@@ -48,13 +49,30 @@ fn without_transport(topic: &str) -> &str {
     topic.strip_suffix("/compressed").filter(|base| !base.is_empty()).unwrap_or(topic)
 }
 
+/// `image_topics` takes the place of `image`, which a user may have remapped as well.
+pub(super) fn warn_of_unused_remapping(runtime: &Runtime, settings: &Settings) -> Result<()> {
+    let names = &settings.cameras.image_topics;
+    if !names.is_empty()
+        && !names.iter().any(|name| name == "image")
+        && let Some(topic) = remapped::<sensor::Image>(runtime, "image")?
+    {
+        log::warn!(
+            "`image` is remapped to {topic}, which has no effect beside `image_topics`: list every camera there"
+        );
+    }
+    Ok(())
+}
+
+/// Where this name is remapped to, if it is.
+fn remapped<T: RmwMessage + Message>(runtime: &Runtime, name: &str) -> Result<Option<String>> {
+    let unmapped = format!("{}/{name}", runtime.node.namespace().trim_end_matches('/'));
+    Ok(Some(resolve::<T>(runtime, name)?).filter(|topic| *topic != unmapped))
+}
+
 /// Beside the image topic, as in image_transport, unless the one camera's `camera_info` is remapped.
 fn info_topic(runtime: &Runtime, settings: &Settings, image_topic: &str) -> Result<String> {
-    if settings.cameras.image_topics.len() <= 1 {
-        let resolved = resolve::<sensor::CameraInfo>(runtime, "camera_info")?;
-        if resolved != format!("{}/camera_info", runtime.node.namespace().trim_end_matches('/')) {
-            return Ok("camera_info".into());
-        }
+    if settings.cameras.image_topics.len() <= 1 && remapped::<sensor::CameraInfo>(runtime, "camera_info")?.is_some() {
+        return Ok("camera_info".into());
     }
     Ok(format!("{}/camera_info", without_transport(image_topic).rsplit_once('/').unwrap_or_default().0))
 }
