@@ -4,7 +4,6 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 use rustix::io::retry_on_intr;
@@ -16,9 +15,6 @@ use super::PROTOCOL_VERSION;
 
 /// Every endpoint starts with this, so that a message cannot send a reader to some other program's socket.
 pub(super) const ENDPOINT_PREFIX: &str = "image_to_tensor/";
-
-/// How long a reader waits for a reply.
-pub(super) const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) const BORROW: u32 = 1;
 pub(super) const RELEASE: u32 = 2;

@@ -6,12 +6,15 @@ use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::sync::Arc;
+use std::time::Duration;
 
 use memmap2::Mmap;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::protocol::{self, Reply, Request};
 use super::{Handle, MAX_LOANS, MAX_READERS, Memory, PROTOCOL_VERSION, host_memory};
+
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Why a tensor could not be borrowed. The reader stays usable after each.
 #[derive(Debug, thiserror::Error)]
@@ -111,7 +114,7 @@ impl Connection {
         if !protocol::is_same_user(&socket)? {
             return Err(io::Error::other("it belongs to another user").into());
         }
-        socket.set_read_timeout(Some(protocol::PATIENCE))?;
+        socket.set_read_timeout(Some(PATIENCE))?;
         receive_reply(&socket)?;
         Ok(Self { socket: Arc::new(socket), mappings: HashMap::new() })
     }

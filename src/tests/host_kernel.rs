@@ -71,6 +71,8 @@ fn run(launch: Launch, plan: &Plan, shot: &Shot, is_staged: bool) -> Aligned {
     let [tables, frames, between_passes, out] =
         [&mut tables, &mut frames, &mut between, &mut tensor].map(|it| it.as_mut_ptr() as u64);
     let addresses = Addresses { tables, frames, frame_stride, pitch, between_passes, tensor: out, entries: 2 };
+    let kernels = |is_padded| program.launches(&addresses, rows_to_write(plan, is_padded)).map(|it| it.kernel);
+    assert!(kernels(true).eq(kernels(false)), "a reused buffer needs another kernel");
     for it in program.launches(&addresses, rows_to_write(plan, false)) {
         let name = format!("{} {} {}", it.kernel.source(), it.kernel.filter, it.kernel.pixels_per_thread);
         let name = CString::new(name).unwrap();

@@ -70,7 +70,7 @@ pub(crate) struct Output {
     left: u32,
     top: u32,
     content_width: u32,
-    content_height: u32,
+    pub content_height: u32,
     channels: u32,
     interleaved: u32,
     element_bytes: u32,

@@ -113,9 +113,11 @@ impl Program {
         };
         let entries = at.entries as u32;
         first.into_iter().chain([(kernel, last)]).flat_map(move |(kernel, job)| {
+            // Not by the rows to write: they change once the padding is in place, and a second kernel would be compiled.
+            let kernel = kernel.variant_for(job.output.width, job.output.content_height * entries);
             (job.first_row..job.end_row).step_by(ROWS_PER_LAUNCH as usize).map(move |first_row| {
                 let rows = (job.end_row - first_row).min(ROWS_PER_LAUNCH);
-                let kernel = kernel.variant_for(job.output.width, rows * entries);
+
                 let tiles = job.output.width.div_ceil(WARP * kernel.pixels_per_thread);
                 Launch { kernel, job: Job { first_row, ..job }, grid: (tiles, rows.div_ceil(ROWS_PER_BLOCK), entries) }
             })
