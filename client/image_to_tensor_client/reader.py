@@ -88,7 +88,7 @@ class BorrowedTensor:
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device
 
-    # The tensor was complete before its message was sent, so no stream has anything to wait for.
+    # The tensor was complete before it was lent, so no stream has anything to wait for.
     def __dlpack__(
         self,
         *,

@@ -51,6 +51,7 @@ private:
 };
 
 // Serves any number of nodes, across their restarts, from any thread.
+// A borrow waits until the node has finished the tensor, which is normally no more than 2 ms.
 class TensorReader {
 public:
   TensorReader();
