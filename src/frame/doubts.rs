@@ -8,8 +8,8 @@ const PROBES: u32 = 16;
 
 impl Frame<'_> {
     /// Why the tensor that these options make of this frame may not be what was meant.
-    pub fn warning(&self, options: &RecipeOptions) -> Option<String> {
-        self.ignored_override(options).or_else(|| self.surplus_data()).or_else(|| self.misjudged_range(options))
+    pub fn warnings(&self, options: &RecipeOptions) -> impl Iterator<Item = String> + use<> {
+        [self.ignored_override(options), self.surplus_data(), self.misjudged_range(options)].into_iter().flatten()
     }
 
     fn ignored_override(&self, options: &RecipeOptions) -> Option<String> {
@@ -37,11 +37,11 @@ impl Frame<'_> {
                 "the {encoding} samples need more than {input_bits} bits, so they saturate: raise `input_bits`"
             )),
             Depth::U16 if input_bits == 16 && brightest < 4096.0 => Some(format!(
-                "the {encoding} samples fit in 12 bits, so the tensor is nearly black. Unless the scene is that \
-                 dark, set `input_bits` to the sensor's depth"
+                "the {encoding} samples fit in 12 bits, so they are read as nearly black. Unless the scene is \
+                 that dark, set `input_bits` to the sensor's depth"
             )),
-            Depth::F32 if brightest <= 1.0 => Some(format!(
-                "the {encoding} samples stay within 0..1, but floats are read on 0..255. Unless the scene is that \
+            Depth::F32 if brightest < 2.0 => Some(format!(
+                "the {encoding} samples seem to be on 0..1, but floats are read on 0..255. Unless the scene is that \
                  dark, multiply them by 255 at their source"
             )),
             _ => None,

@@ -34,8 +34,9 @@ fn colour_files_are_not_swapped_twice() {
         Image::decode("png", &red, None)
             .unwrap()
             .frame()
-            .warning(super::recipe("input_encoding:=bgr8").options())
-            .is_some()
+            .warnings(super::recipe("input_encoding:=bgr8").options())
+            .count()
+            == 1
     );
 }
 

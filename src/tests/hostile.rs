@@ -28,7 +28,7 @@ fn any_image_fields_give_a_tensor_or_an_error() {
             let frame = Frame::new(RawFrame { width, height, step, encoding: &label, big_endian, data: &data }, wanted);
             let result = frame.map_err(Error::from).and_then(|frame| {
                 let recipe = Recipe::new(options)?;
-                frame.warning(recipe.options());
+                frame.warnings(recipe.options()).for_each(drop);
                 engine.convert(&recipe, [frame], &mut tensor)
             });
             outcomes[usize::from(result.is_ok())] += 1;

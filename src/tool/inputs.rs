@@ -1,5 +1,6 @@
 //! Streams bags and picture files through an engine.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,9 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::record::Record;
 use crate::bag::{CameraMessage, Header, Pixels, Recording};
 use crate::{Engine, Error, Recipe, Tensor};
+
+/// Each is given once, but a camera's numbers may change with every frame.
+const MOST_WARNINGS: usize = 16;
 
 #[derive(Args)]
 pub(super) struct InputArguments {
@@ -64,7 +68,7 @@ impl Inputs {
         let frames = self.0.iter().map(|input| if let Input::Bag(bag) = input { bag.topic.messages } else { 1 }).sum();
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?;
         let progress = ProgressBar::new(frames).with_style(style).with_finish(ProgressFinish::AndClear);
-        let (mut tally, mut tensor, mut has_warned) = (Tally::default(), Tensor::new(), false);
+        let (mut tally, mut tensor, mut warned) = (Tally::default(), Tensor::new(), HashSet::new());
 
         let mut convert = |origin: &Path, message: Result<CameraMessage>| {
             let index = tally.converted + tally.skipped;
@@ -72,10 +76,10 @@ impl Inputs {
             let mut storage = None;
             let header = message.and_then(|message| {
                 let frame = message.frame(recipe.options().input_encoding, &mut storage)?;
-                if let Some(warning) =
-                    frame.warning(recipe.options()).filter(|_| !std::mem::replace(&mut has_warned, true))
-                {
-                    progress.suspend(|| log::warn!("frame {index}: {warning}"));
+                for warning in frame.warnings(recipe.options()) {
+                    if warned.len() < MOST_WARNINGS && warned.insert(warning.clone()) {
+                        progress.suspend(|| log::warn!("frame {index}: {warning}"));
+                    }
                 }
                 engine.convert(recipe, [frame], &mut tensor)?;
                 Ok(message.header)

@@ -154,7 +154,7 @@ impl Converter {
                 None
             }
             Some(Ok((frame, [_, height, width]))) if has_subscriber => {
-                if let Some(warning) = frame.warning(recipe.options()) {
+                for warning in frame.warnings(recipe.options()) {
                     self.warnings.log(Level::Warn, &format!("{topic}: {warning}"));
                 }
                 let format = frame.format();
