@@ -91,7 +91,15 @@ def test_entries_of_different_shapes_are_refused(ros):
     assert not tensors
 
 
-@pytest.mark.parametrize(("topics", "warns"), [(["/left", "/right"], True), (["image", "/right"], False)])
-def test_a_remapping_that_the_list_of_cameras_overrides_gets_a_warning(ros, topics, warns):
-    node = ros.start("-r", "image:=/front", image_topics=topics)
-    assert ("`image` is remapped to /front" in node.log) == warns
+@pytest.mark.parametrize(
+    ("remapping", "topics", "warning"),
+    [
+        ("image:=/front", ["/left", "/right"], "`image` is remapped to /front"),
+        ("image:=/front", ["/image", "/right"], None),
+        ("camera_info:=/calibration", ["/left", "/right"], "`camera_info` is remapped to /calibration"),
+        ("left:=/right", ["/left", "/right"], "names /right twice"),
+    ],
+)
+def test_names_that_are_probably_not_meant_get_a_warning(ros, remapping, topics, warning):
+    log = ros.start("-r", remapping, image_topics=topics).log.split(" -> ")[0]
+    assert warning in log if warning else "WARN" not in log

@@ -49,16 +49,17 @@ fn without_transport(topic: &str) -> &str {
     topic.strip_suffix("/compressed").filter(|base| !base.is_empty()).unwrap_or(topic)
 }
 
-/// `image_topics` takes the place of `image`, which a user may have remapped as well.
-pub(super) fn warn_of_unused_remapping(runtime: &Runtime, settings: &Settings) -> Result<()> {
-    let names = &settings.cameras.image_topics;
-    if !names.is_empty()
-        && !names.iter().any(|name| name == "image")
-        && let Some(topic) = remapped::<sensor::Image>(runtime, "image")?
-    {
-        log::warn!(
-            "`image` is remapped to {topic}, which has no effect beside `image_topics`: list every camera there"
-        );
+/// Of the names that `image_topics` leaves without effect, and of a camera that it lists twice.
+pub(super) fn warn_of_odd_names(runtime: &Runtime, topics: &[String]) -> Result<()> {
+    let is_read = |topic: &str| topics.iter().any(|read| without_transport(read) == without_transport(topic));
+    if let Some(topic) = remapped::<sensor::Image>(runtime, "image")?.filter(|topic| !is_read(topic)) {
+        log::warn!("`image` is remapped to {topic}, which is not read: add it to `image_topics`");
+    }
+    if let Some(topic) = remapped::<sensor::CameraInfo>(runtime, "camera_info")?.filter(|_| topics.len() > 1) {
+        log::warn!("`camera_info` is remapped to {topic}, but with several cameras each one's is beside its image");
+    }
+    for (_, topic) in topics.iter().enumerate().filter(|&(index, topic)| topics[..index].contains(topic)) {
+        log::warn!("`image_topics` names {topic} twice");
     }
     Ok(())
 }

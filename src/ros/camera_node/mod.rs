@@ -132,10 +132,13 @@ fn start(runtime: &Runtime) -> Result<Running> {
     let shared = Arc::new(Shared::new(&settings, count));
     let publishers = Arc::new(Publishers::new(&runtime.node, Input::depth_before(settings.input.queue_size), count)?);
     let outputs = Outputs::new(publishers.clone(), lender(&engine, &settings)?);
-    cameras::warn_of_unused_remapping(runtime, &settings)?;
+
     let cameras: Vec<_> =
         (0..count).map(|index| Camera::new(runtime, &settings, index, &shared)).collect::<Result<_>>()?;
     let topics: Vec<_> = cameras.iter().map(|camera| camera.frames.topic.clone()).collect();
+    if !settings.cameras.image_topics.is_empty() {
+        cameras::warn_of_odd_names(runtime, &topics)?;
+    }
     let summary = format!(
         "{} -> {}: {}; on {engine}",
         topics.join(", "),
