@@ -271,12 +271,32 @@ def test_jpeg_is_decoded_as_opencv_does(tmp_path, sampling):
         np.testing.assert_array_equal(np.load(tmp_path / f"{n:06}.npy")[0], cv2.imread(file))
 
     whole = files[0].read_bytes()
+    quirks = {"stray": whole.replace(b"\xff\xdb", b"stray\xff\xdb", 1)}
     if sampling != "progressive":
-        files[0].write_bytes(whole.removesuffix(b"\xff\xd9"))
-        assert tool("convert", files[0], "--output", tmp_path / "unended", *plain).returncode == 0
-        assert (tmp_path / "unended/000000.npy").read_bytes() == (tmp_path / "000000.npy").read_bytes()
+        quirks["unended"] = whole.removesuffix(b"\xff\xd9")
+    for name, data in quirks.items():
+        files[0].write_bytes(data)
+        assert tool("convert", files[0], "--output", tmp_path / name, *plain).returncode == 0
+        assert (tmp_path / name / "000000.npy").read_bytes() == (tmp_path / "000000.npy").read_bytes()
     files[0].write_bytes(whole[: len(whole) * 9 // 10])
     assert "cannot be decoded" in tool("convert", files[0], "--output", tmp_path / "cut").stderr
+
+
+@pytest.mark.parametrize("progressive", [0, 1])
+def test_any_damage_to_a_jpeg_gives_a_tensor_or_an_error(tmp_path, progressive):
+    whole, rng = (
+        cv2.imencode(".jpg", noise(24, 17), [cv2.IMWRITE_JPEG_PROGRESSIVE, progressive])[1],
+        np.random.default_rng(0),
+    )
+    files = [tmp_path / f"{n}.jpg" for n in range(1500)]
+    for file in files:
+        damaged = whole.copy()
+        damaged[rng.integers(2, whole.size, 2)] = rng.integers(0, 256), rng.integers(0, 5)
+        file.write_bytes(damaged)
+    result = tool("convert", *files, "--output", tmp_path / "out", "--hashes-only", "-p", "width:=8", "-p", "height:=8")
+    converted, skipped = map(int, re.match(r"(\d+) frames converted .*, (\d+) skipped", result.stdout).groups())
+    assert converted + skipped == len(files)
+    assert min(converted, skipped) > 100
 
 
 def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path):

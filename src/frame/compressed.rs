@@ -74,8 +74,8 @@ fn zeroed(bytes: usize) -> Result<Vec<u8>, FrameError> {
 }
 
 fn decode_jpeg(data: &[u8]) -> Result<Image, FrameError> {
-    // Strict, or a file that was cut short would decode with a grey lower part.
-    let options = DecoderOptions::new_fast().set_strict_mode(true).set_max_width(1 << 16).set_max_height(1 << 16);
+    // Some cameras leave stray bytes between the headers, so those are read leniently.
+    let options = DecoderOptions::new_fast().set_strict_mode(false).set_max_width(1 << 16).set_max_height(1 << 16);
     let mut decoder = JpegDecoder::new_with_options(Cursor::new(data), options);
     decoder.decode_headers().map_err(refuse)?;
     // Some USB cameras leave out the end marker. Only a progressive file needs it to show that it is whole.
@@ -84,7 +84,8 @@ fn decode_jpeg(data: &[u8]) -> Result<Image, FrameError> {
     }
     let (width, height) = decoder.dimensions().unwrap_or_default();
     let output = decoder.input_colorspace().filter(|input| *input == ColorSpace::Luma).unwrap_or(ColorSpace::RGB);
-    decoder.set_options(options.jpeg_set_out_colorspace(output));
+    // Strict, or a file that was cut short would decode with a grey lower part.
+    decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(output));
     let mut image = blank(width as u32, height as u32, output.num_components(), Depth::U8)?;
     decoder.decode_into(&mut image.data).map_err(refuse)?;
     Ok(image)
