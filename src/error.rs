@@ -31,6 +31,11 @@ pub enum Error {
     MixedShapes { entry: usize, expected: [u32; 2], found: [u32; 2] },
     #[error("the tensor is not an image: {0}")]
     NotAnImage(String),
+    #[error(
+        "`remove_padding` needs a letterbox for entry {entry} whose content lies within the {width}x{height} tensor: \
+         give `letterboxes` in this tensor's own pixels"
+    )]
+    NoLetterbox { entry: usize, width: u32, height: u32 },
     #[error("no memory for a tensor of {bytes} bytes: {cause}")]
     Allocation { bytes: usize, cause: std::io::Error },
     #[error("the socket for shared tensors cannot be opened: {0}")]

@@ -111,12 +111,9 @@ fn content(info: &TensorInfo, entry: usize, options: &ImageOptions, source: &Sou
     }
     let fits = |start: u32, length: u32, side: u32| length > 0 && start.saturating_add(length) <= side;
     let region = info.letterboxes.get(entry).map(|it| [it.pad_left, it.pad_top, it.content_width, it.content_height]);
-    region.filter(|&[x, y, width, height]| fits(x, width, source.width) && fits(y, height, source.height)).ok_or_else(|| {
-        Error::NotAnImage(format!(
-            "`remove_padding` needs a letterbox whose content lies within the {}x{} tensor, and entry {entry} has {region:?}",
-            source.width, source.height
-        ))
-    })
+    region
+        .filter(|&[x, y, width, height]| fits(x, width, source.width) && fits(y, height, source.height))
+        .ok_or(Error::NoLetterbox { entry, width: source.width, height: source.height })
 }
 
 fn recipe(options: &ImageOptions, region @ [_, _, width, height]: [u32; 4]) -> Result<Recipe> {

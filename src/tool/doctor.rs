@@ -1,5 +1,7 @@
 //! `image_to_tensor doctor`.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::{SettingsArguments, print};
@@ -80,9 +82,12 @@ fn middleware() -> Finding {
             "the node gives Fast DDS a {} MiB segment. The camera needs one too: see docs/large-images.md",
             bytes >> 20
         )),
-        Arrangement::LeftToUser(setting) => {
-            Err(format!("the node leaves it as {setting} has it: check that against docs/large-images.md"))
-        }
+        Arrangement::LeftToUser(setting) => Err(match setting.split_once('=') {
+            Some((name, file)) if middleware::PROFILE_VARIABLES.contains(&name) && !Path::new(file).is_file() => {
+                format!("{setting} names no file, so large messages will be lost: correct it, or unset it")
+            }
+            _ => format!("the node leaves it as {setting} has it: check that against docs/large-images.md"),
+        }),
     }
 }
 
