@@ -70,9 +70,19 @@ def chart(results: list[Result]) -> str:
     return "\n".join([start, '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])
 
 
+def best_rounds(results: list[Result]) -> list[Result]:
+    """Of each timing, the round with the lowest median: other work on the host only ever adds time."""
+    rounds: dict[tuple[object, ...], list[Result]] = {}
+    for result in results:
+        rounds.setdefault(tuple(result.get(key) for key in ("path", "workload", "contender")), []).append(result)
+    return [min(same, key=lambda it: it.get("median_us", 0)) for same in rounds.values()]
+
+
 def main(results_file: str, chart_file: str | None = None) -> None:
-    results = [json.loads(line) for line in Path(results_file).read_text().splitlines()]
-    print("\n".join(f"- {it['fact']}: {it['value']}" for it in results if "fact" in it))
+    lines = [json.loads(line) for line in Path(results_file).read_text().splitlines()]
+    for fact in dict.fromkeys(it["fact"] for it in lines if "fact" in it):
+        print(f"- {fact}:", "; ".join(dict.fromkeys(it["value"] for it in lines if it.get("fact") == fact)))
+    results = best_rounds([it for it in lines if "fact" not in it])
     for path, title in TITLES.items():
         if rows := [it for it in results if it.get("path") == path]:
             print(f"\n### {title}\n\n{table(rows)}")
