@@ -64,14 +64,41 @@ fn cpu_batches_equal_single_frames() {
     check_batches(&mut engine(Backend::Cpu), 150);
 }
 
+fn every_kind_of_cpu() -> Vec<Engine> {
+    #[cfg(target_arch = "x86_64")]
+    let older = [Level::new().as_sse4_2().map(Level::Sse4_2), Level::new().as_avx2().map(Level::Avx2)];
+    #[cfg(not(target_arch = "x86_64"))]
+    let older = [None];
+    let levels = older.into_iter().flatten().chain([Level::baseline()]);
+    levels.map(|level| Engine::on_cpu(1, level)).chain([Engine::on_cpu(3, Level::new())]).collect()
+}
+
+/// Random sizes seldom hit this ratio, and it has code of its own.
+#[test]
+fn halving_equals_the_reference() {
+    let (mut engines, mut tensor) = (every_kind_of_cpu(), Tensor::new());
+    let encodings = prop::sample::select(vec!["bgr8", "rgba8", "mono8"]);
+    for_all(
+        300,
+        ([1..70_u32, 1..9], [0..3_u32, 0..3], encodings, recipes()),
+        |([width, height], [x, y], encoding, options)| {
+            let shot = Shot::new([x + 2 * width, y + 2 * height], encoding, y, false, width.into());
+            let (resize_mode, interpolation, rotate) = (ResizeMode::Stretch, Interpolation::Linear, Rotation::ALL[0]);
+            let crop = Some([x, y, 2 * width, 2 * height]);
+            let recipe =
+                Recipe::new(RecipeOptions { resize_mode, interpolation, rotate, crop, width, height, ..options })
+                    .unwrap();
+            for engine in &mut engines {
+                engine.convert(&recipe, [shot.frame()], &mut tensor).unwrap();
+                reference::check(&shot, recipe.options(), &tensor);
+            }
+        },
+    );
+}
+
 #[test]
 fn every_instruction_set_and_thread_count_gives_the_same_bits() {
-    let mut engines = vec![Engine::on_cpu(3, Level::new()), Engine::on_cpu(1, Level::baseline())];
-    #[cfg(target_arch = "x86_64")]
-    {
-        let levels = [Level::new().as_sse4_2().map(Level::Sse4_2), Level::new().as_avx2().map(Level::Avx2)];
-        engines.extend(levels.into_iter().flatten().map(|level| Engine::on_cpu(1, level)));
-    }
+    let mut engines = every_kind_of_cpu();
     for_all(1000, cases(), |(shot, options)| {
         let recipe = Recipe::new(options).unwrap();
         let expected = convert(&recipe, shot.frame());

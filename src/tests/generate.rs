@@ -121,6 +121,7 @@ pub fn large_cases() -> impl Iterator<Item = (Shot, RecipeOptions)> {
     let cases = [
         ([3840, 2160], "bgr8", "yolox"),
         ([1920, 1080], "bgr8", "yolox"),
+        ([1280, 720], "bgr8", "yolox"),
         ([1936, 1216], "rgba8", "ultralytics"),
         ([1280, 720], "yuyv", "width:=416 height:=416 rotate:=90"),
         ([1280, 720], "nv12", "dtype:=float16"),

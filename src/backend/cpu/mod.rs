@@ -5,6 +5,7 @@ mod convolve;
 mod decode;
 mod float;
 mod gather;
+mod halve;
 mod packed_bilinear;
 mod prefetch;
 mod row_cache;
@@ -19,13 +20,13 @@ use self::bilinear::Bilinear;
 use self::convolve::{AcrossRows, AlongRows};
 use self::decode::Decoder;
 use self::float::{Color, Float};
+use self::halve::Halve;
 use self::packed_bilinear::PackedBilinear;
 use self::row_cache::RowCache;
 use self::store::Pixel;
 use super::workers::Workers;
 use super::{Entry, Lines, PerPlan};
 use crate::plan::{Filter, Pass};
-
 use crate::{Aligned, Buffer, Error, Plan, Result};
 
 pub(crate) struct Cpu {
@@ -74,6 +75,7 @@ enum Program {
     Copy(Decoder),
     Bilinear(Bilinear),
     PackedBilinear(PackedBilinear),
+    Halve(Halve),
     AlongRows(AlongRows),
     AcrossRows(AcrossRows),
     Float(Float),
@@ -83,6 +85,7 @@ impl Program {
     fn new(pass: &Pass) -> Self {
         match pass.filter {
             Filter::Copy => Self::Copy(Decoder::new(pass, pass.columns.all.iter().map(|tap| tap.index))),
+            Filter::Bilinear if Halve::suits(pass) => Self::Halve(Halve::new(pass)),
             Filter::Bilinear if PackedBilinear::suits(pass) => Self::PackedBilinear(PackedBilinear::new(pass)),
             Filter::Bilinear => Self::Bilinear(Bilinear::new(pass)),
             Filter::Convolve if pass.rows.is_unweighted() => Self::AlongRows(AlongRows::new(pass)),
@@ -189,6 +192,7 @@ impl Executor {
             Program::Copy(filter) => self.run_filter(pass, filter, lines, entry),
             Program::Bilinear(filter) => self.run_filter(pass, filter, lines, entry),
             Program::PackedBilinear(filter) => self.run_filter(pass, filter, lines, entry),
+            Program::Halve(filter) => self.run_filter(pass, filter, lines, entry),
             Program::AlongRows(filter) => self.run_filter(pass, filter, lines, entry),
             Program::AcrossRows(filter) => self.run_filter(pass, filter, lines, entry),
             Program::Float(filter) => self.run_filter(pass, filter, lines, entry),

@@ -1,0 +1,83 @@
+//! OpenCV's bilinear filter where it halves both sides of a packed frame, as from 720p to 640 wide.
+//! Its arithmetic then comes to the rounded mean of each 2x2 square, which needs no tables.
+
+use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x16, u8x32, u8x64, u16x32, u32x16};
+
+use super::decode::VECTOR;
+use super::packed_bilinear::PackedBilinear;
+use super::prefetch::prefetch;
+use super::{RowFilter, Scratch};
+use crate::backend::Lines;
+use crate::plan::Pass;
+
+/// Holds two outputs' pixels of one row.
+const LOAD: usize = 16;
+
+pub(super) struct Halve {
+    /// The bytes of a row before the first pixel that is read.
+    start: usize,
+    pixel_bytes: usize,
+    /// From a load, the two samples of each lane of each output.
+    in_pairs: [u8; 64],
+}
+
+impl Halve {
+    pub fn suits(pass: &Pass) -> bool {
+        let is_even = [&pass.columns, &pass.rows].iter().all(|taps| taps.all.iter().all(|tap| tap.weight == 1 << 10));
+        let mut lefts = pass.columns.nth(0).windows(2);
+        PackedBilinear::suits(pass) && is_even && lefts.all(|pair| pair[1].index == pair[0].index + 2)
+    }
+
+    pub fn new(pass: &Pass) -> Self {
+        let pixel_bytes = pass.source.pixel_bytes as usize;
+        let in_pairs = std::array::from_fn(|byte| ((byte / 8 % 2 * 2 + byte % 2) * pixel_bytes + byte / 2 % 4) as u8);
+        Self { start: pass.columns.all[0].index as usize * pixel_bytes, pixel_bytes, in_pairs }
+    }
+
+    /// The bytes that the loads for these many outputs reach, from the first pixel on.
+    fn reach(&self, outputs: usize) -> usize {
+        (outputs - 2) * 2 * self.pixel_bytes + LOAD
+    }
+
+    #[inline(always)]
+    fn average<S: Simd>(&self, simd: S, rows: [&[u8]; 2], upcoming: [&[u8]; 2], out: &mut [u32]) {
+        let (step, reach) = (VECTOR * 2 * self.pixel_bytes, self.reach(VECTOR));
+        for (start, out) in (self.start..).step_by(step).zip(out.chunks_exact_mut(VECTOR)) {
+            for row in upcoming {
+                prefetch(row, start);
+                prefetch(row, start + 64);
+            }
+            let (upper, lower) = (&rows[0][start..][..reach], &rows[1][start..][..reach]);
+            let first = (self.pair_sums(simd, upper, 0) + self.pair_sums(simd, lower, 0) + 2) >> 2;
+            let second = (self.pair_sums(simd, upper, 4) + self.pair_sums(simd, lower, 4) + 2) >> 2;
+            simd.relaxed_narrow_u16x32(first, second).bitcast::<u32x16<S>>().store_slice(out);
+        }
+    }
+
+    /// Four lanes for each of eight outputs, from the load with this number on.
+    #[inline(always)]
+    fn pair_sums<S: Simd>(&self, simd: S, row: &[u8], first_load: usize) -> u16x32<S> {
+        let mut loads = [u8x16::splat(simd, 0); 4];
+        for (n, load) in (first_load..).zip(&mut loads) {
+            *load = u8x16::from_slice(simd, &row[n * 4 * self.pixel_bytes..][..LOAD]);
+        }
+        let halves: [u8x32<S>; 2] = [loads[0].combine(loads[1]), loads[2].combine(loads[3])];
+        let bytes: u8x64<S> = halves[0].combine(halves[1]);
+        simd.pairwise_widening_add_u8x64(bytes.swizzle_dyn_within_blocks(self.in_pairs))
+    }
+}
+
+impl RowFilter for Halve {
+    type Pixel = u32;
+
+    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
+        let Scratch { words, last_rows: [first, second], .. } = scratch;
+        words.resize(pass.columns.outputs().next_multiple_of(VECTOR), 0);
+        let ([upper, lower], end) =
+            ([0, 1].map(|n| pass.rows.nth(n)[output].index), self.start + self.reach(words.len()));
+        let rows = [lines.at_least(upper, end, first), lines.at_least(lower, end, second)];
+        let upcoming = [0, 1].map(|n| lines.starting_at(pass.rows.upcoming(n, output)));
+        dispatch!(level, simd => self.average(simd, rows, upcoming, words));
+        words
+    }
+}
