@@ -17,7 +17,7 @@ from image_to_tensor_msgs.msg import SharedTensor, Tensor
 from python_peers import Result, percentiles
 
 HERE = Path(__file__).resolve().parent
-WARM_UP, FRAMES = 20, 150
+WARM_UP, FRAMES = 15, 60
 
 
 class PythonDetector:

@@ -72,11 +72,11 @@ PARTS: dict[str, Callable[[], Iterator[Result]]] = {
     "scaling": scaling,
 }
 
-# A shared host's speed drifts over minutes, and these parts time the contenders of the same tables. So they take turns.
-REPEATED, ROUNDS = ("cpu", "gpu", "python"), 3
+# A shared host's speed drifts over minutes, so the contenders take turns. The scaling part has no peers.
+ROUNDS = 3
 
 if __name__ == "__main__":
     parts = sys.argv[1:] or list(PARTS)
-    for part in parts + [part for part in parts if part in REPEATED] * (ROUNDS - 1):
+    for part in parts + [part for part in parts if part != "scaling"] * (ROUNDS - 1):
         for result in PARTS[part]():
             print(json.dumps(result), flush=True)
