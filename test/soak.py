@@ -3,6 +3,7 @@
 import argparse
 import os
 import random
+import signal
 import subprocess
 from collections import Counter
 
@@ -19,8 +20,10 @@ RECIPES = [
 IN_FLIGHT = 10
 
 
-def random_frame(rng):
+def random_frame(rng, is_largest):
     encoding, width, height = rng.choice(list(oracle.TO_RGB)), rng.randrange(4, 400, 2), rng.randrange(4, 300, 2)
+    if is_largest:
+        encoding, width, height = "bgra8", 400, 300
     rows = height * 3 // 2 if encoding.startswith("nv") else height
     pixels = noise(width * oracle.TO_RGB[encoding][0] + rng.choice([0, 5]), rows, 1, seed=rng.getrandbits(32))
     return image(pixels, encoding, width=width, height=height)
@@ -41,7 +44,7 @@ class Soak:
         self.ros, self.rng, self.counts = ros, random.Random(0), Counter()
         self.recipes = [RECIPES[0]]
         self.node, self.tensors = (
-            ros.start(queue_size=2 * IN_FLIGHT, environment=NO_PROFILE, **RECIPES[0]),
+            ros.start(queue_size=IN_FLIGHT, environment=NO_PROFILE, **RECIPES[0]),
             ros.collect(),
         )
         self.camera = None
@@ -63,10 +66,13 @@ class Soak:
         self.counts["answered probes"] += len(self.tensors)
         self.tensors.clear()
 
-    def burst(self, changes_recipe):
+    def burst(self, changes_recipe, piles_up):
+        """The queues keep the memory of their largest backlog, so pile-ups fill them, from the warm-up on."""
         good = []
+        if piles_up:
+            self.node.popen.send_signal(signal.SIGSTOP)
         for _ in range(IN_FLIGHT):
-            frame = random_frame(self.rng)
+            frame = random_frame(self.rng, piles_up)
             self.counts["frames"] += 1
             frame.header = header(self.counts["frames"])
             if self.rng.random() < 0.01:
@@ -75,6 +81,7 @@ class Soak:
             else:
                 good.append(frame)
             self.camera.publish(frame)
+        self.node.popen.send_signal(signal.SIGCONT)
         if changes_recipe:
             self.counts["changes"] += 1
             self.recipes.append(RECIPES[self.counts["changes"] % len(RECIPES)])
@@ -97,9 +104,10 @@ def main(frames, backend):
     with Rig(backend) as ros:
         soak, bursts, memory = Soak(ros), frames // IN_FLIGHT, {"resident": [], "GPU": []}
         for burst in range(bursts):
-            if burst % 250 == 0:
+            # However short the run, its warm-up sees a camera of each reliability.
+            if burst % min(250, bursts // 10 + 1) == 0:
                 soak.restart_camera()
-            soak.burst(changes_recipe=burst % 25 == 24)
+            soak.burst(changes_recipe=burst % 25 == 24, piles_up=burst % 20 == 10)
             if burst >= bursts // 5 and burst % 50 == 0:
                 memory["resident"].append(soak.node.memory_mb())
                 memory["GPU"] += [gpu_memory_mb()] if backend == "cuda" else []
