@@ -9,7 +9,7 @@ use geometry::Geometry;
 pub use geometry::Letterbox;
 pub(crate) use source::{Decoding, Number, Samples, Source, YUV_BITS, YuvCoefficients};
 use taps::Weights;
-pub(crate) use taps::{CONVOLVE_BITS, Taps};
+pub(crate) use taps::{BILINEAR_ONE, CONVOLVE_BITS, Taps};
 pub(crate) use target::{Elements, Target};
 
 use crate::recipe::Normalization;

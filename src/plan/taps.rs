@@ -9,7 +9,7 @@ use super::geometry::Axis;
 use crate::Interpolation;
 
 /// The weight of a whole pixel in OpenCV's bilinear filter.
-const BILINEAR_ONE: i32 = 1 << 11;
+pub(crate) const BILINEAR_ONE: i32 = 1 << 11;
 /// The fraction bits of Pillow's weights.
 pub(crate) const CONVOLVE_BITS: u32 = 22;
 

@@ -8,7 +8,7 @@ use super::packed_bilinear::PackedBilinear;
 use super::prefetch::prefetch;
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
-use crate::plan::Pass;
+use crate::plan::{BILINEAR_ONE, Pass};
 
 /// Holds two outputs' pixels of one row.
 const LOAD: usize = 16;
@@ -23,9 +23,9 @@ pub(super) struct Halve {
 
 impl Halve {
     pub fn suits(pass: &Pass) -> bool {
-        let is_even = [&pass.columns, &pass.rows].iter().all(|taps| taps.all.iter().all(|tap| tap.weight == 1 << 10));
+        let all_weigh_half = pass.columns.all.iter().chain(&pass.rows.all).all(|tap| tap.weight == BILINEAR_ONE / 2);
         let mut lefts = pass.columns.nth(0).windows(2);
-        PackedBilinear::suits(pass) && is_even && lefts.all(|pair| pair[1].index == pair[0].index + 2)
+        PackedBilinear::suits(pass) && all_weigh_half && lefts.all(|pair| pair[1].index == pair[0].index + 2)
     }
 
     pub fn new(pass: &Pass) -> Self {
