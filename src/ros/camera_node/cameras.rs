@@ -55,7 +55,9 @@ pub(super) fn warn_of_odd_names(runtime: &Runtime, topics: &[String]) -> Result<
     if let Some(topic) = remapped::<sensor::Image>(runtime, "image")?.filter(|topic| !is_read(topic)) {
         log::warn!("`image` is remapped to {topic}, which is not read: add it to `image_topics`");
     }
-    if let Some(topic) = remapped::<sensor::CameraInfo>(runtime, "camera_info")?.filter(|_| topics.len() > 1) {
+    if topics.len() > 1
+        && let Some(topic) = remapped::<sensor::CameraInfo>(runtime, "camera_info")?
+    {
         log::warn!("`camera_info` is remapped to {topic}, but with several cameras each one's is beside its image");
     }
     for (_, topic) in topics.iter().enumerate().filter(|&(index, topic)| topics[..index].contains(topic)) {

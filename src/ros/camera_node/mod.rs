@@ -132,7 +132,6 @@ fn start(runtime: &Runtime) -> Result<Running> {
     let shared = Arc::new(Shared::new(&settings, count));
     let publishers = Arc::new(Publishers::new(&runtime.node, Input::depth_before(settings.input.queue_size), count)?);
     let outputs = Outputs::new(publishers.clone(), lender(&engine, &settings)?);
-
     let cameras: Vec<_> =
         (0..count).map(|index| Camera::new(runtime, &settings, index, &shared)).collect::<Result<_>>()?;
     let topics: Vec<_> = cameras.iter().map(|camera| camera.frames.topic.clone()).collect();
