@@ -194,6 +194,7 @@ def test_the_rate_limit_holds_and_is_reported(ros):
     assert len(tensors) <= 10 * (time.monotonic() - start) + 1
     report = values(diagnostics)
     assert report["backend"] == ros.backend
+    assert (report["tensor_topic"], report["tensor_subscribers"]) == ("/tensor", "1")
     assert int(report["dropped_rate_limit"]) > 0
     assert 0 < float(report["output_rate_hz"]) < min(12, float(report["input_rate_hz"]))
     assert 0 < float(report["processing_median_ms"]) <= float(report["processing_p99_ms"])

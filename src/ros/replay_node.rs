@@ -4,13 +4,18 @@
 //! come back as a `letterbox`. So neither discovery nor a slow machine changes the result.
 
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rclrs::{Node, Publisher};
+use rclrs::Publisher;
+use ros_env::diagnostic_msgs::msg::rmw::DiagnosticArray;
 
+use super::camera_node::{TENSOR_SUBSCRIBERS, TENSOR_TOPIC};
 use super::input::{Input, TICK, resolve};
 use super::messages::standard::Header;
 use super::messages::{Time, ours, sensor};
@@ -21,7 +26,7 @@ use crate::settings::Reliability;
 
 /// A frame that the node refuses never comes back.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// This node may hear of a subscriber a moment before the other one does.
+/// For subscribers that start together with the first.
 const DISCOVERY: Duration = Duration::from_secs(1);
 
 parameters! {
@@ -51,9 +56,9 @@ enum Camera {
 }
 
 struct Player {
-    node: Node,
     camera: Camera,
     tensor_topic: String,
+    is_read: Arc<AtomicBool>,
     events: Receiver<Event>,
 }
 
@@ -77,10 +82,7 @@ impl Player {
             Camera::Compressed(publisher) => (publisher.topic_name(), &|| publisher.get_subscription_count()),
         };
         log::info!("waiting until {camera_topic} and {} or one of its sub-topics have subscribers", self.tensor_topic);
-        let is_read = |suffix: &&str| {
-            self.node.count_subscriptions(&format!("{}{suffix}", self.tensor_topic)).is_ok_and(|count| count > 0)
-        };
-        while readers()? == 0 || !["", "/shared", "/array", "/preview"].iter().any(is_read) {
+        while readers()? == 0 || !self.is_read.load(Relaxed) {
             self.wait(TICK, None)?;
         }
         self.wait(DISCOVERY, None).map(drop)
@@ -137,7 +139,7 @@ impl Player {
 struct Playing {
     events: mpsc::Sender<Event>,
     thread: Option<thread::JoinHandle<()>>,
-    _answers: Input,
+    _inputs: [Input; 2],
 }
 
 impl Drop for Playing {
@@ -147,11 +149,25 @@ impl Drop for Playing {
     }
 }
 
+/// Keeps `is_read` as the node of this topic reports it. This node's own view of the graph will not do: the
+/// other one may find a subscriber seconds later, and its tensors would until then go to nobody.
+fn watch_subscribers(runtime: &Runtime, tensor_topic: String, is_read: Arc<AtomicBool>) -> Result<Input> {
+    let on_report = move |report: DiagnosticArray| {
+        for status in report.status.iter() {
+            let value = |key| status.values.iter().find(|it| it.key.to_string() == key).map(|it| it.value.to_string());
+            if value(TENSOR_TOPIC).is_some_and(|topic| topic == tensor_topic) {
+                is_read.store(value(TENSOR_SUBSCRIBERS).is_some_and(|count| count != "0"), Relaxed);
+            }
+        }
+    };
+    Input::new(runtime, "/diagnostics", (Reliability::BestEffort, 100), on_report)
+}
+
 fn start(runtime: &Runtime) -> Result<Playing> {
     let ReplayOptions { bag, topic, rate } = runtime.load()?;
     let topic = Some(topic.as_str()).filter(|topic| !topic.is_empty());
     let recording = Recording::open(bag.as_ref(), topic).with_context(|| format!("`bag` is {bag:?}"))?;
-    let node = runtime.node.clone();
+    let node = &runtime.node;
     let camera = match recording.topic.is_compressed() {
         true => Camera::Compressed(
             node.create_publisher(&format!("{}/compressed", resolve::<sensor::Image>(runtime, "image")?))?,
@@ -163,13 +179,16 @@ fn start(runtime: &Runtime) -> Result<Playing> {
     let on_answer = move |letterbox: ours::Letterbox| drop(answers.send(Event::Converted(letterbox.header.stamp)));
     let answers = Input::new(runtime, "letterbox", (Reliability::Reliable, 10), on_answer)?;
 
-    let player = Player { node, camera, tensor_topic: resolve::<ours::Tensor>(runtime, "tensor")?, events };
+    let (tensor_topic, is_read) = (resolve::<ours::Tensor>(runtime, "tensor")?, Arc::default());
+    let reports = watch_subscribers(runtime, tensor_topic.clone(), Arc::clone(&is_read))?;
+
+    let player = Player { camera, tensor_topic, is_read, events };
     let stop = runtime.stop.clone();
     let thread = thread::spawn(move || match player.play(&recording, rate) {
         Err(error) if !error.is::<Stopped>() => stop.fail(error),
         _ => stop.finish(),
     });
-    Ok(Playing { events: sender, thread: Some(thread), _answers: answers })
+    Ok(Playing { events: sender, thread: Some(thread), _inputs: [answers, reports] })
 }
 
 /// Runs the node until the bag ends.

@@ -27,6 +27,7 @@ use self::inbox::Inbox;
 use self::outputs::{Outputs, Publishers};
 use self::statistics::Statistics;
 use self::supervisor::Supervisor;
+pub(super) use self::supervisor::{TENSOR_SUBSCRIBERS, TENSOR_TOPIC};
 use super::input::{Input, TICK};
 use super::messages::{Time, nanoseconds, now, sensor};
 use super::parameter_services::ParameterServices;

@@ -23,8 +23,12 @@ pub(super) struct Publishers {
     letterbox_array: Publisher<Float64MultiArray>,
 }
 
+fn subscribers<T: Message>(publisher: &Publisher<T>) -> usize {
+    publisher.get_subscription_count().unwrap_or(0)
+}
+
 pub(super) fn is_wanted<T: Message>(publisher: &Publisher<T>) -> bool {
-    publisher.get_subscription_count().is_ok_and(|count| count > 0)
+    subscribers(publisher) > 0
 }
 
 impl Publishers {
@@ -47,6 +51,11 @@ impl Publishers {
         })
     }
 
+    /// Those that this node has found, on all the outputs that carry the tensor or its picture.
+    pub fn tensor_subscribers(&self) -> usize {
+        subscribers(&self.shared) + subscribers(&self.tensor) + subscribers(&self.array) + subscribers(&self.preview)
+    }
+
     fn needs_host_tensor(&self) -> bool {
         is_wanted(&self.tensor) || is_wanted(&self.array) || is_wanted(&self.preview)
     }
@@ -54,7 +63,7 @@ impl Publishers {
     pub fn has_subscriber(&self) -> bool {
         let needs_geometry =
             || is_wanted(&self.letterbox) || is_wanted(&self.letterbox_array) || is_wanted(&self.camera_info);
-        is_wanted(&self.shared) || self.needs_host_tensor() || needs_geometry()
+        self.tensor_subscribers() > 0 || needs_geometry()
     }
 }
 

@@ -23,6 +23,10 @@ const TICKS_PER_REPORT: u64 = 1000 / TICK.as_millis() as u64;
 /// Counted in ticks, so that a suspended process is not taken for a stuck one.
 const STUCK_TICKS: u64 = 60 * TICKS_PER_REPORT;
 
+/// The report's keys that a replay reads.
+pub(in crate::ros) const TENSOR_TOPIC: &str = "tensor_topic";
+pub(in crate::ros) const TENSOR_SUBSCRIBERS: &str = "tensor_subscribers";
+
 pub(super) struct Supervisor {
     shared: Arc<Shared>,
     cameras: Vec<Camera>,
@@ -48,7 +52,9 @@ impl Supervisor {
         let status = DiagnosticStatus {
             name: format!("{}: frames", node.fully_qualified_name().trim_start_matches('/')).into(),
             hardware_id: engine.to_string().into(),
-            values: [key_value("backend", engine.backend())].into_iter().collect(),
+            values: [key_value("backend", engine.backend()), key_value(TENSOR_TOPIC, publishers.tensor.topic_name())]
+                .into_iter()
+                .collect(),
             ..Default::default()
         };
         Ok(Self {
@@ -150,6 +156,7 @@ impl Supervisor {
             true if is_idle => (DiagnosticStatus::OK, "idle: no output has a subscriber".into()),
             true => (DiagnosticStatus::OK, "running".into()),
         };
+        status.values.extend([key_value(TENSOR_SUBSCRIBERS, self.publishers.tensor_subscribers())]);
         let measurements = rates.into_iter().chain(self.shared.statistics.timings());
         status.values.extend(measurements.map(|(key, value)| key_value(key, format_args!("{value:.3}"))));
         status.values.extend(totals.named().map(|(key, count)| key_value(key, count)));
