@@ -8,7 +8,8 @@
     pad_value: 114.0
     interpolation: linear
     color_order: rgb
-    divide_by: 1.0
+    # Pixels are on 0..255. Most models want them on 0..1, with:
+    # divide_by: 255.0
     mean: [0.0, 0.0, 0.0]
     std: [1.0, 1.0, 1.0]
     dtype: float32

@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- For a camera's process: Fast DDS's default transports, with room for large frames in shared memory.
-     docs/large-images.md says how to use it, and what to remove under Humble's ROS_LOCALHOST_ONLY. -->
+     docs/large-images.md says how to use it. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

@@ -15,6 +15,7 @@ rosidl_generate_interfaces(${PROJECT_NAME}
   msg/SharedTensor.msg
   msg/Tensor.msg
   msg/TensorInfo.msg
+  srv/GetProgress.srv
   DEPENDENCIES std_msgs
 )
 

@@ -42,6 +42,11 @@ pub enum Error {
     Socket(std::io::Error),
     #[error("the CUDA back end is not available: {0}")]
     NoGpu(String),
+    #[error("tensor/shared is not served, because {0}. Subscribe to `tensor` instead")]
+    CannotShare(String),
+    /// This one passes: the same call may work later.
+    #[error("the GPU is busy: {0}")]
+    GpuBusy(String),
     /// The engine is of no further use after this one.
     #[error("the GPU failed: {0}")]
     Gpu(String),

@@ -58,8 +58,12 @@ mod error;
 mod frame;
 pub mod limits;
 #[cfg(any(feature = "ros", feature = "tool"))]
+#[cfg_attr(not(all(feature = "ros", feature = "tool")), allow(dead_code, reason = "each uses a part of it"))]
 mod middleware;
 pub mod params;
+#[cfg(any(feature = "ros", test))]
+#[cfg_attr(not(feature = "ros"), allow(dead_code, unused_imports, reason = "it is tested without the nodes too"))]
+mod pipeline;
 mod plan;
 mod recipe;
 #[cfg(feature = "ros")]
@@ -79,7 +83,7 @@ pub use engine::{Backend, Batch, Engine, EngineOptions, ImageEncoding, ImageOpti
 #[cfg(feature = "cuda")]
 pub use engine::{DeviceFrames, DeviceTensor};
 pub use error::{Error, Result};
-pub use frame::{Encoding, Frame, FrameError, FrameFormat, Image, RawFrame};
+pub use frame::{Encoding, Frame, FrameError, FrameFormat, Image, Picture, RawFrame};
 pub use params::ParameterError;
 pub use plan::{Letterbox, Plan};
 pub use recipe::{

@@ -6,7 +6,7 @@ use crate::{EngineOptions, ImageOptions, ParameterError, Recipe, RecipeOptions, 
 choice! {
     /// Which message a camera is read from.
     Transport {
-        /// `sensor_msgs/Image` on the topic itself.
+        /// The topic itself, whether it carries `sensor_msgs/Image` or `CompressedImage`.
         Raw = "raw",
         /// `sensor_msgs/CompressedImage` on its `compressed` sub-topic.
         Compressed = "compressed",
@@ -36,6 +36,16 @@ choice! {
 }
 
 choice! {
+    /// What shows that frames were taken at the same time.
+    MatchBy {
+        /// Their stamps, unless those are absent or too coarse.
+        Stamp = "stamp",
+        /// When they arrive, for cameras whose clocks differ.
+        Arrival = "arrival",
+    }
+}
+
+choice! {
     /// Where a shared tensor lives.
     SharedMemory {
         /// Where the back end works.
@@ -54,6 +64,8 @@ parameters! {
         fixed input_reliability: Reliability = Reliability::Auto;
         /// Messages kept waiting before the oldest is dropped. 1 serves the newest; raise it for lossless replay.
         fixed queue_size: u32 = 1, 1..=10_000;
+        /// MiB that each queue may hold, whatever `queue_size` is. One message always fits.
+        fixed queue_memory: u32 = 256, 1..=1_000_000;
         /// Whether the age of frames is measured against `/clock`. Nothing waits for that clock.
         fixed use_sim_time: bool = false;
     }
@@ -64,11 +76,13 @@ parameters! {
     pub struct CameraOptions {
         /// The cameras of a batch, in order. Empty for the one topic `image`.
         fixed image_topics: Vec<String> = Vec::new();
-        /// Whether to read each topic itself, or JPEG and PNG from its `compressed` sub-topic.
+        /// Whether to read each topic itself, raw or compressed as its type says, or its `compressed` sub-topic.
         fixed image_transport: Transport = Transport::Raw;
         /// Seconds by which the stamps in a batch may differ. Within that, the nearest frames are matched.
         live sync_tolerance: f64 = 0.1, 0..=1_000_000_000_000_i64;
-        /// Seconds that a frame waits for the other cameras. One that sends nothing for so long counts as stalled.
+        /// Whether frames are matched by their stamps, or by when they arrive, for cameras whose clocks differ.
+        live match_by: MatchBy = MatchBy::Stamp;
+        /// Seconds that a frame waits for the other cameras, at most.
         live camera_timeout: f64 = 0.5, 0.001..=3600.0;
         /// Whether a batch with a stalled camera is dropped, or published with that entry all padding.
         live on_missing: OnMissing = OnMissing::Drop;
@@ -97,8 +111,11 @@ parameter_groups! {
 }
 
 impl Settings {
-    fn check(&self) -> Result<(), ParameterError> {
+    fn check(&self, is_given: &dyn Fn(&str) -> bool) -> Result<(), ParameterError> {
         let recipe = Recipe::new(self.recipe.clone())?;
+        if !is_given("divide_by") {
+            recipe.normalization.check_default_scale()?;
+        }
         let topics = &self.cameras.image_topics;
         let problem = if topics.len() > limits::BATCH {
             format!("has {} topics, past the limit of {} for a batch", topics.len(), limits::BATCH)
@@ -125,5 +142,5 @@ parameter_groups! {
         /// How tensors are received.
         input: InputOptions,
     }
-    validate = |_| Ok(());
+    validate = |_, _| Ok(());
 }

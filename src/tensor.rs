@@ -184,12 +184,7 @@ impl<B: Buffer> Tensor<B> {
 
     /// The elements as float32 numbers, whatever their type. Quantised ones stay whole numbers.
     pub fn floats(&self) -> impl ExactSizeIterator<Item = f32> + '_ {
-        self.data().chunks_exact(self.info.dtype.size()).map(|element| match (self.info.dtype, element) {
-            (_, &[a, b, c, d]) => f32::from_le_bytes([a, b, c, d]),
-            (_, &[a, b]) => half::f16::from_le_bytes([a, b]).to_f32(),
-            (Dtype::Int8, _) => (element[0] as i8).into(),
-            _ => element[0].into(),
-        })
+        self.info.dtype.floats(self.data())
     }
 
     /// Keeps the buffer if it has this length, and replaces it otherwise.
@@ -202,5 +197,17 @@ impl<B: Buffer> Tensor<B> {
             }
         };
         Ok(self.buffer.insert(buffer))
+    }
+}
+
+impl Dtype {
+    /// Elements of this type as float32 numbers.
+    pub(crate) fn floats(self, data: &[u8]) -> impl ExactSizeIterator<Item = f32> + '_ {
+        data.chunks_exact(self.size()).map(move |element| match (self, element) {
+            (_, &[a, b, c, d]) => f32::from_le_bytes([a, b, c, d]),
+            (_, &[a, b]) => half::f16::from_le_bytes([a, b]).to_f32(),
+            (Self::Int8, _) => (element[0] as i8).into(),
+            _ => element[0].into(),
+        })
     }
 }

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pytest
 import rclpy
 from ament_index_python import get_package_share_directory
 from builtin_interfaces.msg import Time
@@ -22,6 +23,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
+from rclpy.utilities import get_rmw_implementation_identifier
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
@@ -33,6 +35,9 @@ CAMERA_PROFILE = dict.fromkeys(
     PROFILE_VARIABLES, str(Path(__file__).resolve().parents[1] / "config/fastdds_large_images.xml")
 )
 NO_PROFILE = dict.fromkeys(PROFILE_VARIABLES, "")
+IS_FAST_DDS = "fastrtps" in get_rmw_implementation_identifier()
+needs_fast_dds = pytest.mark.skipif(not IS_FAST_DDS, reason="this is about Fast DDS")
+needs_cyclone = pytest.mark.skipif("cyclone" not in get_rmw_implementation_identifier(), reason="needs Cyclone DDS")
 # A shell's background job ignores SIGINT, and its children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -69,6 +74,22 @@ def pixels_of(message, dtype=np.uint8):
     return np.frombuffer(message.data, dtype).reshape(message.height, message.width, -1)
 
 
+def without_data(tensor):
+    return Tensor(header=tensor.header)
+
+
+def stream(ros, camera, frame, stamps, rate=30):
+    """Like a real camera, this waits for no answer, and never catches up in a burst after it was held up."""
+    for stamp in stamps:
+        start, frame.header = time.monotonic(), header(stamp)
+        camera.publish(frame)
+        ros.spin(1 / rate - (time.monotonic() - start))
+
+
+def values(diagnostics):
+    return {it.key: it.value for it in diagnostics[-1].status[0].values} if diagnostics else {}
+
+
 def as_parameters(values):
     return [Parameter(name, value=value).to_parameter_msg() for name, value in values.items()]
 
@@ -86,11 +107,12 @@ class Process:
 
     # A wrapper such as compute-sanitizer dies of a signal, and does not pass it on.
     is_wrapped = False
+    start = subprocess.Popen
 
     def __init__(self, command, environment):
         self._output = tempfile.NamedTemporaryFile("w+", errors="replace")  # noqa: SIM115
         self._writer = open(self._output.name, "a")  # noqa: SIM115
-        self.popen = subprocess.Popen(command, env=environment, stdout=self._writer, stderr=subprocess.STDOUT)
+        self.popen = Process.start(command, env=environment, stdout=self._writer, stderr=subprocess.STDOUT)
 
     @property
     def log(self):

@@ -76,7 +76,10 @@ class Soak:
             self.counts["frames"] += 1
             frame.header = header(self.counts["frames"])
             if self.rng.random() < 0.01:
-                setattr(frame, *self.rng.choice([("step", 1), ("encoding", "8UC3"), ("height", 9999), ("width", 0)]))
+                setattr(
+                    frame,
+                    *self.rng.choice([("encoding", "rgb565"), ("encoding", "8UC3"), ("height", 9999), ("width", 0)]),
+                )
                 self.counts["malformed"] += 1
             else:
                 good.append(frame)

@@ -1,4 +1,4 @@
-"""Several cameras in one batch. src/ros/camera_node/matcher.rs tests the matching itself in depth."""
+"""Several cameras in one batch. src/pipeline/matcher/simulation.rs tests the matching itself in depth."""
 
 import itertools
 
@@ -83,6 +83,19 @@ def test_clocks_that_disagree_are_explained(ros):
     stamps = itertools.count(1)
     ros.wait_for_log(node, "`sync_tolerance`", meanwhile=lambda: (send("left", next(stamps)), send("right", 1e6)))
     assert not tensors
+
+
+def test_without_stamps_the_frames_that_arrive_together_are_matched(ros):
+    ros.start(image_topics=["fast", "slow"], width=8, height=8)
+    tensors, cameras, ticks = ros.collect(), [ros.camera("fast"), ros.camera("slow")], itertools.count()
+
+    def tick():
+        number = next(ticks)
+        for camera in cameras[: 2 if number % 3 == 0 else 1]:
+            camera.publish(image(noise(8, 8), stamp=0, frame_id=str(number)))
+
+    ros.wait_for(lambda: len(tensors) >= 15, tick)
+    assert all(len({it.header.frame_id for it in tensor.info.letterboxes}) == 1 for tensor in tensors[5:])
 
 
 def test_entries_of_different_shapes_are_refused(ros):

@@ -1,8 +1,10 @@
 """What only a real GPU can show. The other tests run on one too, with --backend cuda."""
 
 import time
+from contextlib import contextmanager
 
 import numpy as np
+import oracle
 import pytest
 from image_to_tensor_client import TensorReader, to_numpy
 from image_to_tensor_msgs.msg import SharedTensor
@@ -61,15 +63,37 @@ def test_cupy_takes_a_shared_tensor(ros):
         np.testing.assert_array_equal(cupy.from_dlpack(tensor).get()[0], pixels)
 
 
-def test_a_gpu_failure_ends_the_node_with_its_cause(ros):
+@contextmanager
+def full_gpu(free_megabytes):
     torch = pytest.importorskip("torch")
-    node, tensors = ros.start(), ros.collect()
-    camera = ros.connected_camera(tensors)
-    ballast = torch.empty(torch.cuda.mem_get_info()[0] - (300 << 20), dtype=torch.uint8, device="cuda")
+    ballast = torch.empty(torch.cuda.mem_get_info()[0] - (free_megabytes << 20), dtype=torch.uint8, device="cuda")
     try:
-        assert ros.change(width=8000, height=8000).successful
-        assert ros.wait_for(lambda: node.status, lambda: camera.publish(image(noise(8, 8)))) == 1
+        yield
     finally:
         del ballast
         torch.cuda.empty_cache()
-    assert "the GPU failed: out of memory" in node.log
+
+
+def test_a_lack_of_gpu_memory_passes(ros):
+    node, shared = ros.start(), ros.collect("tensor/shared", SharedTensor)
+    camera, frame = ros.connected_camera(shared), image(noise(8, 8))
+    with full_gpu(300):
+        assert ros.change(width=8000, height=8000).successful
+        ros.wait_for_log(node, "the GPU is busy: out of memory", meanwhile=lambda: camera.publish(frame))
+    ros.wait_for(lambda: shared and shared[-1].info.shape[3] == 8000, lambda: camera.publish(frame), period=0.2)
+    assert ros.change(width=8, height=8).successful
+    with TensorReader().borrow(ros.ask(camera, image(noise(8, 8), stamp=2), shared)) as tensor:
+        found = pytest.importorskip("torch").from_dlpack(tensor).cpu()
+    np.testing.assert_array_equal(found, oracle.letterbox(noise(8, 8), 8, 8)[0])
+    assert node.totals()["dropped_output_failed"] > 0
+
+
+@pytest.mark.parametrize("choice", ["auto", "cuda"])
+def test_a_node_waits_for_a_full_gpu(ros, choice):
+    with full_gpu(30):
+        node, stopped = ros.spawn_node(backend=choice), ros.spawn_node(backend=choice)
+        ros.wait_for(lambda: all("waiting, because the GPU is busy" in it.log for it in (node, stopped)))
+        ros.spin(2)
+        assert stopped.stop() == 0
+    shared = ros.collect("tensor/shared", SharedTensor)
+    assert ros.ask(ros.connected_camera(shared), image(noise(8, 8)), shared).device == "cuda"

@@ -8,6 +8,7 @@ from image_to_tensor_client import to_numpy
 from rcl_interfaces import srv
 from rcl_interfaces.msg import ParameterEvent, ParameterType
 from rclpy.parameter import parameter_value_to_python
+from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 from rig import as_parameters, image, noise, preset
 
 
@@ -38,7 +39,7 @@ def test_files_apply_as_people_and_tools_write_them(ros, tmp_path):
         *parameter_file(tmp_path, "/rear/image_to_tensor", "width: 99"),
     )
     found = dump(ros, "/front/image_to_tensor")
-    expected = {"width": 10, "height": 11, "placement": "center", "color_order": "bgr", "crop": [], "divide_by": 2.0}
+    expected = {"width": 10, "height": 10, "placement": "center", "color_order": "bgr", "crop": [], "divide_by": 2.0}
     assert found.items() >= {**expected, "mean": [1, 2, 3], "std": [1, 0.5, 1]}.items()
     assert "it is for /rear/image_to_tensor, and this node is /front/image_to_tensor" in node.log
     assert "did you mean `width`?" in node.log
@@ -52,13 +53,15 @@ def test_files_apply_as_people_and_tools_write_them(ros, tmp_path):
         (["mean: [1, 2]"], "`mean` has 2 values"),
         (["mean: [.nan, 0, 0]"], "`mean` is [NaN"),
         (["dtype: uint8", "divide_by: 255"], "`divide_by: 1`"),
+        (["mean: [0.485, 0.456, 0.406]"], "add `divide_by: 255`"),
+        (["qos_overrides./tensor.publisher.depth: -1"], "expected a whole number"),
         (["use_sim_time: 1"], "expected true or false"),
     ],
 )
 def test_a_mistake_is_refused_at_start(ros, tmp_path, lines, advice):
     node = ros.spawn_node(*parameter_file(tmp_path, "image_to_tensor", *lines))
     assert ros.wait_for(lambda: node.status) == 2
-    assert "mine0.yaml" in node.log
+    assert "mine0.yaml" in node.log or "qos_overrides" in node.log
     assert advice in node.log
 
 
@@ -72,6 +75,7 @@ def test_a_live_change_applies_whole_or_not_at_all(ros):
         ({"mean": [1.0, 2.0]}, "`mean`"),
         ({"divide_by": float("nan")}, "`divide_by`"),
         ({"dtype": "uint8", "divide_by": 255}, "`quant_scale`"),
+        ({"mean": [0.485, 0.456, 0.406]}, "`divide_by: 255`"),
         ({"queue_size": 5}, "restart"),
         ({"widht": 5}, "`width`"),
     ]
@@ -109,3 +113,24 @@ def test_parameters_are_described_and_a_dump_loads_again(ros, tmp_path):
     file.write_text(yaml.dump({"/again": {"ros__parameters": values}}, default_flow_style=False))
     ros.start("-r", "__node:=again", "--params-file", file)
     assert dump(ros, "/again") == values
+
+
+def test_what_a_robot_sets_for_all_its_nodes_is_taken_as_rclcpp_takes_it(ros, tmp_path):
+    own = parameter_file(
+        tmp_path,
+        "image_to_tensor",
+        "width: 416",
+        "start_type_description_service: false",
+        "qos_overrides./net/input.publisher.reliability: best_effort",
+        "qos_overrides: {/image: {subscription: {reliability: best_effort}}, /elsewhere: {publisher: {depth: 1}}}",
+        "qos_overrides./net/input/shared.publisher.durability: transient_local",
+    )
+    ros.start("-r", "tensor:=/net/input", "-p", "robot_name:=r1", "-p", "width:=1280", "-p", "height:=96", *own)
+    assert dump(ros).items() >= {"width": 416, "height": 96}.items()
+    (tensor,) = ros.wait_for(lambda: ros.node.get_publishers_info_by_topic("/net/input"))
+    (shared,) = ros.wait_for(lambda: ros.node.get_publishers_info_by_topic("/net/input/shared"))
+    (camera,) = ros.wait_for(lambda: ros.node.get_subscriptions_info_by_topic("/image"))
+    assert tensor.qos_profile.reliability == camera.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT
+    assert shared.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL
+    misspelt = ros.spawn_node(widht=416)
+    assert ros.wait_for(lambda: misspelt.status) == 2

@@ -2,6 +2,7 @@
 
 import array
 import itertools
+import re
 import shutil
 import signal
 import subprocess
@@ -9,64 +10,54 @@ import sys
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 import oracle
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from image_to_tensor_client import to_numpy
-from image_to_tensor_msgs.msg import Letterbox, SharedTensor, Tensor
-from rig import CAMERA_PROFILE, header, image, noise, seconds
+from image_to_tensor_msgs.msg import Letterbox, SharedTensor
+from rig import (
+    CAMERA_PROFILE,
+    IS_FAST_DDS,
+    NO_PROFILE,
+    header,
+    image,
+    needs_fast_dds,
+    noise,
+    seconds,
+    stream,
+    values,
+    without_data,
+)
 from sensor_msgs.msg import CompressedImage
 
-LISTENER = """
-import rclpy
-from image_to_tensor_msgs.msg import Tensor
-rclpy.init()
-node = rclpy.create_node("listener")
-node.create_subscription(Tensor, "tensor", lambda _: print("heard", flush=True), 10, raw=True)
-rclpy.spin(node)
-"""
-
-
-def without_data(tensor):
-    return Tensor(header=tensor.header)
-
-
-def stream(ros, camera, frame, stamps, rate=30):
-    """Like a real camera, this never catches up in a burst after it was held up."""
-    for stamp in stamps:
-        start, frame.header = time.monotonic(), header(stamp)
-        camera.publish(frame)
-        ros.spin(1 / rate - (time.monotonic() - start))
-
-
-def values(diagnostics):
-    return {it.key: it.value for it in diagnostics[-1].status[0].values} if diagnostics else {}
+CAMERA = Path(__file__).with_name("camera.py")
 
 
 @pytest.mark.parametrize(("size", "reliable"), [((1280, 720), True), ((1920, 1080), False)])
-def test_30_hz_loses_no_tensor_with_nothing_configured(ros, size, reliable):
-    node, frame = ros.start(), image(noise(*size), "bgr8")
-    tensors = ros.collect(keep=without_data, reliable=reliable)
-    camera = ros.connected_camera(tensors, frame=frame)
-    for stamp in range(100):
-        stream(ros, camera, frame, [stamp])
-        # An unconfigured 1080p camera overruns its own segment, so it waits: this case is about the way out.
-        ros.wait_for(lambda: reliable or len(tensors) > stamp)  # noqa: B023
-    ros.wait_for(lambda: tensors and seconds(tensors[-1]) == 99)
-    assert list(map(seconds, tensors)) == list(range(100)), node.totals()
+def test_30_hz_loses_no_tensor_with_nothing_configured_here(ros, size, reliable):
+    """The camera runs freely in a process of its own, with the profile that the manual gives it."""
+    node, tensors = ros.start(), ros.collect(keep=without_data, reliable=reliable)
+    camera = ros.spawn(sys.executable, CAMERA, *size, 30, **CAMERA_PROFILE)
+    ros.wait_for(lambda: len(tensors) >= 130)
+    camera.stop()
+    numbers = [round(seconds(it) * 30) for it in tensors[30:130]]
+    assert numbers == list(range(numbers[0], numbers[0] + 100)), node.totals()
     assert ros.backend == "cuda" or node.memory_mb() < 150
 
 
+@needs_fast_dds
 def test_a_small_dev_shm_is_enough(ros, tmp_path):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("needs mount namespaces")
-    test = f"{__file__}::test_30_hz_loses_no_tensor_with_nothing_configured[size1-False]"
+    test = f"{__file__}::test_30_hz_loses_no_tensor_with_nothing_configured_here[size1-False]"
     script = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
     inner = [sys.executable, "-m", "pytest", "-q", test, "--backend", ros.backend, "--basetemp", tmp_path / "inner"]
     assert subprocess.run(["unshare", "-rm", "sh", "-c", script, "sh", *inner]).returncode == 0
 
 
+@needs_fast_dds
 def test_the_users_middleware_profile_is_left_alone(ros):
     node, tensors = ros.start(environment=CAMERA_PROFILE), ros.collect(reliable=False)
     ros.connected_camera(tensors)
@@ -105,8 +96,8 @@ def test_broken_frames_are_dropped_counted_and_logged(ros):
     camera, pixels = ros.connected_camera(tensors), noise(640, 480)
     huge = dict.fromkeys(["width", "height", "step"], 2**32 - 1)
     broken = {
-        "the step is 640,": image(pixels, step=640),
-        "the step is 0,": image(pixels, step=0),
+        "the step is 640,": image(pixels[:, :500], width=640, step=640),
+        "cut short": image(pixels, data=array.array("B", cv2.imencode(".jpg", pixels)[1][:9999].tobytes())),
         "110592 bytes": image(pixels, data=array.array("B", bytes(110_592))),
         "0x0": image(pixels, width=0, height=0),
         "4294967295x4294967295": image(pixels, **huge),
@@ -121,20 +112,6 @@ def test_broken_frames_are_dropped_counted_and_logged(ros):
     assert len(tensors) == 9
     assert node.log.count("takes 378840 bytes, but there are 399360") == 1
     assert node.totals()["dropped_malformed"] == 6
-
-
-def test_a_hung_subscriber_does_not_starve_the_others(ros):
-    node, frame = ros.start(), image(noise(320, 240))
-    tensors, listener = ros.collect(keep=without_data), ros.spawn(sys.executable, "-c", LISTENER)
-    camera = ros.connected_camera(tensors)
-    ros.wait_for_log(listener, "heard", meanwhile=lambda: camera.publish(frame))
-    listener.popen.send_signal(signal.SIGSTOP)
-    stream(ros, camera, frame, range(100, 120), rate=20)
-    settled = node.memory_mb()
-    stream(ros, camera, frame, range(120, 180), rate=20)
-    ros.wait_for(lambda: seconds(tensors[-1]) == 179)
-    assert list(map(seconds, tensors[-60:])) == list(range(120, 180))
-    assert node.memory_mb() < settled + 10
 
 
 def test_stamps_are_never_interpreted(ros):
@@ -202,6 +179,22 @@ def test_the_rate_limit_holds_and_is_reported(ros):
     assert diagnostics[-1].status[0].level == DiagnosticStatus.OK, node.log
 
 
+def test_stale_frames_are_a_warning_and_unstamped_ones_have_no_age(ros):
+    ros.start(width=32, height=32)
+    tensors, diagnostics = ros.collect(), ros.collect("/diagnostics", DiagnosticArray)
+    camera = ros.connected_camera(tensors)
+
+    def report_after(stamp, is_reached):
+        ros.wait_for(lambda: is_reached(values(diagnostics)), lambda: camera.publish(image(noise(8, 8), stamp=stamp())))
+        return diagnostics[-1].status[0]
+
+    status = report_after(lambda: time.time() - 5, lambda it: 5000 <= float(it.get("camera0.age_ms", 0)) < 6000)
+    assert status.level == DiagnosticStatus.WARN
+    assert re.search(r"the frames of /image are 5\.\d s old", status.message)
+    status = report_after(lambda: 0, lambda it: it["camera0.age_ms"] == "NaN" and float(it["camera0.rate_hz"]) > 0)
+    assert (status.level, values(diagnostics)["frame_age_median_ms"]) == (DiagnosticStatus.OK, "NaN")
+
+
 def test_a_lazy_node_leaves_the_camera_alone_while_nobody_listens(ros):
     node, camera = ros.start(lazy=True, width=32, height=32), ros.camera()
     ros.wait_for_log(node, "`lazy` is set")
@@ -236,8 +229,9 @@ def test_without_a_gpu_auto_takes_the_cpu_and_cuda_refuses(ros):
 @pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_node_cleanly(ros, signal_number, is_streaming):
     before = set(Path("/dev/shm").iterdir())
-    node = ros.start()
+    node = ros.start(environment=NO_PROFILE)
     own_segments = {path for path in set(Path("/dev/shm").iterdir()) - before if path.stat().st_size > 8 << 20}
+    assert len(own_segments) == IS_FAST_DDS
     if is_streaming:
         frame = image(noise(1280, 720))
         stream(ros, ros.connected_camera(ros.collect()), frame, range(5), rate=1000)

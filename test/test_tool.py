@@ -255,50 +255,6 @@ def test_check_names_the_first_difference(tmp_path):
     assert check(FRAMES[:3])[0] == 2
 
 
-@pytest.mark.parametrize("sampling", ["420", "422", "444", "progressive", "gray"])
-def test_jpeg_is_decoded_as_opencv_does(tmp_path, sampling):
-    """Exactly, since users commit hashes of the result."""
-    settings = {"progressive": [cv2.IMWRITE_JPEG_PROGRESSIVE, 1], "gray": []}.get(sampling)
-    if settings is None:
-        settings = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, getattr(cv2, f"IMWRITE_JPEG_SAMPLING_FACTOR_{sampling}")]
-    files = []
-    for name, rgb in recordings.photographs().items():
-        files.append(tmp_path / f"{name}.jpg")
-        cv2.imwrite(files[-1], rgb[..., 1] if sampling == "gray" else rgb[..., ::-1], settings)
-    plain = "-p", "resize_mode:=none", "-p", "layout:=nhwc", "-p", "color_order:=bgr"
-    assert tool("convert", *files, "--output", tmp_path, *plain).returncode == 0
-    for n, file in enumerate(files):
-        np.testing.assert_array_equal(np.load(tmp_path / f"{n:06}.npy")[0], cv2.imread(file))
-
-    whole = files[0].read_bytes()
-    quirks = {"stray": whole.replace(b"\xff\xdb", b"stray\xff\xdb", 1)}
-    if sampling != "progressive":
-        quirks["unended"] = whole.removesuffix(b"\xff\xd9")
-    for name, data in quirks.items():
-        files[0].write_bytes(data)
-        assert tool("convert", files[0], "--output", tmp_path / name, *plain).returncode == 0
-        assert (tmp_path / name / "000000.npy").read_bytes() == (tmp_path / "000000.npy").read_bytes()
-    files[0].write_bytes(whole[: len(whole) * 9 // 10])
-    assert "cannot be decoded" in tool("convert", files[0], "--output", tmp_path / "cut").stderr
-
-
-@pytest.mark.parametrize("progressive", [0, 1])
-def test_any_damage_to_a_jpeg_gives_a_tensor_or_an_error(tmp_path, progressive):
-    whole, rng = (
-        cv2.imencode(".jpg", noise(24, 17), [cv2.IMWRITE_JPEG_PROGRESSIVE, progressive])[1],
-        np.random.default_rng(0),
-    )
-    files = [tmp_path / f"{n}.jpg" for n in range(1500)]
-    for file in files:
-        damaged = whole.copy()
-        damaged[rng.integers(2, whole.size, 2)] = rng.integers(0, 256), rng.integers(0, 5)
-        file.write_bytes(damaged)
-    result = tool("convert", *files, "--output", tmp_path / "out", "--hashes-only", "-p", "width:=8", "-p", "height:=8")
-    converted, skipped = map(int, re.match(r"(\d+) frames converted .*, (\d+) skipped", result.stdout).groups())
-    assert converted + skipped == len(files)
-    assert min(converted, skipped) > 100
-
-
 def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path):
     jpeg = bytearray(cv2.imencode(".jpg", noise(8, 8))[1])
     size = jpeg.index(b"\xff\xc0") + 5

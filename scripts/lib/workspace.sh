@@ -62,7 +62,7 @@ add_missing_rust_bindings() {
   for package; do
     local share
     share=$(python -c "import ament_index_python as index; print(index.get_package_share_directory('$package'))")
-    if [[ ! -d $share/rust ]] || [[ -d $share/rust/generated && -n $(find -L "$share" -name '*.msg' -newer "$share/rust/Cargo.toml") ]]; then
+    if [[ ! -d $share/rust ]] || [[ -d $share/rust/generated && -n $(find -L "$share" \( -name '*.msg' -o -name '*.srv' \) -newer "$share/rust/Cargo.toml") ]]; then
       python "$repository/scripts/lib/rust_bindings.py" "$workspace/generator/bin/colcon-cargo-ros2" "$package"
     fi
   done

@@ -76,7 +76,7 @@ fn read_metadata(folder: &Path) -> Result<Option<Contents>> {
     if !file.exists() {
         return Ok(None);
     }
-    let information = yaml_serde::from_str::<Metadata>(&fs::read_to_string(file)?)?.rosbag2_bagfile_information;
+    let information = serde_yaml::from_str::<Metadata>(&fs::read_to_string(file)?)?.rosbag2_bagfile_information;
     // Old versions put the folder's name in front.
     let paths = information.relative_file_paths.iter().filter_map(|path| Some(folder.join(path.file_name()?)));
     let topics = information.topics_with_message_count.into_iter().map(|it| Topic {

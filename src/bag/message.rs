@@ -5,7 +5,7 @@ use byteorder::{BigEndian, LittleEndian};
 use serde::{Deserialize, Serialize};
 
 use super::Topic;
-use crate::{Encoding, Frame, FrameError, Image, RawFrame};
+use crate::{Encoding, Frame, FrameError, Image, Picture, RawFrame};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
@@ -55,15 +55,13 @@ impl<'a> CameraMessage<'a> {
         input_encoding: Option<Encoding>,
         storage: &'a mut Option<Image>,
     ) -> Result<Frame<'a>, FrameError> {
-        match self.pixels {
-            Pixels::Raw(RawImage { height, width, ref encoding, is_bigendian, step, data }) => Frame::new(
-                RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data },
-                input_encoding,
-            ),
-            Pixels::Compressed { ref format, data } => {
-                Ok(storage.insert(Image::decode(format, data, input_encoding)?).frame())
+        let picture = match self.pixels {
+            Pixels::Raw(RawImage { height, width, ref encoding, is_bigendian, step, data }) => {
+                Picture::Raw(RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data })
             }
-        }
+            Pixels::Compressed { ref format, data } => Picture::Compressed { format, data },
+        };
+        picture.frame(input_encoding, storage)
     }
 }
 

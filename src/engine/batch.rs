@@ -69,6 +69,9 @@ impl Planner {
     }
 
     pub fn batch<'a>(&mut self, recipe: &Recipe, frames: &[Option<Frame<'a>>]) -> Result<Batch<'a>> {
+        let as_meant =
+            |frame: &Option<Frame<'a>>| frame.map(|it| it.read_as(recipe.options().input_encoding)).transpose();
+        let frames = frames.iter().map(as_meant).collect::<Result<Vec<_>, _>>()?;
         let first = frames.iter().flatten().next().ok_or(Error::BatchSize(0))?;
         let size = self.frame_plan(recipe, first.format)?.size();
         check_batch(recipe, frames.len(), size)?;

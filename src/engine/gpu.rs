@@ -123,7 +123,7 @@ impl Engine {
         if frames.step < frames.format.row_bytes() {
             return Err(FrameError::Step { format: frames.format, step: frames.step }.into());
         }
-        let plan = self.planner.frame_plan(recipe, frames.format)?;
+        let plan = self.planner.frame_plan(recipe, frames.format.read_as(recipe.options().input_encoding)?)?;
         check_batch(recipe, frames.count, plan.size())?;
         let cuda = self.cuda()?;
         let address =

@@ -17,7 +17,7 @@ use crate::backend::cpu::Cpu;
 #[cfg(feature = "cuda")]
 use crate::backend::cuda::{Cuda, Destination};
 use crate::params::{Parameters, choice, parameters};
-use crate::{Buffer, Frame, Recipe, Result, Tensor};
+use crate::{Buffer, Error, Frame, Recipe, Result, Tensor};
 
 choice! {
     /// What does the work. Every choice gives the same bits.
@@ -58,15 +58,28 @@ pub struct Engine {
 impl Engine {
     /// Starts a back end. A GPU must first reproduce the CPU's result on a small frame.
     pub fn new(options: &EngineOptions) -> Result<Self> {
+        Self::start(options, |_| true)
+    }
+
+    /// The same, except that `auto` does not give up on a GPU that may soon be free.
+    #[cfg(feature = "ros")]
+    pub(crate) fn unless_gpu_is_busy(options: &EngineOptions) -> Result<Self> {
+        Self::start(options, |reason| !matches!(reason, Error::GpuBusy(_)))
+    }
+
+    fn start(options: &EngineOptions, is_reason_for_cpu: fn(&Error) -> bool) -> Result<Self> {
         options.check_ranges()?;
         let cpu = || Self::on_cpu(options.threads.max(1) as usize, Level::new());
         match options.backend {
             Backend::Cpu => Ok(cpu()),
             Backend::Cuda => Self::on_gpu(options),
-            Backend::Auto => Ok(Self::on_gpu(options).unwrap_or_else(|reason| {
-                log::warn!("using the CPU, because {reason}");
-                cpu()
-            })),
+            Backend::Auto => match Self::on_gpu(options) {
+                Err(reason) if is_reason_for_cpu(&reason) => {
+                    log::warn!("using the CPU, because {reason}");
+                    Ok(cpu())
+                }
+                result => result,
+            },
         }
     }
 
@@ -76,7 +89,7 @@ impl Engine {
 
     #[cfg(not(feature = "cuda"))]
     fn on_gpu(_: &EngineOptions) -> Result<Self> {
-        Err(crate::Error::NoGpu("this build leaves out the Cargo feature `cuda`".into()))
+        Err(Error::NoGpu("this build leaves out the Cargo feature `cuda`".into()))
     }
 
     /// The back end in use: never [`Backend::Auto`].

@@ -52,7 +52,7 @@ impl Engine {
 
         let encoding = Encoding::named(options.encoding.name()).expect("every image encoding is an encoding");
         let format = FrameFormat::new(plan.size()[0], plan.size()[1], encoding)?;
-        let mut image = Image { format, data: allocate(format.packed_bytes())? };
+        let mut image = Image::new(format, allocate(format.packed_bytes())?);
         let data = &data[entry * (data.len() / info.shape[0])..];
         let lines = Lines { data, step: (source.width * source.pixel_bytes) as usize };
         self.execute(&[Entry { plan: &plan, lines, is_padded: true }], &mut image.data)?;

@@ -2,93 +2,98 @@
 
 use std::io::Cursor;
 
-use zune_jpeg::JpegDecoder;
-use zune_jpeg::zune_core::colorspace::ColorSpace;
-use zune_jpeg::zune_core::options::DecoderOptions;
-
-use super::{Depth, Encoding, FrameError, FrameFormat, Image, Pixels, check_size};
+use super::{Basis, Depth, Encoding, FrameError, FrameFormat, Image, Pixels, check_size, jpeg};
 use crate::params::shortened;
 
-const END_OF_JPEG: &[u8] = &[0xff, 0xd9];
+const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
+
+/// Whether this starts with a JPEG or PNG, whatever its label says.
+pub(super) fn is_at_start_of(data: &[u8]) -> bool {
+    jpeg::is_at_start_of(data) || data.starts_with(PNG_SIGNATURE)
+}
 
 impl Image {
     /// Decodes a JPEG or PNG. `format` is the message's field of that name, and may be empty.
     ///
-    /// A file with one channel is read as `input_encoding`, or as the Bayer pattern that `format`
-    /// names. A colour file knows its own channels. EXIF orientation is ignored, as in cv_bridge.
+    /// A file with one channel is read as `input_encoding`, or as the Bayer pattern that `format` names, unless
+    /// `format` says that it was made grey. A colour file knows its own channels. EXIF orientation is ignored, as
+    /// in cv_bridge.
     pub fn decode(format: &str, data: &[u8], input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
+        // image_transport writes "ORIGINAL; jpeg compressed STORED", and leaves out STORED if it converted nothing.
         let (original, compression) = format.split_once(';').unwrap_or((format, ""));
         let mut image = match data {
             _ if compression.contains("compressedDepth") => {
                 return Err(refuse("it is a depth image: subscribe to a colour topic"));
             }
-            [0xff, 0xd8, ..] => decode_jpeg(data)?,
-            [0x89, b'P', b'N', b'G', ..] => decode_png(data)?,
+            [0xff, 0xd8, ..] => jpeg::decode(data)?,
+            _ if data.starts_with(PNG_SIGNATURE) => decode_png(data)?,
             _ => {
-                let (bytes, format) = (
-                    data.len(),
-                    if format.is_empty() { String::new() } else { format!(" of {:?}", shortened(format)) },
-                );
-                return Err(refuse(format!("its {bytes} bytes{format} are neither JPEG nor PNG")));
+                let named = if format.is_empty() { String::new() } else { format!(" of {:?}", shortened(format)) };
+                return Err(refuse(format!("its {} bytes{named} are neither JPEG nor PNG", data.len())));
             }
         };
-        let decoded = image.format.encoding;
-        let is_one_channel =
-            |encoding: &Encoding| encoding.pixel_bytes() == encoding.depth as u32 && !encoding.is_yuv();
-        let meant = if is_one_channel(&decoded) {
-            // The file's depth counts: a 16-bit mosaic has 8 bits once it is a JPEG.
-            let wanted = input_encoding.or(Encoding::named(original.trim())).filter(is_one_channel);
-            wanted.and_then(|wanted| find(wanted.pixels, decoded.depth))
-        } else if let Pixels::Packed { samples, .. } = decoded.pixels
-            && compression.contains("compressed rgb")
-        {
-            // OpenCV's encoder took these channels for BGR; image_transport swaps them back too.
-            find(Pixels::Packed { order: crate::ColorOrder::Bgr, samples }, decoded.depth)
-        } else {
-            None
-        };
-        image.format = FrameFormat::new(image.format.width, image.format.height, meant.unwrap_or(decoded))?;
+        let original = Encoding::named(original.trim());
+        let stored = compression.split_once("compressed").and_then(|(_, stored)| Encoding::named(stored.trim()));
+        (image.format, image.basis) = meaning(image.format, original, stored, input_encoding)?;
         Ok(image)
     }
+}
+
+/// What a file that decodes to `format` holds.
+fn meaning(
+    format: FrameFormat,
+    original: Option<Encoding>,
+    stored: Option<Encoding>,
+    input_encoding: Option<Encoding>,
+) -> Result<(FrameFormat, Basis), FrameError> {
+    if !format.encoding.is_gray() {
+        let swapped = match (format.encoding.pixels, stored.map(|stored| stored.pixels)) {
+            // OpenCV's encoder took these channels for BGR; image_transport swaps them back too.
+            (Pixels::Packed { samples, .. }, Some(Pixels::Packed { order: crate::ColorOrder::Rgb, .. })) => {
+                find(Pixels::Packed { order: crate::ColorOrder::Bgr, samples }, format.encoding.depth)
+            }
+            _ => None,
+        };
+        return Ok((FrameFormat { encoding: swapped.unwrap_or(format.encoding), ..format }, Basis::Settled));
+    }
+    let is_mosaic = original.is_some_and(Encoding::is_bayer) && !stored.is_some_and(Encoding::is_gray);
+    if let Some(original) = original.filter(|original| !original.is_gray() && !is_mosaic) {
+        return Ok((format, Basis::MadeGray { original }));
+    }
+    let labelled = one_channel_as(format, stored.filter(|stored| stored.is_bayer()).or(original))?;
+    match input_encoding {
+        Some(_) => Ok((one_channel_as(labelled, input_encoding)?, Basis::Settled)),
+        None => Ok((labelled, Basis::OneChannelFile)),
+    }
+}
+
+/// A file's one channel as grey or as a mosaic, if `wanted` is either.
+pub(super) fn one_channel_as(format: FrameFormat, wanted: Option<Encoding>) -> Result<FrameFormat, FrameError> {
+    // The file's depth counts: a 16-bit mosaic has 8 bits once it is a JPEG.
+    let wanted = wanted.filter(|wanted| wanted.is_gray() || wanted.is_bayer());
+    let encoding = wanted.and_then(|wanted| find(wanted.pixels, format.encoding.depth));
+    FrameFormat::new(format.width, format.height, encoding.unwrap_or(format.encoding))
 }
 
 fn find(pixels: Pixels, depth: Depth) -> Option<Encoding> {
     Encoding::ALL.iter().copied().find(|encoding| encoding.pixels == pixels && encoding.depth == depth)
 }
 
-fn refuse(cause: impl ToString) -> FrameError {
+pub(super) fn refuse(cause: impl ToString) -> FrameError {
     FrameError::Compressed(cause.to_string().trim().into())
 }
 
 /// A black image, for a decoder to fill.
-fn blank(width: u32, height: u32, samples: usize, depth: Depth) -> Result<Image, FrameError> {
+pub(super) fn blank(width: u32, height: u32, samples: usize, depth: Depth) -> Result<Image, FrameError> {
     let order = if samples == 1 { crate::ColorOrder::Gray } else { crate::ColorOrder::Rgb };
     let encoding = find(Pixels::Packed { order, samples: samples as u32 }, depth);
     let format = FrameFormat::new(width, height, encoding.ok_or_else(|| refuse("its pixel format is not known"))?)?;
-    Ok(Image { format, data: zeroed(format.packed_bytes())? })
+    Ok(Image::new(format, zeroed(format.packed_bytes())?))
 }
 
 /// A few bytes of header can ask for gigabytes.
 fn zeroed(bytes: usize) -> Result<Vec<u8>, FrameError> {
     bytemuck::try_zeroed_vec(bytes).map_err(|()| refuse(format!("there is no memory for its {bytes} bytes")))
-}
-
-fn decode_jpeg(data: &[u8]) -> Result<Image, FrameError> {
-    // Some cameras leave stray bytes between the headers, so those are read leniently.
-    let options = DecoderOptions::new_fast().set_strict_mode(false).set_max_width(1 << 16).set_max_height(1 << 16);
-    let mut decoder = JpegDecoder::new_with_options(Cursor::new(data), options);
-    decoder.decode_headers().map_err(refuse)?;
-    // Some USB cameras leave out the end marker. Only a progressive file needs it to show that it is whole.
-    if !data.ends_with(END_OF_JPEG) && decoder.info().is_some_and(|info| !info.sof.is_progressive()) {
-        return decode_jpeg(&[data, END_OF_JPEG].concat());
-    }
-    let (width, height) = decoder.dimensions().unwrap_or_default();
-    let output = decoder.input_colorspace().filter(|input| *input == ColorSpace::Luma).unwrap_or(ColorSpace::RGB);
-    // Strict, or a file that was cut short would decode with a grey lower part.
-    decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(output));
-    let mut image = blank(width as u32, height as u32, output.num_components(), Depth::U8)?;
-    decoder.decode_into(&mut image.data).map_err(refuse)?;
-    Ok(image)
 }
 
 fn decode_png(data: &[u8]) -> Result<Image, FrameError> {

@@ -1,6 +1,6 @@
 //! What is valid in a frame, but probably gives a tensor that nobody meant.
 
-use super::{Depth, Frame, Pixels};
+use super::{Basis, Depth, Frame, Pixels};
 use crate::RecipeOptions;
 
 /// A frame's brightness is judged from a grid of this many pixels a side, at most.
@@ -9,24 +9,34 @@ const PROBES: u32 = 16;
 impl Frame<'_> {
     /// Why the tensor that these options make of this frame may not be what was meant.
     pub fn warnings(&self, options: &RecipeOptions) -> impl Iterator<Item = String> + use<> {
-        [self.ignored_override(options), self.surplus_data(), self.misjudged_range(options)].into_iter().flatten()
+        let frame = self.read_as(options.input_encoding).unwrap_or(*self);
+        [frame.other_colors(options), frame.loose_layout(), frame.misjudged_range(options)].into_iter().flatten()
     }
 
-    fn ignored_override(&self, options: &RecipeOptions) -> Option<String> {
+    fn other_colors(&self, options: &RecipeOptions) -> Option<String> {
+        if let Basis::MadeGray { original } = self.basis {
+            return Some(format!(
+                "the sender dropped the colour when it compressed these {original} frames, so the tensor is grey: \
+                 read the raw topic, or convert the frames to colour before they are compressed"
+            ));
+        }
         let found = self.format.encoding;
         let wanted = options.input_encoding.filter(|wanted| wanted.pixels != found.pixels)?;
         Some(format!("`input_encoding: {wanted}` has no effect on a file that decodes to {found}"))
     }
 
-    fn surplus_data(&self) -> Option<String> {
-        let Self { format, step, data } = self;
+    fn loose_layout(&self) -> Option<String> {
+        let Self { format, step, stated_step, data, .. } = self;
         let (expected, found) = (step * format.encoding.lines(format.height) as usize, data.len());
-        (found > expected).then(|| {
-            format!(
-                "{format} with step {step} takes {expected} bytes, but there are {found}. The rest is ignored; \
-                 if the picture is slanted, the camera driver misstates its step"
-            )
-        })
+        let surplus = || format!("{format} with step {step} takes {expected} bytes, but there are {found}");
+        if *step != *stated_step as usize {
+            Some(format!("the step is {stated_step}, but the data is exactly {format}, so it is read as packed"))
+        } else if format.rows_between_planes > 0 {
+            let row = format.height + format.rows_between_planes;
+            Some(format!("{}, as when hardware aligns the planes, so the chroma is read from row {row}", surplus()))
+        } else {
+            (found > expected).then(|| format!("{}. The rest is ignored", surplus()))
+        }
     }
 
     /// A message does not say how much of its samples' range it uses. All black says nothing either way.

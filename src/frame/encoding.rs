@@ -128,6 +128,14 @@ impl Encoding {
         matches!(self.pixels, Pixels::Yuv(_))
     }
 
+    pub(super) fn is_gray(self) -> bool {
+        matches!(self.pixels, Pixels::Packed { order: Gray, .. })
+    }
+
+    pub(super) fn is_bayer(self) -> bool {
+        matches!(self.pixels, Pixels::Bayer { .. })
+    }
+
     /// Bytes that a pixel takes in a row of the first plane.
     pub fn pixel_bytes(self) -> u32 {
         match self.pixels {
@@ -157,6 +165,28 @@ impl Encoding {
             })
         };
         Self::ALL.iter().copied().filter(matches).collect()
+    }
+
+    /// What GenICam, V4L2 or GStreamer mean by `label`. Similar names are no guide: rgb565 is nothing like rgb16.
+    pub(super) fn known_elsewhere_as(label: &str) -> Option<Self> {
+        let plain: String = label.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase();
+        let name = match plain.as_str() {
+            "rgb8packed" | "rgb24" | "rgb888" | "rgb" => "rgb8",
+            "bgr8packed" | "bgr24" | "bgr888" | "bgr" => "bgr8",
+            "rgba8packed" | "rgba" | "rgbx" => "rgba8",
+            "bgra8packed" | "bgra" | "bgrx" => "bgra8",
+            "gray8" | "grey" | "gray" | "y8" => "mono8",
+            "gray16le" | "y16" => "mono16",
+            "yuy2" | "yuv4228" | "ycbcr4228" | "yuv422yuyvpacked" => "yuyv",
+            "yuv4228uyvy" | "yuv422packed" | "ycbcr4228cbycry" => "uyvy",
+            other => other,
+        };
+        let is_meant = |encoding: &Self| {
+            let ours = encoding.name.replace('_', "");
+            // GenICam names a mosaic by its first row alone: BayerGR8 is bayer_grbg8.
+            ours == name || (encoding.is_bayer() && format!("{}{}", &ours[..7], &ours[9..]) == name)
+        };
+        Self::ALL.iter().copied().find(is_meant)
     }
 
     pub(crate) fn list(encodings: &[Self]) -> String {

@@ -3,12 +3,16 @@
 mod compressed;
 mod doubts;
 mod encoding;
+mod jpeg;
+mod layout;
+mod picture;
 
 pub use encoding::Encoding;
 pub(crate) use encoding::{ChromaRows, Depth, Pixels, YuvLayout};
+pub use picture::Picture;
 
 use crate::limits::SOURCE_SIDE;
-use crate::params::{closest, shortened};
+use crate::params::shortened;
 
 /// The fields of a `sensor_msgs/Image`, unchecked.
 #[derive(Clone, Copy, Debug)]
@@ -34,14 +38,32 @@ pub struct FrameFormat {
     pub(crate) height: u32,
     pub(crate) encoding: Encoding,
     pub(crate) big_endian: bool,
+    /// Unused rows after the luma plane, where hardware has aligned the chroma plane.
+    pub(crate) rows_between_planes: u32,
+}
+
+/// What a frame's encoding rests on, and so whether a recipe's `input_encoding` replaces it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Basis {
+    /// A message's label. Its byte order is kept, since that may count for another encoding.
+    Label { big_endian: bool },
+    /// A file with one channel, which may be grey or a mosaic.
+    OneChannelFile,
+    /// A file whose sender has turned a colour frame grey.
+    MadeGray { original: Encoding },
+    /// A colour file, or the caller's own `input_encoding`.
+    Settled,
 }
 
 /// A checked, borrowed view of a frame. Nothing after it checks again.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Frame<'a> {
     pub(crate) format: FrameFormat,
     pub(crate) step: usize,
     pub(crate) data: &'a [u8],
+    /// The step as the message has it.
+    stated_step: u32,
+    basis: Basis,
 }
 
 /// A frame that owns its pixels, with no gaps between the rows and little-endian samples.
@@ -49,6 +71,7 @@ pub struct Frame<'a> {
 pub struct Image {
     pub(crate) format: FrameFormat,
     pub(crate) data: Vec<u8>,
+    basis: Basis,
 }
 
 /// Why a frame cannot be read.
@@ -73,6 +96,16 @@ pub enum FrameError {
     Step { format: FrameFormat, step: u32 },
     #[error("there are {found} bytes of data, but {format} with step {step} takes {needed}: fix the camera driver")]
     Length { format: FrameFormat, step: u32, found: usize, needed: u64 },
+    #[error(
+        "{format} has step {step}, but its {found} bytes show rows that are {likely} bytes apart, so the picture \
+         would be slanted: fix the camera driver, or choose a width that is a multiple of 64"
+    )]
+    Slanted { format: FrameFormat, step: u32, found: usize, likely: usize },
+    #[error(
+        "{format} with step {step} takes {needed} bytes, but there are {found}, which leaves the start of the chroma \
+         plane in doubt: have the camera driver send the planes without a gap"
+    )]
+    Planes { format: FrameFormat, step: u32, found: usize, needed: u64 },
     #[error("the compressed image cannot be decoded: {0}")]
     Compressed(String),
 }
@@ -81,7 +114,7 @@ impl FrameFormat {
     /// Checks that frames of this size can have this encoding. Samples are little-endian.
     pub fn new(width: u32, height: u32, encoding: Encoding) -> Result<Self, FrameError> {
         check_size(width, height)?;
-        let format = Self { width, height, encoding, big_endian: false };
+        let format = Self { width, height, encoding, big_endian: false, rows_between_planes: 0 };
         let rule = match encoding.pixels {
             Pixels::Bayer { .. } if width < 3 || height < 3 => "a Bayer mosaic needs at least 3x3 pixels",
             Pixels::Yuv(layout) if layout.chroma_shift == 1 && width % 2 == 1 => "its width must be even",
@@ -119,6 +152,21 @@ impl FrameFormat {
     }
 }
 
+#[cfg(feature = "cuda")]
+impl FrameFormat {
+    /// This format as a recipe with this `input_encoding` reads it.
+    pub(crate) fn read_as(self, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
+        let Some(wanted) = input_encoding else { return Ok(self) };
+        // The data's length is unknown here, so the other encoding must take exactly as much.
+        if (wanted.pixel_bytes(), wanted.lines(2)) != (self.encoding.pixel_bytes(), self.encoding.lines(2)) {
+            let (label, found) = (self.encoding.to_string(), self.encoding.pixel_bytes());
+            return Err(FrameError::WrongOverride { wanted, label, found });
+        }
+        let format = Self::new(self.width, self.height, wanted)?;
+        Ok(Self { big_endian: self.big_endian, rows_between_planes: self.rows_between_planes, ..format })
+    }
+}
+
 impl std::fmt::Display for FrameFormat {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}x{} {}", self.width, self.height, self.encoding)
@@ -137,9 +185,11 @@ impl RawFrame<'_, '_> {
             if !meanings.is_empty() {
                 return FrameError::AmbiguousEncoding { label, meanings: Encoding::list(&meanings) };
             }
-            let advice = match closest(&label, Encoding::ALL.iter().map(|encoding| encoding.name())) {
-                Some(similar) => format!("set `input_encoding` to what it holds, such as {similar}"),
-                None => format!("set `input_encoding` to what it holds ({})", Encoding::list(Encoding::ALL)),
+            let advice = match Encoding::known_elsewhere_as(&label) {
+                Some(ours) => format!("set `input_encoding: {ours}`"),
+                None => "have the camera send one that docs/node.md lists, or set `input_encoding` if only its name \
+                         is wrong"
+                    .into(),
             };
             FrameError::UnknownEncoding { label, advice }
         })
@@ -158,33 +208,43 @@ impl RawFrame<'_, '_> {
 }
 
 impl<'a> Frame<'a> {
-    /// Checks a message's fields. `input_encoding`, usually the recipe's, overrides its label.
+    /// Checks a message's fields. `input_encoding` overrides its label; without it, the recipe's does.
+    ///
+    /// [`Picture::frame`] also takes the messages that need decoding.
     pub fn new(raw: RawFrame<'a, '_>, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
-        let encoding = match input_encoding {
-            Some(wanted) => raw.check_override(wanted)?,
-            None => raw.labelled_encoding()?,
+        if compressed::is_at_start_of(raw.data) {
+            return Err(compressed::refuse("it lies in a raw frame, so read it with `Picture::frame`"));
+        }
+        let (encoding, basis) = match input_encoding {
+            Some(wanted) => (raw.check_override(wanted)?, Basis::Settled),
+            None => (raw.labelled_encoding()?, Basis::Label { big_endian: raw.big_endian }),
         };
         let big_endian = raw.big_endian && encoding.depth != Depth::U8;
         let format = FrameFormat { big_endian, ..FrameFormat::new(raw.width, raw.height, encoding)? };
-        Self::with_step(format, raw.step, raw.data)
+        let (format, step) = layout::find(format, raw.step, raw.data)?;
+        Ok(Self { format, step, data: raw.data, stated_step: raw.step, basis })
     }
 
     /// A frame with no gaps between its rows.
     pub fn packed(width: u32, height: u32, encoding: &str, data: &'a [u8]) -> Result<Self, FrameError> {
         let raw = RawFrame { width, height, step: 0, encoding, big_endian: false, data };
         let format = FrameFormat::new(width, height, raw.labelled_encoding()?)?;
-        Self::with_step(format, format.row_bytes(), data)
+        Self::new(RawFrame { step: format.row_bytes(), ..raw }, None)
     }
 
-    fn with_step(format: FrameFormat, step: u32, data: &'a [u8]) -> Result<Self, FrameError> {
-        if step < format.row_bytes() {
-            return Err(FrameError::Step { format, step });
+    /// This frame as a recipe with this `input_encoding` reads it.
+    pub(crate) fn read_as(self, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
+        let FrameFormat { width, height, encoding, .. } = self.format;
+        match self.basis {
+            Basis::Label { big_endian } if input_encoding.is_some() => {
+                let (step, data) = (self.stated_step, self.data);
+                Self::new(RawFrame { width, height, step, encoding: encoding.name(), big_endian, data }, input_encoding)
+            }
+            Basis::OneChannelFile => {
+                Ok(Self { format: compressed::one_channel_as(self.format, input_encoding)?, ..self })
+            }
+            _ => Ok(self),
         }
-        let needed = u64::from(step) * format.encoding.lines(format.height);
-        if (data.len() as u64) < needed {
-            return Err(FrameError::Length { format, step, found: data.len(), needed });
-        }
-        Ok(Self { format, step: step as usize, data })
     }
 
     /// The size and encoding.
@@ -193,10 +253,22 @@ impl<'a> Frame<'a> {
     }
 }
 
+/// Leaves out the megabytes of pixels.
+impl std::fmt::Debug for Frame<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Frame").field("format", &self.format).field("step", &self.step).finish_non_exhaustive()
+    }
+}
+
 impl Image {
+    pub(crate) fn new(format: FrameFormat, data: Vec<u8>) -> Self {
+        Self { format, data, basis: Basis::Settled }
+    }
+
     /// A view of the image.
     pub fn frame(&self) -> Frame<'_> {
-        Frame { format: self.format, step: self.format.row_bytes() as usize, data: &self.data }
+        let step = self.format.row_bytes();
+        Frame { format: self.format, step: step as usize, data: &self.data, stated_step: step, basis: self.basis }
     }
 
     /// The size and encoding.

@@ -1,17 +1,20 @@
 //! Applies presets, parameter files and `-p` overrides, in order.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::sections::{self, SECTION, Section};
 use super::yaml::{self, Yaml};
-use super::{ParameterError, Parameters, Value, node_key, presets, shortened};
+use super::{ParameterError, Parameters, Value, node_key, presets, shortened, spelling};
 use crate::limits::PARAMETER_FILE_BYTES;
 
-const SECTION: &str = "ros__parameters";
-const FILE_SHAPE: &str = "a parameter file starts with the line `/**:`, has `ros__parameters:` indented below it, \
-    and the parameters indented below that";
+/// Every rclcpp node has these, so a robot's files may set them for any node.
+const STANDARD_NAMES: [&str; 2] = ["use_sim_time", "start_type_description_service"];
+const QOS_OVERRIDES: &str = "qos_overrides";
+/// The key that a `-p` without a node's name has.
+const ANY_NODE: &str = "/**";
 
 /// A place that parameters come from.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,14 +48,35 @@ pub struct LoadError {
     pub problem: String,
 }
 
-/// Reads `sources` over the defaults, later ones winning, and validates the result as a whole.
-/// `warn` hears of whatever was not applied.
+/// Parameters, with what else their sources said.
+#[cfg_attr(not(feature = "ros"), allow(dead_code, reason = "only the nodes need more than the parameters"))]
+pub(crate) struct Loaded<P> {
+    pub parameters: P,
+    /// The names of those that were set.
+    pub given: HashSet<String>,
+    /// By their dotted names, such as `qos_overrides./tensor.publisher.depth`.
+    pub qos_overrides: BTreeMap<String, Value>,
+}
+
+/// Reads `sources` over the defaults, and validates the result as a whole. `warn` hears of whatever was not applied.
+///
+/// Later sources win. Among files, as in rclcpp, the keys come first: a section wins over those whose key first
+/// appeared before its own did.
 pub fn load<P: Parameters + Default>(
     sources: &[Source],
     node: Node<'_>,
     warn: &mut dyn FnMut(String),
 ) -> Result<P, LoadError> {
-    let mut loader = Loader { parameters: P::default(), origins: HashMap::new(), node, warn };
+    Ok(load_all(sources, node, warn)?.parameters)
+}
+
+pub(crate) fn load_all<P: Parameters + Default>(
+    sources: &[Source],
+    node: Node<'_>,
+    warn: &mut dyn FnMut(String),
+) -> Result<Loaded<P>, LoadError> {
+    let (origins, key_ranks, qos_overrides) = Default::default();
+    let mut loader = Loader { parameters: P::default(), origins, key_ranks, qos_overrides, node, warn };
     for source in sources {
         let origin = match source {
             Source::Preset(name) => format!("preset {}", shortened(name)),
@@ -66,12 +90,13 @@ pub fn load<P: Parameters + Default>(
         };
         result.map_err(|problem| LoadError { origin, problem })?;
     }
-    match loader.parameters.validate() {
-        Ok(()) => Ok(loader.parameters),
-        Err(error) => Err(LoadError {
-            origin: loader.origins.remove(&error.name).unwrap_or("the defaults".into()),
-            problem: error.to_string(),
-        }),
+    let Loader { parameters, origins, qos_overrides, .. } = loader;
+    match parameters.validate_given(&|name| origins.contains_key(name)) {
+        Ok(()) => Ok(Loaded { parameters, given: origins.into_keys().collect(), qos_overrides }),
+        Err(error) => {
+            let origin = origins.get(&error.name).map_or("the defaults", |origin| &origin.source).into();
+            Err(LoadError { origin, problem: error.to_string() })
+        }
     }
 }
 
@@ -92,10 +117,20 @@ fn read(path: &Path) -> Result<String, String> {
     String::from_utf8(bytes).map_err(|error| format!("is not UTF-8 text ({error}): save it as UTF-8"))
 }
 
+/// Where a parameter was set.
+#[derive(Clone)]
+struct Origin {
+    source: String,
+    /// The rank of its section's key, if it is from a file.
+    key_rank: Option<usize>,
+}
+
 struct Loader<'a, P> {
     parameters: P,
-    /// Where each parameter was last set, for errors that show only in the whole.
-    origins: HashMap<String, String>,
+    origins: HashMap<String, Origin>,
+    /// The keys that select this node, numbered as they first appeared.
+    key_ranks: HashMap<String, usize>,
+    qos_overrides: BTreeMap<String, Value>,
     node: Node<'a>,
     warn: &'a mut dyn FnMut(String),
 }
@@ -108,8 +143,7 @@ impl<P: Parameters> Loader<'_, P> {
         }
     }
 
-    fn report_unused(&mut self, origin: &str, keys: &[&str]) -> Result<(), String> {
-        let keys = shortened(&keys.join(", "));
+    fn report_unused(&mut self, origin: &str, keys: &str) -> Result<(), String> {
         match self.node {
             Node::Named(name) => (self.warn)(format!(
                 "{origin} was not applied: it is for {keys}, and this node is {name}. Use that name or /** as the key"
@@ -122,13 +156,10 @@ impl<P: Parameters> Loader<'_, P> {
     }
 
     fn apply_file(&mut self, text: &str, origin: &str) -> Result<(), String> {
-        let mut sections = Vec::new();
-        for document in yaml::parse(text).map_err(|error| format!("is not valid YAML: {error}"))? {
-            find_sections(document, String::new(), &mut sections)?;
-        }
-        let (ours, others): (Vec<_>, Vec<_>) = sections.into_iter().partition(|(key, _)| self.is_for_us(key));
+        let (ours, others): (Vec<Section>, Vec<Section>) =
+            sections::parse(text)?.into_iter().partition(|(key, _)| self.is_for_us(key));
         if ours.is_empty() && !others.is_empty() {
-            return self.report_unused(origin, &others.iter().map(|(key, _)| key.as_str()).collect::<Vec<_>>());
+            return self.report_unused(origin, &sections::list_keys(&others));
         }
         if ours.is_empty() {
             (self.warn)(format!("{origin} holds no parameters"));
@@ -138,16 +169,13 @@ impl<P: Parameters> Loader<'_, P> {
             (self.warn)(format!("{origin}: the section {} was not applied, since this node is {name}", shortened(key)));
         }
         if let Node::InAnyNamespace(name) = self.node {
-            check_one_node(&ours, name)?;
+            sections::check_one_node(&ours, name)?;
         }
         for (key, entries) in ours {
+            let origin = Origin { source: origin.into(), key_rank: Some(self.rank_of(&key)) };
+            let shared_key = node_key::is_shared(&key).then(|| shortened(&key));
             for (name, value) in entries {
-                match self.parameters.descriptor(&name) {
-                    Err(unknown) if node_key::is_shared(&key) => {
-                        (self.warn)(format!("{origin}: {unknown} (ignored, since other nodes share the key {key})"));
-                    }
-                    _ => self.set(&name, value, origin)?,
-                }
+                self.set(&name, value, &origin, shared_key.as_deref())?;
             }
         }
         Ok(())
@@ -155,58 +183,64 @@ impl<P: Parameters> Loader<'_, P> {
 
     fn apply_override(&mut self, rule: &str, origin: &str) -> Result<(), String> {
         let (name, text) = rule.split_once(":=").ok_or("expected name:=value")?;
-        let (key, name) = name.split_once(':').unwrap_or(("/**", name));
+        let (key, name) = name.split_once(':').unwrap_or((ANY_NODE, name));
         if !self.is_for_us(key) {
-            return self.report_unused(origin, &[key]);
+            return self.report_unused(origin, &shortened(key));
         }
+        self.rank_of(key);
         let value = yaml::parse(text).map_err(|error| format!("the value is not valid YAML: {error}"))?.pop();
-        self.set(name, value.unwrap_or(Yaml::Empty), origin)
+        // A launch file gives its `SetParameter` to every node in this way.
+        let is_ours =
+            spelling::misspelt(name, &self.parameters.names()).is_some() || spelling::misplaced(name).is_some();
+        let may_be_for_others = matches!(self.node, Node::Named(_)) && key == ANY_NODE && !is_ours;
+        let origin = Origin { source: origin.into(), key_rank: None };
+        self.set(name, value.unwrap_or(Yaml::Empty), &origin, may_be_for_others.then_some(key))
     }
 
-    fn set(&mut self, name: &str, value: Yaml, origin: &str) -> Result<(), String> {
-        let result = self.parameters.descriptor(name).and_then(|descriptor| {
-            let problem = match value {
-                Yaml::Value(value) => return self.parameters.set(name, &value),
-                Yaml::Empty => "has no value",
-                Yaml::Nested | Yaml::Map(_) => "holds nested values",
-            };
-            Err(ParameterError::new(name, format!("{problem}: expected {}", descriptor.expected())))
-        });
-        self.origins.insert(name.into(), origin.into());
+    fn rank_of(&mut self, key: &str) -> usize {
+        let next = self.key_ranks.len();
+        *self.key_ranks.entry(key.into()).or_insert(next)
+    }
+
+    /// An unknown name is an error, unless it stands under a key that other nodes share.
+    fn set(&mut self, name: &str, value: Yaml, origin: &Origin, shared_key: Option<&str>) -> Result<(), String> {
+        if name.split('.').next() == Some(QOS_OVERRIDES) {
+            return self.keep_qos_override(name, value);
+        }
+        let descriptor = match (self.parameters.descriptor(name), shared_key) {
+            (Ok(descriptor), _) => descriptor,
+            (Err(_), _) if STANDARD_NAMES.contains(&name) => return Ok(()),
+            (Err(unknown), Some(key)) => {
+                (self.warn)(format!("{}: {unknown} (ignored, since other nodes share the key {key})", origin.source));
+                return Ok(());
+            }
+            (Err(unknown), None) => return Err(unknown.to_string()),
+        };
+        let earlier_rank = self.origins.get(name).and_then(|earlier| earlier.key_rank);
+        if origin.key_rank.is_some() && origin.key_rank < earlier_rank {
+            return Ok(());
+        }
+        self.origins.insert(name.into(), origin.clone());
+        let refuse = |problem| Err(ParameterError::new(name, format!("{problem}: expected {}", descriptor.expected())));
+        let result = match value {
+            Yaml::Value(value) => self.parameters.set(name, &value),
+            Yaml::Empty => refuse("has no value"),
+            Yaml::Nested(_) | Yaml::Map(_) => refuse("holds nested values"),
+        };
         result.map_err(|error| error.to_string())
     }
-}
 
-/// A node key, and the entries of its `ros__parameters`.
-type Section = (String, Vec<(String, Yaml)>);
-
-/// Keys may nest, one namespace a level.
-fn find_sections(tree: Yaml, key: String, sections: &mut Vec<Section>) -> Result<(), String> {
-    let entries = match tree {
-        Yaml::Map(entries) => entries,
-        Yaml::Empty if key.is_empty() => return Ok(()),
-        _ if key.is_empty() => return Err(format!("holds no parameters: {FILE_SHAPE}")),
-        _ => return Err(format!("`{}` is not below `{SECTION}`: {FILE_SHAPE}", shortened(&key))),
-    };
-    for (part, child) in entries {
-        match child {
-            _ if part != SECTION && key.is_empty() => find_sections(child, part, sections)?,
-            _ if part != SECTION => find_sections(child, format!("{key}/{part}"), sections)?,
-            Yaml::Map(entries) if !key.is_empty() => sections.push((key.clone(), entries)),
-            Yaml::Empty => {}
-            _ => return Err(format!("`{SECTION}` is misplaced: {FILE_SHAPE}")),
+    fn keep_qos_override(&mut self, name: &str, value: Yaml) -> Result<(), String> {
+        const LONGEST_NAME: usize = 512;
+        match value {
+            Yaml::Value(value) if name.len() <= LONGEST_NAME => drop(self.qos_overrides.insert(name.into(), value)),
+            Yaml::Map(entries) if name.len() <= LONGEST_NAME => {
+                for (part, value) in entries {
+                    self.keep_qos_override(&format!("{name}.{part}"), value)?;
+                }
+            }
+            _ => return Err(ParameterError::new(name, "is not a QoS policy with a value").to_string()),
         }
+        Ok(())
     }
-    Ok(())
-}
-
-/// Without a namespace to go by, sections for several cameras' nodes would be blended into a recipe that none uses.
-fn check_one_node(sections: &[Section], name: &str) -> Result<(), String> {
-    let keys = || sections.iter().map(|(key, _)| key.as_str());
-    let mut candidates = keys().map(|key| format!("{}/{name}", key.rsplit_once('/').unwrap_or_default().0));
-    if sections.is_empty() || candidates.any(|node| keys().all(|key| node_key::selects(key, &node))) {
-        return Ok(());
-    }
-    let keys = shortened(&keys().collect::<Vec<_>>().join(", "));
-    Err(format!("has sections for several nodes ({keys}): choose one with --node"))
 }

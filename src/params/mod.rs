@@ -6,13 +6,17 @@
 mod load;
 mod node_key;
 mod presets;
+mod sections;
+mod spelling;
 mod table;
 mod value;
 mod yaml;
 
 pub use load::{LoadError, Node, Source, load, to_file};
+#[cfg(feature = "ros")]
+pub(crate) use load::{Loaded, load_all};
 pub use presets::PRESETS;
 pub use table::{Descriptor, ParameterError, Parameters};
-pub(crate) use table::{closest, parameter_groups, parameters, shortened};
+pub(crate) use table::{parameter_groups, parameters, shortened};
 pub use value::{Kind, Value};
 pub(crate) use value::{ParameterType, choice};

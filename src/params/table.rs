@@ -1,6 +1,6 @@
 //! One declaration gives a parameter its field, type, default, range and description.
 
-use super::{Kind, Value};
+use super::{Kind, Value, spelling};
 
 /// A parameter that was refused.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -24,13 +24,6 @@ pub(crate) fn shortened(text: &str) -> String {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text.into(),
     }
-}
-
-/// The candidate that `typed` is most likely a misspelling of.
-pub(crate) fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = shortened(typed).to_lowercase();
-    let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(&typed, candidate), candidate));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
 }
 
 /// What is declared about one parameter.
@@ -85,20 +78,21 @@ pub trait Parameters {
         Ok(())
     }
 
+    /// Like [`validate`](Self::validate), for parameters of which it is known which ones the user has set.
+    fn validate_given(&self, _is_given: &dyn Fn(&str) -> bool) -> Result<(), ParameterError> {
+        self.validate()
+    }
+
+    /// Every parameter's name.
+    fn names(&self) -> Vec<&'static str> {
+        self.descriptors().iter().map(|descriptor| descriptor.name).collect()
+    }
+
     /// The parameter of this name, or an error that suggests the one that was meant.
     fn descriptor(&self, name: &str) -> Result<&'static Descriptor, ParameterError> {
-        let descriptors = self.descriptors();
-        descriptors.iter().copied().find(|descriptor| descriptor.name == name).ok_or_else(|| {
-            let advice = match closest(name, descriptors.iter().map(|descriptor| descriptor.name)) {
-                _ if name == "preset" => "a preset is a file: give it to the launch file as preset:=NAME, \
-                    or to the node as --params-file"
-                    .into(),
-                _ if ["image", "tensor"].contains(&name) => format!("it is a topic, so remap it with -r {name}:=NAME"),
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => "remove it; docs/node.md lists the parameters".into(),
-            };
-            ParameterError::new(name, format!("is not a parameter: {advice}"))
-        })
+        let unknown =
+            || ParameterError::new(name, format!("is not a parameter: {}", spelling::advice(name, &self.names())));
+        self.descriptors().into_iter().find(|descriptor| descriptor.name == name).ok_or_else(unknown)
     }
 
     /// Sets one parameter, or changes nothing if the value has the wrong type or is out of range.
@@ -204,7 +198,11 @@ macro_rules! parameter_groups {
             }
 
             fn validate(&self) -> Result<(), $crate::params::ParameterError> {
-                $validate(self)
+                self.validate_given(&|_| true)
+            }
+
+            fn validate_given(&self, is_given: &dyn Fn(&str) -> bool) -> Result<(), $crate::params::ParameterError> {
+                $validate(self, is_given)
             }
         }
     };

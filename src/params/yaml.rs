@@ -1,23 +1,22 @@
 //! YAML as a tree that keeps repeated keys, which rcl allows and users write.
 
+use std::cell::Cell;
 use std::fmt;
 
-use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::Value;
+use crate::limits::PARAMETER_FILE_BYTES;
 
 /// The parser takes quadratic time in the nesting of brackets, and a parameter file needs about four.
 const MAX_OPEN_BRACKETS: usize = 256;
-/// Aliases can multiply a small file into a huge tree.
-const MAX_ALIASES: usize = 256;
 
 #[derive(Debug)]
 pub(super) enum Yaml {
     Empty,
     Value(Value),
     /// A list that holds something other than plain values.
-    Nested,
+    Nested(Vec<Yaml>),
     Map(Vec<(String, Yaml)>),
 }
 
@@ -30,26 +29,35 @@ pub(super) fn parse(text: &str) -> Result<Vec<Yaml>, String> {
     if depths.max() > Some(MAX_OPEN_BRACKETS) {
         return Err(format!("more than {MAX_OPEN_BRACKETS} brackets are open at once"));
     }
-    if text.contains('&') && text.split('*').skip(1).filter(|rest| rest.starts_with(is_name)).count() > MAX_ALIASES {
-        return Err(format!("it has more than {MAX_ALIASES} aliases"));
+    let room = Cell::new(PARAMETER_FILE_BYTES as usize);
+    let documents = serde_yaml::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+    documents.map(|document| Builder { room: &room }.deserialize(document).map_err(|error| error.to_string())).collect()
+}
+
+/// Aliases can multiply a small file into a huge tree, so the tree too must fit the limit for a file.
+#[derive(Clone, Copy)]
+struct Builder<'a> {
+    room: &'a Cell<usize>,
+}
+
+impl Builder<'_> {
+    fn spend<E: Error>(self, bytes: usize) -> Result<(), E> {
+        let too_large = || E::custom(format!("its aliases expand to more than {} MiB", PARAMETER_FILE_BYTES >> 20));
+        self.room.set(self.room.get().checked_sub(bytes).ok_or_else(too_large)?);
+        Ok(())
     }
-    let documents = yaml_serde::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
-    documents.map(|document| Yaml::deserialize(document).map_err(|error| error.to_string())).collect()
 }
 
-fn is_name(character: char) -> bool {
-    character.is_alphanumeric() || "_-".contains(character)
-}
+impl<'de> DeserializeSeed<'de> for Builder<'_> {
+    type Value = Yaml;
 
-impl<'de> Deserialize<'de> for Yaml {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(YamlVisitor)
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Yaml, D::Error> {
+        self.spend(1)?;
+        deserializer.deserialize_any(self)
     }
 }
 
-struct YamlVisitor;
-
-impl<'de> Visitor<'de> for YamlVisitor {
+impl<'de> Visitor<'de> for Builder<'_> {
     type Value = Yaml;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -80,30 +88,39 @@ impl<'de> Visitor<'de> for YamlVisitor {
         Ok(Yaml::Value(Value::Float(value)))
     }
 
-    fn visit_str<E>(self, value: &str) -> Result<Yaml, E> {
+    fn visit_str<E: Error>(self, value: &str) -> Result<Yaml, E> {
+        self.spend(value.len())?;
         Ok(Yaml::Value(Value::Text(value.into())))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Yaml, A::Error> {
-        let (mut items, mut nested) = (Vec::new(), false);
-        while let Some(item) = sequence.next_element()? {
+        let (mut values, mut others) = (Vec::new(), Vec::new());
+        while let Some(item) = sequence.next_element_seed(self)? {
             match item {
-                Yaml::Value(Value::List(_)) | Yaml::Empty | Yaml::Nested | Yaml::Map(_) => nested = true,
-                Yaml::Value(item) => items.push(item),
+                Yaml::Value(Value::List(_)) | Yaml::Empty | Yaml::Nested(_) | Yaml::Map(_) => others.push(item),
+                Yaml::Value(value) => values.push(value),
             }
         }
-        Ok(if nested { Yaml::Nested } else { Yaml::Value(Value::List(items)) })
+        Ok(if others.is_empty() { Yaml::Value(Value::List(values)) } else { Yaml::Nested(others) })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Yaml, A::Error> {
-        let mut entries = Vec::new();
-        while let Some((key, value)) = map.next_entry::<String, Yaml>()? {
-            match value {
-                // Merged keys yield to the mapping's own, so they go first.
-                Yaml::Map(merged) if key == "<<" => drop(entries.splice(0..0, merged)),
-                value => entries.push((key, value)),
+        let (mut merged, mut own) = (Vec::new(), Vec::new());
+        while let Some(key) = map.next_key::<String>()? {
+            self.spend(key.len())?;
+            match (key.as_str(), map.next_value_seed(self)?) {
+                ("<<", Yaml::Nested(mappings)) => merged.extend(mappings),
+                ("<<", mapping) => merged.push(mapping),
+                (_, value) => own.push((key, value)),
             }
         }
+        // Later entries win, and YAML wants the mapping's own keys to, and after them the first that is merged.
+        let mut entries = Vec::new();
+        for mapping in merged.into_iter().rev() {
+            let Yaml::Map(more) = mapping else { return Err(Error::custom("`<<` takes a mapping, or a list of them")) };
+            entries.extend(more);
+        }
+        entries.extend(own);
         Ok(Yaml::Map(entries))
     }
 }

@@ -28,6 +28,8 @@ pub(crate) enum Decoding {
     Yuv {
         layout: YuvLayout,
         coefficients: YuvCoefficients,
+        /// The line at which a second plane starts.
+        chroma_line: u32,
     },
     Bayer {
         red: [u32; 2],
@@ -152,7 +154,9 @@ impl Source {
             (Pixels::Bayer { red }, None) => (ColorOrder::Rgb, Decoding::Bayer { red }),
             (Pixels::Bayer { red }, Some(samples)) => (ColorOrder::Rgb, Decoding::DeepBayer { samples, red }),
             (Pixels::Yuv(layout), _) => {
-                (ColorOrder::Rgb, Decoding::Yuv { layout, coefficients: YuvCoefficients::new(options.yuv_matrix) })
+                let coefficients = YuvCoefficients::new(options.yuv_matrix);
+                let chroma_line = format.height + format.rows_between_planes;
+                (ColorOrder::Rgb, Decoding::Yuv { layout, coefficients, chroma_line })
             }
         };
         Self { width: format.width, height: format.height, pixel_bytes: format.encoding.pixel_bytes(), order, decoding }
@@ -192,10 +196,10 @@ impl Source {
                 let y = y.clamp(1, self.height - 2);
                 [y - 1, y, y + 1]
             }
-            Decoding::Yuv { layout, .. } => match layout.chroma_rows {
+            Decoding::Yuv { layout, chroma_line, .. } => match layout.chroma_rows {
                 ChromaRows::Interleaved => [y; 3],
-                ChromaRows::HalfHeight => [y, self.height + y / 2, y],
-                ChromaRows::DoubleWidth => [y, self.height + y * 2, y],
+                ChromaRows::HalfHeight => [y, chroma_line + y / 2, y],
+                ChromaRows::DoubleWidth => [y, chroma_line + y * 2, y],
             },
             Decoding::Deep { planar: true, .. } if self.order != ColorOrder::Gray => {
                 [y, self.height + y, self.height * 2 + y]

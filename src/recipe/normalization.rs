@@ -43,8 +43,29 @@ impl Normalization {
             normalization.quant_scale = quant_scale;
             normalization.quant_zero_point = options.quant_zero_point as f32;
         }
+        let brightest = 255.0 / normalization.divide_by;
+        if normalization.mean.iter().any(|&mean| mean > brightest) {
+            let problem = format!(
+                "is above every pixel, since `divide_by` leaves those on 0..{brightest}: put both on one scale"
+            );
+            return Err(ParameterError::new("mean", problem));
+        }
         normalization.check_fit()?;
         Ok(normalization)
+    }
+
+    /// Refuses a `mean` or `std` that is for pixels on 0..1, where nobody has said that they stay on 0..255.
+    pub fn check_default_scale(&self) -> Result<(), ParameterError> {
+        let is_small = |value: &f32| value.abs() <= 1.0;
+        let name = match (self.mean != [0.0; 3], self.std != [1.0; 3]) {
+            _ if !self.mean.iter().chain(&self.std).all(is_small) => return Ok(()),
+            (true, _) => "mean",
+            (false, true) => "std",
+            (false, false) => return Ok(()),
+        };
+        let problem =
+            "is for pixels on 0..1, but they are on 0..255: add `divide_by: 255`, or `divide_by: 1` to keep them so";
+        Err(ParameterError::new(name, problem))
     }
 
     #[inline]
@@ -76,12 +97,6 @@ impl Normalization {
 
     pub(super) fn warning(&self) -> Option<String> {
         let saturated = (0..3).map(|channel| self.saturated_share(channel)).fold(0.0, f32::max);
-        let brightest = 255.0 / self.divide_by;
-        if self.mean.iter().any(|&mean| mean > brightest) {
-            return Some(format!(
-                "`mean` is above every pixel, since `divide_by` leaves those on 0..{brightest}: put both on one scale"
-            ));
-        }
         (saturated > 0.2).then(|| {
             format!(
                 "{} saturates for {:.0}% of the levels: check `quant_scale` and `quant_zero_point`",

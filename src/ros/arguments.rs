@@ -9,7 +9,7 @@ pub(super) const USAGE: &str = "--ros-args [--params-file FILE]... [-p name:=val
 #[derive(Debug, PartialEq)]
 pub(super) struct Arguments {
     pub for_rcl: Vec<String>,
-    /// The files in their order, then the overrides in theirs.
+    /// In the order given, which is how launch_ros ranks them.
     pub parameters: Vec<Source>,
 }
 
@@ -31,7 +31,6 @@ impl Arguments {
                 _ => for_rcl.push(word),
             }
         }
-        parameters.sort_by_key(|source| matches!(source, Source::Override(_)));
         Ok(Self { for_rcl, parameters })
     }
 }
@@ -45,9 +44,9 @@ mod tests {
     }
 
     #[test]
-    fn overrides_come_after_files_and_the_rest_goes_to_rcl() {
+    fn parameters_keep_their_order_and_the_rest_goes_to_rcl() {
         let arguments = parse("node --ros-args -p a:=1 -r x:=y -- --ros-args --params-file f").unwrap();
-        assert_eq!(arguments.parameters, [Source::File("f".into()), Source::Override("a:=1".into())]);
+        assert_eq!(arguments.parameters, [Source::Override("a:=1".into()), Source::File("f".into())]);
         assert_eq!(arguments.for_rcl.join(" "), "node --ros-args -r x:=y -- --ros-args");
     }
 

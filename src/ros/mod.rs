@@ -2,12 +2,15 @@
 
 mod arguments;
 pub mod camera_node;
+mod environment;
 mod input;
 mod logging;
 mod messages;
 mod parameter_services;
+mod qos;
 #[cfg(feature = "tool")]
 pub mod replay_node;
 mod runtime;
+mod silence;
 pub mod tensor_to_image_node;
 mod throttle;

@@ -3,6 +3,7 @@
 //! rclrs's validate one value at a time, so they would let an invalid combination through.
 
 use std::any::Any;
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -20,6 +21,8 @@ use crate::sync::lock;
 
 struct Table<P> {
     parameters: P,
+    /// The names of those that the user has set.
+    given: HashSet<String>,
     on_change: Box<dyn FnMut(&P) + Send>,
     events: Publisher<msg::ParameterEvent>,
     node_name: String,
@@ -30,13 +33,19 @@ pub(super) struct ParameterServices(Vec<Box<dyn Any>>);
 
 impl ParameterServices {
     /// `on_change` gets each new set of parameters, once it is valid as a whole.
-    pub fn new<P>(runtime: &Runtime, parameters: P, on_change: impl FnMut(&P) + Send + 'static) -> Result<Self>
+    pub fn new<P>(
+        runtime: &Runtime,
+        parameters: P,
+        given: HashSet<String>,
+        on_change: impl FnMut(&P) + Send + 'static,
+    ) -> Result<Self>
     where
         P: Parameters + Clone + Send + 'static,
     {
         let events = runtime.node.create_publisher("/parameter_events".keep_last(1000))?;
         let node_name = runtime.node.fully_qualified_name();
-        let table = Arc::new(Mutex::new(Table { parameters, on_change: Box::new(on_change), events, node_name }));
+        let table =
+            Arc::new(Mutex::new(Table { parameters, given, on_change: Box::new(on_change), events, node_name }));
         let mut services = Self(Vec::new());
         services.add::<srv::ListParameters, P>(runtime, "list_parameters", &table, |table, request| {
             let names = table.parameters.descriptors().into_iter().map(|descriptor| descriptor.name);
@@ -97,7 +106,10 @@ impl<P: Parameters + Clone> Table<P> {
     }
 
     fn set(&mut self, changes: &[msg::Parameter]) -> msg::SetParametersResult {
-        let result = self.validated(changes).map(|parameters| self.apply(parameters));
+        let result = self.validated(changes).map(|parameters| {
+            self.given.extend(changes.iter().map(|change| change.name.to_string()));
+            self.apply(parameters)
+        });
         let reason =
             result.err().map(|error| error.to_string()).inspect(|reason| log::warn!("a change was refused: {reason}"));
         msg::SetParametersResult { successful: reason.is_none(), reason: reason.unwrap_or_default().into() }
@@ -117,7 +129,8 @@ impl<P: Parameters + Clone> Table<P> {
                 ));
             }
         }
-        parameters.validate().map(|()| parameters)
+        let is_given = |name: &str| self.given.contains(name) || changes.iter().any(|it| it.name.to_string() == name);
+        parameters.validate_given(&is_given).map(|()| parameters)
     }
 
     fn apply(&mut self, parameters: P) {

@@ -5,13 +5,15 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use log::Level;
-use rclrs::{IntoPrimitiveOptions, Publisher};
+use rclrs::Publisher;
 
-use super::input::{Input, TICK, resolve};
+use super::input::{Channel, Input, TICK, Wish};
 use super::messages::{self, ours, sensor};
 use super::parameter_services::ParameterServices;
 use super::runtime::{self, Runtime};
+use super::silence;
 use super::throttle::Throttle;
+use crate::params::Loaded;
 use crate::settings::TensorToImageSettings;
 use crate::sync::lock;
 use crate::{Engine, Error, ImageOptions};
@@ -45,34 +47,35 @@ impl Converter {
     }
 }
 
-fn start(runtime: &Runtime) -> Result<impl Sized + use<>> {
-    let settings: TensorToImageSettings = runtime.load()?;
-    let engine = Engine::new(&settings.engine)?;
-    let topic = resolve::<ours::Tensor>(runtime, "tensor")?;
-    let depth = settings.input.queue_size.max(LEAST_DEPTH);
-    let images = runtime.node.create_publisher(format!("{topic}/image").as_str().keep_last(depth))?;
+fn start(runtime: &Runtime, loaded: Loaded<TensorToImageSettings>) -> Result<impl Sized + use<>> {
+    let Loaded { parameters: settings, given, .. } = loaded;
+    let engine = runtime.when_gpu_is_free(|| Engine::unless_gpu_is_busy(&settings.engine))?;
+    let topic = runtime.resolve("tensor")?;
+    let images = runtime.publisher(&format!("{topic}/image"), settings.input.queue_size.max(LEAST_DEPTH) as usize)?;
     let summary = format!("{topic} -> {} as {} on {engine}", images.topic_name(), settings.image.encoding);
     let faults = Throttle::new(Throttle::FAULTS);
     let converter = Arc::new(Mutex::new(Converter { engine, options: settings.image.clone(), images, faults }));
 
     let (converting, stop) = (converter.clone(), runtime.stop.clone());
-    let queue = (settings.input.input_reliability, settings.input.queue_size);
-    let mut input = Input::new(runtime, "tensor", queue, move |tensor: ours::Tensor| {
+    let channel = Channel::new(&topic, move |tensor: ours::Tensor, _| {
         let mut converter = lock(&converting);
         match converter.convert(&tensor) {
             Err(error) if matches!(error.downcast_ref(), Some(Error::Gpu(_))) => stop.fail(error),
             Err(error) => converter.faults.log(Level::Warn, &format!("dropped a tensor: {error:#}")),
             Ok(()) => {}
         }
-    })?;
-    let stop = runtime.stop.clone();
+    });
+    let mut input =
+        Input::new(runtime, vec![channel], Wish::new(settings.input.input_reliability, settings.input.queue_size))?;
+    let (watcher, mut throttle) = (runtime.clone(), Throttle::new(Throttle::FAULTS));
     let timer = runtime.worker.create_timer_repeating(TICK, move || {
-        if let Err(error) = input.follow_publishers().and_then(|()| input.explain_silence()) {
-            stop.fail(error);
+        if let Err(error) = input.follow_publishers().and_then(|()| silence::explain(&watcher, &input, &mut throttle)) {
+            watcher.stop.fail(error);
         }
     })?;
-    let services =
-        ParameterServices::new(runtime, settings, move |settings| lock(&converter).options = settings.image.clone())?;
+    let services = ParameterServices::new(runtime, settings, given, move |settings| {
+        lock(&converter).options = settings.image.clone()
+    })?;
     log::info!("{summary}");
     Ok((timer, services))
 }

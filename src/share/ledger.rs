@@ -6,6 +6,9 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use super::protocol::Reply;
 use crate::sync::lock;
 
+/// Free slots past the ring's depth that keep their memory, since loans come and go all the time.
+const MOST_SPARE: usize = super::MAX_LOANS;
+
 /// What a reader is sent for a slot.
 #[derive(Clone)]
 pub(super) struct Offer {
@@ -26,6 +29,8 @@ struct Slot {
     sequence: u64,
     contents: Contents,
     loans: usize,
+    /// The readers that have borrowed this tensor.
+    borrowers: usize,
 }
 
 #[derive(Default)]
@@ -38,6 +43,8 @@ pub(super) struct Ledger {
 pub(super) struct Claim<'a> {
     ledger: &'a Ledger,
     pub slot: usize,
+    /// The slots that are no longer needed, whose memory may go.
+    pub spare: Vec<usize>,
     contents: Contents,
 }
 
@@ -48,17 +55,21 @@ impl Ledger {
     /// its loans costs the others nothing. The caps on readers and loans bound it.
     pub fn claim(&self, depth: usize, sequence: u64) -> Claim<'_> {
         let mut slots = lock(&self.slots);
-        if slots.iter().filter(|slot| slot.loans == 0).count() < depth {
+        let mut free: Vec<_> = (0..slots.len()).filter(|&index| slots[index].loans == 0).collect();
+        free.sort_by_key(|&index| std::cmp::Reverse(slots[index].sequence));
+        if free.len() < depth {
+            free.push(slots.len());
             slots.push(Slot::default());
         }
-        let free = slots.iter_mut().enumerate().filter(|(_, slot)| slot.loans == 0);
-        let (index, slot) = free.min_by_key(|(_, slot)| slot.sequence).expect("a slot was added if none was free");
-        (slot.sequence, slot.contents) = (sequence, Contents::Unfinished);
-        Claim { ledger: self, slot: index, contents: Contents::Nothing }
+        let surplus = free.split_off(free.len().min(depth + MOST_SPARE));
+        let index = free.pop().expect("a slot was added if none was free");
+        surplus.iter().for_each(|&spare| slots[spare] = Slot::default());
+        slots[index] = Slot { sequence, contents: Contents::Unfinished, ..Slot::default() };
+        Claim { ledger: self, slot: index, spare: surplus, contents: Contents::Nothing }
     }
 
     /// Lends the slot if it holds this tensor, waiting for one that is being written.
-    pub fn lend(&self, slot: u32, sequence: u64) -> Option<Offer> {
+    pub fn lend(&self, slot: u32, sequence: u64, is_new_borrower: bool) -> Option<Offer> {
         let is_unfinished = |it: &Slot| it.sequence == sequence && matches!(it.contents, Contents::Unfinished);
         let must_wait = |slots: &mut Vec<Slot>| slots.get(slot as usize).is_some_and(is_unfinished);
         let mut slots =
@@ -66,11 +77,23 @@ impl Ledger {
         let slot = slots.get_mut(slot as usize).filter(|slot| slot.sequence == sequence)?;
         let Contents::Finished(offer) = &slot.contents else { return None };
         slot.loans += 1;
+        slot.borrowers += usize::from(is_new_borrower);
         Some(offer.clone())
     }
 
     pub fn take_back(&self, slot: u32) {
         lock(&self.slots)[slot as usize].loans -= 1;
+    }
+}
+
+/// Counts the readers of a lender's tensors, from any thread.
+#[derive(Clone)]
+pub struct Borrowers(pub(super) Arc<Ledger>);
+
+impl Borrowers {
+    /// The readers that have borrowed the latest tensor.
+    pub fn of_latest(&self) -> usize {
+        lock(&self.0.slots).iter().max_by_key(|slot| slot.sequence).map_or(0, |slot| slot.borrowers)
     }
 }
 
@@ -96,7 +119,7 @@ mod tests {
         let ledger = Ledger::default();
         let claim = ledger.claim(1, 1);
         std::thread::scope(|scope| {
-            let reader = scope.spawn(|| ledger.lend(0, 1));
+            let reader = scope.spawn(|| ledger.lend(0, 1, true));
             // This gives the reader time to be wrong; the outcome does not depend on it.
             std::thread::sleep(std::time::Duration::from_millis(20));
             end(claim);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 #[cfg(feature = "cuda")]
 use super::device_memory::{self, DeviceMemory};
 use super::host_memory::HostMemory;
-use super::ledger::{Ledger, Offer};
+use super::ledger::{Borrowers, Ledger, Offer};
 use super::protocol::{self, Reply};
 use super::server::Server;
 use super::{Handle, Memory, PROTOCOL_VERSION};
@@ -19,6 +19,7 @@ const QUICK: Duration = Duration::from_millis(2);
 pub struct Lender {
     memory: Memory,
     depth: usize,
+    most_bytes: usize,
     ledger: Arc<Ledger>,
     server: Server,
     slots: Vec<Option<Slot>>,
@@ -49,12 +50,23 @@ impl Lender {
         Ok(Self {
             memory,
             depth: depth.max(1),
+            most_bytes: usize::MAX,
             ledger,
             server,
             slots: Vec::new(),
             sequence: 0,
             quick_plans: Vec::new(),
         })
+    }
+
+    /// Lowers the depth, though not below four, for tensors of which it would keep more than this many bytes.
+    pub fn within(self, most_bytes: usize) -> Self {
+        Self { most_bytes, ..self }
+    }
+
+    /// A count of this lender's readers.
+    pub fn borrowers(&self) -> Borrowers {
+        Borrowers(self.ledger.clone())
     }
 
     /// Where the tensors live.
@@ -79,9 +91,11 @@ impl Lender {
         announce: impl FnOnce(Handle) -> T,
     ) -> Result<T> {
         self.sequence += 1;
-        let claim = self.ledger.claim(self.depth, self.sequence);
+        let bytes = batch.info().bytes();
+        let claim = self.ledger.claim(self.depth.min((self.most_bytes / bytes).max(4)), self.sequence);
         self.slots.resize_with(self.slots.len().max(claim.slot + 1), || None);
-        let (place, bytes) = (&mut self.slots[claim.slot], batch.info().bytes());
+        claim.spare.iter().for_each(|&spare| self.slots[spare] = None);
+        let place = &mut self.slots[claim.slot];
         let slot = match place.take().filter(|slot| slot.offer.reply.tensor_bytes == bytes as u64) {
             Some(slot) => place.insert(slot),
             None => place.insert(Slot::new(engine, self.memory, bytes, self.sequence)?),

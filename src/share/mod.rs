@@ -29,6 +29,7 @@ mod protocol;
 mod reader;
 mod server;
 
+pub use ledger::Borrowers;
 pub use lender::Lender;
 pub use reader::{BorrowError, Borrowed, TensorReader};
 

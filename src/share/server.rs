@@ -68,14 +68,15 @@ fn accept(listener: &UnixListener, ledger: &Ledger) {
 }
 
 fn serve(socket: &UnixStream, ledger: &Ledger) {
-    let mut loans = Vec::new();
+    let (mut loans, mut newest) = (Vec::new(), 0);
     while let Ok((Request { operation, slot, sequence }, _)) = protocol::receive(socket) {
         let refuse = |status| protocol::send(socket, &Reply::with_status(status), None);
         let answered = match (operation, loans.iter().position(|&lent| lent == slot)) {
             (protocol::BORROW, _) if loans.len() == MAX_LOANS => refuse(protocol::TOO_MANY_LOANS),
-            (protocol::BORROW, _) => match ledger.lend(slot, sequence) {
+            (protocol::BORROW, _) => match ledger.lend(slot, sequence, sequence > newest) {
                 Some(offer) => {
                     loans.push(slot);
+                    newest = newest.max(sequence);
                     protocol::send(socket, &offer.reply, Some(offer.descriptor.as_fd()))
                 }
                 None => refuse(protocol::EXPIRED),

@@ -165,8 +165,10 @@ fn row_padding_is_skipped() {
 #[test]
 fn broken_frames_are_refused_with_their_numbers() {
     let data = vec![0; 921_600];
-    assert!(refusal(raw(640, 480, 640, "rgb8", &data)).contains("step is 640, but a row of 640x480 rgb8 takes 1920"));
-    assert!(refusal(raw(640, 480, 0, "rgb8", &data)).contains("step is 0"));
+    assert!(
+        refusal(raw(640, 480, 640, "rgb8", &data[1..])).contains("step is 640, but a row of 640x480 rgb8 takes 1920")
+    );
+    assert!(refusal(raw(640, 480, 0, "rgb8", &data[1..])).contains("step is 0"));
     assert!(refusal(raw(640, 480, 1920, "rgb8", &data[..110_592])).contains("110592 bytes"));
     assert!(refusal(raw(0, 0, 0, "rgb8", &[])).contains("0x0"));
     assert!(refusal(raw(u32::MAX, u32::MAX, u32::MAX, "rgb8", &data)).contains("4294967295x4294967295"));

@@ -1,4 +1,4 @@
-//! PNG, and what a message's format means. test/test_tool.py holds JPEG to OpenCV.
+//! PNG, and what a message's format means. test/test_jpeg.py holds JPEG to OpenCV.
 
 use png::{BitDepth, ColorType};
 
@@ -47,6 +47,20 @@ fn one_channel_may_be_a_mosaic() {
     assert_eq!(decoded("bayer_rggb8; png compressed", &file, "").0, "bayer_rggb8");
     assert_eq!(decoded("bayer_rggb16; png compressed", &file, "").0, "bayer_rggb8");
     assert_eq!(decoded("bayer_rggb8; png compressed", &file, "bayer_bggr8").0, "bayer_bggr8");
+}
+
+#[test]
+fn a_frame_that_its_sender_made_grey_stays_grey() {
+    let file = png([3, 3], ColorType::Grayscale, BitDepth::Eight, &[1; 9]);
+    for original in ["bayer_rggb8", "bayer_gbrg16", "yuv422_yuy2", "nv21"] {
+        let format = format!("{original}; jpeg compressed mono8");
+        assert_eq!(decoded(&format, &file, "bayer_bggr8").0, "mono8");
+        let warnings: Vec<_> =
+            Image::decode(&format, &file, None).unwrap().frame().warnings(&Default::default()).collect();
+        assert!(matches!(&warnings[..], [only] if only.contains("dropped the colour")), "{warnings:?}");
+    }
+    assert_eq!(decoded("bayer_rggb8; jpeg compressed bayer_rggb8", &file, "").0, "bayer_rggb8");
+    assert_eq!(decoded("mono8; jpeg compressed mono8", &file, "bayer_rggb8").0, "bayer_rggb8");
 }
 
 #[test]

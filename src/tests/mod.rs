@@ -4,6 +4,7 @@ mod backends;
 mod cases;
 mod compressed;
 mod docs;
+mod frames;
 mod generate;
 #[cfg(feature = "cuda")]
 mod gpu;

@@ -84,8 +84,8 @@ fn later_sources_win() {
 fn values_are_read_as_people_write_them() {
     assert_eq!(load("mean: !!python/tuple [1.0, 2.0, 3.0]").unwrap().mean, [1.0, 2.0, 3.0]);
     assert_eq!(load("mean: !!python/tuple\n- 1.0\n- 2.0\n- 3.0").unwrap().mean, [1.0, 2.0, 3.0]);
-    assert_eq!(load("mean: [0, 0.5, 1]").unwrap().mean, [0.0, 0.5, 1.0]);
-    assert_eq!(load("std: 0.5").unwrap().std, [0.5]);
+    assert_eq!(load("mean: [0, 0.5, 1]\ndivide_by: 1").unwrap().mean, [0.0, 0.5, 1.0]);
+    assert_eq!(load("std: 57.5").unwrap().std, [57.5]);
     assert_eq!(load("divide_by: 255").unwrap().divide_by, 255.0);
     assert_eq!(load("width: 320.0\nheight: '200'").map(|it| (it.width, it.height)), Ok((320, 200)));
     assert_eq!(load("color_order: BGR").unwrap().color_order, ColorOrder::Bgr);
@@ -94,6 +94,7 @@ fn values_are_read_as_people_write_them() {
     assert_eq!(load("crop: []").unwrap().crop, None);
     assert_eq!(load("width: &side 32\nheight: *side").unwrap().height, 32);
     assert_eq!(load("width: 8\n<<: {width: 9, height: 9}").map(|it| (it.width, it.height)), Ok((8, 9)));
+    assert_eq!(load("<<: [{width: 8}, {width: 9, height: 9}]").map(|it| (it.width, it.height)), Ok((8, 9)));
     let from_windows = format!("\u{feff}{}", file("/**", "width: 7").replace('\n', "\r\n"));
     assert_eq!(load_text(&from_windows, "/node").unwrap().0.width, 7);
 }
@@ -113,6 +114,16 @@ fn mistakes_name_the_file_the_parameter_and_the_fix() {
         ("std: [0.0, 1.0, 1.0]", "`std` has 0.0"),
         ("mean: [1.0, 2.0]", "`mean` has 2 values"),
         ("mean: [.nan, 0, 0]", "`mean` is [NaN, 0, 0]"),
+        ("mean: [0.485, 0.456, 0.406]\nstd: [0.229, 0.224, 0.225]", "add `divide_by: 255`"),
+        ("mean: 0.5", "`mean` is for pixels on 0..1"),
+        ("std: 0.25", "`std` is for pixels on 0..1"),
+        ("divide_by: 255\nmean: [123.7, 116.3, 103.5]", "`mean` is above every pixel"),
+        ("image_mean: 0", "did you mean `mean`?"),
+        ("image_stddev: 1", "did you mean `std`?"),
+        ("image_width: 1", "remove it"),
+        ("image_height: 1", "remove it"),
+        ("Colour-Order: bgr", "did you mean `color_order`?"),
+        ("<<: 5", "takes a mapping"),
         ("pad_value: .nan", "`pad_value` is NaN"),
         ("dtype: uint8\ndivide_by: 255", "`divide_by: 1`"),
         ("dtype: uint8\ndivide_by: 255\nquant_scale: 255", "would not fit"),
@@ -142,6 +153,42 @@ fn files_that_would_take_long_are_refused() {
     assert!(load_text(&"[".repeat(1 << 20), "/node").unwrap_err().contains("brackets"));
     let multiplied = format!("a: &a [{}]\nb: [{}]", "1,".repeat(100_000), "*a,".repeat(100_000));
     assert!(load_text(&multiplied, "/node").unwrap_err().contains("aliases"));
+    for large in [format!("[{}]", "1,".repeat(400_000)), "x".repeat(800_000)] {
+        assert!(load(&format!("a: &a {large}\nb: [*a, *a, *a]")).unwrap_err().contains("aliases"));
+    }
+    assert!(load_text(&format!("? {}\n: {{a: {{}}}}", "x".repeat(9999)), "/node").unwrap_err().contains("too long"));
+}
+
+#[test]
+fn a_file_may_be_all_sections() {
+    let text = file("/**", "width: 8").repeat(25_000) + &file("/a/image_to_tensor", "width: 9");
+    assert_eq!(load_for(Node::InAnyNamespace("image_to_tensor"), &text, &[]).unwrap().0.width, 9);
+}
+
+#[test]
+fn the_default_preset_does_not_vouch_for_the_scale() {
+    let sources = [Source::Preset("default".into()), Source::Override("mean:=0.5".into())];
+    assert!(params::load::<Settings>(&sources, Node::Named("/node"), &mut drop).is_err());
+}
+
+#[test]
+fn what_a_launch_file_sets_for_every_node_is_no_mistake() {
+    let own = file("node", "start_type_description_service: false\nqos_overrides: {/tensor: {publisher: {depth: 1}}}");
+    let load = |rule| load_for(Node::Named("/node"), &own, &[rule]).map(|(_, warnings)| warnings.len());
+    for rule in ["robot_name:=r1", "frame_id:=base", "weight:=3", "type:=a", "image_width:=4", "planner.rate:=[1]"] {
+        assert_eq!(load(rule), Ok(1), "{rule}");
+    }
+    for rule in ["widht:=1", "Width:=1", "interpolaton:=linear", "preset:=yolox", "node:robot_name:=r1"] {
+        assert!(load(rule).unwrap_err().contains("is not a parameter"), "{rule}");
+    }
+    assert!(load_for(Node::InAnyNamespace("node"), &own, &["robot_name:=r1"]).is_err());
+}
+
+#[test]
+fn among_files_the_key_that_appeared_later_wins() {
+    let text = file("/**", "height: 1") + &file("node", "width: 2") + &file("/**", "width: 3");
+    assert_eq!(load_for(Node::Named("/node"), &text, &[]).unwrap().0.width, 2);
+    assert_eq!(load_for(Node::Named("/node"), &text, &["width:=4"]).unwrap().0.width, 4);
 }
 
 #[test]
@@ -159,7 +206,6 @@ fn settings_that_are_probably_not_meant_get_a_warning() {
         ("detr pad_multiple:=32", "without `resize_mode: letterbox`"),
         ("quant_scale:=0.5", "without an integer `dtype`"),
         ("torchvision width:=384 height:=384", "`shortest_edge` is only 256"),
-        ("ultralytics mean:=[123.7,116.3,103.5]", "`mean` is above every pixel"),
         ("ultralytics dtype:=int8 quant_scale:=0.003921569", "saturates for 50%"),
     ];
     for (words, advice) in doubts {

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{SettingsArguments, print};
-use crate::middleware::{self, Arrangement};
+use crate::middleware::{Middleware, cyclone, fast_dds, segments};
 use crate::share::{Lender, Memory};
 use crate::{Backend, Engine, EngineOptions};
 
@@ -35,10 +35,8 @@ pub(super) fn run(settings: &SettingsArguments) -> Result<bool> {
         ("back end", chosen.clone().map(Engine::to_string)),
         ("shared tensors", shared_tensors(chosen.clone().unwrap_or(&cpu))),
         ("ROS", ros()),
-        ("middleware", middleware()),
-        ("shared memory", shared_memory()),
     ];
-    for (subject, finding) in findings {
+    for (subject, finding) in findings.into_iter().chain(middleware()) {
         let fault = if subject == "back end" { "FAIL" } else { "note" };
         let (verdict, text) = finding.map_or_else(|problem| (fault, problem), |fact| ("ok", fact));
         print(format_args!("{verdict:<5}{subject:<16}{text}"))?;
@@ -76,24 +74,57 @@ fn ros() -> Finding {
     }
 }
 
-fn middleware() -> Finding {
-    match Arrangement::for_this_process() {
-        Arrangement::Segment { bytes, .. } => Ok(format!(
-            "the node gives Fast DDS a {} MiB segment. The camera needs one too: see docs/large-images.md",
-            bytes >> 20
-        )),
-        Arrangement::LeftToUser(setting) => Err(match setting.split_once('=') {
-            Some((name, file)) if middleware::PROFILE_VARIABLES.contains(&name) && !Path::new(file).is_file() => {
-                format!("{setting} names no file, so large messages will be lost: correct it, or unset it")
+fn middleware() -> Vec<(&'static str, Finding)> {
+    let mut findings = match Middleware::in_use() {
+        Ok(Middleware::FastDds) => vec![
+            ("middleware", fast_dds_segment()),
+            ("camera", Ok(format!("for large frames, {}", fast_dds::advice_for_camera()))),
+            ("users", segments::other_user().map_or(Ok("every Fast DDS process here is this user's".into()), Err)),
+        ],
+        Ok(Middleware::Cyclone) => vec![
+            ("middleware", cyclone_buffer()),
+            ("rmem_max", cyclone::shortage().map_or(Ok(format!("{} bytes", cyclone::rmem_max().unwrap_or(0))), Err)),
+            ("subscribers", Ok(cyclone::advice_for_subscribers())),
+        ],
+        Ok(other) => {
+            vec![("middleware", Err(format!("{other}, which the node leaves as it is: see docs/large-images.md")))]
+        }
+        Err(problem) => vec![("middleware", Err(problem))],
+    };
+    findings.push(("shared memory", shared_memory()));
+    findings
+}
+
+fn left_to_user(middleware: Middleware, setting: &str) -> Finding {
+    Err(format!("the node leaves {middleware} as {setting} has it: check that against docs/large-images.md"))
+}
+
+fn fast_dds_segment() -> Finding {
+    match fast_dds::Arrangement::for_this_process() {
+        fast_dds::Arrangement::Segment { bytes, .. } => {
+            Ok(format!("the node gives Fast DDS a {} MiB segment", bytes >> 20))
+        }
+        fast_dds::Arrangement::LeftToUser(setting) => match setting.split_once('=') {
+            Some((name, file)) if fast_dds::PROFILE_VARIABLES.contains(&name) && !Path::new(file).is_file() => {
+                Err(format!("{setting} names no file, so large messages will be lost: correct it, or unset it"))
             }
-            _ => format!("the node leaves it as {setting} has it: check that against docs/large-images.md"),
-        }),
+            _ => left_to_user(Middleware::FastDds, &setting),
+        },
+    }
+}
+
+fn cyclone_buffer() -> Finding {
+    match cyclone::Arrangement::for_this_process() {
+        cyclone::Arrangement::Buffer(..) => {
+            Ok("the node gives Cyclone DDS the receive buffer that the kernel allows".into())
+        }
+        cyclone::Arrangement::LeftToUser(setting) => left_to_user(Middleware::Cyclone, &setting),
     }
 }
 
 fn shared_memory() -> Finding {
-    match middleware::free_shared_memory() {
-        free if free / 3 < middleware::SUFFICIENT_SEGMENT => Err(middleware::shortage()),
+    match segments::free_bytes() {
+        free if free / 3 < fast_dds::SUFFICIENT_SEGMENT => Err(fast_dds::shortage()),
         free => Ok(format!("/dev/shm has {} MiB free", free >> 20)),
     }
 }

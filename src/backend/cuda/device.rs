@@ -25,7 +25,15 @@ const POLLING: Duration = Duration::from_micros(200);
 
 impl From<DriverError> for Error {
     fn from(error: DriverError) -> Self {
-        Self::Gpu(explain(error))
+        busy_or(Self::Gpu, error)
+    }
+}
+
+/// Tells the faults that pass from those that are `lasting`.
+fn busy_or(lasting: fn(String) -> Error, error: DriverError) -> Error {
+    match error.0 {
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY | CUresult::CUDA_ERROR_SYSTEM_NOT_READY => Error::GpuBusy(explain(error)),
+        _ => lasting(explain(error)),
     }
 }
 
@@ -46,7 +54,7 @@ pub(crate) fn load_driver() -> Result<i32> {
     if !unsafe { sys::is_culib_present() } {
         return Err(Error::NoGpu("there is no NVIDIA driver (libcuda.so); Docker needs --gpus all".into()));
     }
-    cudarc::driver::result::init().map_err(|error| Error::NoGpu(explain(error)))?;
+    cudarc::driver::result::init().map_err(|error| busy_or(Error::NoGpu, error))?;
     let mut version = 0;
     // SAFETY: the pointer is to a local `int`.
     unsafe { sys::cuDriverGetVersion(&mut version) }.result()?;
@@ -66,7 +74,7 @@ impl Device {
     pub fn open(index: u32) -> Result<Self> {
         let modules = MODULES.map_err(|reason| Error::NoGpu(reason.into()))?;
         load_driver()?;
-        let context = CudaContext::new(index as usize).map_err(|error| Error::NoGpu(explain(error)))?;
+        let context = CudaContext::new(index as usize).map_err(|error| busy_or(Error::NoGpu, error))?;
         // SAFETY: all work goes to one stream, so there is no order between streams to keep.
         unsafe { context.disable_event_tracking() };
         Ok(Self { stream: context.new_stream()?, modules, functions: HashMap::new() })

@@ -107,7 +107,7 @@ impl Job {
 impl Input {
     fn new(Pass { source, gray, .. }: &Pass) -> Self {
         let mut input = Self { pixel_bytes: source.pixel_bytes, gray: gray.unwrap_or_default(), ..Self::zeroed() };
-        if let Decoding::Yuv { layout: yuv, coefficients } = source.decoding {
+        if let Decoding::Yuv { layout: yuv, coefficients, .. } = source.decoding {
             input.yuv =
                 [yuv.luma_stride, yuv.luma_offset, yuv.chroma_shift, yuv.chroma_stride, yuv.u_offset, yuv.v_offset];
             input.coefficients = coefficients;

@@ -1,14 +1,14 @@
 //! Each camera's subscriptions, and their names.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use rosidl_runtime_rs::{Message, RmwMessage};
 
 use super::Shared;
-use super::converter::{Arrival, Picture};
-use crate::ros::input::{Input, resolve};
-use crate::ros::messages::{nanoseconds, now, sensor};
+use super::arrival::{Arrival, ImageMessage};
+use crate::pipeline::{BURST_FRAMES, Gaps};
+use crate::ros::input::{Channel, Input, Wish};
+use crate::ros::messages::{nanoseconds, now};
 use crate::ros::runtime::Runtime;
 use crate::settings::{Reliability, Settings, Transport};
 use crate::sync::lock;
@@ -20,27 +20,53 @@ pub(super) struct Camera {
 
 impl Camera {
     pub fn new(runtime: &Runtime, settings: &Settings, index: usize, shared: &Arc<Shared>) -> Result<Self> {
-        let name = settings.cameras.image_topics.get(index).map_or("image", String::as_str);
-        let queue = (settings.input.input_reliability, Input::depth_before(settings.input.queue_size));
-        let receiver = shared.clone();
-        let receive = move |picture: Picture| {
-            receiver.inbox.push(index, nanoseconds(&picture.header().stamp), Arrival { picture, received: now() });
-        };
-        let frames = match settings.cameras.image_transport {
-            Transport::Raw => Input::new(runtime, name, queue, move |image| receive(Picture::Raw(image)))?,
+        let topic = runtime.resolve(settings.cameras.image_topics.get(index).map_or("image", String::as_str))?;
+        let receiver = Arc::new(Receiver { index, shared: shared.clone(), gaps: Mutex::default() });
+        let channels = match settings.cameras.image_transport {
+            Transport::Raw => vec![receiver.raw(&topic), receiver.compressed(&topic)],
             Transport::Compressed => {
-                let base = resolve::<sensor::CompressedImage>(runtime, name)?;
-                let topic = format!("{}/compressed", without_transport(&base));
-                Input::new(runtime, &topic, queue, move |image| receive(Picture::Compressed(image)))?
+                let below = runtime.resolve(&format!("{}/compressed", without_transport(&topic)))?;
+                vec![receiver.compressed(&below), receiver.compressed(&topic)]
             }
         };
+        // The messages are moved on at once, to the inbox.
+        let depth = settings.input.queue_size.max(BURST_FRAMES as u32);
+        let frames = Input::new(runtime, channels, Wish::new(settings.input.input_reliability, depth))?;
 
-        let receiver = shared.clone();
-        let store = move |info| lock(&receiver.camera_infos)[index] = Some(info);
-        let mut info =
-            Input::new(runtime, &info_topic(runtime, settings, &frames.topic)?, (Reliability::Auto, 1), store)?;
-        info.wants_latched = true;
+        let store = move |info, _| lock(&receiver.shared.camera_infos)[index] = Some(info);
+        let channel = Channel::new(&info_topic(runtime, settings, &topic)?, store);
+        let info = Input::new(runtime, vec![channel], Wish { wants_latched: true, ..Wish::new(Reliability::Auto, 1) })?;
         Ok(Self { frames, info })
+    }
+
+    pub fn topic(&self) -> &str {
+        &self.frames.channel().topic
+    }
+}
+
+struct Receiver {
+    index: usize,
+    shared: Arc<Shared>,
+    gaps: Mutex<Gaps>,
+}
+
+impl Receiver {
+    fn raw(self: &Arc<Self>, topic: &str) -> Channel {
+        let receiver = self.clone();
+        Channel::new(topic, move |image, lost| receiver.receive(ImageMessage::Raw(image), lost))
+    }
+
+    fn compressed(self: &Arc<Self>, topic: &str) -> Channel {
+        let receiver = self.clone();
+        Channel::new(topic, move |image, lost| receiver.receive(ImageMessage::Compressed(image), lost))
+    }
+
+    fn receive(&self, message: ImageMessage, lost: Option<u64>) {
+        let (stamp, bytes) = (nanoseconds(&message.header().stamp), message.bytes());
+        // Stamps can show that frames were lost, but never that none were.
+        let lost = lost.or_else(|| Some(lock(&self.gaps).note(stamp)).filter(|&lost| lost > 0));
+        self.shared.statistics.note_arrival(self.index, self.shared.age(stamp), lost);
+        self.shared.inbox.push(self.index, stamp, Arrival { message, received: now() }, bytes);
     }
 }
 
@@ -52,11 +78,11 @@ fn without_transport(topic: &str) -> &str {
 /// Of the names that `image_topics` leaves without effect, and of a camera that it lists twice.
 pub(super) fn warn_of_odd_names(runtime: &Runtime, topics: &[String]) -> Result<()> {
     let is_read = |topic: &str| topics.iter().any(|read| without_transport(read) == without_transport(topic));
-    if let Some(topic) = remapped::<sensor::Image>(runtime, "image")?.filter(|topic| !is_read(topic)) {
+    if let Some(topic) = remapped(runtime, "image")?.filter(|topic| !is_read(topic)) {
         log::warn!("`image` is remapped to {topic}, which is not read: add it to `image_topics`");
     }
     if topics.len() > 1
-        && let Some(topic) = remapped::<sensor::CameraInfo>(runtime, "camera_info")?
+        && let Some(topic) = remapped(runtime, "camera_info")?
     {
         log::warn!("`camera_info` is remapped to {topic}, but with several cameras each one's is beside its image");
     }
@@ -67,15 +93,17 @@ pub(super) fn warn_of_odd_names(runtime: &Runtime, topics: &[String]) -> Result<
 }
 
 /// Where this name is remapped to, if it is.
-fn remapped<T: RmwMessage + Message>(runtime: &Runtime, name: &str) -> Result<Option<String>> {
+fn remapped(runtime: &Runtime, name: &str) -> Result<Option<String>> {
     let unmapped = format!("{}/{name}", runtime.node.namespace().trim_end_matches('/'));
-    Ok(Some(resolve::<T>(runtime, name)?).filter(|topic| *topic != unmapped))
+    Ok(Some(runtime.resolve(name)?).filter(|topic| *topic != unmapped))
 }
 
 /// Beside the image topic, as in image_transport, unless the one camera's `camera_info` is remapped.
 fn info_topic(runtime: &Runtime, settings: &Settings, image_topic: &str) -> Result<String> {
-    if settings.cameras.image_topics.len() <= 1 && remapped::<sensor::CameraInfo>(runtime, "camera_info")?.is_some() {
-        return Ok("camera_info".into());
+    if settings.cameras.image_topics.len() <= 1
+        && let Some(topic) = remapped(runtime, "camera_info")?
+    {
+        return Ok(topic);
     }
-    Ok(format!("{}/camera_info", without_transport(image_topic).rsplit_once('/').unwrap_or_default().0))
+    runtime.resolve(&format!("{}/camera_info", without_transport(image_topic).rsplit_once('/').unwrap_or_default().0))
 }

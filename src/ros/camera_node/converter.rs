@@ -7,56 +7,17 @@ use std::time::Instant;
 use anyhow::Result;
 use log::Level;
 
-use super::outputs::{Outputs, is_wanted};
-use super::statistics::Fate;
+use super::arrival::Arrival;
+use super::outputs::{Outcome, Outputs};
+use super::publishers::is_wanted;
 use super::{Shared, intrinsics};
+use crate::pipeline::Fate;
 use crate::ros::messages::standard::Header;
-use crate::ros::messages::{Time, nanoseconds, sensor};
+use crate::ros::messages::{nanoseconds, sensor};
 use crate::ros::throttle::Throttle;
 use crate::settings::OnMissing;
 use crate::sync::lock;
-use crate::{Engine, Error, Frame, FrameError, Image, RawFrame, Recipe, TensorInfo};
-
-pub(super) enum Picture {
-    Raw(sensor::Image),
-    Compressed(sensor::CompressedImage),
-}
-
-pub(super) struct Arrival {
-    pub picture: Picture,
-    pub received: Time,
-}
-
-impl Picture {
-    pub fn header(&self) -> &Header {
-        match self {
-            Self::Raw(image) => &image.header,
-            Self::Compressed(image) => &image.header,
-        }
-    }
-
-    /// A compressed picture is decoded into `storage`.
-    fn frame<'a>(&'a self, recipe: &Recipe, storage: &'a mut Option<Image>) -> Result<Frame<'a>, FrameError> {
-        let input_encoding = recipe.options().input_encoding;
-        match self {
-            Self::Raw(sensor::Image { width, height, step, encoding, is_bigendian, data, .. }) => {
-                let encoding = &encoding.to_string();
-                let raw = RawFrame {
-                    width: *width,
-                    height: *height,
-                    step: *step,
-                    encoding,
-                    big_endian: *is_bigendian != 0,
-                    data,
-                };
-                Frame::new(raw, input_encoding)
-            }
-            Self::Compressed(image) => {
-                Ok(storage.insert(Image::decode(&image.format.to_string(), &image.data, input_encoding)?).frame())
-            }
-        }
-    }
-}
+use crate::{Engine, Error, Frame, Image, Recipe, TensorInfo};
 
 pub(super) struct Converter {
     shared: Arc<Shared>,
@@ -109,19 +70,20 @@ impl Converter {
         }
 
         let header_of = |(frame, arrival): (&Option<Frame>, &Option<Arrival>)| {
-            frame.and(arrival.as_ref()).map(|it| it.picture.header().clone())
+            frame.and(arrival.as_ref()).map(|it| it.message.header().clone())
         };
         let headers: Vec<_> = frames.iter().zip(arrivals).map(|entry| header_of(entry).unwrap_or_default()).collect();
-        let header = first.picture.header();
+        let header = first.message.header();
         let published = self.engine.plan(&recipe, frames).map_err(Into::into).and_then(|batch| {
             self.publish_intrinsics(batch.info(), &headers)?;
             self.outputs.publish(&mut self.engine, &batch, header, &headers)
         });
         match published {
-            Ok(()) => {
+            Ok(Outcome::NoOutput) => shared.statistics.count(Fate::NoOutput, usable),
+            Ok(Outcome::Published) => {
                 shared.statistics.count(Fate::Converted, usable);
-                shared.statistics.note_tensor(start.elapsed(), shared.age(&header.stamp));
                 let (stamp, received) = (nanoseconds(&header.stamp), nanoseconds(&first.received));
+                shared.statistics.note_tensor(start.elapsed(), shared.age(stamp));
                 log::debug!("published stamp={stamp} received={received} after {:?} of work", start.elapsed());
             }
             Err(error) if matches!(error.downcast_ref(), None | Some(Error::Gpu(_))) => return Err(error),
@@ -146,8 +108,11 @@ impl Converter {
         let planned =
             |frame: Frame<'a>| self.engine.plan(recipe, [frame]).map(|batch| (frame, batch.info().entry_shape()));
         // Raw frames are checked even for nobody, since that is free and finds a wrong setting early.
-        let is_worth_checking = has_subscriber || matches!(arrival.picture, Picture::Raw(_));
-        match is_worth_checking.then(|| arrival.picture.frame(recipe, storage).map_err(Error::from).and_then(planned)) {
+        let label = arrival.message.label();
+        let picture =
+            Some(arrival.message.picture(&label)).filter(|picture| has_subscriber || !picture.is_compressed());
+        let frame = picture.map(|picture| picture.frame(recipe.options().input_encoding, storage));
+        match frame.map(|frame| frame.map_err(Error::from).and_then(planned)) {
             Some(Err(error)) => {
                 statistics.count(Fate::Malformed, 1);
                 self.faults.log(Level::Warn, &format!("dropped a frame from {topic}: {error}"));
@@ -168,7 +133,7 @@ impl Converter {
             }
             _ => {
                 statistics.count(Fate::NoSubscriber, 1);
-                let tensor = self.outputs.publishers.tensor.topic_name();
+                let tensor = self.outputs.publishers.tensor.topic();
                 self.notes.log(
                     Level::Info,
                     &format!("frames arrive, but none is converted until {tensor} or another output has a subscriber"),

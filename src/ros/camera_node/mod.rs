@@ -1,15 +1,17 @@
 //! The `image_to_tensor` node.
 //!
 //! One thread receives: it matches the cameras' frames and leaves batches in the [`Inbox`], serves the
-//! parameters, and runs the [`Supervisor`]. Another, the [`Converter`], makes and publishes the outputs.
+//! parameters, and runs the [`Supervisor`]. Another, the [`Converter`], makes the outputs. Each output of large
+//! messages has a third kind of thread, which publishes them.
 
+mod arrival;
 mod cameras;
 mod converter;
-mod inbox;
+mod health;
 mod intrinsics;
-mod matcher;
+mod outlet;
 mod outputs;
-mod statistics;
+mod publishers;
 mod supervisor;
 
 use std::any::Any;
@@ -18,24 +20,26 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use ros_env::image_to_tensor_msgs::srv::rmw::{GetProgress, GetProgress_Request};
 use ros_env::rosgraph_msgs::msg::rmw::Clock;
 
+use self::arrival::Arrival;
 use self::cameras::Camera;
-use self::converter::{Arrival, Converter};
-use self::inbox::Inbox;
-use self::outputs::{Outputs, Publishers};
-use self::statistics::Statistics;
+use self::converter::Converter;
+use self::outputs::Outputs;
+use self::publishers::Publishers;
 use self::supervisor::Supervisor;
-pub(super) use self::supervisor::{TENSOR_SUBSCRIBERS, TENSOR_TOPIC};
-use super::input::{Input, TICK};
+use super::input::{Channel, Input, TICK, Wish};
 use super::messages::{Time, nanoseconds, now, sensor};
 use super::parameter_services::ParameterServices;
 use super::runtime::{self, Runtime};
+use crate::params::Loaded;
+use crate::pipeline::{Inbox, Nanos, Room, Statistics};
 use crate::settings::{CameraOptions, Reliability, Settings, SharedMemory};
 use crate::share::{Lender, Memory};
 use crate::sync::lock;
-use crate::{Backend, Engine, Recipe};
+use crate::{Backend, Engine, Error, Recipe};
 
 /// What both threads see.
 struct Shared {
@@ -65,14 +69,9 @@ impl Live {
 
 impl Shared {
     fn new(settings: &Settings, cameras: usize) -> Self {
-        let statistics = Arc::new(Statistics::default());
+        let statistics = Arc::new(Statistics::new(cameras));
         Self {
-            inbox: Inbox::new(
-                cameras,
-                settings.input.queue_size as usize,
-                settings.cameras.clone(),
-                statistics.clone(),
-            ),
+            inbox: Inbox::new(cameras, queue_room(settings), &settings.cameras, statistics.clone()),
             statistics,
             live: Mutex::new(Live::new(settings)),
             camera_infos: Mutex::new(vec![None; cameras]),
@@ -84,7 +83,7 @@ impl Shared {
     fn configure(&self, settings: &Settings) {
         let live = Live::new(settings);
         log::info!("the parameters have changed: {}", live.recipe);
-        self.inbox.configure(live.cameras.clone());
+        self.inbox.configure(&live.cameras);
         *lock(&self.live) = live;
     }
 
@@ -93,82 +92,96 @@ impl Shared {
     }
 
     /// Seconds since `stamp`, unless that or the clock is unset.
-    fn age(&self, stamp: &Time) -> Option<f64> {
-        let stamp = Some(nanoseconds(stamp)).filter(|&stamp| stamp != 0)?;
-        Some((nanoseconds(&self.clock()?) - stamp) as f64 * 1e-9)
+    fn age(&self, stamp: Nanos) -> Option<f64> {
+        let now = nanoseconds(&self.clock()?);
+        (stamp != 0).then(|| (now - stamp) as f64 * 1e-9)
     }
 }
 
 struct Running {
     shared: Arc<Shared>,
     converter: Option<JoinHandle<()>>,
-    _callbacks: Box<dyn Any>,
+    callbacks: Option<Box<dyn Any>>,
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
         self.shared.inbox.close();
         self.converter.take().map(JoinHandle::join);
+        self.callbacks = None;
         log::info!("stopped: {}", self.shared.statistics.totals());
     }
 }
 
-fn lender(engine: &Engine, settings: &Settings) -> Result<Lender> {
-    let depth = settings.input.queue_size.clamp(4, 64) as usize;
-    let in_memory = |memory| Lender::new(engine, memory, depth);
+fn queue_room(settings: &Settings) -> Room {
+    Room { items: settings.input.queue_size as usize, bytes: (settings.input.queue_memory as usize) << 20 }
+}
+
+fn lender(engine: &Engine, settings: &Settings) -> Result<Lender, Error> {
+    let room = queue_room(settings);
+    let in_memory = |memory| Ok(Lender::new(engine, memory, room.items.clamp(4, 64))?.within(room.bytes));
     match settings.cameras.shared_memory {
-        SharedMemory::Device => in_memory(Memory::Device).context("`shared_memory` is device"),
-        SharedMemory::Auto if engine.backend() == Backend::Cuda => Ok(in_memory(Memory::Device).or_else(|reason| {
+        SharedMemory::Device => in_memory(Memory::Device),
+        SharedMemory::Auto if engine.backend() == Backend::Cuda => in_memory(Memory::Device).or_else(|reason| {
+            if matches!(reason, Error::GpuBusy(_)) {
+                return Err(reason);
+            }
             log::warn!("tensor/shared uses host memory, because this GPU's cannot be shared: {reason}");
             in_memory(Memory::Host)
-        })?),
-        SharedMemory::Auto | SharedMemory::Host => Ok(in_memory(Memory::Host)?),
+        }),
+        SharedMemory::Auto | SharedMemory::Host => in_memory(Memory::Host),
     }
 }
 
-fn start(runtime: &Runtime) -> Result<Running> {
-    let settings: Settings = runtime.load()?;
-    let engine = Engine::new(&settings.engine)?;
+fn start(runtime: &Runtime, Loaded { parameters: settings, given, .. }: Loaded<Settings>) -> Result<Running> {
+    let engine = runtime.when_gpu_is_free(|| Engine::unless_gpu_is_busy(&settings.engine))?;
+    let lender = runtime.when_gpu_is_free(|| lender(&engine, &settings)).map_err(|reason| reason.to_string());
+    if let Err(reason) = &lender {
+        log::warn!("{}", Error::CannotShare(reason.clone()));
+    }
     let count = settings.cameras.image_topics.len().max(1);
     let shared = Arc::new(Shared::new(&settings, count));
-    let publishers = Arc::new(Publishers::new(&runtime.node, Input::depth_before(settings.input.queue_size), count)?);
-    let outputs = Outputs::new(publishers.clone(), lender(&engine, &settings)?);
+    let recipe = lock(&shared.live).recipe.clone();
+    let publishers = Arc::new(Publishers::new(runtime, queue_room(&settings), count, &recipe, &shared.statistics)?);
     let cameras: Vec<_> =
         (0..count).map(|index| Camera::new(runtime, &settings, index, &shared)).collect::<Result<_>>()?;
-    let topics: Vec<_> = cameras.iter().map(|camera| camera.frames.topic.clone()).collect();
+    let topics: Vec<_> = cameras.iter().map(|camera| camera.topic().to_string()).collect();
     if !settings.cameras.image_topics.is_empty() {
         cameras::warn_of_odd_names(runtime, &topics)?;
     }
-    let summary = format!(
-        "{} -> {}: {}; on {engine}",
-        topics.join(", "),
-        publishers.tensor.topic_name(),
-        lock(&shared.live).recipe
-    );
+    let summary = format!("{} -> {}: {recipe}; on {engine}", topics.join(", "), publishers.tensor.topic());
 
-    let keeper = shared.clone();
-    let keep_time =
-        move |clock: Clock| keeper.simulated_time.iter().for_each(|time| *lock(time) = Some(clock.clock.clone()));
-    let clock = settings
-        .input
-        .use_sim_time
-        .then(|| Input::new(runtime, "/clock", (Reliability::BestEffort, 1), keep_time))
-        .transpose()?;
-
-    let (mut supervisor, stop) =
-        (Supervisor::new(&runtime.node, shared.clone(), cameras, publishers, &engine)?, runtime.stop.clone());
+    let clock = settings.input.use_sim_time.then(|| follow_clock(runtime, shared.clone())).transpose()?;
+    let supervisor =
+        Arc::new(Mutex::new(Supervisor::new(runtime, shared.clone(), cameras, publishers.clone(), &engine)?));
+    let (asked, borrowers) = (supervisor.clone(), lender.as_ref().ok().map(Lender::borrowers));
+    let answer = move |_: GetProgress_Request| lock(&asked).progress(borrowers.as_ref());
+    let progress =
+        runtime.worker.create_service::<GetProgress, _>(&format!("{}/progress", publishers.tensor.topic()), answer)?;
+    let stop = runtime.stop.clone();
     let timer = runtime
         .worker
-        .create_timer_repeating(TICK, move || supervisor.tick().unwrap_or_else(|error| stop.fail(error)))?;
+        .create_timer_repeating(TICK, move || lock(&supervisor).tick().unwrap_or_else(|error| stop.fail(error)))?;
     let configured = shared.clone();
-    let services = ParameterServices::new(runtime, settings, move |settings| configured.configure(settings))?;
+    let services = ParameterServices::new(runtime, settings, given, move |settings| configured.configure(settings))?;
 
+    let outputs = Outputs::new(publishers, lender, shared.statistics.clone());
     let (converter, stop) = (Converter::new(shared.clone(), topics, engine, outputs), runtime.stop.clone());
     let converter = thread::Builder::new()
         .name("converter".into())
         .spawn(move || converter.run().unwrap_or_else(|error| stop.fail(error)))?;
     log::info!("{summary}");
-    Ok(Running { shared, converter: Some(converter), _callbacks: Box::new((clock, timer, services)) })
+    Ok(Running { shared, converter: Some(converter), callbacks: Some(Box::new((clock, timer, progress, services))) })
+}
+
+fn follow_clock(runtime: &Runtime, shared: Arc<Shared>) -> Result<Input> {
+    let keep_time =
+        move |clock: Clock, _| shared.simulated_time.iter().for_each(|time| *lock(time) = Some(clock.clock.clone()));
+    Input::new(
+        runtime,
+        vec![Channel::new(&runtime.resolve("/clock")?, keep_time)],
+        Wish::new(Reliability::BestEffort, 1),
+    )
 }
 
 /// Runs the node until it is told to stop.

@@ -1,161 +1,182 @@
-//! The node's publishers. An output is computed only while it has a subscriber.
+//! Makes the outputs' messages. An output is computed only while it has a subscriber, and fails by itself.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use rclrs::{IntoPrimitiveOptions, Node, Publisher};
-use rosidl_runtime_rs::{Message, Sequence};
+use anyhow::Result;
+use rosidl_runtime_rs::Sequence;
 
-use crate::ros::messages::standard::{Float32MultiArray, Float64MultiArray, Header};
+use super::publishers::{Publishers, is_wanted};
+use crate::pipeline::Statistics;
+use crate::ros::messages::standard::{Float32MultiArray, Header};
 use crate::ros::messages::{self, ours, sensor};
 use crate::ros::throttle::Throttle;
 use crate::share::{Lender, Memory};
-use crate::{Batch, Engine, Error, ImageOptions, Layout, Tensor};
+use crate::{Batch, Engine, Error, ImageOptions, Layout, Tensor, TensorInfo};
 
-/// Reliable, which reaches both kinds of subscriber.
-pub(super) struct Publishers {
-    pub tensor: Publisher<ours::Tensor>,
-    shared: Publisher<ours::SharedTensor>,
-    array: Publisher<Float32MultiArray>,
-    preview: Publisher<sensor::Image>,
-    pub camera_info: Publisher<sensor::CameraInfo>,
-    letterbox: Publisher<ours::Letterbox>,
-    letterbox_array: Publisher<Float64MultiArray>,
+/// A tensor that is made in its outgoing message's own buffer.
+#[derive(Default)]
+struct TensorParcel {
+    /// Without its buffer between runs. Declared first, so that it unlocks the buffer's pages before they are freed.
+    tensor: Tensor<Sequence<u8>>,
+    message: ours::Tensor,
 }
 
-fn subscribers<T: Message>(publisher: &Publisher<T>) -> usize {
-    publisher.get_subscription_count().unwrap_or(0)
-}
-
-pub(super) fn is_wanted<T: Message>(publisher: &Publisher<T>) -> bool {
-    subscribers(publisher) > 0
-}
-
-impl Publishers {
-    /// Each keeps `depth` batches of `cameras` frames for subscribers that are behind.
-    pub fn new(node: &Node, depth: u32, cameras: usize) -> Result<Self> {
-        fn create<T: Message>(node: &Node, topic: &str, depth: u32) -> Result<Publisher<T>> {
-            node.create_publisher(topic.keep_last(depth)).with_context(|| format!("cannot publish on {topic}"))
-        }
-        let per_camera = depth * cameras as u32;
-        let (tensor, letterbox) = (create(node, "tensor", depth)?, create(node, "letterbox", per_camera)?);
-        let below_tensor = |name| format!("{}/{name}", tensor.topic_name());
-        Ok(Self {
-            shared: create(node, &below_tensor("shared"), depth)?,
-            array: create(node, &below_tensor("array"), depth)?,
-            preview: create(node, &below_tensor("preview"), depth)?,
-            camera_info: create(node, &below_tensor("camera_info"), per_camera)?,
-            letterbox_array: create(node, &format!("{}/array", letterbox.topic_name()), depth)?,
-            tensor,
-            letterbox,
-        })
-    }
-
-    /// Those that this node has found, on all the outputs that carry the tensor or its picture.
-    pub fn tensor_subscribers(&self) -> usize {
-        subscribers(&self.shared) + subscribers(&self.tensor) + subscribers(&self.array) + subscribers(&self.preview)
-    }
-
-    fn needs_host_tensor(&self) -> bool {
-        is_wanted(&self.tensor) || is_wanted(&self.array) || is_wanted(&self.preview)
-    }
-
-    pub fn has_subscriber(&self) -> bool {
-        let needs_geometry =
-            || is_wanted(&self.letterbox) || is_wanted(&self.letterbox_array) || is_wanted(&self.camera_info);
-        self.tensor_subscribers() > 0 || needs_geometry()
+impl AsRef<ours::Tensor> for TensorParcel {
+    fn as_ref(&self) -> &ours::Tensor {
+        &self.message
     }
 }
 
-/// The publishers, with the memory that their messages are made in.
+#[derive(Default)]
+struct Plain<T>(T);
+
+impl<T> AsRef<T> for Plain<T> {
+    fn as_ref(&self) -> &T {
+        &self.0
+    }
+}
+
+/// Messages whose memory is used again once their outlet has sent them.
+#[derive(Default)]
+struct Pool<T>(Vec<Arc<T>>);
+
+impl<T: Default> Pool<T> {
+    /// One is being sent while the next is made. Any more are freed once they are sent.
+    const KEPT: usize = 2;
+
+    fn fill(&mut self, fill: impl FnOnce(&mut T) -> Result<(), Error>) -> Result<Arc<T>, Error> {
+        let free = self.0.iter_mut().rposition(|parcel| Arc::get_mut(parcel).is_some());
+        let mut parcel = free.map_or_else(Arc::default, |index| self.0.remove(index));
+        // Those that nobody holds may be of a size that is no longer made.
+        self.0.retain(|other| Arc::strong_count(other) > 1 || free.is_none());
+        fill(Arc::get_mut(&mut parcel).expect("nobody else has it"))?;
+        self.0.truncate(Self::KEPT - 1);
+        self.0.push(parcel.clone());
+        Ok(parcel)
+    }
+}
+
 pub(super) struct Outputs {
     pub publishers: Arc<Publishers>,
-    lender: Lender,
-    /// Lives in the outgoing message's own buffer.
-    tensor: Tensor<Sequence<u8>>,
-    array: Float32MultiArray,
+    /// Or why this node cannot share.
+    lender: Result<Lender, String>,
+    tensors: Pool<TensorParcel>,
+    arrays: Pool<Plain<Float32MultiArray>>,
+    statistics: Arc<Statistics>,
     faults: Throttle,
 }
 
+/// Whether the batch reached the outputs that carry its elements.
+pub(super) enum Outcome {
+    Published,
+    NoOutput,
+}
+
 impl Outputs {
-    pub fn new(publishers: Arc<Publishers>, lender: Lender) -> Self {
-        Self {
-            publishers,
-            lender,
-            tensor: Tensor::default(),
-            array: Default::default(),
-            faults: Throttle::new(Throttle::FAULTS),
-        }
+    pub fn new(publishers: Arc<Publishers>, lender: Result<Lender, String>, statistics: Arc<Statistics>) -> Self {
+        let (tensors, arrays) = Default::default();
+        Self { publishers, lender, tensors, arrays, statistics, faults: Throttle::new(Throttle::FAULTS) }
     }
 
     /// `header` is the batch's, and `headers` its entries'. What is quickest to make goes first.
-    pub fn publish(&mut self, engine: &mut Engine, batch: &Batch, header: &Header, headers: &[Header]) -> Result<()> {
+    pub fn publish(
+        &mut self,
+        engine: &mut Engine,
+        batch: &Batch,
+        header: &Header,
+        headers: &[Header],
+    ) -> Result<Outcome> {
         let publishers = &*self.publishers.clone();
         let info = messages::tensor_info(batch.info(), headers);
-        if is_wanted(&publishers.shared) {
-            let device = if self.lender.memory() == Memory::Host { "cpu" } else { "cuda" };
-            self.lender.write_and_announce(engine, batch, |handle| {
-                publishers.shared.publish(ours::SharedTensor {
-                    header: header.clone(),
-                    info: info.clone(),
-                    protocol_version: handle.protocol_version,
-                    device: device.into(),
-                    endpoint: handle.endpoint.into(),
-                    slot: handle.slot,
-                    sequence: handle.sequence,
-                })
-            })??;
-        }
+        let shared = is_wanted(&publishers.shared).then(|| self.share(engine, batch, header, &info));
+        let is_shared = shared.map(|result| self.survive(&publishers.shared.topic_name(), result)).transpose()?;
         if is_wanted(&publishers.letterbox) {
             info.letterboxes.iter().try_for_each(|letterbox| publishers.letterbox.publish(letterbox))?;
         }
         if is_wanted(&publishers.letterbox_array) {
             publishers.letterbox_array.publish(messages::letterbox_array(&batch.info().letterboxes))?;
         }
-        if !publishers.needs_host_tensor() {
-            return Ok(());
-        }
-        engine.run(batch, &mut self.tensor)?;
-        if is_wanted(&publishers.tensor) {
-            let message =
-                ours::Tensor { header: header.clone(), info, data: self.tensor.buffer.take().unwrap_or_default() };
-            let published = publishers.tensor.publish(&message);
-            self.tensor.buffer = Some(message.data);
-            published?;
-        }
-        if is_wanted(&publishers.array) {
-            self.fill_array()?;
-            publishers.array.publish(&self.array)?;
-        }
-        if is_wanted(&publishers.preview) {
-            match self.preview(engine, header) {
-                Ok(image) => publishers.preview.publish(image)?,
-                Err(error @ Error::Gpu(_)) => return Err(error.into()),
-                Err(error) => self.faults.log(log::Level::Warn, &format!("there is no preview: {error}")),
+        let needs_copy =
+            publishers.tensor.subscribers() + publishers.array.subscribers() + publishers.preview.subscribers() > 0;
+        let copied = needs_copy.then(|| self.copy(engine, batch, header, info));
+        let is_copied = copied.map(|result| self.survive(publishers.tensor.topic(), result)).transpose()?;
+        Ok(if is_shared.max(is_copied) == Some(false) { Outcome::NoOutput } else { Outcome::Published })
+    }
+
+    /// Whether this output's message was sent. An error is one that the node cannot go on after.
+    fn survive(&mut self, topic: &str, result: Result<()>) -> Result<bool> {
+        match result {
+            Ok(()) => Ok(true),
+            Err(error) if matches!(error.downcast_ref(), None | Some(Error::Gpu(_))) => Err(error),
+            Err(error) => {
+                self.statistics.note_unsent();
+                self.faults.log(log::Level::Warn, &format!("nothing is sent on {topic}: {error}"));
+                Ok(false)
             }
         }
-        Ok(())
     }
 
-    fn preview(&self, engine: &mut Engine, header: &Header) -> Result<sensor::Image, Error> {
-        let info = self.tensor.info();
-        let mut restore = |entry| engine.restore(info, self.tensor.data(), entry, &ImageOptions::default());
-        let (first, others) = (restore(0)?, (1..info.shape[0]).map(restore).collect::<Result<Vec<_>, _>>()?);
-        Ok(messages::stacked_images(&first, &others, header))
+    fn share(&mut self, engine: &mut Engine, batch: &Batch, header: &Header, info: &ours::TensorInfo) -> Result<()> {
+        let lender = self.lender.as_mut().map_err(|reason| Error::CannotShare(reason.clone()))?;
+        let device = if lender.memory() == Memory::Host { "cpu" } else { "cuda" };
+        let published = lender.write_and_announce(engine, batch, |handle| {
+            self.publishers.shared.publish(ours::SharedTensor {
+                header: header.clone(),
+                info: info.clone(),
+                protocol_version: handle.protocol_version,
+                device: device.into(),
+                endpoint: handle.endpoint.into(),
+                slot: handle.slot,
+                sequence: handle.sequence,
+            })
+        });
+        Ok(published??)
     }
 
-    fn fill_array(&mut self) -> Result<(), Error> {
-        let (info, floats) = (self.tensor.info(), self.tensor.floats());
-        let labels = match info.layout {
-            Layout::Nchw => ["batch", "channel", "height", "width"],
-            Layout::Nhwc => ["batch", "height", "width", "channel"],
-        };
-        self.array.layout = messages::array_layout(&labels, &info.shape);
-        if self.array.data.len() != floats.len() {
-            self.array.data = messages::sequence(floats.len())
-                .map_err(|cause| Error::Allocation { bytes: floats.len() * 4, cause })?;
+    /// Serves the outputs whose messages hold the elements.
+    fn copy(&mut self, engine: &mut Engine, batch: &Batch, header: &Header, info: ours::TensorInfo) -> Result<()> {
+        let publishers = &*self.publishers.clone();
+        let parcel = self.tensors.fill(|TensorParcel { tensor, message }| {
+            tensor.buffer = Some(std::mem::take(&mut message.data));
+            let result = engine.run(batch, tensor);
+            *message = ours::Tensor { header: header.clone(), info, data: tensor.buffer.take().unwrap_or_default() };
+            result
+        })?;
+        let (info, data) = (batch.info(), &parcel.message.data);
+        if publishers.tensor.subscribers() > 0 {
+            publishers.tensor.send(parcel.clone(), data.len());
         }
-        self.array.data.iter_mut().zip(floats).for_each(|(place, value)| *place = value);
+        if publishers.array.subscribers() > 0 {
+            let array = self.arrays.fill(|Plain(array)| fill_array(array, info, data));
+            let sent = array.map(|array| publishers.array.send(array.clone(), size_of_val(&*array.0.data)));
+            self.survive(publishers.array.topic(), sent.map_err(Into::into))?;
+        }
+        if publishers.preview.subscribers() > 0 {
+            let image = preview(engine, info, data, header).map(|image| Arc::new(Plain(image)));
+            let sent = image.map(|image| publishers.preview.send(image.clone(), image.0.data.len()));
+            self.survive(publishers.preview.topic(), sent.map_err(Into::into))?;
+        }
         Ok(())
     }
+}
+
+fn preview(engine: &mut Engine, info: &TensorInfo, data: &[u8], header: &Header) -> Result<sensor::Image, Error> {
+    let mut restore = |entry| engine.restore(info, data, entry, &ImageOptions::default());
+    let (first, others) = (restore(0)?, (1..info.shape[0]).map(restore).collect::<Result<Vec<_>, _>>()?);
+    Ok(messages::stacked_images(&first, &others, header))
+}
+
+fn fill_array(array: &mut Float32MultiArray, info: &TensorInfo, data: &[u8]) -> Result<(), Error> {
+    let floats = info.dtype.floats(data);
+    let labels = match info.layout {
+        Layout::Nchw => ["batch", "channel", "height", "width"],
+        Layout::Nhwc => ["batch", "height", "width", "channel"],
+    };
+    array.layout = messages::array_layout(&labels, &info.shape);
+    if array.data.len() != floats.len() {
+        array.data =
+            messages::sequence(floats.len()).map_err(|cause| Error::Allocation { bytes: floats.len() * 4, cause })?;
+    }
+    array.data.iter_mut().zip(floats).for_each(|(place, value)| *place = value);
+    Ok(())
 }

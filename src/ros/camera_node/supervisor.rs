@@ -1,72 +1,76 @@
-//! Watches the cameras and the converter on a steady clock, and publishes `/diagnostics`.
+//! Watches the cameras and the converter on a steady clock, and reports on them.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use anyhow::Result;
-use log::Level;
-use rclrs::{Node, Publisher};
+use rclrs::Publisher;
 use ros_env::diagnostic_msgs::msg::rmw::{DiagnosticArray, DiagnosticStatus, KeyValue};
+use ros_env::image_to_tensor_msgs::srv::rmw::GetProgress_Response as Progress;
 
 use super::Shared;
 use super::cameras::Camera;
-use super::outputs::Publishers;
-use super::statistics::{Fate, Totals};
+use super::health::{Health, Period};
+use super::publishers::{Publishers, subscribers};
+use crate::pipeline::{Fate, Totals};
 use crate::ros::input::TICK;
 use crate::ros::messages::standard::Header;
-use crate::ros::runtime;
-use crate::ros::throttle::Throttle;
+use crate::ros::runtime::{self, Runtime};
+use crate::share::Borrowers;
 use crate::sync::lock;
 
 const TICKS_PER_REPORT: u64 = 1000 / TICK.as_millis() as u64;
 /// Counted in ticks, so that a suspended process is not taken for a stuck one.
 const STUCK_TICKS: u64 = 60 * TICKS_PER_REPORT;
-
-/// The report's keys that a replay reads.
-pub(in crate::ros) const TENSOR_TOPIC: &str = "tensor_topic";
-pub(in crate::ros) const TENSOR_SUBSCRIBERS: &str = "tensor_subscribers";
+/// After so many reports without a tensor, the last one's age is no longer shown.
+const QUIET_REPORTS: u32 = 3;
 
 pub(super) struct Supervisor {
     shared: Arc<Shared>,
     cameras: Vec<Camera>,
     publishers: Arc<Publishers>,
+    health: Health,
     diagnostics: Publisher<DiagnosticArray>,
     /// What never changes in the report.
     status: DiagnosticStatus,
     ticks: u64,
     /// The converter's step count, and the tick at which it was first seen.
-    progress: (u64, u64),
+    last_step: (u64, u64),
     reported: (Instant, Totals),
-    throttle: Throttle,
+    reports_without_tensor: u32,
 }
 
 impl Supervisor {
     pub fn new(
-        node: &Node,
+        runtime: &Runtime,
         shared: Arc<Shared>,
         cameras: Vec<Camera>,
         publishers: Arc<Publishers>,
         engine: &crate::Engine,
     ) -> Result<Self> {
+        let values = [
+            key_value("backend", engine.backend()),
+            key_value("middleware", &runtime.middleware),
+            key_value("tensor_topic", publishers.tensor.topic()),
+        ];
         let status = DiagnosticStatus {
-            name: format!("{}: frames", node.fully_qualified_name().trim_start_matches('/')).into(),
+            name: format!("{}: frames", runtime.node.fully_qualified_name().trim_start_matches('/')).into(),
             hardware_id: engine.to_string().into(),
-            values: [key_value("backend", engine.backend()), key_value(TENSOR_TOPIC, publishers.tensor.topic_name())]
-                .into_iter()
-                .collect(),
+            values: values.into_iter().collect(),
             ..Default::default()
         };
         Ok(Self {
-            diagnostics: node.create_publisher("/diagnostics")?,
+            diagnostics: runtime.publisher("/diagnostics", 10)?,
+            health: Health::new(runtime),
             shared,
             cameras,
             publishers,
             status,
             ticks: 0,
-            progress: (0, 0),
+            last_step: (0, 0),
             reported: (Instant::now(), Totals::default()),
-            throttle: Throttle::new(Throttle::FAULTS),
+            reports_without_tensor: 0,
         })
     }
 
@@ -80,75 +84,61 @@ impl Supervisor {
         }
         for camera in &mut self.cameras {
             camera.info.follow_publishers()?;
-            if is_asleep {
-                camera.frames.unsubscribe()
-            } else {
-                camera.frames.follow_publishers()?
-            }
-            self.shared.statistics.note_lost(camera.frames.take_lost());
+            if is_asleep { camera.frames.unsubscribe() } else { camera.frames.follow_publishers()? }
         }
         if is_asleep {
             self.shared.inbox.forget_cameras()
-        } else {
-            self.shared.inbox.settle()
         }
         if self.ticks.is_multiple_of(TICKS_PER_REPORT) { self.report(is_idle) } else { Ok(()) }
     }
 
+    /// The answer of the `progress` service.
+    pub fn progress(&self, borrowers: Option<&Borrowers>) -> Progress {
+        // In the order in which a frame passes them, so that one that moves on meanwhile is not missed.
+        let (before, publishers) = (self.shared.statistics.totals(), &self.publishers);
+        let is_busy = before.settled() < before.received || !publishers.are_idle();
+        let totals = self.shared.statistics.totals();
+        Progress {
+            is_listening: self.cameras.iter().all(|camera| camera.frames.is_listening()),
+            is_busy,
+            received: totals.received,
+            converted: totals.of(Fate::Converted),
+            messages_unsent: totals.unsent,
+            tensor_subscribers: publishers.tensor.subscribers() as u32,
+            shared_subscribers: subscribers(&publishers.shared) as u32,
+            array_subscribers: publishers.array.subscribers() as u32,
+            preview_subscribers: publishers.preview.subscribers() as u32,
+            borrowers: borrowers.map_or(0, Borrowers::of_latest) as u32,
+        }
+    }
+
     fn end_if_stuck(&mut self) {
         let steps = self.shared.steps.load(Relaxed);
-        if steps != self.progress.0 || steps.is_multiple_of(2) {
-            self.progress = (steps, self.ticks);
-        } else if self.ticks - self.progress.1 > STUCK_TICKS {
+        if steps != self.last_step.0 || steps.is_multiple_of(2) {
+            self.last_step = (steps, self.ticks);
+        } else if self.ticks - self.last_step.1 > STUCK_TICKS {
             log::error!("stopping: one frame has taken a minute, so the GPU or the middleware is stuck");
             runtime::exit_now();
         }
     }
 
-    /// What is wrong since the totals were `before`.
-    fn problems(&mut self, before: &Totals, now: &Totals) -> Result<Vec<String>> {
-        let mut problems = Vec::new();
-        let (stalled, mismatch) = self.shared.inbox.trouble();
-        // Some frames go unmatched whenever the cameras' rates differ. It is a problem only if no tensor comes.
-        let is_unmatched = now.of(Fate::Unmatched) > before.of(Fate::Unmatched) && now.tensors == before.tensors;
-        let on_missing = lock(&self.shared.live).cameras.on_missing;
-        for topic in stalled.into_iter().map(|camera| &self.cameras[camera].frames.topic) {
-            let problem = format!("the camera {topic} has stalled, and `on_missing` is {on_missing}");
-            self.throttle.log(Level::Warn, &problem);
-            problems.push(problem);
-        }
-        if let Some(gap) = mismatch.filter(|_| is_unmatched) {
-            let problem = format!(
-                "the cameras' stamps differ by {gap:.3?}: synchronise their clocks or raise `sync_tolerance`, or raise `camera_timeout` if one camera's frames come that late"
-            );
-            if self.throttle.allows("mismatch") {
-                log::warn!("{problem}");
-            }
-            problems.push(problem);
-        }
-        for camera in &mut self.cameras {
-            problems.extend(camera.frames.explain_silence()?);
-        }
-        let counts = [
-            (now.of(Fate::Malformed) - before.of(Fate::Malformed), "could not be converted; the log says why"),
-            (now.lost - before.lost, "were lost in transport"),
-            (now.of(Fate::QueueFull) - before.of(Fate::QueueFull), "came faster than they could be converted"),
-        ];
-        problems.extend(
-            counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} frames {what}")),
-        );
-        Ok(problems)
-    }
-
     fn report(&mut self, is_idle: bool) -> Result<()> {
-        let totals = self.shared.statistics.totals();
-        let (then, before) = std::mem::replace(&mut self.reported, (Instant::now(), totals));
-        let problems = self.problems(&before, &totals)?;
-        let rate = |count: u64| count as f64 / then.elapsed().as_secs_f64();
-        let rates = [
-            ("input_rate_hz", rate(totals.received - before.received)),
-            ("output_rate_hz", rate(totals.tensors - before.tensors)),
-        ];
+        let statistics = &self.shared.statistics;
+        let (now, reports) = (statistics.totals(), statistics.take_camera_reports());
+        let (then, before) = std::mem::replace(&mut self.reported, (Instant::now(), now));
+        self.reports_without_tensor = if now.tensors == before.tensors { self.reports_without_tensor + 1 } else { 0 };
+        if self.reports_without_tensor == QUIET_REPORTS {
+            statistics.forget_ages();
+        }
+        let (trouble, on_missing) = (self.shared.inbox.trouble(), lock(&self.shared.live).cameras.on_missing);
+        let problems = self.health.problems(&Period {
+            cameras: &self.cameras,
+            reports: &reports,
+            before,
+            now,
+            trouble,
+            on_missing,
+        })?;
 
         let mut status = self.status.clone();
         (status.level, status.message) = match problems.is_empty() {
@@ -156,10 +146,23 @@ impl Supervisor {
             true if is_idle => (DiagnosticStatus::OK, "idle: no output has a subscriber".into()),
             true => (DiagnosticStatus::OK, "running".into()),
         };
-        status.values.extend([key_value(TENSOR_SUBSCRIBERS, self.publishers.tensor_subscribers())]);
-        let measurements = rates.into_iter().chain(self.shared.statistics.timings());
-        status.values.extend(measurements.map(|(key, value)| key_value(key, format_args!("{value:.3}"))));
-        status.values.extend(totals.named().map(|(key, count)| key_value(key, count)));
+        let rate = |count: u64| count as f64 / then.elapsed().as_secs_f64();
+        status.values.extend([
+            key_value("tensor_subscribers", self.publishers.tensor_subscribers()),
+            measurement("input_rate_hz", rate(now.received - before.received)),
+            measurement("output_rate_hz", rate(now.tensors - before.tensors)),
+        ]);
+        status.values.extend(statistics.timings().map(|(key, value)| measurement(key, value)));
+        status.values.extend(now.named().map(|(key, count)| key_value(key, count)));
+        for (index, (camera, report)) in self.cameras.iter().zip(&reports).enumerate() {
+            let key = |name| format!("camera{index}.{name}");
+            status.values.extend([
+                key_value(&key("topic"), camera.topic()),
+                measurement(&key("rate_hz"), rate(report.frames)),
+                measurement(&key("age_ms"), report.age * 1e3),
+                key_value(&key("lost_in_transport"), report.lost()),
+            ]);
+        }
         let header = Header { stamp: self.shared.clock().unwrap_or_default(), ..Default::default() };
         Ok(self.diagnostics.publish(DiagnosticArray { header, status: [status].into_iter().collect() })?)
     }
@@ -167,4 +170,8 @@ impl Supervisor {
 
 fn key_value(key: &str, value: impl ToString) -> KeyValue {
     KeyValue { key: key.into(), value: value.to_string().into() }
+}
+
+fn measurement(key: &str, value: f64) -> KeyValue {
+    key_value(key, format_args!("{value:.3}"))
 }

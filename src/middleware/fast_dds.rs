@@ -1,18 +1,17 @@
-//! What the DDS middleware needs for messages of several megabytes.
-//!
 //! Fast DDS sends through a shared-memory segment of the sender's, 512 KiB by default. A tensor
 //! overruns it, and is then lost or sent again.
 
 use std::path::Path;
 
-const MIB: u64 = 1 << 20;
+use super::{MIB, installed_config, segments, variable};
+
 /// Below this, a 640x640 float tensor is lost now and then.
 pub(crate) const SUFFICIENT_SEGMENT: u64 = 8 * MIB;
 
 /// The variables that name a Fast DDS profile, in version 2 and in version 3.
 pub(crate) const PROFILE_VARIABLES: [&str; 2] = ["FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"];
 
-/// What a node does about the middleware.
+/// What a node does about its segment.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Arrangement {
     /// It changes nothing, because of this setting of the user's.
@@ -27,14 +26,13 @@ impl Arrangement {
         if let Some(file) = files.into_iter().find(|file| Path::new(file).exists()) {
             return Self::LeftToUser(format!("./{file}"));
         }
-        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        Self::new(&variable, option_env!("ROS_DISTRO").unwrap_or_default(), free_shared_memory())
+        Self::new(&variable, &distro(), segments::free_bytes())
     }
 
     fn new(variable: &dyn Fn(&str) -> Option<String>, distro: &str, free_bytes: u64) -> Self {
-        let settings = PROFILE_VARIABLES.into_iter().chain(["FASTDDS_BUILTIN_TRANSPORTS", "RMW_IMPLEMENTATION"]);
+        let settings = PROFILE_VARIABLES.into_iter().chain(["FASTDDS_BUILTIN_TRANSPORTS"]);
         let mut settings = settings.filter_map(|name| Some(format!("{name}={}", variable(name)?)));
-        if let Some(setting) = settings.find(|setting| !setting.starts_with("RMW_IMPLEMENTATION=rmw_fast")) {
+        if let Some(setting) = settings.next() {
             return Self::LeftToUser(setting);
         }
         // Where ROS keeps traffic on this machine it adds a UDP transport for that, and ours must not open another.
@@ -47,8 +45,22 @@ impl Arrangement {
     }
 }
 
-pub(crate) fn free_shared_memory() -> u64 {
-    rustix::fs::statvfs("/dev/shm").map_or(0, |disk| disk.f_bavail * disk.f_frsize)
+fn distro() -> String {
+    option_env!("ROS_DISTRO").map(String::from).or_else(|| variable("ROS_DISTRO")).unwrap_or_default()
+}
+
+/// The one of [`PROFILE_VARIABLES`] that this ROS reads.
+pub(crate) fn profile_variable() -> &'static str {
+    PROFILE_VARIABLES[usize::from(!["humble", "jazzy"].contains(&distro().as_str()))]
+}
+
+/// What a camera needs in order to send large frames.
+pub(crate) fn advice_for_camera() -> String {
+    // There ROS adds a transport for loopback, and the usual profile's would open the other interfaces.
+    let is_local = distro() == "humble" && variable("ROS_LOCALHOST_ONLY").as_deref() == Some("1");
+    let file =
+        installed_config(if is_local { "fastdds_large_images_localhost.xml" } else { "fastdds_large_images.xml" });
+    format!("start the camera after `export {}={file}`", profile_variable())
 }
 
 /// The advice for a segment that had to be small.
@@ -56,12 +68,11 @@ pub(crate) fn shortage() -> String {
     format!(
         "/dev/shm is short of room ({} MiB free) or not writable, so large messages may be slow or lost: free it with `fastdds shm clean`, \
          or give Docker --ipc host or --shm-size 256m",
-        free_shared_memory() / MIB
+        segments::free_bytes() / MIB
     )
 }
 
 /// A Fast DDS profile that changes the transports and nothing about discovery.
-#[cfg(feature = "ros")]
 pub(crate) fn profile(bytes: u64, with_udp: bool) -> String {
     let udp = if with_udp { "<transport_id>udp</transport_id>" } else { "" };
     format!(
@@ -93,11 +104,7 @@ mod tests {
 
     #[test]
     fn the_users_own_settings_are_left_alone() {
-        for setting in [
-            "FASTRTPS_DEFAULT_PROFILES_FILE=a.xml",
-            "FASTDDS_BUILTIN_TRANSPORTS=UDPv4",
-            "RMW_IMPLEMENTATION=rmw_cyclonedds_cpp",
-        ] {
+        for setting in ["FASTRTPS_DEFAULT_PROFILES_FILE=a.xml", "FASTDDS_BUILTIN_TRANSPORTS=UDPv4"] {
             assert_eq!(arrange(setting, "jazzy", 1000), Arrangement::LeftToUser(setting.into()));
         }
     }
@@ -105,7 +112,7 @@ mod tests {
     #[test]
     fn the_segment_leaves_room_in_a_small_container() {
         let segment = |mib| Arrangement::Segment { bytes: mib * MIB, with_udp: true };
-        assert_eq!(arrange("RMW_IMPLEMENTATION=rmw_fastrtps_cpp", "jazzy", 1000), segment(32));
+        assert_eq!(arrange("", "jazzy", 1000), segment(32));
         assert_eq!(arrange("", "jazzy", 64), segment(21));
     }
 

@@ -1,0 +1,130 @@
+//! JPEG's Huffman codes, and the bits that they are read from.
+
+/// Codes of up to this many bits are found with one look-up.
+const QUICK_BITS: u32 = 10;
+
+pub(super) struct Table {
+    /// For each run of [`QUICK_BITS`], the length of the code that it starts with, or 0, and its symbol.
+    quick: Box<[(u8, u8); 1 << QUICK_BITS]>,
+    /// For each longer code, in order: the first run of 16 bits that lies past it, its length and its symbol.
+    long: Vec<(u32, u8, u8)>,
+}
+
+impl Table {
+    /// Reads a table as a file defines it: the number of codes of each length, then their symbols.
+    pub fn take_from(definition: &mut &[u8]) -> Option<Self> {
+        let counts = definition.split_off(..16)?;
+        let mut table = Self { quick: Box::new([(0, 0); _]), long: Vec::new() };
+        let mut start = 0;
+        for (length, &count) in (1..=16).zip(counts) {
+            for &symbol in definition.split_off(..usize::from(count))? {
+                let end = start + (1 << (16 - length));
+                if u32::from(length) <= QUICK_BITS {
+                    table.quick.get_mut(start >> (16 - QUICK_BITS)..end >> (16 - QUICK_BITS))?.fill((length, symbol));
+                } else {
+                    table.long.push((end as u32, length, symbol));
+                }
+                start = end;
+            }
+        }
+        Some(table)
+    }
+
+    #[cold]
+    fn long_code(&self, bits: u32) -> Option<(u8, u8)> {
+        let &(_, length, symbol) = self.long.get(self.long.partition_point(|&(end, ..)| end <= bits))?;
+        Some((length, symbol))
+    }
+}
+
+/// The segment that defines the tables of ITU-T T.81, annex K, which Motion JPEG takes for granted.
+pub(super) fn standard_segment() -> Vec<u8> {
+    const DC_COUNTS: [[u8; 16]; 2] =
+        [[0, 1, 5, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0], [0, 3, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0]];
+    const AC_COUNTS: [[u8; 16]; 2] =
+        [[0, 2, 1, 3, 3, 2, 4, 3, 5, 5, 4, 4, 0, 0, 1, 125], [0, 2, 1, 2, 4, 4, 3, 4, 7, 5, 4, 4, 0, 1, 2, 119]];
+    /// The symbols whose codes are shorter than 16 bits. The others follow in ascending order.
+    const COMMON_AC_SYMBOLS: [&[u8]; 2] = [
+        b"\x01\x02\x03\x00\x04\x11\x05\x12\x21\x31\x41\x06\x13\x51\x61\x07\x22\x71\x14\x32\x81\x91\xa1\x08\x23\x42\
+          \xb1\xc1\x15\x52\xd1\xf0\x24\x33\x62\x72\x82",
+        b"\x00\x01\x02\x03\x11\x04\x05\x21\x31\x06\x12\x41\x51\x07\x61\x71\x13\x22\x32\x81\x08\x14\x42\x91\xa1\xb1\
+          \xc1\x09\x23\x33\x52\xf0\x15\x62\x72\xd1\x0a\x16\x24\x34\xe1\x25\xf1",
+    ];
+    let mut tables = Vec::new();
+    for (id, common) in COMMON_AC_SYMBOLS.into_iter().enumerate() {
+        tables.push(id as u8);
+        tables.extend(DC_COUNTS[id]);
+        tables.extend(0..12);
+        tables.push(0x10 | id as u8);
+        tables.extend(AC_COUNTS[id]);
+        tables.extend(common);
+        tables.extend((0..=255).filter(|symbol| (1..=10).contains(&(symbol & 15)) && !common.contains(symbol)));
+    }
+    [&[0xff, 0xc4][..], &(tables.len() as u16 + 2).to_be_bytes(), &tables].concat()
+}
+
+/// Reads from the top bit down. Past the end it gives zeroes, so callers compare [`position`](Self::position).
+#[derive(Clone, Copy)]
+pub(super) struct Bits<'a> {
+    bytes: &'a [u8],
+    pub position: usize,
+    /// The bits from `position` on, at the top, and how many of them are valid.
+    window: u64,
+    valid: u32,
+}
+
+impl<'a> Bits<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, position: 0, window: 0, valid: 0 }
+    }
+
+    pub fn is_past_end(&self) -> bool {
+        self.position > self.bytes.len() * 8
+    }
+
+    /// Whether the rest of the current byte is ones, with which an encoder ends a scan.
+    pub fn is_at_padding(mut self) -> bool {
+        let count = (self.position.next_multiple_of(8) - self.position) as u32;
+        self.take(count).count_ones() == count
+    }
+
+    /// Makes at least 32 bits valid: a code, and the number that follows it.
+    #[inline]
+    fn fill(&mut self) {
+        if self.valid < 32 {
+            let rest = self.bytes.get(self.position / 8..).unwrap_or_default();
+            let word =
+                rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|n| *rest.get(n).unwrap_or(&0)));
+            let used = self.position as u32 % 8;
+            (self.window, self.valid) = (u64::from_be_bytes(word) << used, 64 - used);
+        }
+    }
+
+    #[inline]
+    pub fn skip(&mut self, count: u32) {
+        self.position += count as usize;
+        self.window = self.window.wrapping_shl(count);
+        self.valid = self.valid.saturating_sub(count);
+    }
+
+    /// The next bits, up to 16 of them, as a number.
+    pub fn take(&mut self, count: u32) -> u32 {
+        self.fill();
+        let number = (self.window >> 48) as u32 >> (16 - count);
+        self.skip(count);
+        number
+    }
+
+    /// The next symbol's two halves. The lower is the size of a number that follows, and that is skipped.
+    #[inline]
+    pub fn symbol(&mut self, table: &Table) -> Option<(u32, u32)> {
+        self.fill();
+        let (length, symbol) = match table.quick[(self.window >> (64 - QUICK_BITS)) as usize] {
+            (0, _) => table.long_code((self.window >> 48) as u32)?,
+            found => found,
+        };
+        let (run, size) = (u32::from(symbol >> 4), u32::from(symbol & 15));
+        self.skip(u32::from(length) + size);
+        Some((run, size))
+    }
+}

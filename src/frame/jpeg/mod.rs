@@ -1,0 +1,50 @@
+//! JPEG. Decoders invent the pixels that a damaged file lacks, so a file is first shown to be whole.
+
+mod huffman;
+mod scan;
+mod structure;
+
+use std::borrow::Cow;
+use std::io::Cursor;
+
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+
+use super::compressed::{blank, refuse};
+use super::{Depth, FrameError, Image};
+
+const END_OF_IMAGE: &[u8] = &[0xff, 0xd9];
+
+/// Whether this starts with a JPEG's first segment and the marker of its second, as raw pixels never do.
+pub(super) fn is_at_start_of(data: &[u8]) -> bool {
+    let is_header = |marker: u8| matches!(marker, 0xc0..=0xc4 | 0xdb | 0xdd | 0xe0..=0xef | 0xfe);
+    let &[0xff, 0xd8, 0xff, first, high, low, ..] = data else { return false };
+    let second = data.get(4 + usize::from(u16::from_be_bytes([high, low]))..);
+    is_header(first) && matches!(second, Some(&[0xff, marker, ..]) if is_header(marker))
+}
+
+pub(super) fn decode(data: &[u8]) -> Result<Image, FrameError> {
+    let file = whole_file(data)?;
+    // Some cameras leave stray bytes between the headers, so those are read leniently.
+    let options = DecoderOptions::new_fast().set_strict_mode(false).set_max_width(1 << 16).set_max_height(1 << 16);
+    let mut decoder = JpegDecoder::new_with_options(Cursor::new(&*file), options);
+    decoder.decode_headers().map_err(refuse)?;
+    let (width, height) = decoder.dimensions().unwrap_or_default();
+    let output = decoder.input_colorspace().filter(|input| *input == ColorSpace::Luma).unwrap_or(ColorSpace::RGB);
+    decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(output));
+    let mut image = blank(width as u32, height as u32, output.num_components(), Depth::U8)?;
+    decoder.decode_into(&mut image.data).map_err(refuse)?;
+    Ok(image)
+}
+
+/// The file without the rest of its buffer, and with what USB cameras leave out: tables and the end marker.
+fn whole_file(data: &[u8]) -> Result<Cow<'_, [u8]>, FrameError> {
+    let outline = structure::check(data)?;
+    let (file, rest) = data.split_at(outline.end_of_scans);
+    if rest.starts_with(END_OF_IMAGE) && !outline.uses_standard_tables {
+        return Ok(data[..file.len() + END_OF_IMAGE.len()].into());
+    }
+    let (start_marker, segments) = file.split_at(2);
+    Ok([start_marker, &huffman::standard_segment(), segments, END_OF_IMAGE].concat().into())
+}

@@ -1,0 +1,186 @@
+//! Follows a JPEG's segments until its scans have given every coefficient of the picture.
+
+use super::huffman::{self, Table};
+use super::scan::{self, Coding, Flaw};
+use crate::frame::compressed::refuse;
+use crate::frame::{FrameError, check_size};
+
+const BASELINE: u8 = 0xc0;
+const PROGRESSIVE: u8 = 0xc2;
+const HUFFMAN_TABLES: u8 = 0xc4;
+const FIRST_RESTART: u8 = 0xd0;
+const END_OF_IMAGE: u8 = 0xd9;
+const START_OF_SCAN: u8 = 0xda;
+const RESTART_INTERVAL: u8 = 0xdd;
+
+/// Encoders write about ten, and each one costs a pass over the picture.
+const MOST_SCANS: usize = 100;
+
+pub(super) struct Outline {
+    /// Where the last scan's data ends.
+    pub end_of_scans: usize,
+    pub uses_standard_tables: bool,
+}
+
+struct Component {
+    id: u8,
+    /// Its blocks in a unit, across and down.
+    sampling: [usize; 2],
+    /// The coefficients whose last bit has been sent.
+    complete: u64,
+    /// For each block, the AC coefficients that are not 0. Only a progressive file needs these.
+    nonzero: Vec<u64>,
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    rest: &'a [u8],
+    size: [usize; 2],
+    is_progressive: bool,
+    components: Vec<Component>,
+    /// For DC and for AC, by number.
+    tables: [[Option<Table>; 4]; 2],
+    /// Units from one restart marker to the next, or 0 for no such markers.
+    restart_interval: usize,
+}
+
+impl From<Flaw> for FrameError {
+    fn from(flaw: Flaw) -> Self {
+        refuse(flaw)
+    }
+}
+
+pub(super) fn check(data: &[u8]) -> Result<Outline, FrameError> {
+    let mut reader = Reader { rest: data, ..Default::default() };
+    let (mut scans, mut uses_standard_tables) = (0, false);
+    while scans == 0 || reader.components.iter().any(|component| component.complete != u64::MAX) {
+        match reader.next_segment().ok_or(Flaw::Short)? {
+            (marker @ BASELINE..=PROGRESSIVE, header) => reader.start_picture(header, marker == PROGRESSIVE)?,
+            (HUFFMAN_TABLES, definitions) => reader.define_tables(definitions).ok_or(Flaw::Damaged)?,
+            (0xc3..=0xcf, _) => return Err(refuse("it is a lossless or arithmetic JPEG: send a baseline one, or PNG")),
+            (RESTART_INTERVAL, &[high, low]) => reader.restart_interval = u16::from_be_bytes([high, low]).into(),
+            (START_OF_SCAN, _) if scans == MOST_SCANS => return Err(refuse(format!("it has over {MOST_SCANS} scans"))),
+            (START_OF_SCAN, header) => {
+                if reader.tables.as_flattened().iter().all(Option::is_none) {
+                    uses_standard_tables = reader.define_tables(&huffman::standard_segment()[4..]).is_some();
+                }
+                reader.scan(header)?;
+                scans += 1;
+            }
+            _ => {}
+        }
+    }
+    Ok(Outline { end_of_scans: data.len() - reader.rest.len(), uses_standard_tables })
+}
+
+/// Moves on to the next marker and names it, if there is one. The bytes on the way go to `data`, as they are meant.
+fn read_to_marker(rest: &mut &[u8], data: &mut Vec<u8>) -> Option<u8> {
+    data.clear();
+    loop {
+        let plain = memchr::memchr(0xff, rest).unwrap_or(rest.len());
+        data.extend(rest.split_off(..plain)?);
+        match **rest {
+            [_, 0, ..] => data.push(rest.split_off(..2)?[0]),
+            [_, 0xff, ..] | [_] => *rest = &rest[1..],
+            [_, marker, ..] => return Some(marker),
+            [] => return None,
+        }
+    }
+}
+
+impl<'a> Reader<'a> {
+    /// Nothing, at the end of the file.
+    fn next_segment(&mut self) -> Option<(u8, &'a [u8])> {
+        let marker = read_to_marker(&mut self.rest, &mut Vec::new()).filter(|&marker| marker != END_OF_IMAGE)?;
+        self.rest.split_off(..2)?;
+        if (FIRST_RESTART..END_OF_IMAGE).contains(&marker) {
+            return Some((marker, &[]));
+        }
+        let length = u16::from_be_bytes(*self.rest.first_chunk()?);
+        Some((marker, self.rest.split_off(..usize::from(length))?.get(2..)?))
+    }
+
+    fn start_picture(&mut self, header: &[u8], is_progressive: bool) -> Result<(), FrameError> {
+        let &[_, height_high, height_low, width_high, width_low, 1..=4, ref components @ ..] = header else {
+            return Err(Flaw::Damaged.into());
+        };
+        let [width, height] = [[width_high, width_low], [height_high, height_low]].map(u16::from_be_bytes);
+        check_size(width.into(), height.into())?;
+        let component = |&[id, sampling, _]: &[u8; 3]| {
+            let sampling = [sampling >> 4, sampling & 15].map(usize::from);
+            let is_valid = sampling.iter().all(|blocks| (1..=4).contains(blocks));
+            is_valid.then_some(Component { id, sampling, complete: 0, nonzero: Vec::new() })
+        };
+        let components: Option<_> = components.as_chunks().0.iter().take(4).map(component).collect();
+        // A second picture here means that the first was cut short.
+        self.components = components.filter(|_| self.components.is_empty()).ok_or(Flaw::Damaged)?;
+        (self.size, self.is_progressive) = ([width.into(), height.into()], is_progressive);
+        Ok(())
+    }
+
+    fn define_tables(&mut self, mut definitions: &[u8]) -> Option<()> {
+        while let Some(&name) = definitions.split_off_first() {
+            let place = self.tables.get_mut(usize::from(name >> 4))?.get_mut(usize::from(name & 15))?;
+            *place = Some(Table::take_from(&mut definitions)?);
+        }
+        Some(())
+    }
+
+    /// The units in a scan whose unit has so many of the picture's own blocks, as a fraction of the most.
+    fn units(&self, blocks: [usize; 2]) -> usize {
+        let along = |axis: usize| {
+            let most = self.components.iter().map(|component| component.sampling[axis]).fold(1, usize::max);
+            (self.size[axis] * blocks[axis]).div_ceil(8 * most)
+        };
+        along(0) * along(1)
+    }
+
+    fn scan(&mut self, header: &[u8]) -> Result<(), Flaw> {
+        let &[1..=4, ref selectors @ .., first, last, precision] = header else { return Err(Flaw::Damaged) };
+        let (first, last, precision) = if self.is_progressive { (first, last, precision) } else { (0, 63, 0) };
+        let selectors = selectors.as_chunks::<2>().0;
+        let is_alone = selectors.len() == 1;
+        if first > last || last > 63 || !(1..=4).contains(&selectors.len()) || (first > 0 && !is_alone) {
+            return Err(Flaw::Damaged);
+        }
+        let (band, is_refining, is_last_bit) = ((first.into(), last.into()), precision >> 4 > 0, precision & 15 == 0);
+
+        let (mut unit, mut members) = (Vec::new(), Vec::<usize>::new());
+        for &[id, numbers] in selectors {
+            let is_next = |index: &usize| self.components[*index].id == id && !members.contains(index);
+            let index = (0..self.components.len()).find(is_next).ok_or(Flaw::Damaged)?;
+            let table = |class: usize, number: u8| self.tables[class].get(usize::from(number))?.as_ref();
+            let (dc, ac) = (table(0, numbers >> 4).ok_or(Flaw::Damaged), table(1, numbers & 15).ok_or(Flaw::Damaged));
+            let coding = match (first, is_refining) {
+                _ if !self.is_progressive => Coding::Whole { dc: dc?, ac: ac? },
+                (0, false) => Coding::FirstDc(dc?),
+                (0, true) => Coding::RefineDc,
+                (_, false) => Coding::FirstAc(ac?, band),
+                (_, true) => Coding::RefineAc(ac?, band),
+            };
+            let component = &mut self.components[index];
+            unit.extend(std::iter::repeat_n(coding, if is_alone { 1 } else { component.sampling.iter().product() }));
+            component.complete |= if is_last_bit { (u64::MAX << first) & (u64::MAX >> (63 - last)) } else { 0 };
+            members.push(index);
+        }
+
+        let units = self.units(if is_alone { self.components[members[0]].sampling } else { [1, 1] });
+        let mut unused = Vec::new();
+        let nonzero = if first > 0 { &mut self.components[members[0]].nonzero } else { &mut unused };
+        nonzero.resize(units, 0);
+        let interval = if self.restart_interval == 0 { units } else { self.restart_interval };
+        let mut data = Vec::new();
+        for (number, nonzero) in nonzero.chunks_mut(interval).enumerate() {
+            let marker = read_to_marker(&mut self.rest, &mut data);
+            scan::check(&data, &unit, nonzero, marker.is_some())?;
+            if (number + 1) * interval < units {
+                match marker {
+                    Some(marker) if marker == FIRST_RESTART + (number % 8) as u8 => self.rest = &self.rest[2..],
+                    Some(END_OF_IMAGE) | None => return Err(Flaw::Short),
+                    Some(_) => return Err(Flaw::Damaged),
+                }
+            }
+        }
+        Ok(())
+    }
+}

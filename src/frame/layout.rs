@@ -1,0 +1,80 @@
+//! Where a frame's rows and planes lie in its data, which drivers often describe loosely.
+
+use super::{ChromaRows, FrameError, FrameFormat, Pixels};
+
+/// Hardware rounds the rows of a plane up to a multiple of one of these, and a buffer up to whole pages.
+const ROW_ALIGNMENTS: [usize; 3] = [16, 32, 64];
+const PAGE: usize = 4096;
+
+/// The step is judged from about this many places in the picture.
+const PROBES: usize = 2048;
+
+/// The format with its planes in place, and the bytes from one row to the next.
+pub(super) fn find(format: FrameFormat, step: u32, data: &[u8]) -> Result<(FrameFormat, usize), FrameError> {
+    if step < format.row_bytes() {
+        // No row can be that short, and data of exactly this length has only one reading.
+        let is_packed = data.len() == format.packed_bytes();
+        return if is_packed {
+            Ok((format, format.row_bytes() as usize))
+        } else {
+            Err(FrameError::Step { format, step })
+        };
+    }
+    let (found, needed) = (data.len(), u64::from(step) * format.encoding.lines(format.height));
+    if (found as u64) < needed {
+        return Err(FrameError::Length { format, step, found, needed });
+    }
+    if found as u64 == needed {
+        return Ok((format, step as usize));
+    }
+    if let Some(likely) = truer_step(format, step as usize, data) {
+        return Err(FrameError::Slanted { format, step, found, likely });
+    }
+    let rows_between_planes =
+        rows_between_planes(format, step as usize, found).ok_or(FrameError::Planes { format, step, found, needed })?;
+    Ok((FrameFormat { rows_between_planes, ..format }, step as usize))
+}
+
+/// A longer step that the data has room for, and at which the picture's rows line up far better.
+fn truer_step(format: FrameFormat, step: usize, data: &[u8]) -> Option<usize> {
+    let longest = data.len() / format.encoding.lines(format.height) as usize;
+    let (width, pixel_bytes) = (format.width as usize, format.encoding.pixel_bytes() as usize);
+    let aligned =
+        (2..=8).flat_map(|power| [step.next_multiple_of(1 << power), width.next_multiple_of(1 << power) * pixel_bytes]);
+    let mut candidates: Vec<_> =
+        aligned.chain([longest]).filter(|other| (step + 1..=longest).contains(other)).collect();
+    candidates.sort_unstable();
+    candidates.dedup();
+
+    // Two rows apart, a mosaic has the same colour again.
+    let starts = (step * format.height as usize).saturating_sub(2 * candidates.last()?);
+    let probes = (0..starts).step_by((starts / PROBES) | 1);
+    let roughness = |step: usize| probes.clone().map(|at| usize::from(data[at].abs_diff(data[at + 2 * step]))).sum();
+    let (best, likely): (usize, _) = candidates.into_iter().map(|other| (roughness(other), other)).min()?;
+    // A difference of one level for each probe is a sensor's noise.
+    (starts >= PROBES && roughness(step) > best * 3 / 2 + probes.len()).then_some(likely)
+}
+
+/// The unused rows after the luma plane, as the data's length shows them. Nothing, if that leaves them in doubt.
+fn rows_between_planes(format: FrameFormat, step: usize, bytes: usize) -> Option<u32> {
+    let Pixels::Yuv(layout) = format.encoding.pixels else { return Some(0) };
+    if layout.chroma_rows == ChromaRows::Interleaved {
+        return Some(0);
+    }
+    let height = format.height as usize;
+    let chroma_lines = |rows: usize| format.encoding.lines(rows as u32) as usize - rows;
+    let luma_rows_if = |is_the_length: &dyn Fn(usize) -> bool| {
+        ROW_ALIGNMENTS.into_iter().find_map(|alignment| {
+            let (luma, chroma) = (height.next_multiple_of(alignment), chroma_lines(height));
+            let chroma_planes = [chroma, chroma_lines(luma), chroma.next_multiple_of(alignment)];
+            chroma_planes.into_iter().any(|chroma| is_the_length(step * (luma + chroma))).then_some(luma)
+        })
+    };
+    let packed = step * (height + chroma_lines(height));
+    let least_gap = height.next_multiple_of(ROW_ALIGNMENTS[0]) - height;
+    let luma_rows = luma_rows_if(&|length| length == bytes)
+        .or((packed.next_multiple_of(PAGE) == bytes).then_some(height))
+        .or_else(|| luma_rows_if(&|length| length.next_multiple_of(PAGE) == bytes))
+        .or((least_gap == 0 || bytes < packed + least_gap * step).then_some(height))?;
+    Some((luma_rows - height) as u32)
+}

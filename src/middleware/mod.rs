@@ -1,0 +1,88 @@
+//! What the DDS middleware needs for messages of several megabytes, and what only the user can give it.
+
+pub(crate) mod cyclone;
+pub(crate) mod fast_dds;
+pub(crate) mod segments;
+
+use std::ffi::{CStr, c_char};
+use std::fmt;
+use std::path::PathBuf;
+
+const MIB: u64 = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Middleware {
+    FastDds,
+    Cyclone,
+    Other(String),
+}
+
+impl Middleware {
+    /// The one that ROS loads here. `RMW_IMPLEMENTATION` alone does not say, since its default is what is installed.
+    pub fn in_use() -> Result<Self, String> {
+        let name = loaded_name().ok_or_else(|| match variable("RMW_IMPLEMENTATION") {
+            Some(name) => format!("RMW_IMPLEMENTATION is {name}, which is not installed: install it, or unset that"),
+            None => "no ROS middleware can be loaded: source ROS 2".to_string(),
+        })?;
+        Ok(match name.as_str() {
+            "rmw_fastrtps_cpp" | "rmw_fastrtps_dynamic_cpp" => Self::FastDds,
+            "rmw_cyclonedds_cpp" => Self::Cyclone,
+            _ => Self::Other(name),
+        })
+    }
+
+    /// What to do when large messages are lost on their way to this process.
+    pub fn advice_on_losses(&self) -> String {
+        match self {
+            Self::FastDds => fast_dds::advice_for_camera(),
+            Self::Cyclone => cyclone::shortage().unwrap_or("see docs/large-images.md".into()),
+            Self::Other(_) => "see docs/large-images.md".into(),
+        }
+    }
+}
+
+impl fmt::Display for Middleware {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::FastDds => "Fast DDS",
+            Self::Cyclone => "Cyclone DDS",
+            Self::Other(name) => name,
+        })
+    }
+}
+
+/// The library is opened and not linked, so that the tool runs without ROS.
+fn loaded_name() -> Option<String> {
+    // A ROS that was built with one middleware has no library to choose among them.
+    let index =
+        prefixes().filter_map(|prefix| prefix.join("share/ament_index/resource_index/rmw_typesupport").read_dir().ok());
+    let installed = index.flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    // SAFETY: these are ROS's own libraries, which every node loads.
+    let open = |name: String| unsafe { libloading::Library::new(format!("lib{name}.so")) }.ok();
+    let library = std::iter::once("rmw_implementation".into()).chain(installed).find_map(open)?;
+    // It stays loaded, since ROS keeps pointers into it.
+    let library = Box::leak(Box::new(library));
+    // SAFETY: this is the function's type in rmw/rmw.h, and it returns a static string or null.
+    unsafe {
+        let name = library.get::<extern "C" fn() -> *const c_char>("rmw_get_implementation_identifier").ok()?();
+        (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into())
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn prefixes() -> impl Iterator<Item = PathBuf> {
+    Vec::from_iter(std::env::split_paths(&variable("AMENT_PREFIX_PATH").unwrap_or_default())).into_iter()
+}
+
+/// A file of `config/` where it is installed, as one word for a shell.
+fn installed_config(name: &str) -> String {
+    let found =
+        prefixes().map(|prefix| prefix.join("share/image_to_tensor/config").join(name)).find(|file| file.exists());
+    match found {
+        Some(file) => shlex::try_quote(&file.to_string_lossy()).unwrap_or_default().into(),
+        None => format!("$(ros2 pkg prefix --share image_to_tensor)/config/{name}"),
+    }
+}

@@ -1,0 +1,60 @@
+//! Fast DDS's segments in /dev/shm. Each has a lock file beside it, which its process holds for as long as it lives.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+const FOLDER: &str = "/dev/shm";
+const LOCK_SUFFIX: &str = "_el";
+/// Fast DDS leaves its lock files empty, so this in one shows whose segment it is.
+const MARK: &str = "image_to_tensor";
+
+pub(crate) fn free_bytes() -> u64 {
+    rustix::fs::statvfs(FOLDER).map_or(0, |disk| disk.f_bavail * disk.f_frsize)
+}
+
+fn entries(folder: &str) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().filter_map(|entry| Some(entry.ok()?.path()))
+}
+
+/// The segment that `lock` is the lock file of, if it is one. Ports are small, and the next process reuses them.
+fn segment_of(lock: &Path) -> Option<PathBuf> {
+    let name = lock.strip_prefix(FOLDER).ok()?.to_str()?.strip_suffix(LOCK_SUFFIX)?;
+    let id = name.strip_prefix("fastrtps_").or(name.strip_prefix("fastdds_"))?;
+    id.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| Path::new(FOLDER).join(name))
+}
+
+fn is_abandoned(lock: &Path) -> bool {
+    File::open(lock).is_ok_and(|file| file.try_lock_shared().is_ok())
+}
+
+/// Marks this process's segments, so that they can be told from others' if it is killed.
+pub(crate) fn mark_own() {
+    let open_files = entries("/proc/self/fd").filter_map(|descriptor| fs::read_link(descriptor).ok());
+    for lock in open_files.filter(|file| segment_of(file).is_some() && !is_abandoned(file)) {
+        fs::write(lock, MARK).ok();
+    }
+}
+
+/// Removes the segments that nodes of this package left when they were killed.
+pub(crate) fn reclaim() {
+    let is_marked = |lock: &Path| fs::read(lock).is_ok_and(|text| text == MARK.as_bytes());
+    for lock in entries(FOLDER) {
+        if let Some(segment) = segment_of(&lock).filter(|_| is_marked(&lock) && is_abandoned(&lock)) {
+            // Another node that is starting may have been quicker.
+            fs::remove_file(segment).ok();
+            fs::remove_file(lock).ok();
+        }
+    }
+}
+
+/// Why nothing arrives from a process of another user's, if one is running, and the fix.
+pub(crate) fn other_user() -> Option<String> {
+    let own = rustix::process::geteuid().as_raw();
+    let live = entries(FOLDER).filter(|lock| segment_of(lock).is_some() && !is_abandoned(lock));
+    let other = live.filter_map(|lock| Some(fs::metadata(lock).ok()?.uid())).find(|&user| user != own)?;
+    Some(format!(
+        "a ROS process on this machine runs as user {other} and this one as user {own}, and Fast DDS moves nothing \
+         between users. Run both as one user: `docker run --user {other}`, or `sudo -u '#{other}' -i`"
+    ))
+}

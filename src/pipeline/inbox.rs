@@ -1,0 +1,188 @@
+//! Between the thread that receives frames and the one that converts them. Receiving never waits.
+
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Instant;
+
+use super::matcher::{Matcher, Trouble};
+use super::{Backlog, Fate, Nanos, Room, SECOND, Statistics, duration, nanos};
+use crate::settings::CameraOptions;
+use crate::sync::lock;
+
+/// A reliable publisher delivers up to this many frames at once after it has repaired a loss.
+pub(crate) const BURST_FRAMES: usize = 5;
+/// A converter that has worked for longer than this without a break is behind its cameras, and not in a burst.
+const BURST_TIME: Nanos = 30 * SECOND / 1000;
+
+pub(crate) struct Inbox<T> {
+    queue: Mutex<Queue<T>>,
+    has_changed: Condvar,
+    start: Instant,
+}
+
+/// The inbox without its threads and its clock.
+struct Queue<T> {
+    matcher: Matcher<T>,
+    batches: Backlog<Vec<Option<T>>>,
+    room: Room,
+    statistics: Arc<Statistics>,
+    max_rate: f64,
+    /// When the rate limit next lets a batch through.
+    due: Nanos,
+    /// Since when the converter has had work without a break.
+    busy_since: Option<Nanos>,
+    is_closed: bool,
+}
+
+fn frames<T>(batch: &[Option<T>]) -> usize {
+    batch.iter().flatten().count()
+}
+
+impl<T> Inbox<T> {
+    pub fn new(cameras: usize, room: Room, options: &CameraOptions, statistics: Arc<Statistics>) -> Self {
+        let queue = Queue {
+            matcher: Matcher::new(cameras, options, room),
+            batches: Backlog::default(),
+            room,
+            statistics,
+            max_rate: options.max_rate,
+            due: 0,
+            busy_since: None,
+            is_closed: false,
+        };
+        Self { queue: Mutex::new(queue), has_changed: Condvar::new(), start: Instant::now() }
+    }
+
+    fn now(&self) -> Nanos {
+        self.start.elapsed().as_nanos() as Nanos
+    }
+
+    pub fn configure(&self, options: &CameraOptions) {
+        let mut queue = lock(&self.queue);
+        queue.matcher.configure(options);
+        (queue.max_rate, queue.due) = (options.max_rate, 0);
+        self.has_changed.notify_one();
+    }
+
+    pub fn push(&self, camera: usize, stamp: Nanos, frame: T, bytes: usize) {
+        let mut queue = lock(&self.queue);
+        queue.push(camera, stamp, frame, bytes, self.now());
+        drop(queue);
+        self.has_changed.notify_one();
+    }
+
+    /// For when the cameras are unsubscribed: their silence is then no stall.
+    pub fn forget_cameras(&self) {
+        lock(&self.queue).empty_matcher(Fate::NoSubscriber);
+    }
+
+    pub fn trouble(&self) -> Trouble {
+        lock(&self.queue).matcher.trouble()
+    }
+
+    /// Waits for the next batch, or for the inbox to be closed.
+    pub fn pop(&self) -> Option<Vec<Option<T>>> {
+        let mut queue = lock(&self.queue);
+        while !queue.is_closed {
+            let now = self.now();
+            if let Some(batch) = queue.pop(now) {
+                return Some(batch);
+            }
+            let idle = duration(queue.matcher.wake().map_or(3600 * SECOND, |wake| wake - now));
+            queue = self.has_changed.wait_timeout(queue, idle).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        None
+    }
+
+    pub fn close(&self) {
+        let mut queue = lock(&self.queue);
+        queue.empty_matcher(Fate::Shutdown);
+        while let Some((batch, _)) = queue.batches.pop() {
+            queue.statistics.count(Fate::Shutdown, frames(&batch));
+        }
+        queue.is_closed = true;
+        self.has_changed.notify_one();
+    }
+}
+
+impl<T> Queue<T> {
+    fn push(&mut self, camera: usize, stamp: Nanos, frame: T, bytes: usize, now: Nanos) {
+        let held = self.matcher.waiting() + 1;
+        self.matcher.push(camera, stamp, frame, bytes, now);
+        self.take_batches(held, now);
+    }
+
+    fn pop(&mut self, now: Nanos) -> Option<Vec<Option<T>>> {
+        self.take_batches(self.matcher.waiting(), now);
+        self.drop_surplus(now);
+        let batch = self.batches.pop().map(|(batch, _)| batch);
+        self.busy_since = self.busy_since.filter(|_| batch.is_some());
+        batch
+    }
+
+    /// Queues what can be decided by now of the `held` frames that the matcher was given.
+    fn take_batches(&mut self, mut held: usize, now: Nanos) {
+        while let Some((batch, bytes)) = self.matcher.next(now) {
+            held -= frames(&batch);
+            if self.is_within_rate(now) {
+                self.batches.push(batch, bytes);
+                self.drop_surplus(now);
+            } else {
+                self.statistics.count(Fate::RateLimit, frames(&batch));
+            }
+        }
+        self.statistics.count(Fate::Unmatched, held - self.matcher.waiting());
+    }
+
+    fn is_within_rate(&mut self, now: Nanos) -> bool {
+        let is_due = now >= self.due;
+        if is_due && self.max_rate > 0.0 {
+            // Counted from when the batch was due, so that the average is the limit and not below it.
+            let period = nanos(self.max_rate.recip());
+            self.due = if now - self.due < period && self.due > 0 { self.due } else { now } + period;
+        }
+        is_due
+    }
+
+    /// A burst is no reason to drop frames, so the queue's size applies only once the converter has fallen behind.
+    fn drop_surplus(&mut self, now: Nanos) {
+        let is_behind = now - *self.busy_since.get_or_insert(now) > BURST_TIME;
+        let items = if is_behind { self.room.items } else { self.room.items.max(BURST_FRAMES) };
+        while let Some(batch) = self.batches.pop_surplus(Room { items, ..self.room }) {
+            self.statistics.count(Fate::QueueFull, frames(&batch));
+        }
+    }
+
+    fn empty_matcher(&mut self, fate: Fate) {
+        self.statistics.count(fate, self.matcher.waiting());
+        self.matcher.reset();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What is left of four frames of this size, the last of which comes so much later.
+    fn kept(bytes: usize, later: Nanos) -> Vec<Nanos> {
+        let room = Room { items: 1, bytes: 100 };
+        let inbox = Inbox::new(1, room, &CameraOptions::default(), Arc::new(Statistics::new(1)));
+        let mut queue = lock(&inbox.queue);
+        for (frame, time) in [(0, 0), (1, 0), (2, 0), (3, later)] {
+            queue.push(0, frame, frame, bytes, time);
+        }
+        assert_eq!(queue.statistics.totals().of(Fate::QueueFull), 4 - queue.batches.len() as u64);
+        queue.batches.iter().flatten().flatten().copied().collect()
+    }
+
+    #[test]
+    fn a_burst_is_kept_but_a_backlog_is_not() {
+        assert_eq!(kept(1, BURST_TIME), [0, 1, 2, 3]);
+        assert_eq!(kept(1, BURST_TIME * 2), [3]);
+    }
+
+    #[test]
+    fn a_burst_is_bounded_in_bytes_but_one_frame_always_fits() {
+        assert_eq!(kept(50, 0), [2, 3]);
+        assert_eq!(kept(1000, 0), [3]);
+    }
+}

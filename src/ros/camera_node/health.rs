@@ -1,0 +1,110 @@
+//! What is wrong, in words, for the log and `/diagnostics`.
+
+use anyhow::Result;
+use log::Level;
+
+use super::cameras::Camera;
+use crate::middleware::{Middleware, cyclone};
+use crate::pipeline::{CameraReport, Fate, Mismatch, Totals, Trouble};
+use crate::ros::runtime::Runtime;
+use crate::ros::silence;
+use crate::ros::throttle::Throttle;
+use crate::settings::OnMissing;
+
+/// Frames whose age is within this many seconds are stale. Older ones are stamped by another clock, as in a bag.
+const STALE: std::ops::Range<f64> = 1.0..3600.0;
+
+/// What has happened since the last report.
+pub(super) struct Period<'a> {
+    pub cameras: &'a [Camera],
+    pub reports: &'a [CameraReport],
+    pub before: Totals,
+    pub now: Totals,
+    pub trouble: Trouble,
+    pub on_missing: OnMissing,
+}
+
+pub(super) struct Health {
+    runtime: Runtime,
+    throttle: Throttle,
+    dropped_packets: u64,
+}
+
+impl Health {
+    pub fn new(runtime: &Runtime) -> Self {
+        Self { runtime: runtime.clone(), throttle: Throttle::new(Throttle::FAULTS), dropped_packets: 0 }
+    }
+
+    pub fn problems(&mut self, period: &Period) -> Result<Vec<String>> {
+        let mut problems = Vec::new();
+        for (key, problem) in matching(period).chain(ages(period)).chain(self.losses(period)) {
+            if self.throttle.allows(&key) {
+                log::log!(Level::Warn, "{problem}");
+            }
+            problems.push(problem);
+        }
+        for camera in period.cameras {
+            problems.extend(silence::explain(&self.runtime, &camera.frames, &mut self.throttle)?);
+        }
+        let Period { before, now, .. } = period;
+        let frames = |fate| now.of(fate) - before.of(fate);
+        let counts = [
+            (frames(Fate::Malformed), "frames could not be converted; the log says why"),
+            (frames(Fate::NoOutput), "frames reached no output; the log says why"),
+            (frames(Fate::QueueFull), "frames came faster than they could be converted"),
+            (now.unsent - before.unsent, "messages were not sent: their output has failed, or its subscriber is stuck"),
+        ];
+        problems.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+        Ok(problems)
+    }
+
+    fn losses(&mut self, Period { before, now, .. }: &Period) -> Option<(String, String)> {
+        let dropped = if self.runtime.middleware == Middleware::Cyclone { cyclone::dropped_packets() } else { 0 };
+        let packets = dropped.saturating_sub(std::mem::replace(&mut self.dropped_packets, dropped));
+        let sign = match (now.lost.unwrap_or(0) - before.lost.unwrap_or(0), packets) {
+            (0, 0) => return None,
+            (0, _) => format!("the kernel dropped {packets} packets, so frames are late or were lost on the way here"),
+            (frames, _) => format!("{frames} frames were lost on the way here"),
+        };
+        Some(("lost".into(), format!("{sign}: {}", self.runtime.middleware.advice_on_losses())))
+    }
+}
+
+/// Each problem comes with a key, by which the log knows it again when its numbers have changed.
+fn matching(Period { cameras, trouble, on_missing, .. }: &Period) -> impl Iterator<Item = (String, String)> {
+    let topic = |camera: usize| cameras[camera].topic();
+    let stalls = trouble.stalled.iter().map(move |&camera| {
+        let problem = format!("the camera {} has stalled, and `on_missing` is {on_missing}", topic(camera));
+        (problem.clone(), problem)
+    });
+    let mismatch = trouble.mismatch.map(|mismatch| match mismatch {
+        Mismatch::Apart { cameras: [a, b], gap } => format!(
+            "the nearest frames of {} and {} are {gap:.3?} apart, and no batch fits `sync_tolerance`: raise that, or \
+             trigger the cameras together",
+            topic(a),
+            topic(b)
+        ),
+        Mismatch::Behind { behind, ahead, by } => format!(
+            "the cameras' stamps differ by {by:.3?}: those of {} are behind those of {}. If their clocks differ, \
+             synchronise them or set `match_by: arrival`; a `sync_tolerance` well above that difference does the same. \
+             If the frames really come that late, raise `camera_timeout`, with `queue_size` and `queue_memory` to hold \
+             the others for so long",
+            topic(behind),
+            topic(ahead)
+        ),
+    });
+    stalls.chain(mismatch.map(|problem| ("mismatch".into(), problem)))
+}
+
+fn ages(Period { cameras, reports, .. }: &Period) -> impl Iterator<Item = (String, String)> {
+    cameras.iter().zip(*reports).filter(|(_, report)| STALE.contains(&report.age.abs())).map(|(camera, report)| {
+        let (topic, age) = (camera.topic(), report.age);
+        let problem = match age > 0.0 {
+            true => format!(
+                "the frames of {topic} are {age:.1} s old when they arrive: check the camera's queue and its time"
+            ),
+            false => format!("the frames of {topic} are stamped {:.1} s in the future: check the camera's time", -age),
+        };
+        (format!("{topic} is stale"), problem)
+    })
+}

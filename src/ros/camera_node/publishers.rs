@@ -1,0 +1,77 @@
+//! The node's output topics. They are reliable, which reaches both kinds of subscriber.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rclrs::Publisher;
+use rosidl_runtime_rs::Message;
+
+use super::outlet::Outlet;
+use crate::Recipe;
+use crate::pipeline::{BURST_FRAMES, Room, Statistics};
+use crate::ros::messages::standard::{Float32MultiArray, Float64MultiArray};
+use crate::ros::messages::{ours, sensor};
+use crate::ros::runtime::Runtime;
+
+pub(super) struct Publishers {
+    pub tensor: Outlet<ours::Tensor>,
+    pub array: Outlet<Float32MultiArray>,
+    pub preview: Outlet<sensor::Image>,
+    pub shared: Publisher<ours::SharedTensor>,
+    pub camera_info: Publisher<sensor::CameraInfo>,
+    pub letterbox: Publisher<ours::Letterbox>,
+    pub letterbox_array: Publisher<Float64MultiArray>,
+}
+
+pub(super) fn subscribers<T: Message>(publisher: &Publisher<T>) -> usize {
+    publisher.get_subscription_count().unwrap_or(0)
+}
+
+pub(super) fn is_wanted<T: Message>(publisher: &Publisher<T>) -> bool {
+    subscribers(publisher) > 0
+}
+
+impl Publishers {
+    /// Each keeps as many batches of `cameras` frames as `queue` has room for, for subscribers that are behind.
+    pub fn new(
+        runtime: &Runtime,
+        queue: Room,
+        cameras: usize,
+        recipe: &Recipe,
+        statistics: &Arc<Statistics>,
+    ) -> Result<Self> {
+        let room = Room { items: queue.items.max(BURST_FRAMES), ..queue };
+        let (options, [width, height]) = (recipe.options(), recipe.fixed_size().unwrap_or_default());
+        let pixels = cameras * width as usize * height as usize;
+        let elements = pixels * options.color_order.channels();
+
+        let tensor = Outlet::new(runtime, "tensor", room, elements * options.dtype.size(), statistics.clone())?;
+        let letterbox = runtime.publisher("letterbox", room.items * cameras)?;
+        let below_tensor = |name| format!("{}/{name}", tensor.topic());
+        Ok(Self {
+            array: Outlet::new(runtime, &below_tensor("array"), room, elements * size_of::<f32>(), statistics.clone())?,
+            preview: Outlet::new(runtime, &below_tensor("preview"), room, pixels * 3, statistics.clone())?,
+            shared: runtime.publisher(&below_tensor("shared"), room.items)?,
+            camera_info: runtime.publisher(&below_tensor("camera_info"), room.items * cameras)?,
+            letterbox_array: runtime.publisher(&format!("{}/array", letterbox.topic_name()), room.items)?,
+            tensor,
+            letterbox,
+        })
+    }
+
+    /// The subscribers that this node has found, on all the outputs that carry the tensor or its picture.
+    pub fn tensor_subscribers(&self) -> usize {
+        subscribers(&self.shared) + self.tensor.subscribers() + self.array.subscribers() + self.preview.subscribers()
+    }
+
+    pub fn has_subscriber(&self) -> bool {
+        let needs_geometry =
+            || is_wanted(&self.letterbox) || is_wanted(&self.letterbox_array) || is_wanted(&self.camera_info);
+        self.tensor_subscribers() > 0 || needs_geometry()
+    }
+
+    /// Whether every message has been given to the middleware.
+    pub fn are_idle(&self) -> bool {
+        self.tensor.is_idle() && self.array.is_idle() && self.preview.is_idle()
+    }
+}

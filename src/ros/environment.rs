@@ -1,0 +1,77 @@
+//! Prepares the middleware for large messages before it starts.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+
+use log::Level;
+
+use crate::middleware::{Middleware, cyclone, fast_dds, segments};
+
+/// Keep it until the node exists.
+pub(super) struct Preparation {
+    middleware: Middleware,
+    /// For the log, which does not exist yet.
+    remarks: Vec<(Level, String)>,
+    profile: Option<File>,
+}
+
+impl Preparation {
+    /// # Safety
+    /// This sets environment variables, so no other thread may be running.
+    pub unsafe fn new(middleware: Middleware) -> Self {
+        let mut preparation = Self { middleware, remarks: Vec::new(), profile: None };
+        let setting = match preparation.middleware {
+            Middleware::FastDds => preparation.for_fast_dds(),
+            Middleware::Cyclone => preparation.for_cyclone(),
+            Middleware::Other(_) => None,
+        };
+        if let Some((name, value)) = setting {
+            // SAFETY: passed on to the caller.
+            unsafe { std::env::set_var(name, value) };
+        }
+        preparation
+    }
+
+    /// For when the node exists.
+    pub fn finish(self) -> Middleware {
+        segments::mark_own();
+        self.remarks.iter().for_each(|(level, remark)| log::log!(*level, "{remark}"));
+        self.middleware
+    }
+
+    fn leave_to_user(&mut self, setting: &str) -> Option<(&'static str, String)> {
+        let remark =
+            format!("the middleware is left as {setting} has it; docs/large-images.md says what tensors need of it");
+        self.remarks.push((Level::Info, remark));
+        None
+    }
+
+    fn for_fast_dds(&mut self) -> Option<(&'static str, String)> {
+        segments::reclaim();
+        let (bytes, with_udp) = match fast_dds::Arrangement::for_this_process() {
+            fast_dds::Arrangement::Segment { bytes, with_udp } => (bytes, with_udp),
+            fast_dds::Arrangement::LeftToUser(setting) => return self.leave_to_user(&setting),
+        };
+        self.profile = nameless_file(&fast_dds::profile(bytes, with_udp)).ok();
+        if bytes < fast_dds::SUFFICIENT_SEGMENT || self.profile.is_none() {
+            self.remarks.push((Level::Warn, fast_dds::shortage()));
+        }
+        Some((fast_dds::profile_variable(), format!("/proc/self/fd/{}", self.profile.as_ref()?.as_raw_fd())))
+    }
+
+    fn for_cyclone(&mut self) -> Option<(&'static str, String)> {
+        self.remarks.extend(cyclone::shortage().filter(|_| cyclone::is_short_of_room()).map(|it| (Level::Warn, it)));
+        match cyclone::Arrangement::for_this_process() {
+            cyclone::Arrangement::Buffer(name, value) => Some((name, value)),
+            cyclone::Arrangement::LeftToUser(setting) => self.leave_to_user(&setting),
+        }
+    }
+}
+
+/// It is in /dev/shm, which even a read-only container can write, and a kill leaves nothing of it.
+fn nameless_file(text: &str) -> io::Result<File> {
+    let mut file = tempfile::tempfile_in("/dev/shm")?;
+    file.write_all(text.as_bytes())?;
+    Ok(file)
+}

@@ -1,0 +1,94 @@
+//! The `qos_overrides` parameters, with rclcpp's names and values.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rclrs::{
+    QoSDurabilityPolicy, QoSDuration, QoSHistoryPolicy, QoSLivelinessPolicy, QoSProfile, QoSReliabilityPolicy,
+};
+
+use crate::ParameterError;
+use crate::params::{ParameterType, Value};
+
+#[derive(Clone, Default)]
+pub(super) struct QosOverrides(pub BTreeMap<String, Value>);
+
+impl QosOverrides {
+    /// `qos` with the policies that are set for the publisher on this topic, which is named after remapping.
+    pub fn for_publisher(&self, topic: &str, qos: QoSProfile) -> Result<QoSProfile, ParameterError> {
+        self.apply(&format!("qos_overrides.{topic}.publisher."), qos)
+    }
+
+    pub fn for_subscription(&self, topic: &str, qos: QoSProfile) -> Result<QoSProfile, ParameterError> {
+        self.apply(&format!("qos_overrides.{topic}.subscription."), qos)
+    }
+
+    /// `depth` sorts before `history`, which therefore decides whether it counts.
+    fn apply(&self, prefix: &str, mut qos: QoSProfile) -> Result<QoSProfile, ParameterError> {
+        for (name, value) in &self.0 {
+            if let Some(policy) = name.strip_prefix(prefix) {
+                set(&mut qos, policy, value)
+                    .map_err(|expected| ParameterError::new(name, format!("is {value}: {expected}")))?;
+            }
+        }
+        Ok(qos)
+    }
+}
+
+fn set(qos: &mut QoSProfile, policy: &str, value: &Value) -> Result<(), String> {
+    match policy {
+        "reliability" => {
+            use QoSReliabilityPolicy::*;
+            let choices = [("reliable", Reliable), ("best_effort", BestEffort), ("system_default", SystemDefault)];
+            qos.reliability = choose(value, choices)?;
+        }
+        "durability" => {
+            use QoSDurabilityPolicy::*;
+            let choices =
+                [("volatile", Volatile), ("transient_local", TransientLocal), ("system_default", SystemDefault)];
+            qos.durability = choose(value, choices)?;
+        }
+        "liveliness" => {
+            use QoSLivelinessPolicy::*;
+            let choices =
+                [("automatic", Automatic), ("manual_by_topic", ManualByTopic), ("system_default", SystemDefault)];
+            qos.liveliness = choose(value, choices)?;
+        }
+        "history" => {
+            let choices =
+                [("keep_last", qos.history), ("keep_all", QoSHistoryPolicy::KeepAll), ("system_default", qos.history)];
+            qos.history = choose(value, choices)?;
+        }
+        "depth" => {
+            let depth = u32::read(value).filter(|depth| (1..=1_000_000).contains(depth));
+            *qos = qos.keep_last(depth.ok_or("expected a whole number from 1 to 1000000")?);
+        }
+        "deadline" => qos.deadline = duration(value)?,
+        "lifespan" => qos.lifespan = duration(value)?,
+        "liveliness_lease_duration" => qos.liveliness_lease = duration(value)?,
+        _ => {
+            return Err(
+                "the policies are reliability, durability, history, depth, deadline, lifespan, liveliness and \
+                liveliness_lease_duration"
+                    .into(),
+            );
+        }
+    }
+    Ok(())
+}
+
+fn choose<T: Copy>(value: &Value, choices: [(&str, T); 3]) -> Result<T, String> {
+    let chosen = choices.iter().find(|(name, _)| value.text().is_some_and(|text| text.eq_ignore_ascii_case(name)));
+    chosen
+        .map(|(_, choice)| *choice)
+        .ok_or_else(|| format!("expected one of {}", choices.map(|(name, _)| name).join(", ")))
+}
+
+fn duration(value: &Value) -> Result<QoSDuration, String> {
+    match *value {
+        Value::Integer(0) => Ok(QoSDuration::SystemDefault),
+        Value::Integer(i64::MAX) => Ok(QoSDuration::Infinite),
+        Value::Integer(nanoseconds @ 1..) => Ok(QoSDuration::Custom(Duration::from_nanos(nanoseconds as u64))),
+        _ => Err("expected a whole number of nanoseconds".into()),
+    }
+}

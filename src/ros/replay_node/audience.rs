@@ -1,0 +1,206 @@
+//! The live node and its subscribers, as a replay waits for them.
+//!
+//! The node's `progress` service says when it is done with a frame, and how many readers have borrowed the tensor.
+//! DDS never says when a subscriber has taken a message from its queue. But a node answers its parameter services
+//! from the same executor as its subscriptions, so two answers in a row show that it has been round all that was ready.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use rclrs::{Client, TopicEndpointInfo};
+use ros_env::image_to_tensor_msgs::srv::rmw::{GetProgress, GetProgress_Response as Progress};
+use ros_env::rcl_interfaces::srv::rmw::ListParameters;
+
+use super::calls::{call, sleep};
+use crate::ros::input::{TICK, is_best_effort};
+use crate::ros::runtime::Runtime;
+
+/// Fast DDS announces a process every three seconds, and one whose first announcements were missed shows only then.
+const DISCOVERY: Duration = Duration::from_millis(3500);
+/// For subscribers that start together with the first.
+const STEADY: Duration = Duration::from_secs(1);
+/// For a frame to reach the node.
+const TRANSPORT: Duration = Duration::from_secs(5);
+
+/// The outputs whose subscribers must get every tensor, as suffixes of the tensor's topic.
+const OUTPUTS: [&str; 3] = ["", "/shared", "/array"];
+
+fn subscribers(progress: &Progress) -> [u32; 3] {
+    [progress.tensor_subscribers, progress.shared_subscribers, progress.array_subscribers]
+}
+
+pub(super) struct Audience {
+    runtime: Runtime,
+    tensor_topic: String,
+    patience: Duration,
+    node: Client<GetProgress>,
+    /// The node's last answer.
+    progress: Progress,
+    /// The nodes that subscribe to copies of the tensor, by name.
+    paced: Vec<(String, Client<ListParameters>)>,
+    /// Why somebody may not have had every tensor.
+    pub losses: BTreeSet<String>,
+}
+
+impl Audience {
+    /// Waits until the node listens, and has found every subscriber that there is.
+    pub fn gather(runtime: &Runtime, patience: Duration, is_heard: impl Fn() -> bool) -> Result<Self> {
+        let tensor_topic = runtime.resolve("tensor")?;
+        log::info!("waiting for the node, and for a subscriber of {tensor_topic} or one of its sub-topics");
+        let node = runtime.node.create_client(&format!("{tensor_topic}/progress"))?;
+        let (progress, paced, losses) = Default::default();
+        let mut audience = Self { runtime: runtime.clone(), tensor_topic, patience, node, progress, paced, losses };
+        audience.wait_for_discovery(is_heard)?;
+        audience.meet_subscribers()?;
+        Ok(audience)
+    }
+
+    fn subscriptions(&self, output: &str) -> Result<Vec<TopicEndpointInfo>> {
+        Ok(self.runtime.node.get_subscriptions_info_by_topic(&format!("{}{output}", self.tensor_topic))?)
+    }
+
+    fn wait_for_discovery(&mut self, is_heard: impl Fn() -> bool) -> Result<()> {
+        let (mut first_answer, mut changed) = (None, Instant::now());
+        loop {
+            sleep(&self.runtime, TICK)?;
+            let Some(progress) = call(&self.runtime, &self.node, || Ok(true))? else { continue };
+            let found = subscribers(&progress);
+            let has_audience = found != [0; 3] || progress.preview_subscribers > 0;
+            if found != subscribers(&self.progress) || !has_audience || !progress.is_listening || !is_heard() {
+                changed = Instant::now();
+            }
+            self.progress = progress;
+            let mut unmatched = None;
+            for (output, found) in OUTPUTS.into_iter().zip(found) {
+                unmatched = unmatched.or((self.subscriptions(output)?.len() > found as usize).then_some(output));
+            }
+            let is_settled =
+                first_answer.get_or_insert_with(Instant::now).elapsed() > DISCOVERY && changed.elapsed() > STEADY;
+            match unmatched {
+                None if is_settled => return Ok(()),
+                Some(output) if changed.elapsed() > self.patience => {
+                    bail!("the node cannot reach every subscriber of {}{output}: check their QoS", self.tensor_topic)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn meet_subscribers(&mut self) -> Result<()> {
+        let full_name =
+            |it: &TopicEndpointInfo| format!("{}/{}", it.node_namespace.trim_end_matches('/'), it.node_name);
+        let subscriptions: Vec<_> =
+            [self.subscriptions("")?, self.subscriptions("/array")?].into_iter().flatten().collect();
+        for name in subscriptions.iter().filter(|it| is_best_effort(it)).map(full_name) {
+            self.note_loss(format!(
+                "{name} subscribes best effort, so it can miss tensors unnoticed: make it reliable"
+            ));
+        }
+        let services = self.runtime.node.get_service_names_and_types()?;
+        for name in subscriptions.iter().map(full_name).collect::<BTreeSet<_>>() {
+            let service = format!("{name}/list_parameters");
+            let client =
+                services.contains_key(&service).then(|| self.runtime.node.create_client(&service)).transpose()?;
+            let start = Instant::now();
+            let answer = client.as_ref().map(|it| call(&self.runtime, it, || Ok(start.elapsed() < self.patience)));
+            match client.zip(answer.transpose()?.flatten()) {
+                Some((client, _)) => self.paced.push((name, client)),
+                None => log::warn!("{name} answers no parameter service, so its pace is unknown: give it a deep queue"),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn note_loss(&mut self, loss: String) {
+        if self.losses.insert(loss.clone()) {
+            log::warn!("{loss}");
+        }
+    }
+
+    fn ask(&self) -> Result<Progress> {
+        let start = Instant::now();
+        let answer = call(&self.runtime, &self.node, || Ok(start.elapsed() < self.patience))?;
+        let progress = answer.context("the node no longer answers; its log says why")?;
+        anyhow::ensure!(progress.received >= self.progress.received, "the node has been restarted; its log says why");
+        Ok(progress)
+    }
+
+    /// The node's first answer that `is_done` accepts, or nothing if none comes in time.
+    fn wait_until(&self, patience: Duration, is_done: impl Fn(&Progress) -> bool) -> Result<Option<Progress>> {
+        let start = Instant::now();
+        while start.elapsed() < patience {
+            let progress = self.ask()?;
+            if is_done(&progress) {
+                return Ok(Some(progress));
+            }
+            sleep(&self.runtime, (start.elapsed() / 10).clamp(Duration::from_micros(200), TICK))?;
+        }
+        Ok(None)
+    }
+
+    /// Notes the subscribers that have come since the last look, and those that have gone if there is more to send.
+    pub fn check_attendance(&mut self, frame: u64, is_at_end: bool) -> Result<()> {
+        let progress = self.ask()?;
+        for ((output, before), now) in OUTPUTS.into_iter().zip(subscribers(&self.progress)).zip(subscribers(&progress))
+        {
+            let topic = format!("{}{output}", self.tensor_topic);
+            if now > before && frame > 0 {
+                self.note_loss(format!(
+                    "a subscriber of {topic} came after {frame} frames: start it before the replay"
+                ));
+            } else if now < before && !is_at_end {
+                self.note_loss(format!("a subscriber of {topic} left after {frame} frames"));
+            }
+        }
+        self.progress = progress;
+        Ok(())
+    }
+
+    /// Waits until the frame that was just sent has reached everybody. Returns whether it became a tensor.
+    pub fn follow(&mut self, frame: u64) -> Result<bool> {
+        let (before, patience) = (&self.progress, self.patience);
+        if self.wait_until(TRANSPORT, |now| now.received > before.received)?.is_none() {
+            log::warn!("frame {frame} was lost on its way to the node: {}", self.runtime.middleware.advice_on_losses());
+            return Ok(false);
+        }
+        let done = self
+            .wait_until(patience, |now| !now.is_busy)?
+            .with_context(|| format!("the node is stuck on frame {frame}"))?;
+        if done.received > before.received + 1 {
+            bail!("the node receives frames from another publisher too: stop that, or remap `image`");
+        }
+        if done.converted == before.converted || done.messages_unsent > before.messages_unsent {
+            log::warn!("frame {frame} gave no tensor; the node's log says why");
+            return Ok(false);
+        }
+        let is_borrowed = |now: &Progress| now.borrowers >= now.shared_subscribers.min(before.shared_subscribers);
+        self.wait_until(patience, is_borrowed)?.with_context(|| {
+            format!(
+                "a subscriber of {}/shared has not borrowed frame {frame} after {patience:?}: raise `patience` for a \
+                 slow one, and stop any that only listens",
+                self.tensor_topic
+            )
+        })?;
+        self.wait_for_executors(frame)?;
+        Ok(true)
+    }
+
+    fn wait_for_executors(&self, frame: u64) -> Result<()> {
+        for (name, client) in self.paced.iter().flat_map(|node| [node; 2]) {
+            let start = Instant::now();
+            let may_wait = || Ok(client.service_is_ready()? && start.elapsed() < self.patience);
+            // One that has gone is noticed before the next frame.
+            if client.service_is_ready()?
+                && call(&self.runtime, client, may_wait)?.is_none()
+                && client.service_is_ready()?
+            {
+                bail!(
+                    "{name} is still busy with frame {frame} after {:?}: raise `patience` if it is that slow",
+                    self.patience
+                );
+            }
+        }
+        Ok(())
+    }
+}
