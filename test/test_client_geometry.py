@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from image_to_tensor_client import boxes_to_source, mask_to_source, points_to_source, to_numpy
-from rig import image, preset
+from rig import image, noise, preset
 
 
 def test_results_map_back_through_crop_rotation_and_flip(ros):
@@ -31,3 +31,54 @@ def test_results_map_back_through_crop_rotation_and_flip(ros):
         mask_to_source(mask[0, ::2, ::2], letterbox)
     with pytest.raises(ValueError, match="shape"):
         boxes_to_source(np.zeros((2, 6)), letterbox)
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        {},
+        {"placement": "center", "layout": "nhwc"},
+        {"placement": "center", "allow_upscale": False},
+        {"pad_multiple": 16},
+        {"pad_multiple": 16, "placement": "center", "rotate": 90},
+        {"resize_mode": "stretch"},
+        {"resize_mode": "none"},
+        {"resize_mode": "shortest_edge", "shortest_edge": 56, "center_crop": True},
+    ],
+    ids=str,
+)
+def test_a_mask_of_another_resolution_is_right_or_refused(ros, recipe):
+    ros.start(width=64, height=48, **recipe)
+    tensors = ros.collect()
+    camera = ros.connected_camera(tensors)
+    for stamp, source in enumerate([(128, 72), (64, 36), (30, 91), (49, 13), (20, 20), (300, 2)]):
+        message = ros.ask(camera, image(noise(*source), stamp=stamp), tensors)
+        info, letterbox = message.info, message.info.letterboxes[0]
+        height, width = info.shape[1:3] if info.layout == "nhwc" else info.shape[2:]
+        labels = np.arange(1, width * height + 1).reshape(height, width)
+        truth = mask_to_source(labels, letterbox, (width, height))
+        assert truth.any()
+        np.testing.assert_array_equal(mask_to_source(labels, letterbox), truth)
+
+        doubled = labels.repeat(2, 0).repeat(2, 1)
+        np.testing.assert_array_equal(mask_to_source(doubled, letterbox, info=info), truth)
+        for other in doubled, labels[::2, ::2], np.ones((height + 8, width + 8)):
+            with pytest.raises(ValueError, match=r"info=message\.info"):
+                mask_to_source(other, letterbox)
+
+
+def test_a_mask_needs_the_info_where_its_letterbox_fits_many_tensors(ros):
+    ros.start(width=64, height=64, allow_upscale=False)
+    tensors = ros.collect()
+    camera = ros.connected_camera(tensors)
+    info = ros.ask(camera, image(noise(20, 10)), tensors).info
+    mask, letterbox = np.ones((64, 64)), info.letterboxes[0]
+    assert mask_to_source(mask, letterbox, info=info).sum() == 20 * 10
+    with pytest.raises(ValueError, match=r"info=message\.info"):
+        mask_to_source(mask, letterbox)
+    with pytest.raises(ValueError, match="not both"):
+        mask_to_source(mask, letterbox, (64, 64), info=info)
+    with pytest.raises(ValueError, match="does not fit a 8x8 tensor"):
+        mask_to_source(mask, letterbox, (8, 8))
+    with pytest.raises(ValueError, match="shape"):
+        mask_to_source(mask[0], letterbox, info=info)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from image_to_tensor_msgs.msg import Letterbox
+from image_to_tensor_msgs.msg import Letterbox, TensorInfo
 from numpy.typing import ArrayLike, NDArray
 
 
@@ -31,20 +31,65 @@ def boxes_to_source(xyxy: ArrayLike, letterbox: Letterbox) -> NDArray[np.float64
     return np.asarray(corners.clip(0, [letterbox.source_width, letterbox.source_height]).reshape(boxes.shape))
 
 
-def mask_to_source(mask: ArrayLike, letterbox: Letterbox, tensor_size: tuple[int, int] | None = None) -> NDArray[Any]:
+def _keeps_aspect_ratio(letterbox: Letterbox) -> bool:
+    """Whether the two scales differ by no more than rounding each side to whole pixels explains."""
+    rounding = letterbox.scale_x / letterbox.content_width + letterbox.scale_y / letterbox.content_height
+    return bool(abs(letterbox.scale_x - letterbox.scale_y) <= rounding)
+
+
+def _is_evidently_the_tensors_size(width: int, height: int, letterbox: Letterbox) -> bool:
+    """Whether this size leaves the padding that the node gives such content. Rounding may add a pixel."""
+    pad_right = width - letterbox.pad_left - letterbox.content_width
+    pad_bottom = height - letterbox.pad_top - letterbox.content_height
+    if pad_right < 0 or pad_bottom < 0 or 0 in (letterbox.content_width, letterbox.content_height):
+        return False
+    is_centred = abs(pad_right - letterbox.pad_left) <= 1 and abs(pad_bottom - letterbox.pad_top) <= 1
+    if is_centred or letterbox.pad_left or letterbox.pad_top:
+        return bool(is_centred)
+    # Content in the top left corner was scaled until it reached one of the far edges.
+    return _keeps_aspect_ratio(letterbox) and bool(min(pad_right, pad_bottom) <= 1)
+
+
+def _size_of(info: TensorInfo) -> tuple[int, int]:
+    if len(info.shape) != 4 or info.layout not in ("nchw", "nhwc"):
+        raise ValueError(f"info has the shape {list(info.shape)} and the layout {info.layout!r}: give message.info")
+    return info.shape[info.layout.index("w")], info.shape[info.layout.index("h")]
+
+
+def mask_to_source(
+    mask: ArrayLike, letterbox: Letterbox, tensor_size: tuple[int, int] | None = None, *, info: TensorInfo | None = None
+) -> NDArray[Any]:
     """A mask or label map of shape (..., height, width), resampled by nearest neighbour to the source frame.
 
-    The mask covers the whole tensor, padding included. If it has another resolution, give the
-    tensor's (width, height). What the network did not see becomes 0.
+    The mask covers the whole tensor, padding included, at any resolution. Give the message's `info`, or
+    the tensor's (width, height). Without either, the mask must have the tensor's own size, and the
+    letterbox must bear that out. What the network did not see becomes 0.
     """
     masks = np.asarray(mask)
-    height, width = masks.shape[-2:]
-    tensor_width, tensor_height = tensor_size or (width, height)
-    right, bottom = letterbox.pad_left + letterbox.content_width, letterbox.pad_top + letterbox.content_height
-    if right > tensor_width or bottom > tensor_height:
-        raise ValueError(f"a {width}x{height} mask is smaller than the tensor: give tensor_size=(width, height)")
+    if masks.ndim < 2 or 0 in masks.shape[-2:]:
+        raise ValueError(f"a mask must have the shape (..., height, width), not {masks.shape}")
     if letterbox.source_width == 0:
         return masks[..., :0, :0]
+
+    height, width = masks.shape[-2:]
+    if info is not None:
+        if tensor_size is not None:
+            raise ValueError("give either tensor_size or info, not both")
+        tensor_size = _size_of(info)
+    elif tensor_size is None:
+        if not _is_evidently_the_tensors_size(width, height, letterbox):
+            raise ValueError(
+                f"the letterbox does not show that its tensor is {width}x{height}, as the mask is: "
+                "give info=message.info, or the tensor's tensor_size=(width, height)"
+            )
+        tensor_size = width, height
+    tensor_width, tensor_height = tensor_size
+    right, bottom = letterbox.pad_left + letterbox.content_width, letterbox.pad_top + letterbox.content_height
+    if right > tensor_width or bottom > tensor_height:
+        raise ValueError(
+            f"the letterbox does not fit a {tensor_width}x{tensor_height} tensor: "
+            "give the info of its own message, or that tensor's tensor_size=(width, height)"
+        )
 
     to_tensor = np.linalg.inv(np.append(letterbox.to_source, [0, 0, 1]).reshape(3, 3))
     columns, rows = np.arange(letterbox.source_width) + 0.5, np.arange(letterbox.source_height)[:, None] + 0.5
