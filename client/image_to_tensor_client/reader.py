@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
-import weakref
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from image_to_tensor_msgs.msg import SharedTensor
+
+from . import _native
+from .arrays import element_type
 
 
 class BorrowError(RuntimeError):
@@ -23,57 +23,54 @@ class UnreachableError(BorrowError):
     """The node has stopped, or is on another machine, of another user, or in a container with its own network."""
 
 
-class _Description(ctypes.Structure):
-    _fields_ = (
-        ("protocol_version", ctypes.c_uint32),
-        ("slot", ctypes.c_uint32),
-        ("sequence", ctypes.c_uint64),
-        ("endpoint", c_char_p),
-        ("shape", ctypes.c_int64 * 4),
-        ("dtype_code", ctypes.c_uint8),
-        ("dtype_bits", ctypes.c_uint8),
-    )
-
-
-_library = ctypes.CDLL("libimage_to_tensor_client.so")
-
-
-def _function(name: str, result: Any, *arguments: Any) -> Any:
-    return ctypes.CFUNCTYPE(result, *arguments)((f"image_to_tensor_{name}", _library))
-
-
-_reader_new = _function("reader_new", c_void_p)
-_reader_delete = _function("reader_delete", None, c_void_p)
-_borrow = _function("borrow", c_int, c_void_p, POINTER(_Description), POINTER(c_void_p), c_char_p, c_size_t)
-_release = _function("release", None, c_void_p)
-_gpu = _function("gpu", c_int, c_void_p)
-_export = _function("export", c_void_p, c_void_p, POINTER(_Description))
-_function("use_capsules", None, c_void_p, c_void_p)(
-    ctypes.pythonapi.PyCapsule_IsValid, ctypes.pythonapi.PyCapsule_GetPointer
-)
-_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, c_char_p, c_void_p)(("PyCapsule_New", ctypes.pythonapi))
-
-_CAPSULE_NAME = b"dltensor"
 _FAILURES = {2: ExpiredError, 3: UnreachableError}
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
 
+def _call(function: Any, *arguments: object) -> Any:
+    failure = _native.Failure()
+    result = function(*arguments, failure)
+    # An exception's traceback would otherwise keep the loan among these.
+    del arguments
+    if failure.kind:
+        raise _FAILURES.get(failure.kind, BorrowError)(failure.text.decode(errors="replace"))
+    return result
+
+
+class _HostMemory:
+    """The base of a NumPy array, which keeps the loan. NumPy before 1.22 cannot take DLPack."""
+
+    def __init__(self, loan: _native.Owned, description: _native.Description) -> None:
+        self._loan = loan
+        is_read_only = True
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": tuple(description.shape),
+            "typestr": element_type(description.dtype_code, description.dtype_bits),
+            "data": (_call(_native.data, loan, None), is_read_only),
+        }
+
+
 class BorrowedTensor:
-    """A tensor for `torch.from_dlpack`, `cupy.from_dlpack` or `numpy.from_dlpack`. Only read it.
+    """A tensor for `torch.from_dlpack`, `cupy.from_dlpack` or `numpy.asarray`. Only read it.
 
     The slot is given back when this is released, every array made from it is gone, and this
     process's GPU work is done. So an array never changes under its owner.
     """
 
-    def __init__(self, handle: c_void_p, description: _Description) -> None:
-        self._handle = handle
+    def __init__(self, loan: _native.Owned, description: _native.Description) -> None:
+        self._loan: _native.Owned | None = loan
         self._description = description
-        self._finalizer = weakref.finalize(self, _release, handle)
-        gpu = _gpu(handle)
+        gpu = _native.gpu(loan)
         self._device = (_DLPACK_CPU, 0) if gpu < 0 else (_DLPACK_CUDA, gpu)
 
     def release(self) -> None:
-        self._finalizer()
+        self._loan = None
+
+    def _live_loan(self) -> _native.Owned:
+        if loan := self._loan:
+            return loan
+        raise BufferError("the tensor has been released: use it inside its `with` block")
 
     def __enter__(self) -> BorrowedTensor:
         return self
@@ -81,14 +78,22 @@ class BorrowedTensor:
     def __exit__(self, *_: object) -> None:
         self.release()
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a borrowed tensor cannot be pickled or copied: pass on its message, and borrow that")
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         """For `numpy.asarray`, which would otherwise wrap this object itself."""
-        return (np.array if copy else np.asarray)(np.from_dlpack(self), dtype)
+        if self._device[0] != _DLPACK_CPU:
+            raise BorrowError(
+                "the tensor is in GPU memory: use torch.from_dlpack or cupy.from_dlpack, "
+                "or set the node's `shared_memory: host`"
+            )
+        return (np.array if copy else np.asarray)(_HostMemory(self._live_loan(), self._description), dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device
 
-    # The tensor was complete before it was lent, so no stream has anything to wait for.
+    # The tensor was complete before it was lent, so the stream has nothing to wait for. It is only checked.
     def __dlpack__(
         self,
         *,
@@ -97,29 +102,32 @@ class BorrowedTensor:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        if not self._finalizer.alive:
-            raise BufferError("the tensor has been released: use it inside its `with` block")
         if copy or (dl_device is not None and tuple(dl_device) != self._device):
             raise BufferError("a shared tensor is lent where it is: take it as it is, then copy the array")
-        managed = _export(self._handle, self._description)
-        return _new_capsule(managed, _CAPSULE_NAME, _library.image_to_tensor_destroy_capsule)
+        stream_handle = stream if isinstance(stream, int) and stream > 0 else None
+        data = _call(_native.data, self._live_loan(), stream_handle)
+        return _native.export(self._live_loan(), self._description, data)
 
 
 class TensorReader:
-    """Serves any number of nodes, across their restarts, from any thread."""
+    """Serves any number of nodes, across their restarts, from any thread. Each process connects for itself."""
 
     def __init__(self) -> None:
-        self._reader = _reader_new()
-        weakref.finalize(self, _reader_delete, self._reader)
+        self._reader = _native.Owned(_native.reader_delete, _native.reader_new())
+
+    def __reduce__(self) -> tuple[type[TensorReader], tuple[()]]:
+        """A reader that is sent to a worker arrives as a new one."""
+        return TensorReader, ()
 
     def borrow(self, message: SharedTensor) -> BorrowedTensor:
         """The tensor that `message` describes. Use it in a `with` block."""
         info = message.info
         if len(info.shape) != 4:
             raise BorrowError(f"the message's shape is {list(info.shape)}, and a tensor has four dimensions")
+        if not self._reader:
+            raise BorrowError("this reader has been collected as garbage: make a new one")
         place = message.protocol_version, message.slot, message.sequence, message.endpoint.encode()
-        description = _Description(*place, tuple(info.shape), info.dtype_code, info.dtype_bits)
-        handle, error = c_void_p(), ctypes.create_string_buffer(512)
-        if failure := _borrow(self._reader, description, handle, error, len(error)):
-            raise _FAILURES.get(failure, BorrowError)(error.value.decode())
-        return BorrowedTensor(handle, description)
+        description = _native.Description(*place, tuple(info.shape), info.dtype_code, info.dtype_bits)
+        loan = _native.Owned(_native.release)
+        _call(_native.borrow, self._reader, description, loan)
+        return BorrowedTensor(loan, description)

@@ -5,6 +5,7 @@
 #include <sys/un.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 
 #include "image_to_tensor_client/tensor_reader.hpp"
@@ -13,7 +14,7 @@ namespace image_to_tensor_client {
 namespace {
 
 constexpr char kEndpointPrefix[] = "image_to_tensor/";
-constexpr timeval kPatience = {2, 0};
+constexpr std::chrono::seconds kPatience(2);
 
 enum Operation : uint32_t { kBorrow = 1, kRelease = 2 };
 enum Status : uint32_t { kOk, kExpired, kTooManyLoans, kTooManyReaders };
@@ -31,6 +32,20 @@ static_assert(sizeof(Request) == 16 && sizeof(Reply) == 48);
                     "container with its own network: subscribe to `tensor` instead");
 }
 
+void check_status(uint32_t status) {
+  switch (status) {
+    case kOk: return;
+    case kTooManyLoans:
+      throw BorrowError(
+          "this reader already holds as many tensors as it may: release one, and every array made from it");
+    case kTooManyReaders:
+      throw BorrowError(
+          "the node already serves as many readers as it may: close one, or subscribe to `tensor` instead");
+    default:
+      throw Expired("the tensor has expired: a newer one took its slot. Subscribe with depth 1, and take the next");
+  }
+}
+
 }  // namespace
 
 void check_version(uint32_t version) {
@@ -39,7 +54,7 @@ void check_version(uint32_t version) {
                     std::to_string(kProtocolVersion) + ": update one, or subscribe to `tensor`");
 }
 
-Connection::Connection(const std::string& endpoint) : socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+Connection::Connection(const std::string& endpoint) {
   sockaddr_un address = {AF_UNIX, {}};
   if (endpoint.rfind(kEndpointPrefix, 0) != 0 || endpoint.size() >= sizeof(address.sun_path)) {
     unreachable("the message names no endpoint of image_to_tensor");
@@ -48,25 +63,35 @@ Connection::Connection(const std::string& endpoint) : socket_(socket(AF_UNIX, SO
   endpoint.copy(address.sun_path + 1, endpoint.size());
   ucred peer = {};
   socklen_t peer_size = sizeof(peer);
-  if (setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &kPatience, sizeof(kPatience)) != 0 ||
-      setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &kPatience, sizeof(kPatience)) != 0 ||
+  const timeval patience = {kPatience.count(), 0};
+  if (setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) != 0 ||
+      setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) != 0 ||
       connect(socket_.get(), reinterpret_cast<sockaddr*>(&address),
               offsetof(sockaddr_un, sun_path) + 1 + endpoint.size()) != 0 ||
       getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0) {
     unreachable(std::strerror(errno));
   }
   if (peer.uid != geteuid()) unreachable("it belongs to another user");
-  receive_reply();
+  check_status(receive_reply().first.status);
 }
 
 bool Connection::is_open() const {
   pollfd hung_up = {socket_.get(), POLLRDHUP, 0};
-  return poll(&hung_up, 1, 0) == 0;
+  return !is_broken_ && poll(&hung_up, 1, 0) <= 0;
 }
 
-std::pair<Reply, Descriptor> Connection::borrow(uint32_t slot, uint64_t sequence) const {
+std::pair<Reply, Descriptor> Connection::borrow(uint32_t slot, uint64_t sequence) {
+  if (is_broken_) unreachable("it broke off a reply");
+  if (unanswered_slot_) {
+    if (receive_reply().first.status == kOk) release(*unanswered_slot_);
+    unanswered_slot_.reset();
+  }
   if (!send_request(kBorrow, slot, sequence)) unreachable(std::strerror(errno));
-  return receive_reply();
+  unanswered_slot_ = slot;
+  auto answer = receive_reply();
+  unanswered_slot_.reset();
+  check_status(answer.first.status);
+  return answer;
 }
 
 // A node that is gone needs no notice.
@@ -77,7 +102,19 @@ bool Connection::send_request(uint32_t operation, uint32_t slot, uint64_t sequen
   return send(socket_.get(), &request, sizeof(request), MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof(request);
 }
 
-std::pair<Reply, Descriptor> Connection::receive_reply() const {
+// The socket's own timeout would start again after each signal.
+void Connection::wait_for_reply() const {
+  using namespace std::chrono;
+  const auto deadline = steady_clock::now() + kPatience;
+  pollfd readable = {socket_.get(), POLLIN, 0};
+  for (milliseconds left = kPatience; left.count() > 0; left = ceil<milliseconds>(deadline - steady_clock::now())) {
+    if (poll(&readable, 1, static_cast<int>(left.count())) > 0) return;
+  }
+  unreachable("it does not answer");
+}
+
+std::pair<Reply, Descriptor> Connection::receive_reply() {
+  wait_for_reply();
   Reply reply = {};
   iovec buffer = {&reply, sizeof(reply)};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))];
@@ -87,23 +124,17 @@ std::pair<Reply, Descriptor> Connection::receive_reply() const {
   message.msg_control = control;
   message.msg_controllen = sizeof(control);
   const ssize_t bytes = TEMP_FAILURE_RETRY(recvmsg(socket_.get(), &message, MSG_WAITALL | MSG_CMSG_CLOEXEC));
-  if (bytes < 0) unreachable(errno == EAGAIN ? "it does not answer" : std::strerror(errno));
+  if (bytes < 0) unreachable(std::strerror(errno));
 
   int number = -1;
   if (const cmsghdr* header = CMSG_FIRSTHDR(&message); header && header->cmsg_type == SCM_RIGHTS) {
     std::memcpy(&number, CMSG_DATA(header), sizeof(number));
   }
   Descriptor descriptor(number);
+  is_broken_ = bytes != sizeof(reply) || reply.version != kProtocolVersion;
   if (bytes != sizeof(reply)) unreachable("it closed the connection");
   check_version(reply.version);
-  switch (reply.status) {
-    case kOk: return {reply, std::move(descriptor)};
-    case kTooManyLoans:
-      throw BorrowError("this reader already holds as many tensors as it may: release one, and every array made from it");
-    case kTooManyReaders:
-      throw BorrowError("the node already serves as many readers as it may: close one, or subscribe to `tensor` instead");
-    default: throw Expired("the tensor has expired: a newer one took its slot. Subscribe with depth 1, and take the next");
-  }
+  return {reply, std::move(descriptor)};
 }
 
 }  // namespace image_to_tensor_client

@@ -5,8 +5,11 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
+
+#include "fork.hpp"
 
 namespace image_to_tensor_client {
 
@@ -40,17 +43,21 @@ class Connection {
 public:
   explicit Connection(const std::string& endpoint);
 
+  // These two are for one thread at a time.
   bool is_open() const;
-  // One thread at a time.
-  std::pair<Reply, Descriptor> borrow(uint32_t slot, uint64_t sequence) const;
-  // From any thread. It never blocks, so a CUDA stream's callback may call it.
+  std::pair<Reply, Descriptor> borrow(uint32_t slot, uint64_t sequence);
+  // From any thread. It never blocks, so a CUDA stream's callback may call it. In a child it does nothing.
   void release(uint32_t slot) const noexcept;
 
 private:
   bool send_request(uint32_t operation, uint32_t slot, uint64_t sequence) const noexcept;
-  std::pair<Reply, Descriptor> receive_reply() const;
+  void wait_for_reply() const;
+  std::pair<Reply, Descriptor> receive_reply();
 
-  Descriptor socket_;
+  UninheritedSocket socket_;
+  // The slot of a borrow that was given up on. Its reply is the next to come.
+  std::optional<uint32_t> unanswered_slot_;
+  bool is_broken_ = false;
 };
 
 }  // namespace image_to_tensor_client

@@ -1,18 +1,21 @@
 #include "image_to_tensor_client/tensor_reader.hpp"
 
-#include <sys/mman.h>
+#include <sys/stat.h>
 
-#include <cerrno>
+#include <atomic>
 #include <cstring>
 #include <map>
 #include <mutex>
 
 #include "connection.hpp"
-#include "cuda.hpp"
+#include "device_mapping.hpp"
+#include "fork.hpp"
+#include "gpu_work.hpp"
 
 namespace image_to_tensor_client {
 namespace {
 
+using cuda::DeviceMapping;
 using image_to_tensor_msgs::msg::SharedTensor;
 
 struct Loan {
@@ -24,10 +27,12 @@ struct Loan {
   const uint32_t slot;
 };
 
-struct Lender {
-  std::shared_ptr<const Connection> connection;
-  // Mapping GPU memory takes long, so each slot's is kept until its allocation number changes.
-  std::map<uint32_t, std::pair<uint64_t, std::shared_ptr<const DeviceMapping>>> mappings;
+// A loan with its memory, which is in exactly one of the two places.
+struct MappedLoan {
+  std::shared_ptr<const Loan> loan;
+  std::size_t bytes = 0;
+  std::shared_ptr<const HostMapping> host;
+  std::shared_ptr<const DeviceMapping> device;
 };
 
 // In floating point, which cannot wrap around and is exact for every real tensor.
@@ -37,98 +42,169 @@ double described_bytes(const SharedTensor& message) {
   return bytes;
 }
 
-}  // namespace
+bool is_in_host_memory(const Reply& reply) { return reply.gpu == Uuid{}; }
 
-struct BorrowedTensor::State {
-  ~State() {
-    if (host) {
-      if (stream) synchronize_stream(*stream);
-      munmap(host, bytes);
-    } else if (device) {
-      Loan* const pending = loan.release();
-      const auto give_back = [](void* finished) { delete static_cast<Loan*>(finished); };
-      if (stream && device->call_after(*stream, give_back, pending)) return;
-      device->synchronize();
-      give_back(pending);
+// A mapping may be longer than its file, and reading past the file's end would kill the process.
+bool fits_its_memory(const Reply& reply, const Descriptor& descriptor) {
+  if (reply.tensor_bytes == 0 || reply.tensor_bytes > reply.mapping_bytes) return false;
+  if (!is_in_host_memory(reply)) return true;
+  struct stat file = {};
+  return fstat(descriptor.get(), &file) == 0 && reply.tensor_bytes <= static_cast<uint64_t>(file.st_size);
+}
+
+// One node, as one reader sees it in one process.
+class Lender {
+public:
+  explicit Lender(const std::string& endpoint) : connection_(std::make_shared<Connection>(endpoint)) {}
+
+  bool is_open() const { return connection_->is_open(); }
+
+  MappedLoan borrow(const SharedTensor& message) {
+    const auto [reply, descriptor] = connection_->borrow(message.slot, message.sequence);
+    MappedLoan mapped;
+    mapped.loan = std::make_shared<Loan>(connection_, message.slot);
+    mapped.bytes = reply.tensor_bytes;
+    if (double(mapped.bytes) != described_bytes(message)) {
+      throw BorrowError("the message does not describe this tensor");
+    }
+    if (descriptor.get() < 0) throw BorrowError("the tensor cannot be mapped: this process has too many open files");
+    if (!fits_its_memory(reply, descriptor)) {
+      throw BorrowError("the node's tensor does not fit the memory that it lent: subscribe to `tensor` instead");
+    }
+    if (is_in_host_memory(reply)) {
+      mapped.host = std::make_shared<HostMapping>(descriptor.get(), mapped.bytes);
+    } else {
+      mapped.device = device_mapping(message.slot, reply, descriptor);
+    }
+    return mapped;
+  }
+
+private:
+  // Mapping GPU memory takes long, so each slot's is kept until the node describes that slot differently.
+  std::shared_ptr<const DeviceMapping> device_mapping(uint32_t slot, const Reply& reply, const Descriptor& descriptor) {
+    auto& [described, mapping] = device_mappings_[slot];
+    if (!mapping || std::memcmp(&described, &reply, sizeof(reply)) != 0) {
+      mapping = DeviceMapping::import(reply, descriptor);
+      described = reply;
+    }
+    return mapping;
+  }
+
+  std::shared_ptr<Connection> connection_;
+  std::map<uint32_t, std::pair<Reply, std::shared_ptr<const DeviceMapping>>> device_mappings_;
+};
+
+class Lenders {
+public:
+  MappedLoan borrow(const SharedTensor& message) try {
+    const std::lock_guard lock(mutex_);
+    // A new endpoint usually means a restart, and the old node's memory should not be kept.
+    if (lenders_.count(message.endpoint) == 0) forget_closed();
+    return lenders_.try_emplace(message.endpoint, message.endpoint).first->second.borrow(message);
+  } catch (const Unreachable&) {
+    const std::lock_guard lock(mutex_);
+    forget_closed();
+    throw;
+  }
+
+private:
+  void forget_closed() {
+    for (auto it = lenders_.begin(); it != lenders_.end();) {
+      it = it->second.is_open() ? std::next(it) : lenders_.erase(it);
     }
   }
 
-  std::unique_ptr<Loan> loan;
-  std::size_t bytes = 0;
-  void* host = nullptr;
-  std::shared_ptr<const DeviceMapping> device;
-  std::optional<CUstream_st*> stream;
+  std::mutex mutex_;
+  std::map<std::string, Lender> lenders_;
 };
 
+}  // namespace
+
+struct BorrowedTensor::State : MappedLoan {
+  explicit State(MappedLoan mapped) : MappedLoan(std::move(mapped)) {}
+
+  ~State() {
+    if (borrower != this_process()) return;
+    if (stream) {
+      end_behind(*stream);
+    } else if (has_given_device_data) {
+      cuda::keep_until_idle(device->context(), loan);
+    }
+  }
+
+  void end_behind(CUstream_st* queue) const {
+    const auto context = device ? device->context() : nullptr;
+    if (cuda::keep_with_graph(context, queue, std::make_shared<MappedLoan>(*this))) return;
+    if (host) return cuda::wait_for(queue);
+    if (!cuda::keep_behind(*context, queue, loan)) cuda::keep_until_idle(context, loan);
+  }
+
+  const Process borrower = this_process();
+  std::optional<CUstream_st*> stream;
+  std::atomic<bool> has_given_device_data = false;
+};
+
+BorrowedTensor::State& BorrowedTensor::state() const {
+  if (state_) return *state_;
+  throw BorrowError("this BorrowedTensor is empty or has been moved from: assign it the result of borrow()");
+}
+
 void* BorrowedTensor::device_data() const {
-  if (state_->device) return state_->device->data();
-  throw BorrowError("the tensor is in host memory: use host_data(), or run the node with `backend: cuda`");
+  State& tensor = state();
+  if (!tensor.device) {
+    throw BorrowError("the tensor is in host memory: use host_data(), or run the node with `backend: cuda`");
+  }
+  CUstream_st* const stream = tensor.stream.value_or(nullptr);
+  cuda::refuse_after_fork();
+  cuda::refuse_other_context(*tensor.device->context(), stream);
+  cuda::refuse_capture(stream);
+  tensor.has_given_device_data = true;
+  return tensor.device->data();
 }
 
 const void* BorrowedTensor::host_data() const {
-  if (state_->host) return state_->host;
-  throw BorrowError("the tensor is in GPU memory: use device_data(), or set the node's `shared_memory: host`");
+  const State& tensor = state();
+  if (!tensor.host) {
+    throw BorrowError("the tensor is in GPU memory: use device_data(), or set the node's `shared_memory: host`");
+  }
+  if (tensor.stream && tensor.borrower == this_process()) cuda::refuse_capture(*tensor.stream);
+  return tensor.host->data();
 }
 
 std::optional<int> BorrowedTensor::gpu() const {
-  return state_->device ? std::optional(state_->device->gpu()) : std::nullopt;
+  if (!state_ || !state_->device) return std::nullopt;
+  return state_->device->context()->gpu();
 }
 
-std::size_t BorrowedTensor::size_bytes() const { return state_->bytes; }
+std::size_t BorrowedTensor::size_bytes() const { return state_ ? state_->bytes : 0; }
 
 struct TensorReader::State {
-  Lender& lender_at(const std::string& endpoint) {
-    if (const auto known = lenders.find(endpoint); known != lenders.end()) return known->second;
-    // A new endpoint usually means a restart, and the old node's memory should not be kept.
-    for (auto it = lenders.begin(); it != lenders.end();) {
-      it = it->second.connection->is_open() ? std::next(it) : lenders.erase(it);
-    }
-    return lenders.emplace(endpoint, Lender{std::make_shared<Connection>(endpoint), {}}).first->second;
+  MappedLoan borrow(const SharedTensor& message, CUstream_st* stream) {
+    check_version(message.protocol_version);
+    cuda::drop_idle_shares();
+    MappedLoan mapped = lenders.get().borrow(message);
+    if (mapped.device) cuda::refuse_other_context(*mapped.device->context(), stream);
+    return mapped;
   }
 
-  std::mutex mutex;
-  std::map<std::string, Lender> lenders;
+  PerProcess<Lenders> lenders;
 };
 
 TensorReader::TensorReader() : state_(std::make_unique<State>()) {}
-TensorReader::~TensorReader() = default;
+TensorReader::~TensorReader() { cuda::drop_idle_shares(); }
 
 BorrowedTensor TensorReader::borrow(const SharedTensor& message, CUstream_st* stream) {
-  BorrowedTensor tensor = borrow(message);
+  cuda::refuse_capture(stream);
+  BorrowedTensor tensor;
+  tensor.state_ = std::make_shared<BorrowedTensor::State>(state_->borrow(message, stream));
   tensor.state_->stream = stream;
   return tensor;
 }
 
 BorrowedTensor TensorReader::borrow(const SharedTensor& message) {
-  check_version(message.protocol_version);
-  const std::lock_guard lock(state_->mutex);
   BorrowedTensor tensor;
-  auto& state = *(tensor.state_ = std::make_shared<BorrowedTensor::State>());
-  try {
-    Lender& lender = state_->lender_at(message.endpoint);
-    const auto [reply, descriptor] = lender.connection->borrow(message.slot, message.sequence);
-    state.loan = std::make_unique<Loan>(lender.connection, message.slot);
-    state.bytes = reply.tensor_bytes;
-    if (double(state.bytes) != described_bytes(message)) throw BorrowError("the message does not describe this tensor");
-
-    if (reply.gpu == Uuid{}) {
-      // Private, and made anew each time: a reader that writes changes only its own copy of those pages.
-      void* host = mmap(nullptr, state.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, descriptor.get(), 0);
-      if (host == MAP_FAILED) throw BorrowError(std::string("the tensor cannot be mapped: ") + std::strerror(errno));
-      state.host = host;
-      return tensor;
-    }
-    auto& known = lender.mappings[message.slot];
-    if (!known.second || known.first != reply.allocation) {
-      known = {reply.allocation, std::make_shared<DeviceMapping>(reply.gpu, descriptor, reply.mapping_bytes)};
-    }
-    state.device = known.second;
-    return tensor;
-  } catch (const Unreachable&) {
-    // A late answer would be taken for the next request's.
-    state_->lenders.erase(message.endpoint);
-    throw;
-  }
+  tensor.state_ = std::make_shared<BorrowedTensor::State>(state_->borrow(message, nullptr));
+  return tensor;
 }
 
 }  // namespace image_to_tensor_client
