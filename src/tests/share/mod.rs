@@ -1,4 +1,8 @@
-//! The Rust reader against the lender. test/test_shared.py has the other clients, in other processes.
+//! The Rust reader against the lender. test/test_shared*.py have the other clients, in other processes.
+
+mod forks;
+#[cfg(feature = "cuda")]
+mod gpu_alone;
 
 use super::{convert, engine, noise, recipe};
 use crate::share::*;
@@ -23,6 +27,22 @@ impl Ring {
         let frame = Frame::packed(20, 10 + self.count as u32 % 3, "mono8", &pixels).unwrap();
         let batch = self.engine.plan(&recipe, [frame]).unwrap();
         (self.lender.write(&mut self.engine, &batch).unwrap(), convert(&recipe, frame).data().to_vec())
+    }
+
+    /// Overwrites every slot that is not on loan.
+    fn advance(&mut self) {
+        for _ in 0..12 {
+            self.write(32);
+        }
+    }
+
+    /// A release is not answered, so the lender may take any time to notice it.
+    fn advance_until_expired(&mut self, reader: &mut TensorReader, handle: &Handle) {
+        let has_expired = (0..1000).any(|_| {
+            self.advance();
+            matches!(reader.borrow(handle), Err(BorrowError::Expired))
+        });
+        assert!(has_expired, "the loan never ended");
     }
 }
 

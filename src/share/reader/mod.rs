@@ -1,0 +1,213 @@
+//! The reading side.
+
+mod connection;
+#[cfg(feature = "cuda")]
+mod device_view;
+mod fork;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use memmap2::Mmap;
+
+use self::connection::{Connection, Loan};
+#[cfg(feature = "cuda")]
+use self::device_view::DeviceView;
+use self::fork::CopiedOnFork;
+use super::protocol::Reply;
+use super::{Handle, MAX_LOANS, MAX_READERS, Memory, PROTOCOL_VERSION, host_memory};
+
+/// Why a tensor could not be borrowed. The reader stays usable after each.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages document the variants")]
+pub enum BorrowError {
+    #[error("the tensor has expired: a newer one took its slot. Subscribe with depth 1, and take the next")]
+    Expired,
+    #[error(
+        "the node's memory cannot be reached ({0}). Either the node has stopped, or it runs on another machine, \
+         as another user or in a container with its own network: subscribe to `tensor` instead"
+    )]
+    Unreachable(io::Error),
+    #[error("this reader already holds {MAX_LOANS} tensors: release one first")]
+    TooManyLoans,
+    #[error("the node already serves {MAX_READERS} readers: close one, or subscribe to `tensor` instead")]
+    TooManyReaders,
+    #[error(
+        "the node speaks protocol version {0}, and this reader {PROTOCOL_VERSION}: update one, or subscribe to `tensor`"
+    )]
+    Version(u32),
+    #[error("the tensor's memory cannot be mapped ({0}): set `shared_memory: host`, or subscribe to `tensor` instead")]
+    Mapping(String),
+    #[error("the tensor is in {0:?} memory: set the node's `shared_memory` to the kind that you need")]
+    WrongMemory(Memory),
+    #[error(
+        "the tensor is in GPU memory, and CUDA does not work in a process that was forked after CUDA had started: \
+         fork before the first use of CUDA, start a new program instead, or set the node's `shared_memory: host`"
+    )]
+    Forked,
+    #[error(
+        "the tensor is for its GPU's primary context, and this thread uses another CUDA context: \
+         use cuDevicePrimaryCtxRetain in place of cuCtxCreate, or set the node's `shared_memory: host`"
+    )]
+    OtherContext,
+    #[error(
+        "a CUDA graph is being captured, and its later launches would read other frames from this tensor's slot: \
+         capture the graph on a buffer of your own, and copy each tensor into that before the launch"
+    )]
+    Capturing,
+}
+
+impl From<io::Error> for BorrowError {
+    fn from(error: io::Error) -> Self {
+        Self::Unreachable(error)
+    }
+}
+
+/// Borrows shared tensors, from any number of nodes and across their restarts. A forked child connects for itself.
+#[derive(Default)]
+pub struct TensorReader {
+    nodes: HashMap<String, Node>,
+}
+
+struct Node {
+    connection: Connection,
+    /// Each slot's mapping, which is kept until the node describes that slot differently.
+    mappings: HashMap<u32, (Reply, Mapping)>,
+}
+
+#[derive(Clone)]
+enum Mapping {
+    Host(Arc<Mmap>),
+    #[cfg(feature = "cuda")]
+    Device(Arc<DeviceView>),
+}
+
+/// A tensor that nobody writes until this is dropped. For GPU memory, the drop waits for all work in the GPU's
+/// primary context, and so makes the capture of a graph fail if one is under way.
+///
+/// A forked child inherits its own copy of a tensor in host memory, and cannot use one in GPU memory.
+pub struct Borrowed {
+    elements: Elements,
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "it is held for its drop"))]
+    loan: Arc<Loan>,
+}
+
+enum Elements {
+    Host(CopiedOnFork, usize),
+    #[cfg(feature = "cuda")]
+    Device(Arc<DeviceView>),
+}
+
+impl TensorReader {
+    /// A reader with no connections yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Borrows the tensor that `handle` describes.
+    pub fn borrow(&mut self, handle: &Handle) -> Result<Borrowed, BorrowError> {
+        if handle.protocol_version != PROTOCOL_VERSION {
+            return Err(BorrowError::Version(handle.protocol_version));
+        }
+        #[cfg(feature = "cuda")]
+        device_view::end_idle_loans();
+        let mut node = match self.nodes.remove(&handle.endpoint).filter(|node| !node.connection.is_inherited()) {
+            Some(node) => node,
+            None => {
+                // A new endpoint usually means a restart, and the old node's memory should not be kept.
+                self.nodes.retain(|_, node| node.connection.is_open());
+                Node { connection: Connection::open(&handle.endpoint)?, mappings: HashMap::new() }
+            }
+        };
+        let result = node.borrow(handle);
+        if result.is_ok() || node.connection.is_open() {
+            self.nodes.insert(handle.endpoint.clone(), node);
+        }
+        result
+    }
+}
+
+#[cfg(feature = "cuda")]
+impl Drop for TensorReader {
+    fn drop(&mut self) {
+        device_view::end_idle_loans();
+    }
+}
+
+impl Node {
+    fn borrow(&mut self, handle: &Handle) -> Result<Borrowed, BorrowError> {
+        let (loan, reply, descriptor) = self.connection.borrow(handle.slot, handle.sequence)?;
+        let mapping = match self.mappings.remove(&handle.slot) {
+            Some((described, mapping)) if bytemuck::bytes_of(&described) == bytemuck::bytes_of(&reply) => mapping,
+            _ => Mapping::new(&reply, descriptor)?,
+        };
+        self.mappings.insert(handle.slot, (reply, mapping.clone()));
+        let elements = match mapping {
+            Mapping::Host(pages) => Elements::Host(CopiedOnFork::new(pages), reply.tensor_bytes as usize),
+            #[cfg(feature = "cuda")]
+            Mapping::Device(view) => {
+                view.address()?;
+                Elements::Device(view)
+            }
+        };
+        Ok(Borrowed { elements, loan: Arc::new(loan) })
+    }
+}
+
+impl Mapping {
+    fn new(reply: &Reply, descriptor: Option<OwnedFd>) -> Result<Self, BorrowError> {
+        let cannot_map = |cause: &str| BorrowError::Mapping(cause.into());
+        let check_fit = |mapped_bytes| {
+            let fits = (1..=mapped_bytes).contains(&reply.tensor_bytes);
+            fits.then_some(()).ok_or_else(|| cannot_map("the tensor does not fit the memory that the node lent"))
+        };
+        let descriptor = descriptor.ok_or_else(|| cannot_map("this process has too many open files"))?;
+        check_fit(reply.mapping_bytes)?;
+        if reply.gpu == [0; 16] {
+            let pages = host_memory::import(&descriptor).map_err(|error| cannot_map(&error.to_string()))?;
+            check_fit(pages.len() as u64)?;
+            return Ok(Self::Host(Arc::new(pages)));
+        }
+        #[cfg(feature = "cuda")]
+        return Ok(Self::Device(Arc::new(DeviceView::import(reply, &descriptor)?)));
+        #[cfg(not(feature = "cuda"))]
+        Err(cannot_map("it is on a GPU, and this build leaves out the Cargo feature `cuda`"))
+    }
+}
+
+impl Borrowed {
+    /// The elements, if they are in host memory.
+    pub fn host_bytes(&self) -> Result<&[u8], BorrowError> {
+        match &self.elements {
+            Elements::Host(pages, length) => Ok(&pages.bytes()[..*length]),
+            #[cfg(feature = "cuda")]
+            Elements::Device(_) => Err(BorrowError::WrongMemory(Memory::Device)),
+        }
+    }
+
+    /// The read-only `CUdeviceptr` of the elements in their GPU's primary context, if they are in GPU memory.
+    ///
+    /// Fails on a thread that uses another context on that GPU. The address must not be used after the drop,
+    /// not by a graph either.
+    pub fn device_address(&self) -> Result<u64, BorrowError> {
+        match &self.elements {
+            Elements::Host(..) => Err(BorrowError::WrongMemory(Memory::Host)),
+            #[cfg(feature = "cuda")]
+            Elements::Device(view) => view.address(),
+        }
+    }
+}
+
+#[cfg(feature = "cuda")]
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        if let Elements::Device(view) = &self.elements {
+            view.clone().keep_until_idle(self.loan.clone());
+        }
+    }
+}
