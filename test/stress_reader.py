@@ -23,7 +23,7 @@ def pixels(number):
 
 def is_right(tensor, number):
     if tensor.__dlpack_device__()[0] == 1:
-        return (np.from_dlpack(tensor) == pixels(number)[..., 0]).all()
+        return (np.asarray(tensor) == pixels(number)[..., 0]).all()
     import torch
 
     return (torch.from_dlpack(tensor) == torch.from_numpy(pixels(number)[..., 0]).cuda()).all().item()

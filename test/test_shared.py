@@ -1,74 +1,25 @@
-"""`tensor/shared` and the clients, in host memory or, with --backend cuda, in GPU memory."""
+"""What `tensor/shared` guarantees its readers, in host memory or, with --backend cuda, in GPU memory."""
 
 import copy
 import itertools
 import os
-import shutil
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-import oracle
 import pytest
 import stress_reader
 from image_to_tensor_client import BorrowError, ExpiredError, TensorReader, UnreachableError, to_numpy
-from image_to_tensor_msgs.msg import SharedTensor
-from rclpy.serialization import serialize_message
-from rig import image, noise
+from rig import image
+from shared_scene import Scene, assert_holds, expected, view
 
 HERE = Path(__file__).parent
-BORROW = """
-import sys
-from image_to_tensor_client import TensorReader
-from image_to_tensor_msgs.msg import SharedTensor
-from rclpy.serialization import deserialize_message
-message = deserialize_message(bytes.fromhex(sys.argv[1]), SharedTensor)
-"""
 
 
 @pytest.fixture(autouse=True)
 def needs_torch_on_a_gpu(backend):
     if backend == "cuda":
         pytest.importorskip("torch", reason="reading GPU memory needs PyTorch: scripts/env pip install torch")
-
-
-class Scene:
-    """A node that makes 32x32 tensors of numbered frames."""
-
-    def __init__(self, ros, **parameters):
-        self.ros, self.numbers = ros, itertools.count(1)
-        self.node = ros.start(width=32, height=32, **parameters)
-        self.messages = ros.collect("tensor/shared", SharedTensor)
-        self.camera = ros.connected_camera(self.messages)
-
-    def next(self):
-        number = next(self.numbers)
-        return self.ros.ask(self.camera, image(noise(40, 30, seed=number), stamp=number), self.messages)
-
-    def advance(self):
-        return [self.next() for _ in range(12)][-1]
-
-    def in_child(self, message, code, *prefix):
-        command = [*prefix, sys.executable, "-c", BORROW + code, serialize_message(message).hex()]
-        return subprocess.run(command, capture_output=True, text=True, timeout=120)
-
-
-def expected(message, width=32):
-    return oracle.letterbox(noise(40, 30, seed=message.header.stamp.sec), width, 32)[0]
-
-
-def view(tensor):
-    if tensor.__dlpack_device__()[0] == 1:
-        return np.from_dlpack(tensor)
-    import torch
-
-    return torch.from_dlpack(tensor)
-
-
-def assert_holds(array, values):
-    np.testing.assert_array_equal(array.cpu() if hasattr(array, "cpu") else array, values)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "uint8"])
@@ -117,7 +68,7 @@ def test_a_reader_that_writes_harms_nobody(ros):
     scene = Scene(ros)
     message = scene.next()
     write = {
-        "cpu": "import ctypes, numpy; it = numpy.from_dlpack(tensor); ctypes.memset(it.ctypes.data, 0, it.nbytes)",
+        "cpu": "import ctypes, numpy; it = numpy.asarray(tensor); ctypes.memset(it.ctypes.data, 0, it.nbytes)",
         "cuda": "import torch; torch.from_dlpack(tensor).zero_(); torch.cuda.synchronize()",
     }
     child = scene.in_child(message, f"tensor = TensorReader().borrow(message); print('writing'); {write[ros.backend]}")
@@ -167,31 +118,6 @@ def test_other_users_and_other_networks_are_told_to_use_tensor(ros):
     # The node checks for itself too, and does not even greet.
     connect = "it = socket.socket(socket.AF_UNIX); it.connect('\\0' + message.endpoint); print(it.recv(48))"
     assert scene.in_child(message, f"import socket; {as_nobody}{connect}").stdout == "b''\n"
-
-
-@pytest.fixture
-def read_tensor(tmp_path):
-    if packed := shutil.which("read_tensor"):
-        return packed
-    subprocess.run(
-        ["cmake", "-S", HERE / "client", "-B", tmp_path, f"-DPython3_EXECUTABLE={sys.executable}"], check=True
-    )
-    subprocess.run(["cmake", "--build", tmp_path], check=True)
-    return tmp_path / "read_tensor"
-
-
-def test_the_cpp_client_keeps_the_slot_until_its_work_is_done(ros, read_tensor, tmp_path):
-    scene, file = Scene(ros), tmp_path / "tensor"
-    message = scene.next()
-    command = [read_tensor, message.endpoint, str(message.slot), str(message.sequence), str(3 * 32 * 32), file]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
-        assert child.stdout.readline() == "holding\n"
-        scene.advance()
-        child.communicate("\n")
-    assert child.returncode == 0
-    assert file.read_bytes() == expected(message).tobytes()
-    scene.advance()
-    assert subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL) == "expired\n"
 
 
 def test_ten_thousand_tensors_are_right_while_a_slow_reader_keeps_dying(ros):

@@ -10,13 +10,15 @@ fi
 status=0
 check() { echo "== $*"; "$@" || status=1; }
 
-check library_tests --ignored gpu
+check library_tests --ignored gpu --skip gpu_alone
+check library_tests --ignored --test-threads 1 gpu_alone
 check python3 -m pytest -q --backend cuda --tb=short -raP -k two_seconds test/test_gpu.py
 check python3 -m pytest -q --backend cuda --tb=short -k 'not two_seconds' test/test_{gpu,outputs,shared,cameras}.py
+check python3 -m pytest -q --backend cuda --tb=short -m gpu test/test_shared_{cpp,python}.py
 check python3 test/soak.py --backend cuda --frames 10000
 if command -v compute-sanitizer >/dev/null; then
   for tool in memcheck racecheck initcheck; do
-    check compute-sanitizer --tool $tool --error-exitcode 9 library_tests --ignored --test-threads 1 gpu
+    check compute-sanitizer --tool $tool --error-exitcode 9 library_tests --ignored --test-threads 1 gpu --skip gpu_alone
   done
   check python3 -m pytest -q --backend cuda --tb=short -k 'replayed_bag or cpus_bits' test/test_{gpu,outputs}.py \
     --node-prefix 'compute-sanitizer --error-exitcode 9 --require-cuda-init no'

@@ -1,73 +1,86 @@
-// Borrows a tensor, prints "holding", and saves the tensor only once a line has arrived on its input.
-// On a GPU, nothing but queued work keeps the slot during that wait.
-// Usage: read_tensor ENDPOINT SLOT SEQUENCE ELEMENTS FILE
+// Plays one scenario with the C++ client. Usage: read_tensor SCENARIO
 
-#include <dlfcn.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-#include <cstdlib>
-#include <fstream>
+#include <algorithm>
 #include <iostream>
 
-#include <image_to_tensor_client/geometry.hpp>
-#include <image_to_tensor_client/tensor_reader.hpp>
+#include "scenario.hpp"
 
-using namespace image_to_tensor_client;
-
-template <class... Arguments>
-void cuda(const char* name, Arguments... arguments) {
-  void* function = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
-  if (reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) != 0) throw std::runtime_error(name);
-}
-
-void wait_for_input(void*) { std::cin.get(); }
-
-void refuses(const BorrowedTensor& tensor) {
-  try {
-    tensor.gpu() ? tensor.host_data() : tensor.device_data();
-  } catch (const BorrowError&) {
-    return;
-  }
-  throw std::runtime_error("got a pointer to the wrong kind of memory");
-}
-
-int main(int, char** arguments) try {
-  image_to_tensor_msgs::msg::Letterbox turned;
-  turned.source_width = 100, turned.source_height = 50, turned.to_source = {0, 2, 0, -2, 0, 50};
-  if (box_to_source({5, 10, 30, 20}, turned) != Box{20, 0, 40, 40}) throw std::runtime_error("the box is wrong");
-
-  image_to_tensor_msgs::msg::SharedTensor message;
+Message next_message() {
+  Message message;
   message.protocol_version = 1;
-  message.endpoint = arguments[1];
-  message.slot = std::atoi(arguments[2]);
-  message.sequence = std::atoi(arguments[3]);
-  message.info.shape = {1, 1, 1, std::atoi(arguments[4])};
+  message.info.shape = {1, 3, 32, 32};
   message.info.dtype_bits = 32;
+  std::cout << "next" << std::endl;
+  CHECK(std::cin >> message.endpoint >> message.slot >> message.sequence >> message.header.stamp.sec);
+  return message;
+}
 
-  TensorReader reader;
-  std::optional<BorrowedTensor> tensor = reader.borrow(message);
-  refuses(*tensor);
-  const std::size_t bytes = tensor->size_bytes();
-  const void* data = nullptr;
-  if (tensor->gpu()) {
-    void *context = nullptr, *copy = nullptr;
-    CUstream_st* stream = nullptr;
-    cuda("cuDevicePrimaryCtxRetain", &context, *tensor->gpu());
-    cuda("cuCtxSetCurrent", context);
-    cuda("cuStreamCreate", &stream, 1u);
-    cuda("cuMemAllocHost_v2", &copy, bytes);
-    tensor = reader.borrow(message, stream);
-    cuda("cuLaunchHostFunc", stream, &wait_for_input, nullptr);
-    cuda("cuMemcpyDtoHAsync_v2", copy, tensor->device_data(), bytes, stream);
-    tensor.reset();
-    std::cout << "holding" << std::endl;
-    cuda("cuStreamSynchronize", stream);
-    data = copy;
-  } else {
-    std::cout << "holding" << std::endl;
-    wait_for_input(nullptr);
-    data = tensor->host_data();
+void advance() {
+  for (int count = 0; count < 12; ++count) next_message();
+}
+
+void advance_until_expired(TensorReader& reader, const Message& message) {
+  for (int round = 0; round < 20; ++round) {
+    advance();
+    try {
+      reader.borrow(message);
+    } catch (const image_to_tensor_client::Expired&) {
+      return;
+    }
   }
-  std::ofstream(arguments[5]).write(static_cast<const char*>(data), bytes);
-} catch (const Expired&) {
-  std::cout << "expired" << std::endl;
+  throw std::logic_error("the loan never ended");
+}
+
+bool shows(const void* elements, const Message& message) {
+  const auto* first = static_cast<const float*>(elements);
+  return std::all_of(first, first + kElements, [&](float element) { return element == message.header.stamp.sec; });
+}
+
+bool is_refused(const std::function<void()>& action, const std::string& advice) try {
+  action();
+  return false;
+} catch (const image_to_tensor_client::BorrowError& error) {
+  std::cerr << "refused: " << error.what() << std::endl;
+  return std::string(error.what()).find(advice) != std::string::npos;
+}
+
+namespace {
+
+int exit_status_of(const std::function<void()>& check) try {
+  check();
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << std::endl;
+  return 1;
+}
+
+}  // namespace
+
+std::function<bool()> fork_child(const std::function<void()>& check) {
+  int ends[2];
+  CHECK(pipe(ends) == 0);
+  const pid_t child = fork();
+  CHECK(child >= 0);
+  if (child == 0) {
+    char byte = 0;
+    close(ends[1]);
+    _exit(read(ends[0], &byte, 1) == 1 ? exit_status_of(check) : 1);
+  }
+  return [child, start = ends[1]] {
+    int status = -1;
+    return write(start, ".", 1) == 1 && waitpid(child, &status, 0) == child && status == 0;
+  };
+}
+
+int main(int count, char** arguments) {
+  return exit_status_of([&] {
+    CHECK(count == 2);
+    Scenarios scenarios = host_scenarios();
+    scenarios.merge(gpu_scenarios());
+    scenarios.at(arguments[1])();
+    std::cout << "passed" << std::endl;
+  });
 }
