@@ -52,7 +52,7 @@ def test_the_gpu_can_write_to_shared_host_memory(ros):
     for stamp in range(10):
         frame = image(noise(640, 480, seed=stamp), stamp=stamp)
         with TensorReader().borrow(ros.ask(camera, frame, shared)) as tensor:
-            np.testing.assert_array_equal(np.from_dlpack(tensor), to_numpy(ros.ask(camera, frame, tensors)))
+            np.testing.assert_array_equal(np.asarray(tensor), to_numpy(ros.ask(camera, frame, tensors)))
 
 
 def test_cupy_takes_a_shared_tensor(ros):
