@@ -1,11 +1,10 @@
-"""Plays a bag through the live node without losing frames, once the tensors have a subscriber, and then ends.
+"""Plays a bag through the live node at its readers' pace, and fails unless each of them had every tensor.
 
 It takes image_to_tensor.launch.py's arguments too.
 """
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 
 from launch.actions import (
@@ -20,6 +19,7 @@ from launch.event_handlers import OnProcessExit
 from launch.events.process import ProcessExited
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import Parameter
 
 from launch import Action, LaunchContext, LaunchDescription
 
@@ -44,16 +44,16 @@ def fail_if_misconfigured(event: ProcessExited, _: LaunchContext) -> list[Action
 
 def player(context: LaunchContext) -> list[Action]:
     values = context.launch_configurations
-    texts = {"bag": str(Path(values["bag"]).expanduser()), "topic": values["topic"]}
-    # A JSON string is a YAML string, whatever the name holds.
-    parameters = [f"{name}:={json.dumps(text, ensure_ascii=False)}" for name, text in texts.items()]
+    settings = {name: values[name] for name in ("topic", "rate", "patience")}
+    settings["bag"] = str(Path(values["bag"]).expanduser())
+    rules = [f"{topic}:={values[topic]}" for topic in ("image", "tensor") if values[topic] != topic]
     return [
         Node(
             package="image_to_tensor",
             executable="replay_node",
             namespace=values["namespace"] or None,
-            remappings=[("image", values["image"])],
-            ros_arguments=[word for rule in [*parameters, f"rate:={values['rate']}"] for word in ("-p", rule)],
+            parameters=[Parameter(name, text, value_type=str) for name, text in settings.items()],
+            ros_arguments=[word for rule in rules + values["remap"].split() for word in ("-r", rule)],
             output="screen",
             on_exit=finish,
         )
@@ -67,6 +67,7 @@ def generate_launch_description() -> LaunchDescription:
             DeclareLaunchArgument("bag", description="A rosbag2 folder, or an .mcap or .db3 file."),
             DeclareLaunchArgument("topic", default_value="", description="The image topic, if the bag has several."),
             DeclareLaunchArgument("rate", default_value="1.0", description="Relative speed; 0 for the fastest."),
+            DeclareLaunchArgument("patience", default_value="30.0", description="Seconds for a reader's one tensor."),
             DeclareLaunchArgument("queue_size", default_value="100", description="Tensors kept for a slow detector."),
             RegisterEventHandler(OnProcessExit(on_exit=fail_if_misconfigured)),
             IncludeLaunchDescription(node),

@@ -76,7 +76,7 @@ def test_a_start_reclaims_what_our_dead_nodes_left_and_nothing_else(ros):
     def born(start):
         before = set(Path("/dev/shm").iterdir())
         process = start()
-        (own,) = segments(process) - before
+        own = max(segments(process) - before, key=lambda it: it.stat().st_size)
         return process, own
 
     def stranger():

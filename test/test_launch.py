@@ -21,12 +21,14 @@ import sys
 from launch import LaunchDescription, LaunchService
 from launch.actions import GroupAction, IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
-from launch_ros.actions import PushRosNamespace
+from launch_ros.actions import PushRosNamespace, SetParameter, SetRemap
 arguments = dict(word.split(":=", 1) for word in sys.argv[2:])
 group = arguments.pop("group", None)
 action = IncludeLaunchDescription(PythonLaunchDescriptionSource(sys.argv[1]), launch_arguments=arguments.items())
 service = LaunchService(noninteractive=True)
-action = GroupAction([PushRosNamespace(group), action]) if group else action
+for_all = {"robot_name": "r1", "use_sim_time": True, "width": 1280, "height": 48, "rate": 0.001}
+parent = [*(SetParameter(*it) for it in for_all.items()), SetRemap("letterbox", "box")]
+action = GroupAction([PushRosNamespace(group), *parent, action]) if group else action
 service.include_launch_description(LaunchDescription([action]))
 sys.exit(service.run())
 """
@@ -56,7 +58,20 @@ def test_a_node_that_dies_is_started_again_in_its_place(ros):
         os.kill(int(re.findall(r"started with pid \[(\d+)\]", process.log)[-1]), signal.SIGKILL)
         ros.wait_for(lambda: process.log.count(" -> ") == life + 1)  # noqa: B023
     ros.wait_for(lambda: tensors, lambda: camera.publish(image(noise(8, 8))))
-    assert tensors[0].info.shape[3] == 32
+    assert list(tensors[0].info.shape) == [1, 3, 48, 32]
+    assert ros.node.count_publishers("/robot/box") == 1
+
+
+def test_the_nodes_own_file_wins_over_a_parents_parameters_and_every_topic_can_be_remapped(ros, tmp_path):
+    mine = tmp_path / "mine.yaml"
+    mine.write_text("/**:\n  ros__parameters: {width: 416}")
+    topics = {"image": "/cam/packed", "camera_info": "/calibration", "tensor": "input", "remap": "/diagnostics:=health"}
+    launch(ros, group="robot", params_file=mine, node_name="front", **topics)
+    tensors, frame = ros.collect("/robot/input"), recordings.compressed(noise(8, 8), ".png", "png")
+    camera = ros.connected_camera(tensors, topic="/cam/packed", kind=type(frame), frame=frame)
+    assert list(ros.ask(camera, frame, tensors).info.shape) == [1, 3, 48, 416]
+    assert [it.node_name for it in ros.node.get_subscriptions_info_by_topic("/calibration")] == ["front"]
+    assert ros.node.count_publishers("/robot/health") == 1
 
 
 @pytest.mark.parametrize(
@@ -76,8 +91,18 @@ def test_a_replay_gives_every_offline_tensor(ros, tmp_path):
         tool("convert", bag, "--output", tmp_path / "out", "--preset", "ultralytics", "--hashes-only").returncode == 0
     )
     offline = [json.loads(line) for line in (tmp_path / "out" / "frames.jsonl").read_text().splitlines()]
-    process = launch(ros, "launch/replay.launch.py", bag=bag, preset="ultralytics", rate=0)
-    live = ros.collect(keep=lambda tensor: (int(seconds(tensor)), digest(tensor.data)))
+    process = launch(
+        ros,
+        "launch/replay.launch.py",
+        bag=bag,
+        preset="ultralytics",
+        rate=0,
+        group="robot",
+        tensor="t",
+        width=640,
+        height=640,
+    )
+    live = ros.collect("/robot/t", keep=lambda tensor: (int(seconds(tensor)), digest(tensor.data)))
     ros.wait_for(lambda: process.status is not None)
     assert process.status == 0
     assert live == [(line["stamp"]["sec"], line["hash"]) for line in offline]

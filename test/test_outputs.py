@@ -160,3 +160,12 @@ def test_tensor_to_image_is_the_way_back_from_super_resolution(ros):
     found = pixels_of(ros.ask(network, tensor, images), np.float32)
     expected = oracle.nearest_float32((output[0].transpose(1, 2, 0) * 255).clip(0, 255), (50, 31))
     np.testing.assert_array_equal(found, np.dstack([expected, np.full((31, 50), 255)]))
+
+
+@pytest.mark.parametrize("image_transport", ["raw", "compressed"])
+def test_a_topics_own_type_decides_between_raw_and_compressed(ros, image_transport):
+    ros.start("-r", "image:=/camera/image_compressed", image_transport=image_transport)
+    tensors, pixels = ros.collect(), noise(8, 8)
+    frame = recordings.compressed(pixels[..., ::-1], ".png", "png")
+    camera = ros.connected_camera(tensors, topic="/camera/image_compressed", kind=CompressedImage, frame=frame)
+    np.testing.assert_array_equal(to_numpy(ros.ask(camera, frame, tensors)), oracle.letterbox(pixels)[0])

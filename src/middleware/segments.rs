@@ -1,8 +1,12 @@
 //! Fast DDS's segments in /dev/shm. Each has a lock file beside it, which its process holds for as long as it lives.
 
 use std::fs::{self, File};
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tempfile::NamedTempFile;
 
 const FOLDER: &str = "/dev/shm";
 const LOCK_SUFFIX: &str = "_el";
@@ -36,16 +40,31 @@ pub(crate) fn mark_own() {
     }
 }
 
-/// Removes the segments that nodes of this package left when they were killed.
+/// Removes the segments and temporary files that nodes of this package left when they were killed.
 pub(crate) fn reclaim() {
     let is_marked = |lock: &Path| fs::read(lock).is_ok_and(|text| text == MARK.as_bytes());
     for lock in entries(FOLDER) {
+        if lock.extension().is_some_and(|extension| extension == MARK) && is_old(&lock) {
+            fs::remove_file(&lock).ok();
+        }
         if let Some(segment) = segment_of(&lock).filter(|_| is_marked(&lock) && is_abandoned(&lock)) {
             // Another node that is starting may have been quicker.
             fs::remove_file(segment).ok();
             fs::remove_file(lock).ok();
         }
     }
+}
+
+/// A file for the time that a node takes to start. Even a read-only container can write here.
+pub(crate) fn temporary_file(text: &str) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::with_suffix_in(format!(".{MARK}"), FOLDER)?;
+    file.write_all(text.as_bytes())?;
+    Ok(file)
+}
+
+fn is_old(file: &Path) -> bool {
+    let modified = fs::metadata(file).and_then(|it| it.modified());
+    modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > Duration::from_secs(60)))
 }
 
 /// Why nothing arrives from a process of another user's, if one is running, and the fix.

@@ -1,10 +1,7 @@
 //! Prepares the middleware for large messages before it starts.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::AsRawFd;
-
 use log::Level;
+use tempfile::NamedTempFile;
 
 use crate::middleware::{Middleware, cyclone, fast_dds, segments};
 
@@ -13,7 +10,7 @@ pub(super) struct Preparation {
     middleware: Middleware,
     /// For the log, which does not exist yet.
     remarks: Vec<(Level, String)>,
-    profile: Option<File>,
+    profile: Option<NamedTempFile>,
 }
 
 impl Preparation {
@@ -53,11 +50,11 @@ impl Preparation {
             fast_dds::Arrangement::Segment { bytes, with_udp } => (bytes, with_udp),
             fast_dds::Arrangement::LeftToUser(setting) => return self.leave_to_user(&setting),
         };
-        self.profile = nameless_file(&fast_dds::profile(bytes, with_udp)).ok();
+        self.profile = segments::temporary_file(&fast_dds::profile(bytes, with_udp)).ok();
         if bytes < fast_dds::SUFFICIENT_SEGMENT || self.profile.is_none() {
             self.remarks.push((Level::Warn, fast_dds::shortage()));
         }
-        Some((fast_dds::profile_variable(), format!("/proc/self/fd/{}", self.profile.as_ref()?.as_raw_fd())))
+        Some((fast_dds::profile_variable(), self.profile.as_ref()?.path().display().to_string()))
     }
 
     fn for_cyclone(&mut self) -> Option<(&'static str, String)> {
@@ -67,11 +64,4 @@ impl Preparation {
             cyclone::Arrangement::LeftToUser(setting) => self.leave_to_user(&setting),
         }
     }
-}
-
-/// It is in /dev/shm, which even a read-only container can write, and a kill leaves nothing of it.
-fn nameless_file(text: &str) -> io::Result<File> {
-    let mut file = tempfile::tempfile_in("/dev/shm")?;
-    file.write_all(text.as_bytes())?;
-    Ok(file)
 }

@@ -4,7 +4,7 @@
 //! DDS never says when a subscriber has taken a message from its queue. But a node answers its parameter services
 //! from the same executor as its subscriptions, so two answers in a row show that it has been round all that was ready.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -12,7 +12,7 @@ use rclrs::{Client, TopicEndpointInfo};
 use ros_env::image_to_tensor_msgs::srv::rmw::{GetProgress, GetProgress_Response as Progress};
 use ros_env::rcl_interfaces::srv::rmw::ListParameters;
 
-use super::calls::{call, sleep};
+use super::calls::{call, pause, sleep};
 use crate::ros::input::{TICK, is_best_effort};
 use crate::ros::runtime::Runtime;
 
@@ -97,11 +97,13 @@ impl Audience {
                 "{name} subscribes best effort, so it can miss tensors unnoticed: make it reliable"
             ));
         }
-        let services = self.runtime.node.get_service_names_and_types()?;
-        for name in subscriptions.iter().map(full_name).collect::<BTreeSet<_>>() {
-            let service = format!("{name}/list_parameters");
-            let client =
-                services.contains_key(&service).then(|| self.runtime.node.create_client(&service)).transpose()?;
+        let nodes: BTreeMap<_, _> = subscriptions.iter().map(|it| (full_name(it), it)).collect();
+        for (name, subscription) in nodes {
+            let (node, service) = (&self.runtime.node, format!("{name}/list_parameters"));
+            let services =
+                node.get_service_names_and_types_by_node(&subscription.node_name, &subscription.node_namespace);
+            let has_service = services.is_ok_and(|services| services.contains_key(&service));
+            let client = has_service.then(|| node.create_client(&service)).transpose()?;
             let start = Instant::now();
             let answer = client.as_ref().map(|it| call(&self.runtime, it, || Ok(start.elapsed() < self.patience)));
             match client.zip(answer.transpose()?.flatten()) {
@@ -134,7 +136,7 @@ impl Audience {
             if is_done(&progress) {
                 return Ok(Some(progress));
             }
-            sleep(&self.runtime, (start.elapsed() / 10).clamp(Duration::from_micros(200), TICK))?;
+            pause(&self.runtime, start)?;
         }
         Ok(None)
     }
@@ -191,10 +193,7 @@ impl Audience {
             let start = Instant::now();
             let may_wait = || Ok(client.service_is_ready()? && start.elapsed() < self.patience);
             // One that has gone is noticed before the next frame.
-            if client.service_is_ready()?
-                && call(&self.runtime, client, may_wait)?.is_none()
-                && client.service_is_ready()?
-            {
+            if call(&self.runtime, client, may_wait)?.is_none() && client.service_is_ready()? {
                 bail!(
                     "{name} is still busy with frame {frame} after {:?}: raise `patience` if it is that slow",
                     self.patience

@@ -1,10 +1,9 @@
 //! Blocking waits and service calls for the player's thread, all of which a signal ends.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use rclrs::Client;
+use rclrs::{Client, Promise};
 use rosidl_runtime_rs::Service;
 
 use crate::ros::input::TICK;
@@ -18,24 +17,28 @@ pub(super) fn sleep(runtime: &Runtime, time: Duration) -> Result<()> {
     Ok(())
 }
 
+/// Sleeps between two looks at something that has been waited for since `start`: briefly at first, and longer later.
+pub(super) fn pause(runtime: &Runtime, start: Instant) -> Result<()> {
+    sleep(runtime, (start.elapsed() / 10).clamp(Duration::from_micros(100), TICK))
+}
+
 /// The service's answer, or nothing if `may_wait` says no before it has come.
 pub(super) fn call<S: Service>(
     runtime: &Runtime,
     client: &Client<S>,
     mut may_wait: impl FnMut() -> Result<bool>,
 ) -> Result<Option<S::Response>> {
-    let (sender, answers) = mpsc::channel();
-    let mut asked: Option<Instant> = None;
-    loop {
+    let (start, mut asked) = (Instant::now(), None::<Instant>);
+    let mut requests = Vec::<Promise<S::Response>>::new();
+    while may_wait()? {
         if asked.is_none_or(|time| time.elapsed() > REPEAT) && client.service_is_ready()? {
-            let sender = sender.clone();
-            drop(client.call_then(S::Request::default(), move |answer: S::Response| drop(sender.send(answer)))?);
+            requests.push(client.call(S::Request::default())?);
             asked = Some(Instant::now());
         }
-        match answers.recv_timeout(TICK) {
-            Ok(answer) => return Ok(Some(answer)),
-            Err(RecvTimeoutError::Timeout) if may_wait()? => sleep(runtime, Duration::ZERO)?,
-            Err(_) => return Ok(None),
+        pause(runtime, start)?;
+        if let Some(answer) = requests.iter_mut().find_map(|request| request.try_recv().ok()?) {
+            return Ok(Some(answer));
         }
     }
+    Ok(None)
 }
