@@ -1,106 +1,112 @@
 //! Which files a bag consists of, with or without its metadata.yaml.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
+use anyhow::{Context, Result, ensure};
 
 use super::Topic;
-
-pub(super) const METADATA: &str = "metadata.yaml";
+use super::metadata::{self, Metadata};
+use super::part_name::PartName;
 
 pub(super) struct Contents {
     /// In the order of recording.
     pub paths: Vec<PathBuf>,
-    /// Known only from the metadata.
+    /// Known only from metadata that covers every file.
     pub topics: Option<Vec<Topic>>,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    rosbag2_bagfile_information: Information,
-}
-
-#[derive(Deserialize)]
-struct Information {
-    relative_file_paths: Vec<PathBuf>,
-    topics_with_message_count: Vec<CountedTopic>,
-}
-
-#[derive(Deserialize)]
-struct CountedTopic {
-    topic_metadata: TopicMetadata,
-    message_count: u64,
-}
-
-#[derive(Deserialize)]
-struct TopicMetadata {
-    name: String,
-    r#type: String,
+    /// Names the parts that are missing.
+    pub damage: Vec<String>,
 }
 
 pub(super) fn contents(path: &Path) -> Result<Contents> {
     let folder = match path.parent() {
-        Some(parent) if path.ends_with(METADATA) => &Path::new(".").join(parent),
+        Some(parent) if path.ends_with(metadata::NAME) => &Path::new(".").join(parent),
         _ if path.is_dir() => path,
-        _ => return Ok(Contents { paths: vec![path.into()], topics: None }),
+        _ => return Ok(Contents { paths: vec![path.into()], topics: None, damage: Vec::new() }),
     };
     let found = storage_files(folder)?;
     ensure!(!found.is_empty(), "the folder holds no .mcap or .db3 file. For pictures, name the files themselves");
-    match read_metadata(folder) {
-        Ok(Some(described))
-            if found
-                .iter()
-                .all(|file| described.paths.iter().any(|it| recording_and_part(it) == recording_and_part(file))) =>
-        {
-            return Ok(described);
+    match metadata::read(folder) {
+        Ok(Some(metadata)) => described(metadata, found),
+        Ok(None) => undescribed(found),
+        Err(error) => {
+            log::warn!("{} in {} is ignored: {error:#}", metadata::NAME, folder.display());
+            undescribed(found)
         }
-        Ok(Some(_)) => log::warn!("{METADATA} does not list every file in {}, so it is ignored", folder.display()),
-        Ok(None) => {}
-        Err(error) => log::warn!("{METADATA} in {} is ignored: {error:#}", folder.display()),
     }
-    let recording = |path: &Path| recording_and_part(path).map(|(recording, _)| recording);
-    if let Some(other) = found.iter().find(|path| recording(path) != recording(&found[0])) {
-        bail!("{} and {} are not parts of one recording: name the files to read", found[0].display(), other.display());
-    }
-    let part = |path: &Path| recording_and_part(path).and_then(|(_, part)| part);
-    for pair in found.windows(2).filter(|pair| part(&pair[0]).zip(part(&pair[1])).is_some_and(|(a, b)| b - a > 1)) {
-        log::warn!("the parts between {} and {} are missing", pair[0].display(), pair[1].display());
-    }
-    Ok(Contents { paths: found, topics: None })
 }
 
-fn read_metadata(folder: &Path) -> Result<Option<Contents>> {
-    let file = folder.join(METADATA);
-    if !file.exists() {
-        return Ok(None);
+fn described(Metadata { paths: mut listed, topics }: Metadata, found: Vec<PathBuf>) -> Result<Contents> {
+    let mut listed_parts = HashSet::new();
+    listed.retain(|path| listed_parts.insert(uncompressed(path)));
+    if found.iter().all(|path| listed_parts.contains(&uncompressed(path))) {
+        // A recorder that keeps only its latest parts lists only those, so the first number may be any.
+        let paths: Vec<_> = listed.into_iter().map(itself_or_twin).collect();
+        return Ok(Contents { damage: gaps(&paths), paths, topics: Some(topics) });
     }
-    let information = yaml_serde::from_str::<Metadata>(&fs::read_to_string(file)?)?.rosbag2_bagfile_information;
-    // Old versions put the folder's name in front.
-    let paths = information.relative_file_paths.iter().filter_map(|path| Some(folder.join(path.file_name()?)));
-    let topics = information.topics_with_message_count.into_iter().map(|it| Topic {
-        name: it.topic_metadata.name,
-        message_type: it.topic_metadata.r#type,
-        messages: it.message_count,
-    });
-    Ok(Some(Contents { paths: paths.collect(), topics: Some(topics.collect()) }))
+    // The metadata is out of date, but a part of this recording that it lists has still been there once.
+    let mut contents = undescribed(found)?;
+    let recording = |path: &Path| PartName::of(path).map(|name| name.recording);
+    for path in listed.into_iter().map(itself_or_twin) {
+        if recording(&path) == recording(&contents.paths[0]) && !path.exists() {
+            contents.damage.push(format!("{} is missing", path.display()));
+        }
+    }
+    Ok(contents)
+}
+
+fn undescribed(paths: Vec<PathBuf>) -> Result<Contents> {
+    for pair in paths.windows(2) {
+        let names = PartName::of(&pair[0]).zip(PartName::of(&pair[1]));
+        ensure!(
+            names.is_some_and(|(a, b)| a.recording == b.recording && a.number != b.number),
+            "{} and {} are not parts of one recording: name the files to read",
+            pair[0].display(),
+            pair[1].display()
+        );
+    }
+    let mut damage = gaps(&paths);
+    if has_lost_its_start(&paths[0]) {
+        let first = paths[0].display();
+        damage.insert(0, format!("the parts before {first} are missing. To do without them, name the files to read"));
+    }
+    Ok(Contents { paths, topics: None, damage })
+}
+
+fn has_lost_its_start(first: &Path) -> bool {
+    // Writers that never split give the file its folder's name, which may end in a number.
+    let folder = first.parent().and_then(|folder| folder.canonicalize().ok());
+    let is_unsplit = folder.is_some_and(|folder| folder.file_name() == uncompressed(first).file_stem());
+    !is_unsplit && PartName::of(first).is_some_and(|name| name.counts_from_zero && name.number > Some(0))
+}
+
+fn gaps(paths: &[PathBuf]) -> Vec<String> {
+    let is_gap = |a: &Path, b: &Path| {
+        let (a, b) = (PartName::of(a)?, PartName::of(b)?);
+        Some(a.recording == b.recording && b.number?.saturating_sub(a.number?) > 1)
+    };
+    let gaps = paths.windows(2).filter(|pair| is_gap(&pair[0], &pair[1]) == Some(true));
+    gaps.map(|pair| format!("the parts between {} and {} are missing", pair[0].display(), pair[1].display())).collect()
 }
 
 fn storage_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).context("the folder cannot be listed")?;
     let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    paths.retain(|path| recording_and_part(path).is_some());
-    paths.sort_by_cached_key(|path| (recording_and_part(path), path.clone()));
+    paths.retain(|path| PartName::of(path).is_some());
+    paths.sort_by_cached_key(|path| (PartName::of(path), path.clone()));
     // A file and its compressed twin are one part. The plain one is whole even if compressing was interrupted.
-    paths.dedup_by_key(|path| recording_and_part(path));
+    paths.dedup_by_key(|path| uncompressed(path));
     Ok(paths)
 }
 
-/// `bag_.mcap` and 10 for `bag_10.mcap.zstd`, and nothing for a file that is not a bag's.
-fn recording_and_part(path: &Path) -> Option<(String, Option<u64>)> {
-    let name = path.file_name()?.to_str().filter(|name| !name.starts_with('.'))?.trim_end_matches(".zstd");
-    let (stem, extension) = name.rsplit_once('.').filter(|(_, extension)| ["mcap", "db3"].contains(extension))?;
-    let recording = stem.trim_end_matches(|character: char| character.is_ascii_digit());
-    Some((format!("{recording}.{extension}"), stem[recording.len()..].parse().ok()))
+fn uncompressed(path: &Path) -> PathBuf {
+    if path.extension().is_some_and(|it| it == "zstd") { path.with_extension("") } else { path.into() }
+}
+
+/// A part may have been compressed or decompressed since the metadata was written.
+fn itself_or_twin(path: PathBuf) -> PathBuf {
+    let mut compressed = path.clone().into_os_string();
+    compressed.push(".zstd");
+    [path.clone(), uncompressed(&path), compressed.into()].into_iter().find(|it| it.exists()).unwrap_or(path)
 }

@@ -1,0 +1,75 @@
+//! Access to any place in a file, even one that is compressed as a whole.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
+
+use anyhow::{Result, ensure};
+
+use crate::bag::scratch;
+use crate::bag::storage::Storage;
+
+pub(super) struct Source<'a> {
+    storage: &'a Storage,
+    bytes: Bytes,
+    position: u64,
+}
+
+enum Bytes {
+    Seekable {
+        file: BufReader<File>,
+        length: u64,
+    },
+    /// A compressed file needs no room in `TMPDIR` as long as it is read forwards.
+    Stream(Box<dyn Read>),
+}
+
+impl Bytes {
+    fn seekable(mut file: File) -> Result<Self> {
+        file.rewind()?;
+        Ok(Self::Seekable { length: file.metadata()?.len(), file: BufReader::new(file) })
+    }
+}
+
+impl<'a> Source<'a> {
+    pub fn open(storage: &'a Storage) -> Result<Self> {
+        let bytes = match storage.is_zstd {
+            true => Bytes::Stream(storage.bytes()?),
+            false => Bytes::seekable(File::open(&storage.path)?)?,
+        };
+        Ok(Self { storage, bytes, position: 0 })
+    }
+
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    pub fn go_to(&mut self, offset: u64) -> Result<()> {
+        if offset < self.position && matches!(self.bytes, Bytes::Stream(_)) {
+            let copy = scratch::file()?;
+            // The first pass has reported any damage.
+            scratch::fill(&copy, self.storage.bytes()?)?;
+            (self.bytes, self.position) = (Bytes::seekable(copy)?, 0);
+        }
+        if let Bytes::Seekable { file, length } = &mut self.bytes {
+            let target = offset.min(*length);
+            file.seek_relative(target as i64 - self.position as i64)?;
+            self.position = target;
+        } else {
+            let distance = offset - self.position;
+            io::copy(&mut self.take(distance), &mut io::sink())?;
+        }
+        ensure!(self.position == offset, "it ends within a record");
+        Ok(())
+    }
+}
+
+impl Read for Source<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = match &mut self.bytes {
+            Bytes::Seekable { file, .. } => file.read(buffer)?,
+            Bytes::Stream(stream) => stream.read(buffer)?,
+        };
+        self.position += length as u64;
+        Ok(length)
+    }
+}

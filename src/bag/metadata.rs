@@ -1,0 +1,83 @@
+//! A bag's metadata.yaml.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use super::Topic;
+
+pub(super) const NAME: &str = "metadata.yaml";
+
+/// This is enough for 20,000 parts.
+const MOST_BYTES: usize = 8 << 20;
+/// The parser takes quadratic time in the nesting of brackets.
+const MOST_OPEN_BRACKETS: usize = 32;
+const MOST_BYTES_FROM_ALIASES: usize = 64 << 20;
+
+pub(super) struct Metadata {
+    /// In the order of recording.
+    pub paths: Vec<PathBuf>,
+    pub topics: Vec<Topic>,
+}
+
+#[derive(Deserialize)]
+struct Document {
+    rosbag2_bagfile_information: Information,
+}
+
+#[derive(Deserialize)]
+struct Information {
+    relative_file_paths: Vec<PathBuf>,
+    topics_with_message_count: Vec<CountedTopic>,
+}
+
+#[derive(Deserialize)]
+struct CountedTopic {
+    topic_metadata: TopicMetadata,
+    message_count: u64,
+}
+
+#[derive(Deserialize)]
+struct TopicMetadata {
+    name: String,
+    r#type: String,
+}
+
+/// Nothing, if the folder has no such file.
+pub(super) fn read(folder: &Path) -> Result<Option<Metadata>> {
+    let path = folder.join(NAME);
+    if !path.is_file() {
+        return Ok(None);
+    }
+    let mut text = String::new();
+    File::open(path)?.take(MOST_BYTES as u64 + 1).read_to_string(&mut text)?;
+    ensure_cheap_to_parse(&text)?;
+    let information = yaml_serde::from_str::<Document>(&text)?.rosbag2_bagfile_information;
+    // Old versions put the folder's name in front.
+    let paths = information.relative_file_paths.iter().filter_map(|path| Some(folder.join(path.file_name()?)));
+    let topics = information.topics_with_message_count.into_iter().map(|it| Topic {
+        name: it.topic_metadata.name,
+        message_type: it.topic_metadata.r#type,
+        messages: it.message_count,
+    });
+    Ok(Some(Metadata { paths: paths.collect(), topics: topics.collect() }))
+}
+
+fn ensure_cheap_to_parse(text: &str) -> Result<()> {
+    ensure!(text.len() <= MOST_BYTES, "it is larger than {} MiB", MOST_BYTES >> 20);
+    // An alias stands for the whole text at most.
+    ensure!(text.matches('*').count() * text.len() <= MOST_BYTES_FROM_ALIASES, "it has too many aliases");
+    let mut open_brackets = 0_usize;
+    for byte in text.bytes() {
+        match byte {
+            b'[' | b'{' => open_brackets += 1,
+            b']' | b'}' => open_brackets = open_brackets.saturating_sub(1),
+            _ => {}
+        }
+        ensure!(open_brackets <= MOST_OPEN_BRACKETS, "more than {MOST_OPEN_BRACKETS} brackets are open at once");
+    }
+    Ok(())
+}
