@@ -43,8 +43,8 @@ def compressed(bgr, extension, format_text, stamp=1.0, settings=()):
     return CompressedImage(header=rig.header(stamp), format=format_text, data=array.array("B", data))
 
 
-def write_bag(path, topics, storage="mcap", compression=None):
-    """`topics` maps names to rclpy messages. `compression` is file, message or storage."""
+def write_bag(path, topics, storage="mcap", compression=None, times=None):
+    """`topics` maps names to rclpy messages, recorded at `times`. `compression` is file, message or storage."""
     writer = Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()])
     if compression:
         writer.set_compression(CompressionMode[compression.upper()], CompressionFormat.ZSTD)
@@ -54,7 +54,7 @@ def write_bag(path, topics, storage="mcap", compression=None):
             for n, message in enumerate(messages):
                 kind = f"sensor_msgs/msg/{type(message).__name__}"
                 connection = connection or writer.add_connection(topic, kind, typestore=TYPES)
-                writer.write(connection, n * 10_000_000, serialize(message, kind))
+                writer.write(connection, times[n] if times else n * 10_000_000, serialize(message, kind))
     return path
 
 

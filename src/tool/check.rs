@@ -1,15 +1,15 @@
 //! `image_to_tensor check`.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::Seek;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::convert::PARAMETERS;
-use super::inputs::InputArguments;
-use super::record::Record;
+use super::inputs::{InputArguments, Tally};
+use super::record::{self, Record, Skipped};
+use super::results::{PARAMETERS, SKIPPED};
 use super::{SettingsArguments, print};
 use crate::params::{self, Node, Parameters, Source};
 use crate::{Recipe, RecipeOptions};
@@ -25,45 +25,47 @@ pub(super) struct Check {
     settings: SettingsArguments,
 }
 
-/// Ends the run early, as an error would, but is its result.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Difference(String);
-
 impl Check {
-    /// Whether every frame matches.
+    /// Whether every frame matches, and nothing was lost.
     pub fn run(&self) -> Result<bool> {
         let (recipe, mut engine) = self.settings.start()?;
-        // A file that cannot be read says nothing about the frames, so that is found out first.
-        self.expected()?.try_for_each(|record| record.map(drop))?;
-        let mut expected = self.expected()?;
-        let compared = self
-            .inputs
-            .open()?
-            .convert(&recipe, &mut engine, |_, found, _| compare(Some(found), expected.next().transpose()?));
-        let compared = compared.and_then(|tally| match expected.next().transpose()? {
-            None if tally.converted == 0 => Err(Difference("there are no frames to compare".into()).into()),
-            left_over => compare(None, left_over).map(|()| tally.converted),
-        });
-        match compared {
-            Ok(frames) => print(format_args!("{frames} frames match {}", self.expect.display())).map(|()| true),
-            Err(error) => print(format_args!("{}{}", error.downcast::<Difference>()?, self.changed_settings(&recipe)))
-                .map(|()| false),
-        }
-    }
-
-    fn expected(&self) -> Result<impl Iterator<Item = Result<Record>>> {
         let path = self.expect.display();
         ensure!(!self.expect.is_dir(), "{path} is a folder: give the frames.jsonl in it");
-        let lines = BufReader::new(File::open(&self.expect).with_context(|| path.to_string())?).lines().zip(1..);
-        let lines = lines.filter(|(line, _)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
-        Ok(lines.map(move |(line, number)| {
-            let parse =
-                |line: String| Ok::<_, anyhow::Error>(serde_json::from_str(line.trim_start_matches('\u{feff}'))?);
-            line.map_err(Into::into)
-                .and_then(parse)
-                .with_context(|| format!("line {number} of {path} is not one that `convert` writes"))
-        }))
+        let mut file = File::open(&self.expect).with_context(|| path.to_string())?;
+        // A file that cannot be read says nothing about the frames, so that is found out first.
+        let expected_frames = self.count_expected(&file).with_context(|| path.to_string())?;
+        file.rewind().with_context(|| format!("{path} must be a file, since it is read twice"))?;
+
+        let mut expected = record::lines(file).map(|line| line.map(|(record, _)| record));
+        let mut difference = None;
+        // The run goes on after a difference, since damage, which may be its cause, is named only at the end.
+        let tally = self.inputs.open()?.convert(&recipe, &mut engine, |_, found, _| {
+            if difference.is_none() {
+                difference = compare(Some(found), expected.next().transpose()?);
+            }
+            Ok(())
+        })?;
+        let left_over = expected.next().transpose()?;
+        let difference = difference.or(compare(None, left_over)).or(compare_totals(&tally, expected_frames));
+        match &difference {
+            Some(difference) => print(format_args!("{difference}{}", self.changed_settings(&recipe)))?,
+            None => print(format_args!("{} frames match {path}", tally.converted))?,
+        }
+        Ok(difference.is_none())
+    }
+
+    /// How many frames the input had when it was recorded, bad ones included.
+    fn count_expected(&self, frames: &File) -> Result<u64> {
+        let mut last = None;
+        for line in record::lines::<Record>(frames) {
+            last = last.max(Some(line?.0.index));
+        }
+        // Only this list shows bad frames after the last good one. Without it, they count as extra.
+        if let Ok(skipped) = File::open(self.expect.with_file_name(SKIPPED)) {
+            let indices = record::lines::<Skipped>(skipped).map_while(Result::ok).map(|(frame, _)| frame.index);
+            last = last.max(indices.max());
+        }
+        Ok(last.map_or(0, |last| last.saturating_add(1)))
     }
 
     /// The likeliest cause of a difference, if the recording's settings lie beside it.
@@ -78,16 +80,34 @@ impl Check {
     }
 }
 
-fn compare(found: Option<Record>, expected: Option<Record>) -> Result<()> {
-    let difference = match (found, expected) {
-        (found, expected) if found == expected => return Ok(()),
+fn compare(found: Option<Record>, expected: Option<Record>) -> Option<String> {
+    match (found, expected) {
+        (found, expected) if found == expected => None,
         (Some(found), Some(expected)) if found.index == expected.index => {
-            format!("{found} has changed:\n  {}", found.differences(&expected).join("\n  "))
+            Some(format!("{found} has changed:\n  {}", found.differences(&expected).join("\n  ")))
         }
         (Some(found), expected) if expected.as_ref().is_none_or(|it| it.index > found.index) => {
-            format!("{found} is extra")
+            Some(format!("{found} is extra"))
         }
-        (_, expected) => expected.map(|expected| format!("{expected} is missing")).unwrap_or_default(),
-    };
-    Err(Difference(difference).into())
+        (_, expected) => expected.map(|expected| format!("{expected} is missing")),
+    }
+}
+
+/// What is still wrong when every tensor matches.
+fn compare_totals(tally: &Tally, expected_frames: u64) -> Option<String> {
+    let frames = tally.converted + tally.skipped.len() as u64;
+    if tally.converted == 0 {
+        Some("there are no frames to compare".into())
+    } else if frames > expected_frames {
+        Some(format!(
+            "frame {expected_frames} is extra, and bad. If it was always there, run `convert --overwrite` to list it \
+             in {SKIPPED}"
+        ))
+    } else if frames < expected_frames {
+        Some(format!("frame {frames} is missing; {SKIPPED} lists it as bad"))
+    } else if tally.is_damaged {
+        Some(format!("the input is damaged, though the {} frames that could be read match", tally.converted))
+    } else {
+        None
+    }
 }

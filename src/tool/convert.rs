@@ -1,21 +1,17 @@
 //! `image_to_tensor convert`.
 
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use npyz::WriterBuilder;
 
-use super::inputs::InputArguments;
+use super::inputs::{InputArguments, Inputs, Tally};
+use super::results::{self, Earlier, FRAMES, PARAMETERS, Replacement, SKIPPED, npy, preview};
 use super::{SettingsArguments, print};
 use crate::params::{self, Parameters};
-use crate::{Dtype, Image, ImageOptions, Tensor};
-
-const FRAMES: &str = "frames.jsonl";
-pub(super) const PARAMETERS: &str = "params.yaml";
-const UNFINISHED: &str = ".partial";
+use crate::{Engine, ImageOptions, Recipe};
 
 #[derive(Args)]
 pub(super) struct Convert {
@@ -38,113 +34,93 @@ pub(super) struct Convert {
 }
 
 impl Convert {
-    /// Whether every frame was converted.
+    /// Whether nothing was lost.
     pub fn run(&self) -> Result<bool> {
         let (recipe, mut engine) = self.settings.start()?;
         let inputs = self.inputs.open()?;
-
         let values = recipe.options().values().into_iter().map(|(descriptor, value)| (descriptor.name, value));
         let parameters = params::to_file(values);
-        self.clear_output(&parameters).with_context(|| self.output.display().to_string())?;
-        write_whole(&self.output.join(PARAMETERS), |file| Ok(file.write_all(parameters.as_bytes())?))?;
-        let tally = write_whole(&self.output.join(FRAMES), |lines| {
-            inputs.convert(&recipe, &mut engine, |engine, record, tensor| {
-                let path = |extension| self.output.join(format!("{:06}.{extension}", record.index));
-                if !self.hashes_only {
-                    write_whole(&path("npy"), |file| write_npy(file, tensor))?;
-                }
-                if self.previews {
-                    match engine.restore(tensor.info(), tensor.data(), 0, &ImageOptions::default()) {
-                        Ok(image) => write_whole(&path("preview.png"), |file| write_png(file, &image))?,
-                        Err(error) => log::warn!("{record} has no preview: {error}"),
-                    }
-                }
-                Ok(writeln!(lines, "{}", serde_json::to_string(&record)?)?)
-            })
-        })?;
-        print(format_args!(
-            "{} frames converted into {}, {} skipped: {recipe}; on {engine}",
-            tally.converted,
-            self.output.display(),
-            tally.skipped
-        ))?;
-        if tally.converted + tally.skipped == 0 {
+        let output = self.output.display();
+
+        let replacement = self.begin(&parameters).with_context(|| output.to_string())?;
+        replacement.write(PARAMETERS, |file| Ok(file.write_all(parameters.as_bytes())?))?;
+        let (tally, has_previews) = self.write_frames(&replacement, &inputs, &recipe, &mut engine)?;
+        let (converted, skipped) = (tally.converted, tally.skipped.len());
+        if converted == 0 && skipped == 0 {
             log::error!("the input holds no frames");
         }
-        Ok(tally.converted > 0 && tally.skipped == 0 && !tally.is_damaged)
+
+        let is_whole = converted > 0 && skipped == 0 && !tally.is_damaged && has_previews;
+        let earlier_frames = replacement.earlier().frames;
+        if !is_whole && converted < earlier_frames {
+            log::error!(
+                "{output} keeps its earlier {earlier_frames} frames, since this run had faults and converted only \
+                 {converted}. To get those, choose another folder"
+            );
+            return Ok(false);
+        }
+        replacement.commit()?;
+        print(format_args!("{converted} frames converted into {output}, {skipped} skipped: {recipe}; on {engine}"))?;
+        Ok(is_whole)
     }
 
-    /// Leaves the folder without earlier results, so that old and new never mix.
-    fn clear_output(&self, parameters: &str) -> Result<()> {
+    fn begin(&self, parameters: &str) -> Result<Replacement> {
+        // A parameter file is an input too, unless it would be written back as it is.
+        let would_change =
+            |file: &&PathBuf| file.is_file() && fs::read(file).is_ok_and(|it| it != parameters.as_bytes());
+        let inputs = self.inputs.paths.iter().chain(self.settings.params_file.iter().filter(would_change));
+        let inputs: Vec<_> = inputs.filter_map(|path| path.canonicalize().ok()).collect();
         fs::create_dir_all(&self.output)?;
         let folder = self.output.canonicalize()?;
-        // A parameter file is an input too, unless it would be written back as it is.
-        let own_files = self
-            .settings
-            .params_file
-            .iter()
-            .filter(|file| file.is_file() && fs::read(file).is_ok_and(|text| text != parameters.as_bytes()));
-        let inputs =
-            self.inputs.paths.iter().chain(own_files).map(|path| path.canonicalize()).collect::<Result<Vec<_>, _>>()?;
         ensure!(!inputs.contains(&folder), "it is the input itself: choose another folder");
-        let mut earlier = fs::read_dir(&folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-        earlier.retain(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(is_result));
-        // The list goes first, so that an interruption leaves nothing that looks whole.
-        earlier.sort_by_key(|path| !path.ends_with(FRAMES));
-        if let Some(input) = earlier.iter().find(|path| inputs.contains(path)) {
-            bail!("the results would replace the input {}: choose another folder", input.display());
+
+        Replacement::begin(&self.output, || {
+            let earlier = Earlier::find(&folder, parameters);
+            let is_result = |input: &&PathBuf| {
+                input.strip_prefix(&folder).ok().and_then(Path::to_str).is_some_and(|name| earlier.holds(name))
+            };
+            if let Some(input) = inputs.iter().find(is_result) {
+                bail!("the results would replace the input {}: choose another folder", input.display());
+            }
+            if let Some(name) = earlier.names().next().filter(|_| !self.overwrite) {
+                bail!("it already holds results, such as {name}: choose another folder, or add --overwrite");
+            }
+            Ok(earlier)
+        })
+    }
+
+    /// Also says whether every preview that was asked for could be made.
+    fn write_frames(
+        &self,
+        replacement: &Replacement,
+        inputs: &Inputs,
+        recipe: &Recipe,
+        engine: &mut Engine,
+    ) -> Result<(Tally, bool)> {
+        let (mut frames, mut has_previews) = (replacement.create(FRAMES)?, true);
+        let tally = inputs.convert(recipe, engine, |engine, record, tensor| {
+            if !self.hashes_only {
+                replacement.write(&results::tensor_name(record.index), |file| npy::write(file, tensor))?;
+            }
+            if self.previews {
+                match engine.restore(tensor.info(), tensor.data(), 0, &ImageOptions::default()) {
+                    Ok(image) => {
+                        replacement.write(&results::preview_name(record.index), |file| preview::write(file, &image))?
+                    }
+                    Err(error) => {
+                        has_previews = false;
+                        log::error!("{record} has no preview: {error}");
+                    }
+                }
+            }
+            frames.append_line(&record)
+        })?;
+        frames.finish()?;
+        if !tally.skipped.is_empty() {
+            let mut skipped = replacement.create(SKIPPED)?;
+            tally.skipped.iter().try_for_each(|frame| skipped.append_line(frame))?;
+            skipped.finish()?;
         }
-        if let Some(file) = earlier.first().filter(|_| !self.overwrite) {
-            bail!("it already holds results, such as {}: choose another folder, or add --overwrite", file.display());
-        }
-        Ok(earlier.iter().try_for_each(fs::remove_file)?)
+        Ok((tally, has_previews))
     }
-}
-
-fn is_result(name: &str) -> bool {
-    let name = name.trim_end_matches(UNFINISHED);
-    let is_number = |stem: &str| stem.len() >= 6 && stem.bytes().all(|byte| byte.is_ascii_digit());
-    [FRAMES, PARAMETERS].contains(&name)
-        || name.strip_suffix(".npy").or(name.strip_suffix(".preview.png")).is_some_and(is_number)
-}
-
-/// The file gets its name only when it is complete.
-fn write_whole<T>(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Result<T>) -> Result<T> {
-    let mut unfinished = path.as_os_str().to_owned();
-    unfinished.push(UNFINISHED);
-    let result = File::create(&unfinished).map_err(anyhow::Error::from).and_then(|file| {
-        let mut file = BufWriter::with_capacity(1 << 18, file);
-        let result = write(&mut file)?;
-        file.into_inner()?.sync_data()?;
-        fs::rename(&unfinished, path)?;
-        Ok(result)
-    });
-    if result.is_err() {
-        fs::remove_file(&unfinished).ok();
-    }
-    result.with_context(|| format!("{} was not written", path.display()))
-}
-
-fn write_npy(file: &mut impl Write, tensor: &Tensor) -> Result<()> {
-    fn write<T: npyz::AutoSerialize + bytemuck::Pod>(file: &mut impl Write, tensor: &Tensor) -> Result<()> {
-        let shape = tensor.info().shape.map(|side| side as u64);
-        let mut writer = npyz::WriteOptions::<T>::new().default_dtype().shape(&shape).writer(file).begin_nd()?;
-        writer.extend(bytemuck::cast_slice::<u8, T>(tensor.data()).iter().copied())?;
-        Ok(writer.finish()?)
-    }
-    match tensor.info().dtype {
-        Dtype::Float32 => write::<f32>(file, tensor),
-        Dtype::Float16 => write::<half::f16>(file, tensor),
-        Dtype::Uint8 => write::<u8>(file, tensor),
-        Dtype::Int8 => write::<i8>(file, tensor),
-    }
-}
-
-fn write_png(file: &mut impl Write, image: &Image) -> Result<()> {
-    let mut encoder = png::Encoder::new(file, image.format().width(), image.format().height());
-    encoder.set_color(png::ColorType::Rgb);
-    encoder.set_compression(png::Compression::Fast);
-    let mut writer = encoder.write_header()?;
-    writer.write_image_data(image.data())?;
-    Ok(writer.finish()?)
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::record::Record;
+use super::record::{Record, Skipped};
 use crate::bag::{CameraMessage, Header, Pixels, Recording};
 use crate::{Engine, Error, Recipe, Tensor};
 
@@ -36,7 +36,7 @@ pub(super) struct Inputs(Vec<Input>);
 #[derive(Default)]
 pub(super) struct Tally {
     pub converted: u64,
-    pub skipped: u64,
+    pub skipped: Vec<Skipped>,
     pub is_damaged: bool,
 }
 
@@ -65,13 +65,14 @@ impl Inputs {
         engine: &mut Engine,
         mut on_tensor: impl FnMut(&mut Engine, Record, &Tensor) -> Result<()>,
     ) -> Result<Tally> {
-        let frames = self.0.iter().map(|input| if let Input::Bag(bag) = input { bag.topic.messages } else { 1 }).sum();
+        let frames = self.0.iter().map(|input| if let Input::Bag(bag) = input { bag.topic.messages } else { 1 });
+        let frames = frames.fold(0, u64::saturating_add);
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?;
         let progress = ProgressBar::new(frames).with_style(style).with_finish(ProgressFinish::AndClear);
         let (mut tally, mut tensor, mut warned) = (Tally::default(), Tensor::new(), HashSet::new());
 
         let mut convert = |origin: &Path, message: Result<CameraMessage>| {
-            let index = tally.converted + tally.skipped;
+            let index = tally.converted + tally.skipped.len() as u64;
             progress.inc(1);
             let mut storage = None;
             let header = message.and_then(|message| {
@@ -91,7 +92,7 @@ impl Inputs {
                 }
                 Err(error) if matches!(error.downcast_ref(), Some(Error::Gpu(_))) => Err(error),
                 Err(error) => {
-                    tally.skipped += 1;
+                    tally.skipped.push(Skipped { index, reason: format!("{error:#}") });
                     progress.suspend(|| log::warn!("frame {index} ({}) is skipped: {error:#}", origin.display()));
                     Ok(())
                 }

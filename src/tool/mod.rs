@@ -7,6 +7,7 @@ mod doctor;
 mod import;
 mod inputs;
 mod record;
+mod results;
 
 use std::io::Write;
 use std::path::PathBuf;

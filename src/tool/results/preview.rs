@@ -1,0 +1,38 @@
+//! What the network sees, as a PNG file.
+
+use std::fs::File;
+use std::io::{BufReader, Read, Seek, Write};
+
+use anyhow::{Context, Result};
+
+use crate::Image;
+use crate::tool::record::Record;
+
+pub fn write(file: &mut impl Write, image: &Image) -> Result<()> {
+    encode(file, image.format().width(), image.format().height(), image.data())
+}
+
+fn encode(file: &mut impl Write, width: u32, height: u32, rgb: &[u8]) -> Result<()> {
+    let mut encoder = png::Encoder::new(file, width, height);
+    encoder.set_color(png::ColorType::Rgb);
+    encoder.set_compression(png::Compression::Fast);
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(rgb)?;
+    Ok(writer.finish()?)
+}
+
+/// No hash of a preview is kept. It is known by its size, and by being byte for byte what `write` makes of its pixels.
+pub(super) fn is_of(mut file: File, record: &Record) -> Result<bool> {
+    let mut reader = png::Decoder::new(BufReader::new(&file)).read_info()?;
+    let (width, height) = reader.info().size();
+    if !record.shape.windows(2).any(|sides| sides == [height as usize, width as usize]) {
+        return Ok(false);
+    }
+    let mut rgb = vec![0; reader.output_buffer_size().context("it is too large")?];
+    reader.next_frame(&mut rgb)?;
+    let (mut ours, mut found) = (Vec::new(), Vec::new());
+    encode(&mut ours, width, height, &rgb)?;
+    file.rewind()?;
+    file.take(ours.len() as u64 + 1).read_to_end(&mut found)?;
+    Ok(found == ours)
+}
