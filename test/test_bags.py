@@ -332,6 +332,14 @@ def test_a_compressed_file_that_fails_its_checksum_is_damaged(tmp_path, storage)
     assert "checksum" in convert(tmp_path, bag, status=1)[1]
 
 
+@pytest.mark.parametrize("use_chunking", [False, True])
+def test_zeros_after_a_loss_of_power_do_not_become_pixels(tmp_path, use_chunking):
+    bag = write_mcap(tmp_path / "bag.mcap", use_chunking=use_chunking, enable_crcs=False)
+    data = bag.read_bytes()
+    bag.write_bytes(data[: data.index(bytes(FRAMES[23].data)) + 100].ljust(len(data), b"\0"))
+    assert convert(tmp_path, bag, status=1)[0] == 23
+
+
 def test_mcap_files_that_were_joined_are_a_loss(tmp_path):
     bag = write_mcap(tmp_path / "bag.mcap")
     bag.write_bytes(bag.read_bytes() * 2)
@@ -402,6 +410,21 @@ def test_a_record_that_lies_costs_no_memory_and_no_earlier_frame(tmp_path, recor
     result = tool("convert", bag, "-o", tmp_path / "out", "-p", "backend:=cpu", *SMALL, preexec_fn=cap_memory)
     assert result.returncode == 1
     assert len(records(tmp_path / "out")) == 2
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+def test_a_changed_byte_never_loses_a_frame_with_status_0(tmp_path, storage):
+    frames, rng, statuses = [image(noise(2, 2, seed=n), stamp=n) for n in range(8)], random.Random(0), set()
+    file = storage_file(recordings.write_bag(tmp_path / "bag", {"/camera": frames}, storage))
+    whole = file.read_bytes()
+    # Most of a database is unused zeros.
+    places = [place for place in range(16, len(whole)) if any(whole[place - 1 : place + 2])]
+    for place in rng.sample(places, 100):
+        file.write_bytes(whole[:place] + bytes([whole[place] ^ rng.choice([1, 4, 128, 255])]) + whole[place + 1 :])
+        result = tool("convert", file, "-o", tmp_path / str(place), "--hashes-only", "-p", "backend:=cpu", *SMALL)
+        statuses.add(result.returncode)
+        assert result.returncode or len(records(tmp_path / str(place))) == len(frames), place
+    assert {0, 1} <= statuses <= {0, 1, 2}
 
 
 def test_a_view_in_place_of_the_messages_is_not_run(tmp_path):

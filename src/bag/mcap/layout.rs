@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::MAGIC;
 use super::catalog::Catalog;
 use super::chunk::Chunk;
-use super::record::{self, Body, Record};
+use super::record::{self, Body, Record, Zeros};
 use super::source::Source;
 use crate::bag::storage::Storage;
 use crate::bag::{Damage, as_damage};
@@ -18,8 +18,16 @@ pub(super) struct Block {
     pub offset: u64,
     /// No message in it is earlier.
     pub earliest: i64,
-    /// The file ends within it.
-    pub is_cut: bool,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ending {
+    Whole,
+    /// The file ends within the block.
+    Cut,
+    /// Zeros follow the block, and may have begun within it.
+    Zeros,
 }
 
 #[derive(Default)]
@@ -45,6 +53,11 @@ impl Layout {
     fn scan(storage: &Storage, topic: Option<&str>, chunks: Chunks) -> Result<Self> {
         let (mut layout, mut source) = (Self::default(), Source::open(storage)?);
         let walked = layout.walk(&mut source, topic, chunks).and_then(|()| check_end(&mut source));
+        if let (Err(error), Some(last)) = (&walked, layout.blocks.last_mut())
+            && error.is::<Zeros>()
+        {
+            last.ending = Ending::Zeros;
+        }
         layout.damage = walked.err().map(as_damage).transpose()?;
         Ok(layout)
     }
@@ -66,7 +79,8 @@ impl Layout {
             };
             let rest = body.limit();
             let skipped = source.go_to(source.position().saturating_add(rest));
-            self.blocks.extend(earliest.map(|earliest| Block { offset, earliest, is_cut: skipped.is_err() }));
+            let ending = if skipped.is_ok() { Ending::Whole } else { Ending::Cut };
+            self.blocks.extend(earliest.map(|earliest| Block { offset, earliest, ending }));
             skipped?;
             match record {
                 Record::Footer => return Ok(()),

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, VecDeque};
 use anyhow::{Context, Result};
 
 use self::catalog::Catalog;
-use self::layout::{Block, Layout};
+use self::layout::{Block, Ending, Layout};
 use self::record::{Body, Record};
 use self::shelf::{Shelf, Shelved};
 use self::source::Source;
@@ -70,7 +70,7 @@ impl<'a> Reader<'a> {
         if let Err(error) = self.shelve_frames(block, &mut frames) {
             let cause = as_damage(error)?;
             self.damage.get_or_insert(format!("the chunk at byte {} is left out: {cause}", block.offset));
-            if !block.is_cut {
+            if block.ending != Ending::Cut {
                 return frames.into_iter().try_for_each(|(_, frame)| self.shelf.take(frame).map(drop));
             }
         }
@@ -87,7 +87,13 @@ impl<'a> Reader<'a> {
         let mut on_record = |record, body: &mut Body| {
             let Record::Message { channel, time } = record else { return self.catalog.note(record) };
             match self.catalog.topic_of(channel) {
-                Some(topic) if topic == self.topic => frames.push((time, self.shelf.put(record::read_rest(body)?)?)),
+                Some(topic) if topic == self.topic => {
+                    let frame = record::read_rest(body)?;
+                    let may_be_zeroed = block.ending == Ending::Zeros && frame.ends_with(&[0]);
+                    if !may_be_zeroed {
+                        frames.push((time, self.shelf.put(frame)?));
+                    }
+                }
                 Some(_) => {}
                 None => drop(self.damage.get_or_insert(format!("the topic of channel {channel} is not known"))),
             }

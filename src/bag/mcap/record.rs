@@ -32,6 +32,11 @@ pub(super) enum Record {
     Other,
 }
 
+/// After a loss of power, a file may have its full length but zeros from some point on.
+#[derive(Debug, thiserror::Error)]
+#[error("zeros stand in its place")]
+pub(super) struct Zeros;
+
 /// What is left of a record after the fields in [`Record`].
 pub(super) type Body<'a> = Take<&'a mut dyn Read>;
 
@@ -57,7 +62,7 @@ pub(super) fn read_rest(body: &mut Body) -> Result<Vec<u8>> {
 
 fn fields(opcode: u8, body: &mut Body) -> Result<Record> {
     Ok(match opcode {
-        0 => bail!("zeros stand in its place"),
+        0 => bail!(Zeros),
         FOOTER => Record::Footer,
         SCHEMA => Record::Schema { id: body.read_u16::<LE>()?, name: name(body)? },
         CHANNEL => Record::Channel { id: body.read_u16::<LE>()?, schema: body.read_u16::<LE>()?, topic: name(body)? },

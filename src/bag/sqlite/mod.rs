@@ -14,7 +14,9 @@ use super::{Damage, OnMessage, Topic};
 pub(super) fn topics(storage: &Storage) -> Result<Vec<Topic>> {
     let (connection, _) = database::open(storage)?;
     let mut topics = topics_by_id(&connection)?;
-    let count = |topic_id, _| drop(topics.entry(topic_id).and_modify(|topic| topic.messages += 1));
+    let count = |topic_id, _| {
+        topics.entry(topic_id).and_modify(|topic| topic.messages += 1);
+    };
     for_each_message(&connection, count).ok();
     Ok(topics.into_values().collect())
 }
