@@ -1,6 +1,7 @@
 # docker build --build-arg ROS_DISTRO=jazzy -t image_to_tensor .
 # docker run --gpus all --network host --ipc host --user "$(id -u)" -e HOME=/tmp image_to_tensor \
 #   ros2 launch image_to_tensor image_to_tensor.launch.py image:=/camera/image_raw preset:=yolox
+# On Jetson, write `--runtime nvidia --group-add video` in place of `--gpus all`.
 ARG ROS_DISTRO=jazzy
 
 FROM ros:${ROS_DISTRO}-ros-base AS build
@@ -17,7 +18,8 @@ ENV LD_LIBRARY_PATH=/opt/nvrtc/nvidia/cuda_nvrtc/lib
 WORKDIR /workspace
 COPY . src/image_to_tensor
 RUN rosdep update && rosdep install -y --ignore-src --from-paths src/image_to_tensor{,/msgs,/client}
-RUN . /opt/ros/${ROS_DISTRO}/setup.bash && colcon build --merge-install --install-base /opt/image_to_tensor
+RUN . /opt/ros/${ROS_DISTRO}/setup.bash && src/image_to_tensor/scripts/check-prerequisites \
+    && colcon build --merge-install --install-base /opt/image_to_tensor
 
 FROM ros:${ROS_DISTRO}-ros-base
 RUN apt-get update && apt-get upgrade -y && rm -rf /var/lib/apt/lists/*

@@ -1,4 +1,4 @@
-// The fused kernel: fetch, sample, store. build.rs compiles it once for each SOURCE, FILTER and PIXELS_PER_THREAD.
+// The fused kernel: fetch, sample, store. The build script compiles it once for each SOURCE, FILTER and PIXELS_PER_THREAD.
 //
 // A warp makes a tile: 32 * N neighbouring pixels of one row. Neighbouring threads sample neighbouring
 // pixels, so that their loads share cache lines. With N > 1 the warp then regroups the tile in shared

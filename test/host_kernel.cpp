@@ -1,5 +1,5 @@
 // The kernels, compiled for the host so that a machine without a GPU can check their results.
-// src/tests/host_kernel.rs builds this file, with KERNELS listing what build.rs compiles.
+// src/tests/host_kernel.rs builds this file, with KERNELS listing what the build script compiles.
 
 #include <algorithm>
 #include <cmath>

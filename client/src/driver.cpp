@@ -31,7 +31,7 @@ bool was_started_by_an_ancestor() noexcept {
 
 [[noreturn]] void cannot_map(const std::string& cause) {
   throw BorrowError("the tensor's GPU memory cannot be mapped (" + cause +
-                    "): give this process the GPU (Docker: --gpus all), set the node's `shared_memory: host`, "
+                    "): give this process the GPU (Docker: --gpus all, or on Jetson --runtime nvidia), set the node's `shared_memory: host`, "
                     "or subscribe to `tensor` instead");
 }
 

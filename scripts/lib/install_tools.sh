@@ -11,6 +11,8 @@ wanted=$(cat "$0" "$requirements"/*.txt | cksum)
 for tool in cargo c++ make "$python"; do
   command -v "$tool" >/dev/null || { echo "$tool is not on the PATH: install it, then try again." >&2; exit 1; }
 done
+[[ $IMAGE_TO_TENSOR_ROS == wheels ]] || "$repository/scripts/check-prerequisites" --ros-only
+"$python" -c 'import ensurepip' 2>/dev/null || { echo "$python has no venv: sudo apt install python3-venv" >&2; exit 1; }
 echo "Installing the tools into $workspace (once; a minute or two)" >&2
 rm -rf "$workspace"/{venv,generator,installed}
 mkdir -p "$workspace"
@@ -20,21 +22,18 @@ mkdir -p "$workspace"
 "$workspace/generator/bin/pip" install -q --no-deps colcon-cargo-ros2==0.5.3
 
 tools=(--quiet --no-compile -r "$requirements/tools.txt")
-# Humble's Python 3.10 is too old for the pinned versions.
-if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-  tools+=(-c "$requirements/pins.txt")
-fi
 
 if [[ $IMAGE_TO_TENSOR_ROS == sourced ]]; then
   "$python" -m venv --system-site-packages "$venv"
-  "$venv/bin/pip" install "${tools[@]}"
+  # ROS's own modules were compiled for its NumPy, and the tests should meet the one that users have.
+  "$venv/bin/pip" install "${tools[@]}" "numpy==$("$python" -c 'import numpy; print(numpy.__version__)')"
   echo "$wanted" >"$workspace/installed"
   exit
 fi
 
 [[ -f $requirements/$ROS_DISTRO.txt ]] || { echo "ROS_WHEELS is $ROS_DISTRO: use jazzy or kilted." >&2; exit 1; }
 "$python" -m venv "$venv"
-"$venv/bin/pip" install "${tools[@]}" -r "$requirements/$ROS_DISTRO.txt"
+"$venv/bin/pip" install "${tools[@]}" -c "$requirements/pins.txt" -r "$requirements/$ROS_DISTRO.txt"
 enter_tools
 
 # The wheels' CMake targets name the Python headers of the machine that built them.
@@ -50,9 +49,6 @@ for library in "$venv"/lib/*.so*; do
     patchelf --remove-needed "$converter" "$library"
   done
 done
-
-# With one middleware they ship no rmw_implementation, which rclrs links by name.
-ln -sf librmw_fastrtps_cpp.so "$venv/lib/librmw_implementation.so"
 
 add_missing_rust_bindings action_msgs builtin_interfaces diagnostic_msgs geometry_msgs rcl_interfaces \
   rosgraph_msgs sensor_msgs service_msgs std_msgs unique_identifier_msgs

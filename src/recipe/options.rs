@@ -30,8 +30,8 @@ parameters! {
         live placement: Placement = Placement::TopLeft;
         /// Letterbox: how the resized size is rounded.
         live size_rounding: Rounding = Rounding::Floor;
-        /// Letterbox: leave out whole multiples of this much padding, for Ultralytics' minimal rectangle.
-        /// 0 pads to the full size.
+        /// Letterbox: shrink the tensor in steps of this many pixels while the image still fits, as Ultralytics does
+        /// for its minimal rectangle. 0 pads to the full size.
         live pad_multiple: u32 = 0, 0..=SOURCE_SIDE;
         /// Letterbox: whether a frame smaller than the tensor is enlarged.
         live allow_upscale: bool = true;

@@ -17,7 +17,7 @@ use crate::{Error, Result};
 /// A kernel's source, filter and pixels for each thread, and its PTX.
 type Module = ((&'static str, &'static str, u32), &'static str);
 
-/// What build.rs compiled, or why it could not.
+/// What the build script compiled, or why it could not.
 pub(crate) const MODULES: Result<&[Module], &str> = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
 
 /// Being woken costs about as much as a frame's last copy takes, so a wait polls this long before it sleeps.
@@ -39,7 +39,9 @@ fn busy_or(lasting: fn(String) -> Error, error: DriverError) -> Error {
 
 fn explain(error: DriverError) -> String {
     let fix = match error.0 {
-        CUresult::CUDA_ERROR_NO_DEVICE => ": check nvidia-smi and CUDA_VISIBLE_DEVICES; Docker needs --gpus all",
+        CUresult::CUDA_ERROR_NO_DEVICE => {
+            ": check nvidia-smi and CUDA_VISIBLE_DEVICES; Docker needs --gpus all, or on Jetson --runtime nvidia"
+        }
         CUresult::CUDA_ERROR_INVALID_DEVICE => ": set `gpu` to an index that nvidia-smi lists",
         CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => ": update the driver, or build with an older NVRTC_LIBRARY",
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => ": free some GPU memory, or set `backend: cpu`",
@@ -52,7 +54,9 @@ fn explain(error: DriverError) -> String {
 pub(crate) fn load_driver() -> Result<i32> {
     // SAFETY: this only tries to load the driver, which has no preconditions. cudarc would panic without one.
     if !unsafe { sys::is_culib_present() } {
-        return Err(Error::NoGpu("there is no NVIDIA driver (libcuda.so); Docker needs --gpus all".into()));
+        return Err(Error::NoGpu(
+            "there is no NVIDIA driver (libcuda.so); Docker needs --gpus all, or on Jetson --runtime nvidia".into(),
+        ));
     }
     cudarc::driver::result::init().map_err(|error| busy_or(Error::NoGpu, error))?;
     let mut version = 0;
@@ -89,7 +93,7 @@ impl Device {
             let source = kernel.source();
             let wanted = (source.as_str(), kernel.filter, kernel.pixels_per_thread);
             let module = self.modules.iter().find(|(name, _)| *name == wanted);
-            let (_, ptx) = module.expect("build.rs compiles every kernel that a plan can ask for");
+            let (_, ptx) = module.expect("the build script compiles every kernel that a plan can ask for");
             let module = self.stream.context().load_module(Ptx::from_src(*ptx))?;
             self.functions.insert(kernel, module.load_function("convert")?);
         }

@@ -9,7 +9,7 @@ use crate::plan::{Decoding, Filter, Pass, Plan};
 /// CUDA's limit on a grid's height, in rows.
 const ROWS_PER_LAUNCH: u32 = 65_535 * ROWS_PER_BLOCK;
 
-/// One of the modules that build.rs compiles.
+/// One of the modules that the build script compiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Kernel {
     source: &'static str,

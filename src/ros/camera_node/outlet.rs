@@ -40,6 +40,7 @@ struct Shared<T: Message> {
 
 struct Queue<T> {
     parcels: Backlog<Parcel<T>>,
+    last_added: Instant,
     is_sending: bool,
     is_closed: bool,
 }
@@ -51,7 +52,7 @@ impl<T> Queue<T> {
 }
 
 impl<T: Message> Outlet<T> {
-    /// `expected_bytes` is the size of a message, or 0 if that is not known yet.
+    /// `expected_bytes` is the size of a message.
     pub fn new(
         runtime: &Runtime,
         name: &str,
@@ -67,7 +68,12 @@ impl<T: Message> Outlet<T> {
             room,
             publisher: Mutex::new(Some(publisher)),
             subscribers: AtomicUsize::new(0),
-            queue: Mutex::new(Queue { parcels: Backlog::default(), is_sending: false, is_closed: false }),
+            queue: Mutex::new(Queue {
+                parcels: Backlog::default(),
+                last_added: Instant::now(),
+                is_sending: false,
+                is_closed: false,
+            }),
             has_changed: Condvar::new(),
             statistics,
         });
@@ -108,6 +114,7 @@ impl<T: Message> Outlet<T> {
     pub fn send(&self, parcel: Parcel<T>, bytes: usize) {
         let mut queue = lock(&self.0.queue);
         queue.parcels.push(parcel, bytes);
+        queue.last_added = Instant::now();
         while queue.parcels.pop_surplus(self.0.room).is_some() {
             self.0.statistics.note_unsent();
         }
@@ -159,7 +166,12 @@ impl<T: Message> Sender<T> {
             let mut queue = lock(&self.shared.queue);
             queue.is_sending = false;
             self.shared.has_changed.notify_all();
-            drop(self.shared.has_changed.wait_timeout_while(queue, rest, |queue| !queue.is_closed));
+            if !rest.is_zero() {
+                // A rest ends with a new message. The small outputs, which share the middleware's lock, have then just gone.
+                let end = Instant::now() + rest;
+                let is_resting = |queue: &mut Queue<T>| queue.last_added < end && !queue.is_closed;
+                drop(self.shared.has_changed.wait_timeout_while(queue, rest * 2, is_resting));
+            }
         }
         Ok(())
     }
@@ -181,8 +193,13 @@ impl<T: Message> Sender<T> {
             thread::sleep(HANDOVER);
             // Fast DDS frees a topic's buffers only when its last publisher has gone.
             *place = None;
-            *place = Some(self.runtime.publisher(&self.name, self.history.depth)?);
-            thread::sleep(HANDOVER);
+            let publisher = place.insert(self.runtime.publisher(&self.name, self.history.depth)?);
+            for _ in 0..3 {
+                thread::sleep(HANDOVER);
+                if publisher.get_subscription_count()? >= self.shared.subscribers.load(Relaxed) {
+                    break;
+                }
+            }
         }
         let publisher = place.as_ref().expect("it is replaced under the lock");
         let start = thread_time();
@@ -204,8 +221,8 @@ struct History {
 }
 
 impl History {
-    /// Below this, what the middleware keeps is not worth a pause in the stream.
-    const WORTH_FREEING: usize = 64 << 20;
+    /// Messages smaller than this are not worth a pause in the stream.
+    const WORTH_FREEING: usize = 16 << 20;
     /// So that sizes that take turns cause no replacement each time.
     const SMALLER_IN_A_ROW: usize = 16;
 
@@ -213,8 +230,7 @@ impl History {
         self.largest = self.largest.max(bytes);
         self.smaller_in_a_row = if bytes <= self.largest / 4 { self.smaller_in_a_row + 1 } else { 0 };
         let has_grown = self.depth > 1 && self.depth * bytes > room.bytes * 3 / 2;
-        let has_shrunk =
-            self.smaller_in_a_row >= Self::SMALLER_IN_A_ROW && self.depth * self.largest >= Self::WORTH_FREEING;
+        let has_shrunk = self.smaller_in_a_row >= Self::SMALLER_IN_A_ROW && self.largest >= Self::WORTH_FREEING;
         if has_grown || has_shrunk {
             *self = Self { depth: room.for_items_of(bytes), largest: bytes, smaller_in_a_row: 0 };
         }
@@ -243,7 +259,7 @@ impl Cost {
         self.least = self.least.min(time);
         self.dear_in_a_row = if time > Self::DEAR.max(self.least * 3) { self.dear_in_a_row + 1 } else { 0 };
         if subscribers == 1 && self.dear_in_a_row >= 5 {
-            (time * 9).min(Duration::from_millis(500))
+            (time * 15).min(Duration::from_secs(1))
         } else {
             Duration::ZERO
         }

@@ -38,20 +38,24 @@ impl<T> AsRef<T> for Plain<T> {
 
 /// Messages whose memory is used again once their outlet has sent them.
 #[derive(Default)]
-struct Pool<T>(Vec<Arc<T>>);
+struct Pool<T> {
+    parcels: Vec<Arc<T>>,
+    tensor_bytes: usize,
+}
 
 impl<T: Default> Pool<T> {
     /// One is being sent while the next is made. Any more are freed once they are sent.
     const KEPT: usize = 2;
 
-    fn fill(&mut self, fill: impl FnOnce(&mut T) -> Result<(), Error>) -> Result<Arc<T>, Error> {
-        let free = self.0.iter_mut().rposition(|parcel| Arc::get_mut(parcel).is_some());
-        let mut parcel = free.map_or_else(Arc::default, |index| self.0.remove(index));
-        // Those that nobody holds may be of a size that is no longer made.
-        self.0.retain(|other| Arc::strong_count(other) > 1 || free.is_none());
+    fn fill(&mut self, tensor_bytes: usize, fill: impl FnOnce(&mut T) -> Result<(), Error>) -> Result<Arc<T>, Error> {
+        if std::mem::replace(&mut self.tensor_bytes, tensor_bytes) != tensor_bytes {
+            self.parcels.clear();
+        }
+        let free = self.parcels.iter_mut().rposition(|parcel| Arc::get_mut(parcel).is_some());
+        let mut parcel = free.map_or_else(Arc::default, |index| self.parcels.remove(index));
         fill(Arc::get_mut(&mut parcel).expect("nobody else has it"))?;
-        self.0.truncate(Self::KEPT - 1);
-        self.0.push(parcel.clone());
+        self.parcels.truncate(Self::KEPT - 1);
+        self.parcels.push(parcel.clone());
         Ok(parcel)
     }
 }
@@ -136,7 +140,7 @@ impl Outputs {
     /// Serves the outputs whose messages hold the elements.
     fn copy(&mut self, engine: &mut Engine, batch: &Batch, header: &Header, info: ours::TensorInfo) -> Result<()> {
         let publishers = &*self.publishers.clone();
-        let parcel = self.tensors.fill(|TensorParcel { tensor, message }| {
+        let parcel = self.tensors.fill(batch.info().bytes(), |TensorParcel { tensor, message }| {
             tensor.buffer = Some(std::mem::take(&mut message.data));
             let result = engine.run(batch, tensor);
             *message = ours::Tensor { header: header.clone(), info, data: tensor.buffer.take().unwrap_or_default() };
@@ -147,7 +151,7 @@ impl Outputs {
             publishers.tensor.send(parcel.clone(), data.len());
         }
         if publishers.array.subscribers() > 0 {
-            let array = self.arrays.fill(|Plain(array)| fill_array(array, info, data));
+            let array = self.arrays.fill(data.len(), |Plain(array)| fill_array(array, info, data));
             let sent = array.map(|array| publishers.array.send(array.clone(), size_of_val(&*array.0.data)));
             self.survive(publishers.array.topic(), sent.map_err(Into::into))?;
         }

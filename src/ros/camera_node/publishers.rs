@@ -13,6 +13,9 @@ use crate::ros::messages::standard::{Float32MultiArray, Float64MultiArray};
 use crate::ros::messages::{ours, sensor};
 use crate::ros::runtime::Runtime;
 
+/// What is allowed for where the tensor's size follows the frame's.
+const LIKELY_SIZE: [u32; 2] = [1920, 1080];
+
 pub(super) struct Publishers {
     pub tensor: Outlet<ours::Tensor>,
     pub array: Outlet<Float32MultiArray>,
@@ -41,7 +44,7 @@ impl Publishers {
         statistics: &Arc<Statistics>,
     ) -> Result<Self> {
         let room = Room { items: queue.items.max(BURST_FRAMES), ..queue };
-        let (options, [width, height]) = (recipe.options(), recipe.fixed_size().unwrap_or_default());
+        let (options, [width, height]) = (recipe.options(), recipe.fixed_size().unwrap_or(LIKELY_SIZE));
         let pixels = cameras * width as usize * height as usize;
         let elements = pixels * options.color_order.channels();
 

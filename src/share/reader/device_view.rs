@@ -31,7 +31,9 @@ fn start_cuda() -> Result<(), BorrowError> {
     }
     // SAFETY: this only tries to load the driver, which has no preconditions. cudarc would panic without one.
     if !unsafe { sys::is_culib_present() } {
-        return Err(BorrowError::Mapping("there is no NVIDIA driver; Docker needs --gpus all".into()));
+        return Err(BorrowError::Mapping(
+            "there is no NVIDIA driver; Docker needs --gpus all, or on Jetson --runtime nvidia".into(),
+        ));
     }
     STARTED_BY.store(this_process(), Ordering::Relaxed);
     match result::init() {

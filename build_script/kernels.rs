@@ -24,14 +24,10 @@ fn kernels() -> impl Iterator<Item = Kernel> {
     variants.filter(|&(_, filter, pixels)| pixels == 1 || filter != "Convolve")
 }
 
-fn main() {
+pub fn compile(out: &Path) {
     println!("cargo::rerun-if-changed=kernels");
     println!("cargo::rerun-if-env-changed=NVRTC_LIBRARY");
     println!("cargo::rerun-if-env-changed=CUDA_HOME");
-    if env::var_os("CARGO_FEATURE_CUDA").is_none() {
-        return;
-    }
-    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let table = match Nvrtc::find() {
         Some(nvrtc) => {
             let kernels: Vec<_> = kernels().collect();

@@ -1,0 +1,19 @@
+//! Checks the sourced ROS 2 for the nodes, and compiles the kernels.
+
+mod kernels;
+mod ros;
+
+use std::env;
+use std::path::PathBuf;
+
+fn main() {
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    println!("cargo::rerun-if-changed=build_script");
+    if env::var_os("CARGO_FEATURE_ROS").is_some() {
+        ros::check();
+        ros::link_sole_middleware(&out);
+    }
+    if env::var_os("CARGO_FEATURE_CUDA").is_some() {
+        kernels::compile(&out);
+    }
+}
