@@ -3,6 +3,8 @@
 set -euo pipefail
 . "$(dirname "$0")/workspace.sh"
 requirements=$repository/scripts/requirements
+# Under scripts/env the workspace's own Python comes first, and it is about to be replaced.
+PATH=${PATH//"$venv/bin:"/}
 python=${PYTHON:-python3}
 
 wanted=$(cat "$0" "$requirements"/*.txt | cksum)
