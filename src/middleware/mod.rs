@@ -6,7 +6,10 @@ pub(crate) mod segments;
 
 use std::ffi::{CStr, c_char};
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
+
+use libloading::os::unix::Library;
 
 const MIB: u64 = 1 << 20;
 
@@ -51,20 +54,21 @@ impl fmt::Display for Middleware {
     }
 }
 
-/// The library is opened and not linked, so that the tool runs without ROS.
+/// A node has the middleware linked in. The tool, which also runs without ROS, opens it.
 fn loaded_name() -> Option<String> {
-    // A ROS that was built with one middleware has no library to choose among them.
-    let index =
-        prefixes().filter_map(|prefix| prefix.join("share/ament_index/resource_index/rmw_typesupport").read_dir().ok());
+    // A ROS that was built with one middleware has no rmw_implementation to choose among them.
+    let index = prefixes().filter_map(|it| it.join("share/ament_index/resource_index/rmw_typesupport").read_dir().ok());
     let installed = index.flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
     // SAFETY: these are ROS's own libraries, which every node loads.
-    let open = |name: String| unsafe { libloading::Library::new(format!("lib{name}.so")) }.ok();
-    let library = std::iter::once("rmw_implementation".into()).chain(installed).find_map(open)?;
-    // It stays loaded, since ROS keeps pointers into it.
-    let library = Box::leak(Box::new(library));
+    let open = |name: String| unsafe { Library::new(format!("lib{name}.so")) }.ok();
+    let opened = std::iter::once("rmw_implementation".into()).chain(installed).filter_map(open);
+    // They stay loaded, since ROS keeps pointers into them.
+    let mut libraries = std::iter::once(Library::this()).chain(opened).map(ManuallyDrop::new);
     // SAFETY: this is the function's type in rmw/rmw.h, and it returns a static string or null.
     unsafe {
-        let name = library.get::<extern "C" fn() -> *const c_char>("rmw_get_implementation_identifier").ok()?();
+        let identify = libraries
+            .find_map(|it| it.get::<extern "C" fn() -> *const c_char>("rmw_get_implementation_identifier").ok())?;
+        let name = identify();
         (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into())
     }
 }
