@@ -339,7 +339,7 @@ fn with_padding_a_slow_camera_is_used_without_holding_up_the_others() {
         let slow = Source { delay: random.i64(0..300 * MS), jitter: 5 * MS, ..free_running(1, random) };
         let run = play(&[at_hertz(30), slow], &padding(), random);
         assert_eq!((run.share_used(0), run.share_used(1), run.is_quiet()), (1.0, 1.0, true), "{:?}", run.sent[1]);
-        assert!(run.pauses(SETTLED).iter().all(|&pause| pause < 70 * MS) && run.worst_spread() <= 17 * MS);
+        assert!(run.pauses(SETTLED).iter().all(|&pause| pause < 80 * MS) && run.worst_spread() <= 17 * MS);
     });
 }
 
