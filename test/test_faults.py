@@ -1,6 +1,7 @@
 """What a dead subscriber, a crash or a missing facility costs the running node."""
 
 import ctypes
+import os
 import platform
 import signal
 import struct
@@ -87,8 +88,9 @@ def test_a_start_reclaims_what_our_dead_nodes_left_and_nothing_else(ros):
 
     (killed, left), (_, in_use), (other, foreign) = born(ros.start), born(ros.start), born(stranger)
     killed.stop(signal.SIGKILL), other.stop(signal.SIGKILL)
-    assert left.exists()
-    ros.start()
+    with left.open() as still_mapped_by_a_peer:
+        ros.start()
+        assert os.fstat(still_mapped_by_a_peer.fileno()).st_blocks * 512 < 1 << 20
     assert [it.exists() for it in (left, Path(f"{left}_el"), in_use, foreign)] == [False, False, True, True]
 
 

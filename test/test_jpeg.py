@@ -71,6 +71,7 @@ def test_cameras_quirks_change_nothing(tmp_path, kind):
         whole.replace(b"\xff\xdb", b"stray\xff\xdb", 1),
         whole[:-2],
         whole + bytes(5000),
+        whole[:-2] + b"\x10\x80" * 2000,
         whole[:-2] + bytes(5000),
         whole[:-2] + bytes(500) + END,
         whole[:-2] + b"\x12\x34\x56" + END,
@@ -86,6 +87,7 @@ def test_a_file_that_is_cut_short_is_refused_whatever_follows(tmp_path, kind):
     whole, earlier = encode(small("coffee"), kind), encode(small("motorcycle"), kind)
     cuts = [*range(100, len(whole) - 10, len(whole) // 60), *(it.start() for it in re.finditer(b"\xff\xda", whole))]
     endings = [b"", END, bytes(100_000), bytes(100_000) + END]
+    endings += [bytes(100_000) + b"\1", bytes(100_000) + earlier[-500:], b"\x80" * 100_000, b"\x10\x80" * 50_000]
     files = [whole, *(whole[:cut] + ending for cut in cuts for ending in endings)]
     # A driver that reuses its buffer leaves the end of an earlier frame there.
     files += [whole[:cut] + earlier[cut:] for cut in cuts if 1000 < cut < len(earlier) - 100]
@@ -108,5 +110,6 @@ def test_any_damage_gives_a_tensor_or_an_error(tmp_path, kind):
 def test_a_jpeg_at_the_start_of_a_raw_frame_is_the_picture(ros):
     ros.start(*PLAIN)
     tensors, file = ros.collect(), encode(cv2.resize(small("coffee"), (640, 480)), "422")
-    frame = image(noise(640, 480, 2), "yuv422", data=array.array("B", file.ljust(640 * 480 * 2, b"\0")))
+    sent = file.replace(b"\xff\xdb", b"stray\xff\xdb", 1).ljust(640 * 480 * 2, b"\0")
+    frame = image(noise(640, 480, 2), "yuv422", data=array.array("B", sent))
     np.testing.assert_array_equal(to_numpy(ros.ask(ros.connected_camera(tensors), frame, tensors))[0], decode(file))

@@ -34,6 +34,8 @@ impl Image {
         };
         let original = Encoding::named(original.trim());
         let stored = compression.split_once("compressed").and_then(|(_, stored)| Encoding::named(stored.trim()));
+        // It converts no mosaic on the way into a PNG.
+        let stored = stored.filter(|stored| !(stored.is_gray() && compression.contains("png")));
         (image.format, image.basis) = meaning(image.format, original, stored, input_encoding)?;
         Ok(image)
     }

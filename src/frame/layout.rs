@@ -4,6 +4,8 @@ use super::{ChromaRows, FrameError, FrameFormat, Pixels};
 
 /// Hardware rounds the rows of a plane up to a multiple of one of these, and a buffer up to whole pages.
 const ROW_ALIGNMENTS: [usize; 3] = [16, 32, 64];
+/// A length that fits one of these as often comes from a misstated step.
+const RARE_ALIGNMENTS: [usize; 2] = [128, 256];
 const PAGE: usize = 4096;
 
 /// The step is judged from about this many places in the picture.
@@ -63,8 +65,8 @@ fn rows_between_planes(format: FrameFormat, step: usize, bytes: usize) -> Option
     }
     let height = format.height as usize;
     let chroma_lines = |rows: usize| format.encoding.lines(rows as u32) as usize - rows;
-    let luma_rows_if = |is_the_length: &dyn Fn(usize) -> bool| {
-        ROW_ALIGNMENTS.into_iter().find_map(|alignment| {
+    let luma_rows_if = |alignments: &[usize], is_the_length: &dyn Fn(usize) -> bool| {
+        alignments.iter().copied().find_map(|alignment| {
             let (luma, chroma) = (height.next_multiple_of(alignment), chroma_lines(height));
             let chroma_planes = [chroma, chroma_lines(luma), chroma.next_multiple_of(alignment)];
             chroma_planes.into_iter().any(|chroma| is_the_length(step * (luma + chroma))).then_some(luma)
@@ -72,9 +74,12 @@ fn rows_between_planes(format: FrameFormat, step: usize, bytes: usize) -> Option
     };
     let packed = step * (height + chroma_lines(height));
     let least_gap = height.next_multiple_of(ROW_ALIGNMENTS[0]) - height;
-    let luma_rows = luma_rows_if(&|length| length == bytes)
+    let may_be_rarely_aligned =
+        luma_rows_if(&RARE_ALIGNMENTS, &|length| length == bytes).is_some_and(|rows| rows > height);
+    let has_no_gap = !may_be_rarely_aligned && (least_gap == 0 || bytes < packed + least_gap * step);
+    let luma_rows = luma_rows_if(&ROW_ALIGNMENTS, &|length| length == bytes)
         .or((packed.next_multiple_of(PAGE) == bytes).then_some(height))
-        .or_else(|| luma_rows_if(&|length| length.next_multiple_of(PAGE) == bytes))
-        .or((least_gap == 0 || bytes < packed + least_gap * step).then_some(height))?;
+        .or_else(|| luma_rows_if(&ROW_ALIGNMENTS, &|length| length.next_multiple_of(PAGE) == bytes))
+        .or(has_no_gap.then_some(height))?;
     Some((luma_rows - height) as u32)
 }

@@ -27,11 +27,16 @@ impl Arrangement {
         let Some(users) = variable(CONFIGURATION) else { return Self::Buffer(CONFIGURATION, ours) };
         // The variable is a list of files and of pieces of XML.
         let text = |part: &str| fs::read_to_string(part.trim().trim_start_matches("file://")).unwrap_or(part.into());
-        if users.split(',').any(|part| text(part).to_lowercase().contains(&BUFFER_SETTING.to_lowercase())) {
+        if users.split(',').any(|part| sets_buffer(&text(part))) {
             return Self::LeftToUser(format!("{CONFIGURATION}={users}"));
         }
         Self::Buffer(CONFIGURATION, format!("{ours},{users}"))
     }
+}
+
+fn sets_buffer(xml: &str) -> bool {
+    let mut outside_comments = xml.split("-->").filter_map(|part| part.split("<!--").next());
+    outside_comments.any(|part| part.to_lowercase().contains(&BUFFER_SETTING.to_lowercase()))
 }
 
 /// The largest receive buffer that the kernel grants.

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rustix::fs::FallocateFlags;
 use tempfile::NamedTempFile;
 
 const FOLDER: &str = "/dev/shm";
@@ -48,11 +49,21 @@ pub(crate) fn reclaim() {
             fs::remove_file(&lock).ok();
         }
         if let Some(segment) = segment_of(&lock).filter(|_| is_marked(&lock) && is_abandoned(&lock)) {
+            release_pages(&segment).ok();
             // Another node that is starting may have been quicker.
             fs::remove_file(segment).ok();
             fs::remove_file(lock).ok();
         }
     }
+}
+
+/// The dead node's peers keep its segment mapped for a while, so a crash loop would fill /dev/shm with removed files.
+fn release_pages(segment: &Path) -> io::Result<()> {
+    // The start holds the counters that those peers still update. The rest is old messages.
+    const KEPT: u64 = 256 << 10;
+    let file = File::options().write(true).open(segment)?;
+    let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+    Ok(rustix::fs::fallocate(&file, mode, KEPT, file.metadata()?.len())?)
 }
 
 /// A file for the time that a node takes to start. Even a read-only container can write here.

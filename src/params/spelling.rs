@@ -17,7 +17,11 @@ const KNOWN_ELSEWHERE: &[(&str, &str)] = &[
 pub(super) fn misspelt<'a>(typed: &str, names: &[&'a str]) -> Option<&'a str> {
     let typed = super::shortened(typed).to_lowercase().replace('-', "_").replace("colour", "color");
     let slips = |name: &str| strsim::osa_distance(&typed, name);
-    let is_near = |name: &&str| name.chars().next() == typed.chars().next() && slips(name) <= 1 + name.len() / 9;
+    // One other letter makes another word of a short name, as `gps` of `gpu`.
+    let is_other_word = |name: &str| name.len() <= 4 && strsim::hamming(&typed, name) == Ok(1);
+    let is_near = |name: &&str| {
+        name.chars().next() == typed.chars().next() && slips(name) <= 1 + name.len() / 9 && !is_other_word(name)
+    };
     names.iter().copied().filter(is_near).min_by_key(|name| slips(name))
 }
 

@@ -6,6 +6,8 @@ use super::{Nanos, SECOND};
 
 /// The camera's period is judged from this many intervals, and from no fewer than a quarter of them.
 const INTERVALS: usize = 32;
+/// So many equal gaps in a row are a camera that has slowed down, as for a longer exposure.
+const NEW_RATE: u64 = 5;
 /// A longer silence is a camera that has paused.
 const LONGEST_GAP: Nanos = 2 * SECOND;
 
@@ -13,22 +15,38 @@ const LONGEST_GAP: Nanos = 2 * SECOND;
 pub(crate) struct Gaps {
     last_stamp: Option<Nanos>,
     intervals: VecDeque<Nanos>,
+    /// The frames missing from each of the latest gaps, and how many gaps in a row were like that.
+    run: (u64, u64),
 }
 
 impl Gaps {
-    /// The frames that are missing before the one with this stamp, if the camera keeps a steady rate.
+    /// The frames that this stamp shows to have been lost, if the camera keeps a steady rate.
     pub fn note(&mut self, stamp: Nanos) -> u64 {
         let Some(interval) = self.last_stamp.replace(stamp).map(|last| stamp - last) else { return 0 };
         if !(1..=LONGEST_GAP).contains(&interval) {
             // A coarse clock's repeated stamps say nothing of the rate.
-            self.intervals.clear();
+            self.start_afresh();
             return 0;
         }
         if self.intervals.len() == INTERVALS {
             self.intervals.pop_front();
         }
         self.intervals.push_back(interval);
-        self.period().and_then(|period| whole_periods(interval, period)).map_or(0, |periods| periods - 1)
+        let missing = self.period().and_then(|period| whole_periods(interval, period)).map_or(0, |periods| periods - 1);
+        let (each, gaps) = self.run;
+        if missing != each {
+            self.run = (missing, 1);
+            return each * gaps;
+        }
+        self.run.1 += 1;
+        if missing > 0 && self.run.1 == NEW_RATE {
+            self.start_afresh();
+        }
+        0
+    }
+
+    fn start_afresh(&mut self) {
+        *self = Self { last_stamp: self.last_stamp, ..Self::default() };
     }
 
     /// The typical one of the shortest intervals, if nearly all intervals are multiples of it.
@@ -68,6 +86,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(0);
         assert_eq!(lost((0..1000).map(|n| n * 33 + random.i64(0..10))), 0);
         assert_eq!(lost((0..300).map(|n| n * 33 + n / 100 * 3300)), 0);
+        assert_eq!(lost((0..300).filter(|n| n % 2 == 0 || !(100..200).contains(n)).map(|n| n * 33)), 0);
         assert_eq!(lost((0..300).map(|n| n / 3 * 100)), 0);
         assert_eq!(lost((0..300).scan(0, |time, _| Some(std::mem::replace(time, *time + random.i64(20..200))))), 0);
     }

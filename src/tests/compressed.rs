@@ -60,6 +60,7 @@ fn a_frame_that_its_sender_made_grey_stays_grey() {
         assert!(matches!(&warnings[..], [only] if only.contains("dropped the colour")), "{warnings:?}");
     }
     assert_eq!(decoded("bayer_rggb8; jpeg compressed bayer_rggb8", &file, "").0, "bayer_rggb8");
+    assert_eq!(decoded("bayer_rggb8; png compressed mono8", &file, "").0, "bayer_rggb8");
     assert_eq!(decoded("mono8; jpeg compressed mono8", &file, "bayer_rggb8").0, "bayer_rggb8");
 }
 

@@ -44,7 +44,9 @@ fn chroma_is_found_behind_an_aligned_luma_plane() {
         );
         assert!(matches!(&notes(frame)[..], [only] if only.contains("aligns") == (chroma_row != height as usize)));
     }
-    assert!(refusal(raw([1920, 1080], "nv12", 1920, &noise(1920 * 1700, 0))).contains("chroma plane in doubt"));
+    for (height, lines) in [(1080, 1700), (1200, 1920)] {
+        assert!(refusal(raw([1920, height], "nv12", 1920, &noise(1920 * lines, 0))).contains("chroma plane in doubt"));
+    }
 }
 
 #[test]

@@ -175,7 +175,9 @@ fn the_default_preset_does_not_vouch_for_the_scale() {
 fn what_a_launch_file_sets_for_every_node_is_no_mistake() {
     let own = file("node", "start_type_description_service: false\nqos_overrides: {/tensor: {publisher: {depth: 1}}}");
     let load = |rule| load_for(Node::Named("/node"), &own, &[rule]).map(|(_, warnings)| warnings.len());
-    for rule in ["robot_name:=r1", "frame_id:=base", "weight:=3", "type:=a", "image_width:=4", "planner.rate:=[1]"] {
+    for rule in
+        ["robot_name:=r1", "frame_id:=base", "weight:=3", "gps:=true", "type:=a", "image_width:=4", "planner.rate:=[1]"]
+    {
         assert_eq!(load(rule), Ok(1), "{rule}");
     }
     for rule in ["widht:=1", "Width:=1", "interpolaton:=linear", "preset:=yolox", "node:robot_name:=r1"] {

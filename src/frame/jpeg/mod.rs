@@ -16,12 +16,16 @@ use super::{Depth, FrameError, Image};
 
 const END_OF_IMAGE: &[u8] = &[0xff, 0xd9];
 
-/// Whether this starts with a JPEG's first segment and the marker of its second, as raw pixels never do.
+/// Whether this starts as a JPEG does, and raw pixels never do.
 pub(super) fn is_at_start_of(data: &[u8]) -> bool {
     let is_header = |marker: u8| matches!(marker, 0xc0..=0xc4 | 0xdb | 0xdd | 0xe0..=0xef | 0xfe);
-    let &[0xff, 0xd8, 0xff, first, high, low, ..] = data else { return false };
-    let second = data.get(4 + usize::from(u16::from_be_bytes([high, low]))..);
-    is_header(first) && matches!(second, Some(&[0xff, marker, ..]) if is_header(marker))
+    let &[0xff, 0xd8, 0xff, marker, high, low, ref contents @ ..] = data else { return false };
+    let length = usize::from(u16::from_be_bytes([high, low]));
+    // The usual first segments are known by sight, since stray bytes may follow them.
+    let is_named = [b"JFIF", b"AVI1", b"Exif"].iter().any(|name| contents.starts_with(*name));
+    let is_quantisation_table = marker == 0xdb && [67, 132].contains(&length);
+    let leads_to_another = matches!(data.get(4 + length..), Some(&[0xff, next, ..]) if is_header(next));
+    is_header(marker) && (is_named || is_quantisation_table || leads_to_another)
 }
 
 pub(super) fn decode(data: &[u8]) -> Result<Image, FrameError> {

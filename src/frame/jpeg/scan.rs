@@ -27,10 +27,9 @@ pub(super) enum Coding<'a> {
 /// The first and last coefficient.
 pub(super) type Band = (u32, u32);
 
-/// Real data can end in this many zero bytes. More, with zeroes after them, are an empty buffer read as a picture.
-const ZEROES_AT_END: usize = 1;
-/// A progressive scan cannot be followed past its last unit, so only this much may come after that.
-const STRAY_BYTES: usize = 4;
+/// An unused buffer is filled with a pattern of at most this many bytes, such as a black pixel.
+const LONGEST_PATTERN: usize = 4;
+const MOST_STRAY_BYTES: usize = 256;
 
 /// Checks the data between two markers. `nonzero` has a mask for each unit: its AC coefficients that are not 0 so far.
 pub(super) fn check(data: &[u8], unit: &[Coding], nonzero: &mut [u64], ends_at_marker: bool) -> Result<(), Flaw> {
@@ -45,19 +44,39 @@ pub(super) fn check(data: &[u8], unit: &[Coding], nonzero: &mut [u64], ends_at_m
             return Err(Flaw::Damaged);
         }
     }
-    let (used, rest) = data.split_at(bits.position.div_ceil(8));
-    if rest.iter().any(|&byte| byte != 0) {
-        // Cameras often leave stray bytes here, but whole units come from another frame.
-        let is_from_another_frame = match unit[0] {
-            Coding::Whole { .. } => ends_with_whole_units(bits, unit, data.len()),
-            _ => rest.len() > STRAY_BYTES,
-        };
-        return if is_from_another_frame { Err(Flaw::Damaged) } else { Ok(()) };
+    let end = bits.position.div_ceil(8);
+    if ends_in_filler(data, end, ends_at_marker, bits.is_at_padding()) {
+        return Err(Flaw::Short);
     }
-    let zeroes_read = used.iter().rev().take_while(|&&byte| byte == 0).count();
-    let may_be_filler = !rest.is_empty() || !ends_at_marker;
-    let is_filler = zeroes_read > ZEROES_AT_END || (zeroes_read > 0 && !bits.is_at_padding());
-    if may_be_filler && is_filler { Err(Flaw::Short) } else { Ok(()) }
+    let rest = &data[end..];
+    if (1..=LONGEST_PATTERN).any(|period| rest.len() >= 2 * period && repeats(rest, period))
+        || rest.iter().all(|&it| it == 0)
+    {
+        return Ok(());
+    }
+    // Cameras often leave stray bytes here, but whole units come from another frame.
+    let is_stray = match unit[0] {
+        Coding::Whole { .. } => rest.len() <= MOST_STRAY_BYTES && !ends_with_whole_units(bits, unit, data.len()),
+        // A progressive scan cannot be followed past its last unit.
+        _ => rest.len() <= LONGEST_PATTERN,
+    };
+    if is_stray && bits.is_at_padding() { Ok(()) } else { Err(Flaw::Damaged) }
+}
+
+fn repeats(bytes: &[u8], period: usize) -> bool {
+    bytes.iter().zip(&bytes[period..]).all(|(a, b)| a == b)
+}
+
+/// Whether the last units, which end at `end`, were read from whatever fills an unused buffer.
+fn ends_in_filler(data: &[u8], end: usize, ends_at_marker: bool, is_at_padding: bool) -> bool {
+    let around_end = end.checked_sub(LONGEST_PATTERN).and_then(|start| data.get(start..end + 2 * LONGEST_PATTERN));
+    if around_end.is_some_and(|bytes| (1..=LONGEST_PATTERN).any(|period| repeats(bytes, period))) {
+        return true;
+    }
+    // Zeroes are the usual filler, and real data ends in one at most, so those are judged more finely.
+    let zeroes_go_on = data.get(end).map_or(!ends_at_marker, |&next| next == 0);
+    let zeroes_read = data[..end].iter().rev().take_while(|&&byte| byte == 0).count();
+    zeroes_go_on && zeroes_read > usize::from(is_at_padding)
 }
 
 fn ends_with_whole_units(mut bits: Bits, unit: &[Coding], bytes: usize) -> bool {

@@ -107,7 +107,9 @@ impl<T> Pairing<'_, T> {
         let (pacer, partner) = (&self.cameras[self.pacer].rhythm, &self.cameras[index].rhythm);
         let Some(lateness) = self.lateness(index).map(Nanos::abs) else { return Axis::Arrival };
         let has_stamps = self.anchor.1.stamp != 0 && pacer.has_clock() && partner.has_clock();
-        let is_within_a_tick = lateness < pacer.tick().max(partner.tick()).saturating_mul(3) / 2;
+        // A tight tolerance says that the cameras are triggered together, so that even coarse stamps are equal.
+        let is_within_a_tick =
+            self.rules.tolerance >= ARRIVAL_NOISE && lateness < pacer.tick().max(partner.tick()).saturating_mul(3) / 2;
         // Matching stamps could not be waited for, and the tolerance says that the clocks differ by this much.
         let has_other_clock = lateness > self.rules.timeout.min(SECOND) && lateness <= self.rules.tolerance;
         if self.rules.by_arrival || !has_stamps || is_within_a_tick || has_other_clock {

@@ -96,7 +96,8 @@ impl Rhythm {
     /// The step of a clock so coarse that frames share stamps, or 0.
     pub fn tick(&self) -> Nanos {
         let (changed, step) = self.last_change;
-        let is_coarse = self.steps(Axis::Stamp).any(|step| step == 0);
+        // One frame that is sent twice makes no clock coarse.
+        let is_coarse = self.steps(Axis::Stamp).filter(|&step| step == 0).count() >= 3;
         self.last().filter(|_| is_coarse).map_or(0, |last| step.max(last.arrived - changed))
     }
 }

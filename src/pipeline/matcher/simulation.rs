@@ -194,6 +194,20 @@ fn triggered_cameras_give_every_whole_set_at_once_and_never_mix_two() {
 }
 
 #[test]
+fn a_frame_that_is_sent_twice_mixes_no_triggers() {
+    let mut matcher = Matcher::new(2, &Default::default(), ROOM);
+    let frames =
+        (0..40).flat_map(|n| [(0, n, 0), (0, n, 1), (1, n, 80)]).filter(|&(_, n, delay)| delay != 1 || n == 20);
+    let mut batches = Vec::new();
+    for (camera, number, delay) in frames {
+        let now = (number * 100 + delay) * MS;
+        matcher.push(camera, EPOCH + number * 100 * MS, number, 1, now);
+        batches.extend(std::iter::from_fn(|| matcher.next(now)).map(|(batch, _)| batch));
+    }
+    assert_eq!(batches, Vec::from_iter((0..40).map(|number| vec![Some(number); 2])));
+}
+
+#[test]
 fn free_running_cameras_of_one_rate_keep_that_rate() {
     for_seeds(40, |random| {
         let rate = random.choice([15, 30, 60]).unwrap();

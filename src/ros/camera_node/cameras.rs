@@ -16,6 +16,7 @@ use crate::sync::lock;
 pub(super) struct Camera {
     pub frames: Input,
     pub info: Input,
+    receiver: Arc<Receiver>,
 }
 
 impl Camera {
@@ -33,10 +34,17 @@ impl Camera {
         let depth = settings.input.queue_size.max(BURST_FRAMES as u32);
         let frames = Input::new(runtime, channels, Wish::new(settings.input.input_reliability, depth))?;
 
-        let store = move |info, _| lock(&receiver.shared.camera_infos)[index] = Some(info);
+        let shared = shared.clone();
+        let store = move |info, _| lock(&shared.camera_infos)[index] = Some(info);
         let channel = Channel::new(&info_topic(runtime, settings, &topic)?, store);
         let info = Input::new(runtime, vec![channel], Wish { wants_latched: true, ..Wish::new(Reliability::Auto, 1) })?;
-        Ok(Self { frames, info })
+        Ok(Self { frames, info, receiver })
+    }
+
+    /// What the camera sends until it is read again is not lost.
+    pub fn unsubscribe(&mut self) {
+        self.frames.unsubscribe();
+        *lock(&self.receiver.gaps) = Gaps::default();
     }
 
     pub fn topic(&self) -> &str {

@@ -246,18 +246,25 @@ struct Cost {
     of: (usize, usize),
     least: Duration,
     dear_in_a_row: u32,
+    last_cheap: Option<Instant>,
 }
 
 impl Cost {
     const DEAR: Duration = Duration::from_millis(5);
+    /// Fast DDS has given up on a dead subscriber by then.
+    const LEASE: Duration = Duration::from_secs(25);
 
     /// Where the only subscriber seems to be dead, the time that leaves the CPU to the other outputs' readers.
     fn rest_after(&mut self, time: Duration, bytes: usize, subscribers: usize) -> Duration {
-        if self.of != (bytes, subscribers) {
-            *self = Self { of: (bytes, subscribers), least: time, dear_in_a_row: 0 };
+        let is_new_normal = self.dear_in_a_row > 0 && self.last_cheap.is_none_or(|time| time.elapsed() > Self::LEASE);
+        if self.of != (bytes, subscribers) || is_new_normal {
+            *self = Self { of: (bytes, subscribers), least: time, ..Self::default() };
         }
         self.least = self.least.min(time);
         self.dear_in_a_row = if time > Self::DEAR.max(self.least * 3) { self.dear_in_a_row + 1 } else { 0 };
+        if self.dear_in_a_row == 0 {
+            self.last_cheap = Some(Instant::now());
+        }
         if subscribers == 1 && self.dear_in_a_row >= 5 {
             (time * 15).min(Duration::from_secs(1))
         } else {

@@ -84,7 +84,7 @@ impl Supervisor {
         }
         for camera in &mut self.cameras {
             camera.info.follow_publishers()?;
-            if is_asleep { camera.frames.unsubscribe() } else { camera.frames.follow_publishers()? }
+            if is_asleep { camera.unsubscribe() } else { camera.frames.follow_publishers()? }
         }
         if is_asleep {
             self.shared.inbox.forget_cameras()
