@@ -68,3 +68,10 @@ def nearest_float32(pixels, size):
         for to, length in zip(size, pixels.shape[1::-1], strict=True)
     )
     return pixels[rows][:, columns]
+
+
+def assert_same(found, expected):
+    """In shape and type too. Humble's NumPy has no `strict`."""
+    found, expected = np.asarray(found), np.asarray(expected)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_array_equal(found, expected)

@@ -48,7 +48,7 @@ def convert(folder, *arguments, frames=FRAMES, status=0):
     assert status or len(lines) == len(frames)
     for line in lines:
         frame = frames[line["index"]]
-        np.testing.assert_array_equal(np.load(output / f"{line['index']:06}.npy"), expected(frame), strict=True)
+        oracle.assert_same(np.load(output / f"{line['index']:06}.npy"), expected(frame))
         assert line["hash"] == digest(expected(frame).tobytes())
         assert (line["stamp"]["sec"], line["frame_id"]) == (frame.header.stamp.sec, frame.header.frame_id)
     shutil.rmtree(output)

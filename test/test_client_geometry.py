@@ -1,6 +1,7 @@
 """Mapping results back, with letterboxes that the node made."""
 
 import numpy as np
+import oracle
 import pytest
 from image_to_tensor_client import boxes_to_source, mask_to_source, points_to_source, to_numpy
 from rig import image, noise, preset
@@ -21,7 +22,7 @@ def test_results_map_back_through_crop_rotation_and_flip(ros):
 
         assert boxes_to_source([box, [-99, -99, 999, 999]], letterbox).tolist() == [[20, 8, 35, 14], [0, 0, 60, 30]]
         assert points_to_source(np.reshape(box, (2, 2)).mean(0), letterbox).tolist() == [27.5, 11]
-        np.testing.assert_array_equal(mask_to_source(mask, letterbox), [pixels[..., 0] > 0] * 3, strict=True)
+        oracle.assert_same(mask_to_source(mask, letterbox), [pixels[..., 0] > 0] * 3)
         halved = mask_to_source(mask[0, ::2, ::2], letterbox, tensor_size=(80, 80))
         np.testing.assert_array_equal(halved, pixels[..., 0] > 0)
         assert mask_to_source(np.ones((80, 80), np.uint8), letterbox).sum() == 40 * 20

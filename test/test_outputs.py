@@ -30,7 +30,7 @@ def test_a_replayed_bag_gives_opencvs_tensors(ros, tmp_path, name):
     for frame in recordings.read_bag(bag):
         tensor = ros.ask(camera, frame, tensors)
         expected, (width, height) = oracle.letterbox(oracle.message_to_rgb(frame))
-        np.testing.assert_array_equal(to_numpy(tensor), PRESETS[name](expected), strict=True)
+        oracle.assert_same(to_numpy(tensor), PRESETS[name](expected))
 
         (letterbox,) = tensor.info.letterboxes
         assert letterbox.header == frame.header
@@ -77,7 +77,7 @@ def test_every_output_follows_its_remapped_base(ros):
     assert (info.layout, info.color_order, info.divide_by, list(info.std)) == ("nchw", "rgb", 255, [1, 1, 1])
     seen = np.full((32, 64, 3), 114, np.uint8)
     seen[8:24] = cv2.resize(pixels_of(frame), (64, 16))
-    np.testing.assert_array_equal(to_numpy(tensor), (oracle.nchw(seen) / 255).astype(np.float16), strict=True)
+    oracle.assert_same(to_numpy(tensor), (oracle.nchw(seen) / 255).astype(np.float16))
     assert preview.encoding == "rgb8"
     np.testing.assert_array_equal(pixels_of(preview), seen)
 

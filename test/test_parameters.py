@@ -90,7 +90,7 @@ def test_a_live_change_applies_whole_or_not_at_all(ros):
     # int8 alone would be refused.
     assert ros.change(dtype="INT8", quant_zero_point=-128, width=320, pad_value=114).successful
     found = to_numpy(ros.ask(camera, image(pixels, stamp=2), tensors))
-    np.testing.assert_array_equal(found, (oracle.letterbox(pixels, 320)[0] - 128).astype(np.int8), strict=True)
+    oracle.assert_same(found, (oracle.letterbox(pixels, 320)[0] - 128).astype(np.int8))
     ros.wait_for(lambda: events)
     assert [it.name for it in events[0].changed_parameters] == ["width", "dtype", "quant_zero_point"]
 
