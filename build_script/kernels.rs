@@ -9,20 +9,10 @@ use std::{env, fs, ptr, thread};
 
 use libloading::{Library, Symbol};
 
+use crate::kernel::Kernel;
+
 const NO_NVRTC: &str = "built without the CUDA back end because NVRTC was not found. For the GPU, install the CUDA \
     toolkit, then build again with NVRTC_LIBRARY=/path/to/libnvrtc.so";
-
-/// A struct of `kernels/sources.cuh`, one of `kernels/filters.cuh`, and the pixels that a thread makes.
-type Kernel = (String, &'static str, u32);
-
-fn kernels() -> impl Iterator<Item = Kernel> {
-    let with_all_filters = |source| ["Copy", "Bilinear", "Convolve", "Float"].map(|filter| (source, filter));
-    let eight_bit = ["Packed", "Yuv", "Bayer"].into_iter().flat_map(with_all_filters);
-    let in_color = eight_bit.chain([("Deep", "Float"), ("DeepBayer", "Float")]);
-    let pairs = in_color.flat_map(|(source, filter)| [(source.into(), filter), (format!("Grayed<{source}>"), filter)]);
-    let variants = pairs.flat_map(|(source, filter)| [1, 4].map(|pixels| (source.clone(), filter, pixels)));
-    variants.filter(|&(_, filter, pixels)| pixels == 1 || filter != "Convolve")
-}
 
 pub fn compile(out: &Path) {
     println!("cargo::rerun-if-changed=kernels");
@@ -30,7 +20,7 @@ pub fn compile(out: &Path) {
     println!("cargo::rerun-if-env-changed=CUDA_HOME");
     let table = match Nvrtc::find() {
         Some(nvrtc) => {
-            let kernels: Vec<_> = kernels().collect();
+            let kernels: Vec<_> = Kernel::all().collect();
             let modules = thread::scope(|scope| {
                 let compiling = kernels.iter().map(|kernel| scope.spawn(|| nvrtc.compile(kernel)));
                 compiling
@@ -39,7 +29,7 @@ pub fn compile(out: &Path) {
                     .map(|thread| thread.join().expect("the kernel compiles"))
                     .collect::<Vec<_>>()
             });
-            format!("Ok(&{:?})", kernels.iter().zip(modules).collect::<Vec<_>>())
+            format!("Ok(&{modules:?})")
         }
         // colcon runs cargo with --quiet, which hides a build script's warnings but not the compiler's.
         None => format!("{{ #[deprecated = {NO_NVRTC:?}] const NO_NVRTC: &str = {NO_NVRTC:?}; Err(NO_NVRTC) }}"),
@@ -87,7 +77,8 @@ impl Nvrtc {
         architectures.into_iter().filter(|&number| number >= 61).min().expect("NVRTC supports some GPU")
     }
 
-    fn compile(&self, (source, filter, pixels_per_thread): &Kernel) -> String {
+    fn compile(&self, kernel: &Kernel) -> String {
+        let [source, filter, pixels_per_thread] = kernel.arguments();
         type Create = unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int;
         type Compile = unsafe extern "C" fn(Program, c_int, Texts) -> c_int;
         let options = [

@@ -1,5 +1,7 @@
 //! Checks the sourced ROS 2 for the nodes, and compiles the kernels.
 
+#[path = "../src/backend/cuda/kernel.rs"]
+mod kernel;
 mod kernels;
 mod ros;
 

@@ -18,7 +18,7 @@ struct alignas(4 * N) Group {
 
 template <class Source, class Filter, int N, bool kTransposed>
 __device__ inline void sample_pixels(const Job& job, Position at, typename Filter::Pixel (&pixels)[N]) {
-  const Frame frame = {job.frames + at.entry * job.frame_stride, job.input};
+  const Frame frame = {job.frames + at.entry * job.frame_stride, job.input, job.chroma_offset};
   const u32 y = at.y - job.output.top;
 #pragma unroll
   for (int i = 0; i < N; ++i) {

@@ -72,7 +72,7 @@ struct Convolve {
 #pragma unroll
       for (int i = 0; i < 3; ++i) sums[i] += int(lane(word, i)) * weight;
     };
-    if (filtering.row_taps == 1 && taps.row(0).weight == 1) {
+    if (filtering.along_rows) {
       const RowTap row = taps.row(0);
       in_groups(filtering.column_taps, [&](u32 n, bool counts) { add(row, taps.column(n).x, counts * taps.column(n).weight); });
     } else {

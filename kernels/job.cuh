@@ -14,7 +14,7 @@ struct alignas(8) ColumnTap {
   int weight;
 };
 
-// `lines` are those of Source::lines. A mosaic's follow each other, so the second says if the row has red.
+// `lines` are those of Source::lines. A mosaic's follow each other, so it gives the first, and then whether it has red.
 struct alignas(16) RowTap {
   u32 lines[3];
   int weight;
@@ -40,7 +40,7 @@ struct Gray {
 };
 
 struct Input {
-  u32 pitch, pixel_bytes, red_x;
+  u32 pitch, chroma_pitch, pixel_bytes, red_x;
   Gray gray;
   YuvLayout yuv;
   YuvCoefficients coefficients;
@@ -49,7 +49,7 @@ struct Input {
 
 // Tap n of output i is at n * outputs + i.
 struct Filtering {
-  u32 column_outputs, column_taps, row_outputs, row_taps, transposed, saturate;
+  u32 column_outputs, column_taps, row_outputs, row_taps, transposed, saturate, along_rows;
 };
 
 struct Output {
@@ -65,6 +65,7 @@ struct Job {
   const u8* frames;
   u8* tensor;
   u64 frame_stride, entry_stride;
+  u64 chroma_offset;  // From a frame to where line 0 would be, were all lines chroma lines. It may wrap around.
   const ColumnTap* columns;
   const RowTap* rows;
   const u32* table;  // 256 elements for each channel.

@@ -6,8 +6,10 @@
 struct Frame {
   const u8* data;
   const Input& input;
+  u64 chroma_offset;
 
   __device__ const u8* line(u32 number) const { return data + u64(number) * input.pitch; }
+  __device__ const u8* chroma_line(u32 number) const { return data + (chroma_offset + u64(number) * input.chroma_pitch); }
 };
 
 // Two pixels of a row, the second at the same place as the first or at the next.
@@ -53,7 +55,7 @@ struct Yuv {
     const u32 luma_distance = (right - left) * layout.luma_stride;
     const u32 chroma_distance = ((right >> layout.chroma_shift) - group) * layout.chroma_stride;
     const Word luma = load_word(frame.line(row.lines[0]), left * layout.luma_stride + layout.luma_offset, luma_distance + 1);
-    const Bytes chroma(frame.line(row.lines[1]), group * layout.chroma_stride, chroma_distance + layout.chroma_stride);
+    const Bytes chroma(frame.chroma_line(row.lines[1]), group * layout.chroma_stride, chroma_distance + layout.chroma_stride);
     return {to_rgb(frame.input, lane(luma, 0), chroma.low),
             to_rgb(frame.input, lane(luma, luma_distance), chroma.after(chroma_distance))};
   }

@@ -1,7 +1,8 @@
 //! What can go wrong between a frame and a tensor.
 
-use crate::limits;
-use crate::{FrameError, ParameterError};
+use crate::base::limits;
+use crate::frame::FrameError;
+use crate::params::ParameterError;
 
 /// Why no tensor or image was made. Each message names the cause and, where there is one, the fix.
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +30,8 @@ pub enum Error {
         found[0], found[1], expected[0], expected[1]
     )]
     MixedShapes { entry: usize, expected: [u32; 2], found: [u32; 2] },
+    #[error("the tensor cannot be written there: {0}")]
+    Destination(String),
     #[error("the tensor is not an image: {0}")]
     NotAnImage(String),
     #[error(

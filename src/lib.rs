@@ -42,6 +42,25 @@
 //! # Ok::<(), Error>(())
 //! ```
 //!
+//! Parts of a frame, one of them upside down, into memory of your own. [`Plane`] and [`Destination`] also describe GPU
+//! memory, and the stream that the work belongs on.
+//!
+//! ```
+//! use image_to_tensor::*;
+//!
+//! let recipe = Recipe::new(RecipeOptions { width: 2, height: 2, dtype: Dtype::Uint8, color_order: ColorOrder::Gray, ..Default::default() })?;
+//! let mut upside_down = recipe.camera();
+//! upside_down.rotate = Rotation::Half;
+//! let frame = Entry::new(Frame::packed(4, 2, "mono8", &[1, 2, 3, 4, 5, 6, 7, 8])?);
+//! let entries = [frame.with_region([0, 0, 2, 2]), frame.with_region([2, 0, 2, 2]).with_camera(&upside_down)];
+//!
+//! let (mut engine, mut memory) = (Engine::new(&EngineOptions::default())?, [0; 8]);
+//! let batch = engine.plan(&recipe, entries)?;
+//! engine.run_into(&batch, Destination::host(&mut memory))?;
+//! assert_eq!(memory, [1, 2, 5, 6, 8, 7, 4, 3]);
+//! # Ok::<(), Error>(())
+//! ```
+//!
 //! # Cargo features
 //!
 //! All are on by default. `cuda` is the GPU back end, `tool` the offline command, and `ros` the
@@ -53,15 +72,14 @@ compile_error!("pixels are handled as little-endian words");
 mod backend;
 #[cfg(feature = "tool")]
 mod bag;
+mod base;
 mod engine;
 mod error;
 mod frame;
-pub mod limits;
 #[cfg(any(feature = "ros", feature = "tool"))]
 #[cfg_attr(not(all(feature = "ros", feature = "tool")), allow(dead_code, reason = "each uses a part of it"))]
 mod middleware;
 pub mod params;
-#[cfg(any(feature = "ros", test))]
 #[cfg_attr(not(feature = "ros"), allow(dead_code, unused_imports, reason = "it is tested without the nodes too"))]
 mod pipeline;
 mod plan;
@@ -69,9 +87,7 @@ mod recipe;
 #[cfg(feature = "ros")]
 #[doc(hidden)]
 pub mod ros;
-pub mod settings;
 pub mod share;
-mod sync;
 mod tensor;
 #[cfg(test)]
 mod tests;
@@ -79,15 +95,21 @@ mod tests;
 #[doc(hidden)]
 pub mod tool;
 
-pub use engine::{Backend, Batch, Engine, EngineOptions, ImageEncoding, ImageOptions};
+pub use base::limits;
+pub use base::memory::{Aligned, Buffer};
+/// The version that [`Engine::stream`] belongs to.
+#[cfg(feature = "cuda")]
+pub use cudarc;
+pub use engine::{Backend, Batch, Destination, Engine, EngineOptions, Entry, ImageEncoding, ImageOptions};
 #[cfg(feature = "cuda")]
 pub use engine::{DeviceFrames, DeviceTensor};
 pub use error::{Error, Result};
-pub use frame::{Encoding, Frame, FrameError, FrameFormat, Image, Picture, RawFrame};
+pub use frame::{ColorOrder, Encoding, Frame, FrameError, FrameFormat, Image, Picture, Plane, RawFrame};
 pub use params::ParameterError;
+pub use pipeline::settings;
 pub use plan::{Letterbox, Plan};
 pub use recipe::{
-    ColorOrder, Dtype, Flip, Interpolation, Layout, Placement, Recipe, RecipeOptions, ResizeMode, Rotation, Rounding,
-    YuvMatrix,
+    CameraSettings, Dtype, Flip, Interpolation, Layout, Placement, Recipe, RecipeOptions, ResizeMode, Rotation,
+    Rounding, YuvMatrix,
 };
-pub use tensor::{Aligned, Buffer, Tensor, TensorInfo};
+pub use tensor::{Tensor, TensorInfo};

@@ -5,21 +5,33 @@ pub(crate) mod cpu;
 pub(crate) mod cuda;
 mod workers;
 
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use crate::Plan;
+use crate::frame::{Frame, Plane};
+use crate::plan::Plan;
 
-/// The rows that a pass reads.
+/// The rows that a pass reads, numbered through all the planes.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Lines<'a> {
-    pub data: &'a [u8],
-    pub step: usize,
+    pub first: Plane<'a>,
+    /// The number of its first line, and the plane.
+    pub chroma: Option<(u32, Plane<'a>)>,
 }
 
 impl<'a> Lines<'a> {
+    pub fn of(frame: &Frame<'a>) -> Self {
+        Self { first: frame.first, chroma: frame.chroma.map(|plane| (frame.format.height, plane)) }
+    }
+
+    pub fn packed(data: &'a [u8], step: usize) -> Self {
+        Self { first: Plane::new(data, step), chroma: None }
+    }
+
     /// Everything from the start of this line on.
     pub fn starting_at(&self, line: u32) -> &'a [u8] {
-        &self.data[line as usize * self.step..]
+        let (start, plane) = self.chroma.filter(|&(start, _)| line >= start).unwrap_or((0, self.first));
+        &plane.data[(line - start) as usize * plane.step..]
     }
 
     /// The same, made up to this many bytes in `copy` if the data ends sooner.
@@ -39,11 +51,20 @@ impl<'a> Lines<'a> {
 
 /// The work for one entry of a batch.
 #[derive(Clone, Copy)]
-pub(crate) struct Entry<'a> {
+pub(crate) struct Task<'a> {
     pub plan: &'a Arc<Plan>,
     pub lines: Lines<'a>,
     /// Whether the destination already holds this plan's padding.
     pub is_padded: bool,
+}
+
+/// The parts of a tensor that these tasks write.
+pub(crate) fn written_bytes(tasks: &[Task]) -> impl Iterator<Item = Range<usize>> {
+    tasks.iter().enumerate().flat_map(|(entry, task)| {
+        let (target, rows) = (&task.plan.last.target, task.plan.rows_to_write(task.is_padded));
+        let planes = (entry * target.bytes()..(entry + 1) * target.bytes()).step_by(target.plane_bytes());
+        planes.map(move |plane| plane + rows.start * target.row_bytes()..plane + rows.end * target.row_bytes())
+    })
 }
 
 /// What a back end derives from a plan, kept for as long as the plan is.

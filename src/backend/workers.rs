@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::sync::lock;
+use crate::base::sync::lock;
 
 /// The calling thread and some helpers.
 pub(super) struct Workers {

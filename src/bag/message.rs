@@ -5,7 +5,7 @@ use byteorder::{BigEndian, LittleEndian};
 use serde::{Deserialize, Serialize};
 
 use super::Topic;
-use crate::{Encoding, Frame, FrameError, Image, Picture, RawFrame};
+use crate::frame::{Encoding, Frame, FrameError, Image, Picture, RawFrame};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stamp {

@@ -1,16 +1,57 @@
-//! Frames with their plans, and the cache that those come from.
+//! A batch's entries, their plans, and the cache that those come from.
 
 use std::sync::Arc;
 
-use crate::backend::{Entry, Lines};
-use crate::plan::Source;
-use crate::tensor::Padding;
-use crate::{Error, Frame, Plan, Recipe, Result, TensorInfo, limits};
+use crate::backend::{Lines, Task};
+use crate::base::limits;
+use crate::error::{Error, Result};
+use crate::frame::Frame;
+use crate::plan::{Plan, Source};
+use crate::recipe::{CameraSettings, Recipe};
+use crate::tensor::{Padding, TensorInfo};
 
 /// Enough for several cameras with their previews; a camera that keeps changing size cannot grow it.
 const CACHED_PLANS: usize = 32;
 
-/// Frames that are planned and ready to run. See [`Engine::plan`](crate::Engine::plan).
+/// What one entry of a tensor is made from. A [`Frame`] or an `Option<Frame>` serves as one.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    frame: Option<Frame<'a>>,
+    camera: Option<&'a CameraSettings>,
+    region: Option<[u32; 4]>,
+}
+
+impl<'a> Entry<'a> {
+    /// The whole frame, read with the recipe's camera settings.
+    pub fn new(frame: Frame<'a>) -> Self {
+        Some(frame).into()
+    }
+
+    /// With these camera settings in place of the recipe's.
+    pub fn with_camera(self, camera: &'a CameraSettings) -> Self {
+        Self { camera: Some(camera), ..self }
+    }
+
+    /// Of this `[x, y, width, height]` of the frame, in place of the camera's `crop`.
+    pub fn with_region(self, region: [u32; 4]) -> Self {
+        Self { region: Some(region), ..self }
+    }
+}
+
+impl<'a> From<Frame<'a>> for Entry<'a> {
+    fn from(frame: Frame<'a>) -> Self {
+        Self::new(frame)
+    }
+}
+
+/// `None` gives an entry that is all padding, with an empty letterbox.
+impl<'a> From<Option<Frame<'a>>> for Entry<'a> {
+    fn from(frame: Option<Frame<'a>>) -> Self {
+        Self { frame, camera: None, region: None }
+    }
+}
+
+/// Entries that are planned and ready to run. See [`Engine::plan`](super::Engine::plan).
 pub struct Batch<'a> {
     info: TensorInfo,
     entries: Vec<(Arc<Plan>, Lines<'a>)>,
@@ -27,20 +68,20 @@ impl Batch<'_> {
     }
 
     /// Gives `write` the work that remains for a buffer that holds `padding`, and keeps that up to date.
-    pub(crate) fn write(&self, padding: &mut Padding, write: impl FnOnce(&[Entry]) -> Result<()>) -> Result<()> {
+    pub(crate) fn write(&self, padding: &mut Padding, write: impl FnOnce(&[Task]) -> Result<()>) -> Result<()> {
         let before = std::mem::take(padding);
         let entries = self.entries.iter().enumerate();
-        let entries =
-            entries.map(|(n, (plan, lines))| Entry { plan, lines: *lines, is_padded: before.is_in_place(n, plan) });
-        write(&entries.collect::<Vec<_>>())?;
+        let tasks =
+            entries.map(|(n, (plan, lines))| Task { plan, lines: *lines, is_padded: before.is_in_place(n, plan) });
+        write(&tasks.collect::<Vec<_>>())?;
         *padding = Padding::of(self.plans());
         Ok(())
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum Subject {
-    Pixels { source: Source, with_alpha: bool },
+    Pixels { source: Source, camera: CameraSettings, with_alpha: bool },
     Nothing { size: [u32; 2] },
 }
 
@@ -52,9 +93,11 @@ impl Planner {
     pub fn plan(&mut self, recipe: &Recipe, subject: Subject) -> Result<Arc<Plan>> {
         let plan = match self.0.iter().rposition(|cached| cached.1 == subject && cached.0 == *recipe) {
             Some(position) => self.0.remove(position).2,
-            None => Arc::new(match subject {
-                Subject::Pixels { source, with_alpha } => Plan::for_source(recipe, source, with_alpha)?,
-                Subject::Nothing { size } => Plan::blank(recipe, size),
+            None => Arc::new(match &subject {
+                Subject::Pixels { source, camera, with_alpha } => {
+                    Plan::for_source(recipe, camera, *source, *with_alpha)?
+                }
+                Subject::Nothing { size } => Plan::blank(recipe, *size),
             }),
         };
         if self.0.len() == CACHED_PLANS {
@@ -64,21 +107,30 @@ impl Planner {
         Ok(plan)
     }
 
-    pub fn frame_plan(&mut self, recipe: &Recipe, format: crate::FrameFormat) -> Result<Arc<Plan>> {
-        self.plan(recipe, Subject::Pixels { source: Source::of_frame(&format, recipe.options()), with_alpha: false })
+    /// Nothing, for an entry without a frame.
+    fn entry<'a>(&mut self, recipe: &Recipe, entry: &Entry<'a>) -> Result<Option<(Arc<Plan>, Lines<'a>)>> {
+        let Some(frame) = entry.frame else { return Ok(None) };
+        let mut camera = entry.camera.cloned().unwrap_or_else(|| recipe.camera());
+        camera.crop = entry.region.or(camera.crop);
+        camera.check()?;
+        let frame = frame.read_as(camera.input_encoding)?;
+        let source = Source::of_frame(&frame.format(), &camera);
+        Ok(Some((self.plan(recipe, Subject::Pixels { source, camera, with_alpha: false })?, Lines::of(&frame))))
     }
 
-    pub fn batch<'a>(&mut self, recipe: &Recipe, frames: &[Option<Frame<'a>>]) -> Result<Batch<'a>> {
-        let as_meant =
-            |frame: &Option<Frame<'a>>| frame.map(|it| it.read_as(recipe.options().input_encoding)).transpose();
-        let frames = frames.iter().map(as_meant).collect::<Result<Vec<_>, _>>()?;
-        let first = frames.iter().flatten().next().ok_or(Error::BatchSize(0))?;
-        let size = self.frame_plan(recipe, first.format)?.size();
-        check_batch(recipe, frames.len(), size)?;
-        let mut entries = Vec::with_capacity(frames.len());
-        for (entry, frame) in frames.iter().enumerate() {
-            let (plan, lines) = match frame {
-                Some(frame) => (self.frame_plan(recipe, frame.format)?, Lines { data: frame.data, step: frame.step }),
+    pub fn batch<'a>(&mut self, recipe: &Recipe, entries: &[Entry<'a>]) -> Result<Batch<'a>> {
+        if entries.len() > limits::BATCH {
+            return Err(Error::BatchSize(entries.len()));
+        }
+        let planned = entries.iter().map(|entry| self.entry(recipe, entry)).collect::<Result<Vec<_>>>()?;
+        let size @ [width, height] = planned.iter().flatten().next().ok_or(Error::BatchSize(0))?.0.size();
+        if !recipe.fits(entries.len(), size) {
+            return Err(Error::TensorTooLarge { entries: entries.len(), width, height });
+        }
+        let mut entries = Vec::with_capacity(planned.len());
+        for (entry, planned) in planned.into_iter().enumerate() {
+            let (plan, lines) = match planned {
+                Some(planned) => planned,
                 None => (self.plan(recipe, Subject::Nothing { size })?, Lines::default()),
             };
             if plan.size() != size {
@@ -89,11 +141,4 @@ impl Planner {
         let letterboxes = entries.iter().map(|(plan, _)| plan.letterbox()).collect();
         Ok(Batch { info: TensorInfo::new(recipe, size, letterboxes), entries })
     }
-}
-
-pub(super) fn check_batch(recipe: &Recipe, entries: usize, size @ [width, height]: [u32; 2]) -> Result<()> {
-    if !(1..=limits::BATCH).contains(&entries) {
-        return Err(Error::BatchSize(entries));
-    }
-    if recipe.fits(entries, size) { Ok(()) } else { Err(Error::TensorTooLarge { entries, width, height }) }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use cudarc::driver::CudaStream;
 use fearless_simd::Level;
 
-use super::batch::check_batch;
-use super::{Batch, Engine, EngineOptions, Executor, Planner};
-use crate::backend::cuda::{Cuda, Destination, DeviceBuffer};
-use crate::tensor::Padding;
-use crate::{Error, Frame, FrameError, FrameFormat, Recipe, RecipeOptions, Result, Tensor, TensorInfo};
+use super::{Batch, Destination, Engine, EngineOptions, Executor, Planner, runs_on_cpu};
+use crate::backend::cuda::{Cuda, DeviceBuffer};
+use crate::error::{Error, Result};
+use crate::frame::{Frame, FrameFormat, Plane};
+use crate::recipe::{Recipe, RecipeOptions};
+use crate::tensor::{Padding, Tensor, TensorInfo};
 
 /// A batch of network inputs in GPU memory. Like a [`Tensor`], it is meant to be reused, and only read.
 #[derive(Debug, Default)]
@@ -79,10 +80,10 @@ impl Engine {
         Ok(())
     }
 
-    fn cuda(&mut self) -> Result<&mut Cuda> {
+    pub(crate) fn cuda(&mut self) -> Result<&mut Cuda> {
         match &mut self.executor {
             Executor::Cuda(cuda) => Ok(cuda),
-            Executor::Cpu(_) => Err(Error::NoGpu("this engine runs on the CPU".into())),
+            Executor::Cpu(_) => Err(runs_on_cpu()),
         }
     }
 
@@ -104,12 +105,29 @@ impl Engine {
     /// # Safety
     /// `address` must have room for the batch, on this engine's GPU.
     pub(crate) unsafe fn run_at(&mut self, batch: &Batch, address: u64, padding: &mut Padding) -> Result<()> {
-        let cuda = self.cuda()?;
         // SAFETY: passed on to the caller.
-        batch.write(padding, |entries| unsafe { cuda.run(entries, Destination::Device(address)) })
+        let destination = unsafe { Destination::device(address, batch.info().bytes()) };
+        batch.write(padding, |tasks| self.execute(tasks, destination))
+    }
+
+    /// Fills `tensor` with a batch that has already been run into GPU memory.
+    ///
+    /// # Safety
+    /// The batch must lie at `address`, on this engine's GPU.
+    #[cfg(feature = "ros")]
+    pub(crate) unsafe fn download<B: crate::base::memory::Buffer>(
+        &mut self,
+        batch: &Batch,
+        address: u64,
+        tensor: &mut Tensor<B>,
+    ) -> Result<()> {
+        let (data, padding) = self.prepare(batch, tensor)?;
+        // SAFETY: passed on to the caller.
+        batch.write(padding, |tasks| unsafe { self.cuda()?.download(tasks, address, data) })
     }
 
     /// Queues the conversion of frames in GPU memory on [`stream`](Self::stream), and returns without waiting.
+    /// [`Plane::on_device`] and [`run_into`](Self::run_into) do the same for any frames, memory and stream.
     ///
     /// # Safety
     /// The frames must lie on this engine's GPU and stay there, unchanged, until the stream has done the
@@ -120,19 +138,21 @@ impl Engine {
         frames: &DeviceFrames,
         tensor: &mut DeviceTensor,
     ) -> Result<()> {
-        if frames.step < frames.format.row_bytes() {
-            return Err(FrameError::Step { format: frames.format, step: frames.step }.into());
-        }
-        let plan = self.planner.frame_plan(recipe, frames.format.read_as(recipe.options().input_encoding)?)?;
-        check_batch(recipe, frames.count, plan.size())?;
-        let cuda = self.cuda()?;
-        let address =
-            tensor.resize(cuda.stream(), TensorInfo::new(recipe, plan.size(), vec![plan.letterbox(); frames.count]))?;
-        let before = std::mem::take(&mut tensor.padding);
-        let is_padded = (0..frames.count).all(|entry| before.is_in_place(entry, &plan));
-        // SAFETY: the caller vouches for the frames, and the tensor was just sized.
-        unsafe { cuda.queue_device_frames(&plan, frames, address, is_padded) }?;
-        tensor.padding = Padding::of(std::iter::repeat_n(&plan, frames.count));
-        Ok(())
+        let &DeviceFrames { format, address, step, stride, count } = frames;
+        let frame = |index: usize| {
+            // SAFETY: passed on to the caller.
+            let first = unsafe { Plane::on_device(address + (index * stride) as u64, step as usize) };
+            Frame::from_planes(
+                format,
+                &Vec::from_iter([first].into_iter().chain(format.chroma_after(first, format.height as usize))),
+            )
+        };
+        let batch = self.plan(recipe, (0..count).map(frame).collect::<Result<Vec<_>, _>>()?)?;
+        let stream = self.cuda()?.stream().clone();
+        let address = tensor.resize(&stream, batch.info().clone())?;
+        // SAFETY: the tensor was just sized, and the stream is alive.
+        let destination =
+            unsafe { Destination::device(address, batch.info().bytes()).on_stream(stream.cu_stream().cast()) };
+        batch.write(&mut tensor.padding, |tasks| self.execute(tasks, destination))
     }
 }

@@ -1,23 +1,29 @@
 //! The long-lived object that owns a back end, its scratch memory and its plans.
 
 mod batch;
+mod destination;
 #[cfg(feature = "cuda")]
 mod gpu;
 mod restore;
 
 use fearless_simd::Level;
 
-pub use self::batch::Batch;
 pub(crate) use self::batch::Planner;
+pub use self::batch::{Batch, Entry};
+pub use self::destination::Destination;
+use self::destination::Place;
 #[cfg(feature = "cuda")]
 pub use self::gpu::{DeviceFrames, DeviceTensor};
 pub use self::restore::{ImageEncoding, ImageOptions};
-use crate::backend::Entry;
+use crate::backend::Task;
 use crate::backend::cpu::Cpu;
 #[cfg(feature = "cuda")]
-use crate::backend::cuda::{Cuda, Destination};
+use crate::backend::cuda::{Cuda, Output, Tidy};
+use crate::base::memory::Buffer;
+use crate::error::{Error, Result};
 use crate::params::{Parameters, choice, parameters};
-use crate::{Buffer, Error, Frame, Recipe, Result, Tensor};
+use crate::recipe::Recipe;
+use crate::tensor::{Padding, Tensor};
 
 choice! {
     /// What does the work. Every choice gives the same bits.
@@ -46,7 +52,7 @@ parameters! {
 enum Executor {
     Cpu(Cpu),
     #[cfg(feature = "cuda")]
-    Cuda(Box<Cuda>),
+    Cuda(Box<Tidy<Cuda>>),
 }
 
 /// Turns frames into tensors, and tensors back into images.
@@ -101,31 +107,65 @@ impl Engine {
         }
     }
 
-    /// Turns `frames` into the entries of `tensor`: [`plan`](Self::plan), then [`run`](Self::run).
+    /// Turns `entries` into `tensor`: [`plan`](Self::plan), then [`run`](Self::run).
     pub fn convert<'a, B: Buffer>(
         &mut self,
         recipe: &Recipe,
-        frames: impl IntoIterator<Item = impl Into<Option<Frame<'a>>>>,
+        entries: impl IntoIterator<Item = impl Into<Entry<'a>>>,
         tensor: &mut Tensor<B>,
     ) -> Result<()> {
-        let batch = self.plan(recipe, frames)?;
+        let batch = self.plan(recipe, entries)?;
         self.run(&batch, tensor)
     }
 
     /// Decides a batch's geometry, and touches no pixels.
     ///
-    /// The frames may differ in size and encoding, as long as their entries have one shape. `None`
-    /// gives an entry that is all padding, with an empty letterbox.
+    /// The frames may differ in size, encoding and place, as long as their entries have one shape.
     pub fn plan<'a>(
         &mut self,
         recipe: &Recipe,
-        frames: impl IntoIterator<Item = impl Into<Option<Frame<'a>>>>,
+        entries: impl IntoIterator<Item = impl Into<Entry<'a>>>,
     ) -> Result<Batch<'a>> {
-        self.planner.batch(recipe, &frames.into_iter().map(Into::into).collect::<Vec<_>>())
+        self.planner.batch(recipe, &entries.into_iter().map(Into::into).collect::<Vec<_>>())
     }
 
     /// Writes a batch into `tensor`, which is resized as needed.
     pub fn run<B: Buffer>(&mut self, batch: &Batch, tensor: &mut Tensor<B>) -> Result<()> {
+        let (data, padding) = self.prepare(batch, tensor)?;
+        batch.write(padding, |tasks| self.execute(tasks, Destination::host(data)))
+    }
+
+    /// Writes a batch into memory of the caller's, on the host or the GPU.
+    ///
+    /// The caller's current CUDA context is as it was afterwards, as after every other call.
+    pub fn run_into(&mut self, batch: &Batch, mut destination: Destination) -> Result<()> {
+        destination.check(batch.info())?;
+        match destination.place {
+            Place::Host(memory) => destination.place = Place::Host(&mut memory[..batch.info().bytes()]),
+            #[cfg(feature = "cuda")]
+            Place::Device { address, .. } => self.cuda()?.check_address(address)?,
+            #[cfg(not(feature = "cuda"))]
+            Place::Device { .. } => {}
+        }
+        batch.write(&mut Padding::default(), |tasks| self.execute(tasks, destination))
+    }
+
+    /// Fills `tensor` with a batch that has already been run into `made`.
+    #[cfg(feature = "ros")]
+    pub(crate) fn copy<B: Buffer>(&self, batch: &Batch, made: &[u8], tensor: &mut Tensor<B>) -> Result<()> {
+        let (data, padding) = self.prepare(batch, tensor)?;
+        batch.write(padding, |tasks| {
+            crate::backend::written_bytes(tasks).for_each(|range| data[range.clone()].copy_from_slice(&made[range]));
+            Ok(())
+        })
+    }
+
+    /// Sizes `tensor` for the batch, and returns its memory and the padding that is in it.
+    fn prepare<'t, B: Buffer>(
+        &self,
+        batch: &Batch,
+        tensor: &'t mut Tensor<B>,
+    ) -> Result<(&'t mut [u8], &'t mut Padding)> {
         tensor.resize(batch.info().bytes())?;
         tensor.info.clone_from(batch.info());
         let data = tensor.buffer.as_deref_mut().unwrap_or_default();
@@ -134,17 +174,30 @@ impl Engine {
             // SAFETY: a `Buffer` stays in place, and the tensor drops the lock before it.
             tensor.lock.get_or_insert_with(|| unsafe { cuda.lock(data) });
         }
-        batch.write(&mut tensor.padding, |entries| self.execute(entries, data))
+        Ok((data, &mut tensor.padding))
     }
 
-    fn execute(&mut self, entries: &[Entry], data: &mut [u8]) -> Result<()> {
-        match &mut self.executor {
-            Executor::Cpu(cpu) => cpu.run(entries, data),
+    fn execute(&mut self, tasks: &[Task], destination: Destination) -> Result<()> {
+        match (&mut self.executor, destination.place) {
+            (Executor::Cpu(cpu), Place::Host(data)) if !tasks.iter().any(|task| task.lines.first.is_on_device()) => {
+                cpu.run(tasks, data)
+            }
+            (Executor::Cpu(_), _) => Err(runs_on_cpu()),
             #[cfg(feature = "cuda")]
-            // SAFETY: the destination is not on the device.
-            Executor::Cuda(cuda) => unsafe { cuda.run(entries, Destination::Host(data)) },
+            (Executor::Cuda(cuda), place) => {
+                let output = match place {
+                    Place::Host(data) => Output::Host(data),
+                    Place::Device { address, .. } => Output::Device(address),
+                };
+                // SAFETY: whoever made the destination has vouched for its address and its stream.
+                unsafe { cuda.run(tasks, output, destination.stream) }
+            }
         }
     }
+}
+
+fn runs_on_cpu() -> Error {
+    Error::NoGpu("this engine runs on the CPU, and cannot reach GPU memory. `backend: cuda` says why".into())
 }
 
 /// The back end and its hardware, such as `cpu (AVX2, 1 thread)`.

@@ -1,16 +1,15 @@
 //! The way back: an image-like tensor is planned and run as one more kind of source.
 
-use super::Engine;
 use super::batch::Subject;
-use crate::backend::{Entry, Lines};
-use crate::limits::SOURCE_SIDE;
+use super::{Destination, Engine};
+use crate::backend::{Lines, Task};
+use crate::base::limits::SOURCE_SIDE;
+use crate::error::{Error, Result};
+use crate::frame::{ColorOrder, Encoding, FrameFormat, Image};
 use crate::params::{Parameters, choice, parameters};
 use crate::plan::{Decoding, Samples, Source};
-use crate::tensor::allocate;
-use crate::{
-    ColorOrder, Dtype, Encoding, Error, FrameFormat, Image, Interpolation, Layout, Recipe, RecipeOptions, ResizeMode,
-    Result, TensorInfo,
-};
+use crate::recipe::{Dtype, Interpolation, Layout, Recipe, RecipeOptions, ResizeMode};
+use crate::tensor::{TensorInfo, allocate};
 
 choice! {
     /// The encodings that a tensor can be turned into. Alpha is at full scale, and floats are on 0..255.
@@ -48,14 +47,14 @@ impl Engine {
         let source = source(info, data.len(), entry)?;
         let recipe = recipe(options, content(info, entry, options, &source)?)?;
         let with_alpha = matches!(options.encoding, ImageEncoding::Rgba8 | ImageEncoding::Rgba32f);
-        let plan = self.planner.plan(&recipe, Subject::Pixels { source, with_alpha })?;
+        let plan = self.planner.plan(&recipe, Subject::Pixels { source, camera: recipe.camera(), with_alpha })?;
 
         let encoding = Encoding::named(options.encoding.name()).expect("every image encoding is an encoding");
         let format = FrameFormat::new(plan.size()[0], plan.size()[1], encoding)?;
         let mut image = Image::new(format, allocate(format.packed_bytes())?);
         let data = &data[entry * (data.len() / info.shape[0])..];
-        let lines = Lines { data, step: (source.width * source.pixel_bytes) as usize };
-        self.execute(&[Entry { plan: &plan, lines, is_padded: true }], &mut image.data)?;
+        let lines = Lines::packed(data, (source.width * source.pixel_bytes) as usize);
+        self.execute(&[Task { plan: &plan, lines, is_padded: true }], Destination::host(&mut image.data))?;
         Ok(image)
     }
 }

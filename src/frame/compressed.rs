@@ -51,8 +51,8 @@ fn meaning(
     if !format.encoding.is_gray() {
         let swapped = match (format.encoding.pixels, stored.map(|stored| stored.pixels)) {
             // OpenCV's encoder took these channels for BGR; image_transport swaps them back too.
-            (Pixels::Packed { samples, .. }, Some(Pixels::Packed { order: crate::ColorOrder::Rgb, .. })) => {
-                find(Pixels::Packed { order: crate::ColorOrder::Bgr, samples }, format.encoding.depth)
+            (Pixels::Packed { samples, .. }, Some(Pixels::Packed { order: crate::frame::ColorOrder::Rgb, .. })) => {
+                find(Pixels::Packed { order: crate::frame::ColorOrder::Bgr, samples }, format.encoding.depth)
             }
             _ => None,
         };
@@ -87,7 +87,7 @@ pub(super) fn refuse(cause: impl ToString) -> FrameError {
 
 /// A black image, for a decoder to fill.
 pub(super) fn blank(width: u32, height: u32, samples: usize, depth: Depth) -> Result<Image, FrameError> {
-    let order = if samples == 1 { crate::ColorOrder::Gray } else { crate::ColorOrder::Rgb };
+    let order = if samples == 1 { crate::frame::ColorOrder::Gray } else { crate::frame::ColorOrder::Rgb };
     let encoding = find(Pixels::Packed { order, samples: samples as u32 }, depth);
     let format = FrameFormat::new(width, height, encoding.ok_or_else(|| refuse("its pixel format is not known"))?)?;
     Ok(Image::new(format, zeroed(format.packed_bytes())?))

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::ColorOrder::{self, Bgr, Gray, Rgb};
+use crate::frame::ColorOrder::{self, Bgr, Gray, Rgb};
 use crate::params::{Kind, ParameterType, Value};
 
 /// How a frame's bytes make colours.

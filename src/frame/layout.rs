@@ -1,6 +1,6 @@
 //! Where a frame's rows and planes lie in its data, which drivers often describe loosely.
 
-use super::{ChromaRows, FrameError, FrameFormat, Pixels};
+use super::{FrameError, FrameFormat};
 
 /// Hardware rounds the rows of a plane up to a multiple of one of these, and a buffer up to whole pages.
 const ROW_ALIGNMENTS: [usize; 3] = [16, 32, 64];
@@ -11,13 +11,14 @@ const PAGE: usize = 4096;
 /// The step is judged from about this many places in the picture.
 const PROBES: usize = 2048;
 
-/// The format with its planes in place, and the bytes from one row to the next.
-pub(super) fn find(format: FrameFormat, step: u32, data: &[u8]) -> Result<(FrameFormat, usize), FrameError> {
+/// The bytes from one row to the next, and the rows before a chroma plane.
+pub(super) fn find(format: FrameFormat, step: u32, data: &[u8]) -> Result<(usize, usize), FrameError> {
+    let height = format.height as usize;
     if step < format.row_bytes() {
         // No row can be that short, and data of exactly this length has only one reading.
         let is_packed = data.len() == format.packed_bytes();
         return if is_packed {
-            Ok((format, format.row_bytes() as usize))
+            Ok((format.row_bytes() as usize, height))
         } else {
             Err(FrameError::Step { format, step })
         };
@@ -27,14 +28,14 @@ pub(super) fn find(format: FrameFormat, step: u32, data: &[u8]) -> Result<(Frame
         return Err(FrameError::Length { format, step, found, needed });
     }
     if found as u64 == needed {
-        return Ok((format, step as usize));
+        return Ok((step as usize, height));
     }
     if let Some(likely) = truer_step(format, step as usize, data) {
         return Err(FrameError::Slanted { format, step, found, likely });
     }
-    let rows_between_planes =
-        rows_between_planes(format, step as usize, found).ok_or(FrameError::Planes { format, step, found, needed })?;
-    Ok((FrameFormat { rows_between_planes, ..format }, step as usize))
+    let luma_rows =
+        luma_rows(format, step as usize, found).ok_or(FrameError::Planes { format, step, found, needed })?;
+    Ok((step as usize, luma_rows))
 }
 
 /// A longer step that the data has room for, and at which the picture's rows line up far better.
@@ -57,13 +58,12 @@ fn truer_step(format: FrameFormat, step: usize, data: &[u8]) -> Option<usize> {
     (starts >= PROBES && roughness(step) > best * 3 / 2 + probes.len()).then_some(likely)
 }
 
-/// The unused rows after the luma plane, as the data's length shows them. Nothing, if that leaves them in doubt.
-fn rows_between_planes(format: FrameFormat, step: usize, bytes: usize) -> Option<u32> {
-    let Pixels::Yuv(layout) = format.encoding.pixels else { return Some(0) };
-    if layout.chroma_rows == ChromaRows::Interleaved {
-        return Some(0);
-    }
+/// The rows of the luma plane, unused ones included, as the data's length shows them. Nothing, if that leaves them in doubt.
+fn luma_rows(format: FrameFormat, step: usize, bytes: usize) -> Option<usize> {
     let height = format.height as usize;
+    if !format.encoding.has_two_planes() {
+        return Some(height);
+    }
     let chroma_lines = |rows: usize| format.encoding.lines(rows as u32) as usize - rows;
     let luma_rows_if = |alignments: &[usize], is_the_length: &dyn Fn(usize) -> bool| {
         alignments.iter().copied().find_map(|alignment| {
@@ -81,5 +81,5 @@ fn rows_between_planes(format: FrameFormat, step: usize, bytes: usize) -> Option
         .or((packed.next_multiple_of(PAGE) == bytes).then_some(height))
         .or_else(|| luma_rows_if(&ROW_ALIGNMENTS, &|length| length.next_multiple_of(PAGE) == bytes))
         .or(has_no_gap.then_some(height))?;
-    Some((luma_rows - height) as u32)
+    Some(luma_rows)
 }

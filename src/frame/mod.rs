@@ -1,17 +1,21 @@
 //! What a camera sent, checked once.
 
+mod color_order;
 mod compressed;
-mod doubts;
 mod encoding;
 mod jpeg;
 mod layout;
 mod picture;
+mod plane;
 
+pub use color_order::ColorOrder;
 pub use encoding::Encoding;
 pub(crate) use encoding::{ChromaRows, Depth, Pixels, YuvLayout};
 pub use picture::Picture;
+pub(crate) use plane::Location;
+pub use plane::Plane;
 
-use crate::limits::SOURCE_SIDE;
+use crate::base::limits::SOURCE_SIDE;
 use crate::params::shortened;
 
 /// The fields of a `sensor_msgs/Image`, unchecked.
@@ -38,15 +42,15 @@ pub struct FrameFormat {
     pub(crate) height: u32,
     pub(crate) encoding: Encoding,
     pub(crate) big_endian: bool,
-    /// Unused rows after the luma plane, where hardware has aligned the chroma plane.
-    pub(crate) rows_between_planes: u32,
 }
 
 /// What a frame's encoding rests on, and so whether a recipe's `input_encoding` replaces it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Basis {
+pub(crate) enum Basis {
     /// A message's label. Its byte order is kept, since that may count for another encoding.
     Label { big_endian: bool },
+    /// The format of the caller's own planes.
+    Planes,
     /// A file with one channel, which may be grey or a mosaic.
     OneChannelFile,
     /// A file whose sender has turned a colour frame grey.
@@ -59,11 +63,11 @@ enum Basis {
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
     pub(crate) format: FrameFormat,
-    pub(crate) step: usize,
-    pub(crate) data: &'a [u8],
-    /// The step as the message has it.
-    stated_step: u32,
-    basis: Basis,
+    pub(crate) first: Plane<'a>,
+    pub(crate) chroma: Option<Plane<'a>>,
+    /// The step as a message has it.
+    pub(crate) stated_step: Option<u32>,
+    pub(crate) basis: Basis,
 }
 
 /// A frame that owns its pixels, with no gaps between the rows and little-endian samples.
@@ -114,7 +118,7 @@ impl FrameFormat {
     /// Checks that frames of this size can have this encoding. Samples are little-endian.
     pub fn new(width: u32, height: u32, encoding: Encoding) -> Result<Self, FrameError> {
         check_size(width, height)?;
-        let format = Self { width, height, encoding, big_endian: false, rows_between_planes: 0 };
+        let format = Self { width, height, encoding, big_endian: false };
         let rule = match encoding.pixels {
             Pixels::Bayer { .. } if width < 3 || height < 3 => "a Bayer mosaic needs at least 3x3 pixels",
             Pixels::Yuv(layout) if layout.chroma_shift == 1 && width % 2 == 1 => "its width must be even",
@@ -124,6 +128,11 @@ impl FrameFormat {
             _ => return Ok(format),
         };
         Err(FrameError::Shape { format, rule })
+    }
+
+    /// The same with big-endian samples, if they have more than one byte.
+    pub fn big_endian(self) -> Self {
+        Self { big_endian: self.encoding.depth != Depth::U8, ..self }
     }
 
     /// Pixels in a row.
@@ -152,7 +161,6 @@ impl FrameFormat {
     }
 }
 
-#[cfg(feature = "cuda")]
 impl FrameFormat {
     /// This format as a recipe with this `input_encoding` reads it.
     pub(crate) fn read_as(self, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
@@ -163,7 +171,7 @@ impl FrameFormat {
             return Err(FrameError::WrongOverride { wanted, label, found });
         }
         let format = Self::new(self.width, self.height, wanted)?;
-        Ok(Self { big_endian: self.big_endian, rows_between_planes: self.rows_between_planes, ..format })
+        Ok(Self { big_endian: self.big_endian, ..format })
     }
 }
 
@@ -221,8 +229,27 @@ impl<'a> Frame<'a> {
         };
         let big_endian = raw.big_endian && encoding.depth != Depth::U8;
         let format = FrameFormat { big_endian, ..FrameFormat::new(raw.width, raw.height, encoding)? };
-        let (format, step) = layout::find(format, raw.step, raw.data)?;
-        Ok(Self { format, step, data: raw.data, stated_step: raw.step, basis })
+        let (step, luma_rows) = layout::find(format, raw.step, raw.data)?;
+        let first = Plane::new(raw.data, step);
+        Ok(Self { format, first, chroma: format.chroma_after(first, luma_rows), stated_step: Some(raw.step), basis })
+    }
+
+    /// A frame whose planes are given one by one: the only one, or the luma and then the chroma.
+    ///
+    /// This is how to give a part of a larger image, a hardware decoder's surface, or page-locked memory.
+    pub fn from_planes(format: FrameFormat, planes: &[Plane<'a>]) -> Result<Self, FrameError> {
+        let (luma, chroma_extent) = format.extents();
+        let (first, chroma) = match (planes, chroma_extent) {
+            (&[only], None) => (only, None),
+            (&[first, chroma], Some(extent)) if first.is_on_device() == chroma.is_on_device() => {
+                (first, Some(format.fitted(chroma, extent)?))
+            }
+            (_, None) => return Err(FrameError::Shape { format, rule: "it has one plane" }),
+            _ => {
+                return Err(FrameError::Shape { format, rule: "it has two planes, both on the host or both on a GPU" });
+            }
+        };
+        Ok(Self { format, first: format.fitted(first, luma)?, chroma, stated_step: None, basis: Basis::Planes })
     }
 
     /// A frame with no gaps between its rows.
@@ -237,9 +264,10 @@ impl<'a> Frame<'a> {
         let FrameFormat { width, height, encoding, .. } = self.format;
         match self.basis {
             Basis::Label { big_endian } if input_encoding.is_some() => {
-                let (step, data) = (self.stated_step, self.data);
+                let (step, data) = (self.stated_step.unwrap_or_default(), self.first.data);
                 Self::new(RawFrame { width, height, step, encoding: encoding.name(), big_endian, data }, input_encoding)
             }
+            Basis::Planes => Ok(Self { format: self.format.read_as(input_encoding)?, ..self }),
             Basis::OneChannelFile => {
                 Ok(Self { format: compressed::one_channel_as(self.format, input_encoding)?, ..self })
             }
@@ -256,7 +284,7 @@ impl<'a> Frame<'a> {
 /// Leaves out the megabytes of pixels.
 impl std::fmt::Debug for Frame<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Frame").field("format", &self.format).field("step", &self.step).finish_non_exhaustive()
+        f.debug_struct("Frame").field("format", &self.format).field("step", &self.first.step).finish_non_exhaustive()
     }
 }
 
@@ -267,8 +295,8 @@ impl Image {
 
     /// A view of the image.
     pub fn frame(&self) -> Frame<'_> {
-        let step = self.format.row_bytes();
-        Frame { format: self.format, step: step as usize, data: &self.data, stated_step: step, basis: self.basis }
+        let first = Plane::new(&self.data, self.format.row_bytes() as usize);
+        Frame { format: self.format, first, chroma: None, stated_step: None, basis: self.basis }
     }
 
     /// The size and encoding.

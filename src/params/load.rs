@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::sections::{self, SECTION, Section};
 use super::yaml::{self, Yaml};
 use super::{ParameterError, Parameters, Value, node_key, presets, shortened, spelling};
-use crate::limits::PARAMETER_FILE_BYTES;
+use crate::base::limits::PARAMETER_FILE_BYTES;
 
 /// Every rclcpp node has these, so a robot's files may set them for any node.
 const STANDARD_NAMES: [&str; 2] = ["use_sim_time", "start_type_description_service"];

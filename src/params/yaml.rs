@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::Value;
-use crate::limits::PARAMETER_FILE_BYTES;
+use crate::base::limits::PARAMETER_FILE_BYTES;
 
 /// The parser takes quadratic time in the nesting of brackets, and a parameter file needs about four.
 const MAX_OPEN_BRACKETS: usize = 256;

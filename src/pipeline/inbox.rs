@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use super::matcher::{Matcher, Trouble};
 use super::{Backlog, Fate, Nanos, Room, SECOND, Statistics, duration, nanos};
-use crate::settings::CameraOptions;
-use crate::sync::lock;
+use crate::base::sync::lock;
+use crate::pipeline::settings::CameraOptions;
 
 /// A reliable publisher delivers up to this many frames at once after it has repaired a loss.
 pub(crate) const BURST_FRAMES: usize = 5;

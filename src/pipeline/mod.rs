@@ -4,6 +4,7 @@ mod backlog;
 mod gaps;
 mod inbox;
 mod matcher;
+pub mod settings;
 mod statistics;
 
 use std::time::Duration;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use crate::sync::lock;
+use crate::base::sync::lock;
 
 /// The percentiles are over this many tensors.
 const WINDOW: usize = 300;

@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Flip, Placement, RecipeOptions, ResizeMode, Result, Rotation, Rounding};
+use crate::error::{Error, Result};
+use crate::recipe::{CameraSettings, Flip, Placement, RecipeOptions, ResizeMode, Rotation, Rounding};
 
 /// Where a frame lies in a tensor. "Source" is the frame as the camera sent it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[repr(C)]
 pub struct Letterbox {
     /// Zero for a batch entry that has no frame.
     pub source_width: u32,
@@ -119,18 +121,22 @@ pub(super) struct Geometry {
 }
 
 impl Geometry {
-    pub fn new(options: &RecipeOptions, source_size @ [width, height]: [u32; 2]) -> Result<Self> {
-        let crop @ [left, top, crop_width, crop_height] = options.crop.unwrap_or([0, 0, width, height]);
+    pub fn new(
+        options: &RecipeOptions,
+        camera: &CameraSettings,
+        source_size @ [width, height]: [u32; 2],
+    ) -> Result<Self> {
+        let crop @ [left, top, crop_width, crop_height] = camera.crop.unwrap_or([0, 0, width, height]);
         if left + crop_width > width || top + crop_height > height {
             return Err(Error::CropOutside { crop, width, height });
         }
         let columns = Axis { origin: left, length: crop_width, ..Axis::default() };
         let rows = Axis { origin: top, length: crop_height, ..Axis::default() };
-        let transposed = matches!(options.rotate, Rotation::Quarter | Rotation::ThreeQuarters);
+        let transposed = matches!(camera.rotate, Rotation::Quarter | Rotation::ThreeQuarters);
         let (mut x, mut y) = if transposed { (rows, columns) } else { (columns, rows) };
-        x.reversed = matches!(options.rotate, Rotation::Quarter | Rotation::Half) ^ (options.flip == Flip::Horizontal);
+        x.reversed = matches!(camera.rotate, Rotation::Quarter | Rotation::Half) ^ (camera.flip == Flip::Horizontal);
         y.reversed =
-            matches!(options.rotate, Rotation::Half | Rotation::ThreeQuarters) ^ (options.flip == Flip::Vertical);
+            matches!(camera.rotate, Rotation::Half | Rotation::ThreeQuarters) ^ (camera.flip == Flip::Vertical);
 
         match options.resize_mode {
             ResizeMode::Letterbox => {

@@ -5,6 +5,8 @@ mod source;
 mod taps;
 mod target;
 
+use std::ops::Range;
+
 use geometry::Geometry;
 pub use geometry::Letterbox;
 pub(crate) use source::{Decoding, Number, Samples, Source, YUV_BITS, YuvCoefficients};
@@ -12,8 +14,9 @@ use taps::Weights;
 pub(crate) use taps::{BILINEAR_ONE, CONVOLVE_BITS, Taps};
 pub(crate) use target::{Elements, Target};
 
-use crate::recipe::Normalization;
-use crate::{ColorOrder, Dtype, Error, FrameFormat, Interpolation, Layout, Recipe, Result};
+use crate::error::{Error, Result};
+use crate::frame::{ColorOrder, FrameFormat};
+use crate::recipe::{CameraSettings, Dtype, Interpolation, Layout, Normalization, Recipe};
 
 /// The fraction bits of [`Gray::integer`].
 pub(crate) const GRAY_BITS: u32 = 15;
@@ -84,7 +87,8 @@ impl Gray {
 impl Plan {
     /// Plans `recipe` for frames of this format.
     pub fn new(recipe: &Recipe, format: FrameFormat) -> Result<Self> {
-        Self::for_source(recipe, Source::of_frame(&format, recipe.options()), false)
+        let camera = recipe.camera();
+        Self::for_source(recipe, &camera, Source::of_frame(&format, &camera), false)
     }
 
     /// Where the frame lies in the tensor.
@@ -97,9 +101,14 @@ impl Plan {
         [self.last.target.width as u32, self.last.target.height as u32]
     }
 
-    pub(crate) fn for_source(recipe: &Recipe, source: Source, with_alpha: bool) -> Result<Self> {
+    pub(crate) fn for_source(
+        recipe: &Recipe,
+        camera: &CameraSettings,
+        source: Source,
+        with_alpha: bool,
+    ) -> Result<Self> {
         let options = recipe.options();
-        let geometry = Geometry::new(options, [source.width, source.height])?;
+        let geometry = Geometry::new(options, camera, [source.width, source.height])?;
         let Geometry { x, y, transposed, .. } = geometry;
         if !recipe.fits(1, [x.extent, y.extent]) {
             return Err(Error::TensorTooLarge { entries: 1, width: x.extent, height: y.extent });
@@ -167,6 +176,11 @@ impl Plan {
         self.first.as_ref().map_or(0, |first| first.target.bytes())
     }
 
+    /// Rows that are all padding are written once for each buffer, not for each frame.
+    pub(crate) fn rows_to_write(&self, is_padded: bool) -> Range<usize> {
+        if is_padded { self.last.target.rows.clone() } else { 0..self.last.target.height }
+    }
+
     /// The pass that reads the frame.
     #[cfg(feature = "cuda")]
     pub(crate) fn reading_pass(&self) -> &Pass {
@@ -187,6 +201,11 @@ fn elements(recipe: &Recipe, lanes: ColorOrder, with_alpha: bool) -> Elements {
 }
 
 impl Pass {
+    /// Whether a [`Filter::Convolve`] runs along each row, and not across the rows.
+    pub fn convolves_along_rows(&self) -> bool {
+        self.rows.is_unweighted()
+    }
+
     /// Whether the stored bytes are the lanes, with nothing to decode.
     pub fn is_ready_to_filter(&self) -> bool {
         self.source.decoding == Decoding::Packed && self.gray.is_none()

@@ -2,8 +2,8 @@
 //!
 //! Packed pixels keep the order that they are stored in; the target picks its channels from the lanes.
 
-use crate::frame::{ChromaRows, Depth, Pixels, YuvLayout};
-use crate::{ColorOrder, FrameFormat, RecipeOptions, YuvMatrix};
+use crate::frame::{ChromaRows, ColorOrder, Depth, FrameFormat, Pixels, YuvLayout};
+use crate::recipe::{CameraSettings, Dtype, YuvMatrix};
 
 /// The fraction bits of [`YuvCoefficients`].
 pub(crate) const YUV_BITS: u32 = 20;
@@ -28,8 +28,6 @@ pub(crate) enum Decoding {
     Yuv {
         layout: YuvLayout,
         coefficients: YuvCoefficients,
-        /// The line at which a second plane starts.
-        chroma_line: u32,
     },
     Bayer {
         red: [u32; 2],
@@ -88,13 +86,13 @@ impl Number {
     }
 }
 
-impl From<crate::Dtype> for Number {
-    fn from(dtype: crate::Dtype) -> Self {
+impl From<Dtype> for Number {
+    fn from(dtype: Dtype) -> Self {
         match dtype {
-            crate::Dtype::Float32 => Self::F32,
-            crate::Dtype::Float16 => Self::F16,
-            crate::Dtype::Uint8 => Self::U8,
-            crate::Dtype::Int8 => Self::I8,
+            Dtype::Float32 => Self::F32,
+            Dtype::Float16 => Self::F16,
+            Dtype::Uint8 => Self::U8,
+            Dtype::Int8 => Self::I8,
         }
     }
 }
@@ -147,16 +145,15 @@ impl YuvCoefficients {
 }
 
 impl Source {
-    pub fn of_frame(format: &FrameFormat, options: &RecipeOptions) -> Self {
-        let (order, decoding) = match (format.encoding.pixels, Samples::of_frame(format, options.input_bits)) {
+    pub fn of_frame(format: &FrameFormat, camera: &CameraSettings) -> Self {
+        let (order, decoding) = match (format.encoding.pixels, Samples::of_frame(format, camera.input_bits)) {
             (Pixels::Packed { order, .. }, None) => (order, Decoding::Packed),
             (Pixels::Packed { order, .. }, Some(samples)) => (order, Decoding::Deep { samples, planar: false }),
             (Pixels::Bayer { red }, None) => (ColorOrder::Rgb, Decoding::Bayer { red }),
             (Pixels::Bayer { red }, Some(samples)) => (ColorOrder::Rgb, Decoding::DeepBayer { samples, red }),
             (Pixels::Yuv(layout), _) => {
-                let coefficients = YuvCoefficients::new(options.yuv_matrix);
-                let chroma_line = format.height + format.rows_between_planes;
-                (ColorOrder::Rgb, Decoding::Yuv { layout, coefficients, chroma_line })
+                let coefficients = YuvCoefficients::new(camera.yuv_matrix);
+                (ColorOrder::Rgb, Decoding::Yuv { layout, coefficients })
             }
         };
         Self { width: format.width, height: format.height, pixel_bytes: format.encoding.pixel_bytes(), order, decoding }
@@ -188,7 +185,13 @@ impl Source {
         if self.mosaic_red().is_some() { x.clamp(1, self.width - 2) } else { x }
     }
 
-    /// The lines, counted in steps from the start of the data, that row `y` is decoded from: luma and
+    /// The bytes of the first plane, without gaps.
+    #[cfg(feature = "cuda")]
+    pub fn bytes(&self) -> usize {
+        self.width as usize * self.height as usize * self.pixel_bytes as usize
+    }
+
+    /// The lines, numbered through all the planes, that row `y` is decoded from: luma and
     /// chroma; the mosaic's rows above, at and below; or a line for each lane.
     pub fn lines(&self, y: u32) -> [u32; 3] {
         match self.decoding {
@@ -196,10 +199,10 @@ impl Source {
                 let y = y.clamp(1, self.height - 2);
                 [y - 1, y, y + 1]
             }
-            Decoding::Yuv { layout, chroma_line, .. } => match layout.chroma_rows {
+            Decoding::Yuv { layout, .. } => match layout.chroma_rows {
                 ChromaRows::Interleaved => [y; 3],
-                ChromaRows::HalfHeight => [y, chroma_line + y / 2, y],
-                ChromaRows::DoubleWidth => [y, chroma_line + y * 2, y],
+                ChromaRows::HalfHeight => [y, self.height + y / 2, y],
+                ChromaRows::DoubleWidth => [y, self.height + y, y],
             },
             Decoding::Deep { planar: true, .. } if self.order != ColorOrder::Gray => {
                 [y, self.height + y, self.height * 2 + y]

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::geometry::Axis;
-use crate::Interpolation;
+use crate::recipe::Interpolation;
 
 /// The weight of a whole pixel in OpenCV's bilinear filter.
 pub(crate) const BILINEAR_ONE: i32 = 1 << 11;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::recipe::Normalization;
-use crate::{ColorOrder, Dtype, Layout};
+use crate::frame::ColorOrder;
+use crate::recipe::{Dtype, Layout, Normalization};
 
 /// One entry of a tensor.
 #[derive(Clone, Debug)]

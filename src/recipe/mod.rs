@@ -1,18 +1,21 @@
 //! What a model wants its input to be.
 
+mod camera;
 mod choices;
+mod doubts;
 mod normalization;
 mod options;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use camera::CameraSettings;
 pub use choices::*;
 pub(crate) use normalization::Normalization;
 pub use options::RecipeOptions;
 
-use crate::params::{self, LoadError, Node, Parameters, Source};
-use crate::{ParameterError, limits};
+use crate::base::limits;
+use crate::params::{self, LoadError, Node, ParameterError, Parameters, Source};
 
 /// A model's preprocessing, valid by construction and cheap to clone.
 ///
@@ -28,9 +31,7 @@ impl Recipe {
     /// Checks `options`, each by itself and against each other.
     pub fn new(options: RecipeOptions) -> Result<Self, ParameterError> {
         options.check_ranges()?;
-        if options.crop.is_some_and(|[_, _, width, height]| width == 0 || height == 0) {
-            return Err(ParameterError::new("crop", "has no area: give [x, y, width, height], or [] for no crop"));
-        }
+        CameraSettings::from(&options).check()?;
         let recipe = Self { normalization: Normalization::new(&options)?, options: Arc::new(options) };
         if let Some([width, height]) = recipe.fixed_size()
             && !recipe.fits(1, [width, height])
@@ -51,6 +52,11 @@ impl Recipe {
     /// The parameters.
     pub fn options(&self) -> &RecipeOptions {
         &self.options
+    }
+
+    /// The settings of every camera that has none of its own.
+    pub fn camera(&self) -> CameraSettings {
+        self.options().into()
     }
 
     /// The tensor's width and height, unless they follow the source.

@@ -3,7 +3,7 @@
 use half::f16;
 
 use super::{Dtype, RecipeOptions};
-use crate::ParameterError;
+use crate::params::ParameterError;
 
 /// The arithmetic on each channel. `kernels/store.cuh` does the same operations in the same order.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,8 +1,8 @@
 //! The parameters of a recipe, in the order in which they act.
 
 use super::choices::*;
-use crate::Encoding;
-use crate::limits::SOURCE_SIDE;
+use crate::base::limits::SOURCE_SIDE;
+use crate::frame::{ColorOrder, Encoding};
 use crate::params::parameters;
 
 parameters! {

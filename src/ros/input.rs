@@ -13,8 +13,8 @@ use rclrs::{
 use rosidl_runtime_rs::{Message, RmwMessage};
 
 use super::runtime::Runtime;
-use crate::settings::Reliability;
-use crate::sync::lock;
+use crate::base::sync::lock;
+use crate::pipeline::settings::Reliability;
 
 /// How often an input must be given [`Input::follow_publishers`].
 pub(super) const TICK: Duration = Duration::from_millis(100);

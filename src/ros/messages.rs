@@ -10,8 +10,12 @@ pub(super) use ros_env::std_msgs::msg::rmw as standard;
 use rosidl_runtime_rs::{Sequence, SequenceAlloc};
 use standard::Header;
 
+use crate::base::memory::Buffer;
+use crate::frame::{ColorOrder, Image};
 use crate::params::shortened;
-use crate::{Buffer, ColorOrder, Dtype, Image, Layout, Letterbox, TensorInfo};
+use crate::plan::Letterbox;
+use crate::recipe::{Dtype, Layout};
+use crate::tensor::TensorInfo;
 
 // SAFETY: a sequence's elements are on the C heap, and a `Tensor` never resizes its buffer.
 unsafe impl Buffer for Sequence<u8> {

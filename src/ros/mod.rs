@@ -13,4 +13,3 @@ pub mod replay_node;
 mod runtime;
 mod silence;
 pub mod tensor_to_image_node;
-mod throttle;

@@ -15,9 +15,8 @@ use rosidl_runtime_rs::{Sequence, Service};
 
 use super::messages::now;
 use super::runtime::Runtime;
-use crate::ParameterError;
-use crate::params::{Descriptor, Kind, Parameters, Value};
-use crate::sync::lock;
+use crate::base::sync::lock;
+use crate::params::{Descriptor, Kind, ParameterError, Parameters, Value};
 
 struct Table<P> {
     parameters: P,

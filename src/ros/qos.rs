@@ -7,8 +7,7 @@ use rclrs::{
     QoSDurabilityPolicy, QoSDuration, QoSHistoryPolicy, QoSLivelinessPolicy, QoSProfile, QoSReliabilityPolicy,
 };
 
-use crate::ParameterError;
-use crate::params::{ParameterType, Value};
+use crate::params::{ParameterError, ParameterType, Value};
 
 #[derive(Clone, Default)]
 pub(super) struct QosOverrides(pub BTreeMap<String, Value>);

@@ -16,11 +16,11 @@ use super::arguments::{Arguments, USAGE};
 use super::environment::Preparation;
 use super::logging;
 use super::qos::QosOverrides;
-use super::throttle::Throttle;
-use crate::Error;
+use crate::base::sync::lock;
+use crate::base::throttle::Throttle;
+use crate::error::Error;
 use crate::middleware::Middleware;
 use crate::params::{self, Loaded, Parameters};
-use crate::sync::lock;
 
 /// Something failed in mid-run. The launch file starts the node again.
 pub(super) const FAILED: u8 = 1;

@@ -7,7 +7,7 @@ use rclrs::{QoSDurabilityPolicy, QoSProfile, QoSReliabilityPolicy, TopicEndpoint
 
 use super::input::{Channel, Input, is_best_effort};
 use super::runtime::Runtime;
-use super::throttle::Throttle;
+use crate::base::throttle::Throttle;
 use crate::middleware::{Middleware, segments};
 
 const SILENCE: Duration = Duration::from_secs(3);

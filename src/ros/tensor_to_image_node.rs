@@ -12,11 +12,12 @@ use super::messages::{self, ours, sensor};
 use super::parameter_services::ParameterServices;
 use super::runtime::{self, Runtime};
 use super::silence;
-use super::throttle::Throttle;
+use crate::base::sync::lock;
+use crate::base::throttle::Throttle;
+use crate::engine::{Engine, ImageOptions};
+use crate::error::Error;
 use crate::params::Loaded;
-use crate::settings::TensorToImageSettings;
-use crate::sync::lock;
-use crate::{Engine, Error, ImageOptions};
+use crate::pipeline::settings::TensorToImageSettings;
 
 /// A batch's images are published in one burst.
 const LEAST_DEPTH: u32 = 32;

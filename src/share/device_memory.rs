@@ -10,7 +10,7 @@ use cudarc::driver::sys::{self, CUmemAccess_flags, CUmemAllocationHandleType};
 use cudarc::driver::{CudaContext, result};
 
 use crate::backend::cuda::load_driver;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 const DESCRIPTOR: CUmemAllocationHandleType = CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use memmap2::{Mmap, MmapMut};
 use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
 
-use crate::Buffer;
+use crate::base::memory::Buffer;
 
 pub(super) struct HostMemory {
     mapping: MmapMut,

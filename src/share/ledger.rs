@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use super::protocol::Reply;
-use crate::sync::lock;
+use crate::base::sync::lock;
 
 /// Free slots past the ring's depth that keep their memory, since loans come and go all the time.
 const MOST_SPARE: usize = super::MAX_LOANS;

@@ -10,7 +10,12 @@ use super::ledger::{Borrowers, Ledger, Offer};
 use super::protocol::{self, Reply};
 use super::server::Server;
 use super::{Handle, Memory, PROTOCOL_VERSION};
-use crate::{Batch, Engine, Error, Plan, Result, Tensor};
+#[cfg(feature = "cuda")]
+use crate::backend::cuda::{Tidy, keeping_callers_context};
+use crate::engine::{Batch, Engine};
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+use crate::tensor::Tensor;
 
 /// Work that takes no longer than this is announced before it is done. A reader would notice a longer wait.
 const QUICK: Duration = Duration::from_millis(2);
@@ -24,6 +29,8 @@ pub struct Lender {
     server: Server,
     slots: Vec<Option<Slot>>,
     sequence: u64,
+    /// The slot of the tensor with that number.
+    latest: usize,
     /// The plans of the last batch, if it was written quickly.
     quick_plans: Vec<Arc<Plan>>,
 }
@@ -36,7 +43,7 @@ struct Slot {
 enum Storage {
     Host(Box<Tensor<HostMemory>>),
     #[cfg(feature = "cuda")]
-    Device(DeviceMemory, crate::tensor::Padding),
+    Device(Tidy<DeviceMemory>, crate::tensor::Padding),
 }
 
 impl Lender {
@@ -55,6 +62,7 @@ impl Lender {
             server,
             slots: Vec::new(),
             sequence: 0,
+            latest: 0,
             quick_plans: Vec::new(),
         })
     }
@@ -95,6 +103,7 @@ impl Lender {
         let claim = self.ledger.claim(self.depth.min((self.most_bytes / bytes).max(4)), self.sequence);
         self.slots.resize_with(self.slots.len().max(claim.slot + 1), || None);
         claim.spare.iter().for_each(|&spare| self.slots[spare] = None);
+        self.latest = claim.slot;
         let place = &mut self.slots[claim.slot];
         let slot = match place.take().filter(|slot| slot.offer.reply.tensor_bytes == bytes as u64) {
             Some(slot) => place.insert(slot),
@@ -124,6 +133,29 @@ impl Lender {
     }
 }
 
+impl Lender {
+    /// Fills `tensor` with the batch that was written last, without converting it again.
+    #[cfg(feature = "ros")]
+    pub(crate) fn copy_latest<B: crate::base::memory::Buffer>(
+        &self,
+        engine: &mut Engine,
+        batch: &Batch,
+        tensor: &mut Tensor<B>,
+    ) -> Result<()> {
+        let latest = self.slots.get(self.latest).and_then(Option::as_ref);
+        match latest
+            .filter(|slot| slot.offer.reply.tensor_bytes == batch.info().bytes() as u64)
+            .map(|slot| &slot.storage)
+        {
+            Some(Storage::Host(made)) => engine.copy(batch, made.data(), tensor),
+            #[cfg(feature = "cuda")]
+            // SAFETY: the slot has the batch's size, and only this lender writes it.
+            Some(Storage::Device(memory, _)) => unsafe { engine.download(batch, memory.address, tensor) },
+            None => engine.run(batch, tensor),
+        }
+    }
+}
+
 impl Slot {
     fn new(engine: &Engine, memory: Memory, bytes: usize, allocation: u64) -> Result<Self> {
         let (tensor_bytes, mapping_bytes) = (bytes as u64, bytes as u64);
@@ -135,11 +167,11 @@ impl Slot {
         }
         #[cfg(feature = "cuda")]
         if let Some(stream) = engine.stream() {
-            let (memory, descriptor) = DeviceMemory::export(stream.context(), bytes)?;
+            let (memory, descriptor) = keeping_callers_context(|| DeviceMemory::export(stream.context(), bytes))?;
             let reply =
                 Reply { mapping_bytes: memory.bytes as u64, gpu: device_memory::uuid(stream.context())?, ..reply };
             let offer = Offer { reply, descriptor: Arc::new(descriptor) };
-            return Ok(Self { offer, storage: Storage::Device(memory, Default::default()) });
+            return Ok(Self { offer, storage: Storage::Device(Tidy::new(memory), Default::default()) });
         }
         Err(Error::NoGpu(format!("tensors cannot be shared in GPU memory from {engine}")))
     }

@@ -48,6 +48,21 @@ impl Shot {
         Self { width: format.width, height: format.height, step, encoding: encoding.name(), big_endian, data }
     }
 
+    /// # Safety
+    /// A copy of the data must lie there.
+    #[cfg(feature = "cuda")]
+    pub unsafe fn frame_at(&self, address: u64) -> Frame<'static> {
+        // SAFETY: passed on to the caller.
+        self.frame_from(unsafe { Plane::on_device(address, self.step as usize) })
+    }
+
+    /// The same frame, from a plane that starts with a copy of its data.
+    pub fn frame_from<'a>(&self, first: Plane<'a>) -> Frame<'a> {
+        let format = self.frame().format();
+        let planes = Vec::from_iter([first].into_iter().chain(format.chroma_after(first, self.height as usize)));
+        Frame::from_planes(format, &planes).unwrap()
+    }
+
     pub fn frame(&self) -> Frame<'_> {
         let Self { width, height, step, encoding, big_endian, ref data } = *self;
         Frame::new(RawFrame { width, height, step, encoding, big_endian, data }, None).unwrap()

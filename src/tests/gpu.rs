@@ -1,8 +1,9 @@
 //! The same checks on a real GPU. `scripts/gpu-checks` runs them.
 
-use cudarc::driver::{DevicePtr, result};
+use cudarc::driver::{CudaContext, DevicePtr, result, sys};
 
 use super::backends::{check_batches, check_engine};
+use super::entries::{check_entries, check_planes};
 use super::generate::{Shot, cases, for_all};
 use super::restore::check_restore;
 use super::{convert, engine, recipe};
@@ -10,7 +11,9 @@ use crate::*;
 
 pub fn download(address: u64, bytes: usize) -> Vec<u8> {
     let mut data = vec![0; bytes];
-    // SAFETY: the tests pass a live allocation of this length, in the current context.
+    let context = CudaContext::new(0).unwrap();
+    context.bind_to_thread().unwrap();
+    // SAFETY: the tests pass a live allocation of this length.
     unsafe { result::memcpy_dtoh_sync(&mut data, address) }.unwrap();
     data
 }
@@ -68,4 +71,71 @@ fn device_tensors_and_device_frames_give_the_same_bits() {
         stream.synchronize().unwrap();
         assert!(download(from_device.address(), from_device.info().bytes()) == expected);
     });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn entries_and_planes_are_as_on_the_cpu() {
+    check_entries(&mut engine(Backend::Cuda));
+    check_planes(&mut engine(Backend::Cuda));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn frames_in_every_place_reach_the_callers_memory_in_the_order_of_its_stream() {
+    let (mut engine, mut case) = (engine(Backend::Cuda), 0);
+    let stream = CudaContext::new(0).unwrap().new_stream().unwrap();
+    for_all(300, cases(), |(shot, options)| {
+        case += 1;
+        let recipe = Recipe::new(options).unwrap();
+        let expected = convert(&recipe, shot.frame()).data().repeat(5);
+        let mut pinned = Aligned::allocate(shot.data.len()).unwrap();
+        pinned.copy_from_slice(&shot.data);
+        let padded = [&shot.data[..], &[0; 3]].concat();
+        // The frames' uploads and the destination's zeroes are queued on the stream, and must come first.
+        let copies = [(); 3].map(|()| stream.clone_htod(&padded).unwrap());
+        // An element's offset leaves the destination unaligned for vectors.
+        let offset = case % 2 * recipe.options().dtype.size();
+        let memory = stream.alloc_zeros::<u8>(offset + expected.len()).unwrap();
+        // SAFETY: the copies and the memory outlive the download, which is on the same stream.
+        let (on_device, destination) = unsafe {
+            let destination = Destination::device(memory.device_ptr(&stream).0 + offset as u64, expected.len());
+            (
+                copies.each_ref().map(|copy| shot.frame_at(copy.device_ptr(&stream).0)),
+                destination.on_stream(stream.cu_stream().cast()),
+            )
+        };
+        let on_host = [shot.frame(), shot.frame_from(Plane::pinned(&pinned, shot.step as usize))];
+        let batch = engine.plan(&recipe, on_host.into_iter().chain(on_device)).unwrap();
+        engine.run_into(&batch, destination).unwrap();
+        assert!(stream.clone_dtoh(&memory).unwrap()[offset..] == expected);
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_alone_the_callers_context_is_kept_and_a_wrong_destination_is_refused() {
+    let current = || result::ctx::get_current().unwrap();
+    let use_engine = || {
+        let (mut engine, mut tensor, mut on_device) = (engine(Backend::Cuda), Tensor::new(), DeviceTensor::default());
+        let batch = engine.plan(&Recipe::default(), [Frame::packed(1, 1, "mono8", &[7]).unwrap()]).unwrap();
+        let mut host = vec![0_f32; 3 * 640 * 640];
+        // SAFETY: the engine looks at the address before it uses it.
+        let on_host = unsafe { Destination::device(host.as_mut_ptr() as u64, size_of_val(&*host)) };
+        assert!(engine.run_into(&batch, on_host).unwrap_err().to_string().contains("not an address in GPU memory"));
+        engine.run(&batch, &mut tensor).unwrap();
+        engine.run_on_device(&batch, &mut on_device).unwrap();
+        share::Lender::new(&engine, share::Memory::Device, 1).unwrap().write(&mut engine, &batch).unwrap();
+        assert!(engine.to_string().starts_with("cuda"));
+    };
+    use_engine();
+    assert_eq!(current(), None);
+    let mut own = std::ptr::null_mut();
+    // SAFETY: the pointer is to a local, and the context is destroyed once nothing uses it.
+    unsafe {
+        sys::cuCtxCreate_v2(&mut own, 0, 0).result().unwrap();
+        use_engine();
+        assert_eq!(current(), Some(own));
+        sys::cuCtxDestroy_v2(own).result().unwrap();
+    }
 }

@@ -7,12 +7,12 @@ use half::f16;
 use libloading::Library;
 
 use super::generate::{Shot, cases, for_all, large_cases};
-use super::{convert, reference};
+use super::{LARGE_LAUNCH, convert, reference};
 use crate::backend::Lines;
 use crate::backend::cuda::job::Job;
-use crate::backend::cuda::program::{Addresses, Program};
+use crate::backend::cuda::kernel::Kernel;
+use crate::backend::cuda::program::{Addresses, FrameAddresses, Program};
 use crate::backend::cuda::staging::Staging;
-use crate::backend::cuda::{MODULES, rows_to_write};
 use crate::*;
 
 type Launch =
@@ -27,9 +27,7 @@ extern "C" fn from_half(bits: u16) -> f32 {
 }
 
 fn compile() -> Library {
-    let modules = MODULES.expect("the list of kernels comes from a build with NVRTC");
-    let kernels: String =
-        modules.iter().map(|((source, filter, pixels), _)| format!("KERNEL({source}, {filter}, {pixels}) ")).collect();
+    let kernels: String = Kernel::all().map(|kernel| format!("KERNEL({}) ", kernel.arguments().join(", "))).collect();
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join("kernels.so");
     let status = Command::new("c++")
@@ -61,7 +59,7 @@ fn run(launch: Launch, plan: &Plan, shot: &Shot, is_staged: bool) -> Aligned {
             continue;
         };
         for (position, out) in frame.chunks_mut(pitch).enumerate() {
-            staging.gather(Lines { data: &shot.data, step: shot.step as usize }, position, out);
+            staging.gather(Lines::of(&shot.frame()), position, out);
         }
     }
     let program = Program::new(plan, staging.as_ref());
@@ -70,12 +68,21 @@ fn run(launch: Launch, plan: &Plan, shot: &Shot, is_staged: bool) -> Aligned {
     tables.copy_from_slice(bytemuck::cast_slice(&program.tables));
     let [tables, frames, between_passes, out] =
         [&mut tables, &mut frames, &mut between, &mut tensor].map(|it| it.as_mut_ptr() as u64);
-    let addresses = Addresses { tables, frames, frame_stride, pitch, between_passes, tensor: out, entries: 2 };
-    let kernels = |is_padded| program.launches(&addresses, rows_to_write(plan, is_padded)).map(|it| it.kernel);
+    let frames = match is_staged {
+        true => FrameAddresses::packed(frames, frame_stride, pitch),
+        false => {
+            // SAFETY: the host stands in for the device here.
+            let [first, second] =
+                [0, frame_stride as u64].map(|offset| Lines::of(&unsafe { shot.frame_at(frames + offset) }));
+            FrameAddresses::on_device(&first, Some(&second))
+        }
+    };
+    let addresses = Addresses { tables, frames, between_passes, tensor: out, entries: 2 };
+    let kernels =
+        |is_padded| program.launches(&addresses, plan.rows_to_write(is_padded), LARGE_LAUNCH).map(|it| it.kernel);
     assert!(kernels(true).eq(kernels(false)), "a reused buffer needs another kernel");
-    for it in program.launches(&addresses, rows_to_write(plan, false)) {
-        let name = format!("{} {} {}", it.kernel.source(), it.kernel.filter, it.kernel.pixels_per_thread);
-        let name = CString::new(name).unwrap();
+    for it in program.launches(&addresses, plan.rows_to_write(false), LARGE_LAUNCH) {
+        let name = CString::new(it.kernel.arguments().join(" ")).unwrap();
         assert!(launch(name.as_ptr(), &it.job, size_of::<Job>(), &it.grid.into(), to_half, from_half), "{name:?}");
     }
     tensor

@@ -4,6 +4,7 @@ mod backends;
 mod cases;
 mod compressed;
 mod docs;
+mod entries;
 mod frames;
 mod generate;
 #[cfg(feature = "cuda")]
@@ -11,6 +12,7 @@ mod gpu;
 #[cfg(feature = "cuda")]
 mod host_kernel;
 mod hostile;
+mod layers;
 mod parameters;
 mod reference;
 mod restore;
@@ -20,8 +22,16 @@ mod upstream;
 use crate::params::{self, Node, Source};
 use crate::{Backend, Engine, EngineOptions, Frame, Recipe, Tensor};
 
+/// The tests' frames are small, and must reach both variants of every kernel.
+#[cfg(feature = "cuda")]
+const LARGE_LAUNCH: u64 = 1 << 8;
+
 fn engine(backend: Backend) -> Engine {
-    Engine::new(&EngineOptions { backend, ..Default::default() }).unwrap()
+    #[cfg_attr(not(feature = "cuda"), allow(unused_mut))]
+    let mut engine = Engine::new(&EngineOptions { backend, ..Default::default() }).unwrap();
+    #[cfg(feature = "cuda")]
+    engine.cuda().into_iter().for_each(|cuda| cuda.large_launch = LARGE_LAUNCH);
+    engine
 }
 
 /// The recipe for words such as `yolox width:=416`.

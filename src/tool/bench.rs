@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{SettingsArguments, print};
-use crate::tensor::allocate;
-use crate::{Encoding, Frame, FrameFormat, Tensor};
+use crate::frame::{Encoding, Frame, FrameFormat};
+use crate::tensor::{Tensor, allocate};
 
 /// Frames take turns until they fill this much, so that none is still in a cache, as a camera's would not be.
 const ROTATED_BYTES: usize = 128 << 20;
@@ -23,7 +23,7 @@ pub(super) struct Bench {
     #[arg(long, default_value = "bgr8")]
     encoding: String,
     /// Frames in a tensor
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=crate::limits::BATCH as i64))]
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=crate::base::limits::BATCH as i64))]
     batch: u16,
     /// Print one JSON object
     #[arg(long)]

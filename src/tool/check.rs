@@ -12,7 +12,7 @@ use super::record::{self, Record, Skipped};
 use super::results::{PARAMETERS, SKIPPED};
 use super::{SettingsArguments, print};
 use crate::params::{self, Node, Parameters, Source};
-use crate::{Recipe, RecipeOptions};
+use crate::recipe::{Recipe, RecipeOptions};
 
 #[derive(Args)]
 pub(super) struct Check {

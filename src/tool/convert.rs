@@ -10,8 +10,9 @@ use clap::Args;
 use super::inputs::{InputArguments, Inputs, Tally};
 use super::results::{self, Earlier, FRAMES, PARAMETERS, Replacement, SKIPPED, npy, preview};
 use super::{SettingsArguments, print};
+use crate::engine::{Engine, ImageOptions};
 use crate::params::{self, Parameters};
-use crate::{Engine, ImageOptions, Recipe};
+use crate::recipe::Recipe;
 
 #[derive(Args)]
 pub(super) struct Convert {

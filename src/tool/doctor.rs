@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{SettingsArguments, print};
+use crate::engine::{Backend, Engine, EngineOptions};
 use crate::middleware::{Middleware, cyclone, fast_dds, segments};
 use crate::share::{Lender, Memory};
-use crate::{Backend, Engine, EngineOptions};
 
 /// What is fine, or what is not and its fix.
 type Finding = Result<String, String>;

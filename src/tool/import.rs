@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::print;
 use crate::params::{self, Parameters};
-use crate::{Interpolation, Recipe, RecipeOptions, ResizeMode, Rounding};
+use crate::recipe::{Interpolation, Recipe, RecipeOptions, ResizeMode, Rounding};
 
 const FILE_NAME: &str = "preprocessor_config.json";
 

@@ -10,7 +10,10 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::record::{Record, Skipped};
 use crate::bag::{CameraMessage, Header, Pixels, Recording};
-use crate::{Engine, Error, Recipe, Tensor};
+use crate::engine::Engine;
+use crate::error::Error;
+use crate::recipe::Recipe;
+use crate::tensor::Tensor;
 
 #[derive(Args)]
 pub(super) struct InputArguments {

@@ -16,9 +16,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 
+use crate::engine::Engine;
 use crate::params::{self, Node, Source};
-use crate::settings::Settings;
-use crate::{Engine, Recipe};
+use crate::pipeline::settings::Settings;
+use crate::recipe::Recipe;
 
 /// The work was done, and found a fault: a bad frame, a difference, a broken GPU.
 const FOUND_FAULT: u8 = 1;

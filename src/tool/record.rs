@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::bag::{Header, Stamp};
-use crate::{Letterbox, Tensor};
+use crate::plan::Letterbox;
+use crate::tensor::Tensor;
 
 /// Some other large file must not be read whole in search of a line's end.
 const LONGEST_LINE: u64 = 16 << 20;

@@ -58,8 +58,10 @@ fn round<'a>(level: Level, sums: &[i32], words: &'a mut Vec<u32>) -> &'a [u32] {
     words
 }
 
-/// Outputs in a vector, and taps in a step.
-const FOUR: usize = 4;
+/// A vector works on a group of this many outputs, one in each 128-bit block.
+const GROUP: usize = 4;
+/// Each step takes this many of an output's taps.
+const STEP_TAPS: usize = 4;
 /// The weights are too wide for 16-bit multiplies, so they are split at this bit.
 const SPLIT: u32 = 11;
 
@@ -88,30 +90,30 @@ impl AlongRows {
     pub fn new(pass: &Pass) -> Self {
         let (taps, span) = (&pass.columns, pass.columns.span());
         let outputs: Vec<usize> =
-            (0..taps.outputs().next_multiple_of(FOUR)).map(|n| n.min(taps.outputs() - 1)).collect();
+            (0..taps.outputs().next_multiple_of(GROUP)).map(|n| n.min(taps.outputs() - 1)).collect();
         let start = |output: usize| taps.nth(0)[output].index;
         let window = |output: usize| (taps.nth(taps.per_output - 1)[output].index - start(output)) as usize + 1;
-        let steps = outputs.iter().map(|&output| window(output)).max().unwrap_or(0).div_ceil(FOUR);
+        let steps = outputs.iter().map(|&output| window(output)).max().unwrap_or(0).div_ceil(STEP_TAPS);
 
-        let mut weights = vec![Weights([[0; 16]; 4]); outputs.len() / FOUR * steps];
+        let mut weights = vec![Weights([[0; 16]; 4]); outputs.len() / GROUP * steps];
         for (position, &output) in outputs.iter().enumerate() {
             for tap in taps.of(output) {
                 let n = (tap.index - start(output)) as usize;
-                let Weights(step) = &mut weights[position / FOUR * steps + n / FOUR];
+                let Weights(step) = &mut weights[position / GROUP * steps + n / STEP_TAPS];
                 for (part, value) in [(0, tap.weight >> SPLIT), (2, tap.weight & ((1 << SPLIT) - 1))] {
-                    for word in &mut step[part + n % FOUR / 2][position % FOUR * 4..][..4] {
+                    for word in &mut step[part + n % STEP_TAPS / 2][position % GROUP * 4..][..4] {
                         *word |= u32::from(value as u16) << (n % 2 * 16);
                     }
                 }
             }
         }
         // The last step may run past the span, with no weight.
-        let columns = (span.start..span.end + (steps * FOUR) as u32).map(|x| x.min(span.end - 1));
+        let columns = (span.start..span.end + (steps * STEP_TAPS) as u32).map(|x| x.min(span.end - 1));
         let decoder = (!pass.is_ready_to_filter()).then(|| Decoder::new(pass, columns));
         let (origin, pixel_bytes) =
             if decoder.is_some() { (span.start, 4) } else { (0, pass.source.pixel_bytes as usize) };
         let starts: Vec<_> = outputs.iter().map(|&output| (start(output) - origin) * pixel_bytes as u32).collect();
-        let reach = starts.iter().copied().max().unwrap_or(0) as usize + (steps - 1) * FOUR * pixel_bytes + 16;
+        let reach = starts.iter().copied().max().unwrap_or(0) as usize + (steps - 1) * STEP_TAPS * pixel_bytes + 16;
         let by_lane = std::array::from_fn(|byte| ([0, 2, 1, 3][byte % 4] * pixel_bytes + byte / 4 % 4) as u8);
         Self { decoder, pixel_bytes, starts, reach, steps, weights, by_lane }
     }
@@ -119,14 +121,14 @@ impl AlongRows {
     #[inline(always)]
     fn sum<S: Simd>(&self, simd: S, [row, upcoming]: [&[u8]; 2], sums: &mut [i32]) {
         let row = &row[..self.reach];
-        let groups = self.starts.as_chunks::<FOUR>().0.iter().zip(self.weights.chunks_exact(self.steps));
+        let groups = self.starts.as_chunks::<GROUP>().0.iter().zip(self.weights.chunks_exact(self.steps));
         for ((starts, weights), sums) in groups.zip(sums.chunks_exact_mut(16)) {
             prefetch(upcoming, starts[0] as usize);
             let (mut high, mut low) = (u32x16::splat(simd, 0), u32x16::splat(simd, HALF as u32));
             for (step, Weights(weights)) in weights.iter().enumerate() {
-                let mut loads = [u8x16::splat(simd, 0); FOUR];
+                let mut loads = [u8x16::splat(simd, 0); GROUP];
                 for (load, &start) in loads.iter_mut().zip(starts) {
-                    let offset = start as usize + step * FOUR * self.pixel_bytes;
+                    let offset = start as usize + step * STEP_TAPS * self.pixel_bytes;
                     // SAFETY: `reach` is the end of the furthest of these loads, and the row is that long.
                     *load = u8x16::from_slice(simd, unsafe { row.get_unchecked(offset..offset + 16) });
                 }

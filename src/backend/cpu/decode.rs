@@ -60,7 +60,7 @@ impl Decoder {
         let [second_words, third_words] = spare;
         self.main.run(simd, line(0), words);
         match self.source.decoding {
-            Decoding::Yuv { layout, coefficients, .. } => {
+            Decoding::Yuv { layout, coefficients } => {
                 self.chroma.run(simd, line(1), second_words);
                 yuv_to_rgb(words, second_words, layout, coefficients);
             }

@@ -25,9 +25,10 @@ use self::packed_bilinear::PackedBilinear;
 use self::row_cache::RowCache;
 use self::store::Pixel;
 use super::workers::Workers;
-use super::{Entry, Lines, PerPlan};
-use crate::plan::{Filter, Pass};
-use crate::{Aligned, Buffer, Error, Plan, Result};
+use super::{Lines, PerPlan, Task};
+use crate::base::memory::{Aligned, Buffer};
+use crate::error::{Error, Result};
+use crate::plan::{Filter, Pass, Plan};
 
 pub(crate) struct Cpu {
     executor: Executor,
@@ -88,7 +89,7 @@ impl Program {
             Filter::Bilinear if Halve::suits(pass) => Self::Halve(Halve::new(pass)),
             Filter::Bilinear if PackedBilinear::suits(pass) => Self::PackedBilinear(PackedBilinear::new(pass)),
             Filter::Bilinear => Self::Bilinear(Bilinear::new(pass)),
-            Filter::Convolve if pass.rows.is_unweighted() => Self::AlongRows(AlongRows::new(pass)),
+            Filter::Convolve if pass.convolves_along_rows() => Self::AlongRows(AlongRows::new(pass)),
             Filter::Convolve => Self::AcrossRows(AcrossRows::new(pass)),
             Filter::Float { .. } => Self::Float(Float::new(pass)),
         }
@@ -130,18 +131,18 @@ impl Cpu {
         }
     }
 
-    pub fn run(&mut self, entries: &[Entry], tensor: &mut [u8]) -> Result<()> {
-        for (entry, out) in entries.iter().zip(tensor.chunks_exact_mut(tensor.len() / entries.len())) {
-            let Plan { first, last, .. } = &**entry.plan;
+    pub fn run(&mut self, tasks: &[Task], tensor: &mut [u8]) -> Result<()> {
+        for (task, out) in tasks.iter().zip(tensor.chunks_exact_mut(tensor.len() / tasks.len())) {
+            let Plan { first, last, .. } = &**task.plan;
             let programs = || Ok::<_, Infallible>((first.as_ref().map(Program::new), Program::new(last)));
-            let Ok((first_program, last_program)) = self.programs.get_or_make(entry.plan, programs);
-            let mut lines = entry.lines;
+            let Ok((first_program, last_program)) = self.programs.get_or_make(task.plan, programs);
+            let mut lines = task.lines;
             if let (Some(first), Some(program)) = (first, first_program) {
-                let between = reserve(&mut self.between_passes, entry.plan.bytes_between_passes())?;
+                let between = reserve(&mut self.between_passes, task.plan.bytes_between_passes())?;
                 self.executor.run(first, program, lines, between)?;
-                lines = Lines { data: between, step: first.target.row_bytes() };
+                lines = Lines::packed(between, first.target.row_bytes());
             }
-            if !entry.is_padded {
+            if !task.is_padded {
                 store::pad(&last.target, out);
             }
             self.executor.run(last, last_program, lines, out)?;

@@ -46,8 +46,11 @@ impl PackedBilinear {
         };
         let steps: Vec<_> = (0..left.len()).step_by(VECTOR).map(step).collect();
         let reach = steps.iter().flat_map(|step| step.offsets).max().unwrap_or(0) as usize + LOAD;
-        let by_lane =
-            std::array::from_fn(|byte| (byte / 4 % 4 + byte % 2 * LOAD + byte / 2 % 2 * pixel_bytes as usize) as u8);
+        // A block holds two loads, and each word of the result gathers one lane from them.
+        let by_lane = std::array::from_fn(|byte| {
+            let (lane, is_second_load, is_right_tap) = (byte / 4 % 4, byte % 2, byte / 2 % 2);
+            (is_second_load * LOAD + is_right_tap * pixel_bytes as usize + lane) as u8
+        });
         Self { steps, reach, by_lane }
     }
 

@@ -14,16 +14,21 @@ impl<T> RowCache<T> {
         self.numbers = [None; 2];
     }
 
+    fn slot_of(&self, number: u32) -> Option<usize> {
+        self.numbers.iter().position(|&held| held == Some(number))
+    }
+
     /// The `wanted` rows, from the cache or from `make`.
     pub fn get(&mut self, wanted: [u32; 2], mut make: impl FnMut(u32, &mut Vec<T>)) -> [&[T]; 2] {
-        let slots = wanted.map(|number| {
-            let holding = |number| self.numbers.iter().position(|&held| held == Some(number));
-            self.recent = holding(number).unwrap_or_else(|| {
-                let slot = 1 - wanted.into_iter().find_map(holding).unwrap_or(self.recent);
-                make(number, &mut self.rows[slot]);
-                slot
+        let slots = [0, 1].map(|n| {
+            self.recent = self.slot_of(wanted[n]).unwrap_or_else(|| {
+                // The new row must not displace the other wanted one. If that is not here, the older row goes.
+                let kept = self.slot_of(wanted[1 - n]).unwrap_or(self.recent);
+                let free = 1 - kept;
+                make(wanted[n], &mut self.rows[free]);
+                self.numbers[free] = Some(wanted[n]);
+                free
             });
-            self.numbers[self.recent] = Some(number);
             self.recent
         });
         slots.map(|slot| self.rows[slot].as_slice())

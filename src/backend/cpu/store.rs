@@ -5,7 +5,7 @@ use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x16};
 use super::decode::lane;
 use super::float::Color;
 use crate::plan::{Elements, Target};
-use crate::{Dtype, Layout};
+use crate::recipe::{Dtype, Layout};
 
 pub(super) trait Pixel: bytemuck::Pod + Send + Sync {
     /// Fills `row`, a run of this `plane`, from the start of `pixels`.

@@ -1,6 +1,7 @@
 //! The GPU: its stream, its kernels, and waiting for it.
 
 use std::collections::HashMap;
+use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,14 +12,12 @@ use cudarc::driver::{
 use cudarc::nvrtc::Ptx;
 
 use super::job::{Job, ROWS_PER_BLOCK, WARP};
-use super::program::{Kernel, Launch};
-use crate::{Error, Result};
+use super::kernel::Kernel;
+use super::program::Launch;
+use crate::error::{Error, Result};
 
-/// A kernel's source, filter and pixels for each thread, and its PTX.
-type Module = ((&'static str, &'static str, u32), &'static str);
-
-/// What the build script compiled, or why it could not.
-pub(crate) const MODULES: Result<&[Module], &str> = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
+/// The PTX of each of [`Kernel::all`], or why the build script could not compile them.
+const MODULES: Result<&[&str], &str> = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
 
 /// Being woken costs about as much as a frame's last copy takes, so a wait polls this long before it sleeps.
 const POLLING: Duration = Duration::from_micros(200);
@@ -70,18 +69,30 @@ unsafe impl DeviceRepr for Job {}
 
 pub(super) struct Device {
     pub stream: Arc<CudaStream>,
-    modules: &'static [Module],
+    modules: &'static [&'static str],
     functions: HashMap<Kernel, CudaFunction>,
 }
 
 impl Device {
+    pub fn check_build() -> Result<&'static [&'static str]> {
+        MODULES.map_err(|reason| Error::NoGpu(reason.into()))
+    }
+
     pub fn open(index: u32) -> Result<Self> {
-        let modules = MODULES.map_err(|reason| Error::NoGpu(reason.into()))?;
-        load_driver()?;
         let context = CudaContext::new(index as usize).map_err(|error| busy_or(Error::NoGpu, error))?;
-        // SAFETY: all work goes to one stream, so there is no order between streams to keep.
-        unsafe { context.disable_event_tracking() };
-        Ok(Self { stream: context.new_stream()?, modules, functions: HashMap::new() })
+        Ok(Self { stream: context.new_stream()?, modules: Self::check_build()?, functions: HashMap::new() })
+    }
+
+    pub fn check_address(&self, address: u64) -> Result<()> {
+        let (own, mut gpu) = (self.stream.context().ordinal(), -1_i32);
+        let attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+        // SAFETY: this attribute is an `int`, and the pointer is to a local one.
+        let problem = match unsafe { sys::cuPointerGetAttribute((&raw mut gpu).cast(), attribute, address) }.result() {
+            Ok(()) if gpu as usize == own => return Ok(()),
+            Ok(()) => format!("it is on GPU {gpu}, and the engine on GPU {own}: set `gpu`"),
+            Err(_) => format!("{address:#x} is not an address in GPU memory"),
+        };
+        Err(Error::Destination(problem))
     }
 
     /// Queues a kernel, which the driver compiles on its first use.
@@ -90,10 +101,8 @@ impl Device {
     /// The job's addresses must be valid for all that it reads and writes, until the stream has run it.
     pub unsafe fn launch(&mut self, Launch { kernel, job, grid }: Launch) -> Result<()> {
         if !self.functions.contains_key(&kernel) {
-            let source = kernel.source();
-            let wanted = (source.as_str(), kernel.filter, kernel.pixels_per_thread);
-            let module = self.modules.iter().find(|(name, _)| *name == wanted);
-            let (_, ptx) = module.expect("the build script compiles every kernel that a plan can ask for");
+            let (_, ptx) =
+                Kernel::all().zip(self.modules).find(|(it, _)| *it == kernel).expect("a plan's kernel exists");
             let module = self.stream.context().load_module(Ptx::from_src(*ptx))?;
             self.functions.insert(kernel, module.load_function("convert")?);
         }
@@ -114,6 +123,33 @@ impl Fence {
 
     pub fn place(&self, stream: &CudaStream) -> Result<()> {
         Ok(self.0.record(stream)?)
+    }
+
+    /// # Safety
+    /// `stream` must be a `CUstream`.
+    pub unsafe fn place_on_callers(&self, stream: *mut c_void) -> Result<()> {
+        let unusable = |error| {
+            Error::Destination(format!("its stream is not one of this GPU's primary context: {}", explain(error)))
+        };
+        let mut capture = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the caller vouches for the stream, and the pointer is to a local.
+        unsafe { sys::cuStreamIsCapturing(stream.cast(), &mut capture) }.result().map_err(unusable)?;
+        if capture != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
+            let problem =
+                "its stream is capturing a graph, which would hold this one frame: convert before each launch";
+            return Err(Error::Destination(problem.into()));
+        }
+        // SAFETY: as above, and the event is alive.
+        unsafe { sys::cuEventRecord(self.0.cu_event(), stream.cast()) }.result().map_err(unusable)
+    }
+
+    /// Makes the later work on `stream` wait for this point.
+    ///
+    /// # Safety
+    /// `stream` must be a `CUstream`.
+    pub unsafe fn hold_up(&self, stream: *mut c_void) -> Result<()> {
+        // SAFETY: passed on to the caller, and the event is alive.
+        Ok(unsafe { sys::cuStreamWaitEvent(stream.cast(), self.0.cu_event(), 0) }.result()?)
     }
 
     pub fn wait(&self) -> Result<()> {

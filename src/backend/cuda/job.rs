@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::Layout;
 use crate::plan::{Decoding, Filter, Gray, Number, Pass, YuvCoefficients};
+use crate::recipe::Layout;
 
 /// The threads in a warp, and the warps in a block.
 pub(crate) const WARP: u32 = 32;
@@ -16,6 +16,7 @@ pub(crate) struct Job {
     pub tensor: u64,
     pub frame_stride: u64,
     pub entry_stride: u64,
+    pub chroma_offset: u64,
     pub columns: u64,
     pub rows: u64,
     pub table: u64,
@@ -30,6 +31,7 @@ pub(crate) struct Job {
 #[repr(C)]
 pub(crate) struct Input {
     pub pitch: u32,
+    pub chroma_pitch: u32,
     pub pixel_bytes: u32,
     red_x: u32,
     gray: Gray,
@@ -60,6 +62,7 @@ pub(crate) struct Filtering {
     row_taps: u32,
     transposed: u32,
     saturate: u32,
+    along_rows: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -73,7 +76,7 @@ pub(crate) struct Output {
     pub content_height: u32,
     channels: u32,
     interleaved: u32,
-    element_bytes: u32,
+    pub element_bytes: u32,
     is_plain: u32,
     lanes: [u32; 3],
     padding: [u32; 3],
@@ -98,6 +101,7 @@ impl Job {
             row_taps: pass.rows.per_output as u32,
             transposed: pass.transposed.into(),
             saturate: (pass.filter == Filter::Float { saturate: true }).into(),
+            along_rows: pass.convolves_along_rows().into(),
         };
         let entry_stride = pass.target.bytes() as u64;
         Self { entry_stride, input: Input::new(pass), filtering, output: Output::new(pass), ..Self::zeroed() }
@@ -107,7 +111,7 @@ impl Job {
 impl Input {
     fn new(Pass { source, gray, .. }: &Pass) -> Self {
         let mut input = Self { pixel_bytes: source.pixel_bytes, gray: gray.unwrap_or_default(), ..Self::zeroed() };
-        if let Decoding::Yuv { layout: yuv, coefficients, .. } = source.decoding {
+        if let Decoding::Yuv { layout: yuv, coefficients } = source.decoding {
             input.yuv =
                 [yuv.luma_stride, yuv.luma_offset, yuv.chroma_shift, yuv.chroma_stride, yuv.u_offset, yuv.v_offset];
             input.coefficients = coefficients;

@@ -5,33 +5,43 @@ use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, PinnedHostSlice, sys};
 
-use crate::Result;
+use super::context::{Tidy, keeping_callers_context};
+use crate::error::Result;
 
 /// Device memory.
 #[derive(Debug, Default)]
-pub(crate) struct DeviceBuffer(Option<CudaSlice<u8>>);
+pub(crate) struct DeviceBuffer {
+    slice: Option<Tidy<CudaSlice<u8>>>,
+    /// Asking the slice would record an event each time.
+    address: u64,
+}
 
 impl DeviceBuffer {
+    fn new(slice: CudaSlice<u8>) -> Self {
+        let address = slice.device_ptr(slice.stream()).0;
+        Self { slice: Some(Tidy::new(slice)), address }
+    }
+
     pub fn holding(stream: &Arc<CudaStream>, bytes: &[u8]) -> Result<Self> {
-        Ok(Self(Some(stream.clone_htod(bytes)?)))
+        Ok(Self::new(stream.clone_htod(bytes)?))
     }
 
     pub fn address(&self) -> u64 {
-        self.0.as_ref().map_or(0, |slice| slice.device_ptr(slice.stream()).0)
+        self.address
     }
 
     /// Whether `reserve` would keep the contents.
     pub fn holds(&self, stream: &Arc<CudaStream>, bytes: usize) -> bool {
-        self.0.as_ref().is_some_and(|slice| slice.len() >= bytes && slice.stream() == stream)
+        self.slice.as_ref().is_some_and(|slice| slice.len() >= bytes && slice.stream() == stream)
     }
 
     /// The address of at least this many bytes. Work that is queued on the old memory is safe.
     pub fn reserve(&mut self, stream: &Arc<CudaStream>, bytes: usize) -> Result<u64> {
         if bytes > 0 && !self.holds(stream, bytes) {
-            self.0 = None;
-            self.0 = Some(stream.alloc_zeros(bytes)?);
+            *self = Self::default();
+            *self = keeping_callers_context(|| stream.alloc_zeros(bytes).map(Self::new))?;
         }
-        Ok(self.address())
+        Ok(self.address)
     }
 }
 
@@ -58,7 +68,7 @@ impl PinnedBuffer {
 /// Keeps someone else's host memory page-locked, so that a tensor is downloaded straight into it.
 #[derive(Debug)]
 pub(crate) struct PageLock {
-    context: Arc<CudaContext>,
+    context: Tidy<Arc<CudaContext>>,
     /// Unset where locking was not worthwhile or not allowed; copies then go through the driver's buffer.
     address: Option<usize>,
 }
@@ -70,21 +80,20 @@ impl PageLock {
     /// `memory` must stay allocated, and in place, until the lock is dropped.
     pub(super) unsafe fn new(context: &Arc<CudaContext>, memory: &mut [u8]) -> Self {
         let (start, flags) = (memory.as_mut_ptr(), sys::CU_MEMHOSTREGISTER_PORTABLE);
+        // SAFETY: the range is valid now, and the caller keeps it so.
+        let register = || unsafe { sys::cuMemHostRegister_v2(start.cast(), memory.len(), flags) }.result();
         let is_locked = memory.len() >= Self::WORTHWHILE
-            && context.bind_to_thread().is_ok()
-            // SAFETY: the range is valid now, and the caller keeps it so.
-            && unsafe { sys::cuMemHostRegister_v2(start.cast(), memory.len(), flags) }.result().is_ok();
-        Self { context: context.clone(), address: is_locked.then_some(start as usize) }
+            && keeping_callers_context(|| context.bind_to_thread().and_then(|()| register())).is_ok();
+        Self { context: Tidy::new(context.clone()), address: is_locked.then_some(start as usize) }
     }
 }
 
 impl Drop for PageLock {
     fn drop(&mut self) {
-        if let Some(address) = self.address
-            && self.context.bind_to_thread().is_ok()
-        {
+        if let Some(address) = self.address {
             // SAFETY: `new` registered this address, and every run waits for its copies.
-            unsafe { sys::cuMemHostUnregister(address as *mut c_void) };
+            let unregister = |()| unsafe { sys::cuMemHostUnregister(address as *mut c_void) };
+            keeping_callers_context(|| self.context.bind_to_thread().map(unregister)).ok();
         }
     }
 }

@@ -6,10 +6,12 @@ use cudarc::driver::{CudaStream, result};
 
 use super::device::Fence;
 use super::memory::{DeviceBuffer, PinnedBuffer};
+use super::program::FrameAddresses;
 use super::staging::Staging;
-use crate::Result;
-use crate::backend::Entry;
 use crate::backend::workers::Workers;
+use crate::backend::{Lines, Task};
+use crate::error::Result;
+use crate::frame::{Location, Plane};
 
 /// A thread gathers about this much before it queues the upload.
 const PIECE_BYTES: usize = 512 << 10;
@@ -19,16 +21,24 @@ pub(super) struct Uploader {
     pinned: PinnedBuffer,
     frames: DeviceBuffer,
     uploaded: Fence,
+    /// Whether a copy may still be reading a frame of the caller's.
+    reads_callers_memory: bool,
 }
 
 impl Uploader {
     pub fn new(stream: &CudaStream, threads: usize) -> Result<Self> {
         let (pinned, frames) = Default::default();
-        Ok(Self { workers: Workers::new(threads), pinned, frames, uploaded: Fence::new(stream)? })
+        Ok(Self {
+            workers: Workers::new(threads),
+            pinned,
+            frames,
+            uploaded: Fence::new(stream)?,
+            reads_callers_memory: false,
+        })
     }
 
     /// Queues the upload of what `staging` takes from each frame, and returns where it will be.
-    pub fn upload(&mut self, stream: &Arc<CudaStream>, staging: &Staging, wave: &[Entry]) -> Result<u64> {
+    pub fn stage(&mut self, stream: &Arc<CudaStream>, staging: &Staging, wave: &[Task]) -> Result<FrameAddresses> {
         self.uploaded.wait()?;
         let pinned = self.pinned.reserve(stream.context(), wave.len() * staging.bytes())?;
         let frames = self.frames.reserve(stream, pinned.len())?;
@@ -47,6 +57,28 @@ impl Uploader {
             }
         });
         self.uploaded.place(stream)?;
-        failure.into_inner().map_or(Ok(frames), |error| Err(error.into()))
+        let addresses = FrameAddresses::packed(frames, staging.bytes(), staging.pitch);
+        failure.into_inner().map_or(Ok(addresses), |error| Err(error.into()))
+    }
+
+    /// Queues the upload of a page-locked frame as it is, and returns where it will be.
+    pub fn copy_whole(&mut self, stream: &Arc<CudaStream>, Task { lines, .. }: &Task) -> Result<FrameAddresses> {
+        let chroma = lines.chroma.map_or(&[][..], |(_, plane)| plane.data);
+        let chroma_start = lines.first.data.len().next_multiple_of(4);
+        let first = self.frames.reserve(stream, chroma_start + chroma.len().next_multiple_of(4))?;
+        let planes = [(first, lines.first.data), (first + chroma_start as u64, chroma)];
+        self.reads_callers_memory = true;
+        // SAFETY: the buffer holds both, and `Cuda::run` keeps the frame borrowed until the fence is passed.
+        let copied = planes
+            .iter()
+            .try_for_each(|&(to, data)| unsafe { result::memcpy_htod_async(to, data, stream.cu_stream()) });
+        self.uploaded.place(stream).and(copied.map_err(Into::into))?;
+        let moved = |address, plane: Plane| Plane { data: &[], step: plane.step, location: Location::Device(address) };
+        let chroma = lines.chroma.map(|(start, plane)| (start, moved(planes[1].0, plane)));
+        Ok(FrameAddresses::on_device(&Lines { first: moved(first, lines.first), chroma }, None))
+    }
+
+    pub fn wait_for_callers_memory(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.reads_callers_memory) { self.uploaded.wait() } else { Ok(()) }
     }
 }

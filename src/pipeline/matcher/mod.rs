@@ -15,7 +15,7 @@ use self::camera::Camera;
 use self::pairing::{Pairing, Verdict};
 use self::rhythm::{Axis, Timing};
 use super::{Nanos, Room, SECOND, nanos};
-use crate::settings::{CameraOptions, MatchBy, OnMissing};
+use crate::pipeline::settings::{CameraOptions, MatchBy, OnMissing};
 
 /// The frames of one camera that may wait for the others, unless `queue_size` is more.
 const MOST_WAITING: usize = 64;

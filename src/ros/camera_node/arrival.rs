@@ -1,8 +1,8 @@
 //! A camera's message, as it waits to be converted.
 
+use crate::frame::{Picture, RawFrame};
 use crate::ros::messages::standard::Header;
 use crate::ros::messages::{Time, sensor};
-use crate::{Picture, RawFrame};
 
 pub(super) struct Arrival {
     pub message: ImageMessage,

@@ -6,12 +6,12 @@ use anyhow::Result;
 
 use super::Shared;
 use super::arrival::{Arrival, ImageMessage};
+use crate::base::sync::lock;
+use crate::pipeline::settings::{Reliability, Settings, Transport};
 use crate::pipeline::{BURST_FRAMES, Gaps};
 use crate::ros::input::{Channel, Input, Wish};
 use crate::ros::messages::{nanoseconds, now};
 use crate::ros::runtime::Runtime;
-use crate::settings::{Reliability, Settings, Transport};
-use crate::sync::lock;
 
 pub(super) struct Camera {
     pub frames: Input,

@@ -11,13 +11,17 @@ use super::arrival::Arrival;
 use super::outputs::{Outcome, Outputs};
 use super::publishers::is_wanted;
 use super::{Shared, intrinsics};
+use crate::base::sync::lock;
+use crate::base::throttle::Throttle;
+use crate::engine::Engine;
+use crate::error::Error;
+use crate::frame::{Frame, Image};
 use crate::pipeline::Fate;
+use crate::pipeline::settings::OnMissing;
+use crate::recipe::Recipe;
 use crate::ros::messages::standard::Header;
 use crate::ros::messages::{nanoseconds, sensor};
-use crate::ros::throttle::Throttle;
-use crate::settings::OnMissing;
-use crate::sync::lock;
-use crate::{Engine, Error, Frame, Image, Recipe, TensorInfo};
+use crate::tensor::TensorInfo;
 
 pub(super) struct Converter {
     shared: Arc<Shared>,

@@ -4,12 +4,12 @@ use anyhow::Result;
 use log::Level;
 
 use super::cameras::Camera;
+use crate::base::throttle::Throttle;
 use crate::middleware::{Middleware, cyclone};
+use crate::pipeline::settings::OnMissing;
 use crate::pipeline::{CameraReport, Fate, Mismatch, Totals, Trouble};
 use crate::ros::runtime::Runtime;
 use crate::ros::silence;
-use crate::ros::throttle::Throttle;
-use crate::settings::OnMissing;
 
 /// Frames whose age is within this many seconds are stale. Older ones are stamped by another clock, as in a bag.
 const STALE: std::ops::Range<f64> = 1.0..3600.0;

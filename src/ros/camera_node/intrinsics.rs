@@ -1,6 +1,6 @@
 //! The camera model of what the network sees.
 
-use crate::Letterbox;
+use crate::plan::Letterbox;
 use crate::ros::messages::sensor::CameraInfo;
 
 /// `info` for a tensor of this size. K and P follow the geometry; D and R belong to the lens and stay.

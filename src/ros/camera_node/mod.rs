@@ -34,12 +34,14 @@ use super::input::{Channel, Input, TICK, Wish};
 use super::messages::{Time, nanoseconds, now, sensor};
 use super::parameter_services::ParameterServices;
 use super::runtime::{self, Runtime};
+use crate::base::sync::lock;
+use crate::engine::{Backend, Engine};
+use crate::error::Error;
 use crate::params::Loaded;
+use crate::pipeline::settings::{CameraOptions, Reliability, Settings, SharedMemory};
 use crate::pipeline::{Inbox, Nanos, Room, Statistics};
-use crate::settings::{CameraOptions, Reliability, Settings, SharedMemory};
+use crate::recipe::Recipe;
 use crate::share::{Lender, Memory};
-use crate::sync::lock;
-use crate::{Backend, Engine, Error, Recipe};
 
 /// What both threads see.
 struct Shared {

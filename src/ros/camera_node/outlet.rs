@@ -11,9 +11,9 @@ use rclrs::Publisher;
 use rosidl_runtime_rs::Message;
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::base::sync::lock;
 use crate::pipeline::{Backlog, Room, Statistics};
 use crate::ros::runtime::Runtime;
-use crate::sync::lock;
 
 /// For subscribers to take what the old publisher sent, and again to find the new one.
 const HANDOVER: Duration = Duration::from_millis(300);

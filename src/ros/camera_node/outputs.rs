@@ -6,12 +6,15 @@ use anyhow::Result;
 use rosidl_runtime_rs::Sequence;
 
 use super::publishers::{Publishers, is_wanted};
+use crate::base::throttle::Throttle;
+use crate::engine::{Batch, Engine, ImageOptions};
+use crate::error::Error;
 use crate::pipeline::Statistics;
+use crate::recipe::Layout;
 use crate::ros::messages::standard::{Float32MultiArray, Header};
 use crate::ros::messages::{self, ours, sensor};
-use crate::ros::throttle::Throttle;
 use crate::share::{Lender, Memory};
-use crate::{Batch, Engine, Error, ImageOptions, Layout, Tensor, TensorInfo};
+use crate::tensor::{Tensor, TensorInfo};
 
 /// A tensor that is made in its outgoing message's own buffer.
 #[derive(Default)]
@@ -102,7 +105,7 @@ impl Outputs {
         }
         let needs_copy =
             publishers.tensor.subscribers() + publishers.array.subscribers() + publishers.preview.subscribers() > 0;
-        let copied = needs_copy.then(|| self.copy(engine, batch, header, info));
+        let copied = needs_copy.then(|| self.copy(engine, batch, header, info, is_shared == Some(true)));
         let is_copied = copied.map(|result| self.survive(publishers.tensor.topic(), result)).transpose()?;
         Ok(if is_shared.max(is_copied) == Some(false) { Outcome::NoOutput } else { Outcome::Published })
     }
@@ -138,11 +141,21 @@ impl Outputs {
     }
 
     /// Serves the outputs whose messages hold the elements.
-    fn copy(&mut self, engine: &mut Engine, batch: &Batch, header: &Header, info: ours::TensorInfo) -> Result<()> {
+    fn copy(
+        &mut self,
+        engine: &mut Engine,
+        batch: &Batch,
+        header: &Header,
+        info: ours::TensorInfo,
+        is_shared: bool,
+    ) -> Result<()> {
         let publishers = &*self.publishers.clone();
         let parcel = self.tensors.fill(batch.info().bytes(), |TensorParcel { tensor, message }| {
             tensor.buffer = Some(std::mem::take(&mut message.data));
-            let result = engine.run(batch, tensor);
+            let result = match &self.lender {
+                Ok(lender) if is_shared => lender.copy_latest(engine, batch, tensor),
+                _ => engine.run(batch, tensor),
+            };
             *message = ours::Tensor { header: header.clone(), info, data: tensor.buffer.take().unwrap_or_default() };
             result
         })?;

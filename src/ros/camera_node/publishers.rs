@@ -7,8 +7,8 @@ use rclrs::Publisher;
 use rosidl_runtime_rs::Message;
 
 use super::outlet::Outlet;
-use crate::Recipe;
 use crate::pipeline::{BURST_FRAMES, Room, Statistics};
+use crate::recipe::Recipe;
 use crate::ros::messages::standard::{Float32MultiArray, Float64MultiArray};
 use crate::ros::messages::{ours, sensor};
 use crate::ros::runtime::Runtime;

@@ -13,12 +13,12 @@ use super::Shared;
 use super::cameras::Camera;
 use super::health::{Health, Period};
 use super::publishers::{Publishers, subscribers};
+use crate::base::sync::lock;
 use crate::pipeline::{Fate, Totals};
 use crate::ros::input::TICK;
 use crate::ros::messages::standard::Header;
 use crate::ros::runtime::{self, Runtime};
 use crate::share::Borrowers;
-use crate::sync::lock;
 
 const TICKS_PER_REPORT: u64 = 1000 / TICK.as_millis() as u64;
 /// Counted in ticks, so that a suspended process is not taken for a stuck one.
@@ -47,7 +47,7 @@ impl Supervisor {
         shared: Arc<Shared>,
         cameras: Vec<Camera>,
         publishers: Arc<Publishers>,
-        engine: &crate::Engine,
+        engine: &crate::engine::Engine,
     ) -> Result<Self> {
         let values = [
             key_value("backend", engine.backend()),

@@ -11,9 +11,10 @@ use cudarc::driver::sys::{self, CUresult};
 use super::BorrowError;
 use super::connection::Loan;
 use super::fork::this_process;
+use crate::backend::cuda::keeping_callers_context;
+use crate::base::sync::lock;
 use crate::share::device_memory::DeviceMemory;
 use crate::share::protocol::Reply;
-use crate::sync::lock;
 
 /// The process in which a reader started CUDA, or zero. No CUDA call is safe in its children.
 static STARTED_BY: AtomicU64 = AtomicU64::new(0);
@@ -41,17 +42,6 @@ fn start_cuda() -> Result<(), BorrowError> {
         Err(error) if error.0 == CUresult::CUDA_ERROR_NOT_INITIALIZED => Err(BorrowError::Forked),
         _ => Ok(()),
     }
-}
-
-/// cudarc makes its context current and leaves it so, which would send the caller's later work there.
-fn keeping_callers_context<T>(action: impl FnOnce() -> T) -> T {
-    let callers = ctx::get_current().ok().flatten();
-    let outcome = action();
-    if let Some(context) = callers {
-        // SAFETY: this context was current on this thread a moment ago.
-        unsafe { ctx::set_current(context) }.ok();
-    }
-    outcome
 }
 
 /// CUDA shows a capture only on streams that the default stream waits for.

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use memmap2::{Mmap, MmapMut};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
-use crate::sync::lock;
+use crate::base::sync::lock;
 
 struct Registry {
     sockets: Vec<RawFd>,

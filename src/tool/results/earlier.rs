@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{FRAMES, PARAMETERS, SKIPPED, npy, preview, preview_name, tensor_name};
-use crate::limits::PARAMETER_FILE_BYTES;
+use crate::base::limits::PARAMETER_FILE_BYTES;
 use crate::tool::record::{self, Record, Skipped};
 
 /// The results that are in a folder already.

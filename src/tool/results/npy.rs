@@ -7,8 +7,9 @@ use anyhow::Result;
 use npyz::{NpyHeader, WriterBuilder};
 use sha2::{Digest, Sha256};
 
+use crate::recipe::Dtype;
+use crate::tensor::Tensor;
 use crate::tool::record::{self, Record};
-use crate::{Dtype, Tensor};
 
 pub fn write(file: &mut impl Write, tensor: &Tensor) -> Result<()> {
     fn write_as<T: npyz::AutoSerialize + bytemuck::Pod>(file: &mut impl Write, tensor: &Tensor) -> Result<()> {

@@ -5,7 +5,7 @@ use std::io::{BufReader, Read, Seek, Write};
 
 use anyhow::{Context, Result};
 
-use crate::Image;
+use crate::frame::Image;
 use crate::tool::record::Record;
 
 pub fn write(file: &mut impl Write, image: &Image) -> Result<()> {

@@ -14,7 +14,7 @@ use signal_hook::low_level::emulate_default_handler;
 
 use super::Earlier;
 use super::staging::{Staging, ensure_vacant};
-use crate::sync::lock;
+use crate::base::sync::lock;
 
 pub struct Replacement {
     output: PathBuf,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 /// there is one new message in each [`Throttle::FAULTS`].
 const MOST_MESSAGES: usize = 32;
 
-pub(super) struct Throttle {
+pub(crate) struct Throttle {
     period: Duration,
     recent: VecDeque<(String, Instant)>,
 }

@@ -1,7 +1,7 @@
 //! What is valid in a frame, but probably gives a tensor that nobody meant.
 
-use super::{Basis, Depth, Frame, Pixels};
-use crate::RecipeOptions;
+use super::RecipeOptions;
+use crate::frame::{Basis, Depth, Frame, Pixels, Plane};
 
 /// A frame's brightness is judged from a grid of this many pixels a side, at most.
 const PROBES: u32 = 16;
@@ -26,13 +26,14 @@ impl Frame<'_> {
     }
 
     fn loose_layout(&self) -> Option<String> {
-        let Self { format, step, stated_step, data, .. } = self;
+        let Self { format, first: Plane { data, step, .. }, chroma, stated_step, .. } = *self;
+        let stated_step = stated_step?;
         let (expected, found) = (step * format.encoding.lines(format.height) as usize, data.len());
+        let chroma_row = chroma.map(|chroma| (found - chroma.data.len()) / step);
         let surplus = || format!("{format} with step {step} takes {expected} bytes, but there are {found}");
-        if *step != *stated_step as usize {
+        if step != stated_step as usize {
             Some(format!("the step is {stated_step}, but the data is exactly {format}, so it is read as packed"))
-        } else if format.rows_between_planes > 0 {
-            let row = format.height + format.rows_between_planes;
+        } else if let Some(row) = chroma_row.filter(|&row| row > format.height as usize) {
             Some(format!("{}, as when hardware aligns the planes, so the chroma is read from row {row}", surplus()))
         } else {
             (found > expected).then(|| format!("{}. The rest is ignored", surplus()))
@@ -62,7 +63,7 @@ impl Frame<'_> {
     fn brightest_probe(&self) -> Option<f32> {
         let (encoding, big_endian) = (self.format.encoding, self.format.big_endian);
         let colors = match encoding.pixels {
-            _ if encoding.depth == Depth::U8 => return None,
+            _ if encoding.depth == Depth::U8 || self.first.is_on_device() => return None,
             Pixels::Packed { order, .. } => order.channels(),
             _ => 1,
         };
@@ -73,9 +74,10 @@ impl Frame<'_> {
         };
         // An odd stride meets every colour of a mosaic.
         let grid = |side: u32| (0..side as usize).step_by(side.div_ceil(PROBES) as usize | 1);
-        let starts = grid(self.format.height)
-            .flat_map(|y| grid(self.format.width).map(move |x| y * self.step + x * encoding.pixel_bytes() as usize));
-        let samples = starts.flat_map(|start| self.data[start..].chunks(encoding.depth as usize).take(colors));
+        let starts = grid(self.format.height).flat_map(|y| {
+            grid(self.format.width).map(move |x| y * self.first.step + x * encoding.pixel_bytes() as usize)
+        });
+        let samples = starts.flat_map(|start| self.first.data[start..].chunks(encoding.depth as usize).take(colors));
         samples.map(level).reduce(f32::max)
     }
 }

@@ -1,7 +1,9 @@
 //! Every parameter of the `image_to_tensor` and `tensor_to_image` nodes. The offline tool reads the same files.
 
-use crate::params::{choice, parameter_groups, parameters};
-use crate::{EngineOptions, ImageOptions, ParameterError, Recipe, RecipeOptions, limits};
+use crate::base::limits;
+use crate::engine::{EngineOptions, ImageOptions};
+use crate::params::{ParameterError, choice, parameter_groups, parameters};
+use crate::recipe::{Recipe, RecipeOptions};
 
 choice! {
     /// Which message a camera is read from.
@@ -123,7 +125,9 @@ impl Settings {
             "has an empty name: remove it".into()
         } else if recipe.fixed_size().is_some_and(|size| !recipe.fits(topics.len(), size)) {
             format!("makes a batch past the limit of {} GiB: lower `width` and `height`", limits::TENSOR_BYTES >> 30)
-        } else if self.cameras.shared_memory == SharedMemory::Device && self.engine.backend == crate::Backend::Cpu {
+        } else if self.cameras.shared_memory == SharedMemory::Device
+            && self.engine.backend == crate::engine::Backend::Cpu
+        {
             return Err(ParameterError::new("shared_memory", "is device, which needs `backend: cuda`"));
         } else {
             return Ok(());

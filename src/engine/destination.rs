@@ -1,0 +1,61 @@
+//! Memory of the caller's that a batch is written into.
+
+use std::ffi::c_void;
+
+use crate::error::{Error, Result};
+use crate::tensor::TensorInfo;
+
+/// Where [`Engine::run_into`](super::Engine::run_into) writes. The tensor goes at its start, and the rest stays.
+#[derive(Debug)]
+pub struct Destination<'a> {
+    pub(super) place: Place<'a>,
+    pub(super) stream: Option<*mut c_void>,
+}
+
+#[derive(Debug)]
+pub(super) enum Place<'a> {
+    Host(&'a mut [u8]),
+    Device { address: u64, bytes: usize },
+}
+
+impl<'a> Destination<'a> {
+    /// Host memory, aligned for the element type. The tensor is complete when the engine returns.
+    pub fn host(memory: &'a mut [u8]) -> Self {
+        Self { place: Place::Host(memory), stream: None }
+    }
+
+    /// GPU memory at this `CUdeviceptr`, such as a TensorRT binding.
+    ///
+    /// # Safety
+    /// So many bytes must be there to write, until the tensor is complete.
+    pub unsafe fn device(address: u64, bytes: usize) -> Self {
+        Self { place: Place::Device { address, bytes }, stream: None }
+    }
+
+    /// Makes the tensor after the work that is on this stream now, and before any that is queued on it later.
+    ///
+    /// For GPU memory the engine then returns without waiting. Frames in host memory have been read by then. The CPU
+    /// back end ignores the stream.
+    ///
+    /// # Safety
+    /// It must be a `CUstream` or `cudaStream_t`. Null is the default stream.
+    pub unsafe fn on_stream(self, stream: *mut c_void) -> Self {
+        Self { stream: Some(stream), ..self }
+    }
+
+    pub(super) fn check(&self, info: &TensorInfo) -> Result<()> {
+        let (start, room) = match &self.place {
+            Place::Host(memory) => (memory.as_ptr().addr() as u64, memory.len()),
+            &Place::Device { address, bytes } => (address, bytes),
+        };
+        let TensorInfo { dtype, shape, .. } = info;
+        if room < info.bytes() {
+            let problem = format!("it has {room} bytes, and {dtype} of shape {shape:?} takes {}", info.bytes());
+            return Err(Error::Destination(problem));
+        }
+        if !start.is_multiple_of(dtype.size() as u64) {
+            return Err(Error::Destination(format!("its address is not aligned for {dtype}")));
+        }
+        Ok(())
+    }
+}
