@@ -46,7 +46,7 @@ def parameters(values: dict[str, str]) -> list[Path | Parameter]:
         # launch_ros would skip it, and start the node with the wrong recipe.
         if not files[-1].is_file():
             raise ValueError(f"params_file {files[-1]} cannot be read: there is no such file")
-    return [*files, *(Parameter(name, values[name], value_type=str) for name in OVERRIDES if values[name])]
+    return [*files, *(Parameter(name, values[name]) for name in OVERRIDES if values[name])]
 
 
 def remapping_arguments(values: dict[str, str]) -> list[str]:

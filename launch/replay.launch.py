@@ -44,15 +44,16 @@ def fail_if_misconfigured(event: ProcessExited, _: LaunchContext) -> list[Action
 
 def player(context: LaunchContext) -> list[Action]:
     values = context.launch_configurations
-    settings = {name: values[name] for name in ("topic", "rate", "patience")}
-    settings["bag"] = str(Path(values["bag"]).expanduser())
+    texts = {"bag": str(Path(values["bag"]).expanduser()), "topic": values["topic"]}
+    parameters = [Parameter(name, text, value_type=str) for name, text in texts.items()]
+    parameters += [Parameter(name, values[name]) for name in ("rate", "patience")]
     rules = [f"{topic}:={values[topic]}" for topic in ("image", "tensor") if values[topic] != topic]
     return [
         Node(
             package="image_to_tensor",
             executable="replay_node",
             namespace=values["namespace"] or None,
-            parameters=[Parameter(name, text, value_type=str) for name, text in settings.items()],
+            parameters=parameters,
             ros_arguments=[word for rule in rules + values["remap"].split() for word in ("-r", rule)],
             output="screen",
             on_exit=finish,

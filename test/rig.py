@@ -11,6 +11,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -31,9 +32,8 @@ PATIENCE = 30
 # Linux's ephemeral ports start above domain 101.
 DOMAINS = itertools.count(os.getpid() * 13)
 PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
-CAMERA_PROFILE = dict.fromkeys(
-    PROFILE_VARIABLES, str(Path(__file__).resolve().parents[1] / "config/fastdds_large_images.xml")
-)
+CONFIG = Path(__file__).resolve().parents[1] / "config"
+CAMERA_PROFILE = dict.fromkeys(PROFILE_VARIABLES, str(CONFIG / "fastdds_large_images.xml"))
 NO_PROFILE = dict.fromkeys(PROFILE_VARIABLES, "")
 IS_FAST_DDS = "fastrtps" in get_rmw_implementation_identifier()
 needs_fast_dds = pytest.mark.skipif(not IS_FAST_DDS, reason="this is about Fast DDS")
@@ -152,7 +152,9 @@ class Rig:
         self._segments_before = set(Path("/dev/shm").glob("fast*"))
         self.context = rclpy.Context()
         rclpy.init(args=[], context=self.context, domain_id=self.domain, signal_handler_options=SignalHandlerOptions.NO)
-        self.node = rclpy.create_node("rig", context=self.context, start_parameter_services=False)
+        # The manual asks this of every subscriber under Cyclone. The nodes must manage without it.
+        with patch.dict(os.environ, CYCLONEDDS_URI=f"file://{CONFIG}/cyclonedds_large_images.xml"):
+            self.node = rclpy.create_node("rig", context=self.context, start_parameter_services=False)
         self.executor = SingleThreadedExecutor(context=self.context)
         self.executor.add_node(self.node)
         self.processes = []
