@@ -75,6 +75,7 @@ mod bag;
 mod base;
 mod engine;
 mod error;
+mod ffi;
 mod frame;
 #[cfg(any(feature = "ros", feature = "tool"))]
 #[cfg_attr(not(all(feature = "ros", feature = "tool")), allow(dead_code, reason = "each uses a part of it"))]

@@ -142,10 +142,7 @@ impl Engine {
         let frame = |index: usize| {
             // SAFETY: passed on to the caller.
             let first = unsafe { Plane::on_device(address + (index * stride) as u64, step as usize) };
-            Frame::from_planes(
-                format,
-                &Vec::from_iter([first].into_iter().chain(format.chroma_after(first, format.height as usize))),
-            )
+            Frame::from_one_buffer(format, first, step as usize * format.encoding().lines(format.height()) as usize)
         };
         let batch = self.plan(recipe, (0..count).map(frame).collect::<Result<Vec<_>, _>>()?)?;
         let stream = self.cuda()?.stream().clone();

@@ -59,7 +59,7 @@ fn truer_step(format: FrameFormat, step: usize, data: &[u8]) -> Option<usize> {
 }
 
 /// The rows of the luma plane, unused ones included, as the data's length shows them. Nothing, if that leaves them in doubt.
-fn luma_rows(format: FrameFormat, step: usize, bytes: usize) -> Option<usize> {
+pub(super) fn luma_rows(format: FrameFormat, step: usize, bytes: usize) -> Option<usize> {
     let height = format.height as usize;
     if !format.encoding.has_two_planes() {
         return Some(height);

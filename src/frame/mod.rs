@@ -130,6 +130,13 @@ impl FrameFormat {
         Err(FrameError::Shape { format, rule })
     }
 
+    /// What a message's fields say, with `input_encoding` in place of its label.
+    pub(crate) fn of(raw: &RawFrame, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
+        let encoding = input_encoding.map_or_else(|| raw.labelled_encoding(), |wanted| raw.check_override(wanted))?;
+        let format = Self::new(raw.width, raw.height, encoding)?;
+        Ok(if raw.big_endian { format.big_endian() } else { format })
+    }
+
     /// The same with big-endian samples, if they have more than one byte.
     pub fn big_endian(self) -> Self {
         Self { big_endian: self.encoding.depth != Depth::U8, ..self }
@@ -223,12 +230,8 @@ impl<'a> Frame<'a> {
         if compressed::is_at_start_of(raw.data) {
             return Err(compressed::refuse("it lies in a raw frame, so read it with `Picture::frame`"));
         }
-        let (encoding, basis) = match input_encoding {
-            Some(wanted) => (raw.check_override(wanted)?, Basis::Settled),
-            None => (raw.labelled_encoding()?, Basis::Label { big_endian: raw.big_endian }),
-        };
-        let big_endian = raw.big_endian && encoding.depth != Depth::U8;
-        let format = FrameFormat { big_endian, ..FrameFormat::new(raw.width, raw.height, encoding)? };
+        let format = FrameFormat::of(&raw, input_encoding)?;
+        let basis = if input_encoding.is_some() { Basis::Settled } else { Basis::Label { big_endian: raw.big_endian } };
         let (step, luma_rows) = layout::find(format, raw.step, raw.data)?;
         let first = Plane::new(raw.data, step);
         Ok(Self { format, first, chroma: format.chroma_after(first, luma_rows), stated_step: Some(raw.step), basis })
@@ -257,6 +260,23 @@ impl<'a> Frame<'a> {
         let raw = RawFrame { width, height, step: 0, encoding, big_endian: false, data };
         let format = FrameFormat::new(width, height, raw.labelled_encoding()?)?;
         Self::new(RawFrame { step: format.row_bytes(), ..raw }, None)
+    }
+
+    /// A frame on a GPU whose planes follow each other in a buffer of this length.
+    pub(crate) fn from_one_buffer(format: FrameFormat, first: Plane<'a>, bytes: usize) -> Result<Self, FrameError> {
+        let (step, lines) = (first.step as u32, format.encoding.lines(format.height));
+        if (bytes as u64) < u64::from(step) * lines {
+            return Err(FrameError::Length { format, step, found: bytes, needed: u64::from(step) * lines });
+        }
+        let unplaced = FrameError::Planes { format, step, found: bytes, needed: u64::from(step) * lines };
+        let luma_rows = layout::luma_rows(format, first.step, bytes).ok_or(unplaced)?;
+        Self::from_planes(format, &Vec::from_iter([first].into_iter().chain(format.chroma_after(first, luma_rows))))
+    }
+
+    /// The same frame, in host memory that is page-locked.
+    pub(crate) fn pinned(self) -> Self {
+        let pin = |plane: Plane<'a>| Plane::pinned(plane.data, plane.step);
+        Self { first: pin(self.first), chroma: self.chroma.map(pin), ..self }
     }
 
     /// This frame as a recipe with this `input_encoding` reads it.

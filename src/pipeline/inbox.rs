@@ -106,6 +106,9 @@ impl<T> Inbox<T> {
 
 impl<T> Queue<T> {
     fn push(&mut self, camera: usize, stamp: Nanos, frame: T, bytes: usize, now: Nanos) {
+        if self.is_closed {
+            return self.statistics.count(Fate::Shutdown, 1);
+        }
         let held = self.matcher.waiting() + 1;
         self.matcher.push(camera, stamp, frame, bytes, now);
         self.take_batches(held, now);

@@ -1,17 +1,16 @@
 //! A subscription that follows its publishers' type and QoS, and counts the messages that were lost on the way.
 
-use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rclrs::{
-    IntoPrimitiveOptions, MessageInfo, PublisherGid, QoSDurabilityPolicy, QoSProfile, QoSReliabilityPolicy,
-    TopicEndpointInfo, Worker,
-};
-use rosidl_runtime_rs::{Message, RmwMessage};
+use rclrs::QoSProfile;
+use rosidl_runtime_rs::RmwMessage;
 
+use super::arrival::ImageMessage;
+use super::host::{Guard, Host, Origin, Peer, Plain};
+use super::messages::sensor;
 use super::runtime::Runtime;
 use crate::base::sync::lock;
 use crate::pipeline::settings::Reliability;
@@ -19,8 +18,7 @@ use crate::pipeline::settings::Reliability;
 /// How often an input must be given [`Input::follow_publishers`].
 pub(super) const TICK: Duration = Duration::from_millis(100);
 
-type Subscription = Box<dyn Any + Send>;
-type Subscribe = dyn Fn(&Worker<()>, QoSProfile, Arc<Mutex<Arrivals>>) -> Result<Subscription> + Send;
+type Subscribe = dyn Fn(&Host, &str, QoSProfile, Arc<Mutex<Arrivals>>) -> Result<Guard> + Send;
 
 /// A topic and a type that an input can be read from.
 pub(super) struct Channel {
@@ -31,22 +29,32 @@ pub(super) struct Channel {
 }
 
 impl Channel {
-    /// `on_message` is also told how many were lost just before each one, if the middleware numbers them.
-    pub fn new<T: RmwMessage + Message>(
-        topic: &str,
-        on_message: impl Fn(T, Option<u64>) + Send + Sync + 'static,
-    ) -> Self {
-        let (name, on_message) = (topic.to_string(), Arc::new(on_message));
-        let subscribe = move |worker: &Worker<()>, qos, arrivals: Arc<Mutex<Arrivals>>| {
+    pub fn new<T: Plain>(topic: &str, on_message: impl Fn(T) + Clone + Send + Sync + 'static) -> Self {
+        let subscribe = move |host: &Host, topic: &str, qos, arrivals: Arc<Mutex<Arrivals>>| {
             let on_message = on_message.clone();
-            let callback = move |message: T, info: MessageInfo| {
-                let lost = lock(&arrivals).note(info);
-                on_message(message, lost);
-            };
-            let subscription = worker.create_subscription::<T, _>(name.as_str().qos(qos), callback);
-            Ok(Box::new(subscription.with_context(|| format!("cannot subscribe to {name:?}"))?) as Subscription)
+            host.subscribe(topic, qos, move |message, origin| {
+                lock(&arrivals).note(origin);
+                on_message(message)
+            })
         };
         Self { topic: topic.into(), message_type: T::TYPE_NAME, subscribe: Box::new(subscribe) }
+    }
+
+    /// `on_frame` is also told how many were lost just before each one, if the middleware numbers them.
+    pub fn of_camera(
+        topic: &str,
+        is_compressed: bool,
+        on_frame: impl Fn(ImageMessage, Option<u64>) + Clone + Send + Sync + 'static,
+    ) -> Self {
+        let subscribe = move |host: &Host, topic: &str, qos, arrivals: Arc<Mutex<Arrivals>>| {
+            let on_frame = on_frame.clone();
+            host.subscribe_to_camera(topic, is_compressed, qos, move |message, origin| {
+                let lost = lock(&arrivals).note(origin);
+                on_frame(message, lost)
+            })
+        };
+        let message_type = if is_compressed { sensor::CompressedImage::TYPE_NAME } else { sensor::Image::TYPE_NAME };
+        Self { topic: topic.into(), message_type, subscribe: Box::new(subscribe) }
     }
 }
 
@@ -71,13 +79,13 @@ pub(super) struct Input {
     channels: Vec<Channel>,
     current: usize,
     wish: Wish,
-    subscription: Option<(Subscription, QoSProfile)>,
+    subscription: Option<(Guard, QoSProfile)>,
     arrivals: Arc<Mutex<Arrivals>>,
 }
 
 struct Arrivals {
     last: Instant,
-    sequence_numbers: HashMap<PublisherGid, u64>,
+    sequence_numbers: HashMap<[u8; 16], u64>,
 }
 
 impl Arrivals {
@@ -85,15 +93,15 @@ impl Arrivals {
         Self { last: Instant::now(), sequence_numbers: HashMap::new() }
     }
 
-    fn note(&mut self, info: MessageInfo) -> Option<u64> {
+    fn note(&mut self, origin: Origin) -> Option<u64> {
         const MOST_PUBLISHERS: usize = 64;
         self.last = Instant::now();
         // A middleware without sequence numbers gives one of these.
-        let number = Some(info.publication_sequence_number).filter(|number| ![0, u64::MAX].contains(number))?;
+        let number = Some(origin.sequence_number).filter(|number| ![0, u64::MAX].contains(number))?;
         if self.sequence_numbers.len() == MOST_PUBLISHERS {
             self.sequence_numbers.clear();
         }
-        let previous = self.sequence_numbers.insert(info.publisher_gid, number);
+        let previous = self.sequence_numbers.insert(origin.publisher, number);
         Some(previous.map_or(0, |previous| number.saturating_sub(previous).saturating_sub(1)))
     }
 }
@@ -124,9 +132,9 @@ impl Input {
         self.subscription.is_some() && self.publishers_of(self.channel()).is_ok_and(|found| !found.is_empty())
     }
 
-    fn publishers_of(&self, channel: &Channel) -> Result<Vec<TopicEndpointInfo>> {
-        let mut publishers = self.runtime.node.get_publishers_info_by_topic(&channel.topic)?;
-        publishers.retain(|publisher| publisher.topic_type == channel.message_type);
+    fn publishers_of(&self, channel: &Channel) -> Result<Vec<Peer>> {
+        let mut publishers = self.runtime.host.publishers(Some(&channel.topic))?;
+        publishers.retain(|publisher| publisher.message_type == channel.message_type);
         Ok(publishers)
     }
 
@@ -151,7 +159,9 @@ impl Input {
                 }
                 // Two subscriptions at once would deliver each message twice.
                 drop(old);
-                let subscription = (self.channels[chosen].subscribe)(&self.runtime.worker, qos, self.arrivals.clone())?;
+                let Channel { topic, subscribe, .. } = &self.channels[chosen];
+                let subscription = subscribe(&self.runtime.host, topic, qos, self.arrivals.clone());
+                let subscription = subscription.with_context(|| format!("cannot subscribe to {topic}"))?;
                 self.subscription = Some((subscription, qos));
             }
         }
@@ -159,20 +169,16 @@ impl Input {
         Ok(())
     }
 
-    fn qos_for(&self, publishers: &[TopicEndpointInfo]) -> QoSProfile {
-        let is_latched = |it: &TopicEndpointInfo| it.qos_profile.durability == QoSDurabilityPolicy::TransientLocal;
-        let are_latched = self.wish.wants_latched && !publishers.is_empty() && publishers.iter().all(is_latched);
+    fn qos_for(&self, publishers: &[Peer]) -> QoSProfile {
+        let are_latched =
+            self.wish.wants_latched && !publishers.is_empty() && publishers.iter().all(|it| it.is_latched);
         // Starting out reliable costs a best-effort camera one tick; the other way, a reliable one would lose frames.
         let is_reliable = match self.wish.reliability {
-            Reliability::Auto => !publishers.iter().any(is_best_effort),
+            Reliability::Auto => !publishers.iter().any(|it| it.is_best_effort),
             chosen => chosen == Reliability::Reliable,
         };
         let qos = QoSProfile::topics_default().keep_last(self.wish.depth);
         let qos = if is_reliable { qos } else { qos.best_effort() };
         if are_latched { qos.transient_local() } else { qos }
     }
-}
-
-pub(super) fn is_best_effort(endpoint: &TopicEndpointInfo) -> bool {
-    endpoint.qos_profile.reliability == QoSReliabilityPolicy::BestEffort
 }

@@ -1,15 +1,20 @@
-//! The nodes: a thin shell around the library. Public only for the executables in `src/bin`.
+//! The nodes, in their own executables and in a component container. Public only for the executables in `src/bin`.
 
 mod arguments;
+mod arrival;
 pub mod camera_node;
+mod component;
 mod environment;
+mod host;
 mod input;
 mod logging;
 mod messages;
 mod parameter_services;
+mod process;
 mod qos;
 #[cfg(feature = "tool")]
 pub mod replay_node;
 mod runtime;
 mod silence;
+mod stop;
 pub mod tensor_to_image_node;

@@ -2,17 +2,16 @@
 //!
 //! rclrs's validate one value at a time, so they would let an invalid combination through.
 
-use std::any::Any;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use rclrs::{IntoPrimitiveOptions, Publisher};
 use ros_env::rcl_interfaces::msg::rmw as msg;
 use ros_env::rcl_interfaces::msg::rmw::ParameterType as Type;
 use ros_env::rcl_interfaces::srv::rmw as srv;
 use rosidl_runtime_rs::{Sequence, Service};
 
+use super::host::{Guard, Plain, Publisher};
 use super::messages::now;
 use super::runtime::Runtime;
 use crate::base::sync::lock;
@@ -28,7 +27,7 @@ struct Table<P> {
 }
 
 /// Keeps the services alive.
-pub(super) struct ParameterServices(Vec<Box<dyn Any>>);
+pub(super) struct ParameterServices(Vec<Guard>);
 
 impl ParameterServices {
     /// `on_change` gets each new set of parameters, once it is valid as a whole.
@@ -41,8 +40,8 @@ impl ParameterServices {
     where
         P: Parameters + Clone + Send + 'static,
     {
-        let events = runtime.node.create_publisher("/parameter_events".keep_last(1000))?;
-        let node_name = runtime.node.fully_qualified_name();
+        let events = runtime.publisher("/parameter_events", 1000)?;
+        let node_name = runtime.host.full_name();
         let table =
             Arc::new(Mutex::new(Table { parameters, given, on_change: Box::new(on_change), events, node_name }));
         let mut services = Self(Vec::new());
@@ -84,7 +83,7 @@ impl ParameterServices {
         Ok(services)
     }
 
-    fn add<S: Service, P: Send + 'static>(
+    fn add<S: Service<Request: Plain, Response: Plain>, P: Send + 'static>(
         &mut self,
         runtime: &Runtime,
         name: &str,
@@ -93,7 +92,7 @@ impl ParameterServices {
     ) -> Result<()> {
         let (name, table) = (format!("~/{name}"), table.clone());
         let callback = move |request: S::Request| answer(&mut lock(&table), request);
-        self.0.push(Box::new(runtime.worker.create_service::<S, _>(name.as_str().keep_last(1000), callback)?));
+        self.0.push(runtime.host.serve::<S>(&name, callback)?);
         Ok(())
     }
 }
@@ -145,7 +144,7 @@ impl<P: Parameters + Clone> Table<P> {
         (self.on_change)(&self.parameters);
         let node = self.node_name.as_str().into();
         let event = msg::ParameterEvent { stamp: now(), node, changed_parameters, ..Default::default() };
-        if let Err(error) = self.events.publish(event) {
+        if let Err(error) = self.events.publish(&event) {
             log::warn!("cannot announce the change: {error}");
         }
     }
@@ -203,7 +202,7 @@ fn to_message(kind: Kind, value: &Value) -> msg::ParameterValue {
     message
 }
 
-fn from_message(message: &msg::ParameterValue) -> Option<Value> {
+pub(super) fn from_message(message: &msg::ParameterValue) -> Option<Value> {
     fn list<T>(items: &[T], value: impl Fn(&T) -> Value) -> Value {
         Value::List(items.iter().map(value).collect())
     }

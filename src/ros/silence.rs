@@ -1,11 +1,13 @@
 //! Explains why nothing arrives on an input.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use rclrs::{QoSDurabilityPolicy, QoSProfile, QoSReliabilityPolicy, TopicEndpointInfo};
+use rclrs::{QoSDurabilityPolicy, QoSProfile, QoSReliabilityPolicy};
 
-use super::input::{Channel, Input, is_best_effort};
+use super::host::Peer;
+use super::input::{Channel, Input};
 use super::runtime::Runtime;
 use crate::base::throttle::Throttle;
 use crate::middleware::{Middleware, segments};
@@ -31,16 +33,15 @@ pub(super) fn explain(runtime: &Runtime, input: &Input, throttle: &mut Throttle)
 }
 
 fn likely_cause(runtime: &Runtime, Channel { topic, message_type, .. }: &Channel, qos: QoSProfile) -> Result<String> {
-    let is_published = |topic: &str| runtime.node.count_publishers(topic).is_ok_and(|count| count > 0);
-    let publishers = runtime.node.get_publishers_info_by_topic(topic)?;
+    let is_published = |topic: &str| runtime.host.publishers(Some(topic)).is_ok_and(|found| !found.is_empty());
+    let publishers = runtime.host.publishers(Some(topic))?;
     let raw_topic = topic.strip_suffix("/compressed").filter(|_| *message_type == COMPRESSED_IMAGE);
-    let is_volatile = |qos: &QoSProfile| qos.durability != QoSDurabilityPolicy::TransientLocal;
-    Ok(match publishers.iter().find(|it| it.topic_type == *message_type).or(publishers.first()) {
-        Some(it) if it.topic_type != *message_type => format!("it carries {}, not {message_type}", it.topic_type),
-        Some(it) if is_best_effort(it) && qos.reliability == QoSReliabilityPolicy::Reliable => {
+    Ok(match publishers.iter().find(|it| it.message_type == *message_type).or(publishers.first()) {
+        Some(it) if it.message_type != *message_type => format!("it carries {}, not {message_type}", it.message_type),
+        Some(it) if it.is_best_effort && qos.reliability == QoSReliabilityPolicy::Reliable => {
             format!("its publisher {} is best effort: set `input_reliability: auto`", it.node_name)
         }
-        Some(it) if is_volatile(&it.qos_profile) && !is_volatile(&qos) => {
+        Some(it) if !it.is_latched && qos.durability == QoSDurabilityPolicy::TransientLocal => {
             format!("its publisher {} is volatile: remove the durability from `qos_overrides`", it.node_name)
         }
         Some(it) => {
@@ -48,7 +49,7 @@ fn likely_cause(runtime: &Runtime, Channel { topic, message_type, .. }: &Channel
             format!(
                 "{} has a publisher for it, but either sends nothing or its messages are lost on the way ({})",
                 it.node_name,
-                other_user.unwrap_or_else(|| runtime.middleware.advice_on_losses())
+                other_user.unwrap_or_else(|| runtime.advice_on_losses())
             )
         }
         None if *message_type == IMAGE && is_published(&format!("{topic}/compressed")) => {
@@ -63,17 +64,12 @@ fn likely_cause(runtime: &Runtime, Channel { topic, message_type, .. }: &Channel
 
 /// The topics that other nodes publish and that this channel might have been meant for.
 fn similar_topics(runtime: &Runtime, channel: &Channel) -> Result<Vec<String>> {
-    let (node, images) = (&runtime.node, [IMAGE, COMPRESSED_IMAGE]);
-    let is_similar = |name: &String| {
-        name == channel.message_type || [name, channel.message_type].iter().all(|it| images.contains(it))
-    };
-    let is_other = |it: &TopicEndpointInfo| it.node_name != node.name() || it.node_namespace != node.namespace();
-    let is_published = |topic: &str| node.get_publishers_info_by_topic(topic).is_ok_and(|all| all.iter().any(is_other));
-    let topics = node.get_topic_names_and_types()?.into_iter().filter(|(topic, _)| !is_hidden(topic));
-    let similar = topics.filter(|(topic, types)| types.iter().any(is_similar) && is_published(topic));
-    let mut topics: Vec<_> = similar.map(|(topic, _)| topic).collect();
-    topics.sort();
-    Ok(topics)
+    let (host, images) = (&runtime.host, [IMAGE, COMPRESSED_IMAGE]);
+    let is_similar =
+        |name: &str| name == channel.message_type || [name, channel.message_type].iter().all(|it| images.contains(it));
+    let is_other = |it: &Peer| it.node_name != host.name() || it.node_namespace != host.namespace();
+    let similar = host.publishers(None)?.into_iter().filter(|it| is_similar(&it.message_type) && is_other(it));
+    Ok(BTreeSet::from_iter(similar.map(|it| it.topic)).into_iter().filter(|topic| !is_hidden(topic)).collect())
 }
 
 /// As `ros2 topic list` has it. The middleware makes such topics for its own use.

@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use log::Level;
-use rclrs::Publisher;
 
+use super::host::Publisher;
 use super::input::{Channel, Input, TICK, Wish};
 use super::messages::{self, ours, sensor};
 use super::parameter_services::ParameterServices;
-use super::runtime::{self, Runtime};
+use super::process;
+use super::runtime::Runtime;
 use super::silence;
 use crate::base::sync::lock;
 use crate::base::throttle::Throttle;
@@ -31,7 +32,7 @@ struct Converter {
 
 impl Converter {
     fn convert(&mut self, tensor: &ours::Tensor) -> Result<()> {
-        if self.images.get_subscription_count()? == 0 {
+        if !self.images.is_wanted() {
             return Ok(());
         }
         let info = messages::read_tensor_info(&tensor.info)?;
@@ -42,7 +43,7 @@ impl Converter {
                 _ => &tensor.header,
             };
             let image = self.engine.restore(&info, &tensor.data, entry, &self.options)?;
-            self.images.publish(messages::stacked_images(&image, &[], header))?;
+            self.images.publish(&messages::stacked_images(&image, &[], header))?;
         }
         Ok(())
     }
@@ -51,14 +52,14 @@ impl Converter {
 fn start(runtime: &Runtime, loaded: Loaded<TensorToImageSettings>) -> Result<impl Sized + use<>> {
     let Loaded { parameters: settings, given, .. } = loaded;
     let engine = runtime.when_gpu_is_free(|| Engine::unless_gpu_is_busy(&settings.engine))?;
-    let topic = runtime.resolve("tensor")?;
+    let topic = runtime.host.resolve("tensor")?;
     let images = runtime.publisher(&format!("{topic}/image"), settings.input.queue_size.max(LEAST_DEPTH) as usize)?;
-    let summary = format!("{topic} -> {} as {} on {engine}", images.topic_name(), settings.image.encoding);
+    let summary = format!("{topic} -> {} as {} on {engine}", images.topic, settings.image.encoding);
     let faults = Throttle::new(Throttle::FAULTS);
     let converter = Arc::new(Mutex::new(Converter { engine, options: settings.image.clone(), images, faults }));
 
     let (converting, stop) = (converter.clone(), runtime.stop.clone());
-    let channel = Channel::new(&topic, move |tensor: ours::Tensor, _| {
+    let channel = Channel::new(&topic, move |tensor: ours::Tensor| {
         let mut converter = lock(&converting);
         match converter.convert(&tensor) {
             Err(error) if matches!(error.downcast_ref(), Some(Error::Gpu(_))) => stop.fail(error),
@@ -69,10 +70,9 @@ fn start(runtime: &Runtime, loaded: Loaded<TensorToImageSettings>) -> Result<imp
     let mut input =
         Input::new(runtime, vec![channel], Wish::new(settings.input.input_reliability, settings.input.queue_size))?;
     let (watcher, mut throttle) = (runtime.clone(), Throttle::new(Throttle::FAULTS));
-    let timer = runtime.worker.create_timer_repeating(TICK, move || {
-        if let Err(error) = input.follow_publishers().and_then(|()| silence::explain(&watcher, &input, &mut throttle)) {
-            watcher.stop.fail(error);
-        }
+    let timer = runtime.every(TICK, move || {
+        input.follow_publishers()?;
+        silence::explain(&watcher, &input, &mut throttle).map(drop)
     })?;
     let services = ParameterServices::new(runtime, settings, given, move |settings| {
         lock(&converter).options = settings.image.clone()
@@ -83,5 +83,5 @@ fn start(runtime: &Runtime, loaded: Loaded<TensorToImageSettings>) -> Result<imp
 
 /// Runs the node until it is told to stop.
 pub fn main() -> ExitCode {
-    runtime::run("tensor_to_image", start)
+    process::run("tensor_to_image", |runtime, _, settings| start(runtime, settings))
 }

@@ -9,6 +9,7 @@ mod frames;
 mod generate;
 #[cfg(feature = "cuda")]
 mod gpu;
+mod headers;
 #[cfg(feature = "cuda")]
 mod host_kernel;
 mod hostile;

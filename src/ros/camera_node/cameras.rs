@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 
 use super::Shared;
-use super::arrival::{Arrival, ImageMessage};
+use super::queues::Queues;
 use crate::base::sync::lock;
+use crate::pipeline::Gaps;
 use crate::pipeline::settings::{Reliability, Settings, Transport};
-use crate::pipeline::{BURST_FRAMES, Gaps};
+use crate::ros::arrival::{Arrival, ImageMessage};
 use crate::ros::input::{Channel, Input, Wish};
 use crate::ros::messages::{nanoseconds, now};
 use crate::ros::runtime::Runtime;
@@ -21,21 +22,20 @@ pub(super) struct Camera {
 
 impl Camera {
     pub fn new(runtime: &Runtime, settings: &Settings, index: usize, shared: &Arc<Shared>) -> Result<Self> {
-        let topic = runtime.resolve(settings.cameras.image_topics.get(index).map_or("image", String::as_str))?;
+        let topic = runtime.host.resolve(settings.cameras.image_topics.get(index).map_or("image", String::as_str))?;
         let receiver = Arc::new(Receiver { index, shared: shared.clone(), gaps: Mutex::default() });
         let channels = match settings.cameras.image_transport {
-            Transport::Raw => vec![receiver.raw(&topic), receiver.compressed(&topic)],
+            Transport::Raw => vec![receiver.channel(&topic, false), receiver.channel(&topic, true)],
             Transport::Compressed => {
-                let below = runtime.resolve(&format!("{}/compressed", without_transport(&topic)))?;
-                vec![receiver.compressed(&below), receiver.compressed(&topic)]
+                let below = runtime.host.resolve(&format!("{}/compressed", without_transport(&topic)))?;
+                vec![receiver.channel(&below, true), receiver.channel(&topic, true)]
             }
         };
-        // The messages are moved on at once, to the inbox.
-        let depth = settings.input.queue_size.max(BURST_FRAMES as u32);
+        let depth = Queues::new(&settings.input).subscription_depth;
         let frames = Input::new(runtime, channels, Wish::new(settings.input.input_reliability, depth))?;
 
         let shared = shared.clone();
-        let store = move |info, _| lock(&shared.camera_infos)[index] = Some(info);
+        let store = move |info| lock(&shared.camera_infos)[index] = Some(info);
         let channel = Channel::new(&info_topic(runtime, settings, &topic)?, store);
         let info = Input::new(runtime, vec![channel], Wish { wants_latched: true, ..Wish::new(Reliability::Auto, 1) })?;
         Ok(Self { frames, info, receiver })
@@ -59,14 +59,9 @@ struct Receiver {
 }
 
 impl Receiver {
-    fn raw(self: &Arc<Self>, topic: &str) -> Channel {
+    fn channel(self: &Arc<Self>, topic: &str, is_compressed: bool) -> Channel {
         let receiver = self.clone();
-        Channel::new(topic, move |image, lost| receiver.receive(ImageMessage::Raw(image), lost))
-    }
-
-    fn compressed(self: &Arc<Self>, topic: &str) -> Channel {
-        let receiver = self.clone();
-        Channel::new(topic, move |image, lost| receiver.receive(ImageMessage::Compressed(image), lost))
+        Channel::of_camera(topic, is_compressed, move |message, lost| receiver.receive(message, lost))
     }
 
     fn receive(&self, message: ImageMessage, lost: Option<u64>) {
@@ -102,8 +97,8 @@ pub(super) fn warn_of_odd_names(runtime: &Runtime, topics: &[String]) -> Result<
 
 /// Where this name is remapped to, if it is.
 fn remapped(runtime: &Runtime, name: &str) -> Result<Option<String>> {
-    let unmapped = format!("{}/{name}", runtime.node.namespace().trim_end_matches('/'));
-    Ok(Some(runtime.resolve(name)?).filter(|topic| *topic != unmapped))
+    let unmapped = format!("{}/{name}", runtime.host.namespace().trim_end_matches('/'));
+    Ok(Some(runtime.host.resolve(name)?).filter(|topic| *topic != unmapped))
 }
 
 /// Beside the image topic, as in image_transport, unless the one camera's `camera_info` is remapped.
@@ -113,5 +108,7 @@ fn info_topic(runtime: &Runtime, settings: &Settings, image_topic: &str) -> Resu
     {
         return Ok(topic);
     }
-    runtime.resolve(&format!("{}/camera_info", without_transport(image_topic).rsplit_once('/').unwrap_or_default().0))
+    runtime
+        .host
+        .resolve(&format!("{}/camera_info", without_transport(image_topic).rsplit_once('/').unwrap_or_default().0))
 }

@@ -7,9 +7,7 @@ use std::time::Instant;
 use anyhow::Result;
 use log::Level;
 
-use super::arrival::Arrival;
 use super::outputs::{Outcome, Outputs};
-use super::publishers::is_wanted;
 use super::{Shared, intrinsics};
 use crate::base::sync::lock;
 use crate::base::throttle::Throttle;
@@ -19,6 +17,7 @@ use crate::frame::{Frame, Image};
 use crate::pipeline::Fate;
 use crate::pipeline::settings::OnMissing;
 use crate::recipe::Recipe;
+use crate::ros::arrival::Arrival;
 use crate::ros::messages::standard::Header;
 use crate::ros::messages::{nanoseconds, sensor};
 use crate::tensor::TensorInfo;
@@ -149,7 +148,7 @@ impl Converter {
 
     fn publish_intrinsics(&mut self, info: &TensorInfo, headers: &[Header]) -> Result<()> {
         let publisher = &self.outputs.publishers.camera_info;
-        if !is_wanted(publisher) {
+        if !publisher.is_wanted() {
             return Ok(());
         }
         let [_, height, width] = info.entry_shape().map(|side| side as u32);
@@ -159,7 +158,7 @@ impl Converter {
             let known =
                 lock(&self.shared.camera_infos)[camera].clone().ok_or_else(|| "none has arrived yet".to_string());
             match known.and_then(|known| intrinsics::follow(&known, letterbox, [width, height])) {
-                Ok(model) => publisher.publish(sensor::CameraInfo { header: headers[camera].clone(), ..model })?,
+                Ok(model) => publisher.publish(&sensor::CameraInfo { header: headers[camera].clone(), ..model })?,
                 Err(cause) => self.faults.log(
                     Level::Warn,
                     &format!("no use can be made of the camera_info beside {}: {cause}", self.topics[camera]),

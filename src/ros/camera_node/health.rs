@@ -8,6 +8,7 @@ use crate::base::throttle::Throttle;
 use crate::middleware::{Middleware, cyclone};
 use crate::pipeline::settings::OnMissing;
 use crate::pipeline::{CameraReport, Fate, Mismatch, Totals, Trouble};
+use crate::ros::host::Host;
 use crate::ros::runtime::Runtime;
 use crate::ros::silence;
 
@@ -59,14 +60,20 @@ impl Health {
     }
 
     fn losses(&mut self, Period { before, now, .. }: &Period) -> Option<(String, String)> {
-        let dropped = if self.runtime.middleware == Middleware::Cyclone { cyclone::dropped_packets() } else { 0 };
+        // The sockets of a container serve its other nodes too.
+        let dropped =
+            if self.runtime.middleware == Middleware::Cyclone && matches!(self.runtime.host, Host::Executable(_)) {
+                cyclone::dropped_packets()
+            } else {
+                0
+            };
         let packets = dropped.saturating_sub(std::mem::replace(&mut self.dropped_packets, dropped));
         let sign = match (now.lost.unwrap_or(0) - before.lost.unwrap_or(0), packets) {
             (0, 0) => return None,
             (0, _) => format!("the kernel dropped {packets} packets, so frames are late or were lost on the way here"),
             (frames, _) => format!("{frames} frames were lost on the way here"),
         };
-        Some(("lost".into(), format!("{sign}: {}", self.runtime.middleware.advice_on_losses())))
+        Some(("lost".into(), format!("{sign}: {}", self.runtime.advice_on_losses())))
     }
 }
 

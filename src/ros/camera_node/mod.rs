@@ -1,10 +1,9 @@
 //! The `image_to_tensor` node.
 //!
-//! One thread receives: it matches the cameras' frames and leaves batches in the [`Inbox`], serves the
-//! parameters, and runs the [`Supervisor`]. Another, the [`Converter`], makes the outputs. Each output of large
-//! messages has a third kind of thread, which publishes them.
+//! The host's thread receives: it matches the cameras' frames and leaves batches in the [`Inbox`]. The [`Converter`]
+//! makes the outputs on a thread of its own, as the [`Supervisor`] watches on one. Each output of large messages has one
+//! more, which publishes them.
 
-mod arrival;
 mod cameras;
 mod converter;
 mod health;
@@ -12,34 +11,37 @@ mod intrinsics;
 mod outlet;
 mod outputs;
 mod publishers;
+mod queues;
 mod supervisor;
 
 use std::any::Any;
 use std::process::ExitCode;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use anyhow::Result;
 use ros_env::image_to_tensor_msgs::srv::rmw::{GetProgress, GetProgress_Request};
 use ros_env::rosgraph_msgs::msg::rmw::Clock;
 
-use self::arrival::Arrival;
 use self::cameras::Camera;
 use self::converter::Converter;
 use self::outputs::Outputs;
 use self::publishers::Publishers;
+use self::queues::Queues;
 use self::supervisor::Supervisor;
+use super::arrival::Arrival;
 use super::input::{Channel, Input, TICK, Wish};
 use super::messages::{Time, nanoseconds, now, sensor};
 use super::parameter_services::ParameterServices;
-use super::runtime::{self, Runtime};
+use super::process;
+use super::runtime::Runtime;
 use crate::base::sync::lock;
 use crate::engine::{Backend, Engine};
 use crate::error::Error;
 use crate::params::Loaded;
 use crate::pipeline::settings::{CameraOptions, Reliability, Settings, SharedMemory};
-use crate::pipeline::{Inbox, Nanos, Room, Statistics};
+use crate::pipeline::{Inbox, Nanos, Statistics};
 use crate::recipe::Recipe;
 use crate::share::{Lender, Memory};
 
@@ -53,6 +55,8 @@ struct Shared {
     simulated_time: Option<Mutex<Option<Time>>>,
     /// Goes up as the converter starts and ends a batch, so it is odd in between.
     steps: AtomicU64,
+    /// Whether the converter will never return.
+    is_stuck: AtomicBool,
 }
 
 /// The parameters that can change while the node runs.
@@ -73,12 +77,13 @@ impl Shared {
     fn new(settings: &Settings, cameras: usize) -> Self {
         let statistics = Arc::new(Statistics::new(cameras));
         Self {
-            inbox: Inbox::new(cameras, queue_room(settings), &settings.cameras, statistics.clone()),
+            inbox: Inbox::new(cameras, Queues::new(&settings.input).inbox, &settings.cameras, statistics.clone()),
             statistics,
             live: Mutex::new(Live::new(settings)),
             camera_infos: Mutex::new(vec![None; cameras]),
             simulated_time: settings.input.use_sim_time.then(Mutex::default),
             steps: AtomicU64::new(0),
+            is_stuck: AtomicBool::new(false),
         }
     }
 
@@ -100,7 +105,7 @@ impl Shared {
     }
 }
 
-struct Running {
+pub(super) struct Running {
     shared: Arc<Shared>,
     converter: Option<JoinHandle<()>>,
     callbacks: Option<Box<dyn Any>>,
@@ -109,19 +114,15 @@ struct Running {
 impl Drop for Running {
     fn drop(&mut self) {
         self.shared.inbox.close();
-        self.converter.take().map(JoinHandle::join);
+        self.converter.take().filter(|_| !self.shared.is_stuck.load(Ordering::Relaxed)).map(JoinHandle::join);
         self.callbacks = None;
         log::info!("stopped: {}", self.shared.statistics.totals());
     }
 }
 
-fn queue_room(settings: &Settings) -> Room {
-    Room { items: settings.input.queue_size as usize, bytes: (settings.input.queue_memory as usize) << 20 }
-}
-
 fn lender(engine: &Engine, settings: &Settings) -> Result<Lender, Error> {
-    let room = queue_room(settings);
-    let in_memory = |memory| Ok(Lender::new(engine, memory, room.items.clamp(4, 64))?.within(room.bytes));
+    let room = Queues::new(&settings.input).ring;
+    let in_memory = |memory| Ok(Lender::new(engine, memory, room.items)?.within(room.bytes));
     match settings.cameras.shared_memory {
         SharedMemory::Device => in_memory(Memory::Device),
         SharedMemory::Auto if engine.backend() == Backend::Cuda => in_memory(Memory::Device).or_else(|reason| {
@@ -135,7 +136,10 @@ fn lender(engine: &Engine, settings: &Settings) -> Result<Lender, Error> {
     }
 }
 
-fn start(runtime: &Runtime, Loaded { parameters: settings, given, .. }: Loaded<Settings>) -> Result<Running> {
+pub(super) fn start(
+    runtime: &Runtime,
+    Loaded { parameters: settings, given, .. }: Loaded<Settings>,
+) -> Result<Running> {
     let engine = runtime.when_gpu_is_free(|| Engine::unless_gpu_is_busy(&settings.engine))?;
     let lender = runtime.when_gpu_is_free(|| lender(&engine, &settings)).map_err(|reason| reason.to_string());
     if let Err(reason) = &lender {
@@ -144,7 +148,8 @@ fn start(runtime: &Runtime, Loaded { parameters: settings, given, .. }: Loaded<S
     let count = settings.cameras.image_topics.len().max(1);
     let shared = Arc::new(Shared::new(&settings, count));
     let recipe = lock(&shared.live).recipe.clone();
-    let publishers = Arc::new(Publishers::new(runtime, queue_room(&settings), count, &recipe, &shared.statistics)?);
+    let publishers =
+        Arc::new(Publishers::new(runtime, Queues::new(&settings.input).output, count, &recipe, &shared.statistics)?);
     let cameras: Vec<_> =
         (0..count).map(|index| Camera::new(runtime, &settings, index, &shared)).collect::<Result<_>>()?;
     let topics: Vec<_> = cameras.iter().map(|camera| camera.topic().to_string()).collect();
@@ -158,35 +163,29 @@ fn start(runtime: &Runtime, Loaded { parameters: settings, given, .. }: Loaded<S
         Arc::new(Mutex::new(Supervisor::new(runtime, shared.clone(), cameras, publishers.clone(), &engine)?));
     let (asked, borrowers) = (supervisor.clone(), lender.as_ref().ok().map(Lender::borrowers));
     let answer = move |_: GetProgress_Request| lock(&asked).progress(borrowers.as_ref());
-    let progress =
-        runtime.worker.create_service::<GetProgress, _>(&format!("{}/progress", publishers.tensor.topic()), answer)?;
-    let stop = runtime.stop.clone();
-    let timer = runtime
-        .worker
-        .create_timer_repeating(TICK, move || lock(&supervisor).tick().unwrap_or_else(|error| stop.fail(error)))?;
+    let progress = runtime.host.serve::<GetProgress>(&format!("{}/progress", publishers.tensor.topic()), answer)?;
+    let timer = runtime.every(TICK, move || lock(&supervisor).tick())?;
     let configured = shared.clone();
     let services = ParameterServices::new(runtime, settings, given, move |settings| configured.configure(settings))?;
 
     let outputs = Outputs::new(publishers, lender, shared.statistics.clone());
-    let (converter, stop) = (Converter::new(shared.clone(), topics, engine, outputs), runtime.stop.clone());
-    let converter = thread::Builder::new()
-        .name("converter".into())
-        .spawn(move || converter.run().unwrap_or_else(|error| stop.fail(error)))?;
+    let converter = Converter::new(shared.clone(), topics, engine, outputs);
+    let converter = runtime.spawn("converter", move || converter.run())?;
     log::info!("{summary}");
     Ok(Running { shared, converter: Some(converter), callbacks: Some(Box::new((clock, timer, progress, services))) })
 }
 
 fn follow_clock(runtime: &Runtime, shared: Arc<Shared>) -> Result<Input> {
     let keep_time =
-        move |clock: Clock, _| shared.simulated_time.iter().for_each(|time| *lock(time) = Some(clock.clock.clone()));
+        move |clock: Clock| shared.simulated_time.iter().for_each(|time| *lock(time) = Some(clock.clock.clone()));
     Input::new(
         runtime,
-        vec![Channel::new(&runtime.resolve("/clock")?, keep_time)],
+        vec![Channel::new(&runtime.host.resolve("/clock")?, keep_time)],
         Wish::new(Reliability::BestEffort, 1),
     )
 }
 
 /// Runs the node until it is told to stop.
 pub fn main() -> ExitCode {
-    runtime::run("image_to_tensor", start)
+    process::run("image_to_tensor", |runtime, _, settings| start(runtime, settings))
 }

@@ -7,12 +7,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rclrs::Publisher;
-use rosidl_runtime_rs::Message;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::base::sync::lock;
 use crate::pipeline::{Backlog, Room, Statistics};
+use crate::ros::host::{Plain, Publisher};
 use crate::ros::runtime::Runtime;
 
 /// For subscribers to take what the old publisher sent, and again to find the new one.
@@ -23,9 +22,9 @@ const LAST_CALL: Duration = Duration::from_millis(300);
 /// A message, in memory that its maker may use again once it has been sent.
 pub(super) type Parcel<T> = Arc<dyn AsRef<T> + Send + Sync>;
 
-pub(super) struct Outlet<T: Message>(Arc<Shared<T>>);
+pub(super) struct Outlet<T: Plain>(Arc<Shared<T>>);
 
-struct Shared<T: Message> {
+struct Shared<T: Plain> {
     topic: String,
     /// Half of it for the queue here, and half for the middleware's.
     room: Room,
@@ -51,7 +50,7 @@ impl<T> Queue<T> {
     }
 }
 
-impl<T: Message> Outlet<T> {
+impl<T: Plain> Outlet<T> {
     /// `expected_bytes` is the size of a message.
     pub fn new(
         runtime: &Runtime,
@@ -64,7 +63,7 @@ impl<T: Message> Outlet<T> {
         let depth = room.for_items_of(expected_bytes);
         let publisher = runtime.publisher(name, depth)?;
         let shared = Arc::new(Shared {
-            topic: publisher.topic_name(),
+            topic: publisher.topic.clone(),
             room,
             publisher: Mutex::new(Some(publisher)),
             subscribers: AtomicUsize::new(0),
@@ -85,10 +84,7 @@ impl<T: Message> Outlet<T> {
             history,
             cost: Cost::default(),
         };
-        let stop = runtime.stop.clone();
-        thread::Builder::new()
-            .name("outlet".into())
-            .spawn(move || sender.run().unwrap_or_else(|error| stop.fail(error)))?;
+        runtime.spawn("outlet", move || sender.run())?;
         Ok(Self(shared))
     }
 
@@ -123,7 +119,7 @@ impl<T: Message> Outlet<T> {
     }
 }
 
-impl<T: Message> Drop for Outlet<T> {
+impl<T: Plain> Drop for Outlet<T> {
     fn drop(&mut self) {
         let waited = self.0.has_changed.wait_timeout_while(lock(&self.0.queue), LAST_CALL, |queue| !queue.is_idle());
         let mut queue = waited.unwrap_or_else(PoisonError::into_inner).0;
@@ -141,16 +137,16 @@ impl<T: Message> Drop for Outlet<T> {
     }
 }
 
-impl<T: Message> Shared<T> {
+impl<T: Plain> Shared<T> {
     fn count_subscribers(&self, publisher: &Publisher<T>) -> usize {
-        let count = publisher.get_subscription_count().unwrap_or(0);
+        let count = publisher.subscribers();
         self.subscribers.store(count, Relaxed);
         count
     }
 }
 
 /// The thread's side.
-struct Sender<T: Message> {
+struct Sender<T: Plain> {
     runtime: Runtime,
     name: String,
     history: History,
@@ -159,7 +155,7 @@ struct Sender<T: Message> {
     shared: Arc<Shared<T>>,
 }
 
-impl<T: Message> Sender<T> {
+impl<T: Plain> Sender<T> {
     fn run(mut self) -> Result<()> {
         while let Some((parcel, bytes)) = self.next() {
             let rest = self.publish(parcel, bytes)?;
@@ -196,7 +192,7 @@ impl<T: Message> Sender<T> {
             let publisher = place.insert(self.runtime.publisher(&self.name, self.history.depth)?);
             for _ in 0..3 {
                 thread::sleep(HANDOVER);
-                if publisher.get_subscription_count()? >= self.shared.subscribers.load(Relaxed) {
+                if publisher.subscribers() >= self.shared.subscribers.load(Relaxed) {
                     break;
                 }
             }

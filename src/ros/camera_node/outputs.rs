@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use rosidl_runtime_rs::Sequence;
 
-use super::publishers::{Publishers, is_wanted};
+use super::publishers::Publishers;
 use crate::base::throttle::Throttle;
 use crate::engine::{Batch, Engine, ImageOptions};
 use crate::error::Error;
@@ -31,9 +31,9 @@ impl AsRef<ours::Tensor> for TensorParcel {
 }
 
 #[derive(Default)]
-struct Plain<T>(T);
+struct Bare<T>(T);
 
-impl<T> AsRef<T> for Plain<T> {
+impl<T> AsRef<T> for Bare<T> {
     fn as_ref(&self) -> &T {
         &self.0
     }
@@ -68,7 +68,7 @@ pub(super) struct Outputs {
     /// Or why this node cannot share.
     lender: Result<Lender, String>,
     tensors: Pool<TensorParcel>,
-    arrays: Pool<Plain<Float32MultiArray>>,
+    arrays: Pool<Bare<Float32MultiArray>>,
     statistics: Arc<Statistics>,
     faults: Throttle,
 }
@@ -95,13 +95,13 @@ impl Outputs {
     ) -> Result<Outcome> {
         let publishers = &*self.publishers.clone();
         let info = messages::tensor_info(batch.info(), headers);
-        let shared = is_wanted(&publishers.shared).then(|| self.share(engine, batch, header, &info));
-        let is_shared = shared.map(|result| self.survive(&publishers.shared.topic_name(), result)).transpose()?;
-        if is_wanted(&publishers.letterbox) {
+        let shared = publishers.shared.is_wanted().then(|| self.share(engine, batch, header, &info));
+        let is_shared = shared.map(|result| self.survive(&publishers.shared.topic, result)).transpose()?;
+        if publishers.letterbox.is_wanted() {
             info.letterboxes.iter().try_for_each(|letterbox| publishers.letterbox.publish(letterbox))?;
         }
-        if is_wanted(&publishers.letterbox_array) {
-            publishers.letterbox_array.publish(messages::letterbox_array(&batch.info().letterboxes))?;
+        if publishers.letterbox_array.is_wanted() {
+            publishers.letterbox_array.publish(&messages::letterbox_array(&batch.info().letterboxes))?;
         }
         let needs_copy =
             publishers.tensor.subscribers() + publishers.array.subscribers() + publishers.preview.subscribers() > 0;
@@ -127,7 +127,7 @@ impl Outputs {
         let lender = self.lender.as_mut().map_err(|reason| Error::CannotShare(reason.clone()))?;
         let device = if lender.memory() == Memory::Host { "cpu" } else { "cuda" };
         let published = lender.write_and_announce(engine, batch, |handle| {
-            self.publishers.shared.publish(ours::SharedTensor {
+            self.publishers.shared.publish(&ours::SharedTensor {
                 header: header.clone(),
                 info: info.clone(),
                 protocol_version: handle.protocol_version,
@@ -164,12 +164,12 @@ impl Outputs {
             publishers.tensor.send(parcel.clone(), data.len());
         }
         if publishers.array.subscribers() > 0 {
-            let array = self.arrays.fill(data.len(), |Plain(array)| fill_array(array, info, data));
+            let array = self.arrays.fill(data.len(), |Bare(array)| fill_array(array, info, data));
             let sent = array.map(|array| publishers.array.send(array.clone(), size_of_val(&*array.0.data)));
             self.survive(publishers.array.topic(), sent.map_err(Into::into))?;
         }
         if publishers.preview.subscribers() > 0 {
-            let image = preview(engine, info, data, header).map(|image| Arc::new(Plain(image)));
+            let image = preview(engine, info, data, header).map(|image| Arc::new(Bare(image)));
             let sent = image.map(|image| publishers.preview.send(image.clone(), image.0.data.len()));
             self.survive(publishers.preview.topic(), sent.map_err(Into::into))?;
         }

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use rclrs::Publisher;
-use rosidl_runtime_rs::Message;
 
 use super::outlet::Outlet;
-use crate::pipeline::{BURST_FRAMES, Room, Statistics};
+use crate::pipeline::{Room, Statistics};
 use crate::recipe::Recipe;
+use crate::ros::host::Publisher;
 use crate::ros::messages::standard::{Float32MultiArray, Float64MultiArray};
 use crate::ros::messages::{ours, sensor};
 use crate::ros::runtime::Runtime;
@@ -26,24 +25,15 @@ pub(super) struct Publishers {
     pub letterbox_array: Publisher<Float64MultiArray>,
 }
 
-pub(super) fn subscribers<T: Message>(publisher: &Publisher<T>) -> usize {
-    publisher.get_subscription_count().unwrap_or(0)
-}
-
-pub(super) fn is_wanted<T: Message>(publisher: &Publisher<T>) -> bool {
-    subscribers(publisher) > 0
-}
-
 impl Publishers {
-    /// Each keeps as many batches of `cameras` frames as `queue` has room for, for subscribers that are behind.
+    /// Each keeps as many batches of `cameras` frames as there is `room` for, for subscribers that are behind.
     pub fn new(
         runtime: &Runtime,
-        queue: Room,
+        room: Room,
         cameras: usize,
         recipe: &Recipe,
         statistics: &Arc<Statistics>,
     ) -> Result<Self> {
-        let room = Room { items: queue.items.max(BURST_FRAMES), ..queue };
         let (options, [width, height]) = (recipe.options(), recipe.fixed_size().unwrap_or(LIKELY_SIZE));
         let pixels = cameras * width as usize * height as usize;
         let elements = pixels * options.color_order.channels();
@@ -56,7 +46,7 @@ impl Publishers {
             preview: Outlet::new(runtime, &below_tensor("preview"), room, pixels * 3, statistics.clone())?,
             shared: runtime.publisher(&below_tensor("shared"), room.items)?,
             camera_info: runtime.publisher(&below_tensor("camera_info"), room.items * cameras)?,
-            letterbox_array: runtime.publisher(&format!("{}/array", letterbox.topic_name()), room.items)?,
+            letterbox_array: runtime.publisher(&format!("{}/array", letterbox.topic), room.items)?,
             tensor,
             letterbox,
         })
@@ -64,12 +54,12 @@ impl Publishers {
 
     /// The subscribers that this node has found, on all the outputs that carry the tensor or its picture.
     pub fn tensor_subscribers(&self) -> usize {
-        subscribers(&self.shared) + self.tensor.subscribers() + self.array.subscribers() + self.preview.subscribers()
+        self.shared.subscribers() + self.tensor.subscribers() + self.array.subscribers() + self.preview.subscribers()
     }
 
     pub fn has_subscriber(&self) -> bool {
         let needs_geometry =
-            || is_wanted(&self.letterbox) || is_wanted(&self.letterbox_array) || is_wanted(&self.camera_info);
+            || self.letterbox.is_wanted() || self.letterbox_array.is_wanted() || self.camera_info.is_wanted();
         self.tensor_subscribers() > 0 || needs_geometry()
     }
 

@@ -5,19 +5,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use anyhow::Result;
-use rclrs::Publisher;
 use ros_env::diagnostic_msgs::msg::rmw::{DiagnosticArray, DiagnosticStatus, KeyValue};
 use ros_env::image_to_tensor_msgs::srv::rmw::GetProgress_Response as Progress;
 
 use super::Shared;
 use super::cameras::Camera;
 use super::health::{Health, Period};
-use super::publishers::{Publishers, subscribers};
+use super::publishers::Publishers;
 use crate::base::sync::lock;
 use crate::pipeline::{Fate, Totals};
+use crate::ros::host::{Host, Publisher};
 use crate::ros::input::TICK;
 use crate::ros::messages::standard::Header;
-use crate::ros::runtime::{self, Runtime};
+use crate::ros::process;
+use crate::ros::runtime::Runtime;
 use crate::share::Borrowers;
 
 const TICKS_PER_REPORT: u64 = 1000 / TICK.as_millis() as u64;
@@ -27,6 +28,7 @@ const STUCK_TICKS: u64 = 60 * TICKS_PER_REPORT;
 const QUIET_REPORTS: u32 = 3;
 
 pub(super) struct Supervisor {
+    runtime: Runtime,
     shared: Arc<Shared>,
     cameras: Vec<Camera>,
     publishers: Arc<Publishers>,
@@ -55,13 +57,14 @@ impl Supervisor {
             key_value("tensor_topic", publishers.tensor.topic()),
         ];
         let status = DiagnosticStatus {
-            name: format!("{}: frames", runtime.node.fully_qualified_name().trim_start_matches('/')).into(),
+            name: format!("{}: frames", runtime.host.full_name().trim_start_matches('/')).into(),
             hardware_id: engine.to_string().into(),
             values: values.into_iter().collect(),
             ..Default::default()
         };
         Ok(Self {
             diagnostics: runtime.publisher("/diagnostics", 10)?,
+            runtime: runtime.clone(),
             health: Health::new(runtime),
             shared,
             cameras,
@@ -76,6 +79,9 @@ impl Supervisor {
 
     pub fn tick(&mut self) -> Result<()> {
         self.ticks += 1;
+        if let Some(failure) = self.runtime.stop.failure() {
+            return self.report_failure(&failure);
+        }
         self.end_if_stuck();
         let is_idle = !self.publishers.has_subscriber();
         let is_asleep = is_idle && lock(&self.shared.live).cameras.lazy;
@@ -105,7 +111,7 @@ impl Supervisor {
             converted: totals.of(Fate::Converted),
             messages_unsent: totals.unsent,
             tensor_subscribers: publishers.tensor.subscribers() as u32,
-            shared_subscribers: subscribers(&publishers.shared) as u32,
+            shared_subscribers: publishers.shared.subscribers() as u32,
             array_subscribers: publishers.array.subscribers() as u32,
             preview_subscribers: publishers.preview.subscribers() as u32,
             borrowers: borrowers.map_or(0, Borrowers::of_latest) as u32,
@@ -117,9 +123,21 @@ impl Supervisor {
         if steps != self.last_step.0 || steps.is_multiple_of(2) {
             self.last_step = (steps, self.ticks);
         } else if self.ticks - self.last_step.1 > STUCK_TICKS {
-            log::error!("stopping: one frame has taken a minute, so the GPU or the middleware is stuck");
-            runtime::exit_now();
+            self.runtime.stop.fail("one frame has taken a minute, so the GPU or the middleware is stuck");
+            self.shared.is_stuck.store(true, Relaxed);
+            if let Host::Executable(_) = self.runtime.host {
+                process::exit_now();
+            }
         }
+    }
+
+    /// An executable ends after a failure. A node in a container cannot, so it lets go of its cameras and says why.
+    fn report_failure(&mut self, failure: &str) -> Result<()> {
+        self.cameras.iter_mut().for_each(Camera::unsubscribe);
+        self.shared.inbox.close();
+        let message = format!("stopped, because {failure}. Start the container again").into();
+        let status = DiagnosticStatus { level: DiagnosticStatus::ERROR, message, ..self.status.clone() };
+        if self.ticks.is_multiple_of(TICKS_PER_REPORT) { self.publish(status) } else { Ok(()) }
     }
 
     fn report(&mut self, is_idle: bool) -> Result<()> {
@@ -163,8 +181,12 @@ impl Supervisor {
                 key_value(&key("lost_in_transport"), report.lost()),
             ]);
         }
+        self.publish(status)
+    }
+
+    fn publish(&self, status: DiagnosticStatus) -> Result<()> {
         let header = Header { stamp: self.shared.clock().unwrap_or_default(), ..Default::default() };
-        Ok(self.diagnostics.publish(DiagnosticArray { header, status: [status].into_iter().collect() })?)
+        self.diagnostics.publish(&DiagnosticArray { header, status: [status].into_iter().collect() })
     }
 }
 

@@ -8,12 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use rclrs::{Client, TopicEndpointInfo};
+use rclrs::{Client, Node, QoSReliabilityPolicy, TopicEndpointInfo};
 use ros_env::image_to_tensor_msgs::srv::rmw::{GetProgress, GetProgress_Response as Progress};
 use ros_env::rcl_interfaces::srv::rmw::ListParameters;
 
 use super::calls::{call, pause, sleep};
-use crate::ros::input::{TICK, is_best_effort};
+use crate::ros::input::TICK;
 use crate::ros::runtime::Runtime;
 
 /// Fast DDS announces a process every three seconds, and one whose first announcements were missed shows only then.
@@ -32,6 +32,7 @@ fn subscribers(progress: &Progress) -> [u32; 3] {
 
 pub(super) struct Audience {
     runtime: Runtime,
+    own_node: Node,
     tensor_topic: String,
     patience: Duration,
     node: Client<GetProgress>,
@@ -45,19 +46,28 @@ pub(super) struct Audience {
 
 impl Audience {
     /// Waits until the node listens, and has found every subscriber that there is.
-    pub fn gather(runtime: &Runtime, patience: Duration, is_heard: impl Fn() -> bool) -> Result<Self> {
-        let tensor_topic = runtime.resolve("tensor")?;
+    pub fn gather(runtime: &Runtime, own_node: &Node, patience: Duration, is_heard: impl Fn() -> bool) -> Result<Self> {
+        let tensor_topic = runtime.host.resolve("tensor")?;
         log::info!("waiting for the node, and for a subscriber of {tensor_topic} or one of its sub-topics");
-        let node = runtime.node.create_client(&format!("{tensor_topic}/progress"))?;
+        let node = own_node.create_client(&format!("{tensor_topic}/progress"))?;
         let (progress, paced, losses) = Default::default();
-        let mut audience = Self { runtime: runtime.clone(), tensor_topic, patience, node, progress, paced, losses };
+        let mut audience = Self {
+            runtime: runtime.clone(),
+            own_node: own_node.clone(),
+            tensor_topic,
+            patience,
+            node,
+            progress,
+            paced,
+            losses,
+        };
         audience.wait_for_discovery(is_heard)?;
         audience.meet_subscribers()?;
         Ok(audience)
     }
 
     fn subscriptions(&self, output: &str) -> Result<Vec<TopicEndpointInfo>> {
-        Ok(self.runtime.node.get_subscriptions_info_by_topic(&format!("{}{output}", self.tensor_topic))?)
+        Ok(self.own_node.get_subscriptions_info_by_topic(&format!("{}{output}", self.tensor_topic))?)
     }
 
     fn wait_for_discovery(&mut self, is_heard: impl Fn() -> bool) -> Result<()> {
@@ -92,14 +102,18 @@ impl Audience {
             |it: &TopicEndpointInfo| format!("{}/{}", it.node_namespace.trim_end_matches('/'), it.node_name);
         let subscriptions: Vec<_> =
             [self.subscriptions("")?, self.subscriptions("/array")?].into_iter().flatten().collect();
-        for name in subscriptions.iter().filter(|it| is_best_effort(it)).map(full_name) {
+        for name in subscriptions
+            .iter()
+            .filter(|it| it.qos_profile.reliability == QoSReliabilityPolicy::BestEffort)
+            .map(full_name)
+        {
             self.note_loss(format!(
                 "{name} subscribes best effort, so it can miss tensors unnoticed: make it reliable"
             ));
         }
         let nodes: BTreeMap<_, _> = subscriptions.iter().map(|it| (full_name(it), it)).collect();
         for (name, subscription) in nodes {
-            let (node, service) = (&self.runtime.node, format!("{name}/list_parameters"));
+            let (node, service) = (&self.own_node, format!("{name}/list_parameters"));
             let services =
                 node.get_service_names_and_types_by_node(&subscription.node_name, &subscription.node_namespace);
             let has_service = services.is_ok_and(|services| services.contains_key(&service));

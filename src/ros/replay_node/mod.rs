@@ -11,12 +11,14 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rclrs::Publisher;
+use rclrs::Node;
 
 use self::audience::Audience;
+use super::host::Publisher;
 use super::messages::standard::Header;
 use super::messages::{Time, sensor};
-use super::runtime::{self, Runtime};
+use super::process;
+use super::runtime::Runtime;
 use crate::bag::{CameraMessage, Pixels, Recording};
 use crate::params::{Loaded, parameters};
 
@@ -46,15 +48,14 @@ impl Camera {
         if !is_compressed {
             return Ok(Self::Raw(runtime.publisher("image", DEPTH)?));
         }
-        let below = format!("{}/compressed", runtime.resolve("image")?);
+        let below = format!("{}/compressed", runtime.host.resolve("image")?);
         Ok(Self::Compressed([runtime.publisher("image", DEPTH)?, runtime.publisher(&below, DEPTH)?]))
     }
 
     fn is_heard(&self) -> bool {
-        let is_positive = |count: Result<usize, _>| count.is_ok_and(|count| count > 0);
         match self {
-            Self::Raw(publisher) => is_positive(publisher.get_subscription_count()),
-            Self::Compressed(publishers) => publishers.iter().any(|it| is_positive(it.get_subscription_count())),
+            Self::Raw(publisher) => publisher.is_wanted(),
+            Self::Compressed(publishers) => publishers.iter().any(|it| it.is_wanted()),
         }
     }
 
@@ -62,7 +63,7 @@ impl Camera {
         let stamp = Time { sec: header.stamp.sec, nanosec: header.stamp.nanosec };
         let header = Header { stamp, frame_id: header.frame_id.into() };
         match (self, pixels) {
-            (Self::Raw(publisher), Pixels::Raw(it)) => publisher.publish(sensor::Image {
+            (Self::Raw(publisher), Pixels::Raw(it)) => publisher.publish(&sensor::Image {
                 header,
                 height: it.height,
                 width: it.width,
@@ -81,8 +82,9 @@ impl Camera {
     }
 }
 
-fn play(runtime: &Runtime, recording: &Recording, camera: &Camera, options: &ReplayOptions) -> Result<()> {
-    let mut audience = Audience::gather(runtime, Duration::from_secs_f64(options.patience), || camera.is_heard())?;
+fn play(runtime: &Runtime, node: &Node, recording: &Recording, camera: &Camera, options: &ReplayOptions) -> Result<()> {
+    let mut audience =
+        Audience::gather(runtime, node, Duration::from_secs_f64(options.patience), || camera.is_heard())?;
     let (mut previous, mut frames, mut converted) = (None::<(i64, Instant)>, 0, 0);
     let damage = recording.read(|recorded, message| {
         if let Some((then, sent)) = previous.filter(|_| options.rate > 0.0) {
@@ -121,12 +123,13 @@ impl Drop for Playing {
     }
 }
 
-fn start(runtime: &Runtime, Loaded { parameters: options, .. }: Loaded<ReplayOptions>) -> Result<Playing> {
+fn start(runtime: &Runtime, node: &Node, Loaded { parameters: options, .. }: Loaded<ReplayOptions>) -> Result<Playing> {
     let topic = Some(options.topic.as_str()).filter(|topic| !topic.is_empty());
     let recording =
         Recording::open(options.bag.as_ref(), topic).with_context(|| format!("`bag` is {:?}", options.bag))?;
-    let (camera, runtime) = (Camera::new(runtime, recording.topic.is_compressed())?, runtime.clone());
-    let thread = thread::spawn(move || match play(&runtime, &recording, &camera, &options) {
+    let (camera, runtime, node) =
+        (Camera::new(runtime, recording.topic.is_compressed())?, runtime.clone(), node.clone());
+    let thread = thread::spawn(move || match play(&runtime, &node, &recording, &camera, &options) {
         Ok(()) => runtime.stop.finish(),
         Err(error) => runtime.stop.fail(error),
     });
@@ -135,5 +138,5 @@ fn start(runtime: &Runtime, Loaded { parameters: options, .. }: Loaded<ReplayOpt
 
 /// Runs the node until the bag ends.
 pub fn main() -> ExitCode {
-    runtime::run("replay", start)
+    process::run("replay", start)
 }

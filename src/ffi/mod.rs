@@ -1,0 +1,61 @@
+//! The C interface, on which `bindings/cpp` is built. A test keeps its headers up to date.
+
+pub(crate) mod engine;
+pub(crate) mod logging;
+
+use std::ffi::{CStr, CString, c_char};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// Why a call failed. Every function that can fail returns one, or null.
+pub struct Failure(CString);
+
+/// The cause and the fix. The text lives as long as the failure does.
+#[unsafe(no_mangle)]
+pub extern "C" fn itt_failure_message(failure: &Failure) -> *const c_char {
+    failure.0.as_ptr()
+}
+
+/// Frees a failure.
+#[unsafe(no_mangle)]
+pub extern "C" fn itt_failure_free(_failure: Option<Box<Failure>>) {}
+
+/// Runs `action`, and turns a panic into an error, so that it never reaches the caller's code.
+pub(crate) fn contained<T>(action: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(action)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(format!("image_to_tensor has a bug: {}", text.unwrap_or("a panic")))
+    })
+}
+
+/// The body of a function that can fail.
+pub(crate) fn attempt(action: impl FnOnce() -> Result<(), String>) -> Option<Box<Failure>> {
+    logging::install();
+    contained(action).err().map(|message| Box::new(Failure(c_text(&message))))
+}
+
+pub(crate) fn c_text(text: &str) -> CString {
+    CString::new(text.replace('\0', "\\0")).expect("it has no zeroes left")
+}
+
+/// # Safety
+/// `text` must be null, which reads as empty, or a C string.
+pub(crate) unsafe fn text(text: *const c_char) -> String {
+    // SAFETY: passed on to the caller.
+    if text.is_null() { String::new() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy().into() }
+}
+
+/// # Safety
+/// `items` must point to `count` of them, unless that is 0.
+pub(crate) unsafe fn slice<'a, T>(items: *const T, count: usize) -> &'a [T] {
+    // SAFETY: passed on to the caller.
+    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(items, count) } }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_panic_becomes_a_failure() {
+        let failure = super::attempt(|| panic!("the {}", "cause")).unwrap();
+        assert_eq!(failure.0.to_str(), Ok("image_to_tensor has a bug: the cause"));
+    }
+}

@@ -1,0 +1,109 @@
+//! An executable's life: start, spin, stop, and an exit status that says whether to start it again.
+//!
+//! Only this file and `environment.rs` act on the whole process.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+use futures_channel::oneshot;
+use rclrs::{Context, CreateBasicExecutor, Executor, InitOptions, IntoNodeOptions, Node, SpinOptions};
+
+use super::arguments::{Arguments, USAGE};
+use super::environment::Preparation;
+use super::host::{Executable, Host};
+use super::logging;
+use super::runtime::Runtime;
+use super::stop::Stop;
+use crate::error::Error;
+use crate::middleware::Middleware;
+use crate::params::{Loaded, Parameters, Source};
+
+/// Something failed in mid-run. The launch file starts the node again.
+const FAILED: u8 = 1;
+/// The node could not start with these settings, and would not the next time either.
+const MISCONFIGURED: u8 = 2;
+
+/// Runs a node. `start` creates its parts, which are dropped when a signal or a failure ends the spinning.
+pub(super) fn run<P: Parameters + Default, Parts>(
+    name: &str,
+    start: impl FnOnce(&Runtime, &Node, Loaded<P>) -> Result<Parts>,
+) -> ExitCode {
+    if std::env::args_os().skip(1).any(|word| word == "--help" || word == "-h") {
+        println!("Usage: {name}_node {USAGE}\ndocs/node.md lists the topics and parameters.");
+        return ExitCode::SUCCESS;
+    }
+    exit_on_panic();
+    let (sender, stopped) = oneshot::channel();
+    let stop = Stop::new(move || sender.send(()).unwrap_or_default());
+    let (mut executor, node, middleware, sources) = match create(name, stop.clone()) {
+        Ok(created) => created,
+        Err(error) => {
+            eprintln!("[ERROR] [{name}]: cannot start: {error:#}");
+            return MISCONFIGURED.into();
+        }
+    };
+    let host = Host::Executable(Executable::new(node.clone()));
+    let started = Runtime::new(host, stop.clone(), middleware, &sources)
+        .and_then(|(runtime, loaded)| start(&runtime, &node, loaded));
+    let parts = match started {
+        Ok(parts) => parts,
+        Err(error) => {
+            log::error!("cannot start: {error:#}");
+            let was_waiting = matches!(error.downcast_ref(), Some(Error::GpuBusy(_)));
+            return if was_waiting { ExitCode::SUCCESS } else { MISCONFIGURED.into() };
+        }
+    };
+    // A promise, because a request to halt is lost if it comes before the spinning starts.
+    for error in executor.spin(SpinOptions::new().until_promise_resolved(stopped)) {
+        stop.fail(anyhow::Error::from(error));
+    }
+    drop(parts);
+    if stop.failure().is_some() { FAILED.into() } else { ExitCode::SUCCESS }
+}
+
+/// A panic would otherwise end one thread, and leave a node that is alive but deaf.
+fn exit_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        exit_now();
+    }));
+}
+
+/// Skips the exit handlers, which could wait for a lock or a GPU that will never be free.
+pub(super) fn exit_now() -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(FAILED.into()) }
+}
+
+fn create(name: &str, stop: Stop) -> Result<(Executor, Node, Middleware, Vec<Source>)> {
+    let words = std::env::args_os().map(|word| word.into_string().map_err(|word| anyhow!("{word:?} is not UTF-8")));
+    let Arguments { for_rcl, parameters } = Arguments::parse(words.collect::<Result<Vec<_>>>()?.into_iter())?;
+    // SAFETY: no other thread has been started yet.
+    let preparation = unsafe { Preparation::new(Middleware::in_use().map_err(anyhow::Error::msg)?) };
+
+    let on_signal = stop.clone();
+    ctrlc::set_handler(move || on_signal.finish())?;
+    let executor = Context::new(for_rcl, InitOptions::default())?.create_basic_executor();
+    let node = executor.create_node(name.start_parameter_services(false))?;
+    logging::install(node.logger())?;
+    Ok((executor, node, preparation.finish(), parameters))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    #[test]
+    fn a_panic_on_any_thread_ends_the_process() {
+        if std::env::var_os("PANIC_NOW").is_some() {
+            super::exit_on_panic();
+            std::thread::spawn(|| panic!("the cause")).join().ok();
+            return;
+        }
+        let mut this_test = Command::new(std::env::current_exe().unwrap());
+        let output = this_test.args(["a_panic_on_any_thread", "--nocapture"]).env("PANIC_NOW", "1").output().unwrap();
+        assert_eq!(output.status.code(), Some(super::FAILED.into()));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("the cause"));
+    }
+}

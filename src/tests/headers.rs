@@ -1,0 +1,32 @@
+//! Holds the C headers to the Rust that they declare.
+
+use std::path::Path;
+
+fn check(header: &str, sources: &[&str], preamble: &str, defined_elsewhere: &[&str]) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut config = cbindgen::Config::default();
+    config.header =
+        Some(format!("// Written by cbindgen from {}. The library's tests keep it up to date.", sources[0]));
+    (config.language, config.cpp_compat, config.pragma_once, config.usize_is_size_t) =
+        (cbindgen::Language::C, true, true, true);
+    (config.documentation_style, config.line_length) = (cbindgen::DocumentationStyle::C99, 120);
+    (config.export.prefix, config.enumeration.prefix_with_name) = (Some("Itt".into()), true);
+    config.export.exclude = defined_elsewhere.iter().map(ToString::to_string).collect();
+    config.after_includes = Some(preamble.into()).filter(|text: &String| !text.is_empty());
+    let builder =
+        sources.iter().fold(cbindgen::Builder::new().with_config(config), |it, file| it.with_src(root.join(file)));
+    let has_changed = builder.generate().unwrap().write_to_file(root.join(header));
+    assert!(!has_changed, "{header} was out of date, and has been written anew: commit it");
+}
+
+#[test]
+fn the_c_headers_are_up_to_date() {
+    check("bindings/cpp/include/image_to_tensor/engine.h", &["src/ffi/mod.rs", "src/plan/geometry.rs"], "", &[]);
+    let sources = ["src/ros/component.rs", "src/ros/host/container/interface.rs", "src/ffi/mod.rs"];
+    let engine = ["Failure", "Pixels", "Memory", "Converter", "Description", "Setting", "SettingKind", "Target"];
+    let functions = ["failure_message", "failure_free", "converter_new", "converter_free", "converter_is_on_gpu"];
+    let functions = [&functions[..], &["convert", "point_to_source", "box_to_source"]].concat();
+    let functions: Vec<_> = functions.iter().map(|name| format!("itt_{name}")).collect();
+    let excluded: Vec<_> = engine.into_iter().chain(functions.iter().map(String::as_str)).collect();
+    check("bindings/cpp/src/node.h", &sources, "\n#include <image_to_tensor/engine.h>", &excluded);
+}
