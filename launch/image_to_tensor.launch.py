@@ -7,6 +7,7 @@ from pathlib import Path
 from ament_index_python import get_package_share_directory
 from launch.actions import DeclareLaunchArgument, GroupAction, LogInfo, OpaqueFunction, TimerAction
 from launch.events.process import ProcessExited
+from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import Parameter
 
@@ -46,7 +47,7 @@ def parameters(values: dict[str, str]) -> list[Path | Parameter]:
         # launch_ros would skip it, and start the node with the wrong recipe.
         if not files[-1].is_file():
             raise ValueError(f"params_file {files[-1]} cannot be read: there is no such file")
-    return [*files, *(Parameter(name, values[name]) for name in OVERRIDES if values[name])]
+    return [*files, *(Parameter(name, LaunchConfiguration(name)) for name in OVERRIDES if values[name])]
 
 
 def remapping_arguments(values: dict[str, str]) -> list[str]:

@@ -18,6 +18,7 @@ from launch.actions import (
 from launch.event_handlers import OnProcessExit
 from launch.events.process import ProcessExited
 from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import Parameter
 
@@ -46,7 +47,7 @@ def player(context: LaunchContext) -> list[Action]:
     values = context.launch_configurations
     texts = {"bag": str(Path(values["bag"]).expanduser()), "topic": values["topic"]}
     parameters = [Parameter(name, text, value_type=str) for name, text in texts.items()]
-    parameters += [Parameter(name, values[name]) for name in ("rate", "patience")]
+    parameters += [Parameter(name, LaunchConfiguration(name)) for name in ("rate", "patience")]
     rules = [f"{topic}:={values[topic]}" for topic in ("image", "tensor") if values[topic] != topic]
     return [
         Node(
