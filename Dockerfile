@@ -17,7 +17,7 @@ ENV LD_LIBRARY_PATH=/opt/nvrtc/nvidia/cuda_nvrtc/lib
 
 WORKDIR /workspace
 COPY . src/image_to_tensor
-RUN rosdep update && rosdep install -y --ignore-src --from-paths src/image_to_tensor{,/msgs,/client}
+RUN rosdep update && rosdep install -y --ignore-src --from-paths src/image_to_tensor{,/msgs,/client,/bindings/cpp}
 RUN . /opt/ros/${ROS_DISTRO}/setup.bash && src/image_to_tensor/scripts/check-prerequisites \
     && colcon build --merge-install --install-base /opt/image_to_tensor
 

@@ -14,6 +14,9 @@ fn main() {
     if env::var_os("CARGO_FEATURE_ROS").is_some() {
         ros::check();
         ros::link_sole_middleware(&out);
+        // Its threads may outlive a container's `dlclose`. Cargo passes these on to dependent libraries, such as the
+        // Python module, but that one is built without this feature.
+        println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libimage_to_tensor.so,-z,nodelete");
     }
     if env::var_os("CARGO_FEATURE_CUDA").is_some() {
         kernels::compile(&out);

@@ -7,6 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
+import containers
 import pytest
 import recordings
 from ament_index_python import get_package_share_directory
@@ -72,6 +73,17 @@ def test_the_nodes_own_file_wins_over_a_parents_parameters_and_every_topic_can_b
     assert list(ros.ask(camera, frame, tensors).info.shape) == [1, 3, 48, 416]
     assert [it.node_name for it in ros.node.get_subscriptions_info_by_topic("/calibration")] == ["front"]
     assert ros.node.count_publishers("/robot/health") == 1
+
+
+def test_the_same_arguments_load_a_component(ros, tmp_path):
+    container, mine = containers.start(ros, "rclcpp"), tmp_path / "my: #params.yaml"
+    mine.write_text("/robot/front:\n  ros__parameters: {width: 99, dtype: float16}")
+    launch(ros, container="/cameras", group="robot", node_name="front", image="/raw", params_file=mine, width=416)
+    tensors = ros.collect("/robot/tensor")
+    info = ros.ask(ros.connected_camera(tensors, topic="/raw"), image(noise(8, 8)), tensors).info
+    assert (list(info.shape), info.dtype_bits) == ([1, 3, 48, 416], 16)
+    assert "/raw -> /robot/tensor" in container.process.log
+    assert container.finish() == 0
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,9 @@ pub extern "C" fn itt_failure_message(failure: &Failure) -> *const c_char {
 
 /// Frees a failure.
 #[unsafe(no_mangle)]
-pub extern "C" fn itt_failure_free(_failure: Option<Box<Failure>>) {}
+pub extern "C" fn itt_failure_free(failure: Option<Box<Failure>>) {
+    drop(failure);
+}
 
 /// Runs `action`, and turns a panic into an error, so that it never reaches the caller's code.
 pub(crate) fn contained<T>(action: impl FnOnce() -> Result<T, String>) -> Result<T, String> {

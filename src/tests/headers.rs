@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-fn check(header: &str, sources: &[&str], preamble: &str, defined_elsewhere: &[&str]) {
+/// Writes the header, and says whether that changed it.
+fn write(header: &str, sources: &[&str], preamble: &str, defined_elsewhere: &[&str]) -> bool {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut config = cbindgen::Config::default();
     config.header =
@@ -15,18 +16,19 @@ fn check(header: &str, sources: &[&str], preamble: &str, defined_elsewhere: &[&s
     config.after_includes = Some(preamble.into()).filter(|text: &String| !text.is_empty());
     let builder =
         sources.iter().fold(cbindgen::Builder::new().with_config(config), |it, file| it.with_src(root.join(file)));
-    let has_changed = builder.generate().unwrap().write_to_file(root.join(header));
-    assert!(!has_changed, "{header} was out of date, and has been written anew: commit it");
+    builder.generate().unwrap().write_to_file(root.join(header))
 }
 
 #[test]
 fn the_c_headers_are_up_to_date() {
-    check("bindings/cpp/include/image_to_tensor/engine.h", &["src/ffi/mod.rs", "src/plan/geometry.rs"], "", &[]);
+    let engine_changed =
+        write("bindings/cpp/include/image_to_tensor/engine.h", &["src/ffi/mod.rs", "src/plan/geometry.rs"], "", &[]);
     let sources = ["src/ros/component.rs", "src/ros/host/container/interface.rs", "src/ffi/mod.rs"];
     let engine = ["Failure", "Pixels", "Memory", "Converter", "Description", "Setting", "SettingKind", "Target"];
     let functions = ["failure_message", "failure_free", "converter_new", "converter_free", "converter_is_on_gpu"];
     let functions = [&functions[..], &["convert", "point_to_source", "box_to_source"]].concat();
     let functions: Vec<_> = functions.iter().map(|name| format!("itt_{name}")).collect();
     let excluded: Vec<_> = engine.into_iter().chain(functions.iter().map(String::as_str)).collect();
-    check("bindings/cpp/src/node.h", &sources, "\n#include <image_to_tensor/engine.h>", &excluded);
+    let node_changed = write("bindings/cpp/src/node.h", &sources, "\n#include <image_to_tensor/engine.h>", &excluded);
+    assert!(!engine_changed && !node_changed, "the headers were out of date, and have been written anew: commit them");
 }

@@ -47,6 +47,7 @@ impl Kernel {
     }
 
     /// What `kernels/convert.cu` is compiled with: its source's and filter's types, and the pixels for a thread.
+    #[allow(dead_code, reason = "the build script and the tests use it")]
     pub fn arguments(&self) -> [String; 3] {
         let source = if self.is_grayed { format!("Grayed<{:?}>", self.source) } else { format!("{:?}", self.source) };
         [source, format!("{:?}", self.filter), self.pixels_per_thread.to_string()]

@@ -1,0 +1,142 @@
+// Written by cbindgen from src/ffi/mod.rs. The library's tests keep it up to date.
+
+#pragma once
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+typedef enum IttSettingKind {
+  // A preset's name.
+  IttSettingKind_Preset,
+  // A parameter file's path.
+  IttSettingKind_File,
+  // `name:=value`.
+  IttSettingKind_Override,
+} IttSettingKind;
+
+typedef enum IttMemory {
+  IttMemory_Ordinary,
+  // Page-locked host memory.
+  IttMemory_Pinned,
+  IttMemory_Device,
+} IttMemory;
+
+// An engine with its recipe. One thread may use it at a time.
+typedef struct IttConverter IttConverter;
+
+// Why a call failed. Every function that can fail returns one, or null.
+typedef struct IttFailure IttFailure;
+
+typedef struct IttSetting {
+  enum IttSettingKind kind;
+  const char *text;
+} IttSetting;
+
+// The fields of an `Image`, or the `format` and `data` of a `CompressedImage`.
+typedef struct IttPixels {
+  bool is_compressed;
+  uint32_t width;
+  uint32_t height;
+  uint32_t step;
+  bool is_big_endian;
+  // The encoding or the format.
+  const char *label;
+  const uint8_t *data;
+  size_t bytes;
+  enum IttMemory memory;
+} IttPixels;
+
+// Where the tensor goes.
+typedef struct IttTarget {
+  void *data;
+  size_t bytes;
+  bool is_on_device;
+  bool has_stream;
+  // A `cudaStream_t`.
+  void *stream;
+} IttTarget;
+
+typedef struct IttDescription {
+  // Batch first.
+  int64_t shape[4];
+  // Whether the channels come last.
+  bool is_nhwc;
+  // As in DLPack: 0 signed, 1 unsigned, 2 float.
+  uint8_t dtype_code;
+  uint8_t dtype_bits;
+  size_t bytes;
+} IttDescription;
+
+// Where a frame lies in a tensor. "Source" is the frame as the camera sent it.
+typedef struct IttLetterbox {
+  // Zero for a batch entry that has no frame.
+  uint32_t source_width;
+  // Zero for a batch entry that has no frame.
+  uint32_t source_height;
+  // The width of the part of the tensor that shows the image.
+  uint32_t content_width;
+  // The height of the part of the tensor that shows the image.
+  uint32_t content_height;
+  // Columns of padding before the content.
+  uint32_t pad_left;
+  // Rows of padding before the content.
+  uint32_t pad_top;
+  // Resized size over size before, along the tensor's x axis.
+  double scale_x;
+  // Resized size over size before, along the tensor's y axis.
+  double scale_y;
+  // Row-major 2x3 matrix from tensor (x, y, 1) to source (x, y), with crop, rotation and flip
+  // included. Pixel (0, 0) spans 0..1, as box corners do.
+  double to_source[6];
+} IttLetterbox;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// The cause and the fix. The text lives as long as the failure does.
+const char *itt_failure_message(const struct IttFailure *failure);
+
+// Frees a failure.
+void itt_failure_free(struct IttFailure *failure);
+
+// Makes a converter from the node's own settings, later ones winning. `node` is the node's full name, or null where
+// the files are for one node only.
+//
+// # Safety
+// There must be `count` settings, and every text must be a C string.
+struct IttFailure *itt_converter_new(const struct IttSetting *settings,
+                                     size_t count,
+                                     const char *node,
+                                     struct IttConverter **converter);
+
+// Frees a converter, once its work on the GPU is done.
+void itt_converter_free(struct IttConverter *converter);
+
+// Whether the converter runs on a GPU.
+bool itt_converter_is_on_gpu(const struct IttConverter *converter);
+
+// Turns `count` frames into a tensor, which it describes. With no target it only describes it.
+//
+// # Safety
+// There must be `count` frames and as many letterboxes, and all memory must be as it is described. Frames on the device
+// must stay until the tensor is complete, and their allocation's length must be a multiple of four.
+struct IttFailure *itt_convert(struct IttConverter *converter,
+                               const struct IttPixels *frames,
+                               size_t count,
+                               const struct IttTarget *target,
+                               struct IttDescription *description,
+                               struct IttLetterbox *letterboxes);
+
+// Maps a point from the tensor's pixels to the frame's.
+void itt_point_to_source(const struct IttLetterbox *letterbox, double (*point)[2]);
+
+// Maps x1, y1, x2, y2 from the tensor's pixels to the frame's, with the corners sorted and clipped to it.
+void itt_box_to_source(const struct IttLetterbox *letterbox, double (*corners)[4]);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
