@@ -136,6 +136,11 @@ impl Encoding {
         matches!(self.pixels, Pixels::Bayer { .. })
     }
 
+    /// Bytes in one sample: 1 or 2 for whole numbers, and 4 for floats.
+    pub fn sample_bytes(self) -> u32 {
+        self.depth as u32
+    }
+
     /// Bytes that a pixel takes in a row of the first plane.
     pub fn pixel_bytes(self) -> u32 {
         match self.pixels {
