@@ -1,0 +1,13 @@
+"""Turns camera frames into the tensor that a network expects, with the same bits as the ROS 2 node.
+
+A `Recipe` is what a model wants, and an `Engine` makes a `Tensor` of a recipe and some frames.
+"""
+
+from ._engine import Engine
+from ._letterbox import Letterbox
+from ._native import GpuError
+from ._recipe import Recipe
+from ._tensor import Tensor
+from ._warnings import PreprocessingWarning
+
+__all__ = ["Engine", "GpuError", "Letterbox", "PreprocessingWarning", "Recipe", "Tensor"]

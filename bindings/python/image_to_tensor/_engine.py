@@ -1,0 +1,140 @@
+"""Turns frames into tensors."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from ._arrays import Array
+from ._dlpack import SupportsDLPack
+from ._frames import FrameLike, Frames, is_array
+from ._letterbox import Letterbox
+from ._recipe import Recipe
+from ._tensor import GpuWork, Tensor
+from ._warnings import PreprocessingWarning
+from ._worker import Worker
+
+# Some warnings name a frame's size, so a data set could make any number of them.
+MOST_WARNINGS = 100
+
+
+class Engine:
+    """Does the work, on the GPU or the CPU, with the same bits on both. Make one and keep it.
+
+    Threads may share an engine. A forked or spawned process starts its own copy when it first needs it.
+    """
+
+    def __init__(self, backend: Literal["auto", "cuda", "cpu"] = "auto", gpu: int = 0, threads: int = 0) -> None:
+        """`auto` takes the GPU if it works, and warns if not. 0 threads means one, or up to four to feed a GPU."""
+        if backend not in ("auto", "cuda", "cpu"):
+            raise ValueError(f"`backend` is {backend!r}: expected one of auto, cuda, cpu")
+        self.__setstate__((backend, gpu, threads))
+        self._worker_of_this_process()
+
+    def __getstate__(self) -> tuple[str, int, int]:
+        return self._options
+
+    def __setstate__(self, options: tuple[str, int, int]) -> None:
+        self._options = options
+        self._worker: Worker | None = None
+        self._warned: set[str] = set()
+
+    def __repr__(self) -> str:
+        return f"<Engine: {self._worker_of_this_process().engine.description}>"
+
+    @property
+    def backend(self) -> Literal["cuda", "cpu"]:
+        """What does the work in this process."""
+        return "cpu" if self._worker_of_this_process().engine.gpu is None else "cuda"
+
+    def convert(
+        self,
+        recipe: Recipe,
+        frames: FrameLike | Sequence[FrameLike | None],
+        *,
+        encoding: str | None = None,
+        out: np.ndarray[Any, Any] | SupportsDLPack | None = None,
+        stream: object = None,
+    ) -> Tensor:
+        """Makes a new tensor of a frame, a list of frames or a 4-D array. None in a list is an entry of padding.
+
+        encoding: What the frames hold, such as "bgr8". It replaces the recipe's `input_encoding` for this call.
+        out: An array on the host or the GPU to write into, with the tensor's shape and type.
+        stream: A CUDA stream of PyTorch's or CuPy's, or its handle. The work takes its place in that stream, and a
+            call whose result is on the GPU returns without waiting. Without one, the tensor is complete on return.
+        """
+        if not isinstance(recipe, Recipe):
+            raise TypeError(f"the first argument is of type {type(recipe).__name__}: give a Recipe, then the frames")
+        if out is not None and not is_array(out):
+            raise TypeError(f"`out` is of type {type(out).__name__}: give a NumPy array or a DLPack tensor")
+        stream_handle = _handle_of(stream)
+        native_recipe = recipe._native if encoding is None else recipe._native.with_input_encoding(encoding)
+        worker = self._worker_of_this_process()
+        worker.release_finished()
+        engine, gpu = worker.engine, worker.engine.gpu
+
+        given = Frames(worker, native_recipe, frames, stream_handle)
+        planned = engine.plan(native_recipe, given.entries)
+        for frame in filter(None, given.entries):
+            for doubt in frame.warnings(native_recipe):
+                self._warn_once(doubt, stacklevel=3)
+
+        shape, dtype, layout = tuple(planned["shape"]), np.dtype(planned["dtype"]), planned["layout"]
+        if out is None:
+            result = worker.allocate(shape, dtype)
+        else:
+            result = worker.borrow(out)
+            _check_out(result, shape, dtype, given)
+        engine.run(native_recipe, given.entries, result.span(), stream_handle)
+
+        work = None
+        if gpu is not None and result.gpu is not None:
+            work = GpuWork(gpu, gpu.mark(engine.stream))
+            if stream_handle is not None:
+                worker.keep_until_done([span for span in (*given.spans, result.span()) if span.is_on_gpu])
+        width, height = shape[layout.index("w")], shape[layout.index("h")]
+        letterboxes = (Letterbox(**it, tensor_width=width, tensor_height=height) for it in planned["letterboxes"])
+        return Tensor(result, tuple(letterboxes), work)
+
+    def _worker_of_this_process(self) -> Worker:
+        worker = self._worker
+        if worker is None or worker.process != os.getpid():
+            # This takes no lock, since a fork may have left one held. Threads that race each start a worker that works.
+            worker = self._worker = Worker(*self._options)
+            if worker.why_not_gpu:
+                self._warn_once(f"using the CPU, because {worker.why_not_gpu}", stacklevel=4)
+        return worker
+
+    def _warn_once(self, text: str, stacklevel: int) -> None:
+        if text not in self._warned and len(self._warned) < MOST_WARNINGS:
+            self._warned.add(text)
+            warnings.warn(text, PreprocessingWarning, stacklevel=stacklevel)
+
+
+def _handle_of(stream: Any) -> int | None:
+    if stream is None:
+        return None
+    if hasattr(stream, "__cuda_stream__"):
+        handle = stream.__cuda_stream__()[1]
+    else:
+        handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if not isinstance(handle, int) or isinstance(handle, bool) or handle < 0:
+        raise TypeError(f"`stream` is {stream!r}: give a CUDA stream of PyTorch's or CuPy's, or its handle")
+    return handle
+
+
+def _check_out(out: Array, shape: tuple[int, ...], dtype: np.dtype[Any], frames: Frames) -> None:
+    if out.dtype != dtype:
+        raise TypeError(f"`out` has elements of type {out.dtype}, but the recipe's `dtype` is {dtype}")
+    if out.shape != shape:
+        raise ValueError(f"`out` has the shape {out.shape}, but the tensor has {shape}")
+    if not out.is_contiguous():
+        raise ValueError("`out` is not contiguous: give an array in C order, sliced along its first axis at most")
+    if not out.is_writable:
+        raise ValueError("`out` is read-only: give an array that can be written")
+    if any(map(out.span().overlaps, frames.spans)):
+        raise ValueError("`out` overlaps a frame, which would be overwritten while it is read: give other memory")

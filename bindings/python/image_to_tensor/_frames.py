@@ -1,0 +1,128 @@
+"""Reads whatever a caller gives as frames."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from . import _native
+from ._arrays import Array, Span
+from ._dlpack import SupportsDLPack
+from ._worker import Worker
+
+SAMPLE_TYPES = {1: "uint8", 2: "uint16", 4: "float32"}
+GREY_ENCODINGS = {"uint8": "mono8", "uint16": "mono16", "float32": "mono32f"}
+IMAGE_FIELDS = "data", "width", "height", "step", "encoding", "is_bigendian"
+# An encoding's array has so many rows for every two of the picture.
+ONE_PLANE, HALF_HEIGHT_CHROMA, FULL_CHROMA = 2, 3, 6
+ROWS_IN_WORDS = {ONE_PLANE: "height", HALF_HEIGHT_CHROMA: "height * 3 / 2", FULL_CHROMA: "height * 3"}
+
+
+class Message(Protocol):
+    """A sensor_msgs Image or CompressedImage, from any library."""
+
+    @property
+    def data(self) -> Any: ...
+
+
+FrameLike: TypeAlias = "np.ndarray[Any, Any] | SupportsDLPack | bytes | bytearray | memoryview | Message"
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or hasattr(value, "__dlpack__")
+
+
+class Frames:
+    """The checked frames of one call, and the caller's memory that they were read from."""
+
+    def __init__(self, worker: Worker, recipe: _native.Recipe, given: object, stream: int | None) -> None:
+        self._worker, self._recipe, self._stream = worker, recipe, stream
+        self.entries: list[_native.Frame | None] = []
+        self.spans: list[Span] = []
+        for frame in given if isinstance(given, list | tuple) else [given]:
+            self._add(frame)
+
+    def _add(self, frame: Any) -> None:
+        if frame is None:
+            self.entries.append(None)
+        elif isinstance(frame, bytes | bytearray | memoryview):
+            self.entries.append(_native.Frame.of_file(self._recipe, self._bytes(frame), ""))
+        elif is_array(frame):
+            self._add_array(self._worker.borrow(frame))
+        elif all(hasattr(frame, field) for field in IMAGE_FIELDS):
+            self.entries.append(_native.Frame.of_message(self._recipe, self._bytes(frame.data), frame))
+        elif hasattr(frame, "data") and isinstance(getattr(frame, "format", None), str):
+            self.entries.append(_native.Frame.of_file(self._recipe, self._bytes(frame.data), frame.format))
+        else:
+            raise TypeError(
+                f"a frame cannot be of type {type(frame).__name__}: give a NumPy array, a DLPack tensor, "
+                "the bytes of a JPEG or PNG, or an Image or CompressedImage message"
+            )
+
+    def _bytes(self, data: Any) -> Span:
+        view = memoryview(bytes(data) if isinstance(data, list) else data)
+        span = Array.of_numpy(np.frombuffer(view if view.c_contiguous else view.tobytes(), np.uint8)).span()
+        self.spans.append(span)
+        return span
+
+    def _add_array(self, array: Array) -> None:
+        if len(array.shape) not in (2, 3, 4) or 0 in array.shape:
+            raise ValueError(
+                f"an array of shape {array.shape} is not a frame: give (height, width), (height, width, channels) or "
+                "(batch, height, width, channels), none of them 0. Give a JPEG or PNG as bytes"
+            )
+        if array.dtype.name not in GREY_ENCODINGS:
+            raise TypeError(f"a frame cannot have elements of type {array.dtype}: use uint8, uint16 or float32")
+        self.spans.append(array.span())
+        frames = map(array.entry, range(array.shape[0])) if len(array.shape) == 4 else [array]
+        self.entries.extend(map(self._frame_of, frames))
+
+    def _frame_of(self, array: Array) -> _native.Frame:
+        encoding = self._recipe.input_encoding or _grey_encoding(array)
+        rows_for_two = _check_fits(array, encoding)
+        rows, width = array.shape[:2]
+        if not _has_plain_rows(array, may_have_gaps=rows_for_two != FULL_CHROMA):
+            array = self._worker.packed_copy(array, self._stream)
+        span = array.span()
+        step = array.strides[0] if rows > 1 else span.length
+        size = width, rows * 2 // rows_for_two
+        return _native.Frame.of_rows(span, size, step, encoding, array.dtype.byteorder == ">")
+
+
+def _channels(array: Array) -> int:
+    return array.shape[2] if len(array.shape) == 3 else 1
+
+
+def _grey_encoding(array: Array) -> str:
+    if _channels(array) != 1:
+        raise ValueError(
+            f'a frame of shape {array.shape} does not say what its channels are: give encoding=, such as "bgr8" for '
+            "OpenCV's arrays or \"rgb8\" for Pillow's. The channels come last"
+        )
+    return GREY_ENCODINGS[array.dtype.name]
+
+
+def _check_fits(array: Array, encoding: str) -> int:
+    """Returns how many rows the array has for every two of the picture."""
+    sample_bytes, channels, rows_for_two = _native.samples_of(encoding)
+    if array.dtype.name != SAMPLE_TYPES[sample_bytes]:
+        raise TypeError(
+            f"{encoding} has elements of type {SAMPLE_TYPES[sample_bytes]}, but the frame has {array.dtype}: "
+            "convert the frame, or give its own encoding"
+        )
+    if _channels(array) != channels or array.shape[0] * 2 % rows_for_two:
+        last_axis = f", {channels}" if channels > 1 else ""
+        raise ValueError(
+            f"{encoding} has the shape ({ROWS_IN_WORDS[rows_for_two]}, width{last_axis}), "
+            f"but the frame has {array.shape}: rearrange the frame, or give its own encoding"
+        )
+    return rows_for_two
+
+
+def _has_plain_rows(array: Array, may_have_gaps: bool) -> bool:
+    """Whether the engine can read the array where it lies."""
+    if array.is_contiguous():
+        return True
+    row_bytes = array.shape[1] * _channels(array) * array.dtype.itemsize
+    return may_have_gaps and array.is_contiguous(first_axis=1) and row_bytes <= array.strides[0] < 2**32

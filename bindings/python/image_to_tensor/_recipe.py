@@ -1,0 +1,77 @@
+"""What a model wants its input to be."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._warnings import PreprocessingWarning
+
+
+class Recipe:
+    """A model's preprocessing, checked and unchangeable. The keywords are the node's parameters."""
+
+    def __init__(self, **values: object) -> None:
+        self._load(values)
+
+    @classmethod
+    def preset(cls, name: str, /, **overrides: object) -> Recipe:
+        """A built-in preset, such as "yolox", "ultralytics", "torchvision" or "detr"."""
+        recipe = cls.__new__(cls)
+        recipe._load(overrides, preset=name)
+        return recipe
+
+    @classmethod
+    def load(cls, file: str | os.PathLike[str], *, node: str | None = None, **overrides: object) -> Recipe:
+        """The recipe in a ROS 2 parameter file. `node` is the node's full name, if the file is for several."""
+        os.stat(file)  # A missing file should be a FileNotFoundError.
+        recipe = cls.__new__(cls)
+        recipe._load(overrides, file=os.fspath(file), node=node)
+        return recipe
+
+    def _load(
+        self, values: dict[str, object], preset: str | None = None, file: str | None = None, node: str | None = None
+    ) -> None:
+        overrides = [(name, _to_yaml(name, value)) for name, value in values.items()]
+        self._native, doubts = _native.Recipe.load(preset, file, node, overrides)
+        for doubt in doubts:
+            warnings.warn(doubt, PreprocessingWarning, stacklevel=3)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """Every parameter with its value. `Recipe(**recipe.values)` equals the recipe."""
+        return dict(self._native.values())
+
+    def __eq__(self, other: object) -> bool:
+        return self.values == other.values if isinstance(other, Recipe) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(tuple(tuple(value) if isinstance(value, list) else value for value in self.values.values()))
+
+    def __repr__(self) -> str:
+        return f"<Recipe: {self._native}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.values
+
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        # The process that made the recipe has given its warnings.
+        overrides = [(name, _to_yaml(name, value)) for name, value in values.items()]
+        self._native, _ = _native.Recipe.load(None, None, None, overrides)
+
+
+def _to_yaml(name: str, value: object) -> str:
+    def from_numpy(item: object) -> object:
+        if isinstance(item, np.ndarray | np.generic):
+            return item.tolist()
+        if isinstance(item, np.dtype) or (isinstance(item, type) and issubclass(item, np.generic)):
+            return np.dtype(item).name
+        raise TypeError(f"`{name}` is {item!r}: give a number, a string, a bool or a list")
+
+    # JSON is YAML.
+    return json.dumps(value, default=from_numpy)

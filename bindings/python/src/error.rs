@@ -1,0 +1,17 @@
+//! The library's errors as Python exceptions.
+
+use image_to_tensor::Error;
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::{PyErr, create_exception};
+
+create_exception!(image_to_tensor, GpuError, PyRuntimeError, "The GPU is missing, busy or has failed.");
+
+pub fn exception(error: impl Into<Error>) -> PyErr {
+    let error = error.into();
+    let message = error.to_string();
+    match error {
+        Error::NoGpu(_) | Error::GpuBusy(_) | Error::Gpu(_) => GpuError::new_err(message),
+        Error::Allocation { .. } => PyMemoryError::new_err(message),
+        _ => PyValueError::new_err(message),
+    }
+}

@@ -1,0 +1,126 @@
+//! Checked frames over memory that Python owns.
+
+use image_to_tensor::{Encoding, FrameFormat, Image, Picture, Plane, RawFrame};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::error::exception;
+use crate::recipe::Recipe;
+
+/// The package's `Span`: bytes that stay valid for as long as their owner lives.
+#[derive(FromPyObject)]
+pub struct Span {
+    pub address: usize,
+    pub length: usize,
+    pub is_on_gpu: bool,
+    owner: Py<PyAny>,
+}
+
+impl Span {
+    /// # Safety
+    /// The span must be in host memory, and the slice must not outlive `owner`.
+    unsafe fn bytes(&self) -> &'static [u8] {
+        if self.length == 0 {
+            return &[];
+        }
+        // SAFETY: the package vouches for the range, and the caller for the lifetime.
+        unsafe { std::slice::from_raw_parts(self.address as *const u8, self.length) }
+    }
+}
+
+/// The numbers of a `sensor_msgs/Image`, under its own names.
+#[derive(FromPyObject)]
+struct ImageFields {
+    width: u32,
+    height: u32,
+    step: u32,
+    encoding: String,
+    is_bigendian: u8,
+}
+
+enum Pixels {
+    Borrowed { frame: image_to_tensor::Frame<'static>, _owner: Py<PyAny> },
+    Decoded(Image),
+}
+
+#[pyclass(frozen, module = "image_to_tensor._native")]
+pub struct Frame(Pixels);
+
+impl Frame {
+    pub fn view(&self) -> image_to_tensor::Frame<'_> {
+        match &self.0 {
+            Pixels::Borrowed { frame, .. } => *frame,
+            Pixels::Decoded(image) => image.frame(),
+        }
+    }
+
+    fn of_picture(py: Python<'_>, recipe: &Recipe, picture: Picture<'static, '_>, data: Span) -> PyResult<Self> {
+        let input_encoding = recipe.0.options().input_encoding;
+        if let (Picture::Raw(raw), false) = (picture, picture.is_compressed()) {
+            let frame = image_to_tensor::Frame::new(raw, input_encoding).map_err(exception)?;
+            return Ok(Self(Pixels::Borrowed { frame, _owner: data.owner }));
+        }
+        let mut decoded = None;
+        py.detach(|| picture.frame(input_encoding, &mut decoded).map(drop)).map_err(exception)?;
+        Ok(Self(Pixels::Decoded(decoded.expect("a compressed picture is decoded into its storage"))))
+    }
+}
+
+#[pymethods]
+impl Frame {
+    /// An array's rows. Those of a chroma plane follow the luma's.
+    #[staticmethod]
+    fn of_rows(rows: Span, size: (u32, u32), step: usize, encoding: &str, big_endian: bool) -> PyResult<Self> {
+        let ((width, height), encoding) = (size, named(encoding)?);
+        let format = FrameFormat::new(width, height, encoding).map_err(exception)?;
+        let format = if big_endian { format.big_endian() } else { format };
+        let plane = |offset: usize, step: usize| {
+            if rows.is_on_gpu {
+                // SAFETY: the package has checked the GPU, and keeps the frame until the work on it is done.
+                unsafe { Plane::on_device((rows.address + offset) as u64, step) }
+            } else {
+                // SAFETY: the span is on the host, and the frame keeps its owner.
+                Plane::new(unsafe { rows.bytes() }.get(offset..).unwrap_or_default(), step)
+            }
+        };
+        let mut planes = vec![plane(0, step)];
+        if encoding.has_two_planes() {
+            // A row of NV24's chroma takes two of the array's rows.
+            let rows_per_chroma_row = encoding.lines(2).div_ceil(3) as usize;
+            planes.push(plane(height as usize * step, rows_per_chroma_row * step));
+        }
+        let frame = image_to_tensor::Frame::from_planes(format, &planes).map_err(exception)?;
+        Ok(Self(Pixels::Borrowed { frame, _owner: rows.owner }))
+    }
+
+    #[staticmethod]
+    fn of_message(py: Python<'_>, recipe: &Recipe, data: Span, message: ImageFields) -> PyResult<Self> {
+        let ImageFields { width, height, step, ref encoding, is_bigendian } = message;
+        // SAFETY: a message is on the host, and a frame that borrows from it keeps its owner.
+        let bytes = unsafe { data.bytes() };
+        let raw = RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data: bytes };
+        Self::of_picture(py, recipe, Picture::Raw(raw), data)
+    }
+
+    #[staticmethod]
+    fn of_file(py: Python<'_>, recipe: &Recipe, data: Span, format: &str) -> PyResult<Self> {
+        // SAFETY: a file is on the host, and is decoded before its owner is dropped.
+        let bytes = unsafe { data.bytes() };
+        Self::of_picture(py, recipe, Picture::Compressed { format, data: bytes }, data)
+    }
+
+    fn warnings(&self, recipe: &Recipe) -> Vec<String> {
+        self.view().warnings(recipe.0.options()).collect()
+    }
+}
+
+/// An encoding's bytes in a sample, samples in a pixel, and array rows for every two rows of the picture.
+#[pyfunction]
+pub fn samples_of(encoding: &str) -> PyResult<(u32, u32, u64)> {
+    let encoding = named(encoding)?;
+    Ok((encoding.sample_bytes(), encoding.pixel_bytes() / encoding.sample_bytes(), encoding.lines(2)))
+}
+
+fn named(name: &str) -> PyResult<Encoding> {
+    Encoding::named(name).ok_or_else(|| PyValueError::new_err(format!("the encoding {name:?} is not known")))
+}
