@@ -16,14 +16,19 @@ pack_executable() {
 
 pack_product() {
   local install=$workspace/install file
-  rm -rf "${pack:?}"/{lib,python,share,test,benches,config}
-  mkdir -p "$pack"/{lib,python,share}
+  rm -rf "${pack:?}"/{lib,python,share,test,benches,config,docs}
+  mkdir -p "$pack"/{lib,python,share,docs}
   for file in "$install"/lib/image_to_tensor/*; do pack_executable "$file"; done
   cp -r "$repository"/{test,config,pyproject.toml} "$pack"
   tar -C "$repository" -c --exclude target benches | tar -C "$pack" -x
   tar -C "$install/share" -c --exclude rust ament_index image_to_tensor | tar -C "$pack/share" -x
   cp -a "$install"/lib/*.so "$pack/lib"
   find "$install" -type d -path '*-packages/image_to_tensor_*' -prune -exec cp -r {} "$pack/python" \;
+  "$repository/scripts/build-python"
+  cp -r "$site_packages/image_to_tensor" "$pack/python"
+  strip "$pack"/python/image_to_tensor/*.so
+  # A test runs this page's example.
+  cp "$repository/docs/python.md" "$pack/docs"
   if [[ $IMAGE_TO_TENSOR_ROS == wheels ]]; then
     cp -a "$venv"/lib/*.so* "$pack/lib"
     for file in "$site_packages"/ros_*.libs/*; do cp "$file" "$pack/lib"; done
