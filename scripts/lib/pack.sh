@@ -22,7 +22,9 @@ pack_product() {
   cp -r "$repository"/{test,config,pyproject.toml} "$pack"
   tar -C "$repository" -c --exclude target benches | tar -C "$pack" -x
   tar -C "$install/share" -c --exclude rust ament_index image_to_tensor | tar -C "$pack/share" -x
-  cp -a "$install"/lib/*.so "$pack/lib"
+  cp -L "$install"/lib/*.so "$pack/lib"
+  rm "$pack/bin/libimage_to_tensor.so"
+  strip "$pack/lib/libimage_to_tensor.so"
   find "$install" -type d -path '*-packages/image_to_tensor_*' -prune -exec cp -r {} "$pack/python" \;
   "$repository/scripts/build-python"
   cp -r "$site_packages/image_to_tensor" "$pack/python"

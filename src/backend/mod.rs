@@ -59,6 +59,7 @@ pub(crate) struct Task<'a> {
 }
 
 /// The parts of a tensor that these tasks write.
+#[cfg(feature = "cuda")]
 pub(crate) fn written_bytes(tasks: &[Task]) -> impl Iterator<Item = Range<usize>> {
     tasks.iter().enumerate().flat_map(|(entry, task)| {
         let (target, rows) = (&task.plan.last.target, task.plan.rows_to_write(task.is_padded));

@@ -12,6 +12,7 @@ pub use color_order::ColorOrder;
 pub use encoding::Encoding;
 pub(crate) use encoding::{ChromaRows, Depth, Pixels, YuvLayout};
 pub use picture::Picture;
+#[cfg(feature = "cuda")]
 pub(crate) use plane::Location;
 pub use plane::Plane;
 

@@ -177,6 +177,7 @@ impl Plan {
     }
 
     /// Rows that are all padding are written once for each buffer, not for each frame.
+    #[cfg(feature = "cuda")]
     pub(crate) fn rows_to_write(&self, is_padded: bool) -> Range<usize> {
         if is_padded { self.last.target.rows.clone() } else { 0..self.last.target.height }
     }

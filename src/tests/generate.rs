@@ -57,6 +57,7 @@ impl Shot {
     }
 
     /// The same frame, from a plane that starts with a copy of its data.
+    #[cfg(feature = "cuda")]
     pub fn frame_from<'a>(&self, first: Plane<'a>) -> Frame<'a> {
         let format = self.frame().format();
         let planes = Vec::from_iter([first].into_iter().chain(format.chroma_after(first, self.height as usize)));
