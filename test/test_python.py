@@ -505,7 +505,8 @@ def keep_stream_busy(torch):
 
 
 def warmed_up(torch, rgb):
-    """Loading a kernel or allocating may wait for the whole GPU, which would hide a missing wait of ours."""
+    """Loading a kernel, allocating or freeing may wait for the whole GPU, which would hide a missing wait of ours."""
+    gc.collect()
     engine, source = Engine(backend="cuda"), torch.from_numpy(rgb).cuda()
     for _ in range(20):
         torch.from_dlpack(engine.convert(SMALL, source, encoding="rgb8")).clone()
