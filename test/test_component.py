@@ -42,7 +42,9 @@ def test_parameters_are_read_served_and_tuned(ros, container):
 def test_every_type_of_parameter_arrives_as_it_was_given(ros, container):
     given = {"mean": [0.5, 1.0, 2.0], "std": [1, 2, 4], "color_order": "bgr", "image_topics": ["/a"], "max_rate": 1e-7}
     assert not container.load(**given, use_sim_time=False)
-    mean, std, order, topics, rate = ros.call("/image_to_tensor/get_parameters", GetParameters, names=list(given)).values
+    mean, std, order, topics, rate = ros.call(
+        "/image_to_tensor/get_parameters", GetParameters, names=list(given)
+    ).values
     found = [list(mean.double_array_value), list(std.double_array_value), order.string_value]
     assert [*found, list(topics.string_array_value), rate.double_value] == list(given.values())
 
@@ -64,14 +66,14 @@ def test_several_cameras_make_one_batch_and_one_report(ros, container):
 
 
 def test_a_compressed_camera_reaches_a_borrower(ros, container):
-    assert not container.load(remap=["image:=/packed"], **SMALL)
+    assert not container.load(remap=["image:=/packed"], shared_memory="host", **SMALL)
     tensors, shared = ros.collect(), ros.collect("tensor/shared", SharedTensor)
     frame = recordings.compressed(noise(8, 8), ".png", "png")
     camera = ros.connected_camera(tensors, shared, topic="/packed", kind=type(frame), frame=frame)
     frame.header.stamp.sec = 2_000_000
     tensor = ros.ask(camera, frame, tensors)
     with TensorReader().borrow(ros.wait_for(lambda: shared)[-1]) as borrowed:
-        assert borrowed.numpy().tobytes() == bytes(tensor.data)
+        assert np.asarray(borrowed).tobytes() == bytes(tensor.data)
 
 
 def test_two_live_side_by_side_and_one_comes_back(ros, container):

@@ -18,7 +18,14 @@ def convert(folder, messages, backend="cpu", memory="host", params_file=None):
         file.write_bytes(serialize_message(message))
     output = folder / "tensor"
     output.write_bytes(b"")
-    command = [containers.program("convert_messages"), params_file or preset("yolox")[1], backend, memory, output, *files]
+    command = [
+        containers.program("convert_messages"),
+        params_file or preset("yolox")[1],
+        backend,
+        memory,
+        output,
+        *files,
+    ]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode in (0, 2), result.stderr
     return result.stdout, output.read_bytes()

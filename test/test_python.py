@@ -73,8 +73,9 @@ class OnlyOldDLPack:
         return self.tensor.__dlpack__(stream=stream)
 
 
-def test_the_manuals_first_example_runs(tmp_path):
-    page = (Path(__file__).parent.parent / "docs/python.md").read_text()
+@pytest.mark.parametrize("file", ["README.md", "docs/python.md"])
+def test_the_manuals_first_example_runs(tmp_path, file):
+    page = (Path(__file__).parent.parent / file).read_text()
     example = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     result = subprocess.run([sys.executable, "-c", example], capture_output=True, text=True, cwd=tmp_path)
     assert result.returncode == 0, result.stderr

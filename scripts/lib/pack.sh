@@ -29,7 +29,8 @@ pack_product() {
   "$repository/scripts/build-python"
   cp -r "$site_packages/image_to_tensor" "$pack/python"
   strip "$pack"/python/image_to_tensor/*.so
-  # A test runs this page's example.
+  # A test runs these pages' examples.
+  cp "$repository/README.md" "$pack"
   cp "$repository/docs/python.md" "$pack/docs"
   if [[ $IMAGE_TO_TENSOR_ROS == wheels ]]; then
     cp -a "$venv"/lib/*.so* "$pack/lib"

@@ -193,6 +193,7 @@ impl Cuda {
     ///
     /// # Safety
     /// Their entries must lie there.
+    #[cfg(feature = "ros")]
     pub unsafe fn download(&self, tasks: &[Task], address: u64, tensor: &mut [u8]) -> Result<()> {
         self.in_context(|cuda| {
             // SAFETY: passed on to the caller; the wait keeps the tensor borrowed, even after an error.
