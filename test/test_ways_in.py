@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 import recordings
 import test_cpp_api
+from image_to_tensor import Engine, Recipe
 from rig import noise, preset, seconds
 from test_tool import digest, tool
-
-from image_to_tensor import Engine, Recipe
 
 
 @pytest.fixture(params=[("yolox", "raw"), ("detr", "raw"), ("ultralytics", "compressed")], ids="-".join)
