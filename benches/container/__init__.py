@@ -1,0 +1,1 @@
+"""This folder is a package so that mypy can tell its run.py from the one above it."""
