@@ -11,11 +11,15 @@ option(SANITIZE "Build the container with AddressSanitizer" ON)
 
 # The wheels have rcl's headers and libraries, but not its CMake files.
 add_library(plain_rcl INTERFACE)
-foreach(package rcl rcl_yaml_param_parser rmw rmw_implementation)
+foreach(package rcl rcl_yaml_param_parser rmw)
   find_library(${package}_library ${package} REQUIRED)
   target_link_libraries(plain_rcl INTERFACE ${${package}_library})
 endforeach()
-foreach(header rcl/rcl.h rcl_yaml_param_parser/types.h rmw/rmw.h type_description_interfaces/srv)
+# A ROS that was built with one middleware has only that one's library.
+find_library(middleware_library NAMES rmw_implementation rmw_fastrtps_cpp REQUIRED)
+target_link_libraries(plain_rcl INTERFACE ${middleware_library})
+foreach(header rcl/rcl.h rcl_yaml_param_parser/types.h rmw/rmw.h
+    rosidl_dynamic_typesupport/api type_description_interfaces/srv)
   string(REGEX REPLACE "/.*" "" package ${header})
   find_path(${package}_headers ${header} PATH_SUFFIXES ${package})
   if(${package}_headers)
