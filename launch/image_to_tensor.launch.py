@@ -63,12 +63,22 @@ def component(values: dict[str, str]) -> Action:
     node = ComposableNode(
         package="image_to_tensor",
         plugin="image_to_tensor::ImageToTensorNode",
-        name=values["node_name"] or None,
+        # launch_ros gives a component without a name none of a parent's parameter files.
+        name=values["node_name"] or "image_to_tensor",
         namespace=values["namespace"] or None,
         parameters=[{"ros_arguments": ParameterValue(words, value_type=List[str])}] if words else None,  # noqa: UP006
-        remappings=[rule.partition(":=")[::2] for rule in remapping_rules(values)],
     )
-    return LoadComposableNodes(target_container=values["container"], composable_node_descriptions=[node])
+
+    def load(context: LaunchContext) -> list[Action]:
+        # The first rule for a name counts, and a component's own would come after a parent's.
+        ours = [rule.partition(":=")[::2] for rule in remapping_rules(values)]
+        context.launch_configurations["ros_remaps"] = [*ours, *context.launch_configurations.get("ros_remaps", [])]
+        return [
+            LogInfo(msg=f"loading image_to_tensor into {values['container']}, as soon as that is running"),
+            LoadComposableNodes(target_container=values["container"], composable_node_descriptions=[node]),
+        ]
+
+    return GroupAction([OpaqueFunction(function=load)])
 
 
 def supervised_node(context: LaunchContext, values: dict[str, str]) -> Action:

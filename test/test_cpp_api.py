@@ -48,7 +48,11 @@ def test_a_batch_fills_the_callers_buffer_and_maps_back(tmp_path, backend, memor
         ([image(noise(8, 8), step=25, height=9)], {}, "bytes"),
         ([CompressedImage(format="jpeg")], {}, "JPEG"),
         ([], {}, "frame"),
-        ([image(noise(8, 8))], {"memory": "small"}, "4915200"),
+        ([image(noise(8, 8))], {"memory": "small"}, "takes 4915200"),
+        ([image(noise(8, 8))], {"memory": "large"}, "takes 4915200"),
+        pytest.param(
+            [image(noise(8, 8))], {"backend": "cuda", "memory": "misplaced"}, "not an address", marks=pytest.mark.gpu
+        ),
         ([image(noise(8, 8))], {"params_file": "absent.yaml"}, "cannot be read"),
         ([image(noise(8, 8))], {"backend": "cdua"}, "cuda"),
     ],

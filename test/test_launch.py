@@ -78,11 +78,13 @@ def test_the_nodes_own_file_wins_over_a_parents_parameters_and_every_topic_can_b
 def test_the_same_arguments_load_a_component(ros, tmp_path):
     container, mine = containers.start(ros, "rclcpp"), tmp_path / "my: #params.yaml"
     mine.write_text("/robot/front:\n  ros__parameters: {width: 99, dtype: float16}")
-    launch(ros, container="/cameras", group="robot", node_name="front", image="/raw", params_file=mine, width=416)
+    topics = {"image": "/raw", "letterbox": "ours"}
+    launch(ros, container="/cameras", group="robot", node_name="front", params_file=mine, width=416, **topics)
     tensors = ros.collect("/robot/tensor")
     info = ros.ask(ros.connected_camera(tensors, topic="/raw"), image(noise(8, 8)), tensors).info
     assert (list(info.shape), info.dtype_bits) == ([1, 3, 48, 416], 16)
     assert "/raw -> /robot/tensor" in container.process.log
+    ros.wait_for(lambda: ros.node.count_publishers("/robot/ours"))
     assert container.finish() == 0
 
 

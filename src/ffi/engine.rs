@@ -11,6 +11,7 @@ use crate::params::{self, Node, Source};
 use crate::pipeline::settings::Settings;
 use crate::plan::Letterbox;
 use crate::recipe::{Layout, Recipe};
+use crate::tensor::TensorInfo;
 
 /// An engine with its recipe. One thread may use it at a time.
 pub struct Converter {
@@ -62,7 +63,7 @@ pub struct Pixels {
     memory: Memory,
 }
 
-/// Where the tensor goes.
+/// Where the tensor goes. It must have exactly the tensor's size.
 #[repr(C)]
 pub struct Target {
     data: *mut c_void,
@@ -112,7 +113,10 @@ pub unsafe extern "C" fn itt_converter_new(
         let node = if node.is_empty() { Node::InAnyNamespace("image_to_tensor") } else { Node::Offline(&node) };
         let sources: Vec<_> = settings.iter().map(source).collect();
         let settings = params::load(&sources, node, &mut |warning| log::warn!("{warning}"));
-        let made = Converter::new(settings.map_err(|error| error.to_string())?).map_err(|error| error.to_string())?;
+        let made = Converter::new(
+            settings.map_err(|error| error.to_string().replace("with --node", "as `load`'s second argument"))?,
+        )
+        .map_err(|error| error.to_string())?;
         *converter = Box::into_raw(Box::new(made));
         Ok(())
     })
@@ -194,6 +198,14 @@ impl Converter {
         }
         let batch = self.engine.plan(&self.recipe, frames)?;
         if let Some(target) = target {
+            // A binding of another size is for another shape or type, and the network would read nonsense.
+            let TensorInfo { dtype, shape, .. } = batch.info();
+            let (room, bytes) = (target.bytes, batch.info().bytes());
+            if room != bytes {
+                return Err(Error::Destination(format!(
+                    "it has {room} bytes, and {dtype} of shape {shape:?} takes {bytes}: make the recipe fit the model"
+                )));
+            }
             // SAFETY: passed on to the caller.
             self.engine.run_into(&batch, unsafe { target.destination() }?)?;
         }

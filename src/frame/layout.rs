@@ -24,11 +24,11 @@ pub(super) fn find(format: FrameFormat, step: u32, data: &[u8]) -> Result<(usize
         };
     }
     let (found, needed) = (data.len(), u64::from(step) * format.encoding.lines(format.height));
+    if found as u64 == needed || ends_with_its_last_pixel(format, step, found) {
+        return Ok((step as usize, height));
+    }
     if (found as u64) < needed {
         return Err(FrameError::Length { format, step, found, needed });
-    }
-    if found as u64 == needed {
-        return Ok((step as usize, height));
     }
     if let Some(likely) = truer_step(format, step as usize, data) {
         return Err(FrameError::Slanted { format, step, found, likely });
@@ -36,6 +36,12 @@ pub(super) fn find(format: FrameFormat, step: u32, data: &[u8]) -> Result<(usize
     let luma_rows =
         luma_rows(format, step as usize, found).ok_or(FrameError::Planes { format, step, found, needed })?;
     Ok((step as usize, luma_rows))
+}
+
+/// As a region of a larger picture does, whose last row has no padding behind it.
+pub(super) fn ends_with_its_last_pixel(format: FrameFormat, step: u32, bytes: usize) -> bool {
+    let length = u64::from(step) * u64::from(format.height - 1) + u64::from(format.row_bytes());
+    !format.encoding.has_two_planes() && bytes as u64 == length
 }
 
 /// A longer step that the data has room for, and at which the picture's rows line up far better.

@@ -111,6 +111,8 @@ pub enum FrameError {
          plane in doubt: have the camera driver send the planes without a gap"
     )]
     Planes { format: FrameFormat, step: u32, found: usize, needed: u64 },
+    #[error("the frame cannot be read on the GPU: {0}")]
+    Address(String),
     #[error("the compressed image cannot be decoded: {0}")]
     Compressed(String),
 }

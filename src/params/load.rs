@@ -165,8 +165,13 @@ impl<P: Parameters> Loader<'_, P> {
             (self.warn)(format!("{origin} holds no parameters"));
         }
         let (Node::Named(name) | Node::Offline(name) | Node::InAnyNamespace(name)) = self.node;
-        for (key, _) in others.iter().filter(|(key, _)| node_key::is_misspelt(key, name)) {
-            (self.warn)(format!("{origin}: the section {} was not applied, since this node is {name}", shortened(key)));
+        let has_own_section = ours.iter().any(|(key, _)| !node_key::is_shared(key));
+        for (key, entries) in &others {
+            let fits_us = !entries.is_empty() && entries.iter().all(|(it, _)| self.parameters.descriptor(it).is_ok());
+            if node_key::is_misspelt(key, name) || (fits_us && !has_own_section) {
+                let key = shortened(key);
+                (self.warn)(format!("{origin}: the section {key} was not applied, since this node is {name}"));
+            }
         }
         if let Node::InAnyNamespace(name) = self.node {
             sections::check_one_node(&ours, name)?;

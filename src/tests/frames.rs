@@ -62,6 +62,14 @@ fn a_step_that_is_too_short_is_ignored_only_for_packed_data() {
 }
 
 #[test]
+fn a_region_of_a_larger_picture_may_end_with_its_last_pixel() {
+    let data = noise(40 * 6, 0);
+    let region = |bytes| raw([8, 6], "bgr8", 40, &data[..bytes]);
+    assert_eq!(pixels(Frame::new(region(40 * 5 + 24), None).unwrap()), pixels(Frame::new(region(240), None).unwrap()));
+    assert!(refusal(region(40 * 5 + 23)).contains("takes 240"));
+}
+
+#[test]
 fn a_picture_that_would_be_slanted_is_refused() {
     // Upright stripes, in a buffer of 416x320 pixels.
     let stripes = noise(1248, 0);

@@ -219,6 +219,7 @@ fn settings_that_are_probably_not_meant_get_a_warning() {
 fn a_file_or_section_that_sets_nothing_by_mistake_gets_a_warning() {
     let warnings = |text: &str| load_text(text, "/image_to_tensor").unwrap().1;
     assert!(warnings("# nothing yet")[0].contains("no parameters"));
+    assert!(warnings(&(file("/**", "width: 7") + &file("/front/renamed", "height: 7")))[0].contains("/front/renamed"));
     assert!(
         warnings(&(file("/**", "width: 7") + &file("image_to_tenser", "height: 7")))[0].contains("image_to_tenser")
     );

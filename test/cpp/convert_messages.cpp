@@ -1,7 +1,7 @@
 // Converts serialised messages with the C++ API, as one batch if there are several.
 // Usage: convert_messages PARAMS_FILE BACKEND MEMORY OUTPUT MESSAGE...
-// MEMORY is host, small (too small), device, stream, or resident (the frames too). A CompressedImage's file name
-// ends in ".compressed". It prints the shape, and the whole tensor's box in the last frame.
+// MEMORY is host, device, stream or resident (the frames too), or a mistake: small, large or misplaced (the frames).
+// A CompressedImage's file name ends in ".compressed". It prints the shape, and the whole tensor's box in the last frame.
 
 #include <dlfcn.h>
 
@@ -56,6 +56,10 @@ Frame uploaded(const sensor_msgs::msg::Image& image) {
 TensorInfo convert(Engine& engine, const std::vector<Frame>& frames, const std::string& memory, std::string& tensor) {
   if (memory == "host") return engine.convert(frames, on_host(tensor.data(), tensor.size()));
   if (memory == "small") return engine.convert(frames, on_host(tensor.data(), tensor.size() - 4));
+  if (memory == "large") {
+    tensor.resize(tensor.size() * 2);
+    return engine.convert(frames, on_host(tensor.data(), tensor.size()));
+  }
   constexpr unsigned kNonBlocking = 1;
   void* binding = allocate_on_device(tensor.size());
   CUstream_st* stream = nullptr;
@@ -80,7 +84,9 @@ int main(int count, char** arguments) try {
       frames.emplace_back(files.emplace_back(read<sensor_msgs::msg::CompressedImage>(path)));
     } else {
       const auto& image = images.emplace_back(read<sensor_msgs::msg::Image>(path));
-      frames.push_back(memory == "resident" ? uploaded(image) : Frame{image});
+      const Frame misplaced{
+        image.data.data(), image.data.size(), image.width, image.height, image.step, image.encoding, Memory::device};
+      frames.push_back(memory == "resident" ? uploaded(image) : memory == "misplaced" ? misplaced : Frame{image});
     }
   }
 

@@ -84,7 +84,7 @@ RunningNode load(rcl_context_t& context, const std::string& name, std::istream& 
 }
 
 void convert_once() {
-  Engine engine{Recipe::preset("yolox").set("backend", "cpu").set("width", "32").set("height", "32")};
+  Engine engine{Recipe::preset("yolox").set("backend", "cpu").set("width", 32).set("pad_value", 0.5).set("lazy", true)};
   const std::vector<std::uint8_t> pixels(8 * 8);
   const Frame frame{pixels.data(), pixels.size(), 8, 8, 8, "mono8"};
   std::vector<char> tensor(engine.describe(frame).bytes);

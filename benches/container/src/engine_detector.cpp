@@ -14,7 +14,7 @@ public:
       : Detector(options),
         engine_(image_to_tensor::Recipe::preset("yolox")
                     .set("backend", gpu_ ? "cuda" : "cpu")
-                    .set("threads", std::to_string(declare_parameter<int>("threads")))) {
+                    .set("threads", declare_parameter<int>("threads"))) {
     subscription_ = create_subscription<Image>(
         "image", declare_image_qos(*this), [this](Image::ConstSharedPtr image) { on_image(*image); });
   }

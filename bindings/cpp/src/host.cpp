@@ -113,29 +113,36 @@ IttProblem list_publishers(void* state, const char* topic, IttOnPeer on_peer) no
   return rcl_context_is_valid(node->context) ? problem : nullptr;
 }
 
-IttProblem advertise(void* state, const char* topic, const void* type, IttQos qos, void** endpoint) noexcept {
+// After the shutdown nothing can be made, and an endpoint that does nothing serves as well.
+template <class Make>
+IttProblem add_endpoint(void* state, void** endpoint, const Make& make) noexcept {
   Host& host = host_of(state);
-  return attempt([&] { *endpoint = host.waiter.add(make_publisher(host.node, topic, type, profile_of(qos))); });
+  const IttProblem problem = attempt([&] { *endpoint = host.waiter.add(make(host)); });
+  if (!problem || rcl_context_is_valid(host.node->context)) return problem;
+  return attempt([&] { *endpoint = host.waiter.add(std::make_shared<Endpoint>()); });
+}
+
+IttProblem advertise(void* state, const char* topic, const void* type, IttQos qos, void** endpoint) noexcept {
+  const auto make = [&](Host& host) { return make_publisher(host.node, topic, type, profile_of(qos)); };
+  return add_endpoint(state, endpoint, make);
 }
 
 IttProblem subscribe(
-  void* state, const char* topic, const void* type, IttQos qos, IttOnReady ready, void** endpoint) noexcept {
-  Host& host = host_of(state);
-  return attempt(
-    [&] { *endpoint = host.waiter.add(make_subscription(host.node, topic, type, profile_of(qos), ready)); });
+  void* state, const char* topic, const void* type, IttQos qos, IttOnReady on_ready, void** endpoint) noexcept {
+  const auto make = [&](Host& host) { return make_subscription(host.node, topic, type, profile_of(qos), on_ready); };
+  return add_endpoint(state, endpoint, make);
 }
 
 IttProblem subscribe_to_camera(
   void* state, const char* topic, bool is_compressed, IttQos qos, IttOnFrame on_frame, void** endpoint) noexcept {
-  Host& host = host_of(state);
-  return attempt(
-    [&] { *endpoint = host.waiter.add(host.subscribe_to_camera(topic, is_compressed, profile_of(qos), on_frame)); });
+  const auto make = [&](Host& it) { return it.subscribe_to_camera(topic, is_compressed, profile_of(qos), on_frame); };
+  return add_endpoint(state, endpoint, make);
 }
 
 IttProblem serve(
-  void* state, const char* name, const void* type, IttQos qos, IttOnReady ready, void** endpoint) noexcept {
-  Host& host = host_of(state);
-  return attempt([&] { *endpoint = host.waiter.add(make_service(host.node, name, type, profile_of(qos), ready)); });
+  void* state, const char* name, const void* type, IttQos qos, IttOnReady on_ready, void** endpoint) noexcept {
+  const auto make = [&](Host& host) { return make_service(host.node, name, type, profile_of(qos), on_ready); };
+  return add_endpoint(state, endpoint, make);
 }
 
 bool take(void* endpoint, void* message, IttOrigin* origin) noexcept {

@@ -83,7 +83,7 @@ impl Device {
         Ok(Self { stream: context.new_stream()?, modules: Self::check_build()?, functions: HashMap::new() })
     }
 
-    pub fn check_address(&self, address: u64) -> Result<()> {
+    pub fn check_address(&self, address: u64, blame: fn(String) -> Error) -> Result<()> {
         let (own, mut gpu) = (self.stream.context().ordinal(), -1_i32);
         let attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
         // SAFETY: this attribute is an `int`, and the pointer is to a local one.
@@ -92,7 +92,7 @@ impl Device {
             Ok(()) => format!("it is on GPU {gpu}, and the engine on GPU {own}: set `gpu`"),
             Err(_) => format!("{address:#x} is not an address in GPU memory"),
         };
-        Err(Error::Destination(problem))
+        Err(blame(problem))
     }
 
     /// Queues a kernel, which the driver compiles on its first use.

@@ -23,8 +23,8 @@ use self::program::{Addresses, FrameAddresses, Program};
 use self::staging::Staging;
 use self::upload::Uploader;
 use super::{PerPlan, Task};
-use crate::error::Result;
-use crate::frame::Location;
+use crate::error::{Error, Result};
+use crate::frame::{FrameError, Location};
 use crate::plan::Plan;
 
 /// A batch is staged about this much at a time, which bounds the pinned memory.
@@ -102,7 +102,7 @@ impl Cuda {
 
     /// Refuses an address that a kernel would fault on, which would end all CUDA work in the process.
     pub fn check_address(&self, address: u64) -> Result<()> {
-        self.in_context(|cuda| cuda.device.check_address(address))
+        self.in_context(|cuda| cuda.device.check_address(address, Error::Destination))
     }
 
     fn in_context<T>(&self, action: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
@@ -122,6 +122,11 @@ impl Cuda {
         keeping_callers_context(|| {
             let stream = self.device.stream.clone();
             stream.context().bind_to_thread()?;
+            for task in tasks {
+                if let Location::Device(address) = task.lines.first.location {
+                    self.device.check_address(address, |problem| FrameError::Address(problem).into())?;
+                }
+            }
             let other_stream = callers_stream.filter(|&callers| callers != stream.cu_stream().cast());
             if let Some(callers) = other_stream {
                 // SAFETY: passed on to the caller.

@@ -18,7 +18,8 @@ use std::any::Any;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use anyhow::Result;
 use ros_env::image_to_tensor_msgs::srv::rmw::{GetProgress, GetProgress_Request};
@@ -107,14 +108,17 @@ impl Shared {
 
 pub(super) struct Running {
     shared: Arc<Shared>,
-    converter: Option<JoinHandle<()>>,
+    converter: JoinHandle<()>,
     callbacks: Option<Box<dyn Any>>,
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
         self.shared.inbox.close();
-        self.converter.take().filter(|_| !self.shared.is_stuck.load(Ordering::Relaxed)).map(JoinHandle::join);
+        // The supervisor is still watching, so a converter that never returns holds up no container for ever.
+        while !self.converter.is_finished() && !self.shared.is_stuck.load(Ordering::Relaxed) {
+            thread::sleep(Duration::from_millis(1));
+        }
         self.callbacks = None;
         log::info!("stopped: {}", self.shared.statistics.totals());
     }
@@ -172,7 +176,7 @@ pub(super) fn start(
     let converter = Converter::new(shared.clone(), topics, engine, outputs);
     let converter = runtime.spawn("converter", move || converter.run())?;
     log::info!("{summary}");
-    Ok(Running { shared, converter: Some(converter), callbacks: Some(Box::new((clock, timer, progress, services))) })
+    Ok(Running { shared, converter, callbacks: Some(Box::new((clock, timer, progress, services))) })
 }
 
 fn follow_clock(runtime: &Runtime, shared: Arc<Shared>) -> Result<Input> {

@@ -49,7 +49,7 @@ typedef struct IttPixels {
   enum IttMemory memory;
 } IttPixels;
 
-// Where the tensor goes.
+// Where the tensor goes. It must have exactly the tensor's size.
 typedef struct IttTarget {
   void *data;
   size_t bytes;

@@ -9,9 +9,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <locale>
 #include <memory>
+#include <sstream>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -50,6 +53,16 @@ public:
   // A copy with one parameter changed. The value is YAML, as after `-p name:=`.
   [[nodiscard]] Recipe set(const std::string& name, const std::string& value) const {
     return with(IttSettingKind_Override, name + ":=" + value);
+  }
+
+  template <class Number, std::enable_if_t<std::is_arithmetic_v<Number>, int> = 0>
+  [[nodiscard]] Recipe set(const std::string& name, Number value) const {
+    std::ostringstream text;
+    text.imbue(std::locale::classic());
+    text.precision(17);
+    if constexpr (std::is_same_v<Number, bool>) text << std::boolalpha << value;
+    else text << +value;
+    return set(name, text.str());
   }
 
 private:
@@ -110,6 +123,7 @@ private:
   std::string label_;
 };
 
+// Its size must be the tensor's, since a binding of another size means that the recipe does not fit the model.
 using Destination = IttTarget;
 
 // The tensor is complete when `convert` returns.
