@@ -12,9 +12,11 @@ from pathlib import Path
 
 import pytest
 from ament_index_python import get_package_prefix, has_resource
-from rig import as_parameters
+from rig import CAMERA_PROFILE, CONFIG, as_parameters
 
 KINDS = "rcl", "rclcpp"
+# The manual asks this of a container whose frames or tensors cross to another process.
+PROFILES = {**CAMERA_PROFILE, "CYCLONEDDS_URI": f"file://{CONFIG}/cyclonedds_large_images.xml"}
 
 
 @functools.cache
@@ -41,7 +43,7 @@ class RclContainer:
         reading, writing = os.pipe()
         self.commands = os.fdopen(writing, "w", buffering=1)
         # The path is opened by the child, so this end stays open until that has answered.
-        self.process = ros.spawn(program("rcl_container"), f"/proc/{os.getpid()}/fd/{reading}")
+        self.process = ros.spawn(program("rcl_container"), f"/proc/{os.getpid()}/fd/{reading}", **PROFILES)
         self.ask("")
         os.close(reading)
 
@@ -78,7 +80,7 @@ class RclcppContainer:
         self.services = pytest.importorskip("composition_interfaces.srv")
         self.ros, self.loaded = ros, {}
         executable = Path(get_package_prefix("rclcpp_components"), "lib/rclcpp_components/component_container")
-        self.process = ros.spawn(executable, "--ros-args", "-r", "__node:=cameras")
+        self.process = ros.spawn(executable, "--ros-args", "-r", "__node:=cameras", **PROFILES)
         # The rig repeats a request whose answer is lost to discovery, and a load must not be repeated.
         self.clients = {
             name: ros.node.create_client(kind, f"/cameras/_container/{name}")

@@ -268,7 +268,7 @@ impl<'a> Frame<'a> {
     /// A frame on a GPU whose planes follow each other in a buffer of this length.
     pub(crate) fn from_one_buffer(format: FrameFormat, first: Plane<'a>, bytes: usize) -> Result<Self, FrameError> {
         let (step, lines) = (first.step as u32, format.encoding.lines(format.height));
-        if (bytes as u64) < u64::from(step) * lines {
+        if (bytes as u64) < u64::from(step) * lines && !layout::ends_with_its_last_pixel(format, step, bytes) {
             return Err(FrameError::Length { format, step, found: bytes, needed: u64::from(step) * lines });
         }
         let unplaced = FrameError::Planes { format, step, found: bytes, needed: u64::from(step) * lines };
