@@ -3,7 +3,8 @@
 pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
-mod workers;
+mod prefetch;
+pub(crate) mod workers;
 
 use std::ops::Range;
 use std::sync::{Arc, Weak};

@@ -19,6 +19,7 @@ use crate::backend::Task;
 use crate::backend::cpu::Cpu;
 #[cfg(feature = "cuda")]
 use crate::backend::cuda::{Cuda, Output, Tidy};
+use crate::backend::workers::Workers;
 use crate::base::memory::Buffer;
 use crate::error::{Error, Result};
 use crate::params::{Parameters, choice, parameters};
@@ -175,6 +176,14 @@ impl Engine {
             tensor.lock.get_or_insert_with(|| unsafe { cuda.lock(data) });
         }
         Ok((data, &mut tensor.padding))
+    }
+
+    pub(crate) fn workers(&self) -> &Workers {
+        match &self.executor {
+            Executor::Cpu(cpu) => cpu.workers(),
+            #[cfg(feature = "cuda")]
+            Executor::Cuda(cuda) => cuda.workers(),
+        }
     }
 
     fn execute(&mut self, tasks: &[Task], destination: Destination) -> Result<()> {

@@ -186,6 +186,9 @@ impl Converter {
         pixels: &[Pixels],
         target: Option<&Target>,
     ) -> Result<(Description, Vec<Letterbox>), Error> {
+        if target.is_some() && pixels.iter().all(|it| it.memory == Memory::Ordinary && !it.is_compressed) {
+            self.engine.workers().rouse();
+        }
         let (options, mut decoded) = (self.recipe.options(), vec![None; pixels.len()]);
         // SAFETY: passed on to the caller.
         let frames =

@@ -90,13 +90,13 @@ impl Lender {
     /// Like [`write`](Self::write), but gives the handle to `announce` as soon as it is worth sending.
     ///
     /// A message takes about as long to reach a reader as a GPU takes to make the tensor. So when the same
-    /// work was quick the last time, `announce` runs first, and a reader that comes early waits in its borrow.
-    /// `announce` itself must therefore not borrow.
-    pub fn write_and_announce<T>(
+    /// work was quick the last time, `announce` runs at once, on one of the engine's threads, and a reader that comes
+    /// early waits in its borrow. `announce` itself must therefore not borrow.
+    pub fn write_and_announce<T: Send>(
         &mut self,
         engine: &mut Engine,
         batch: &Batch,
-        announce: impl FnOnce(Handle) -> T,
+        announce: impl FnOnce(Handle) -> T + Send,
     ) -> Result<T> {
         self.sequence += 1;
         let bytes = batch.info().bytes();
@@ -117,6 +117,7 @@ impl Lender {
         };
 
         let was_quick = batch.plans().map(Arc::as_ptr).eq(self.quick_plans.iter().map(Arc::as_ptr));
+        let workers = engine.workers().clone();
         let write = || {
             let start = Instant::now();
             slot.fill(engine, batch)?;
@@ -125,8 +126,8 @@ impl Lender {
             Ok(())
         };
         if was_quick {
-            let announced = announce(handle);
-            write().map(|()| announced)
+            let (announced, written) = workers.alongside(|| announce(handle), write);
+            written.map(|()| announced)
         } else {
             write().map(|()| announce(handle))
         }

@@ -58,9 +58,7 @@ fn run(launch: Launch, plan: &Plan, shot: &Shot, is_staged: bool) -> Aligned {
             frame.copy_from_slice(&shot.data);
             continue;
         };
-        for (position, out) in frame.chunks_mut(pitch).enumerate() {
-            staging.gather(Lines::of(&shot.frame()), position, out);
-        }
+        staging.gather((0..).map(|position| (Lines::of(&shot.frame()), position)), frame);
     }
     let program = Program::new(plan, staging.as_ref());
     let (mut between, mut tensor) = (aligned(plan.bytes_between_passes() * 2), aligned(plan.last.target.bytes() * 2));

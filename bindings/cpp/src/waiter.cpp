@@ -62,7 +62,13 @@ void Waiter::wait_once(rcl_wait_set_t& set) {
   const rcl_ret_t result = rcl_wait(&set, -1);
   if (result == RCL_RET_TIMEOUT) return;
   check(result);
-  for (const auto& endpoint : endpoints) endpoint->dispatch(set);
+  for (const auto& endpoint : endpoints) {
+    try {
+      endpoint->dispatch(set);
+    } catch (const std::exception& error) {
+      RCUTILS_LOG_ERROR_NAMED(rcl_node_get_logger_name(node_.get()), "cannot take a message: %s", error.what());
+    }
+  }
 }
 
 }  // namespace image_to_tensor

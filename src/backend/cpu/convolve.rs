@@ -4,9 +4,9 @@ use fearless_simd::{Level, Simd, dispatch, i32x16, prelude::*, u8x16, u16x32, u3
 
 use super::bilinear::dot;
 use super::decode::Decoder;
-use super::prefetch::prefetch;
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
+use crate::backend::prefetch::prefetch;
 use crate::plan::{CONVOLVE_BITS, Pass};
 
 const HALF: i32 = 1 << (CONVOLVE_BITS - 1);

@@ -2,7 +2,7 @@
 
 use fearless_simd::{Simd, prelude::*, u8x16};
 
-use super::prefetch::prefetch;
+use crate::backend::prefetch::prefetch;
 
 /// Words that one shuffle yields.
 const GROUP: usize = 4;

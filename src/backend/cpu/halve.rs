@@ -5,9 +5,9 @@ use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x16, u8x32, u8x64, u16x
 
 use super::decode::VECTOR;
 use super::packed_bilinear::PackedBilinear;
-use super::prefetch::prefetch;
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
+use crate::backend::prefetch::prefetch;
 use crate::plan::{BILINEAR_ONE, Pass};
 
 /// Holds two outputs' pixels of one row.

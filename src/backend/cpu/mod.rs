@@ -7,7 +7,6 @@ mod float;
 mod gather;
 mod halve;
 mod packed_bilinear;
-mod prefetch;
 mod row_cache;
 mod store;
 
@@ -120,6 +119,10 @@ impl Cpu {
             programs: PerPlan::new(),
             between_passes: None,
         }
+    }
+
+    pub fn workers(&self) -> &Workers {
+        &self.executor.workers
     }
 
     pub fn describe(&self) -> String {

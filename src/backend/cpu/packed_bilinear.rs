@@ -5,9 +5,9 @@ use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64, u16x32, u32x16, u6
 
 use super::bilinear::dot;
 use super::decode::VECTOR;
-use super::prefetch::prefetch;
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
+use crate::backend::prefetch::prefetch;
 use crate::plan::Pass;
 
 const LOAD: usize = 8;

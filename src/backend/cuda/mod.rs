@@ -22,6 +22,7 @@ pub(crate) use self::memory::{DeviceBuffer, PageLock};
 use self::program::{Addresses, FrameAddresses, Program};
 use self::staging::Staging;
 use self::upload::Uploader;
+use super::workers::Workers;
 use super::{PerPlan, Task};
 use crate::error::{Error, Result};
 use crate::frame::{FrameError, Location};
@@ -86,6 +87,10 @@ impl Cuda {
 
     pub fn stream(&self) -> &Arc<CudaStream> {
         &self.device.stream
+    }
+
+    pub fn workers(&self) -> &Workers {
+        &self.uploader.workers
     }
 
     pub fn describe(&self) -> String {

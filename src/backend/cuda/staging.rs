@@ -44,34 +44,42 @@ impl Staging {
         self.lines.partition_point(|(staged, _)| *staged < line) as u32
     }
 
-    /// Copies the line that is staged at `position` to the start of `out`.
-    pub fn gather(&self, frame: Lines, position: usize, out: &mut [u8]) {
-        let (line, bytes) = &self.lines[position];
-        copy_past_cache(&frame.starting_at(*line)[bytes.clone()], &mut out[..bytes.len()]);
+    /// Fills `out` with lines, each given by its frame and its position among the staged ones.
+    pub fn gather<'a>(&self, lines: impl Iterator<Item = (Lines<'a>, usize)>, out: &mut [u8]) {
+        for (out, (frame, position)) in out.chunks_exact_mut(self.pitch).zip(lines) {
+            let bytes_at = |(line, bytes): &(u32, Range<usize>)| &frame.starting_at(*line)[bytes.clone()];
+            let (from, next) = (bytes_at(&self.lines[position]), self.lines.get(position + 1).map(bytes_at));
+            copy_past_cache(from, &mut out[..from.len()], next.unwrap_or(from));
+        }
+        // SAFETY: every x86-64 processor has this. It ends the stores that bypass the cache before anything reads them.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::x86_64::_mm_sfence()
+        };
     }
 }
 
 /// Only the GPU reads these bytes, so they should not pass through a core's cache. A virtual machine may
-/// ignore that the pinned buffer is write-combined, so the stores themselves bypass it.
+/// ignore that the pinned buffer is write-combined, so the stores themselves bypass it. `next` is prefetched.
 #[cfg(target_arch = "x86_64")]
-fn copy_past_cache(from: &[u8], to: &mut [u8]) {
-    use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
+fn copy_past_cache(from: &[u8], to: &mut [u8], next: &[u8]) {
+    use std::arch::x86_64::{__m128i, _mm_stream_si128};
 
     let (head, vectors, tail) = bytemuck::pod_align_to_mut::<u8, __m128i>(to);
     let (from_head, from) = from.split_at(head.len());
     let (from_vectors, from_tail) = from.split_at(size_of_val(vectors));
     head.copy_from_slice(from_head);
     tail.copy_from_slice(from_tail);
-    // SAFETY: each vector is aligned and ours to write, and the fence ends the stores before anything reads them.
-    unsafe {
-        for (vector, bytes) in vectors.iter_mut().zip(from_vectors.as_chunks::<16>().0) {
-            _mm_stream_si128(vector, bytemuck::cast(*bytes));
+    for (index, (vector, bytes)) in vectors.iter_mut().zip(from_vectors.as_chunks::<16>().0).enumerate() {
+        if index % 4 == 0 {
+            crate::backend::prefetch::prefetch(next, index * 16);
         }
-        _mm_sfence();
+        // SAFETY: the vector is aligned and ours to write, and `gather` ends with a fence.
+        unsafe { _mm_stream_si128(vector, bytemuck::cast(*bytes)) };
     }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn copy_past_cache(from: &[u8], to: &mut [u8]) {
+fn copy_past_cache(from: &[u8], to: &mut [u8], _next: &[u8]) {
     to.copy_from_slice(from);
 }

@@ -1,8 +1,10 @@
 //! Moves frames to the device, uploading each piece while the next is gathered.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
-use cudarc::driver::{CudaStream, result};
+use cudarc::driver::{CudaStream, result, sys};
 
 use super::device::Fence;
 use super::memory::{DeviceBuffer, PinnedBuffer};
@@ -13,11 +15,13 @@ use crate::backend::{Lines, Task};
 use crate::error::Result;
 use crate::frame::{Location, Plane};
 
-/// A thread gathers about this much before it queues the upload.
-const PIECE_BYTES: usize = 512 << 10;
+/// A thread gathers about this much at a time.
+const PIECE_BYTES: usize = 128 << 10;
+/// An upload is queued once so many pieces are ready. A call of the driver costs about as much as gathering one.
+const PIECES_PER_UPLOAD: usize = 6;
 
 pub(super) struct Uploader {
-    workers: Workers,
+    pub workers: Workers,
     pinned: PinnedBuffer,
     frames: DeviceBuffer,
     uploaded: Fence,
@@ -43,22 +47,33 @@ impl Uploader {
         let pinned = self.pinned.reserve(stream.context(), wave.len() * staging.bytes())?;
         let frames = self.frames.reserve(stream, pinned.len())?;
         let (frame_lines, piece_lines) = (staging.bytes() / staging.pitch, PIECE_BYTES.div_ceil(staging.pitch));
-        let failure = OnceLock::new();
-        self.workers.share(pinned.chunks_mut(piece_lines * staging.pitch).enumerate(), |(index, piece)| {
-            let start = index * piece_lines;
-            for (line, out) in (start..).zip(piece.chunks_exact_mut(staging.pitch)) {
-                staging.gather(wave[line / frame_lines].lines, line % frame_lines, out);
+        let (source, bytes, piece_bytes) = (pinned.as_ptr(), pinned.len(), piece_lines * staging.pitch);
+        let is_ready: Vec<_> = pinned.chunks(piece_bytes).map(|_| AtomicBool::new(false)).collect();
+        let gather = |(index, piece): (usize, &mut [u8])| {
+            let lines = (index * piece_lines..).map(|line| (wave[line / frame_lines].lines, line % frame_lines));
+            staging.gather(lines, piece);
+            is_ready[index].store(true, Release);
+        };
+        // Only this thread calls the driver: the others would wait for its lock, with its code in none of their caches.
+        let (mut sent, mut outcome) = (0, Ok(()));
+        let mut upload = |fewest: usize| {
+            let ready = is_ready[sent..].iter().take_while(|it| it.load(Acquire)).count();
+            if ready >= fewest {
+                let (start, end) = (sent * piece_bytes, ((sent + ready) * piece_bytes).min(bytes));
+                // SAFETY: both buffers hold the whole wave, no thread writes these pieces any more, and the fence
+                // guards them until they are copied.
+                let copied = unsafe {
+                    let (to, from) = (frames + start as u64, source.add(start).cast());
+                    sys::cuMemcpyHtoDAsync_v2(to, from, end - start, stream.cu_stream()).result()
+                };
+                (sent, outcome) = (sent + ready, outcome.and(copied));
             }
-            let to = frames + (start * staging.pitch) as u64;
-            // SAFETY: both buffers hold the whole wave, and the fence guards the pinned one until it is copied.
-            let copy = || unsafe { result::memcpy_htod_async(to, piece, stream.cu_stream()) };
-            if let Err(error) = stream.context().bind_to_thread().and_then(|()| copy()) {
-                failure.get_or_init(|| error);
-            }
-        });
+        };
+        self.workers.share_with_chore(pinned.chunks_mut(piece_bytes).enumerate(), gather, || upload(PIECES_PER_UPLOAD));
+        upload(1);
         self.uploaded.place(stream)?;
-        let addresses = FrameAddresses::packed(frames, staging.bytes(), staging.pitch);
-        failure.into_inner().map_or(Ok(addresses), |error| Err(error.into()))
+        outcome?;
+        Ok(FrameAddresses::packed(frames, staging.bytes(), staging.pitch))
     }
 
     /// Queues the upload of a page-locked frame as it is, and returns where it will be.

@@ -31,7 +31,7 @@ impl Camera {
                 vec![receiver.channel(&below, true), receiver.channel(&topic, true)]
             }
         };
-        let depth = Queues::new(&settings.input).subscription_depth.max(runtime.host.least_camera_depth());
+        let depth = Queues::new(&settings.input).subscription_depth;
         let frames = Input::new(runtime, channels, Wish::new(settings.input.input_reliability, depth))?;
 
         let shared = shared.clone();

@@ -28,6 +28,8 @@ pub(super) struct Converter {
     topics: Vec<String>,
     engine: Engine,
     outputs: Outputs,
+    /// Whether the last batch had one, and so the next will probably be converted.
+    had_subscriber: bool,
     faults: Throttle,
     warnings: Throttle,
     notes: Throttle,
@@ -36,7 +38,7 @@ pub(super) struct Converter {
 impl Converter {
     pub fn new(shared: Arc<Shared>, topics: Vec<String>, engine: Engine, outputs: Outputs) -> Self {
         let [faults, warnings, notes] = [Throttle::FAULTS, Throttle::NOTES, Throttle::NOTES].map(Throttle::new);
-        Self { shared, topics, engine, outputs, faults, warnings, notes }
+        Self { shared, topics, engine, outputs, had_subscriber: false, faults, warnings, notes }
     }
 
     /// Works until the inbox is closed. An error is one that the node cannot go on after.
@@ -52,12 +54,16 @@ impl Converter {
 
     fn convert(&mut self, arrivals: &[Option<Arrival>]) -> Result<()> {
         let (start, shared) = (Instant::now(), self.shared.clone());
+        if self.had_subscriber && !arrivals.iter().flatten().any(|it| it.message.picture("").is_compressed()) {
+            self.engine.workers().rouse();
+        }
         // Taken once, so that a change applies between batches.
         let (recipe, on_missing) = {
             let live = lock(&shared.live);
             (live.recipe.clone(), live.cameras.on_missing)
         };
         let has_subscriber = self.outputs.publishers.has_subscriber();
+        self.had_subscriber = has_subscriber;
         let mut decoded = vec![None; arrivals.len()];
         let frames = arrivals.iter().zip(&mut decoded).enumerate();
         let frames: Vec<_> = frames

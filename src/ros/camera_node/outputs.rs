@@ -126,8 +126,9 @@ impl Outputs {
     fn share(&mut self, engine: &mut Engine, batch: &Batch, header: &Header, info: &ours::TensorInfo) -> Result<()> {
         let lender = self.lender.as_mut().map_err(|reason| Error::CannotShare(reason.clone()))?;
         let device = if lender.memory() == Memory::Host { "cpu" } else { "cuda" };
-        let published = lender.write_and_announce(engine, batch, |handle| {
-            self.publishers.shared.publish(&ours::SharedTensor {
+        let publisher = &self.publishers.shared;
+        lender.write_and_announce(engine, batch, |handle| {
+            publisher.publish(&ours::SharedTensor {
                 header: header.clone(),
                 info: info.clone(),
                 protocol_version: handle.protocol_version,
@@ -136,8 +137,7 @@ impl Outputs {
                 slot: handle.slot,
                 sequence: handle.sequence,
             })
-        });
-        Ok(published??)
+        })?
     }
 
     /// Serves the outputs whose messages hold the elements.

@@ -136,14 +136,6 @@ impl Host {
         }
     }
 
-    /// Within a process, frames can come as fast as pointers are passed, and those that rclcpp drops go uncounted.
-    pub fn least_camera_depth(&self) -> u32 {
-        match self {
-            Self::Executable(_) => 1,
-            Self::Container(_) => 100,
-        }
-    }
-
     /// A container lends the frames of a camera in its own process, without a copy.
     pub fn subscribe_to_camera(
         &self,

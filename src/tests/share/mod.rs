@@ -84,7 +84,7 @@ fn a_tensor_is_whole_however_early_it_is_announced() {
     let (Ring { mut engine, mut lender, .. }, recipe) =
         (Ring::new(Backend::Cpu, Memory::Host), recipe("width:=32 height:=24"));
     let (sender, announcements) = std::sync::mpsc::channel::<(Handle, Tensor)>();
-    let (checked, answers) = std::sync::mpsc::channel();
+    let (checked, mut answers) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
         let mut reader = TensorReader::new();
         for (handle, expected) in announcements {
@@ -95,10 +95,11 @@ fn a_tensor_is_whole_however_early_it_is_announced() {
         let pixels = noise(400, seed);
         let frame = Frame::packed(20, 10 + seed as u32 / 50, "mono8", &pixels).unwrap();
         let (batch, expected) = (engine.plan(&recipe, [frame]).unwrap(), convert(&recipe, frame));
-        let announce = |handle| {
+        let (sender, early_answers) = (&sender, &mut answers);
+        let announce = move |handle| {
             sender.send((handle, expected)).unwrap();
             // The first tensor of a new size is of unknown cost, so it must be finished by now.
-            (seed % 50 == 0).then(|| answers.recv())
+            (seed % 50 == 0).then(|| early_answers.recv())
         };
         let answer = lender.write_and_announce(&mut engine, &batch, announce).unwrap();
         assert!(answer.unwrap_or_else(|| answers.recv()).unwrap());

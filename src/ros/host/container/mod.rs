@@ -47,8 +47,10 @@ unsafe impl Sync for Handle {}
 /// What the host calls, with an `A`.
 struct Callback<A> {
     host: Weak<Container>,
-    action: Box<dyn Fn(&Container, A) + Send + Sync>,
+    action: Box<Action<A>>,
 }
+
+type Action<A> = dyn Fn(&Container, A) + Send + Sync;
 
 impl<A> Callback<A> {
     /// # Safety
@@ -184,8 +186,8 @@ impl Container {
         qos: QoSProfile,
         on_message: impl Fn(T, Origin) + Send + Sync + 'static,
     ) -> Result<Guard> {
-        // SAFETY: the host calls this for the endpoint that is made for this type below.
         let action = move |host: &Self, endpoint| {
+            // SAFETY: the host calls this for the endpoint that is made for this type below.
             unsafe { host.take(endpoint) }.map_or((), |(it, origin)| on_message(it, origin))
         };
         // SAFETY: `on_ready` expects this callback, which the handle keeps alive.
