@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <chrono>
 #include <cstring>
+#include <thread>
 
 #include "image_to_tensor_client/tensor_reader.hpp"
 
@@ -15,6 +16,8 @@ namespace {
 
 constexpr char kEndpointPrefix[] = "image_to_tensor/";
 constexpr std::chrono::seconds kPatience(2);
+// Most replies come within this time, and a thread that slept would take about as long again to wake.
+constexpr std::chrono::microseconds kPolling(150);
 
 enum Operation : uint32_t { kBorrow = 1, kRelease = 2 };
 enum Status : uint32_t { kOk, kExpired, kTooManyLoans, kTooManyReaders };
@@ -105,8 +108,12 @@ bool Connection::send_request(uint32_t operation, uint32_t slot, uint64_t sequen
 // The socket's own timeout would start again after each signal.
 void Connection::wait_for_reply() const {
   using namespace std::chrono;
-  const auto deadline = steady_clock::now() + kPatience;
+  const auto start = steady_clock::now(), deadline = start + kPatience;
   pollfd readable = {socket_.get(), POLLIN, 0};
+  while (steady_clock::now() - start < kPolling) {
+    if (poll(&readable, 1, 0) > 0) return;
+    std::this_thread::yield();
+  }
   for (milliseconds left = kPatience; left.count() > 0; left = ceil<milliseconds>(deadline - steady_clock::now())) {
     if (poll(&readable, 1, static_cast<int>(left.count())) > 0) return;
   }

@@ -6,6 +6,7 @@ pub(crate) mod cuda;
 mod prefetch;
 pub(crate) mod workers;
 
+#[cfg(feature = "cuda")]
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 

@@ -5,6 +5,7 @@ mod source;
 mod taps;
 mod target;
 
+#[cfg(feature = "cuda")]
 use std::ops::Range;
 
 use geometry::Geometry;

@@ -2,18 +2,28 @@
 
 use std::path::Path;
 
+use cbindgen::{Config, DocumentationStyle, EnumConfig, ExportConfig, Language};
+
 /// Writes the header, and says whether that changed it.
 fn write(header: &str, sources: &[&str], preamble: &str, defined_elsewhere: &[&str]) -> bool {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let mut config = cbindgen::Config::default();
-    config.header =
-        Some(format!("// Written by cbindgen from {}. The library's tests keep it up to date.", sources[0]));
-    (config.language, config.cpp_compat, config.pragma_once, config.usize_is_size_t) =
-        (cbindgen::Language::C, true, true, true);
-    (config.documentation_style, config.line_length) = (cbindgen::DocumentationStyle::C99, 120);
-    (config.export.prefix, config.enumeration.prefix_with_name) = (Some("Itt".into()), true);
-    config.export.exclude = defined_elsewhere.iter().map(ToString::to_string).collect();
-    config.after_includes = Some(preamble.into()).filter(|text: &String| !text.is_empty());
+    let config = Config {
+        header: Some(format!("// Written by cbindgen from {}. The library's tests keep it up to date.", sources[0])),
+        after_includes: Some(preamble.to_string()).filter(|text| !text.is_empty()),
+        language: Language::C,
+        cpp_compat: true,
+        pragma_once: true,
+        usize_is_size_t: true,
+        documentation_style: DocumentationStyle::C99,
+        line_length: 120,
+        export: ExportConfig {
+            prefix: Some("Itt".into()),
+            exclude: defined_elsewhere.iter().map(ToString::to_string).collect(),
+            ..Default::default()
+        },
+        enumeration: EnumConfig { prefix_with_name: true, ..Default::default() },
+        ..Default::default()
+    };
     let builder =
         sources.iter().fold(cbindgen::Builder::new().with_config(config), |it, file| it.with_src(root.join(file)));
     builder.generate().unwrap().write_to_file(root.join(header))

@@ -18,7 +18,7 @@ use crate::frame::{Location, Plane};
 /// A thread gathers about this much at a time.
 const PIECE_BYTES: usize = 128 << 10;
 /// An upload is queued once so many pieces are ready. A call of the driver costs about as much as gathering one.
-const PIECES_PER_UPLOAD: usize = 6;
+const PIECES_PER_UPLOAD: usize = 3;
 
 pub(super) struct Uploader {
     pub workers: Workers,
