@@ -46,8 +46,12 @@ fn start_cuda() -> Result<(), BorrowError> {
 
 /// CUDA shows a capture only on streams that the default stream waits for.
 fn is_visibly_capturing() -> bool {
+    // Without a context there is no default stream, and compute-sanitizer would report the question as an error.
+    if ctx::get_current().ok().flatten().is_none() {
+        return false;
+    }
     let mut capture = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-    // SAFETY: the null stream always exists, and the pointer is to a local.
+    // SAFETY: every context has the null stream, and the pointer is to a local.
     let status = unsafe { sys::cuStreamIsCapturing(ptr::null_mut(), &mut capture) };
     status == CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
 }
