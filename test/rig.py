@@ -9,7 +9,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -129,6 +129,18 @@ class Process:
         else:
             self.popen.send_signal(signal_number)
         return self.popen.wait(PATIENCE)
+
+    @contextmanager
+    def paused(self):
+        """Freezes the process for a third of a second at most.
+
+        It may hold a lock that Fast DDS shares with us, and a publish then blocks, with the GIL, until it goes on. After
+        a second Fast DDS would take its port for dead, and drop the best-effort messages in it.
+        """
+        self.popen.send_signal(signal.SIGSTOP)
+        waker = ["bash", "-c", 'read -t 0.3; kill -CONT "$0"', str(self.popen.pid)]
+        with subprocess.Popen(waker, stdin=subprocess.PIPE):
+            yield
 
     def totals(self):
         """Stops the node, and returns the counts that it logs."""

@@ -3,9 +3,9 @@
 import argparse
 import os
 import random
-import signal
 import subprocess
 from collections import Counter
+from contextlib import nullcontext
 
 import numpy as np
 import oracle
@@ -66,13 +66,11 @@ class Soak:
         self.counts["answered probes"] += len(self.tensors)
         self.tensors.clear()
 
-    def burst(self, changes_recipe, piles_up):
-        """The queues keep the memory of their largest backlog, so pile-ups fill them, from the warm-up on."""
+    def send(self, are_largest):
+        """Returns the frames that should become tensors."""
         good = []
-        if piles_up:
-            self.node.popen.send_signal(signal.SIGSTOP)
         for _ in range(IN_FLIGHT):
-            frame = random_frame(self.rng, piles_up)
+            frame = random_frame(self.rng, are_largest)
             self.counts["frames"] += 1
             frame.header = header(self.counts["frames"])
             if self.rng.random() < 0.01:
@@ -84,7 +82,12 @@ class Soak:
             else:
                 good.append(frame)
             self.camera.publish(frame)
-        self.node.popen.send_signal(signal.SIGCONT)
+        return good
+
+    def burst(self, changes_recipe, piles_up):
+        """The queues keep the memory of their largest backlog, so pile-ups fill them, from the warm-up on."""
+        with self.node.paused() if piles_up else nullcontext():
+            good = self.send(are_largest=piles_up)
         if changes_recipe:
             self.counts["changes"] += 1
             self.recipes.append(RECIPES[self.counts["changes"] % len(RECIPES)])
