@@ -14,6 +14,8 @@ TITLES = {
     "to device": "Frame in ordinary memory to a tensor on the GPU",
     "to host": "Frame in ordinary memory, through the GPU, to the outgoing message's buffer",
     "cpu": "CPU, one thread",
+    "rectifying": "Rectifying on the CPU, one thread",
+    "whole frames": "Rectifying and tiling to a tensor on the GPU",
     "ros": "Over ROS",
     "scaling": "Ten times the work",
 }
@@ -35,7 +37,7 @@ def cell(result: Result | None) -> str:
 
 def table(results: list[Result]) -> str:
     contenders = sorted(dict.fromkeys(it["contender"] for it in results), key=lambda name: name == "floor")
-    has_lead = "ours" in contenders and len(contenders) > 2
+    has_lead = "ours" in contenders and len(contenders) > 1 and "upload" not in contenders
     lines = [["Workload", *contenders, *["Lead"] * has_lead], ["---", *["--:"] * (len(contenders) + has_lead)]]
     for workload in dict.fromkeys(it["workload"] for it in results):
         row = {it["contender"]: it for it in results if it["workload"] == workload}

@@ -1,4 +1,4 @@
-"""Runs the benchmarks, and prints a line of JSON for each result. Usage: run.py [cpu] [gpu] [python] [ros] [scaling]"""
+"""Runs the benchmarks, and prints a line of JSON for each result. Usage: run.py [PART...]"""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import over_ros
 import python_peers
+import rectifying
 from python_peers import Result
 
 HAS_GPU = subprocess.run(["image_to_tensor", "doctor", "-p", "backend:=cuda"], capture_output=True).returncode == 0
@@ -68,6 +69,7 @@ PARTS: dict[str, Callable[[], Iterator[Result]]] = {
     "cpu": cpu,
     "gpu": gpu,
     "python": lambda: python_peers.results(HAS_GPU),
+    "rectifying": rectifying.results,
     "ros": lambda: over_ros.results(HAS_GPU),
     "scaling": scaling,
 }

@@ -86,6 +86,7 @@ impl Nvrtc {
             format!("-DSOURCE={source}"),
             format!("-DFILTER={filter}"),
             format!("-DPIXELS_PER_THREAD={pixels_per_thread}"),
+            format!("-DIS_LISTED={}", u8::from(kernel.is_listed)),
             "--include-path=kernels".into(),
             "--std=c++17".into(),
             // The CPU rounds after every operation, and both must give the same bits.

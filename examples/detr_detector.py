@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs facebook/detr-resnet-50 on `tensor/shared` (preset `detr`), and draws what it finds on the camera's frame.
 
-Subscribes to `tensor/shared` and `image` (rgb8 or bgr8); publishes `detections/image`.
+Subscribes to `tensor/shared` and `image` (rgb8 or bgr8); publishes `detections/image`, and the boxes on `regions`.
 Needs: pip install torch transformers timm pillow
 """
 
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import rclpy
 import torch
 from image_to_tensor_client import BorrowError, TensorReader, boxes_to_source
-from image_to_tensor_msgs.msg import Letterbox, SharedTensor
+from image_to_tensor_msgs.msg import Letterbox, Region, Regions, SharedTensor
 from PIL import Image as Picture
 from PIL import ImageDraw
 from rclpy.executors import ExternalShutdownException
@@ -65,6 +65,7 @@ class Detector(Node):
         self.frames: deque[Image] = deque(maxlen=30)
         self.results: deque[tuple[SharedTensor, list[Detection]]] = deque(maxlen=1)
         self.annotated = self.create_publisher(Image, "detections/image", 1)
+        self.regions = self.create_publisher(Regions, "regions", 5)
         self.create_subscription(Image, "image", self.on_frame, qos_profile_sensor_data)
         # Depth 1: while the model runs, only the newest tensor is kept.
         self.create_subscription(SharedTensor, "tensor/shared", self.on_tensor, 1)
@@ -78,6 +79,8 @@ class Detector(Node):
             self.get_logger().warning(str(error), throttle_duration_sec=10)
             return
         self.get_logger().info(", ".join(f"{it.label} {it.score:.2f}" for it in detections) or "nothing found")
+        boxes = [Region(x1=x1, y1=y1, x2=x2, y2=y2) for _, _, (x1, y1, x2, y2) in detections]
+        self.regions.publish(Regions(header=message.header, boxes=boxes))
         self.results.append((message, detections))
         self.draw()
 

@@ -1,4 +1,5 @@
 // The fused kernel: fetch, sample, store. The build script compiles it once for each SOURCE, FILTER and PIXELS_PER_THREAD.
+// The grid's depth counts the entries of one job, or with IS_LISTED a list of jobs with one entry each.
 //
 // A warp makes a tile: 32 * N neighbouring pixels of one row. Neighbouring threads sample neighbouring
 // pixels, so that their loads share cache lines. With N > 1 the warp then regroups the tile in shared
@@ -52,12 +53,12 @@ __device__ inline void store(const Job& job, Position at, const Group<Pixel, N> 
 }
 
 #ifdef __CUDACC__
-// Asking for only eight blocks on a multiprocessor leaves registers for all of a thread's loads to be in flight.
-extern "C" __global__ void __launch_bounds__(kWarp * kRowsPerBlock, 8) convert(const Job job) {
+__device__ inline void run(const Job& job, u32 entry) {
   constexpr int N = PIXELS_PER_THREAD;
   const u32 y = job.first_row + blockIdx.y * kRowsPerBlock + threadIdx.y;
-  const Position at = {blockIdx.x * kWarp * N, y, blockIdx.z, threadIdx.x};
-  if (y >= job.end_row) return;
+  const Position at = {blockIdx.x * kWarp * N, y, entry, threadIdx.x};
+  // A list's grid is as wide as its widest job.
+  if (y >= job.end_row || (IS_LISTED && at.tile_x >= job.output.width)) return;
   auto group = sample<SOURCE, FILTER, N>(job, at);
   if constexpr (N > 1) {
     __shared__ decltype(group) tiles[kRowsPerBlock][kWarp];
@@ -67,4 +68,12 @@ extern "C" __global__ void __launch_bounds__(kWarp * kRowsPerBlock, 8) convert(c
   }
   store(job, at, group);
 }
+
+// Asking for only eight blocks on a multiprocessor leaves registers for all of a thread's loads to be in flight.
+#define KERNEL extern "C" __global__ void __launch_bounds__(kWarp * kRowsPerBlock, 8)
+#if IS_LISTED
+KERNEL convert(const Job* __restrict__ jobs) { run(jobs[blockIdx.z], 0); }
+#else
+KERNEL convert(const Job job) { run(job, blockIdx.z); }
+#endif
 #endif

@@ -115,3 +115,59 @@ struct Float {
     for (int i = 0; i < 3; ++i) sum.lanes[i] += color.lanes[i] * __uint_as_float(weight);
   }
 };
+
+// The raw pixels behind the rectified pixel that the taps pick.
+struct Corners {
+  Square square;
+  u32 x;
+  RowTap upper, lower;
+
+  __device__ Corners(const Taps& taps) {
+    const Remapping& remapping = taps.job.remapping;
+    square = remapping.squares[u64(taps.row(0).lines[0]) * remapping.width + taps.column(0).x];
+    x = square.x - remapping.first_column;
+    const u32 line = square.y - remapping.first_line;
+    upper = {{line, line, line}, 0};
+    lower = {{line + 1, line + 1, line + 1}, 0};
+  }
+
+  // Such a square may lie outside what was uploaded.
+  __device__ bool is_black() const { return square.left + square.right == 0; }
+};
+
+struct Remap {
+  using Pixel = Word;
+
+  template <class Source, bool kTransposed>
+  __device__ static Word sample(const Frame& frame, const Taps& taps) {
+    const Corners at(taps);
+    if (at.is_black()) return 0;
+    const Neighbours upper = Source::fetch(frame, at.upper, at.x, at.x + 1);
+    const Neighbours lower = Source::fetch(frame, at.lower, at.x, at.x + 1);
+    const auto along = [&](Neighbours pair, int i) {
+      return lane(pair.left, i) * at.square.left + lane(pair.right, i) * at.square.right;
+    };
+    const auto level = [&](int i) { return (along(upper, i) * at.square.above + along(lower, i) * at.square.below + 512) >> 10; };
+    return level(0) | level(1) << 8 | level(2) << 16;
+  }
+};
+
+struct FloatRemap {
+  using Pixel = Color;
+
+  template <class Source, bool kTransposed>
+  __device__ static Color sample(const Frame& frame, const Taps& taps) {
+    const Corners at(taps);
+    if (at.is_black()) return {};
+    const Color a = Source::fetch(frame, at.upper, at.x), b = Source::fetch(frame, at.upper, at.x + 1);
+    const Color c = Source::fetch(frame, at.lower, at.x), d = Source::fetch(frame, at.lower, at.x + 1);
+    const float left = at.square.left, right = at.square.right, above = at.square.above, below = at.square.below;
+    Color color;
+#pragma unroll
+    for (int i = 0; i < 3; ++i) {
+      const float upper = a.lanes[i] * left + b.lanes[i] * right, lower = c.lanes[i] * left + d.lanes[i] * right;
+      color.lanes[i] = (upper * above + lower * below) / 1024.0f;
+    }
+    return color;
+  }
+};

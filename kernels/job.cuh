@@ -31,7 +31,7 @@ struct YuvCoefficients {
 struct Samples {
   Number number;
   u32 size, big_endian, lane_stride;
-  float gain[3], divisor, bias[3], low, high;
+  float black, gain[3], divisor, bias[3], low, high;
 };
 
 struct Gray {
@@ -58,6 +58,18 @@ struct Output {
   u32 lanes[3], padding[3], alpha;
   Number number;
   float divide_by, mean[3], std[3], quant_scale, quant_zero_point;
+};
+
+// The two by two raw pixels that make a rectified one. `Square` in src/plan/map.rs describes it.
+struct alignas(8) Square {
+  u16 x, y;
+  u8 left, right, above, below;
+};
+
+// A square's x and y, less `first_column` and `first_line`, are its place in the source.
+struct Remapping {
+  const Square* squares;
+  u32 width, first_column, first_line;
   u32 unused;
 };
 
@@ -73,6 +85,7 @@ struct Job {
   Input input;
   Filtering filtering;
   Output output;
+  Remapping remapping;
 };
 
 // An 8-bit pixel has a lane in each of its low three bytes; the fourth byte is arbitrary.

@@ -71,6 +71,14 @@ struct Yuv {
   }
 };
 
+// I420 and YV12, which have a line for luma and one in each chroma plane.
+struct PlanarYuv {
+  __device__ static Word fetch(const Frame& frame, const RowTap& row, u32 x) {
+    const auto chroma = [&](int plane) { return lane(load_word(frame.chroma_line(row.lines[plane]), x / 2, 1), 0); };
+    return Yuv::to_rgb(frame.input, lane(load_word(frame.line(row.lines[0]), x, 1), 0), chroma(1) | chroma(2) << 8);
+  }
+};
+
 __device__ inline bool is_green(const Frame& frame, const RowTap& row, u32 x) {
   return ((x & 1) == frame.input.red_x) != bool(row.lines[1]);
 }
@@ -112,7 +120,7 @@ __device__ __noinline__ float load_number(const u8* address, Number number, u32 
 
 __device__ inline float load_sample(const Samples& samples, int index, const u8* address) {
   const float number = load_number(address, samples.number, samples.size, samples.big_endian);
-  const float level = number * samples.gain[index] / samples.divisor + samples.bias[index];
+  const float level = (number - samples.black) * samples.gain[index] / samples.divisor + samples.bias[index];
   return level != level ? 0.0f : clamp(level, samples.low, samples.high);
 }
 

@@ -15,7 +15,7 @@ from launch_ros.parameter_descriptions import Parameter, ParameterValue
 
 from launch import Action, LaunchContext, LaunchDescription
 
-TOPICS = ("image", "camera_info", "tensor", "letterbox")
+TOPICS = ("image", "camera_info", "regions", "tensor", "letterbox")
 OVERRIDES = ("width", "height", "backend", "image_transport", "queue_size")
 ARGUMENTS = {
     **{topic: (topic, "Where this topic is remapped to. Its sub-topics follow.") for topic in TOPICS},

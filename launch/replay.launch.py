@@ -27,6 +27,10 @@ from launch import Action, LaunchContext, LaunchDescription
 # For the last tensors to reach their subscribers.
 LINGER = 2.0
 MISCONFIGURED = 2
+TOPICS_IN_BAG = {
+    "topic": "The image topic, if the bag has several.",
+    "camera_info_topic": "The calibration's topic in the bag, if it is not beside the image topic.",
+}
 
 
 def fail(_: LaunchContext) -> None:
@@ -45,7 +49,7 @@ def fail_if_misconfigured(event: ProcessExited, _: LaunchContext) -> list[Action
 
 def player(context: LaunchContext) -> list[Action]:
     values = context.launch_configurations
-    texts = {"bag": str(Path(values["bag"]).expanduser()), "topic": values["topic"]}
+    texts = {"bag": str(Path(values["bag"]).expanduser()), **{name: values[name] for name in TOPICS_IN_BAG}}
     parameters = [Parameter(name, text, value_type=str) for name, text in texts.items()]
     parameters += [Parameter(name, LaunchConfiguration(name)) for name in ("rate", "patience")]
     rules = [f"{topic}:={values[topic]}" for topic in ("image", "tensor") if values[topic] != topic]
@@ -67,7 +71,7 @@ def generate_launch_description() -> LaunchDescription:
     return LaunchDescription(
         [
             DeclareLaunchArgument("bag", description="A rosbag2 folder, or an .mcap or .db3 file."),
-            DeclareLaunchArgument("topic", default_value="", description="The image topic, if the bag has several."),
+            *(DeclareLaunchArgument(name, default_value="", description=text) for name, text in TOPICS_IN_BAG.items()),
             DeclareLaunchArgument("rate", default_value="1.0", description="Relative speed; 0 for the fastest."),
             DeclareLaunchArgument("patience", default_value="30.0", description="Seconds for a reader's one tensor."),
             DeclareLaunchArgument("queue_size", default_value="100", description="Tensors kept for a slow detector."),

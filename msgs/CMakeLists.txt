@@ -12,6 +12,8 @@ find_package(std_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
   msg/Letterbox.msg
+  msg/Region.msg
+  msg/Regions.msg
   msg/SharedTensor.msg
   msg/Tensor.msg
   msg/TensorInfo.msg

@@ -22,6 +22,25 @@ pub enum Error {
         limits::TENSOR_BYTES >> 30
     )]
     TensorTooLarge { entries: usize, width: u32, height: u32 },
+    #[error("`rectify` is set, but there is no calibration: publish `camera_info`, or set `camera_info_url`")]
+    NoCalibration,
+    #[error("`rectify` is set, but the calibration cannot be used, because {0}")]
+    Calibration(String),
+    #[error("camera{index}: {cause}")]
+    Camera { index: usize, cause: Box<Error> },
+    #[error(
+        "the recipe has settings for each of {cameras} cameras, but the batch has {frames} frames: give one for each \
+         in order, or say which camera a frame is from"
+    )]
+    CameraCount { cameras: usize, frames: usize },
+    #[error(
+        "there are {entries} tiles or regions, past the limit of {most}: use larger tiles or fewer boxes. With \
+         `batch_size`, up to {} are split into several tensors",
+        limits::ENTRIES
+    )]
+    TooManyEntries { entries: usize, most: usize },
+    #[error("the entries make {0} tensors of `batch_size`, and this call gives one: use the one for several")]
+    SeveralBatches(usize),
     #[error("a batch needs 1 to {most} frames, and this one has {0}", most = limits::BATCH)]
     BatchSize(usize),
     #[error(

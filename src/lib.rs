@@ -110,7 +110,7 @@ pub use params::ParameterError;
 pub use pipeline::settings;
 pub use plan::{Letterbox, Plan};
 pub use recipe::{
-    CameraSettings, Dtype, Flip, Interpolation, Layout, Placement, Recipe, RecipeOptions, ResizeMode, Rotation,
-    Rounding, YuvMatrix,
+    Calibration, CalibrationError, CameraInfo, CameraSettings, Dtype, Flip, Interpolation, Layout, Placement, Recipe,
+    RecipeOptions, ResizeMode, Rotation, Rounding, YuvMatrix,
 };
 pub use tensor::{Tensor, TensorInfo};

@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -12,6 +13,12 @@ import PIL
 
 def expected(case, data):
     pixels = oracle.to_rgb(data, case["width"], case["step"], case["encoding"])
+    if case["input_range"]:
+        low, high = case["input_range"]
+        pixels = oracle.saturated((pixels - low) * 255 / (high - low))
+    pixels = oracle.saturated(pixels * case["white_balance"])
+    if info := case["camera_info"]:
+        pixels = oracle.rectify(pixels, SimpleNamespace(**info | {"roi": SimpleNamespace(**info["roi"])}))
     if case["crop"]:
         x, y, width, height = case["crop"]
         pixels = pixels[y : y + height, x : x + width]

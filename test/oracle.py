@@ -17,6 +17,8 @@ TO_RGB = {
     "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY),
     "nv12": (1, cv2.COLOR_YUV2RGB_NV12),
     "nv21": (1, cv2.COLOR_YUV2RGB_NV21),
+    "i420": (1, cv2.COLOR_YUV2RGB_I420),
+    "yv12": (1, cv2.COLOR_YUV2RGB_YV12),
     "bayer_rggb8": (1, cv2.COLOR_BayerBG2RGB),
     "bayer_bggr8": (1, cv2.COLOR_BayerRG2RGB),
     "bayer_gbrg8": (1, cv2.COLOR_BayerGR2RGB),
@@ -28,13 +30,35 @@ IMAGENET_STD = np.float32([0.229, 0.224, 0.225])
 
 def to_rgb(data, width, step, encoding):
     channels, code = TO_RGB[encoding]
-    rows = np.frombuffer(data, np.uint8).reshape(-1, step)[:, : width * channels]
+    rows = np.frombuffer(data, np.uint8).reshape(-1, step)
+    if encoding in ("i420", "yv12"):
+        luma, chroma = np.split(rows, [len(rows) * 2 // 3])
+        rows = np.vstack([luma[:, :width], chroma.reshape(-1, step // 2)[:, : width // 2].reshape(-1, width)])
+    rows = rows[:, : width * channels]
     pixels = np.ascontiguousarray(rows).reshape(-1, width, channels)
     return pixels if code is None else cv2.cvtColor(pixels, code)
 
 
 def message_to_rgb(image):
     return to_rgb(image.data, image.width, image.step, image.encoding)
+
+
+def saturated(levels):
+    return np.rint(levels).clip(0, 255).astype(np.uint8)
+
+
+def rectify(pixels, info):
+    """The calls that image_geometry makes for image_proc."""
+    if not np.any(info.d):
+        return pixels
+    across, down = max(info.binning_x, 1), max(info.binning_y, 1)
+    k, p = (np.reshape(matrix, (3, -1)) * [[1 / across], [1 / down], [1]] for matrix in (info.k, info.p))
+    make = (cv2.fisheye if info.distortion_model == "equidistant" else cv2).initUndistortRectifyMap
+    size = info.width // across, info.height // down
+    whole, fractions = make(k, np.array(info.d), np.reshape(info.r, (3, 3)), p, size, cv2.CV_16SC2)
+    x, y = info.roi.x_offset // across, info.roi.y_offset // down
+    region = np.s_[y : y + pixels.shape[0], x : x + pixels.shape[1]]
+    return cv2.remap(pixels, whole[region] - np.int16([x, y]), fractions[region], cv2.INTER_LINEAR)
 
 
 def resize(pixels, size, interpolation):

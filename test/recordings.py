@@ -1,16 +1,21 @@
 """Real photographs, from scikit-image's bundled ones, and bags of them, written and read by `rosbags`."""
 
 import array
+from pathlib import Path
 
 import cv2
 import numpy as np
 import rig
 import skimage.data
+from ament_index_python import get_package_share_directory
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from sensor_msgs.msg import CompressedImage, Image
 
 TYPES = get_typestore(Stores.ROS2_JAZZY)
+for name in "Region", "Regions":
+    definition = Path(get_package_share_directory("image_to_tensor_msgs"), "msg", f"{name}.msg").read_text()
+    TYPES.register(get_types_from_msg(definition, f"image_to_tensor_msgs/msg/{name}"))
 FROM_RGB = {
     "rgb8": np.copy,
     "bgr8": lambda rgb: cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR),
@@ -45,25 +50,42 @@ def compressed(bgr, extension, format_text, stamp=1.0, settings=()):
 
 def write_bag(path, topics, storage="mcap", compression=None, times=None):
     """`topics` maps names to rclpy messages, recorded at `times`. `compression` is file, message or storage."""
-    writer = Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()])
+    timed = [
+        (times[n] if times else n * 10_000_000, topic, message)
+        for topic, messages in topics.items()
+        for n, message in enumerate(messages)
+    ]
+    return write_timed(path, timed, storage, compression)
+
+
+def write_timed(path, timed, storage="mcap", compression=None):
+    """`timed` has each message's time of recording in nanoseconds, its topic, and the rclpy message."""
+    writer, connections = Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()]), {}
     if compression:
         writer.set_compression(CompressionMode[compression.upper()], CompressionFormat.ZSTD)
     with writer:
-        for topic, messages in topics.items():
-            connection = None
-            for n, message in enumerate(messages):
-                kind = f"sensor_msgs/msg/{type(message).__name__}"
-                connection = connection or writer.add_connection(topic, kind, typestore=TYPES)
-                writer.write(connection, times[n] if times else n * 10_000_000, serialize(message, kind))
+        for time, topic, message in timed:
+            kind = kind_of(message)
+            if topic not in connections:
+                connections[topic] = writer.add_connection(topic, kind, typestore=TYPES)
+            writer.write(connections[topic], time, serialize(message, kind))
     return path
 
 
+def kind_of(message):
+    return f"{type(message).__module__.split('.')[0]}/msg/{type(message).__name__}"
+
+
 def serialize(message, kind):
-    stamp = TYPES.types["builtin_interfaces/msg/Time"](message.header.stamp.sec, message.header.stamp.nanosec)
-    fields = {name: getattr(message, name) for name in message.get_fields_and_field_types()}
-    fields["header"] = TYPES.types["std_msgs/msg/Header"](stamp, message.header.frame_id)
-    fields["data"] = np.frombuffer(message.data, np.uint8)
-    return TYPES.serialize_cdr(TYPES.types[kind](**fields), kind)
+    def translated(value):
+        if hasattr(value, "get_fields_and_field_types"):
+            fields = {name: translated(getattr(value, name)) for name in value.get_fields_and_field_types()}
+            return TYPES.types[kind_of(value)](**fields)
+        if isinstance(value, list):
+            return list(map(translated, value))
+        return np.asarray(value) if isinstance(value, array.array) else value
+
+    return TYPES.serialize_cdr(translated(message), kind)
 
 
 def read_bag(path):

@@ -13,7 +13,7 @@ from sensor_msgs.msg import CompressedImage
 
 def convert(folder, messages, backend="cpu", memory="host", params_file=None):
     """What the program printed, and the tensor's bytes."""
-    files = [folder / f"{n}.{'compressed' if type(it) is CompressedImage else 'raw'}" for n, it in enumerate(messages)]
+    files = [folder / f"{n}.{type(it).__name__}" for n, it in enumerate(messages)]
     for file, message in zip(files, messages, strict=True):
         file.write_bytes(serialize_message(message))
     output = folder / "tensor"

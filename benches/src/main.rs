@@ -6,6 +6,7 @@ mod cpu;
 mod gpu;
 mod gpu_peers;
 mod timing;
+mod whole_frames;
 mod workload;
 
 use anyhow::{Result, bail};
@@ -19,7 +20,8 @@ fn main() -> Result<()> {
         }
         [path, peers] if path == "gpu" => {
             let mut gpu = gpu::Gpu::new(peers.as_ref())?;
-            Workload::all()?.try_for_each(|workload| gpu.run(&workload?))
+            Workload::all()?.try_for_each(|workload| gpu.run(&workload?))?;
+            whole_frames::run()
         }
         _ => bail!("the arguments are `cpu`, or `gpu PEERS_LIBRARY`"),
     }

@@ -11,15 +11,15 @@ const ROTATED_BYTES: usize = 256 << 20;
 pub const SMOOTH: usize = usize::MAX;
 
 #[derive(serde::Deserialize)]
-struct Description {
-    name: String,
-    size: [u32; 2],
-    encoding: String,
+pub struct Description {
+    pub name: String,
+    pub size: [u32; 2],
+    pub encoding: String,
     /// A preset, or `name:=value`.
-    settings: Vec<String>,
-    batch: usize,
+    pub settings: Vec<String>,
+    pub batch: usize,
     /// Of each frame: the rows that the result depends on, without what a crop leaves out.
-    bytes_read: usize,
+    pub bytes_read: usize,
 }
 
 pub struct Workload {
@@ -41,7 +41,7 @@ impl Workload {
         Ok(serde_json::from_str::<Vec<Description>>(include_str!("../workloads.json"))?.into_iter().map(Self::new))
     }
 
-    fn new(
+    pub fn new(
         Description { name, size: [width, height], encoding, settings, batch, bytes_read }: Description,
     ) -> Result<Self> {
         let source = |word: String| if word.contains(":=") { Source::Override(word) } else { Source::Preset(word) };

@@ -1,7 +1,8 @@
 """For detector authors: read image_to_tensor's tensors, and map results back to the camera image."""
 
 from .arrays import to_numpy
-from .geometry import boxes_to_source, mask_to_source, points_to_source
+from .geometry import batch_boxes_to_source, boxes_to_source, mask_to_source, points_to_source
+from .lens import boxes_to_raw, points_to_raw
 from .reader import BorrowedTensor, BorrowError, ExpiredError, TensorReader, UnreachableError
 
 __all__ = [
@@ -10,8 +11,11 @@ __all__ = [
     "ExpiredError",
     "TensorReader",
     "UnreachableError",
+    "batch_boxes_to_source",
+    "boxes_to_raw",
     "boxes_to_source",
     "mask_to_source",
+    "points_to_raw",
     "points_to_source",
     "to_numpy",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from image_to_tensor_msgs.msg import Letterbox, TensorInfo
 from numpy.typing import ArrayLike, NDArray
 
 
-def _rows_of(values: ArrayLike, length: int, what: str) -> NDArray[np.float64]:
+def rows_of(values: ArrayLike, length: int, what: str) -> NDArray[np.float64]:
     array = np.asarray(values, np.float64)
     if array.shape == (0,):
         return array.reshape(0, length)
@@ -21,14 +22,33 @@ def _rows_of(values: ArrayLike, length: int, what: str) -> NDArray[np.float64]:
 def points_to_source(xy: ArrayLike, letterbox: Letterbox) -> NDArray[np.float64]:
     """Points of shape (..., 2), from the tensor's pixels to the source frame's."""
     matrix = np.asarray(letterbox.to_source, np.float64).reshape(2, 3)
-    return np.asarray(_rows_of(xy, 2, "points") @ matrix[:, :2].T + matrix[:, 2])
+    return np.asarray(rows_of(xy, 2, "points") @ matrix[:, :2].T + matrix[:, 2])
 
 
 def boxes_to_source(xyxy: ArrayLike, letterbox: Letterbox) -> NDArray[np.float64]:
     """Boxes of shape (..., 4) in the source frame, with their corners sorted again and clipped to it."""
-    boxes = _rows_of(xyxy, 4, "boxes")
+    boxes = rows_of(xyxy, 4, "boxes")
     corners = np.sort(points_to_source(boxes.reshape(-1, 2, 2), letterbox), axis=1)
     return np.asarray(corners.clip(0, [letterbox.source_width, letterbox.source_height]).reshape(boxes.shape))
+
+
+def batch_boxes_to_source(
+    xyxy: ArrayLike, letterboxes: Sequence[Letterbox], entries: ArrayLike | None = None
+) -> NDArray[np.float64]:
+    """The boxes of all a batch's entries, such as tiles, each in its whole source frame.
+
+    They have the shape (entries, ..., 4). Or `entries` has the number of each box's entry, and they have any shape.
+    """
+    boxes, count = rows_of(xyxy, 4, "boxes").copy(), len(letterboxes)
+    owners = np.arange(count) if entries is None else np.asarray(entries)
+    if boxes.shape[:-1][: owners.ndim] != owners.shape or not np.isin(owners, range(count)).all():
+        raise ValueError(
+            f"boxes of shape {boxes.shape} do not fit {count} entries: give them as (entries, ..., 4), "
+            "or give each one's number in `entries`"
+        )
+    for entry, letterbox in enumerate(letterboxes):
+        boxes[owners == entry] = boxes_to_source(boxes[owners == entry], letterbox)
+    return boxes
 
 
 def _keeps_aspect_ratio(letterbox: Letterbox) -> bool:

@@ -46,7 +46,7 @@ bool is_in_host_memory(const Reply& reply) { return reply.gpu == Uuid{}; }
 
 // A mapping may be longer than its file, and reading past the file's end would kill the process.
 bool fits_its_memory(const Reply& reply, const Descriptor& descriptor) {
-  if (reply.tensor_bytes == 0 || reply.tensor_bytes > reply.mapping_bytes) return false;
+  if (reply.mapping_bytes == 0 || reply.tensor_bytes > reply.mapping_bytes) return false;
   if (!is_in_host_memory(reply)) return true;
   struct stat file = {};
   return fstat(descriptor.get(), &file) == 0 && reply.tensor_bytes <= static_cast<uint64_t>(file.st_size);
@@ -72,7 +72,8 @@ public:
       throw BorrowError("the node's tensor does not fit the memory that it lent: subscribe to `tensor` instead");
     }
     if (is_in_host_memory(reply)) {
-      mapped.host = std::make_shared<HostMapping>(descriptor.get(), mapped.bytes);
+      // A tensor with no entries has an address too.
+      mapped.host = std::make_shared<HostMapping>(descriptor.get(), mapped.bytes > 0 ? mapped.bytes : 1);
     } else {
       mapped.device = device_mapping(message.slot, reply, descriptor);
     }
@@ -83,9 +84,12 @@ private:
   // Mapping GPU memory takes long, so each slot's is kept until the node describes that slot differently.
   std::shared_ptr<const DeviceMapping> device_mapping(uint32_t slot, const Reply& reply, const Descriptor& descriptor) {
     auto& [described, mapping] = device_mappings_[slot];
-    if (!mapping || std::memcmp(&described, &reply, sizeof(reply)) != 0) {
+    // The same memory holds tensors with any number of entries, up to the most that fit.
+    Reply memory = reply;
+    memory.tensor_bytes = 0;
+    if (!mapping || std::memcmp(&described, &memory, sizeof(memory)) != 0) {
       mapping = DeviceMapping::import(reply, descriptor);
-      described = reply;
+      described = memory;
     }
     return mapping;
   }

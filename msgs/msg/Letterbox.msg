@@ -1,8 +1,9 @@
-# Where a camera frame lies in a tensor. "Source" is the frame as the camera sent it.
+# Where a camera frame lies in a tensor. "Source" is the whole frame as the camera sent it, or with `rectify` the
+# whole rectified image.
 
 std_msgs/Header header  # The source frame's, unchanged.
 
-uint32 source_width  # Zero for a camera that was missing from its batch.
+uint32 source_width  # Zero for an entry that is all padding.
 uint32 source_height
 
 uint32 content_width  # The part of the tensor that shows the image.

@@ -21,7 +21,7 @@ pack_product() {
   for file in "$install"/lib/image_to_tensor/*; do pack_executable "$file"; done
   cp -r "$repository"/{test,config,pyproject.toml} "$pack"
   tar -C "$repository" -c --exclude target benches | tar -C "$pack" -x
-  tar -C "$install/share" -c --exclude rust ament_index image_to_tensor | tar -C "$pack/share" -x
+  tar -C "$install/share" -c --exclude rust ament_index image_to_tensor image_to_tensor_msgs/msg | tar -C "$pack/share" -x
   cp -L "$install"/lib/*.so "$pack/lib"
   rm "$pack/bin/libimage_to_tensor.so"
   strip "$pack/lib/libimage_to_tensor.so"
@@ -31,7 +31,7 @@ pack_product() {
   strip "$pack"/python/image_to_tensor/*.so
   # A test runs these pages' examples.
   cp "$repository/README.md" "$pack"
-  cp "$repository/docs/python.md" "$pack/docs"
+  cp "$repository"/docs/{python,rigs,regions}.md "$pack/docs"
   if [[ $IMAGE_TO_TENSOR_ROS == wheels ]]; then
     cp -a "$venv"/lib/*.so* "$pack/lib"
     for file in "$site_packages"/ros_*.libs/*; do cp "$file" "$pack/lib"; done

@@ -13,7 +13,7 @@ check() { echo "== $*"; "$@" || status=1; }
 check library_tests --ignored gpu --skip gpu_alone
 check library_tests --ignored --test-threads 1 gpu_alone
 check python3 -m pytest -q --backend cuda --tb=short -raP -k two_seconds test/test_gpu.py
-check python3 -m pytest -q --backend cuda --tb=short -k 'not two_seconds' test/test_{gpu,outputs,shared,cameras}.py
+check python3 -m pytest -q --backend cuda --tb=short -k 'not two_seconds' test/test_{gpu,outputs,shared,cameras,rigs,regions}.py
 check python3 -m pytest -q --backend cuda --tb=short -m gpu test/test_shared_{cpp,python}.py
 check python3 -m pytest -q --backend cuda --tb=short -k 'not thousand' test/test_{component,cpp_api,python,ways_in}.py
 check python3 test/soak.py --backend cuda --frames 10000

@@ -58,32 +58,35 @@ pub(crate) struct Task<'a> {
     pub lines: Lines<'a>,
     /// Whether the destination already holds this plan's padding.
     pub is_padded: bool,
+    /// Set for a tile or a region. Neighbouring tasks with the same number are cut from one frame, in one way.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only the GPU shares work among them"))]
+    pub cutting: Option<usize>,
 }
 
 /// The parts of a tensor that these tasks write.
 #[cfg(feature = "cuda")]
 pub(crate) fn written_bytes(tasks: &[Task]) -> impl Iterator<Item = Range<usize>> {
     tasks.iter().enumerate().flat_map(|(entry, task)| {
-        let (target, rows) = (&task.plan.last.target, task.plan.rows_to_write(task.is_padded));
+        let (target, rows) = (task.plan.target(), task.plan.rows_to_write(task.is_padded));
         let planes = (entry * target.bytes()..(entry + 1) * target.bytes()).step_by(target.plane_bytes());
         planes.map(move |plane| plane + rows.start * target.row_bytes()..plane + rows.end * target.row_bytes())
     })
 }
 
-/// What a back end derives from a plan, kept for as long as the plan is.
-struct PerPlan<T>(Vec<(Weak<Plan>, T)>);
+/// What a back end derives from a plan or a map, kept for as long as that is.
+struct Derived<From, T>(Vec<(Weak<From>, T)>);
 
-impl<T> PerPlan<T> {
+impl<From, T> Derived<From, T> {
     fn new() -> Self {
         Self(Vec::new())
     }
 
-    fn get_or_make<E>(&mut self, plan: &Arc<Plan>, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
-        self.0.retain(|(plan, _)| plan.strong_count() > 0);
-        let position = self.0.iter().position(|(known, _)| known.as_ptr() == Arc::as_ptr(plan));
+    fn get_or_make<E>(&mut self, from: &Arc<From>, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+        self.0.retain(|(known, _)| known.strong_count() > 0);
+        let position = self.0.iter().position(|(known, _)| known.as_ptr() == Arc::as_ptr(from));
         let position = position.unwrap_or(self.0.len());
         if position == self.0.len() {
-            self.0.push((Arc::downgrade(plan), make()?));
+            self.0.push((Arc::downgrade(from), make()?));
         }
         Ok(&self.0[position].1)
     }

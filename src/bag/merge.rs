@@ -14,11 +14,11 @@ struct Merge<'a> {
     damage: Vec<String>,
 }
 
-/// Passes on the messages of `topic`, and returns what was lost to damage.
-pub(super) fn read(parts: &[Storage], topic: &str, on_message: OnMessage) -> Result<Vec<String>> {
+/// Passes on the messages of `topics`, and returns what was lost to damage.
+pub(super) fn read(parts: &[Storage], topics: &[&str], on_message: OnMessage) -> Result<Vec<String>> {
     let (mut merge, mut previous_start) = (Merge::default(), None);
     for part in parts {
-        let mut messages = match part.messages(topic) {
+        let mut messages = match part.messages(topics) {
             Ok(messages) => messages,
             Err(error) => {
                 merge.damage.push(format!("{} cannot be read: {}", part.path.display(), as_damage(error)?));

@@ -1,4 +1,4 @@
-//! The two camera messages, read from CDR without ROS.
+//! The messages that a camera's tensor is made from, read from CDR without ROS.
 
 use anyhow::{Context, Result, bail};
 use byteorder::{BigEndian, LittleEndian};
@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Topic;
 use crate::frame::{Encoding, Frame, FrameError, Image, Picture, RawFrame};
+use crate::pipeline::Label;
+use crate::recipe::CameraInfo;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
@@ -13,10 +15,17 @@ pub(crate) struct Stamp {
     pub nanosec: u32,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Header {
     pub stamp: Stamp,
     pub frame_id: String,
+}
+
+impl Header {
+    pub(super) fn label(&self) -> Label {
+        let stamp = i64::from(self.stamp.sec) * 1_000_000_000 + i64::from(self.stamp.nanosec);
+        Label { stamp, frame_id: self.frame_id.clone() }
+    }
 }
 
 #[derive(Deserialize)]
@@ -50,11 +59,11 @@ impl<'a> CameraMessage<'a> {
     }
 
     /// Compressed pixels are decoded into `storage`.
-    pub fn frame(
-        &self,
+    pub fn frame<'b>(
+        &'b self,
         input_encoding: Option<Encoding>,
-        storage: &'a mut Option<Image>,
-    ) -> Result<Frame<'a>, FrameError> {
+        storage: &'b mut Option<Image>,
+    ) -> Result<Frame<'b>, FrameError> {
         let picture = match self.pixels {
             Pixels::Raw(RawImage { height, width, ref encoding, is_bigendian, step, data }) => {
                 Picture::Raw(RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data })
@@ -63,6 +72,29 @@ impl<'a> CameraMessage<'a> {
         };
         picture.frame(input_encoding, storage)
     }
+}
+
+pub(super) fn camera_info(bytes: &[u8]) -> Result<(Header, CameraInfo)> {
+    let (header, height, width, distortion_model, d, k, r, p, binning, [x, y, roi_height, roi_width]): (
+        _,
+        _,
+        _,
+        _,
+        _,
+        _,
+        _,
+        _,
+        _,
+        [u32; 4],
+    ) = from_cdr(bytes)?;
+    Ok((
+        header,
+        CameraInfo { width, height, distortion_model, d, k, r, p, binning, roi: [x, y, roi_width, roi_height] },
+    ))
+}
+
+pub(super) fn regions(bytes: &[u8]) -> Result<(Header, Vec<[f64; 4]>)> {
+    from_cdr(bytes)
 }
 
 fn from_cdr<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {

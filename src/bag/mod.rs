@@ -1,12 +1,14 @@
 //! Reads camera topics from rosbag2 recordings as they are found: split, compressed, or cut short.
 //! Nothing is written beside them, and memory does not grow with their pixels.
 
+mod choice;
 mod folder;
 mod mcap;
 mod merge;
 mod message;
 mod metadata;
 mod part_name;
+mod playlist;
 mod scratch;
 mod sqlite;
 mod storage;
@@ -17,7 +19,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+pub(crate) use self::choice::Choice;
 pub(crate) use self::message::{CameraMessage, Header, Pixels, Stamp};
+pub(crate) use self::playlist::{Playlist, Shot};
 use self::storage::Storage;
 
 /// No message of a frame within the limits is longer, short of float frames of the largest size.
@@ -41,16 +45,17 @@ impl Topic {
     }
 }
 
-/// Takes a message's time of recording, in nanoseconds, and its bytes.
-type OnMessage<'a> = &'a mut dyn FnMut(i64, &[u8]) -> Result<()>;
+/// Takes a message's topic, as its place among those that are read, its time of recording in nanoseconds, and its bytes.
+type OnMessage<'a> = &'a mut dyn FnMut(usize, i64, &[u8]) -> Result<()>;
 
 /// Why some of a file could not be read, if that is so.
 type Damage = Option<String>;
 
-/// One camera topic of a recording.
+/// A bag's files, and the topics in them.
 pub(crate) struct Recording {
     pub path: PathBuf,
-    pub topic: Topic,
+    /// In the order of their names.
+    topics: Vec<Topic>,
     files: Vec<Storage>,
     damage: Vec<String>,
 }
@@ -61,8 +66,13 @@ impl Recording {
         Ok(path.is_dir() || path.ends_with(metadata::NAME) || Storage::identify(path)?.is_some())
     }
 
-    /// Opens `topic`, which may be left out where there is only one camera topic.
-    pub fn open(path: &Path, topic: Option<&str>) -> Result<Self> {
+    #[cfg(feature = "ros")]
+    pub fn has_camera(&self, name: &str) -> bool {
+        let names = [name.to_string(), format!("{name}/compressed")];
+        self.topics.iter().any(|topic| topic.is_camera() && names.contains(&topic.name))
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
         let folder::Contents { paths, topics: described, mut damage } = folder::contents(path)?;
         let (mut files, mut found) = (Vec::new(), Vec::new());
         for file in paths {
@@ -81,21 +91,26 @@ impl Recording {
         if files.is_empty() {
             bail!(damage.join("; "));
         }
-        Ok(Self { path: path.into(), topic: choose(described.unwrap_or(found), topic)?, files, damage })
+        Ok(Self { path: path.into(), topics: joined(described.unwrap_or(found)), files, damage })
     }
 
-    /// Gives `on_message` each message with its time of recording, in the order of those times.
-    /// Returns what was lost to damage.
-    pub fn read(&self, mut on_message: impl FnMut(i64, Result<CameraMessage>) -> Result<()>) -> Result<Vec<String>> {
-        let (mut damage, mut count, mut decompressed) = (self.damage.clone(), 0, Vec::new());
-        damage.extend(merge::read(&self.files, &self.topic.name, &mut |time, bytes| {
-            count += 1;
-            let bytes = decompress(bytes, &mut decompressed);
-            on_message(time, bytes.and_then(|bytes| CameraMessage::parse(bytes, &self.topic)))
+    /// Gives `on_message` each message with its topic's place in `topics` and its time of recording, in the order of
+    /// those times. Returns what was lost to damage.
+    fn read(
+        &self,
+        topics: &[&Topic],
+        mut on_message: impl FnMut(usize, i64, Result<&[u8]>) -> Result<()>,
+    ) -> Result<Vec<String>> {
+        let (mut damage, mut counts, mut decompressed) = (self.damage.clone(), vec![0; topics.len()], Vec::new());
+        let names: Vec<_> = topics.iter().map(|topic| topic.name.as_str()).collect();
+        damage.extend(merge::read(&self.files, &names, &mut |topic, time, bytes| {
+            counts[topic] += 1;
+            on_message(topic, time, decompress(bytes, &mut decompressed))
         })?);
-        let (path, stated) = (self.path.display(), self.topic.messages);
-        if count < stated {
-            damage.push(format!("{path} should hold {stated} frames, but {count} are there"));
+        for (topic, count) in topics.iter().zip(counts).filter(|(topic, count)| *count < topic.messages) {
+            let what = if topic.is_camera() { "frames" } else { "messages" };
+            let (path, Topic { name, messages, .. }) = (self.path.display(), topic);
+            damage.push(format!("{path} should hold {messages} {what}, but {count} are there, on {name}"));
         }
         Ok(damage)
     }
@@ -116,23 +131,13 @@ fn decompress<'a>(bytes: &'a [u8], buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> 
     Ok(buffer)
 }
 
-fn choose(topics: Vec<Topic>, wanted: Option<&str>) -> Result<Topic> {
-    let mut cameras = BTreeMap::<String, Topic>::new();
-    for topic in topics.into_iter().filter(Topic::is_camera) {
-        let total = cameras.entry(topic.name.clone()).or_insert(Topic { messages: 0, ..topic });
+/// Each part of a split bag lists its own share of a topic.
+fn joined(topics: Vec<Topic>) -> Vec<Topic> {
+    let mut by_name = BTreeMap::<(String, String), Topic>::new();
+    for topic in topics {
+        let key = (topic.name.clone(), topic.message_type.clone());
+        let total = by_name.entry(key).or_insert(Topic { messages: 0, ..topic });
         total.messages = total.messages.saturating_add(topic.messages);
     }
-    let is_candidate = |topic: &&Topic| match wanted {
-        Some(wanted) => topic.name.trim_start_matches('/') == wanted.trim_start_matches('/'),
-        None => topic.messages > 0 || cameras.len() == 1,
-    };
-    let candidates: Vec<_> = cameras.values().filter(is_candidate).collect();
-    let list: String =
-        cameras.values().map(|it| format!("\n  {} ({}, {} messages)", it.name, it.message_type, it.messages)).collect();
-    match (&candidates[..], wanted) {
-        ([topic], _) => Ok((*topic).clone()),
-        _ if cameras.is_empty() => bail!("it has no topic of sensor_msgs/msg/Image or CompressedImage"),
-        (_, Some(wanted)) => bail!("it has no image topic {wanted}. Choose one of these:{list}"),
-        (_, None) => bail!("it has several image topics. Choose one with --topic:{list}"),
-    }
+    by_name.into_values().collect()
 }

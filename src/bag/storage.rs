@@ -15,7 +15,7 @@ pub(super) struct Storage {
     is_sqlite: bool,
 }
 
-/// One topic's messages in one file, by time of recording. Those of equal time come in the order of writing.
+/// Some topics' messages in one file, by time of recording. Those of equal time come in the order of writing.
 pub(super) trait Messages {
     /// The time of the next message, if there is one.
     fn next_time(&mut self) -> Result<Option<i64>>;
@@ -57,11 +57,11 @@ impl Storage {
         if self.is_sqlite { sqlite::topics(self) } else { mcap::topics(self) }
     }
 
-    pub fn messages<'a>(&'a self, topic: &'a str) -> Result<Box<dyn Messages + 'a>> {
+    pub fn messages<'a>(&'a self, topics: &'a [&str]) -> Result<Box<dyn Messages + 'a>> {
         if self.is_sqlite {
-            Ok(Box::new(sqlite::Reader::open(self, topic)?))
+            Ok(Box::new(sqlite::Reader::open(self, topics)?))
         } else {
-            Ok(Box::new(mcap::Reader::open(self, topic)?))
+            Ok(Box::new(mcap::Reader::open(self, topics)?))
         }
     }
 }

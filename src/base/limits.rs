@@ -9,5 +9,8 @@ pub const TENSOR_BYTES: u64 = 1 << 30;
 /// Entries in a batch.
 pub const BATCH: usize = 256;
 
+/// Tiles or regions that `batch_size` may split into several batches.
+pub const ENTRIES: usize = 4096;
+
 /// Bytes in a parameter file.
 pub const PARAMETER_FILE_BYTES: u64 = 1 << 20;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cudarc::driver::CudaStream;
 use fearless_simd::Level;
 
-use super::{Batch, Destination, Engine, EngineOptions, Executor, Planner, runs_on_cpu};
+use super::{Batch, Cache, Destination, Engine, EngineOptions, Executor, runs_on_cpu};
 use crate::backend::cuda::{Cuda, DeviceBuffer};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, FrameFormat, Plane};
@@ -62,7 +62,7 @@ impl Engine {
             threads => threads as usize,
         };
         let executor = Executor::Cuda(Box::new(Cuda::new(options.gpu, threads)?));
-        let mut engine = Self { executor, planner: Planner::default() };
+        let mut engine = Self { executor, cache: Cache::default() };
         engine.check_against_cpu()?;
         Ok(engine)
     }
@@ -121,7 +121,8 @@ impl Engine {
         address: u64,
         tensor: &mut Tensor<B>,
     ) -> Result<()> {
-        let (data, padding) = self.prepare(batch, tensor)?;
+        tensor.resize(batch.info().bytes())?;
+        let (data, padding) = self.prepare(batch, tensor);
         // SAFETY: passed on to the caller.
         batch.write(padding, |tasks| unsafe { self.cuda()?.download(tasks, address, data) })
     }

@@ -1,17 +1,21 @@
 //! The long-lived object that owns a back end, its scratch memory and its plans.
 
 mod batch;
+mod cache;
 mod destination;
+mod entry;
 #[cfg(feature = "cuda")]
 mod gpu;
+mod planner;
 mod restore;
 
 use fearless_simd::Level;
 
-pub(crate) use self::batch::Planner;
-pub use self::batch::{Batch, Entry};
+pub use self::batch::Batch;
+use self::cache::Cache;
 pub use self::destination::Destination;
 use self::destination::Place;
+pub use self::entry::Entry;
 #[cfg(feature = "cuda")]
 pub use self::gpu::{DeviceFrames, DeviceTensor};
 pub use self::restore::{ImageEncoding, ImageOptions};
@@ -59,7 +63,7 @@ enum Executor {
 /// Turns frames into tensors, and tensors back into images.
 pub struct Engine {
     executor: Executor,
-    planner: Planner,
+    cache: Cache,
 }
 
 impl Engine {
@@ -91,7 +95,7 @@ impl Engine {
     }
 
     pub(crate) fn on_cpu(threads: usize, level: Level) -> Self {
-        Self { executor: Executor::Cpu(Cpu::new(threads, level)), planner: Planner::default() }
+        Self { executor: Executor::Cpu(Cpu::new(threads, level)), cache: Cache::default() }
     }
 
     #[cfg(not(feature = "cuda"))]
@@ -127,12 +131,30 @@ impl Engine {
         recipe: &Recipe,
         entries: impl IntoIterator<Item = impl Into<Entry<'a>>>,
     ) -> Result<Batch<'a>> {
-        self.planner.batch(recipe, &entries.into_iter().map(Into::into).collect::<Vec<_>>())
+        match <[Batch; 1]>::try_from(self.plan_batches(recipe, entries)?) {
+            Ok([only]) => Ok(only),
+            Err(several) => Err(Error::SeveralBatches(several.len())),
+        }
+    }
+
+    /// Like [`plan`](Self::plan), for entries that the recipe's `batch_size` may split into several batches.
+    pub fn plan_batches<'a>(
+        &mut self,
+        recipe: &Recipe,
+        entries: impl IntoIterator<Item = impl Into<Entry<'a>>>,
+    ) -> Result<Vec<Batch<'a>>> {
+        planner::batches(&mut self.cache, recipe, &entries.into_iter().map(Into::into).collect::<Vec<_>>())
     }
 
     /// Writes a batch into `tensor`, which is resized as needed.
     pub fn run<B: Buffer>(&mut self, batch: &Batch, tensor: &mut Tensor<B>) -> Result<()> {
-        let (data, padding) = self.prepare(batch, tensor)?;
+        tensor.resize(batch.info().bytes())?;
+        self.run_within(batch, tensor)
+    }
+
+    /// Writes a batch at the start of the buffer that `tensor` has, which must be long enough.
+    pub(crate) fn run_within<B: Buffer>(&mut self, batch: &Batch, tensor: &mut Tensor<B>) -> Result<()> {
+        let (data, padding) = self.prepare(batch, tensor);
         batch.write(padding, |tasks| self.execute(tasks, Destination::host(data)))
     }
 
@@ -140,6 +162,9 @@ impl Engine {
     ///
     /// The caller's current CUDA context is as it was afterwards, as after every other call.
     pub fn run_into(&mut self, batch: &Batch, mut destination: Destination) -> Result<()> {
+        if batch.info().bytes() == 0 {
+            return Ok(());
+        }
         destination.check(batch.info())?;
         match destination.place {
             Place::Host(memory) => destination.place = Place::Host(&mut memory[..batch.info().bytes()]),
@@ -154,20 +179,16 @@ impl Engine {
     /// Fills `tensor` with a batch that has already been run into `made`.
     #[cfg(feature = "ros")]
     pub(crate) fn copy<B: Buffer>(&self, batch: &Batch, made: &[u8], tensor: &mut Tensor<B>) -> Result<()> {
-        let (data, padding) = self.prepare(batch, tensor)?;
+        tensor.resize(batch.info().bytes())?;
+        let (data, padding) = self.prepare(batch, tensor);
         batch.write(padding, |tasks| {
             crate::backend::written_bytes(tasks).for_each(|range| data[range.clone()].copy_from_slice(&made[range]));
             Ok(())
         })
     }
 
-    /// Sizes `tensor` for the batch, and returns its memory and the padding that is in it.
-    fn prepare<'t, B: Buffer>(
-        &self,
-        batch: &Batch,
-        tensor: &'t mut Tensor<B>,
-    ) -> Result<(&'t mut [u8], &'t mut Padding)> {
-        tensor.resize(batch.info().bytes())?;
+    /// Describes the batch in `tensor`, and returns the memory for it and the padding that is in it.
+    fn prepare<'t, B: Buffer>(&self, batch: &Batch, tensor: &'t mut Tensor<B>) -> (&'t mut [u8], &'t mut Padding) {
         tensor.info.clone_from(batch.info());
         let data = tensor.buffer.as_deref_mut().unwrap_or_default();
         #[cfg(feature = "cuda")]
@@ -175,7 +196,7 @@ impl Engine {
             // SAFETY: a `Buffer` stays in place, and the tensor drops the lock before it.
             tensor.lock.get_or_insert_with(|| unsafe { cuda.lock(data) });
         }
-        Ok((data, &mut tensor.padding))
+        (&mut data[..batch.info().bytes()], &mut tensor.padding)
     }
 
     pub(crate) fn workers(&self) -> &Workers {

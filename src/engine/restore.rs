@@ -1,6 +1,6 @@
 //! The way back: an image-like tensor is planned and run as one more kind of source.
 
-use super::batch::Subject;
+use super::cache::Subject;
 use super::{Destination, Engine};
 use crate::backend::{Lines, Task};
 use crate::base::limits::SOURCE_SIDE;
@@ -47,15 +47,30 @@ impl Engine {
         let source = source(info, data.len(), entry)?;
         let recipe = recipe(options, content(info, entry, options, &source)?)?;
         let with_alpha = matches!(options.encoding, ImageEncoding::Rgba8 | ImageEncoding::Rgba32f);
-        let plan = self.planner.plan(&recipe, Subject::Pixels { source, camera: recipe.camera(), with_alpha })?;
+        let plan = self.cache.plan(&recipe, Subject::Pixels { source, camera: recipe.camera(), with_alpha })?;
 
         let encoding = Encoding::named(options.encoding.name()).expect("every image encoding is an encoding");
         let format = FrameFormat::new(plan.size()[0], plan.size()[1], encoding)?;
         let mut image = Image::new(format, allocate(format.packed_bytes())?);
         let data = &data[entry * (data.len() / info.shape[0])..];
         let lines = Lines::packed(data, (source.width * source.pixel_bytes) as usize);
-        self.execute(&[Task { plan: &plan, lines, is_padded: true }], Destination::host(&mut image.data))?;
+        self.execute(
+            &[Task { plan: &plan, lines, is_padded: true, cutting: None }],
+            Destination::host(&mut image.data),
+        )?;
         Ok(image)
+    }
+
+    /// What the network sees, in rgb8, with the entries one below the other. It may be higher than any frame.
+    #[cfg(any(feature = "ros", feature = "tool"))]
+    pub(crate) fn preview(&mut self, info: &TensorInfo, data: &[u8]) -> Result<Image> {
+        let mut stack = self.restore(info, data, 0, &ImageOptions::default())?;
+        for entry in 1..info.shape[0] {
+            let image = self.restore(info, data, entry, &ImageOptions::default())?;
+            stack.format.height += image.format.height;
+            stack.data.extend_from_slice(&image.data);
+        }
+        Ok(stack)
     }
 }
 
@@ -87,8 +102,7 @@ fn source(info: &TensorInfo, bytes: usize, entry: usize) -> Result<Source> {
         let bias = [0, 1, 2].map(|lane| (of(mean, lane, 0.0) * divide_by - zero_point * gain[lane]) as f32);
         let gain = gain.map(|gain| gain as f32);
         if gain.iter().all(|gain| gain.is_normal()) && bias.iter().all(|bias| bias.is_finite()) {
-            let samples =
-                Samples { number: (*dtype).into(), big_endian: false, gain, divisor: 1.0, bias, range: [0.0, 255.0] };
+            let samples = Samples { number: (*dtype).into(), gain, bias, range: [0.0, 255.0], ..Samples::FLOAT };
             let planar = *layout == Layout::Nchw;
             return Ok(Source {
                 width: width as u32,

@@ -3,11 +3,13 @@
 use std::collections::HashSet;
 use std::ffi::{c_char, c_void};
 
+use super::calibration::Calibration;
+use super::pixels::Pixels;
 use super::{Failure, attempt, slice, text};
-use crate::engine::{Destination, Engine};
+use crate::engine::{Batch, Destination, Engine, Entry};
 use crate::error::Error;
-use crate::frame::{Encoding, Frame, FrameFormat, Image, Picture, Plane, RawFrame};
-use crate::params::{self, Node, Source};
+use crate::frame::Image;
+use crate::params::{self, Node, ParameterError, Source};
 use crate::pipeline::settings::Settings;
 use crate::plan::Letterbox;
 use crate::recipe::{Layout, Recipe};
@@ -17,8 +19,11 @@ use crate::tensor::TensorInfo;
 pub struct Converter {
     engine: Engine,
     recipe: Recipe,
+    cameras: usize,
     /// The kinds of warning that have been given.
     warned: HashSet<String>,
+    /// Those of the last tensor.
+    entries: Vec<Placed>,
 }
 
 #[repr(C)]
@@ -38,32 +43,31 @@ pub struct Setting {
     text: *const c_char,
 }
 
+/// A frame, with what is to be taken from it.
 #[repr(C)]
-#[derive(Clone, Copy, PartialEq)]
-#[allow(dead_code, reason = "the caller makes them")]
-pub enum Memory {
-    Ordinary,
-    /// Page-locked host memory.
-    Pinned,
-    Device,
+pub struct Input {
+    /// Null for a camera that is missing, whose entry is all padding.
+    pixels: *const Pixels,
+    /// The number of the camera whose settings apply, or -1 to go by the frame's place.
+    camera: i32,
+    /// For `rectify` without `camera_info_url`. Otherwise it may be null.
+    calibration: *const Calibration,
+    /// Whether to make an entry of each box.
+    has_boxes: bool,
+    /// x1, y1, x2 and y2 of each.
+    boxes: *const f64,
+    box_count: usize,
 }
 
-/// The fields of an `Image`, or the `format` and `data` of a `CompressedImage`.
+/// One entry of a tensor.
 #[repr(C)]
-pub struct Pixels {
-    is_compressed: bool,
-    width: u32,
-    height: u32,
-    step: u32,
-    is_big_endian: bool,
-    /// The encoding or the format.
-    label: *const c_char,
-    data: *const u8,
-    bytes: usize,
-    memory: Memory,
+pub struct Placed {
+    letterbox: Letterbox,
+    /// The place of its frame among the inputs, or -1 for padding.
+    frame: i32,
 }
 
-/// Where the tensor goes. It must have exactly the tensor's size.
+/// Where the tensor goes. It must have exactly the tensor's size, or for boxes room for more entries.
 #[repr(C)]
 pub struct Target {
     data: *mut c_void,
@@ -84,6 +88,8 @@ pub struct Description {
     dtype_code: u8,
     dtype_bits: u8,
     bytes: usize,
+    /// How many tensors `batch_size` makes of these frames.
+    parts: usize,
 }
 
 /// Makes a converter from the node's own settings, later ones winning. `node` is the node's full name, or null where
@@ -139,25 +145,28 @@ pub extern "C" fn itt_converter_is_on_gpu(converter: &Converter) -> bool {
 
 /// Turns `count` frames into a tensor, which it describes. With no target it only describes it.
 ///
+/// `part` says which of the tensors that `batch_size` makes. Null stands for the only one. `entries` is set to those of
+/// the tensor, which stay until the next call.
+///
 /// # Safety
-/// There must be `count` frames and as many letterboxes, and all memory must be as it is described. Frames on the device
-/// must stay until the tensor is complete, and their allocation's length must be a multiple of four.
+/// There must be `count` inputs, and all memory must be as it is described. Frames on the device must stay until the
+/// tensor is complete, and their allocation's length must be a multiple of four.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn itt_convert(
     converter: &mut Converter,
-    frames: *const Pixels,
+    inputs: *const Input,
     count: usize,
+    part: Option<&usize>,
     target: Option<&Target>,
     description: &mut Description,
-    letterboxes: *mut Letterbox,
+    entries: &mut *const Placed,
 ) -> Option<Box<Failure>> {
     attempt(|| {
         // SAFETY: passed on to the caller.
-        let (made, boxes) =
-            unsafe { converter.convert(slice(frames, count), target) }.map_err(|error| error.to_string())?;
-        *description = made;
-        // SAFETY: a batch has a letterbox for each frame, and the caller has room for them.
-        unsafe { letterboxes.copy_from_nonoverlapping(boxes.as_ptr(), boxes.len()) };
+        let converted = unsafe { converter.convert(slice(inputs, count), part.copied(), target) };
+        *description =
+            converted.map_err(|error| error.to_string().replace("use the one for several", "use `convert_part`"))?;
+        *entries = converter.entries.as_ptr();
         Ok(())
     })
 }
@@ -176,100 +185,98 @@ pub extern "C" fn itt_box_to_source(letterbox: &Letterbox, corners: &mut [f64; 4
 
 impl Converter {
     fn new(settings: Settings) -> Result<Self, Error> {
-        let recipe = Recipe::new(settings.recipe)?;
+        let recipe = settings.to_recipe()?;
         recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
-        Ok(Self { engine: Engine::new(&settings.engine)?, recipe, warned: HashSet::new() })
+        let (engine, cameras) = (Engine::new(&settings.engine)?, settings.camera_count());
+        Ok(Self { engine, recipe, cameras, warned: HashSet::new(), entries: Vec::new() })
     }
 
     unsafe fn convert(
         &mut self,
-        pixels: &[Pixels],
+        inputs: &[Input],
+        part: Option<usize>,
         target: Option<&Target>,
-    ) -> Result<(Description, Vec<Letterbox>), Error> {
-        if target.is_some() && pixels.iter().all(|it| it.memory == Memory::Ordinary && !it.is_compressed) {
+    ) -> Result<Description, Error> {
+        // SAFETY: passed on to the caller.
+        let mut pixels = inputs.iter().filter_map(|input| unsafe { input.pixels.as_ref() });
+        if target.is_some() && pixels.all(Pixels::is_ready_to_stage) {
             self.engine.workers().rouse();
         }
-        let (options, mut decoded) = (self.recipe.options(), vec![None; pixels.len()]);
+        let (recipe, mut decoded) = (self.recipe.clone(), vec![None; inputs.len()]);
+        let entries = inputs.iter().zip(&mut decoded).enumerate();
         // SAFETY: passed on to the caller.
-        let frames =
-            pixels.iter().zip(&mut decoded).map(|(it, storage)| unsafe { it.frame(options.input_encoding, storage) });
-        let frames = frames.collect::<Result<Vec<_>, _>>()?;
-        for warning in frames.iter().flat_map(|frame| frame.warnings(options)) {
+        let entries = entries.map(|(place, (input, storage))| unsafe { self.entry(&recipe, input, place, storage) });
+        let entries = entries.collect::<Result<Vec<_>, _>>()?;
+        let batches = self.engine.plan_batches(&recipe, entries)?;
+        let parts = batches.len();
+        if part.is_none() && target.is_some() && parts > 1 {
+            return Err(Error::SeveralBatches(parts));
+        }
+        let no_such_part = || ParameterError::new("part", format!("must be below {parts}, the number of tensors"));
+        let batch = batches.get(part.unwrap_or(0)).ok_or_else(no_such_part)?;
+        if let Some(target) = target {
+            target.check_size(batch, inputs.iter().any(|input| input.has_boxes))?;
+            // SAFETY: passed on to the caller.
+            self.engine.run_into(batch, unsafe { target.destination() }?)?;
+        }
+        let info = batch.info();
+        let placed =
+            |(&letterbox, frame): (_, Option<usize>)| Placed { letterbox, frame: frame.map_or(-1, |it| it as i32) };
+        self.entries = info.letterboxes.iter().zip(batch.frames()).map(placed).collect();
+        let (shape, (dtype_code, dtype_bits)) = (info.shape.map(|side| side as i64), info.dtype.dlpack());
+        Ok(Description {
+            shape,
+            is_nhwc: info.layout == Layout::Nhwc,
+            dtype_code,
+            dtype_bits,
+            bytes: info.bytes(),
+            parts,
+        })
+    }
+
+    unsafe fn entry<'a>(
+        &mut self,
+        recipe: &'a Recipe,
+        input: &'a Input,
+        place: usize,
+        storage: &'a mut Option<Image>,
+    ) -> Result<Entry<'a>, Error> {
+        // SAFETY: passed on to the caller.
+        let (pixels, calibration, corners) =
+            unsafe { (input.pixels.as_ref(), input.calibration.as_ref(), slice(input.boxes, input.box_count * 4)) };
+        let Some(pixels) = pixels else { return Ok(None.into()) };
+        let number = usize::try_from(input.camera).ok();
+        if let Some(number) = number.filter(|&number| number >= self.cameras) {
+            let problem = format!("is no camera: the last of `image_topics` is camera{}", self.cameras - 1);
+            return Err(ParameterError::new(&format!("camera{number}"), problem).into());
+        }
+        let camera = recipe.camera_at(number.unwrap_or(place));
+        // SAFETY: passed on to the caller.
+        let frame = unsafe { pixels.frame(camera.input_encoding, storage) }?;
+        for warning in camera.warnings(&frame) {
             if self.warned.insert(warning.replace(|it: char| it.is_ascii_digit(), "")) {
                 log::warn!("{warning}");
             }
         }
-        let batch = self.engine.plan(&self.recipe, frames)?;
-        if let Some(target) = target {
-            // A binding of another size is for another shape or type, and the network would read nonsense.
-            let TensorInfo { dtype, shape, .. } = batch.info();
-            let (room, bytes) = (target.bytes, batch.info().bytes());
-            if room != bytes {
-                return Err(Error::Destination(format!(
-                    "it has {room} bytes, and {dtype} of shape {shape:?} takes {bytes}: make the recipe fit the model"
-                )));
-            }
-            // SAFETY: passed on to the caller.
-            self.engine.run_into(&batch, unsafe { target.destination() }?)?;
-        }
-        let info = batch.info();
-        let (shape, (dtype_code, dtype_bits)) = (info.shape.map(|side| side as i64), info.dtype.dlpack());
-        let description =
-            Description { shape, is_nhwc: info.layout == Layout::Nhwc, dtype_code, dtype_bits, bytes: info.bytes() };
-        Ok((description, info.letterboxes.clone()))
-    }
-}
-
-impl Pixels {
-    /// # Safety
-    /// The memory must be as it is described, for as long as the result is used.
-    pub(crate) unsafe fn picture<'a, 'label>(&self, label: &'label str) -> Picture<'a, 'label> {
-        // SAFETY: passed on to the caller.
-        let data = unsafe { slice(self.data, self.bytes) };
-        let Self { width, height, step, is_big_endian: big_endian, .. } = *self;
-        match self.is_compressed {
-            true => Picture::Compressed { format: label, data },
-            false => Picture::Raw(RawFrame { width, height, step, encoding: label, big_endian, data }),
-        }
-    }
-
-    /// # Safety
-    /// The label must be a C string.
-    pub(crate) unsafe fn label(&self) -> String {
-        // SAFETY: passed on to the caller.
-        unsafe { text(self.label) }
-    }
-
-    #[cfg(feature = "ros")]
-    pub(crate) fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    unsafe fn frame<'a>(
-        &self,
-        input_encoding: Option<Encoding>,
-        storage: &'a mut Option<Image>,
-    ) -> Result<Frame<'a>, Error> {
-        // SAFETY: passed on to the caller.
-        let label = unsafe { self.label() };
-        if self.memory != Memory::Device {
-            // SAFETY: passed on to the caller.
-            let picture = unsafe { self.picture(&label) };
-            let frame = picture.frame(input_encoding, storage)?;
-            return Ok(if self.memory == Memory::Pinned && !picture.is_compressed() { frame.pinned() } else { frame });
-        }
-        let Self { width, height, step, is_big_endian: big_endian, .. } = *self;
-        let format = FrameFormat::of(
-            &RawFrame { width, height, step, encoding: &label, big_endian, data: &[] },
-            input_encoding,
-        )?;
-        // SAFETY: passed on to the caller.
-        let first = unsafe { Plane::on_device(self.data.addr() as u64, step as usize) };
-        Ok(Frame::from_one_buffer(format, first, self.bytes)?)
+        let entry = Entry::new(frame).with_calibration(calibration.map(|it| &it.0));
+        let entry = if number.is_some() { entry.with_camera(camera) } else { entry };
+        Ok(if input.has_boxes { entry.with_boxes(corners.as_chunks().0) } else { entry })
     }
 }
 
 impl Target {
+    /// A binding of another size is for another shape or type, and the network would read nonsense.
+    fn check_size(&self, batch: &Batch, may_have_spare_entries: bool) -> Result<(), Error> {
+        let info @ TensorInfo { dtype, shape, .. } = batch.info();
+        let (room, bytes) = (self.bytes, info.bytes());
+        if room == bytes || (may_have_spare_entries && room > bytes && room.is_multiple_of(info.entry_bytes())) {
+            return Ok(());
+        }
+        Err(Error::Destination(format!(
+            "it has {room} bytes, and {dtype} of shape {shape:?} takes {bytes}: make the recipe fit the model"
+        )))
+    }
+
     unsafe fn destination<'a>(&self) -> Result<Destination<'a>, Error> {
         if self.data.is_null() {
             return Err(Error::Destination("its address is null".into()));

@@ -1,7 +1,9 @@
 //! The C interface, on which `bindings/cpp` is built. A test keeps its headers up to date.
 
-pub(crate) mod engine;
+mod calibration;
+mod engine;
 pub(crate) mod logging;
+pub(crate) mod pixels;
 
 use std::ffi::{CStr, CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -56,6 +56,8 @@ pub(crate) enum ChromaRows {
     HalfHeight,
     /// A second plane with a row of two steps for each of luma.
     DoubleWidth,
+    /// Two planes of half the step and half the height, one after the other. A group is a byte from each.
+    Planar,
 }
 
 const fn packed(name: &'static str, depth: Depth, order: ColorOrder, samples: u32) -> Encoding {
@@ -71,6 +73,7 @@ const fn yuv(name: &'static str, chroma_rows: ChromaRows, [luma_offset, u_offset
         ChromaRows::Interleaved => (2, 1, 4),
         ChromaRows::HalfHeight => (1, 1, 2),
         ChromaRows::DoubleWidth => (1, 0, 2),
+        ChromaRows::Planar => (1, 1, 1),
     };
     let layout = YuvLayout { luma_stride, luma_offset, chroma_shift, chroma_stride, u_offset, v_offset, chroma_rows };
     Encoding { name, depth: Depth::U8, pixels: Pixels::Yuv(layout) }
@@ -101,6 +104,8 @@ impl Encoding {
         yuv("nv12", ChromaRows::HalfHeight, [0, 0, 1]),
         yuv("nv21", ChromaRows::HalfHeight, [0, 1, 0]),
         yuv("nv24", ChromaRows::DoubleWidth, [0, 0, 1]),
+        yuv("i420", ChromaRows::Planar, [0, 0, 1]),
+        yuv("yv12", ChromaRows::Planar, [0, 1, 0]),
         bayer("bayer_rggb8", Depth::U8, [0, 0]),
         bayer("bayer_grbg8", Depth::U8, [1, 0]),
         bayer("bayer_gbrg8", Depth::U8, [0, 1]),
@@ -126,6 +131,11 @@ impl Encoding {
     /// Whether `yuv_matrix` applies.
     pub fn is_yuv(self) -> bool {
         matches!(self.pixels, Pixels::Yuv(_))
+    }
+
+    /// Whether U and V each have a plane of their own.
+    pub fn is_planar(self) -> bool {
+        matches!(self.pixels, Pixels::Yuv(YuvLayout { chroma_rows: ChromaRows::Planar, .. }))
     }
 
     pub(super) fn is_gray(self) -> bool {
@@ -154,7 +164,9 @@ impl Encoding {
     pub fn lines(self, height: u32) -> u64 {
         let height = u64::from(height);
         match self.pixels {
-            Pixels::Yuv(YuvLayout { chroma_rows: ChromaRows::HalfHeight, .. }) => height + height / 2,
+            Pixels::Yuv(YuvLayout { chroma_rows: ChromaRows::HalfHeight | ChromaRows::Planar, .. }) => {
+                height + height / 2
+            }
             Pixels::Yuv(YuvLayout { chroma_rows: ChromaRows::DoubleWidth, .. }) => height * 3,
             _ => height,
         }
@@ -184,6 +196,7 @@ impl Encoding {
             "gray16le" | "y16" => "mono16",
             "yuy2" | "yuv4228" | "ycbcr4228" | "yuv422yuyvpacked" => "yuyv",
             "yuv4228uyvy" | "yuv422packed" | "ycbcr4228cbycry" => "uyvy",
+            "yuv420p" | "yu12" | "iyuv" => "i420",
             other => other,
         };
         let is_meant = |encoding: &Self| {

@@ -23,6 +23,7 @@ pub(super) fn find(format: FrameFormat, step: u32, data: &[u8]) -> Result<(usize
             Err(FrameError::Step { format, step })
         };
     }
+    check_halves(format, step)?;
     let (found, needed) = (data.len(), u64::from(step) * format.encoding.lines(format.height));
     if found as u64 == needed || ends_with_its_last_pixel(format, step, found) {
         return Ok((step as usize, height));
@@ -36,6 +37,14 @@ pub(super) fn find(format: FrameFormat, step: u32, data: &[u8]) -> Result<(usize
     let luma_rows =
         luma_rows(format, step as usize, found).ok_or(FrameError::Planes { format, step, found, needed })?;
     Ok((step as usize, luma_rows))
+}
+
+/// The chroma planes of I420 have half the step.
+pub(super) fn check_halves(format: FrameFormat, step: u32) -> Result<(), FrameError> {
+    match format.encoding.is_planar() && step % 2 == 1 {
+        true => Err(FrameError::Shape { format, rule: "its step must be even" }),
+        false => Ok(()),
+    }
 }
 
 /// As a region of a larger picture does, whose last row has no padding behind it.
@@ -79,6 +88,10 @@ pub(super) fn luma_rows(format: FrameFormat, step: usize, bytes: usize) -> Optio
         })
     };
     let packed = step * (height + chroma_lines(height));
+    if format.encoding.is_planar() {
+        // A surplus could lie after any of the three planes.
+        return [packed, packed.next_multiple_of(PAGE)].contains(&bytes).then_some(height);
+    }
     let least_gap = height.next_multiple_of(ROW_ALIGNMENTS[0]) - height;
     let may_be_rarely_aligned =
         luma_rows_if(&RARE_ALIGNMENTS, &|length| length == bytes).is_some_and(|rows| rows > height);

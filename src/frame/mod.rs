@@ -125,9 +125,7 @@ impl FrameFormat {
         let rule = match encoding.pixels {
             Pixels::Bayer { .. } if width < 3 || height < 3 => "a Bayer mosaic needs at least 3x3 pixels",
             Pixels::Yuv(layout) if layout.chroma_shift == 1 && width % 2 == 1 => "its width must be even",
-            Pixels::Yuv(layout) if layout.chroma_rows == ChromaRows::HalfHeight && height % 2 == 1 => {
-                "its height must be even"
-            }
+            Pixels::Yuv(_) if encoding.lines(2) == 3 && height % 2 == 1 => "its height must be even",
             _ => return Ok(format),
         };
         Err(FrameError::Shape { format, rule })
@@ -176,7 +174,8 @@ impl FrameFormat {
     pub(crate) fn read_as(self, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
         let Some(wanted) = input_encoding else { return Ok(self) };
         // The data's length is unknown here, so the other encoding must take exactly as much.
-        if (wanted.pixel_bytes(), wanted.lines(2)) != (self.encoding.pixel_bytes(), self.encoding.lines(2)) {
+        let layout = |encoding: Encoding| (encoding.pixel_bytes(), encoding.lines(2), encoding.is_planar());
+        if layout(wanted) != layout(self.encoding) {
             let (label, found) = (self.encoding.to_string(), self.encoding.pixel_bytes());
             return Err(FrameError::WrongOverride { wanted, label, found });
         }
@@ -240,7 +239,8 @@ impl<'a> Frame<'a> {
         Ok(Self { format, first, chroma: format.chroma_after(first, luma_rows), stated_step: Some(raw.step), basis })
     }
 
-    /// A frame whose planes are given one by one: the only one, or the luma and then the chroma.
+    /// A frame whose planes are given one by one: the only one, or the luma and then the chroma. The chroma of I420
+    /// is one plane, in which the rows of V follow those of U.
     ///
     /// This is how to give a part of a larger image, a hardware decoder's surface, or page-locked memory.
     pub fn from_planes(format: FrameFormat, planes: &[Plane<'a>]) -> Result<Self, FrameError> {
@@ -271,6 +271,7 @@ impl<'a> Frame<'a> {
         if (bytes as u64) < u64::from(step) * lines && !layout::ends_with_its_last_pixel(format, step, bytes) {
             return Err(FrameError::Length { format, step, found: bytes, needed: u64::from(step) * lines });
         }
+        layout::check_halves(format, step)?;
         let unplaced = FrameError::Planes { format, step, found: bytes, needed: u64::from(step) * lines };
         let luma_rows = layout::luma_rows(format, first.step, bytes).ok_or(unplaced)?;
         Self::from_planes(format, &Vec::from_iter([first].into_iter().chain(format.chroma_after(first, luma_rows))))
@@ -296,6 +297,13 @@ impl<'a> Frame<'a> {
             }
             _ => Ok(self),
         }
+    }
+
+    /// Whether the two are views of the same pixels.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        let place = |plane: Plane| (plane.data.as_ptr(), plane.step, plane.location);
+        let identity = |frame: &Self| (frame.format, place(frame.first), frame.chroma.map(place));
+        identity(self) == identity(other)
     }
 
     /// The size and encoding.

@@ -87,6 +87,9 @@ impl FrameFormat {
             Pixels::Yuv(layout) if layout.chroma_rows == ChromaRows::DoubleWidth => {
                 Some(Extent { row_bytes: first.row_bytes * 2, ..first })
             }
+            Pixels::Yuv(layout) if layout.chroma_rows == ChromaRows::Planar => {
+                Some(Extent { row_bytes: first.row_bytes / 2, ..first })
+            }
             _ => None,
         };
         (first, chroma)
@@ -95,7 +98,7 @@ impl FrameFormat {
     /// The chroma plane of a frame that has it in the same memory, so many rows after the first plane's start.
     pub(crate) fn chroma_after<'a>(&self, first: Plane<'a>, rows: usize) -> Option<Plane<'a>> {
         let (luma, chroma) = self.extents();
-        let step = first.step * (chroma?.row_bytes / luma.row_bytes);
+        let step = first.step * chroma?.row_bytes / luma.row_bytes;
         Some(Plane { step, ..first.skip(rows * first.step) })
     }
 

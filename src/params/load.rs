@@ -85,7 +85,7 @@ pub(crate) fn load_all<P: Parameters + Default>(
         };
         let result = match source {
             Source::Preset(name) => presets::text(name).and_then(|text| loader.apply_file(text, &origin)),
-            Source::File(path) => read(path).and_then(|text| loader.apply_file(&text, &origin)),
+            Source::File(path) => read_text(path).and_then(|text| loader.apply_file(&text, &origin)),
             Source::Override(rule) => loader.apply_override(rule, &origin),
         };
         result.map_err(|problem| LoadError { origin, problem })?;
@@ -101,12 +101,12 @@ pub(crate) fn load_all<P: Parameters + Default>(
 }
 
 /// A parameter file that sets these values for any node.
-pub fn to_file<'a>(values: impl IntoIterator<Item = (&'a str, Value)>) -> String {
+pub fn to_file(values: impl IntoIterator<Item = (impl std::fmt::Display, Value)>) -> String {
     let lines: String = values.into_iter().map(|(name, value)| format!("    {name}: {value}\n")).collect();
     format!("/**:\n  {SECTION}:\n{lines}")
 }
 
-fn read(path: &Path) -> Result<String, String> {
+pub(crate) fn read_text(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(PARAMETER_FILE_BYTES + 1).read_to_end(&mut bytes))
@@ -143,6 +143,10 @@ impl<P: Parameters> Loader<'_, P> {
         }
     }
 
+    fn is_group(&self, name: &str) -> bool {
+        !self.parameters.members_of(name).is_empty()
+    }
+
     fn report_unused(&mut self, origin: &str, keys: &str) -> Result<(), String> {
         match self.node {
             Node::Named(name) => (self.warn)(format!(
@@ -167,7 +171,8 @@ impl<P: Parameters> Loader<'_, P> {
         let (Node::Named(name) | Node::Offline(name) | Node::InAnyNamespace(name)) = self.node;
         let has_own_section = ours.iter().any(|(key, _)| !node_key::is_shared(key));
         for (key, entries) in &others {
-            let fits_us = !entries.is_empty() && entries.iter().all(|(it, _)| self.parameters.descriptor(it).is_ok());
+            let is_ours = |name: &str| self.parameters.descriptor(name).is_ok() || self.is_group(name);
+            let fits_us = !entries.is_empty() && entries.iter().all(|(name, _)| is_ours(name));
             if node_key::is_misspelt(key, name) || (fits_us && !has_own_section) {
                 let key = shortened(key);
                 (self.warn)(format!("{origin}: the section {key} was not applied, since this node is {name}"));
@@ -195,8 +200,9 @@ impl<P: Parameters> Loader<'_, P> {
         self.rank_of(key);
         let value = yaml::parse(text).map_err(|error| format!("the value is not valid YAML: {error}"))?.pop();
         // A launch file gives its `SetParameter` to every node in this way.
+        let typed = name.split_once('.').filter(|(group, _)| self.is_group(group)).map_or(name, |(_, member)| member);
         let is_ours =
-            spelling::misspelt(name, &self.parameters.names()).is_some() || spelling::misplaced(name).is_some();
+            spelling::misspelt(typed, &self.parameters.names()).is_some() || spelling::misplaced(name).is_some();
         let may_be_for_others = matches!(self.node, Node::Named(_)) && key == ANY_NODE && !is_ours;
         let origin = Origin { source: origin.into(), key_rank: None };
         self.set(name, value.unwrap_or(Yaml::Empty), &origin, may_be_for_others.then_some(key))
@@ -212,6 +218,14 @@ impl<P: Parameters> Loader<'_, P> {
         if name.split('.').next() == Some(QOS_OVERRIDES) {
             return self.keep_qos_override(name, value);
         }
+        let value = match value {
+            Yaml::Map(members) if self.is_group(name) => {
+                let mut members = members.into_iter().map(|(member, value)| (format!("{name}.{member}"), value));
+                return members.try_for_each(|(name, value)| self.set(&name, value, origin, shared_key));
+            }
+            Yaml::Empty if self.is_group(name) => return Ok(()),
+            value => value,
+        };
         let descriptor = match (self.parameters.descriptor(name), shared_key) {
             (Ok(descriptor), _) => descriptor,
             (Err(_), _) if STANDARD_NAMES.contains(&name) => return Ok(()),

@@ -12,6 +12,7 @@ mod table;
 mod value;
 mod yaml;
 
+pub(crate) use load::read_text;
 pub use load::{LoadError, Node, Source, load, to_file};
 #[cfg(feature = "ros")]
 pub(crate) use load::{Loaded, load_all};
@@ -20,3 +21,4 @@ pub use table::{Descriptor, ParameterError, Parameters};
 pub(crate) use table::{parameter_groups, parameters, shortened};
 pub use value::{Kind, Value};
 pub(crate) use value::{ParameterType, choice};
+pub(crate) use yaml::check_brackets;

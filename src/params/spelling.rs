@@ -11,6 +11,9 @@ const KNOWN_ELSEWHERE: &[(&str, &str)] = &[
     ("rotation", "rotate"),
     ("padding_value", "pad_value"),
     ("data_type", "dtype"),
+    ("transport", "image_transport"),
+    ("reliability", "input_reliability"),
+    ("undistort", "rectify"),
 ];
 
 /// The name that `typed` is a plain misspelling of: a letter or two off, and not the first.

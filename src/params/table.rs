@@ -73,6 +73,16 @@ pub trait Parameters {
     #[doc(hidden)]
     fn store(&mut self, name: &str, value: &Value) -> bool;
 
+    /// The parameters that a group of this name, such as `camera1`, may override. None, if there is no such group.
+    fn members_of(&self, _group: &str) -> Vec<&'static Descriptor> {
+        Vec::new()
+    }
+
+    /// The parameters that are set within groups, by their dotted names.
+    fn grouped_values(&self) -> Vec<(String, Value)> {
+        Vec::new()
+    }
+
     /// Checks the parameters against each other.
     fn validate(&self) -> Result<(), ParameterError> {
         Ok(())
@@ -90,16 +100,36 @@ pub trait Parameters {
 
     /// The parameter of this name, or an error that suggests the one that was meant.
     fn descriptor(&self, name: &str) -> Result<&'static Descriptor, ParameterError> {
-        let unknown =
-            || ParameterError::new(name, format!("is not a parameter: {}", spelling::advice(name, &self.names())));
-        self.descriptors().into_iter().find(|descriptor| descriptor.name == name).ok_or_else(unknown)
+        let group = name.split_once('.').map(|(group, member)| (self.members_of(group), member));
+        let (known, typed) = group.filter(|(members, _)| !members.is_empty()).unwrap_or((self.descriptors(), name));
+        known.iter().copied().find(|descriptor| descriptor.name == typed).ok_or_else(|| {
+            let advice = match self.get(typed) {
+                Some(_) => format!("all cameras share `{typed}`, so set it outside the group"),
+                None if self.members_of(typed).is_empty() => {
+                    spelling::advice(typed, &known.iter().map(|descriptor| descriptor.name).collect::<Vec<_>>())
+                }
+                None => format!("it is a group, which holds parameters such as `{typed}.rotate`"),
+            };
+            ParameterError::new(name, format!("is not a parameter: {advice}"))
+        })
     }
 
     /// Sets one parameter, or changes nothing if the value has the wrong type or is out of range.
     fn set(&mut self, name: &str, value: &Value) -> Result<(), ParameterError> {
         let descriptor = self.descriptor(name)?;
-        descriptor.check_range(value)?;
-        if self.store(name, value) { Ok(()) } else { Err(descriptor.refuse(value)) }
+        let is_stored = descriptor.check_range(value).is_ok() && self.store(name, value);
+        if is_stored { Ok(()) } else { Err(ParameterError::new(name, descriptor.refuse(value).problem)) }
+    }
+
+    /// The value that is in effect. In a group that does not set it, that is the one outside the group.
+    fn in_effect(&self, name: &str) -> Option<Value> {
+        self.get(name).or_else(|| self.get(self.descriptor(name).ok()?.name))
+    }
+
+    /// Every parameter's name and value, and then those that are set within groups.
+    fn named_values(&self) -> Vec<(String, Value)> {
+        let plain = self.values().into_iter().map(|(descriptor, value)| (descriptor.name.into(), value));
+        plain.chain(self.grouped_values()).collect()
     }
 
     /// Every parameter with its value.
@@ -195,6 +225,14 @@ macro_rules! parameter_groups {
 
             fn store(&mut self, name: &str, value: &$crate::params::Value) -> bool {
                 $(self.$group.store(name, value))||+
+            }
+
+            fn members_of(&self, group: &str) -> Vec<&'static $crate::params::Descriptor> {
+                [$(self.$group.members_of(group)),+].concat()
+            }
+
+            fn grouped_values(&self) -> Vec<(String, $crate::params::Value)> {
+                [$(self.$group.grouped_values()),+].concat()
             }
 
             fn validate(&self) -> Result<(), $crate::params::ParameterError> {

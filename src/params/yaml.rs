@@ -20,8 +20,8 @@ pub(super) enum Yaml {
     Map(Vec<(String, Yaml)>),
 }
 
-/// The documents in `text`.
-pub(super) fn parse(text: &str) -> Result<Vec<Yaml>, String> {
+/// Refuses text that would keep the parser busy for minutes.
+pub(crate) fn check_brackets(text: &str) -> Result<(), String> {
     let depths = text.bytes().scan(0_usize, |depth, byte| {
         *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
         Some(*depth)
@@ -29,6 +29,12 @@ pub(super) fn parse(text: &str) -> Result<Vec<Yaml>, String> {
     if depths.max() > Some(MAX_OPEN_BRACKETS) {
         return Err(format!("more than {MAX_OPEN_BRACKETS} brackets are open at once"));
     }
+    Ok(())
+}
+
+/// The documents in `text`.
+pub(super) fn parse(text: &str) -> Result<Vec<Yaml>, String> {
+    check_brackets(text)?;
     let room = Cell::new(PARAMETER_FILE_BYTES as usize);
     let documents = serde_yaml::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
     documents.map(|document| Builder { room: &room }.deserialize(document).map_err(|error| error.to_string())).collect()

@@ -3,8 +3,7 @@
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
-use super::matcher::{Matcher, Trouble};
-use super::{Backlog, Fate, Nanos, Room, SECOND, Statistics, duration, nanos};
+use super::{Backlog, Batcher, Fate, Label, Nanos, Room, SECOND, Statistics, Trouble, Work, duration, nanos};
 use crate::base::sync::lock;
 use crate::pipeline::settings::CameraOptions;
 
@@ -21,8 +20,8 @@ pub(crate) struct Inbox<T> {
 
 /// The inbox without its threads and its clock.
 struct Queue<T> {
-    matcher: Matcher<T>,
-    batches: Backlog<Vec<Option<T>>>,
+    matcher: Batcher<T>,
+    batches: Backlog<Work<T>>,
     room: Room,
     statistics: Arc<Statistics>,
     max_rate: f64,
@@ -33,14 +32,10 @@ struct Queue<T> {
     is_closed: bool,
 }
 
-fn frames<T>(batch: &[Option<T>]) -> usize {
-    batch.iter().flatten().count()
-}
-
-impl<T> Inbox<T> {
+impl<T: Clone> Inbox<T> {
     pub fn new(cameras: usize, room: Room, options: &CameraOptions, statistics: Arc<Statistics>) -> Self {
         let queue = Queue {
-            matcher: Matcher::new(cameras, options, room),
+            matcher: Batcher::new(cameras, options, room),
             batches: Backlog::default(),
             room,
             statistics,
@@ -63,9 +58,17 @@ impl<T> Inbox<T> {
         self.has_changed.notify_one();
     }
 
-    pub fn push(&self, camera: usize, stamp: Nanos, frame: T, bytes: usize) {
-        let mut queue = lock(&self.queue);
-        queue.push(camera, stamp, frame, bytes, self.now());
+    pub fn push(&self, camera: usize, label: Label, frame: T, bytes: usize) {
+        lock(&self.queue).push(camera, label, frame, bytes, self.now());
+        self.has_changed.notify_one();
+    }
+
+    pub fn push_boxes(&self, label: Label, boxes: Vec<[f64; 4]>) {
+        let (mut queue, now) = (lock(&self.queue), self.now());
+        queue.statistics.note_regions();
+        queue.matcher.push_boxes(label, boxes, now);
+        let held = queue.matcher.waiting();
+        queue.take_batches(held, now);
         drop(queue);
         self.has_changed.notify_one();
     }
@@ -80,7 +83,7 @@ impl<T> Inbox<T> {
     }
 
     /// Waits for the next batch, or for the inbox to be closed.
-    pub fn pop(&self) -> Option<Vec<Option<T>>> {
+    pub fn pop(&self) -> Option<Work<T>> {
         let mut queue = lock(&self.queue);
         while !queue.is_closed {
             let now = self.now();
@@ -97,24 +100,24 @@ impl<T> Inbox<T> {
         let mut queue = lock(&self.queue);
         queue.empty_matcher(Fate::Shutdown);
         while let Some((batch, _)) = queue.batches.pop() {
-            queue.statistics.count(Fate::Shutdown, frames(&batch));
+            queue.statistics.count_dropped(Fate::Shutdown, &batch);
         }
         queue.is_closed = true;
         self.has_changed.notify_one();
     }
 }
 
-impl<T> Queue<T> {
-    fn push(&mut self, camera: usize, stamp: Nanos, frame: T, bytes: usize, now: Nanos) {
+impl<T: Clone> Queue<T> {
+    fn push(&mut self, camera: usize, label: Label, frame: T, bytes: usize, now: Nanos) {
         if self.is_closed {
             return self.statistics.count(Fate::Shutdown, 1);
         }
         let held = self.matcher.waiting() + 1;
-        self.matcher.push(camera, stamp, frame, bytes, now);
+        self.matcher.push(camera, label, frame, bytes, now);
         self.take_batches(held, now);
     }
 
-    fn pop(&mut self, now: Nanos) -> Option<Vec<Option<T>>> {
+    fn pop(&mut self, now: Nanos) -> Option<Work<T>> {
         self.take_batches(self.matcher.waiting(), now);
         self.drop_surplus(now);
         let batch = self.batches.pop().map(|(batch, _)| batch);
@@ -125,15 +128,16 @@ impl<T> Queue<T> {
     /// Queues what can be decided by now of the `held` frames that the matcher was given.
     fn take_batches(&mut self, mut held: usize, now: Nanos) {
         while let Some((batch, bytes)) = self.matcher.next(now) {
-            held -= frames(&batch);
+            held -= batch.new_frames();
             if self.is_within_rate(now) {
                 self.batches.push(batch, bytes);
                 self.drop_surplus(now);
             } else {
-                self.statistics.count(Fate::RateLimit, frames(&batch));
+                self.statistics.count_dropped(Fate::RateLimit, &batch);
             }
         }
         self.statistics.count(Fate::Unmatched, held - self.matcher.waiting());
+        self.matcher.take_misses().into_iter().for_each(|miss| self.statistics.note_miss(miss));
     }
 
     fn is_within_rate(&mut self, now: Nanos) -> bool {
@@ -151,7 +155,7 @@ impl<T> Queue<T> {
         let is_behind = now - *self.busy_since.get_or_insert(now) > BURST_TIME;
         let items = if is_behind { self.room.items } else { self.room.items.max(BURST_FRAMES) };
         while let Some(batch) = self.batches.pop_surplus(Room { items, ..self.room }) {
-            self.statistics.count(Fate::QueueFull, frames(&batch));
+            self.statistics.count_dropped(Fate::QueueFull, &batch);
         }
     }
 
@@ -171,10 +175,10 @@ mod tests {
         let inbox = Inbox::new(1, room, &CameraOptions::default(), Arc::new(Statistics::new(1)));
         let mut queue = lock(&inbox.queue);
         for (frame, time) in [(0, 0), (1, 0), (2, 0), (3, later)] {
-            queue.push(0, frame, frame, bytes, time);
+            queue.push(0, Label { stamp: frame, ..Label::default() }, frame, bytes, time);
         }
         assert_eq!(queue.statistics.totals().of(Fate::QueueFull), 4 - queue.batches.len() as u64);
-        queue.batches.iter().flatten().flatten().copied().collect()
+        queue.batches.iter().flat_map(Work::present).map(|(_, &frame)| frame).collect()
     }
 
     #[test]

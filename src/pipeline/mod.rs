@@ -1,18 +1,25 @@
 //! Cameras in, batches out: matching, queues and counts. It knows nothing of ROS.
 
 mod backlog;
+mod batcher;
+mod calibrations;
 mod gaps;
+pub(crate) mod groups;
 mod inbox;
 mod matcher;
+mod regions;
 pub mod settings;
 mod statistics;
 
 use std::time::Duration;
 
 pub(crate) use backlog::{Backlog, Room};
+pub(crate) use batcher::{Batcher, Work};
+pub(crate) use calibrations::{Calibrations, Known, LiveCalibrations};
 pub(crate) use gaps::Gaps;
 pub(crate) use inbox::{BURST_FRAMES, Inbox};
-pub(crate) use matcher::{Mismatch, Trouble};
+pub(crate) use matcher::Trouble;
+pub(crate) use regions::{Label, Miss};
 pub(crate) use statistics::{CameraReport, Fate, Statistics, Totals};
 
 /// A stamp, a time on a steady clock, or the difference between two of either, in nanoseconds.

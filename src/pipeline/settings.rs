@@ -1,9 +1,11 @@
 //! Every parameter of the `image_to_tensor` and `tensor_to_image` nodes. The offline tool reads the same files.
 
+use super::Room;
+pub use super::groups::CameraGroups;
 use crate::base::limits;
-use crate::engine::{EngineOptions, ImageOptions};
-use crate::params::{ParameterError, choice, parameter_groups, parameters};
-use crate::recipe::{Recipe, RecipeOptions};
+use crate::engine::{Backend, EngineOptions, ImageOptions};
+use crate::params::{ParameterError, Parameters, choice, parameter_groups, parameters};
+use crate::recipe::{CameraSettings, Recipe, RecipeOptions};
 
 choice! {
     /// Which message a camera is read from.
@@ -73,6 +75,13 @@ parameters! {
     }
 }
 
+impl InputOptions {
+    /// For the batches that wait to be converted.
+    pub(crate) fn room(&self) -> Room {
+        Room { items: self.queue_size as usize, bytes: (self.queue_memory as usize) << 20 }
+    }
+}
+
 parameters! {
     /// Which cameras are read, and when.
     pub struct CameraOptions {
@@ -80,6 +89,8 @@ parameters! {
         fixed image_topics: Vec<String> = Vec::new();
         /// Whether to read each topic itself, raw or compressed as its type says, or its `compressed` sub-topic.
         fixed image_transport: Transport = Transport::Raw;
+        /// Whether to make an entry of each box on the topic `regions`, out of the frame with that stamp.
+        fixed use_regions: bool = false;
         /// Seconds by which the stamps in a batch may differ. Within that, the nearest frames are matched.
         live sync_tolerance: f64 = 0.1, 0..=1_000_000_000_000_i64;
         /// Whether frames are matched by their stamps, or by when they arrive, for cameras whose clocks differ.
@@ -108,31 +119,73 @@ parameter_groups! {
         cameras: CameraOptions,
         /// How they are received.
         input: InputOptions,
+        /// What single cameras have in place of the above.
+        groups: CameraGroups,
     }
     validate = Settings::check;
 }
 
 impl Settings {
+    /// The number of cameras.
+    pub fn camera_count(&self) -> usize {
+        self.cameras.image_topics.len().max(1)
+    }
+
+    /// These settings as one camera has them, with its group in place of the shared values.
+    pub fn of_camera(&self, index: usize) -> Self {
+        let mut own = Self { groups: CameraGroups::default(), ..self.clone() };
+        for (_, member, value) in self.groups.iter().filter(|&(camera, ..)| camera == index) {
+            own.store(member, value);
+        }
+        own
+    }
+
+    /// The recipe, with each camera's own settings if there are any.
+    pub fn to_recipe(&self) -> Result<Recipe, ParameterError> {
+        let (recipe, count) = (Recipe::new(self.recipe.clone())?, self.camera_count());
+        if let Some((camera, member, _)) = self.groups.iter().find(|&(camera, ..)| camera >= count) {
+            let problem = format!("is for no camera: the last of `image_topics` is camera{}", count - 1);
+            return Err(ParameterError::new(&format!("camera{camera}.{member}"), problem));
+        }
+        let mut cameras = Vec::new();
+        for index in 0..count {
+            let named = |it: ParameterError| ParameterError::new(&format!("camera{index}.{}", it.name), it.problem);
+            cameras.push(CameraSettings::new(&self.of_camera(index).recipe).map_err(named)?);
+        }
+        let are_alike = cameras.iter().all(|camera| camera == recipe.camera_at(0));
+        Ok(if are_alike { recipe } else { recipe.with_cameras(cameras) })
+    }
+
     fn check(&self, is_given: &dyn Fn(&str) -> bool) -> Result<(), ParameterError> {
-        let recipe = Recipe::new(self.recipe.clone())?;
+        let topics = &self.cameras.image_topics;
+        if topics.len() > limits::BATCH {
+            let problem = format!("has {} topics, past the limit of {} for a batch", topics.len(), limits::BATCH);
+            return Err(ParameterError::new("image_topics", problem));
+        }
+        let recipe = self.to_recipe()?;
         if !is_given("divide_by") {
             recipe.normalization.check_default_scale()?;
         }
-        let topics = &self.cameras.image_topics;
-        let problem = if topics.len() > limits::BATCH {
-            format!("has {} topics, past the limit of {} for a batch", topics.len(), limits::BATCH)
-        } else if topics.iter().any(String::is_empty) {
-            "has an empty name: remove it".into()
-        } else if recipe.fixed_size().is_some_and(|size| !recipe.fits(topics.len(), size)) {
-            format!("makes a batch past the limit of {} GiB: lower `width` and `height`", limits::TENSOR_BYTES >> 30)
-        } else if self.cameras.shared_memory == SharedMemory::Device
-            && self.engine.backend == crate::engine::Backend::Cpu
-        {
-            return Err(ParameterError::new("shared_memory", "is device, which needs `backend: cuda`"));
+        let is_tiled = (0..self.camera_count()).any(|camera| recipe.camera_at(camera).tile_size.is_some());
+        let is_split = self.recipe.batch_size > 0 || self.cameras.use_regions;
+        let (name, problem) = if topics.iter().any(String::is_empty) {
+            ("image_topics", "has an empty name: remove it".into())
+        } else if !is_split && recipe.fixed_size().is_some_and(|size| !recipe.fits(topics.len(), size)) {
+            let limit = limits::TENSOR_BYTES >> 30;
+            ("image_topics", format!("makes a batch past the limit of {limit} GiB: lower `width` and `height`"))
+        } else if self.cameras.use_regions && recipe.fixed_size().is_none() {
+            (
+                "use_regions",
+                "needs entries of one size: use a `resize_mode` of fixed size, without `pad_multiple`".into(),
+            )
+        } else if self.cameras.use_regions && is_tiled {
+            ("use_regions", "takes the place of tiles: empty `tile_size`, or use a second node".into())
+        } else if self.cameras.shared_memory == SharedMemory::Device && self.engine.backend == Backend::Cpu {
+            ("shared_memory", "is device, which needs `backend: cuda`".into())
         } else {
             return Ok(());
         };
-        Err(ParameterError::new("image_topics", problem))
+        Err(ParameterError::new(name, problem))
     }
 }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use super::{Miss, Work};
 use crate::base::sync::lock;
 
 /// The percentiles are over this many tensors.
@@ -21,10 +22,11 @@ pub(crate) enum Fate {
     NoSubscriber,
     Shutdown,
     NoOutput,
+    NoCalibration,
 }
 
 /// In the order of [`Fate`].
-const FATE_NAMES: [&str; 8] = [
+const FATE_NAMES: [&str; 9] = [
     "converted",
     "dropped_malformed",
     "dropped_queue_full",
@@ -33,6 +35,7 @@ const FATE_NAMES: [&str; 8] = [
     "dropped_no_subscriber",
     "dropped_at_shutdown",
     "dropped_output_failed",
+    "dropped_no_calibration",
 ];
 
 #[derive(Clone, Copy, Default)]
@@ -44,6 +47,10 @@ pub(crate) struct Totals {
     pub tensors: u64,
     /// Messages that an output had no time or no memory for.
     pub unsent: u64,
+    /// The lists of boxes that have come, those that found no frame, and those that were dropped with their frame.
+    regions: u64,
+    pub regions_without_frame: u64,
+    pub regions_dropped: u64,
 }
 
 impl Totals {
@@ -60,6 +67,12 @@ impl Totals {
         let fates = FATE_NAMES.into_iter().zip(self.fates);
         let known = [("received", self.received)].into_iter().chain(fates);
         let known = known.chain([("tensors", self.tensors), ("messages_unsent", self.unsent)]);
+        let regions = [
+            ("regions_received", self.regions),
+            ("regions_without_frame", self.regions_without_frame),
+            ("regions_dropped", self.regions_dropped),
+        ];
+        let known = known.chain(regions);
         known.map(|(name, count)| (name, count.to_string())).chain([("lost_in_transport", count_or_unknown(self.lost))])
     }
 }
@@ -123,6 +136,7 @@ struct State {
     cameras: Vec<CameraCounts>,
     processing: Window,
     ages: Window,
+    last_miss: Option<Miss>,
 }
 
 pub(crate) struct Statistics(Mutex<State>);
@@ -148,6 +162,31 @@ impl Statistics {
 
     pub fn count(&self, fate: Fate, frames: usize) {
         lock(&self.0).totals.fates[fate as usize] += frames as u64;
+    }
+
+    /// Counts so many of this work's frames, unless an earlier batch has done that, and its boxes.
+    pub fn settle<T>(&self, fate: Fate, frames: usize, work: &Work<T>) {
+        let totals = &mut lock(&self.0).totals;
+        totals.fates[fate as usize] += frames.min(work.new_frames()) as u64;
+        totals.regions_dropped += u64::from(work.boxes.is_some() && fate != Fate::Converted);
+    }
+
+    pub fn count_dropped<T>(&self, fate: Fate, work: &Work<T>) {
+        self.settle(fate, work.new_frames(), work);
+    }
+
+    pub fn note_regions(&self) {
+        lock(&self.0).totals.regions += 1;
+    }
+
+    pub fn note_miss(&self, miss: Miss) {
+        let mut state = lock(&self.0);
+        state.totals.regions_without_frame += 1;
+        state.last_miss = Some(miss);
+    }
+
+    pub fn take_last_miss(&self) -> Option<Miss> {
+        lock(&self.0).last_miss.take()
     }
 
     pub fn note_unsent(&self) {

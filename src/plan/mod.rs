@@ -1,15 +1,23 @@
 //! All geometry and rounding, decided once on the host. Back ends only execute plans.
 
+mod develop;
 mod geometry;
+mod map;
+mod pass;
+pub(crate) mod regions;
 mod source;
 mod taps;
 mod target;
 
 #[cfg(feature = "cuda")]
 use std::ops::Range;
+use std::sync::Arc;
 
+use develop::Development;
 use geometry::Geometry;
 pub use geometry::Letterbox;
+pub(crate) use map::{Map, REMAP_BITS, Remapping, Square};
+pub(crate) use pass::{Filter, GRAY_BITS, Gray, Pass};
 pub(crate) use source::{Decoding, Number, Samples, Source, YUV_BITS, YuvCoefficients};
 use taps::Weights;
 pub(crate) use taps::{BILINEAR_ONE, CONVOLVE_BITS, Taps};
@@ -17,10 +25,7 @@ pub(crate) use target::{Elements, Target};
 
 use crate::error::{Error, Result};
 use crate::frame::{ColorOrder, FrameFormat};
-use crate::recipe::{CameraSettings, Dtype, Interpolation, Layout, Normalization, Recipe};
-
-/// The fraction bits of [`Gray::integer`].
-pub(crate) const GRAY_BITS: u32 = 15;
+use crate::recipe::{CameraSettings, Interpolation, Recipe};
 
 /// How frames of one format become a tensor entry under one recipe.
 ///
@@ -29,67 +34,15 @@ pub(crate) const GRAY_BITS: u32 = 15;
 #[derive(Debug)]
 pub struct Plan {
     letterbox: Letterbox,
-    /// A filter that is wide along both axes takes two passes, and the last one reads what this one wrote.
-    pub(crate) first: Option<Pass>,
-    pub(crate) last: Pass,
-}
-
-/// Decode, filter, store.
-#[derive(Debug)]
-pub(crate) struct Pass {
-    pub source: Source,
-    /// Applied to each decoded pixel, leaving grey in the first lane.
-    pub gray: Option<Gray>,
-    /// Along the source's x axis.
-    pub columns: Taps,
-    /// Along the source's y axis.
-    pub rows: Taps,
-    pub filter: Filter,
-    /// Whether `rows` gives the target's columns, and `columns` its rows.
-    pub transposed: bool,
-    pub target: Target,
-}
-
-/// The arithmetic that combines taps.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Filter {
-    /// One 8-bit tap.
-    Copy,
-    /// OpenCV's: two by two 8-bit taps, along the target's x axis first, with truncating shifts.
-    Bilinear,
-    /// Pillow's: any number of 8-bit taps along one axis, rounded and saturated.
-    Convolve,
-    /// Sums in float32, from zero and in the order of the taps: along each row, then down the rows.
-    Float { saturate: bool },
-}
-
-/// OpenCV's weight for each lane.
-#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub(crate) struct Gray {
-    pub integer: [u32; 3],
-    pub float: [f32; 3],
-}
-
-impl Gray {
-    fn between(from: ColorOrder, to: ColorOrder) -> Option<Self> {
-        match (from, to) {
-            (ColorOrder::Rgb, ColorOrder::Gray) => {
-                Some(Self { integer: [9798, 19235, 3735], float: [0.299, 0.587, 0.114] })
-            }
-            (ColorOrder::Bgr, ColorOrder::Gray) => {
-                Some(Self { integer: [3735, 19235, 9798], float: [0.114, 0.587, 0.299] })
-            }
-            _ => None,
-        }
-    }
+    /// The first reads the frame, each of the others reads what the one before it wrote, and the last writes the entry.
+    pub(crate) passes: Vec<Pass>,
 }
 
 impl Plan {
-    /// Plans `recipe` for frames of this format.
+    /// Plans `recipe` for whole frames of this format. Rectifying changes neither the size nor the letterbox.
     pub fn new(recipe: &Recipe, format: FrameFormat) -> Result<Self> {
         let camera = recipe.camera();
-        Self::for_source(recipe, &camera, Source::of_frame(&format, &camera), false)
+        Self::for_source(recipe, &camera, Source::of_frame(&format, &camera), None, false)
     }
 
     /// Where the frame lies in the tensor.
@@ -99,95 +52,100 @@ impl Plan {
 
     /// The tensor's width and height.
     pub fn size(&self) -> [u32; 2] {
-        [self.last.target.width as u32, self.last.target.height as u32]
+        [self.target().width as u32, self.target().height as u32]
     }
 
     pub(crate) fn for_source(
         recipe: &Recipe,
         camera: &CameraSettings,
         source: Source,
+        map: Option<&Arc<Map>>,
         with_alpha: bool,
     ) -> Result<Self> {
-        let options = recipe.options();
-        let geometry = Geometry::new(options, camera, [source.width, source.height])?;
-        let Geometry { x, y, transposed, .. } = geometry;
+        let geometry @ Geometry { x, y, .. } = Geometry::new(recipe.options(), camera, [source.width, source.height])?;
         if !recipe.fits(1, [x.extent, y.extent]) {
             return Err(Error::TensorTooLarge { entries: 1, width: x.extent, height: y.extent });
         }
-
-        let is_pillow = matches!(options.interpolation, Interpolation::PillowBilinear | Interpolation::PillowBicubic);
-        let is_float = source.is_deep() || options.interpolation == Interpolation::LinearFloat;
-        let weights = if is_float { Weights::Float } else { Weights::Integer };
-        let [column_axis, row_axis] = geometry.source_axes();
-        let mut pass = Pass {
-            source,
-            gray: Gray::between(source.order, options.color_order),
-            columns: Taps::new(&column_axis, options.interpolation, weights, !transposed),
-            rows: Taps::new(&row_axis, options.interpolation, weights, transposed),
-            filter: Filter::Copy,
-            transposed,
-            target: Target {
-                width: x.extent as usize,
-                height: y.extent as usize,
-                columns: x.pad as usize..(x.pad + x.content) as usize,
-                rows: y.pad as usize..(y.pad + y.content) as usize,
-                elements: elements(recipe, source.order, with_alpha),
-            },
-        };
-        let is_resized = [column_axis, row_axis].map(|axis| axis.resized != axis.length);
-        if is_float {
-            pass.filter = Filter::Float { saturate: is_pillow };
-        } else if is_pillow && is_resized != [false; 2] {
-            pass.filter = Filter::Convolve;
-        } else if pass.columns.per_output > 1 || pass.rows.per_output > 1 {
-            (pass.filter, pass.columns, pass.rows) =
-                (Filter::Bilinear, pass.columns.into_pairs(), pass.rows.into_pairs());
-        }
-
-        let first = (is_pillow && is_resized == [true; 2]).then(|| {
-            // Pillow 13 starts with the vertical pass when that removes far more than the other would.
-            let [removed_columns, removed_rows] = [x, y].map(|axis| i64::from(axis.length) - i64::from(axis.resized));
-            let vertical_first = removed_rows > 0 && removed_rows > 2 * removed_columns;
-            pass.split_off_first(vertical_first == transposed, weights)
-        });
-        Ok(Self { letterbox: geometry.letterbox(), first, last: pass })
+        let development = Development { frame: source, camera, map };
+        let mut passes = resizing(recipe, &geometry, Source { order: development.order(), ..source }, with_alpha);
+        development.precede(&mut passes);
+        Ok(Self { letterbox: geometry.letterbox(), passes })
     }
 
     /// An entry that is all padding.
     pub(crate) fn blank(recipe: &Recipe, [width, height]: [u32; 2]) -> Self {
-        let last = Pass {
+        let whole = Target::filled(width as usize, height as usize, elements(recipe, ColorOrder::Gray, false));
+        let pass = Pass {
             source: Source::between_passes([0, 0], ColorOrder::Gray, false),
             gray: None,
             columns: Taps::identity(0..0, Weights::Integer),
             rows: Taps::identity(0..0, Weights::Integer),
             filter: Filter::Copy,
             transposed: false,
-            target: Target {
-                width: width as usize,
-                height: height as usize,
-                columns: 0..0,
-                rows: 0..0,
-                elements: elements(recipe, ColorOrder::Gray, false),
-            },
+            target: Target { columns: 0..0, rows: 0..0, ..whole },
         };
-        Self { letterbox: Letterbox::default(), first: None, last }
+        Self { letterbox: Letterbox::default(), passes: vec![pass] }
     }
 
-    pub(crate) fn bytes_between_passes(&self) -> usize {
-        self.first.as_ref().map_or(0, |first| first.target.bytes())
+    /// The entry that it writes.
+    pub(crate) fn target(&self) -> &Target {
+        &self.passes[self.passes.len() - 1].target
+    }
+
+    /// The map that it rectifies by.
+    pub(crate) fn map(&self) -> Option<&Arc<Map>> {
+        self.passes.iter().find_map(|pass| if let Filter::Remap(used) = &pass.filter { Some(&used.map) } else { None })
     }
 
     /// Rows that are all padding are written once for each buffer, not for each frame.
     #[cfg(feature = "cuda")]
     pub(crate) fn rows_to_write(&self, is_padded: bool) -> Range<usize> {
-        if is_padded { self.last.target.rows.clone() } else { 0..self.last.target.height }
+        if is_padded { self.target().rows.clone() } else { 0..self.target().height }
     }
 
     /// The pass that reads the frame.
     #[cfg(feature = "cuda")]
     pub(crate) fn reading_pass(&self) -> &Pass {
-        self.first.as_ref().unwrap_or(&self.last)
+        &self.passes[0]
     }
+}
+
+/// One pass, or two for a filter that is wide along both axes.
+fn resizing(recipe: &Recipe, geometry: &Geometry, source: Source, with_alpha: bool) -> Vec<Pass> {
+    let (options, Geometry { x, y, transposed, .. }) = (recipe.options(), *geometry);
+    let is_pillow = matches!(options.interpolation, Interpolation::PillowBilinear | Interpolation::PillowBicubic);
+    let is_float = source.is_deep() || options.interpolation == Interpolation::LinearFloat;
+    let [column_axis, row_axis] = geometry.source_axes();
+    let mut pass = Pass {
+        source,
+        gray: Gray::between(source.order, options.color_order),
+        columns: Taps::new(&column_axis, options.interpolation, Weights::new(is_float), !transposed),
+        rows: Taps::new(&row_axis, options.interpolation, Weights::new(is_float), transposed),
+        filter: Filter::Copy,
+        transposed,
+        target: Target {
+            width: x.extent as usize,
+            height: y.extent as usize,
+            columns: x.pad as usize..(x.pad + x.content) as usize,
+            rows: y.pad as usize..(y.pad + y.content) as usize,
+            elements: elements(recipe, source.order, with_alpha),
+        },
+    };
+    let is_resized = [column_axis, row_axis].map(|axis| axis.resized != axis.length);
+    if is_float {
+        pass.filter = Filter::Float { saturate: is_pillow };
+    } else if is_pillow && is_resized != [false; 2] {
+        pass.filter = Filter::Convolve;
+    } else if pass.columns.per_output > 1 || pass.rows.per_output > 1 {
+        (pass.filter, pass.columns, pass.rows) = (Filter::Bilinear, pass.columns.into_pairs(), pass.rows.into_pairs());
+    }
+    if !is_pillow || is_resized != [true; 2] {
+        return vec![pass];
+    }
+    // Pillow 13 starts with the vertical pass when that removes far more than the other would.
+    let [removed_columns, removed_rows] = [x, y].map(|axis| i64::from(axis.length) - i64::from(axis.resized));
+    let vertical_first = removed_rows > 0 && removed_rows > 2 * removed_columns;
+    vec![pass.split_off_first(vertical_first == transposed), pass]
 }
 
 fn elements(recipe: &Recipe, lanes: ColorOrder, with_alpha: bool) -> Elements {
@@ -200,44 +158,4 @@ fn elements(recipe: &Recipe, lanes: ColorOrder, with_alpha: bool) -> Elements {
         recipe.normalization,
         options.pad_value as f32,
     )
-}
-
-impl Pass {
-    /// Whether a [`Filter::Convolve`] runs along each row, and not across the rows.
-    pub fn convolves_along_rows(&self) -> bool {
-        self.rows.is_unweighted()
-    }
-
-    /// Whether the stored bytes are the lanes, with nothing to decode.
-    pub fn is_ready_to_filter(&self) -> bool {
-        self.source.decoding == Decoding::Packed && self.gray.is_none()
-    }
-
-    /// Moves the decoding and one axis's filter into a pass that runs before this one.
-    fn split_off_first(&mut self, columns_first: bool, weights: Weights) -> Self {
-        let (now, later) = match columns_first {
-            true => (&mut self.columns, &mut self.rows),
-            false => (&mut self.rows, &mut self.columns),
-        };
-        let span = later.span();
-        let filtered = std::mem::replace(now, Taps::identity(0..now.outputs() as u32, weights));
-        *later = later.clone().relative_to(span.start);
-        let kept = Taps::identity(span, weights);
-        let (columns, rows) = if columns_first { (filtered, kept) } else { (kept, filtered) };
-
-        let (width, height) = (columns.outputs(), rows.outputs());
-        let is_float = weights == Weights::Float;
-        let unchanged = Normalization::identity(if is_float { Dtype::Float32 } else { Dtype::Uint8 });
-        let elements = Elements::new(4, Layout::Nhwc, [ColorOrder::Rgb; 2], unchanged, 0.0);
-        let between = Source::between_passes([width as u32, height as u32], self.source.order, is_float);
-        Self {
-            source: std::mem::replace(&mut self.source, between),
-            gray: self.gray.take(),
-            columns,
-            rows,
-            filter: self.filter,
-            transposed: false,
-            target: Target { width, height, columns: 0..width, rows: 0..height, elements },
-        }
-    }
 }

@@ -3,13 +3,10 @@
 //! Packed pixels keep the order that they are stored in; the target picks its channels from the lanes.
 
 use crate::frame::{ChromaRows, ColorOrder, Depth, FrameFormat, Pixels, YuvLayout};
-use crate::recipe::{CameraSettings, Dtype, YuvMatrix};
+use crate::recipe::{CameraSettings, Dtype, FLOAT_LIMIT, YuvMatrix};
 
 /// The fraction bits of [`YuvCoefficients`].
 pub(crate) const YUV_BITS: u32 = 20;
-
-/// Float samples are kept within this, so that no sum becomes infinite or NaN.
-const FLOAT_LIMIT: f32 = 16_777_216.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Source {
@@ -55,11 +52,12 @@ pub(crate) struct YuvCoefficients {
     pub blue_u: i32,
 }
 
-/// lane = sample * gain / divisor + bias, kept within `range`. NaN reads as 0.
+/// lane = (sample - black) * gain / divisor + bias, kept within `range`. NaN reads as 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Samples {
     pub number: Number,
     pub big_endian: bool,
+    pub black: f32,
     pub gain: [f32; 3],
     pub divisor: f32,
     pub bias: [f32; 3],
@@ -98,23 +96,31 @@ impl From<Dtype> for Number {
 }
 
 impl Samples {
-    const FLOAT: Self = Self {
+    pub const FLOAT: Self = Self {
         number: Number::F32,
         big_endian: false,
+        black: 0.0,
         gain: [1.0; 3],
         divisor: 1.0,
         bias: [0.0; 3],
         range: [-FLOAT_LIMIT, FLOAT_LIMIT],
     };
 
-    fn of_frame(format: &FrameFormat, input_bits: u32) -> Option<Self> {
-        let float = Self { big_endian: format.big_endian, ..Self::FLOAT };
-        let divisor = ((1 << input_bits) - 1) as f32;
-        match format.encoding.depth {
-            Depth::U8 => None,
-            Depth::U16 => Some(Self { number: Number::U16, gain: [255.0; 3], divisor, range: [0.0, 255.0], ..float }),
-            Depth::F32 => Some(float),
-        }
+    fn of_frame(format: &FrameFormat, camera: &CameraSettings) -> Option<Self> {
+        let number = match format.encoding.depth {
+            Depth::U8 => return None,
+            Depth::U16 => Number::U16,
+            Depth::F32 => Number::F32,
+        };
+        let stored = Self { number, big_endian: format.big_endian, ..Self::FLOAT };
+        Some(match camera.input_range.map(|range| range.map(|end| end as f32)) {
+            // The range is clamped later, since a mosaic is demosaiced first.
+            Some([low, high]) => Self { black: low, gain: [255.0; 3], divisor: high - low, ..stored },
+            None if number == Number::F32 => stored,
+            None => {
+                Self { gain: [255.0; 3], divisor: ((1 << camera.input_bits) - 1) as f32, range: [0.0, 255.0], ..stored }
+            }
+        })
     }
 }
 
@@ -146,7 +152,7 @@ impl YuvCoefficients {
 
 impl Source {
     pub fn of_frame(format: &FrameFormat, camera: &CameraSettings) -> Self {
-        let (order, decoding) = match (format.encoding.pixels, Samples::of_frame(format, camera.input_bits)) {
+        let (order, decoding) = match (format.encoding.pixels, Samples::of_frame(format, camera)) {
             (Pixels::Packed { order, .. }, None) => (order, Decoding::Packed),
             (Pixels::Packed { order, .. }, Some(samples)) => (order, Decoding::Deep { samples, planar: false }),
             (Pixels::Bayer { red }, None) => (ColorOrder::Rgb, Decoding::Bayer { red }),
@@ -159,7 +165,7 @@ impl Source {
         Self { width: format.width, height: format.height, pixel_bytes: format.encoding.pixel_bytes(), order, decoding }
     }
 
-    /// Four samples a pixel, as the first of two passes leaves them.
+    /// Four samples a pixel, as a pass leaves them for the next.
     pub(super) fn between_passes([width, height]: [u32; 2], order: ColorOrder, is_float: bool) -> Self {
         let (pixel_bytes, decoding) = match is_float {
             true => (16, Decoding::Deep { samples: Samples::FLOAT, planar: false }),
@@ -170,6 +176,10 @@ impl Source {
 
     pub fn is_deep(&self) -> bool {
         matches!(self.decoding, Decoding::Deep { .. } | Decoding::DeepBayer { .. })
+    }
+
+    pub fn is_planar_yuv(&self) -> bool {
+        matches!(self.decoding, Decoding::Yuv { layout, .. } if layout.chroma_rows == ChromaRows::Planar)
     }
 
     /// Where a mosaic's tiles have red.
@@ -203,6 +213,7 @@ impl Source {
                 ChromaRows::Interleaved => [y; 3],
                 ChromaRows::HalfHeight => [y, self.height + y / 2, y],
                 ChromaRows::DoubleWidth => [y, self.height + y, y],
+                ChromaRows::Planar => [y, self.height + y / 2, self.height + (self.height + y) / 2],
             },
             Decoding::Deep { planar: true, .. } if self.order != ColorOrder::Gray => {
                 [y, self.height + y, self.height * 2 + y]

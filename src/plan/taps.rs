@@ -44,6 +44,10 @@ pub(super) enum Weights {
 }
 
 impl Weights {
+    pub fn new(is_float: bool) -> Self {
+        if is_float { Self::Float } else { Self::Integer }
+    }
+
     fn one(self) -> i32 {
         if self == Self::Float { bytemuck::cast(1.0_f32) } else { 1 }
     }
@@ -54,43 +58,46 @@ impl Taps {
     pub(super) fn new(axis: &Axis, interpolation: Interpolation, weights: Weights, is_tensor_x: bool) -> Self {
         let (from, to) = (axis.length, axis.resized);
         let float = |(index, weight): (u32, f64)| Tap { index, weight: bytemuck::cast(weight as f32) };
-        let taps_of = |output: u32| -> Vec<Tap> {
-            let single = |index: u32| vec![Tap { index: index.min(from - 1), weight: weights.one() }];
-            let pillow = |kernel, support| {
-                let taps = pillow(output, from, to, kernel, support);
-                if weights == Weights::Float { taps.map(float).collect() } else { taps.map(pillow_integer).collect() }
-            };
+        let find_taps = |output: u32, taps: &mut Vec<Tap>| {
+            let single = |index: u32| Tap { index: index.min(from - 1), weight: weights.one() };
+            let weighed = |tap| if weights == Weights::Float { float(tap) } else { pillow_integer(tap) };
             match interpolation {
-                Interpolation::Linear if weights == Weights::Integer => opencv_linear(output, from, to, is_tensor_x),
-                _ if from == to => single(output),
-                Interpolation::Linear | Interpolation::LinearFloat => linear(output, from, to).map(float).into(),
-                Interpolation::Nearest => single((f64::from(output) * opencv_scale(from, to)) as u32),
-                Interpolation::NearestFloat32 => single((output as f32 * (from as f32 / to as f32)) as u32),
-                Interpolation::PillowBilinear => pillow(triangle, 1.0),
-                Interpolation::PillowBicubic => pillow(cubic, 2.0),
+                Interpolation::Linear if weights == Weights::Integer => {
+                    taps.extend(opencv_linear(output, from, to, is_tensor_x));
+                }
+                _ if from == to => taps.push(single(output)),
+                Interpolation::Linear | Interpolation::LinearFloat => taps.extend(linear(output, from, to).map(float)),
+                Interpolation::Nearest => taps.push(single((f64::from(output) * opencv_scale(from, to)) as u32)),
+                Interpolation::NearestFloat32 => taps.push(single((output as f32 * (from as f32 / to as f32)) as u32)),
+                Interpolation::PillowBilinear => taps.extend(pillow(output, from, to, triangle, 1.0).map(weighed)),
+                Interpolation::PillowBicubic => taps.extend(pillow(output, from, to, cubic, 2.0).map(weighed)),
             }
         };
-        let in_source = |mut taps: Vec<Tap>| {
+        // A box of a new size comes with every frame, so all the outputs share these three lists.
+        let (mut taps, mut listed, mut ends) = (Vec::new(), Vec::new(), vec![0]);
+        for output in axis.skipped..axis.skipped + axis.content {
+            find_taps(output, &mut taps);
             // A pixel with no weight need not be read, nor its row uploaded.
             taps.retain(|tap| tap.weight != 0);
             for tap in &mut taps {
                 tap.index = axis.origin + if axis.reversed { from - 1 - tap.index } else { tap.index };
             }
             taps.sort_by_key(|tap| tap.index);
-            taps
-        };
-        Self::from_lists(&(axis.skipped..axis.skipped + axis.content).map(taps_of).map(in_source).collect::<Vec<_>>())
+            listed.append(&mut taps);
+            ends.push(listed.len());
+        }
+        Self::from_lists(ends.windows(2).map(|bounds| &listed[bounds[0]..bounds[1]]))
     }
 
-    fn from_lists(lists: &[Vec<Tap>]) -> Self {
-        let per_output = lists.iter().map(Vec::len).max().unwrap_or(1);
+    fn from_lists<'a>(lists: impl Iterator<Item = &'a [Tap]> + Clone) -> Self {
+        let per_output = lists.clone().map(<[Tap]>::len).max().unwrap_or(1);
         let nth = |taps: &[Tap], n: usize| taps.get(n).copied().unwrap_or(Tap { weight: 0, ..taps[taps.len() - 1] });
-        Self { all: (0..per_output).flat_map(|n| lists.iter().map(move |taps| nth(taps, n))).collect(), per_output }
+        Self { all: (0..per_output).flat_map(|n| lists.clone().map(move |taps| nth(taps, n))).collect(), per_output }
     }
 
     /// Takes each of `indices` as it is.
-    pub(super) fn identity(indices: Range<u32>, weights: Weights) -> Self {
-        Self { all: indices.map(|index| Tap { index, weight: weights.one() }).collect(), per_output: 1 }
+    pub(super) fn identity(indices: impl IntoIterator<Item = u32>, weights: Weights) -> Self {
+        Self { all: indices.into_iter().map(|index| Tap { index, weight: weights.one() }).collect(), per_output: 1 }
     }
 
     pub fn outputs(&self) -> usize {
@@ -123,6 +130,17 @@ impl Taps {
         indices().min().unwrap_or(0)..indices().max().map_or(0, |last| last + 1)
     }
 
+    /// Makes this the table for a source that has only the indices with taps, and returns those.
+    pub(super) fn close_gaps(&mut self) -> Vec<u32> {
+        let mut indices: Vec<u32> = self.all.iter().map(|tap| tap.index).collect();
+        indices.sort_unstable();
+        indices.dedup();
+        for tap in &mut self.all {
+            tap.index = indices.partition_point(|&index| index < tap.index) as u32;
+        }
+        indices
+    }
+
     /// The table for a source that starts at `origin`.
     pub(super) fn relative_to(mut self, origin: u32) -> Self {
         self.all.iter_mut().for_each(|tap| tap.index -= origin);
@@ -143,7 +161,7 @@ fn opencv_scale(from: u32, to: u32) -> f64 {
     1.0 / (f64::from(to) / f64::from(from))
 }
 
-fn opencv_linear(output: u32, from: u32, to: u32, is_tensor_x: bool) -> Vec<Tap> {
+fn opencv_linear(output: u32, from: u32, to: u32, is_tensor_x: bool) -> [Tap; 2] {
     let last = (from - 1) as f32;
     let position = ((f64::from(output) + 0.5) * opencv_scale(from, to) - 0.5) as f32;
     // Columns clamp the position. Rows clamp only the index, so an edge row is weighed, and truncated, twice.
@@ -153,7 +171,7 @@ fn opencv_linear(output: u32, from: u32, to: u32, is_tensor_x: bool) -> Vec<Tap>
         index: index.clamp(0.0, last) as u32,
         weight: (weight * BILINEAR_ONE as f32).round_ties_even() as i32,
     };
-    vec![tap(before, 1.0 - fraction), tap(before + 1.0, fraction)]
+    [tap(before, 1.0 - fraction), tap(before + 1.0, fraction)]
 }
 
 fn linear(output: u32, from: u32, to: u32) -> [(u32, f64); 2] {

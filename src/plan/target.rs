@@ -29,6 +29,8 @@ pub(crate) struct Elements {
     pub padding: [u32; 3],
     /// Each channel's element for every 8-bit level.
     pub table: Box<[[u32; 256]; 3]>,
+    /// Whether each element is its level, so that the table is not needed.
+    pub is_plain: bool,
 }
 
 impl Elements {
@@ -52,7 +54,14 @@ impl Elements {
             normalization,
             padding: [0, 1, 2].map(|channel| normalization.element(channel, pad_value)),
             table: Box::new([0, 1, 2].map(levels)),
+            is_plain: normalization.is_identity(),
         }
+    }
+
+    /// Four samples a pixel, for the next pass to read.
+    pub(super) fn between_passes(orders: [ColorOrder; 2], is_float: bool) -> Self {
+        let unchanged = Normalization::identity(if is_float { Dtype::Float32 } else { Dtype::Uint8 });
+        Self::new(4, Layout::Nhwc, orders, unchanged, 0.0)
     }
 
     pub fn dtype(&self) -> Dtype {
@@ -75,6 +84,11 @@ impl Elements {
 }
 
 impl Target {
+    /// An image with no padding.
+    pub(super) fn filled(width: usize, height: usize, elements: Elements) -> Self {
+        Self { width, height, columns: 0..width, rows: 0..height, elements }
+    }
+
     /// Bytes in a row of one plane.
     pub fn row_bytes(&self) -> usize {
         self.width * self.elements.pixel_bytes()

@@ -158,21 +158,3 @@ impl ParameterType for Rotation {
         Value::Integer(*self as i64)
     }
 }
-
-/// A region as `[x, y, width, height]`, or none as `[]`.
-impl ParameterType for Option<[u32; 4]> {
-    const KIND: Kind = Kind::IntegerList;
-
-    fn expected() -> String {
-        "[x, y, width, height] or [], in whole pixels".into()
-    }
-
-    fn read(value: &Value) -> Option<Self> {
-        let numbers: Vec<u32> = value.items().iter().map(u32::read).collect::<Option<_>>()?;
-        if numbers.is_empty() { Some(None) } else { numbers.try_into().ok().map(Some) }
-    }
-
-    fn write(&self) -> Value {
-        Value::List(self.iter().flatten().map(u32::write).collect())
-    }
-}

@@ -1,19 +1,26 @@
 //! What is valid in a frame, but probably gives a tensor that nobody meant.
 
-use super::RecipeOptions;
+use super::{CameraSettings, RecipeOptions};
 use crate::frame::{Basis, Depth, Frame, Pixels, Plane};
 
 /// A frame's brightness is judged from a grid of this many pixels a side, at most.
 const PROBES: u32 = 16;
 
+impl CameraSettings {
+    /// Why the tensor that these settings make of this frame may not be what was meant.
+    pub fn warnings(&self, frame: &Frame) -> impl Iterator<Item = String> + use<> {
+        let frame = frame.read_as(self.input_encoding).unwrap_or(*frame);
+        [frame.other_colors(self), frame.loose_layout(), frame.misjudged_range(self)].into_iter().flatten()
+    }
+}
+
 impl Frame<'_> {
     /// Why the tensor that these options make of this frame may not be what was meant.
     pub fn warnings(&self, options: &RecipeOptions) -> impl Iterator<Item = String> + use<> {
-        let frame = self.read_as(options.input_encoding).unwrap_or(*self);
-        [frame.other_colors(options), frame.loose_layout(), frame.misjudged_range(options)].into_iter().flatten()
+        CameraSettings::without_calibration(options).warnings(self)
     }
 
-    fn other_colors(&self, options: &RecipeOptions) -> Option<String> {
+    fn other_colors(&self, camera: &CameraSettings) -> Option<String> {
         if let Basis::MadeGray { original } = self.basis {
             return Some(format!(
                 "the sender dropped the colour when it compressed these {original} frames, so the tensor is grey: \
@@ -21,7 +28,7 @@ impl Frame<'_> {
             ));
         }
         let found = self.format.encoding;
-        let wanted = options.input_encoding.filter(|wanted| wanted.pixels != found.pixels)?;
+        let wanted = camera.input_encoding.filter(|wanted| wanted.pixels != found.pixels)?;
         Some(format!("`input_encoding: {wanted}` has no effect on a file that decodes to {found}"))
     }
 
@@ -41,8 +48,15 @@ impl Frame<'_> {
     }
 
     /// A message does not say how much of its samples' range it uses. All black says nothing either way.
-    fn misjudged_range(&self, &RecipeOptions { input_bits, .. }: &RecipeOptions) -> Option<String> {
-        let (encoding, brightest) = (self.format.encoding, self.brightest_probe().filter(|&level| level > 0.0)?);
+    fn misjudged_range(&self, &CameraSettings { input_bits, input_range, .. }: &CameraSettings) -> Option<String> {
+        let encoding = self.format.encoding;
+        if let Some(range @ [low, high]) = input_range {
+            let is_out_of_reach = encoding.depth == Depth::U8 && (low >= 255.0 || high >= 4096.0);
+            let advice =
+                "are on 0..255, so the tensor is nearly black: set it only for the cameras that it is meant for";
+            return is_out_of_reach.then(|| format!("`input_range` is {range:?}, but the {encoding} samples {advice}"));
+        }
+        let brightest = self.brightest_probe().filter(|&level| level > 0.0)?;
         match encoding.depth {
             Depth::U16 if brightest >= (1 << input_bits) as f32 => Some(format!(
                 "the {encoding} samples need more than {input_bits} bits, so they saturate: raise `input_bits`"
@@ -53,7 +67,7 @@ impl Frame<'_> {
             )),
             Depth::F32 if brightest < 2.0 => Some(format!(
                 "the {encoding} samples seem to be on 0..1, but floats are read on 0..255. Unless the scene is that \
-                 dark, multiply them by 255 at their source"
+                 dark, set `input_range: [0, 1]`"
             )),
             _ => None,
         }

@@ -1,38 +1,50 @@
 //! What a model wants its input to be.
 
+mod calibration;
 mod camera;
 mod choices;
 mod doubts;
+mod lists;
 mod normalization;
 mod options;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use calibration::{Calibration, CalibrationError, CameraInfo};
 pub use camera::CameraSettings;
+pub(crate) use camera::FLOAT_LIMIT;
 pub use choices::*;
 pub(crate) use normalization::Normalization;
 pub use options::RecipeOptions;
 
 use crate::base::limits;
+use crate::frame::Encoding;
 use crate::params::{self, LoadError, Node, ParameterError, Parameters, Source};
 
 /// A model's preprocessing, valid by construction and cheap to clone.
 ///
-/// The steps, in order: decode the colours, crop, rotate, flip, turn grey, resize, crop the centre or
-/// pad, normalise, quantise.
+/// The steps, in order: decode the colours, apply `input_range` and `white_balance`, rectify, crop or tile, rotate, flip,
+/// turn grey, resize, crop the centre or pad, normalise, quantise.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recipe {
     options: Arc<RecipeOptions>,
+    camera: Arc<CameraSettings>,
+    /// Empty, unless the cameras of a batch have settings of their own.
+    rig: Arc<[CameraSettings]>,
     pub(crate) normalization: Normalization,
 }
 
 impl Recipe {
-    /// Checks `options`, each by itself and against each other.
+    /// Checks `options`, each by itself and against each other, and reads the file that `camera_info_url` names.
     pub fn new(options: RecipeOptions) -> Result<Self, ParameterError> {
         options.check_ranges()?;
-        CameraSettings::from(&options).check()?;
-        let recipe = Self { normalization: Normalization::new(&options)?, options: Arc::new(options) };
+        let recipe = Self {
+            camera: Arc::new(CameraSettings::new(&options)?),
+            rig: Arc::default(),
+            normalization: Normalization::new(&options)?,
+            options: Arc::new(options),
+        };
         if let Some([width, height]) = recipe.fixed_size()
             && !recipe.fits(1, [width, height])
         {
@@ -40,7 +52,24 @@ impl Recipe {
             let problem = format!("and `height` give {width}x{height}, past the limit of {limit} GiB for a tensor");
             return Err(ParameterError::new("width", problem));
         }
+        if recipe.fixed_size().is_some_and(|size| !recipe.fits(recipe.options.batch_size as usize, size)) {
+            let problem = format!("makes a tensor past the limit of {} GiB: lower it", limits::TENSOR_BYTES >> 30);
+            return Err(ParameterError::new("batch_size", problem));
+        }
         Ok(recipe)
+    }
+
+    /// The recipe for a rig. Each batch must then have one frame, or `None`, for each of these cameras in turn.
+    pub fn with_cameras(self, cameras: impl IntoIterator<Item = CameraSettings>) -> Self {
+        Self { rig: cameras.into_iter().collect(), ..self }
+    }
+
+    /// The same recipe, with this `input_encoding` for every camera.
+    pub fn with_input_encoding(mut self, input_encoding: Option<Encoding>) -> Self {
+        Arc::make_mut(&mut self.options).input_encoding = input_encoding;
+        Arc::make_mut(&mut self.camera).input_encoding = input_encoding;
+        Arc::make_mut(&mut self.rig).iter_mut().for_each(|camera| camera.input_encoding = input_encoding);
+        self
     }
 
     /// One of the built-in [presets](params::PRESETS).
@@ -56,7 +85,22 @@ impl Recipe {
 
     /// The settings of every camera that has none of its own.
     pub fn camera(&self) -> CameraSettings {
-        self.options().into()
+        (*self.camera).clone()
+    }
+
+    /// The cameras that [`with_cameras`](Self::with_cameras) was given.
+    pub fn cameras(&self) -> &[CameraSettings] {
+        &self.rig
+    }
+
+    /// The settings for the frame at this place in a batch.
+    pub fn camera_at(&self, index: usize) -> &CameraSettings {
+        self.rig.get(index).unwrap_or(&self.camera)
+    }
+
+    /// Whether the two make the same of a frame with given camera settings.
+    pub(crate) fn has_options_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.options, &other.options) || self.options == other.options
     }
 
     /// The tensor's width and height, unless they follow the source.
@@ -93,7 +137,10 @@ impl Recipe {
         let (options, defaults) = (self.options(), RecipeOptions::default());
         let letterbox = options.resize_mode == ResizeMode::Letterbox;
         let shortest_edge = options.resize_mode == ResizeMode::ShortestEdge;
-        let conditions: [(bool, &str, &[&str]); 5] = [
+        let is_tiled = self.rig.iter().chain([&*self.camera]).any(|camera| camera.tile_size.is_some());
+        let conditions: [(bool, &str, &[&str]); 7] = [
+            (options.input_range.is_none(), "an empty `input_range`", &["input_bits"]),
+            (is_tiled, "`tile_size`", &["tile_overlap", "tile_full_frame"]),
             (letterbox || self.fixed_size().is_some(), "a `resize_mode` of fixed size", &["width", "height"]),
             (letterbox, "`resize_mode: letterbox`", &["placement", "size_rounding", "pad_multiple", "allow_upscale"]),
             (shortest_edge, "`resize_mode: shortest_edge`", &["shortest_edge", "longest_edge", "center_crop"]),
@@ -112,7 +159,8 @@ impl Recipe {
 impl Default for Recipe {
     fn default() -> Self {
         let options = RecipeOptions::default();
-        Self { normalization: Normalization::identity(options.dtype), options: Arc::new(options) }
+        let normalization = Normalization::identity(options.dtype);
+        Self { options: Arc::new(options), camera: Arc::default(), rig: Arc::default(), normalization }
     }
 }
 

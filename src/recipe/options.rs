@@ -1,7 +1,7 @@
 //! The parameters of a recipe, in the order in which they act.
 
 use super::choices::*;
-use crate::base::limits::SOURCE_SIDE;
+use crate::base::limits::{BATCH, SOURCE_SIDE};
 use crate::frame::{ColorOrder, Encoding};
 use crate::params::parameters;
 
@@ -14,8 +14,22 @@ parameters! {
         live input_bits: u32 = 16, 1..=16;
         /// The colour matrix and range of YUV frames.
         live yuv_matrix: YuvMatrix = YuvMatrix::Bt601;
+        /// The sample values that become 0 and 255, in place of `input_bits`. Values beyond them are clamped.
+        live input_range: Option<[f64; 2]> = None;
+        /// The gains for red, green and blue. The result saturates, and that of an 8-bit frame is rounded.
+        live white_balance: [f64; 3] = [1.0; 3];
+        /// Whether to undistort the frame by its `camera_info`, as image_proc does.
+        live rectify: bool = false;
+        /// A camera_calibration YAML file, as a path or a `file://` URL, to use in place of the `camera_info` topic.
+        live camera_info_url: String = String::new();
         /// The region of the frame to use. Empty for all of it.
         live crop: Option<[u32; 4]> = None, 0..=SOURCE_SIDE;
+        /// Cuts the cropped frame into tiles of this size, each an entry of the batch. Empty for no tiles.
+        live tile_size: Option<[u32; 2]> = None, 1..=SOURCE_SIDE;
+        /// The fraction of a tile that its neighbour covers too.
+        live tile_overlap: f64 = 0.2, 0..=1;
+        /// Whether the whole cropped frame is one more entry, after the tiles.
+        live tile_full_frame: bool = false;
         /// Degrees to turn the cropped frame clockwise.
         live rotate: Rotation = Rotation::None;
         /// A mirroring, after the rotation.
@@ -64,5 +78,7 @@ parameters! {
         live quant_scale: f64 = 1.0;
         /// The integer that stands for the value 0.
         live quant_zero_point: i32 = 0, -128..=255;
+        /// The entries in every tensor. Fewer are filled up with padding, and more are split. 0 for as many as there are.
+        fixed batch_size: u32 = 0, 0..=BATCH;
     }
 }

@@ -25,6 +25,8 @@ pub(super) struct Lent {
 
 // SAFETY: the interface keeps the message in place, and lets any thread release it.
 unsafe impl Send for Lent {}
+// SAFETY: the message is only read.
+unsafe impl Sync for Lent {}
 
 impl Lent {
     /// # Safety

@@ -13,8 +13,9 @@ use standard::Header;
 use crate::base::memory::Buffer;
 use crate::frame::{ColorOrder, Image};
 use crate::params::shortened;
+use crate::pipeline::Label;
 use crate::plan::Letterbox;
-use crate::recipe::{Dtype, Layout};
+use crate::recipe::{CameraInfo, Dtype, Layout};
 use crate::tensor::TensorInfo;
 
 // SAFETY: a sequence's elements are on the C heap, and a `Tensor` never resizes its buffer.
@@ -37,6 +38,42 @@ pub(super) fn now() -> Time {
 
 pub(super) fn nanoseconds(time: &Time) -> i64 {
     i64::from(time.sec) * 1_000_000_000 + i64::from(time.nanosec)
+}
+
+pub(super) fn label(header: &Header) -> Label {
+    Label { stamp: nanoseconds(&header.stamp), frame_id: header.frame_id.to_string() }
+}
+
+pub(super) fn read_camera_info(message: &sensor::CameraInfo) -> CameraInfo {
+    let &sensor::CameraInfo { width, height, k, r, p, binning_x, binning_y, ref roi, .. } = message;
+    CameraInfo {
+        width,
+        height,
+        distortion_model: message.distortion_model.to_string(),
+        d: message.d.to_vec(),
+        k,
+        r,
+        p,
+        binning: [binning_x, binning_y],
+        roi: [roi.x_offset, roi.y_offset, roi.width, roi.height],
+    }
+}
+
+pub(super) fn camera_info(info: &CameraInfo, header: &Header) -> sensor::CameraInfo {
+    let [x_offset, y_offset, width, height] = info.roi;
+    sensor::CameraInfo {
+        header: header.clone(),
+        width: info.width,
+        height: info.height,
+        distortion_model: info.distortion_model.as_str().into(),
+        d: info.d.as_slice().into(),
+        k: info.k,
+        r: info.r,
+        p: info.p,
+        binning_x: info.binning[0],
+        binning_y: info.binning[1],
+        roi: sensor::RegionOfInterest { x_offset, y_offset, width, height, do_rectify: false },
+    }
 }
 
 pub(super) fn letterbox(letterbox: &Letterbox, header: &Header) -> ours::Letterbox {
@@ -107,21 +144,16 @@ pub(super) fn read_tensor_info(info: &ours::TensorInfo) -> Result<TensorInfo> {
     })
 }
 
-/// One message that shows images of one format, the first at the top.
-pub(super) fn stacked_images(first: &Image, others: &[Image], header: &Header) -> sensor::Image {
-    let (format, count) = (first.format(), 1 + others.len());
-    let mut data = Sequence::new(first.data().len() * count);
-    for (place, image) in data.chunks_mut(first.data().len()).zip(std::iter::once(first).chain(others)) {
-        place.copy_from_slice(image.data());
-    }
+pub(super) fn image(image: &Image, header: &Header) -> sensor::Image {
+    let format = image.format();
     sensor::Image {
         header: header.clone(),
-        height: format.height() * count as u32,
+        height: format.height(),
         width: format.width(),
         encoding: format.encoding().name().into(),
         is_bigendian: 0,
         step: format.row_bytes(),
-        data,
+        data: image.data().into(),
     }
 }
 
@@ -142,6 +174,6 @@ pub(super) fn letterbox_array(letterboxes: &[Letterbox]) -> standard::Float64Mul
         sizes.map(f64::from).into_iter().chain([it.scale_x, it.scale_y]).chain(it.to_source)
     };
     let data: Sequence<f64> = letterboxes.iter().flat_map(row).collect();
-    let layout = array_layout(&["batch", "field"], &[letterboxes.len(), data.len() / letterboxes.len()]);
+    let layout = array_layout(&["batch", "field"], &[letterboxes.len(), row(&Letterbox::default()).count()]);
     standard::Float64MultiArray { layout, data }
 }

@@ -17,11 +17,13 @@ use super::runtime::Runtime;
 use crate::base::sync::lock;
 use crate::params::{Descriptor, Kind, ParameterError, Parameters, Value};
 
+type OnChange<P> = dyn FnMut(&P) -> Result<()> + Send;
+
 struct Table<P> {
     parameters: P,
     /// The names of those that the user has set.
     given: HashSet<String>,
-    on_change: Box<dyn FnMut(&P) + Send>,
+    on_change: Box<OnChange<P>>,
     events: Publisher<msg::ParameterEvent>,
     node_name: String,
 }
@@ -30,12 +32,12 @@ struct Table<P> {
 pub(super) struct ParameterServices(Vec<Guard>);
 
 impl ParameterServices {
-    /// `on_change` gets each new set of parameters, once it is valid as a whole.
+    /// `on_change` gets each new set of parameters, once it is valid as a whole. It may still refuse them.
     pub fn new<P>(
         runtime: &Runtime,
         parameters: P,
         given: HashSet<String>,
-        on_change: impl FnMut(&P) + Send + 'static,
+        on_change: impl FnMut(&P) -> Result<()> + Send + 'static,
     ) -> Result<Self>
     where
         P: Parameters + Clone + Send + 'static,
@@ -46,9 +48,11 @@ impl ParameterServices {
             Arc::new(Mutex::new(Table { parameters, given, on_change: Box::new(on_change), events, node_name }));
         let mut services = Self(Vec::new());
         services.add::<srv::ListParameters, P>(runtime, "list_parameters", &table, |table, request| {
-            let names = table.parameters.descriptors().into_iter().map(|descriptor| descriptor.name);
-            let is_wanted =
-                |name: &&str| request.prefixes.is_empty() || request.prefixes.iter().any(|it| it.to_string() == *name);
+            let names = table.parameters.named_values().into_iter().map(|(name, _)| name);
+            let is_within = |name: &str, prefix: String| name == prefix || name.starts_with(&(prefix + "."));
+            let is_wanted = |name: &String| {
+                request.prefixes.is_empty() || request.prefixes.iter().any(|it| is_within(name, it.to_string()))
+            };
             let names = names.filter(is_wanted).map(Into::into).collect();
             srv::ListParameters_Response { result: msg::ListParametersResult { names, ..Default::default() } }
         })?;
@@ -99,15 +103,12 @@ impl ParameterServices {
 
 impl<P: Parameters + Clone> Table<P> {
     fn value(&self, name: &str) -> msg::ParameterValue {
-        let known = self.parameters.descriptor(name).ok().zip(self.parameters.get(name));
+        let known = self.parameters.descriptor(name).ok().zip(self.parameters.in_effect(name));
         known.map(|(descriptor, value)| to_message(descriptor.kind, &value)).unwrap_or_default()
     }
 
     fn set(&mut self, changes: &[msg::Parameter]) -> msg::SetParametersResult {
-        let result = self.validated(changes).map(|parameters| {
-            self.given.extend(changes.iter().map(|change| change.name.to_string()));
-            self.apply(parameters)
-        });
+        let result = self.validated(changes).map_err(Into::into).and_then(|parameters| self.apply(parameters, changes));
         let reason =
             result.err().map(|error| error.to_string()).inspect(|reason| log::warn!("a change was refused: {reason}"));
         msg::SetParametersResult { successful: reason.is_none(), reason: reason.unwrap_or_default().into() }
@@ -120,7 +121,7 @@ impl<P: Parameters + Clone> Table<P> {
             let descriptor = parameters.descriptor(&name)?;
             let unset = || ParameterError::new(&name, format!("has no value: expected {}", descriptor.expected()));
             parameters.set(&name, &from_message(&change.value).ok_or_else(unset)?)?;
-            if !descriptor.live && parameters.get(&name) != self.parameters.get(&name) {
+            if !descriptor.live && parameters.in_effect(&name) != self.parameters.in_effect(&name) {
                 return Err(ParameterError::new(
                     &name,
                     "is read only at start: set it in the parameter file, and restart",
@@ -131,22 +132,24 @@ impl<P: Parameters + Clone> Table<P> {
         parameters.validate_given(&is_given).map(|()| parameters)
     }
 
-    fn apply(&mut self, parameters: P) {
+    /// A value that is set again is applied again, since the file that it names may have changed.
+    fn apply(&mut self, parameters: P, changes: &[msg::Parameter]) -> Result<()> {
+        (self.on_change)(&parameters)?;
+        self.given.extend(changes.iter().map(|change| change.name.to_string()));
+        let before = std::mem::replace(&mut self.parameters, parameters);
         let changed =
-            parameters.values().into_iter().filter(|(it, value)| self.parameters.get(it.name).as_ref() != Some(value));
-        let changed_parameters: Sequence<_> = changed
-            .map(|(it, value)| msg::Parameter { name: it.name.into(), value: to_message(it.kind, &value) })
-            .collect();
+            self.parameters.named_values().into_iter().filter(|(name, value)| before.get(name).as_ref() != Some(value));
+        let changed_parameters: Sequence<_> =
+            changed.map(|(name, _)| msg::Parameter { value: self.value(&name), name: name.into() }).collect();
         if changed_parameters.is_empty() {
-            return;
+            return Ok(());
         }
-        self.parameters = parameters;
-        (self.on_change)(&self.parameters);
         let node = self.node_name.as_str().into();
         let event = msg::ParameterEvent { stamp: now(), node, changed_parameters, ..Default::default() };
         if let Err(error) = self.events.publish(&event) {
             log::warn!("cannot announce the change: {error}");
         }
+        Ok(())
     }
 }
 

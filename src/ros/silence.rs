@@ -22,7 +22,7 @@ pub(super) fn explain(runtime: &Runtime, input: &Input, throttle: &mut Throttle)
     let channel = input.channel();
     let (cause, others) = (likely_cause(runtime, channel, qos)?, similar_topics(runtime, channel)?);
     let others = if others.is_empty() { "none".into() } else { others.join(", ") };
-    let kind = if channel.message_type.starts_with("sensor_msgs") { "Image" } else { "Tensor" };
+    let kind = channel.message_type.rsplit('/').next().unwrap_or_default().trim_start_matches("Compressed");
     let (topic, seconds) = (&channel.topic, silence.as_secs());
     let explanation =
         format!("nothing has arrived on {topic} for {seconds} s: {cause}. {kind} topics that exist: {others}");

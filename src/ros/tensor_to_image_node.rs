@@ -36,14 +36,14 @@ impl Converter {
             return Ok(());
         }
         let info = messages::read_tensor_info(&tensor.info)?;
-        for entry in 0..info.shape[0].max(1) {
+        for entry in 0..info.shape[0].max(usize::from(!tensor.data.is_empty())) {
             let header = match tensor.info.letterboxes.get(entry) {
                 Some(letterbox) if info.shape[0] > 1 && letterbox.source_width == 0 => continue,
                 Some(letterbox) if info.shape[0] > 1 => &letterbox.header,
                 _ => &tensor.header,
             };
             let image = self.engine.restore(&info, &tensor.data, entry, &self.options)?;
-            self.images.publish(&messages::stacked_images(&image, &[], header))?;
+            self.images.publish(&messages::image(&image, header))?;
         }
         Ok(())
     }
@@ -75,7 +75,8 @@ fn start(runtime: &Runtime, loaded: Loaded<TensorToImageSettings>) -> Result<imp
         silence::explain(&watcher, &input, &mut throttle).map(drop)
     })?;
     let services = ParameterServices::new(runtime, settings, given, move |settings| {
-        lock(&converter).options = settings.image.clone()
+        lock(&converter).options = settings.image.clone();
+        Ok(())
     })?;
     log::info!("{summary}");
     Ok((timer, services))

@@ -15,7 +15,7 @@ use crate::backend::cuda::{Tidy, keeping_callers_context};
 use crate::engine::{Batch, Engine};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
-use crate::tensor::Tensor;
+use crate::tensor::{HighWater, Tensor};
 
 /// Work that takes no longer than this is announced before it is done. A reader would notice a longer wait.
 const QUICK: Duration = Duration::from_millis(2);
@@ -28,6 +28,8 @@ pub struct Lender {
     ledger: Arc<Ledger>,
     server: Server,
     slots: Vec<Option<Slot>>,
+    /// Slots have this much room, so that another number of entries needs no new memory.
+    room: HighWater,
     sequence: u64,
     /// The slot of the tensor with that number.
     latest: usize,
@@ -37,6 +39,7 @@ pub struct Lender {
 
 struct Slot {
     offer: Offer,
+    room: usize,
     storage: Storage,
 }
 
@@ -61,6 +64,7 @@ impl Lender {
             ledger,
             server,
             slots: Vec::new(),
+            room: HighWater::default(),
             sequence: 0,
             latest: 0,
             quick_plans: Vec::new(),
@@ -99,16 +103,17 @@ impl Lender {
         announce: impl FnOnce(Handle) -> T + Send,
     ) -> Result<T> {
         self.sequence += 1;
-        let bytes = batch.info().bytes();
-        let claim = self.ledger.claim(self.depth.min((self.most_bytes / bytes).max(4)), self.sequence);
+        let room = self.room.after(batch.info());
+        let claim = self.ledger.claim(self.depth.min((self.most_bytes / room).max(4)), self.sequence);
         self.slots.resize_with(self.slots.len().max(claim.slot + 1), || None);
         claim.spare.iter().for_each(|&spare| self.slots[spare] = None);
         self.latest = claim.slot;
         let place = &mut self.slots[claim.slot];
-        let slot = match place.take().filter(|slot| slot.offer.reply.tensor_bytes == bytes as u64) {
+        let slot = match place.take().filter(|slot| slot.room == room) {
             Some(slot) => place.insert(slot),
-            None => place.insert(Slot::new(engine, self.memory, bytes, self.sequence)?),
+            None => place.insert(Slot::new(engine, self.memory, room, self.sequence)?),
         };
+        slot.offer.reply.tensor_bytes = batch.info().bytes() as u64;
         let handle = Handle {
             protocol_version: PROTOCOL_VERSION,
             endpoint: self.server.endpoint.clone(),
@@ -164,7 +169,7 @@ impl Slot {
         if memory == Memory::Host {
             let mut tensor = Box::<Tensor<HostMemory>>::default();
             let descriptor = tensor.resize(bytes)?.descriptor.clone();
-            return Ok(Self { offer: Offer { reply, descriptor }, storage: Storage::Host(tensor) });
+            return Ok(Self { offer: Offer { reply, descriptor }, room: bytes, storage: Storage::Host(tensor) });
         }
         #[cfg(feature = "cuda")]
         if let Some(stream) = engine.stream() {
@@ -172,14 +177,14 @@ impl Slot {
             let reply =
                 Reply { mapping_bytes: memory.bytes as u64, gpu: device_memory::uuid(stream.context())?, ..reply };
             let offer = Offer { reply, descriptor: Arc::new(descriptor) };
-            return Ok(Self { offer, storage: Storage::Device(Tidy::new(memory), Default::default()) });
+            return Ok(Self { offer, room: bytes, storage: Storage::Device(Tidy::new(memory), Default::default()) });
         }
         Err(Error::NoGpu(format!("tensors cannot be shared in GPU memory from {engine}")))
     }
 
     fn fill(&mut self, engine: &mut Engine, batch: &Batch) -> Result<()> {
         match &mut self.storage {
-            Storage::Host(tensor) => engine.run(batch, tensor),
+            Storage::Host(tensor) => engine.run_within(batch, tensor),
             #[cfg(feature = "cuda")]
             Storage::Device(memory, _) if engine.stream().is_some_and(|stream| *stream.context() != memory.context) => {
                 Err(Error::NoGpu("the shared tensors are on another GPU than this engine".into()))

@@ -61,6 +61,11 @@ impl TensorInfo {
         }
     }
 
+    /// The length of one entry's data.
+    pub(crate) fn entry_bytes(&self) -> usize {
+        self.entry_shape().iter().product::<usize>() * self.dtype.size()
+    }
+
     /// The length of the data.
     pub fn bytes(&self) -> usize {
         self.shape.iter().fold(self.dtype.size(), |bytes, &side| bytes.saturating_mul(side))

@@ -1,10 +1,12 @@
 //! Tensors in host memory.
 
+mod high_water;
 mod info;
 
 use std::io;
 use std::sync::{Arc, Weak};
 
+pub(crate) use self::high_water::HighWater;
 pub use self::info::TensorInfo;
 use crate::base::memory::{Aligned, Buffer};
 use crate::error::{Error, Result};
@@ -75,7 +77,7 @@ impl<B: Buffer> Tensor<B> {
 
     /// The elements, contiguous and little-endian.
     pub fn data(&self) -> &[u8] {
-        self.buffer.as_deref().unwrap_or_default()
+        self.buffer.as_deref().and_then(|buffer| buffer.get(..self.info.bytes())).unwrap_or_default()
     }
 
     /// The elements as float32 numbers, whatever their type. Quantised ones stay whole numbers.

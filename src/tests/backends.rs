@@ -15,9 +15,9 @@ pub fn check_engine(engine: &mut Engine, count: u32) {
         let mut other = shot.clone();
         other.data.reverse();
         for shot in [&other, &shot] {
-            engine.convert(&recipe, [shot.frame()], &mut tensor).unwrap();
+            engine.convert(&recipe, [shot.entry()], &mut tensor).unwrap();
             assert!(
-                tensor.data() == convert(&recipe, shot.frame()).data(),
+                tensor.data() == convert(&recipe, shot.entry()).data(),
                 "{shot:?} differs from the CPU's: {recipe}"
             );
         }
@@ -89,7 +89,7 @@ fn halving_equals_the_reference() {
                 Recipe::new(RecipeOptions { resize_mode, interpolation, rotate, crop, width, height, ..options })
                     .unwrap();
             for engine in &mut engines {
-                engine.convert(&recipe, [shot.frame()], &mut tensor).unwrap();
+                engine.convert(&recipe, [shot.entry()], &mut tensor).unwrap();
                 reference::check(&shot, recipe.options(), &tensor);
             }
         },
@@ -101,10 +101,10 @@ fn every_instruction_set_and_thread_count_gives_the_same_bits() {
     let mut engines = every_kind_of_cpu();
     for_all(1000, cases(), |(shot, options)| {
         let recipe = Recipe::new(options).unwrap();
-        let expected = convert(&recipe, shot.frame());
+        let expected = convert(&recipe, shot.entry());
         for engine in &mut engines {
             let mut tensor = Tensor::new();
-            engine.convert(&recipe, [shot.frame()], &mut tensor).unwrap();
+            engine.convert(&recipe, [shot.entry()], &mut tensor).unwrap();
             assert!(tensor.data() == expected.data(), "{engine}");
         }
     });
@@ -119,6 +119,7 @@ fn to_source_points_at_the_pixel_that_is_shown() {
         let plain = recipe("interpolation:=linear_float layout:=nhwc").options().clone();
         let RecipeOptions { interpolation, color_order, divide_by, mean, std, dtype, layout, .. } = plain;
         let options = RecipeOptions { interpolation, color_order, divide_by, mean, std, dtype, layout, ..options };
+        let options = RecipeOptions { input_range: None, white_balance: [1.0; 3], rectify: false, ..options };
         let [left, top, crop_width, crop_height] = options.crop.unwrap_or([0, 0, width, height]).map(f64::from);
         let tensor = convert(&Recipe::new(options).unwrap(), Frame::packed(width, height, "rgb32f", &data).unwrap());
 

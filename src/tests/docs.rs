@@ -14,7 +14,8 @@ fn table(parameters: &dyn Parameters) -> String {
             "input_encoding" => "auto, or an [encoding](#encodings)".into(),
             _ => descriptor.expected().replace("one of ", ""),
         };
-        let (default, live) = (default.to_string().replace('"', ""), if descriptor.live { "yes" } else { "no" });
+        let (default, live) = (default.to_string(), if descriptor.live { "yes" } else { "no" });
+        let default = if default == r#""""# { default } else { default.replace('"', "") };
         format!("| `{}` | `{default}` | {values} | {live} | {} |\n", descriptor.name, descriptor.description)
     };
     let rows: String = parameters.values().into_iter().map(row).collect();
@@ -32,6 +33,13 @@ fn the_parameter_tables_are_the_declared_ones() {
     ];
     let missing: String = groups.into_iter().map(table).filter(|table| !page("node").contains(table)).collect();
     assert!(missing.is_empty(), "docs/node.md should have:\n\n{missing}");
+}
+
+#[test]
+fn a_groups_parameters_are_listed() {
+    for name in crate::pipeline::groups::MEMBERS {
+        assert!(page("rigs").contains(&format!("`{name}`")), "{name}");
+    }
 }
 
 #[test]

@@ -2,18 +2,24 @@
 
 use super::generate::{cases, for_all};
 use super::{convert, engine, recipe};
+use crate::params::Parameters;
+use crate::pipeline::groups::MEMBERS;
 use crate::*;
 
 /// An entry's own camera settings and region give what a recipe with them gives.
 pub fn check_entries(engine: &mut Engine) {
     for_all(300, cases(), |(shot, options)| {
-        let CameraSettings { input_bits, yuv_matrix, crop, rotate, flip, .. } = CameraSettings::default();
-        let model =
-            Recipe::new(RecipeOptions { input_bits, yuv_matrix, crop, rotate, flip, ..options.clone() }).unwrap();
+        let mut model = options.clone();
+        for (name, default) in
+            RecipeOptions::default().named_values().iter().filter(|(name, _)| MEMBERS.contains(&&**name))
+        {
+            model.set(name, default).unwrap();
+        }
+        let model = Recipe::new(model).unwrap();
         let whole = Recipe::new(options).unwrap();
-        let (expected, mut camera) = (convert(&whole, shot.frame()), whole.camera());
+        let (expected, mut camera) = (convert(&whole, shot.entry()), whole.camera());
         let region = camera.crop.take().unwrap_or([0, 0, shot.width, shot.height]);
-        let batch = engine.plan(&model, [Entry::new(shot.frame()).with_camera(&camera).with_region(region)]).unwrap();
+        let batch = engine.plan(&model, [shot.entry().with_camera(&camera).with_region(region)]).unwrap();
 
         let mut memory = Aligned::allocate(expected.data().len() + 8).unwrap();
         memory.fill(0xa5);
@@ -35,8 +41,10 @@ pub fn check_planes(engine: &mut Engine) {
         });
         for make in [Plane::new, Plane::pinned] {
             let planes: Vec<_> = moved.iter().flatten().map(|(data, step)| make(data, *step)).collect();
-            engine.convert(&recipe, [Frame::from_planes(frame.format(), &planes).unwrap()], &mut tensor).unwrap();
-            assert!(tensor.data() == convert(&recipe, frame).data());
+            engine
+                .convert(&recipe, [shot.with(Frame::from_planes(frame.format(), &planes).unwrap())], &mut tensor)
+                .unwrap();
+            assert!(tensor.data() == convert(&recipe, shot.entry()).data());
         }
     });
 }

@@ -98,6 +98,7 @@ fn advice_on_an_unknown_encoding_is_right_or_absent() {
         ("BayerRG16", Some("bayer_rggb16")),
         ("YUV422_8", Some("yuyv")),
         ("RGB8Packed", Some("rgb8")),
+        ("yuv420p", Some("i420")),
         ("YUV420", None),
         ("rgb565", None),
         ("BayerRG12p", None),

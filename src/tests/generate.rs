@@ -18,11 +18,13 @@ pub struct Shot {
     pub encoding: &'static str,
     pub big_endian: bool,
     pub data: Vec<u8>,
+    pub calibration: Option<Calibration>,
 }
 
 impl fmt::Debug for Shot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} step {} big_endian {}", self.frame().format(), self.step, self.big_endian)
+        write!(f, "{} step {} big_endian {}", self.frame().format(), self.step, self.big_endian)?;
+        self.calibration.iter().try_for_each(|calibration| write!(f, " {:?}", calibration.info()))
     }
 }
 
@@ -33,7 +35,7 @@ impl Shot {
         let sizes =
             [(0, 0), (1, 0), (0, 1), (1, 1), (2, 2)].map(|(x, y)| FrameFormat::new(width + x, height + y, encoding));
         let format = sizes.into_iter().flatten().next().unwrap();
-        let step = format.row_bytes() + slack;
+        let step = (format.row_bytes() + slack).next_multiple_of(if encoding.is_planar() { 2 } else { 1 });
         let mut data = noise(step as usize * encoding.lines(format.height) as usize, seed);
         if encoding.name().ends_with("32f") {
             for sample in data.chunks_mut(step as usize).flat_map(|row| row.as_chunks_mut::<4>().0) {
@@ -45,7 +47,18 @@ impl Shot {
                 *sample = if big_endian { level.to_be_bytes() } else { level.to_le_bytes() };
             }
         }
-        Self { width: format.width, height: format.height, step, encoding: encoding.name(), big_endian, data }
+        let (width, height) = (format.width, format.height);
+        let calibration = Calibration::new(camera_info([width, height], seed)).ok();
+        Self { width, height, step, encoding: encoding.name(), big_endian, data, calibration }
+    }
+
+    /// This frame, or a copy of it that lies elsewhere, with its calibration.
+    pub fn with<'a>(&'a self, frame: Frame<'a>) -> Entry<'a> {
+        Entry::new(frame).with_calibration(&self.calibration)
+    }
+
+    pub fn entry(&self) -> Entry<'_> {
+        self.with(self.frame())
     }
 
     /// # Safety
@@ -65,9 +78,38 @@ impl Shot {
     }
 
     pub fn frame(&self) -> Frame<'_> {
-        let Self { width, height, step, encoding, big_endian, ref data } = *self;
+        let Self { width, height, step, encoding, big_endian, ref data, .. } = *self;
         Frame::new(RawFrame { width, height, step, encoding, big_endian, data }, None).unwrap()
     }
+}
+
+/// Any of the lens models, often with binning, a ROI or a stereo rig's R, and with a view that may be wider than the frame.
+fn camera_info(size: [u32; 2], seed: u64) -> CameraInfo {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let binning = [rng.u32(0..3), rng.u32(0..4)];
+    let [width, height] = [0, 1].map(|axis| size[axis] * binning[axis].max(1));
+    let roi = if rng.bool() { [rng.u32(0..20), rng.u32(1..20), width, height] } else { [0; 4] };
+    let (width, height) = (width + roi[0] * 2, height + roi[1] * 3);
+    let models = [
+        ("plumb_bob", 5),
+        ("plumb_bob", 4),
+        ("rational_polynomial", 8),
+        ("rational_polynomial", 12),
+        ("equidistant", 4),
+        ("equidistant", 4),
+        ("plumb_bob", 0),
+    ];
+    let ((model, count), is_stereo) = (models[rng.usize(..models.len())], rng.bool());
+    let mut around = |middle: f64, spread: f64| middle + (rng.f64() * 2.0 - 1.0) * spread;
+    let d = (0..count).map(|n| around(0.0, if n < 2 { 0.3 } else { 0.02 })).collect();
+    let (focal, x, y) =
+        (f64::from(width.max(height)) * around(0.8, 0.3), f64::from(width) / 2.0, f64::from(height) / 2.0);
+    let k = [focal, 0.0, around(x, 2.0), 0.0, focal * around(1.0, 0.05), around(y, 2.0), 0.0, 0.0, 1.0];
+    let zoomed = focal * around(0.9, 0.4);
+    let p = [zoomed, 0.0, around(x, 3.0), -40.0, 0.0, zoomed, around(y, 3.0), 0.0, 0.0, 0.0, 1.0, 0.0];
+    let [(a, b), (c, e)] = [(); 2].map(|()| if is_stereo { around(0.0, 0.1).sin_cos() } else { (0.0, 1.0) });
+    let r = [b * e, -a, b * c, a * e, b, a * c, -c, 0.0, e];
+    CameraInfo { width, height, distortion_model: model.into(), d, k, r, p, binning, roi }
 }
 
 fn side() -> impl Strategy<Value = u32> {
@@ -96,7 +138,7 @@ fn with_values(options: RecipeOptions, style: u8) -> RecipeOptions {
     }
 }
 
-/// Recipes with every parameter drawn at once, but no crop.
+/// Recipes with every parameter drawn at once, but with the frame's levels and lens as they are, and no crop.
 pub fn recipes() -> impl Strategy<Value = RecipeOptions> {
     let source = (select(vec![16, 16, 15, 12]), select(YuvMatrix::ALL), select(Rotation::ALL), select(Flip::ALL));
     let fit =
@@ -121,9 +163,19 @@ pub fn recipes() -> impl Strategy<Value = RecipeOptions> {
     )
 }
 
-/// A frame with a recipe, which may crop it.
+/// A frame with a recipe, which may change its levels, rectify it and crop it.
 pub fn cases() -> impl Strategy<Value = (Shot, RecipeOptions)> {
-    (shots(), recipes(), prop::option::weighted(0.3, any::<[u32; 4]>())).prop_map(|(shot, options, crop)| {
+    let range = prop::option::weighted(0.15, (0..100_u8, 130..300_u16));
+    let gains = prop::option::weighted(0.2, [1..40_u8, 1..40, 1..40]);
+    let camera = (range, gains, prop::bool::weighted(0.3), prop::option::weighted(0.3, any::<[u32; 4]>()));
+    (shots(), recipes(), camera).prop_map(|(shot, options, (range, gains, rectify, crop))| {
+        let unit = if shot.encoding.ends_with("16") { 257.0 } else { 1.0 };
+        let options = RecipeOptions {
+            input_range: range.map(|(low, high)| [f64::from(low) * unit, f64::from(high) * unit]),
+            white_balance: gains.map_or([1.0; 3], |gains| gains.map(|gain| f64::from(gain) / 10.0)),
+            rectify: rectify && shot.calibration.is_some(),
+            ..options
+        };
         let crop = crop.map(|[x, y, width, height]| {
             let (x, y) = (x % shot.width, y % shot.height);
             [x, y, 1 + width % (shot.width - x), 1 + height % (shot.height - y)]
@@ -144,6 +196,8 @@ pub fn large_cases() -> impl Iterator<Item = (Shot, RecipeOptions)> {
         ([1224, 1024], "bayer_rggb8", "yolox_legacy"),
         ([1280, 720], "rgb8", "torchvision"),
         ([320, 240], "mono8", "resize_uint8"),
+        ([1936, 1216], "bgr8", "yolox rectify:=true"),
+        ([1280, 720], "i420", "rectify:=true white_balance:=[1.9,1,1.5]"),
         ([16384, 1], "bgr8", "torchvision shortest_edge:=1 width:=16384 height:=2"),
         ([2, 16384], "mono16", "resize_mode:=stretch width:=3 height:=2 interpolation:=pillow_bicubic"),
         ([1, 16384], "mono8", "resize_mode:=shortest_edge shortest_edge:=17 color_order:=gray dtype:=uint8"),

@@ -5,6 +5,7 @@ use cudarc::driver::{CudaContext, DevicePtr, result, sys};
 use super::backends::{check_batches, check_engine};
 use super::entries::{check_entries, check_planes};
 use super::generate::{Shot, cases, for_all};
+use super::regions::{check_rigs, rigs};
 use super::restore::check_restore;
 use super::{convert, engine, recipe};
 use crate::*;
@@ -32,6 +33,30 @@ fn batches_equal_single_frames() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn tiles_and_boxes_equal_single_crops() {
+    check_rigs(&mut engine(Backend::Cuda));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn tiles_and_boxes_are_cut_from_pinned_and_device_frames() {
+    let (mut engine, mut tensor) = (engine(Backend::Cuda), Tensor::new());
+    let stream = engine.stream().unwrap().clone();
+    for_all(200, rigs(), |rig| {
+        let camera @ super::regions::Camera { shot, .. } = &rig.cameras[0];
+        let recipe = Recipe::new(RecipeOptions { batch_size: 0, ..camera.options.clone() }).unwrap();
+        let copy = stream.clone_htod(&[&shot.data[..], &[0; 3]].concat()).unwrap();
+        // SAFETY: the copy outlives the conversion, and is on the engine's stream.
+        let on_device = unsafe { shot.frame_at(copy.device_ptr(&stream).0) };
+        for frame in [on_device, shot.frame_from(Plane::pinned(&shot.data, shot.step as usize))] {
+            engine.convert(&recipe, [camera.entry(frame)], &mut tensor).unwrap();
+            assert!(tensor.data() == convert(&recipe, camera.entry(shot.frame())).data());
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn restores_as_the_cpu_does() {
     check_restore(&mut engine(Backend::Cuda));
 }
@@ -55,7 +80,8 @@ fn device_tensors_and_device_frames_give_the_same_bits() {
     let stream = engine.stream().unwrap().clone();
     let (mut from_host, mut from_device) = (DeviceTensor::default(), DeviceTensor::default());
     for_all(500, cases(), |(shot, options)| {
-        let recipe = Recipe::new(options).unwrap();
+        // These frames come without a calibration.
+        let recipe = Recipe::new(RecipeOptions { rectify: false, ..options }).unwrap();
         let expected = convert(&recipe, shot.frame()).data().repeat(2);
         let batch = engine.plan(&recipe, [shot.frame(); 2]).unwrap();
         engine.run_on_device(&batch, &mut from_host).unwrap();
@@ -88,7 +114,7 @@ fn frames_in_every_place_reach_the_callers_memory_in_the_order_of_its_stream() {
     for_all(300, cases(), |(shot, options)| {
         case += 1;
         let recipe = Recipe::new(options).unwrap();
-        let expected = convert(&recipe, shot.frame()).data().repeat(5);
+        let expected = convert(&recipe, shot.entry()).data().repeat(5);
         let mut pinned = Aligned::allocate(shot.data.len()).unwrap();
         pinned.copy_from_slice(&shot.data);
         let padded = [&shot.data[..], &[0; 3]].concat();
@@ -106,7 +132,7 @@ fn frames_in_every_place_reach_the_callers_memory_in_the_order_of_its_stream() {
             )
         };
         let on_host = [shot.frame(), shot.frame_from(Plane::pinned(&pinned, shot.step as usize))];
-        let batch = engine.plan(&recipe, on_host.into_iter().chain(on_device)).unwrap();
+        let batch = engine.plan(&recipe, on_host.into_iter().chain(on_device).map(|frame| shot.with(frame))).unwrap();
         engine.run_into(&batch, destination).unwrap();
         assert!(stream.clone_dtoh(&memory).unwrap()[offset..] == expected);
     });

@@ -35,8 +35,14 @@ fn the_c_headers_are_up_to_date() {
         write("bindings/cpp/include/image_to_tensor/engine.h", &["src/ffi/mod.rs", "src/plan/geometry.rs"], "", &[]);
     let sources = ["src/ros/component.rs", "src/ros/host/container/interface.rs", "src/ffi/mod.rs"];
     let engine = ["Failure", "Pixels", "Memory", "Converter", "Description", "Setting", "SettingKind", "Target"];
+    let engine = [&engine[..], &["Input", "Placed", "Calibration", "CameraInfo"]].concat();
     let functions = ["failure_message", "failure_free", "converter_new", "converter_free", "converter_is_on_gpu"];
-    let functions = [&functions[..], &["convert", "point_to_source", "box_to_source"]].concat();
+    let functions = [
+        &functions[..],
+        &["convert", "point_to_source", "box_to_source", "point_to_raw", "box_to_raw"],
+        &["calibration_new", "calibration_read", "calibration_free"],
+    ]
+    .concat();
     let functions: Vec<_> = functions.iter().map(|name| format!("itt_{name}")).collect();
     let excluded: Vec<_> = engine.into_iter().chain(functions.iter().map(String::as_str)).collect();
     let node_changed = write("bindings/cpp/src/node.h", &sources, "\n#include <image_to_tensor/engine.h>", &excluded);

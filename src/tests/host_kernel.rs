@@ -1,5 +1,6 @@
 //! Runs the kernel source on the host, with the CUDA back end's own staging, tables and launches.
 
+use std::collections::BTreeSet;
 use std::ffi::{CString, c_char};
 use std::process::Command;
 
@@ -7,12 +8,16 @@ use half::f16;
 use libloading::Library;
 
 use super::generate::{Shot, cases, for_all, large_cases};
-use super::{LARGE_LAUNCH, convert, reference};
-use crate::backend::Lines;
+use super::regions::rigs;
+use super::{LARGE_LAUNCH, convert, engine, reference};
+use crate::backend::Task;
 use crate::backend::cuda::job::Job;
 use crate::backend::cuda::kernel::Kernel;
-use crate::backend::cuda::program::{Addresses, FrameAddresses, Program};
+use crate::backend::cuda::program::{Addresses, FrameAddresses, Program, Tables, bytes_between_passes};
+use crate::backend::cuda::sheet::Sheet;
 use crate::backend::cuda::staging::Staging;
+use crate::backend::cuda::waves::{frames_of, waves};
+use crate::tensor::Padding;
 use crate::*;
 
 type Launch =
@@ -27,7 +32,8 @@ extern "C" fn from_half(bits: u16) -> f32 {
 }
 
 fn compile() -> Library {
-    let kernels: String = Kernel::all().map(|kernel| format!("KERNEL({}) ", kernel.arguments().join(", "))).collect();
+    let names: BTreeSet<_> = Kernel::all().map(|kernel| kernel.arguments().join(", ")).collect();
+    let kernels: String = names.iter().map(|name| format!("KERNEL({name}) ")).collect();
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join("kernels.so");
     let status = Command::new("c++")
@@ -47,59 +53,129 @@ fn aligned(bytes: usize) -> Aligned {
     buffer
 }
 
-/// Converts two copies of the frame, staged as for an upload or whole as on the device.
-fn run(launch: Launch, plan: &Plan, shot: &Shot, is_staged: bool) -> Aligned {
-    let staging = is_staged.then(|| Staging::new(plan.reading_pass()));
-    let (frame_stride, pitch) =
-        staging.as_ref().map_or((shot.data.len(), shot.step as usize), |it| (it.bytes(), it.pitch));
-    let mut frames = aligned(frame_stride * 2);
-    for frame in frames.chunks_mut(frame_stride) {
-        let Some(staging) = &staging else {
-            frame.copy_from_slice(&shot.data);
-            continue;
-        };
-        staging.gather((0..).map(|position| (Lines::of(&shot.frame()), position)), frame);
-    }
-    let program = Program::new(plan, staging.as_ref());
-    let (mut between, mut tensor) = (aligned(plan.bytes_between_passes() * 2), aligned(plan.last.target.bytes() * 2));
-    let mut tables = aligned(size_of_val(program.tables.as_slice()));
-    tables.copy_from_slice(bytemuck::cast_slice(&program.tables));
-    let [tables, frames, between_passes, out] =
-        [&mut tables, &mut frames, &mut between, &mut tensor].map(|it| it.as_mut_ptr() as u64);
-    let frames = match is_staged {
-        true => FrameAddresses::packed(frames, frame_stride, pitch),
-        false => {
-            // SAFETY: the host stands in for the device here.
-            let [first, second] =
-                [0, frame_stride as u64].map(|offset| Lines::of(&unsafe { shot.frame_at(frames + offset) }));
-            FrameAddresses::on_device(&first, Some(&second))
-        }
+/// The frames of a wave as they are uploaded, and where they then lie.
+fn upload(wave: &[Task], staging: Option<&Staging>) -> (Aligned, FrameAddresses) {
+    let frames = frames_of(wave);
+    let Some(staging) = staging else {
+        return (aligned(0), FrameAddresses::on_device(&frames[0].lines, frames.get(1).map(|next| &next.lines)));
     };
-    let addresses = Addresses { tables, frames, between_passes, tensor: out, entries: 2 };
-    let kernels =
-        |is_padded| program.launches(&addresses, plan.rows_to_write(is_padded), LARGE_LAUNCH).map(|it| it.kernel);
-    assert!(kernels(true).eq(kernels(false)), "a reused buffer needs another kernel");
-    for it in program.launches(&addresses, plan.rows_to_write(false), LARGE_LAUNCH) {
-        let name = CString::new(it.kernel.arguments().join(" ")).unwrap();
-        assert!(launch(name.as_ptr(), &it.job, size_of::<Job>(), &it.grid.into(), to_half, from_half), "{name:?}");
+    let mut staged = aligned(staging.bytes() * frames.len());
+    for (memory, task) in staged.chunks_mut(staging.bytes().max(1)).zip(frames) {
+        staging.gather((0..).map(|position| (task.lines, position)), memory);
     }
-    tensor
+    let addresses = FrameAddresses::packed(staged.as_ptr() as u64, staging.bytes(), staging.pitch);
+    (staged, addresses)
+}
+
+/// Does what the back end does with a wave, and returns the number of launches. The host stands in for the device.
+fn run_wave(launch: Launch, wave: &[Task], tensor: &mut [u8]) -> usize {
+    let (Task { plan, lines, cutting, .. }, mut tables) = (wave[0], Tables::new());
+    let is_staged = !lines.first.is_on_device();
+    let sheet = cutting.map(|_| Sheet::new(wave, is_staged, &mut tables));
+    let staging = (is_staged && sheet.is_none()).then(|| Staging::new([plan.reading_pass()]));
+    let program = sheet.is_none().then(|| Program::new(plan, staging.as_ref(), &mut tables));
+    let (_staged, frames) = upload(wave, sheet.as_ref().map_or(&staging, |sheet| &sheet.staging).as_ref());
+
+    let mut between = aligned(wave.iter().map(|task| bytes_between_passes(task.plan)).sum());
+    let mut loaded = aligned(size_of_val(tables.as_slice()));
+    loaded.copy_from_slice(bytemuck::cast_slice(&tables));
+    let at = Addresses {
+        tables: loaded.as_ptr() as u64,
+        map: wave.iter().find_map(|task| task.plan.map()).map_or(0, |map| map.squares.as_ptr() as u64),
+        frames,
+        between_passes: between.as_mut_ptr() as u64,
+        tensor: tensor.as_mut_ptr() as u64,
+        entries: wave.len(),
+    };
+    let run = |kernel: Kernel, job: &Job, grid: (u32, u32, u32)| {
+        let name = CString::new(kernel.arguments().join(" ")).unwrap();
+        assert!(
+            kernel.exists() && launch(name.as_ptr(), job, size_of::<Job>(), &grid.into(), to_half, from_half),
+            "{name:?}"
+        );
+    };
+    if let Some(program) = program {
+        let launches = |is_padded| program.launches(at, plan.rows_to_write(is_padded), LARGE_LAUNCH);
+        let kernels = |is_padded| launches(is_padded).map(|it| it.kernel);
+        assert!(
+            plan.letterbox().source_width == 0 || kernels(true).eq(kernels(false)),
+            "a reused buffer needs another kernel"
+        );
+        return launches(false).inspect(|it| run(it.kernel, &it.argument, it.grid)).count();
+    }
+    let (jobs, launches) = sheet.unwrap().launches(wave, at, LARGE_LAUNCH);
+    for it in &launches {
+        let listed = &jobs[it.argument as usize / size_of::<Job>()..][..it.grid.2 as usize];
+        listed.iter().for_each(|job| run(it.kernel, job, (it.grid.0, it.grid.1, 1)));
+    }
+    launches.len()
+}
+
+/// The tensor, and the launches for each wave.
+fn run(launch: Launch, batch: &Batch) -> (Aligned, Vec<usize>) {
+    let (mut tensor, mut launches) = (aligned(batch.info().bytes()), Vec::new());
+    let write = |tasks: &[Task]| {
+        let mut rest = &mut *tensor;
+        for wave in waves(tasks) {
+            launches.push(run_wave(
+                launch,
+                wave,
+                rest.split_off_mut(..wave.len() * batch.info().entry_bytes()).unwrap(),
+            ));
+        }
+        Ok(())
+    };
+    batch.write(&mut Padding::default(), write).unwrap();
+    (tensor, launches)
+}
+
+/// Two copies of a frame, where the kernels can read them in whole words.
+fn as_on_device(shot: &Shot) -> (Aligned, [Frame<'static>; 2]) {
+    let mut copies = aligned(shot.data.len() * 2);
+    copies.copy_from_slice(&shot.data.repeat(2));
+    // SAFETY: the host stands in for the device here.
+    let frames = [0, shot.data.len()].map(|offset| unsafe { shot.frame_at(copies[offset..].as_ptr() as u64) });
+    (copies, frames)
 }
 
 #[test]
 fn kernel_source_equals_the_reference_on_the_host() {
-    let library = compile();
+    let (library, mut planner) = (compile(), engine(Backend::Cpu));
     // SAFETY: this is the function's type in host_kernel.cpp.
     let launch = *unsafe { library.get::<Launch>("launch") }.unwrap();
-    let check = |(shot, options): (Shot, RecipeOptions)| {
-        let recipe = Recipe::new(options).unwrap();
-        let plan = Plan::new(&recipe, shot.frame().format()).unwrap();
-        let cpu = convert(&recipe, shot.frame());
+    let mut check = |(shot, options): (Shot, RecipeOptions)| {
+        let (recipe, (_copies, on_device)) = (Recipe::new(options).unwrap(), as_on_device(&shot));
+        let cpu = convert(&recipe, shot.entry());
         reference::check(&shot, recipe.options(), &cpu);
-        for is_staged in [true, false] {
-            assert!(*run(launch, &plan, &shot, is_staged) == cpu.data().repeat(2), "{shot:?}, staged: {is_staged}");
+        for frames in [[shot.frame(); 2], on_device] {
+            let batch = planner.plan(&recipe, frames.map(|frame| shot.with(frame))).unwrap();
+            assert!(*run(launch, &batch).0 == cpu.data().repeat(2), "{shot:?}");
         }
     };
-    for_all(1500, cases(), check);
+    for_all(1500, cases(), &mut check);
     large_cases().for_each(check);
+
+    let mut cpu = Tensor::new();
+    for_all(300, rigs(), |rig| {
+        let copies: Vec<_> = rig.cameras.iter().map(|camera| as_on_device(&camera.shot)).collect();
+        let on_device = rig.cameras.iter().zip(&copies).map(|(camera, (_, frames))| camera.entry(frames[1]));
+        let [staged, whole] = [rig.entries().collect(), Vec::from_iter(on_device)]
+            .map(|it| planner.plan_batches(&rig.recipe(), it).unwrap());
+        for (staged, whole) in staged.iter().zip(&whole) {
+            planner.run(staged, &mut cpu).unwrap();
+            assert!(*run(launch, staged).0 == *cpu.data() && *run(launch, whole).0 == *cpu.data());
+        }
+    });
+
+    // However many boxes there are, their frame is one wave, and each kind of pass is one launch.
+    let shot = Shot::new([300, 200], "bayer_rggb8", 0, false, 0);
+    let boxes: Vec<_> = (0..50).map(f64::from).map(|n| [n, n, 120.0 + 2.0 * n, 110.0 + n]).collect();
+    for (words, launches) in [("", 1), ("rectify:=true", 3), ("interpolation:=pillow_bicubic", 2)] {
+        let recipe = super::recipe(&format!("resize_mode:=stretch width:=32 height:=32 {words}"));
+        assert_eq!(
+            run(launch, &planner.plan(&recipe, [shot.entry().with_boxes(&boxes)]).unwrap()).1,
+            [launches],
+            "{words}"
+        );
+    }
 }

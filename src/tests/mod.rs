@@ -16,12 +16,14 @@ mod hostile;
 mod layers;
 mod parameters;
 mod reference;
+mod regions;
 mod restore;
+mod rigs;
 mod share;
 mod upstream;
 
 use crate::params::{self, Node, Source};
-use crate::{Backend, Engine, EngineOptions, Frame, Recipe, Tensor};
+use crate::{Backend, Engine, EngineOptions, Entry, Recipe, Tensor};
 
 /// The tests' frames are small, and must reach both variants of every kernel.
 #[cfg(feature = "cuda")]
@@ -43,7 +45,7 @@ fn recipe(words: &str) -> Recipe {
     Recipe::new(params::load(&sources, Node::Named("/test"), &mut drop).unwrap()).unwrap()
 }
 
-fn convert(recipe: &Recipe, frame: Frame) -> Tensor {
+fn convert<'a>(recipe: &Recipe, frame: impl Into<Entry<'a>>) -> Tensor {
     let mut tensor = Tensor::new();
     engine(Backend::Cpu).convert(recipe, [frame], &mut tensor).unwrap();
     tensor

@@ -16,7 +16,7 @@ pub fn check_restore(engine: &mut Engine) {
     let sizes = [prop_oneof![Just(0), 1..60_u32], prop_oneof![Just(0), 1..60_u32]];
     let images = (select(ImageEncoding::ALL), any::<bool>(), sizes, select(Interpolation::ALL));
     for_all(400, (cases(), images), |((shot, options), (encoding, remove_padding, [width, height], interpolation))| {
-        let tensor = convert(&Recipe::new(options.clone()).unwrap(), shot.frame());
+        let tensor = convert(&Recipe::new(options.clone()).unwrap(), shot.entry());
         let image = ImageOptions { encoding, remove_padding, width, height, interpolation };
         assert!(engine.restore(tensor.info(), tensor.data(), 0, &image).unwrap() == restore(&tensor, image));
 
@@ -34,7 +34,7 @@ pub fn check_restore(engine: &mut Engine) {
             _ if options.mean[0] == 0.0 => 0.51,
             _ => return,
         };
-        for (&found, expected) in found.data().iter().zip(convert(&Recipe::new(plain).unwrap(), shot.frame()).floats())
+        for (&found, expected) in found.data().iter().zip(convert(&Recipe::new(plain).unwrap(), shot.entry()).floats())
         {
             assert!((f32::from(found) - expected).abs() <= 0.5 + lost, "{found} for {expected}");
         }

@@ -7,6 +7,16 @@ use super::generate::{Shot, cases, for_all, large_cases};
 use super::reference;
 use crate::*;
 
+fn describe(
+    CameraInfo { width, height, distortion_model, d, k, r, p, binning, roi }: &CameraInfo,
+) -> serde_json::Value {
+    serde_json::json!({
+        "width": width, "height": height, "distortion_model": distortion_model, "d": d, "k": k, "r": r, "p": p,
+        "binning_x": binning[0], "binning_y": binning[1],
+        "roi": {"x_offset": roi[0], "y_offset": roi[1], "width": roi[2], "height": roi[3]},
+    })
+}
+
 #[test]
 #[ignore = "needs Python with OpenCV and Pillow"]
 fn the_reference_equals_opencv_and_pillow() {
@@ -26,6 +36,8 @@ fn the_reference_equals_opencv_and_pillow() {
             "width": shot.width, "height": shot.height, "step": shot.step, "encoding": shot.encoding,
             "crop": options.crop, "rotate": options.rotate as u32, "flip": options.flip.name(),
             "gray": options.color_order == ColorOrder::Gray, "interpolation": options.interpolation.name(),
+            "input_range": options.input_range, "white_balance": options.white_balance,
+            "camera_info": shot.calibration.as_ref().filter(|_| options.rectify).map(|it| describe(it.info())),
             "size": [picture.width, picture.height],
         }));
     };

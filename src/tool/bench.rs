@@ -44,7 +44,7 @@ fn resident_megabytes() -> Result<f64> {
 
 impl Bench {
     pub fn run(&self) -> Result<()> {
-        let (recipe, mut engine) = self.settings.start()?;
+        let (_, recipe, mut engine) = self.settings.start()?;
         let known = || format!("--encoding must be one of {}", Encoding::list(Encoding::ALL));
         let format =
             FrameFormat::new(self.size[0], self.size[1], Encoding::named(&self.encoding).with_context(known)?)?;
@@ -60,7 +60,8 @@ impl Bench {
         let (mut tensor, before) = (Tensor::new(), resident_megabytes()?);
         let mut time_one = || {
             let start = Instant::now();
-            engine.convert(&recipe, frames.by_ref().take(self.batch.into()), &mut tensor).map(|()| start.elapsed())
+            let batches = engine.plan_batches(&recipe, frames.by_ref().take(self.batch.into()))?;
+            batches.iter().try_for_each(|batch| engine.run(batch, &mut tensor)).map(|()| start.elapsed())
         };
         time_one()?;
         let (start, mut times) = (Instant::now(), Vec::new());

@@ -1,5 +1,6 @@
 //! `image_to_tensor check`.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Seek;
 use std::path::PathBuf;
@@ -9,10 +10,10 @@ use clap::Args;
 
 use super::inputs::{InputArguments, Tally};
 use super::record::{self, Record, Skipped};
-use super::results::{PARAMETERS, SKIPPED};
+use super::results::{PARAMETERS, SKIPPED, parameters};
 use super::{SettingsArguments, print};
 use crate::params::{self, Node, Parameters, Source};
-use crate::recipe::{Recipe, RecipeOptions};
+use crate::pipeline::settings::Settings;
 
 #[derive(Args)]
 pub(super) struct Check {
@@ -28,7 +29,7 @@ pub(super) struct Check {
 impl Check {
     /// Whether every frame matches, and nothing was lost.
     pub fn run(&self) -> Result<bool> {
-        let (recipe, mut engine) = self.settings.start()?;
+        let (settings, recipe, mut engine) = self.settings.start()?;
         let path = self.expect.display();
         ensure!(!self.expect.is_dir(), "{path} is a folder: give the frames.jsonl in it");
         let mut file = File::open(&self.expect).with_context(|| path.to_string())?;
@@ -39,7 +40,7 @@ impl Check {
         let mut expected = record::lines(file).map(|line| line.map(|(record, _)| record));
         let mut difference = None;
         // The run goes on after a difference, since damage, which may be its cause, is named only at the end.
-        let tally = self.inputs.open()?.convert(&recipe, &mut engine, |_, found, _| {
+        let tally = self.inputs.open(&settings, &recipe)?.convert(&mut engine, &mut |_, found, _| {
             if difference.is_none() {
                 difference = compare(Some(found), expected.next().transpose()?);
             }
@@ -48,7 +49,7 @@ impl Check {
         let left_over = expected.next().transpose()?;
         let difference = difference.or(compare(None, left_over)).or(compare_totals(&tally, expected_frames));
         match &difference {
-            Some(difference) => print(format_args!("{difference}{}", self.changed_settings(&recipe)))?,
+            Some(difference) => print(format_args!("{difference}{}", self.changed_settings(&settings)))?,
             None => print(format_args!("{} frames match {path}", tally.converted))?,
         }
         Ok(difference.is_none())
@@ -69,12 +70,17 @@ impl Check {
     }
 
     /// The likeliest cause of a difference, if the recording's settings lie beside it.
-    fn changed_settings(&self, recipe: &Recipe) -> String {
+    fn changed_settings(&self, settings: &Settings) -> String {
         let file = self.expect.with_file_name(PARAMETERS);
-        let recorded = params::load::<RecipeOptions>(&[Source::File(file.clone())], Node::Named("/"), &mut drop);
-        let changes = recorded.iter().flat_map(Parameters::values).filter_map(|(descriptor, then)| {
-            let now = recipe.options().get(descriptor.name).filter(|now| *now != then)?;
-            Some(format!("\n`{}` is {now}, but {then} in {}", descriptor.name, file.display()))
+        let Ok(recorded) = params::load::<Settings>(&[Source::File(file.clone())], Node::Named("/"), &mut drop) else {
+            return String::new();
+        };
+        let names =
+            BTreeSet::from_iter([&recorded, settings].into_iter().flat_map(parameters::recorded).map(|it| it.0));
+        let changes = names.iter().filter_map(|name| {
+            let (now, then) =
+                settings.in_effect(name).zip(recorded.in_effect(name)).filter(|(now, then)| now != then)?;
+            Some(format!("\n`{name}` is {now}, but {then} in {}", file.display()))
         });
         changes.collect()
     }
@@ -95,7 +101,7 @@ fn compare(found: Option<Record>, expected: Option<Record>) -> Option<String> {
 
 /// What is still wrong when every tensor matches.
 fn compare_totals(tally: &Tally, expected_frames: u64) -> Option<String> {
-    let frames = tally.converted + tally.skipped.len() as u64;
+    let frames = tally.total();
     if tally.converted == 0 {
         Some("there are no frames to compare".into())
     } else if frames > expected_frames {

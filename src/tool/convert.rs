@@ -10,9 +10,8 @@ use clap::Args;
 use super::inputs::{InputArguments, Inputs, Tally};
 use super::results::{self, Earlier, FRAMES, PARAMETERS, Replacement, SKIPPED, npy, preview};
 use super::{SettingsArguments, print};
-use crate::engine::{Engine, ImageOptions};
-use crate::params::{self, Parameters};
-use crate::recipe::Recipe;
+use crate::engine::Engine;
+use crate::params;
 
 #[derive(Args)]
 pub(super) struct Convert {
@@ -37,18 +36,17 @@ pub(super) struct Convert {
 impl Convert {
     /// Whether nothing was lost.
     pub fn run(&self) -> Result<bool> {
-        let (recipe, mut engine) = self.settings.start()?;
-        let inputs = self.inputs.open()?;
-        let values = recipe.options().values().into_iter().map(|(descriptor, value)| (descriptor.name, value));
-        let parameters = params::to_file(values);
+        let (settings, recipe, mut engine) = self.settings.start()?;
+        let inputs = self.inputs.open(&settings, &recipe)?;
+        let parameters = params::to_file(results::parameters::recorded(&settings));
         let output = self.output.display();
 
         let replacement = self.begin(&parameters).with_context(|| output.to_string())?;
         replacement.write(PARAMETERS, |file| Ok(file.write_all(parameters.as_bytes())?))?;
-        let (tally, has_previews) = self.write_frames(&replacement, &inputs, &recipe, &mut engine)?;
+        let (tally, has_previews) = self.write_frames(&replacement, &inputs, &mut engine)?;
         let (converted, skipped) = (tally.converted, tally.skipped.len());
         if converted == 0 && skipped == 0 {
-            log::error!("the input holds no frames");
+            log::error!("the input holds no frames, or none that make a batch");
         }
 
         let is_whole = converted > 0 && skipped == 0 && !tally.is_damaged && has_previews;
@@ -91,20 +89,14 @@ impl Convert {
     }
 
     /// Also says whether every preview that was asked for could be made.
-    fn write_frames(
-        &self,
-        replacement: &Replacement,
-        inputs: &Inputs,
-        recipe: &Recipe,
-        engine: &mut Engine,
-    ) -> Result<(Tally, bool)> {
+    fn write_frames(&self, replacement: &Replacement, inputs: &Inputs, engine: &mut Engine) -> Result<(Tally, bool)> {
         let (mut frames, mut has_previews) = (replacement.create(FRAMES)?, true);
-        let tally = inputs.convert(recipe, engine, |engine, record, tensor| {
+        let tally = inputs.convert(engine, &mut |engine, record, tensor| {
             if !self.hashes_only {
                 replacement.write(&results::tensor_name(record.index), |file| npy::write(file, tensor))?;
             }
-            if self.previews {
-                match engine.restore(tensor.info(), tensor.data(), 0, &ImageOptions::default()) {
+            if self.previews && !tensor.data().is_empty() {
+                match engine.preview(tensor.info(), tensor.data()) {
                     Ok(image) => {
                         replacement.write(&results::preview_name(record.index), |file| preview::write(file, &image))?
                     }

@@ -4,14 +4,17 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::record::{Record, Skipped};
-use crate::bag::{CameraMessage, Header, Pixels, Recording};
-use crate::engine::Engine;
+use crate::bag::{CameraMessage, Choice, Header, Pixels, Playlist, Recording, Shot};
+use crate::engine::{Engine, Entry};
 use crate::error::Error;
+use crate::frame::Image;
+use crate::pipeline::Work;
+use crate::pipeline::settings::{OnMissing, Settings};
 use crate::recipe::Recipe;
 use crate::tensor::Tensor;
 
@@ -20,17 +23,28 @@ pub(super) struct InputArguments {
     /// A rosbag2 folder, an .mcap or .db3 file, or PNG and JPEG files
     #[arg(required = true, value_name = "INPUT")]
     pub paths: Vec<PathBuf>,
-    /// The image topic, if the bag has more than one
+    /// The one image topic to convert, if the bag has more and `image_topics` is not to batch them
     #[arg(long)]
     topic: Option<String>,
+    /// The calibration's topic for `rectify`, if it is not beside the image topic
+    #[arg(long, value_name = "TOPIC")]
+    camera_info: Option<String>,
+    /// The topic for `use_regions`, if the bag has more than one
+    #[arg(long, value_name = "TOPIC")]
+    regions: Option<String>,
 }
 
 enum Input {
-    Bag(Recording),
-    Picture(PathBuf),
+    Bag(Box<Playlist>),
+    /// With the number of the camera whose settings apply.
+    Picture(PathBuf, usize),
 }
 
-pub(super) struct Inputs(Vec<Input>);
+pub(super) struct Inputs {
+    inputs: Vec<Input>,
+    recipe: Recipe,
+    on_missing: OnMissing,
+}
 
 /// How a run over the inputs went. What was skipped or damaged has been logged.
 #[derive(Default)]
@@ -40,80 +54,167 @@ pub(super) struct Tally {
     pub is_damaged: bool,
 }
 
-impl InputArguments {
-    pub fn open(&self) -> Result<Inputs> {
-        let open = |path: &Path| match Recording::is_at(path)? {
-            true => Recording::open(path, self.topic.as_deref()).map(Input::Bag),
-            false if path.extension().is_some_and(|it| it == "mcap" || it == "db3" || it == "zstd") => {
-                anyhow::bail!("it is empty, or does not start as MCAP or sqlite3 does")
-            }
-            false => Ok(Input::Picture(path.into())),
-        };
-        self.paths
-            .iter()
-            .map(|path| open(path).with_context(|| path.display().to_string()))
-            .collect::<Result<_>>()
-            .map(Inputs)
+impl Tally {
+    /// The tensors and the bad frames so far, which is the number of the next.
+    pub fn total(&self) -> u64 {
+        self.converted + self.skipped.len() as u64
     }
 }
 
-impl Inputs {
-    /// Gives `on_tensor` each good frame's record and tensor, in order.
-    pub fn convert(
-        &self,
-        recipe: &Recipe,
-        engine: &mut Engine,
-        mut on_tensor: impl FnMut(&mut Engine, Record, &Tensor) -> Result<()>,
-    ) -> Result<Tally> {
-        let frames = self.0.iter().map(|input| if let Input::Bag(bag) = input { bag.topic.messages } else { 1 });
-        let frames = frames.fold(0, u64::saturating_add);
-        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?;
-        let progress = ProgressBar::new(frames).with_style(style).with_finish(ProgressFinish::AndClear);
-        let (mut tally, mut tensor, mut warned) = (Tally::default(), Tensor::new(), HashSet::new());
-
-        let mut convert = |origin: &Path, message: Result<CameraMessage>| {
-            let index = tally.converted + tally.skipped.len() as u64;
-            progress.inc(1);
-            let mut storage = None;
-            let header = message.and_then(|message| {
-                let frame = message.frame(recipe.options().input_encoding, &mut storage)?;
-                // Each kind is given once, though a camera's numbers may change with every frame.
-                for warning in frame.warnings(recipe.options()) {
-                    if warned.insert(warning.replace(|it: char| it.is_ascii_digit(), "")) {
-                        progress.suspend(|| log::warn!("frame {index}: {warning}"));
-                    }
-                }
-                engine.convert(recipe, [frame], &mut tensor)?;
-                Ok(message.header)
-            });
-            match header {
-                Ok(header) => {
-                    tally.converted += 1;
-                    on_tensor(engine, Record::new(index, &header, &tensor), &tensor)
-                }
-                Err(error) if matches!(error.downcast_ref(), Some(Error::Gpu(_))) => Err(error),
-                Err(error) => {
-                    tally.skipped.push(Skipped { index, reason: format!("{error:#}") });
-                    progress.suspend(|| log::warn!("frame {index} ({}) is skipped: {error:#}", origin.display()));
-                    Ok(())
-                }
-            }
+impl InputArguments {
+    pub fn open(&self, settings: &Settings, recipe: &Recipe) -> Result<Inputs> {
+        let choice = Choice {
+            topic: self.topic.as_deref(),
+            camera_info: self.camera_info.as_deref(),
+            regions: self.regions.as_deref(),
         };
+        let open = |path: &Path| {
+            if Recording::is_at(path)? {
+                return Ok(Input::Bag(Box::new(Playlist::new(Recording::open(path)?, settings, recipe, choice)?)));
+            }
+            let is_named_as_bag = path.extension().is_some_and(|it| it == "mcap" || it == "db3" || it == "zstd");
+            ensure!(!is_named_as_bag, "it is empty, or does not start as MCAP or sqlite3 does");
+            ensure!(!settings.cameras.use_regions, "`use_regions` is set, and only a bag has regions");
+            Ok(Input::Picture(path.into(), choice.camera_of_pictures(settings)?))
+        };
+        let inputs = self.paths.iter().map(|path| open(path).with_context(|| path.display().to_string()));
+        Ok(Inputs {
+            inputs: inputs.collect::<Result<_>>()?,
+            recipe: recipe.clone(),
+            on_missing: settings.cameras.on_missing,
+        })
+    }
+}
+
+type OnTensor<'a> = &'a mut dyn FnMut(&mut Engine, Record, &Tensor) -> Result<()>;
+
+impl Inputs {
+    /// Gives `on_tensor` each tensor and its record, in order.
+    pub fn convert(&self, engine: &mut Engine, on_tensor: OnTensor) -> Result<Tally> {
+        let batches = self.inputs.iter().map(|it| if let Input::Bag(bag) = it { bag.expected_batches() } else { 1 });
+        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?;
+        let progress = ProgressBar::new(batches.fold(0, u64::saturating_add));
+        let progress = progress.with_style(style).with_finish(ProgressFinish::AndClear);
+        let (tally, tensor, warned) = Default::default();
+        let mut run = Run { inputs: self, engine, on_tensor, progress, tally, tensor, warned };
 
         let mut damage = Vec::new();
-        for input in &self.0 {
+        for input in &self.inputs {
             match input {
-                Input::Bag(bag) => damage.extend(bag.read(|_, message| convert(&bag.path, message))?),
-                Input::Picture(path) => {
+                Input::Bag(bag) => damage.extend(bag.play(&mut |_, work| run.convert(bag.path(), work))?),
+                Input::Picture(path, camera) => {
                     let data = fs::read(path).with_context(|| path.display().to_string())?;
                     let frame_id = path.file_name().unwrap_or_default().to_string_lossy().into();
                     let pixels = Pixels::Compressed { format: String::new(), data: &data };
-                    convert(path, Ok(CameraMessage { header: Header { frame_id, ..Default::default() }, pixels }))?;
+                    let message = CameraMessage { header: Header { frame_id, ..Default::default() }, pixels };
+                    run.convert(path, Ok(Work::of_frames([(*camera, Some(Shot { message, known: None }))])))?;
                 }
             }
         }
-        progress.finish_and_clear();
+        run.progress.finish_and_clear();
         damage.iter().for_each(|damage| log::warn!("{damage}"));
-        Ok(Tally { is_damaged: !damage.is_empty(), ..tally })
+        Ok(Tally { is_damaged: run.tally.is_damaged || !damage.is_empty(), ..run.tally })
+    }
+}
+
+struct Run<'a, 'b> {
+    inputs: &'a Inputs,
+    engine: &'a mut Engine,
+    on_tensor: OnTensor<'b>,
+    progress: ProgressBar,
+    tally: Tally,
+    tensor: Tensor,
+    /// The kinds of warning that have been given.
+    warned: HashSet<String>,
+}
+
+impl Run<'_, '_> {
+    fn convert(&mut self, origin: &Path, work: Result<Work<Shot>>) -> Result<()> {
+        self.progress.inc(1);
+        let work = match work {
+            Ok(work) => work,
+            Err(error) => return self.skip(origin, error),
+        };
+        let mut decoded = vec![None; work.frames.len()];
+        let planned =
+            self.entries(&work, &mut decoded).and_then(|it| Ok(self.engine.plan_batches(&self.inputs.recipe, it)?));
+        let batches = match planned {
+            Ok(batches) => batches,
+            Err(error) => return self.skip(origin, error),
+        };
+        let header_of = |frame: Option<usize>| Some(work.frames[frame?].1.as_ref()?.message.header.clone());
+        let first_frame = batches[0].frames().flatten().next().or(Some(0));
+        for batch in &batches {
+            if let Err(error) = self.engine.run(batch, &mut self.tensor) {
+                return self.skip(origin, error.into());
+            }
+            let headers = batch.frames().map(|frame| header_of(frame).unwrap_or_default()).collect();
+            let record =
+                Record::new(self.tally.total(), header_of(first_frame).unwrap_or_default(), headers, &self.tensor);
+            self.tally.converted += 1;
+            (self.on_tensor)(self.engine, record, &self.tensor)?;
+        }
+        Ok(())
+    }
+
+    /// As in the node, a bad frame costs the batch, or with `on_missing: pad` its own entry.
+    fn entries<'a>(&mut self, work: &'a Work<Shot>, decoded: &'a mut [Option<Image>]) -> Result<Vec<Entry<'a>>>
+    where
+        Self: 'a,
+    {
+        let mut entries = Vec::new();
+        for ((camera, shot), storage) in work.frames.iter().zip(decoded) {
+            let entry = shot.as_ref().map(|shot| self.entry(work, *camera, shot, storage));
+            entries.push(match entry {
+                None => None.into(),
+                Some(Ok(entry)) => entry,
+                Some(Err(error)) if work.frames.len() == 1 => return Err(error.into()),
+                Some(Err(cause)) if self.inputs.on_missing == OnMissing::Drop => {
+                    return Err(Error::Camera { index: *camera, cause: Box::new(cause) }.into());
+                }
+                Some(Err(cause)) => {
+                    self.tally.is_damaged = true;
+                    self.warn(format_args!("frame {}: camera{camera} is all padding: {cause}", self.tally.total()));
+                    None.into()
+                }
+            });
+        }
+        Ok(entries)
+    }
+
+    fn entry<'a>(
+        &mut self,
+        work: &'a Work<Shot>,
+        camera: usize,
+        shot: &'a Shot,
+        storage: &'a mut Option<Image>,
+    ) -> Result<Entry<'a>, Error>
+    where
+        Self: 'a,
+    {
+        let settings = self.inputs.recipe.camera_at(camera);
+        let frame = shot.message.frame(settings.input_encoding, storage)?;
+        // Each kind is given once, though a camera's numbers may change with every frame.
+        for warning in settings.warnings(&frame) {
+            if self.warned.insert(warning.replace(|it: char| it.is_ascii_digit(), "")) {
+                self.warn(format_args!("frame {}: {warning}", self.tally.total()));
+            }
+        }
+        let entry = work.entry(frame, settings, shot.known.as_deref())?;
+        self.engine.plan_batches(&self.inputs.recipe, [entry]).map(|_| entry)
+    }
+
+    fn skip(&mut self, origin: &Path, error: anyhow::Error) -> Result<()> {
+        if matches!(error.downcast_ref(), Some(Error::Gpu(_))) {
+            return Err(error);
+        }
+        let index = self.tally.total();
+        self.warn(format_args!("frame {index} ({}) is skipped: {error:#}", origin.display()));
+        self.tally.skipped.push(Skipped { index, reason: format!("{error:#}") });
+        Ok(())
+    }
+
+    fn warn(&self, text: std::fmt::Arguments) {
+        self.progress.suspend(|| log::warn!("{text}"));
     }
 }

@@ -73,11 +73,12 @@ impl SettingsArguments {
         Ok(params::load(&sources, node, &mut |warning| log::warn!("{warning}"))?)
     }
 
-    fn start(&self) -> Result<(Recipe, Engine)> {
+    fn start(&self) -> Result<(Settings, Recipe, Engine)> {
         let settings = self.load()?;
-        let recipe = Recipe::new(settings.recipe)?;
+        let recipe = settings.to_recipe()?;
         recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
-        Ok((recipe, Engine::new(&settings.engine)?))
+        let engine = Engine::new(&settings.engine)?;
+        Ok((settings, recipe, engine))
     }
 }
 

@@ -15,17 +15,24 @@ use crate::tensor::Tensor;
 /// Some other large file must not be read whole in search of a line's end.
 const LONGEST_LINE: u64 = 16 << 20;
 
-/// A frame that gave a tensor.
+/// A tensor, and the frame that it was made from. Of several frames, that is the first.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Record {
-    /// The frame's position in the input, bad frames counted.
+    /// The tensor's position among all, bad frames counted.
     pub index: u64,
     stamp: Stamp,
     frame_id: String,
     pub shape: [usize; 4],
     /// `sha256:` and the digest of the tensor's bytes.
     pub hash: String,
+    /// The first entry's.
     letterbox: Letterbox,
+    /// One for each entry, unless there is exactly one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    letterboxes: Option<Vec<Letterbox>>,
+    /// Likewise, the header of each entry's frame.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    headers: Option<Vec<Header>>,
 }
 
 /// A frame that gave no tensor.
@@ -36,14 +43,17 @@ pub(super) struct Skipped {
 }
 
 impl Record {
-    pub fn new(index: u64, header: &Header, tensor: &Tensor) -> Self {
+    pub fn new(index: u64, header: Header, headers: Vec<Header>, tensor: &Tensor) -> Self {
+        let letterboxes = &tensor.info().letterboxes;
         Self {
             index,
             stamp: header.stamp,
-            frame_id: header.frame_id.clone(),
+            frame_id: header.frame_id,
             shape: tensor.info().shape,
             hash: hash_text(Sha256::new_with_prefix(tensor.data())),
-            letterbox: tensor.info().letterboxes[0],
+            letterbox: letterboxes.first().copied().unwrap_or_default(),
+            letterboxes: (letterboxes.len() != 1).then(|| letterboxes.clone()),
+            headers: (letterboxes.len() != 1).then_some(headers),
         }
     }
 
@@ -56,6 +66,9 @@ impl Record {
                     .flat_map(|(key, value)| walk(&format!("{path}.{key}"), value, &expected[key]))
                     .collect(),
                 None if found == expected => Vec::new(),
+                None if found.as_array().is_some_and(|items| items.iter().any(serde_json::Value::is_object)) => {
+                    vec![format!("{} differ", &path[1..])]
+                }
                 None => vec![format!("{} is {found}, expected {expected}", &path[1..])],
             }
         }

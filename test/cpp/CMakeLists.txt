@@ -2,6 +2,7 @@
 cmake_minimum_required(VERSION 3.16)
 project(cpp_tests C CXX)
 
+find_package(image_to_tensor_client REQUIRED)
 find_package(image_to_tensor_cpp REQUIRED)
 find_package(rcl_interfaces REQUIRED)
 find_package(sensor_msgs REQUIRED)
@@ -32,7 +33,7 @@ endforeach()
 target_link_libraries(plain_rcl INTERFACE image_to_tensor_cpp::engine Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(convert_messages convert_messages.cpp)
-target_link_libraries(convert_messages plain_rcl)
+target_link_libraries(convert_messages plain_rcl image_to_tensor_client::image_to_tensor_client)
 
 set(host ${CMAKE_CURRENT_SOURCE_DIR}/../../bindings/cpp/src)
 add_executable(rcl_container rcl_container.cpp ${host}/endpoints.cpp ${host}/host.cpp ${host}/waiter.cpp)

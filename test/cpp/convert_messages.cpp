@@ -1,7 +1,9 @@
 // Converts serialised messages with the C++ API, as one batch if there are several.
 // Usage: convert_messages PARAMS_FILE BACKEND MEMORY OUTPUT MESSAGE...
 // MEMORY is host, device, stream or resident (the frames too), or a mistake: small, large or misplaced (the frames).
-// A CompressedImage's file name ends in ".compressed". It prints the shape, and the whole tensor's box in the last frame.
+// With "parts" it joins the tensors of a split batch. A file's extension is its message's type, and a CameraInfo or
+// Regions is for the frame before it. It prints the shape, and the whole tensor's box in the last frame. After a
+// CameraInfo it prints one more box in the raw frame, by the engine and by the client.
 
 #include <dlfcn.h>
 
@@ -11,8 +13,11 @@
 #include <list>
 
 #include <image_to_tensor/engine.hpp>
+#include <image_to_tensor_client/lens.hpp>
+#include <image_to_tensor_msgs/msg/regions.hpp>
 #include <rmw/rmw.h>
 #include <rosidl_typesupport_cpp/message_type_support.hpp>
+#include <sensor_msgs/msg/camera_info.hpp>
 #include <sensor_msgs/msg/compressed_image.hpp>
 #include <sensor_msgs/msg/image.hpp>
 
@@ -55,6 +60,12 @@ Frame uploaded(const sensor_msgs::msg::Image& image) {
 
 TensorInfo convert(Engine& engine, const std::vector<Frame>& frames, const std::string& memory, std::string& tensor) {
   if (memory == "host") return engine.convert(frames, on_host(tensor.data(), tensor.size()));
+  if (memory == "parts") {
+    const TensorInfo info = engine.describe(frames);
+    tensor.resize(info.parts * info.bytes);
+    for (std::size_t n = 0; n < info.parts; ++n) engine.convert_part(frames, n, on_host(&tensor[n * info.bytes], info.bytes));
+    return info;
+  }
   if (memory == "small") return engine.convert(frames, on_host(tensor.data(), tensor.size() - 4));
   if (memory == "large") {
     tensor.resize(tensor.size() * 2);
@@ -79,8 +90,16 @@ int main(int count, char** arguments) try {
   std::list<sensor_msgs::msg::Image> images;
   std::list<sensor_msgs::msg::CompressedImage> files;
   std::vector<Frame> frames;
+  std::optional<sensor_msgs::msg::CameraInfo> lens;
   for (const std::string& path : std::vector<std::string>{arguments + 5, arguments + count}) {
-    if (path.substr(path.rfind('.')) == ".compressed") {
+    const std::string type = path.substr(path.rfind('.') + 1);
+    if (type == "CameraInfo") {
+      frames.back() = frames.back().with_calibration(lens.emplace(read<sensor_msgs::msg::CameraInfo>(path)));
+    } else if (type == "Regions") {
+      std::vector<Box> boxes;
+      for (const auto& box : read<image_to_tensor_msgs::msg::Regions>(path).boxes) boxes.push_back({box.x1, box.y1, box.x2, box.y2});
+      frames.back() = frames.back().with_boxes(boxes);
+    } else if (type == "CompressedImage") {
       frames.emplace_back(files.emplace_back(read<sensor_msgs::msg::CompressedImage>(path)));
     } else {
       const auto& image = images.emplace_back(read<sensor_msgs::msg::Image>(path));
@@ -95,6 +114,11 @@ int main(int count, char** arguments) try {
   std::ofstream{arguments[4], std::ios::binary} << tensor;
   for (const auto side : info.shape) std::cout << side << ' ';
   for (const double corner : box_to_source({0, 0, 1e4, 1e4}, info.letterboxes.back())) std::cout << corner << ' ';
+  if (!lens) return 0;
+  const Box box{20.5, 10.5, 180.5, 90.5};
+  for (const Box& raw : {Calibration{*lens}.box_to_raw(box), image_to_tensor_client::box_to_raw(box, *lens)}) {
+    for (const double corner : raw) std::cout << corner << ' ';
+  }
 } catch (const Error& error) {
   std::cout << "Error: " << error.what();
   return 2;

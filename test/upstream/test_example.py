@@ -1,6 +1,8 @@
 """The example detector on our tensor, against Transformers' own preprocessing."""
 
 import importlib
+import itertools
+import math
 import sys
 from pathlib import Path
 
@@ -9,13 +11,14 @@ import pytest
 import recordings
 import torch
 import transformers
-from image_to_tensor_client import TensorReader
-from image_to_tensor_msgs.msg import SharedTensor
+from image_to_tensor_client import TensorReader, to_numpy
+from image_to_tensor_msgs.msg import Regions, SharedTensor
 from PIL import Image as Picture
 from rig import image, pixels_of, preset
 from sensor_msgs.msg import Image
 
-sys.path.append(str(Path(__file__).parents[2] / "examples"))
+EXAMPLES = Path(__file__).parents[2] / "examples"
+sys.path.append(str(EXAMPLES))
 example = importlib.import_module("detr_detector")
 
 
@@ -40,6 +43,31 @@ def test_the_detections_are_those_of_transformers(ros):
         assert difference <= 0.5
         labels.update(it.label for it in found)
     assert labels >= {"motorcycle", "cup", "cat", "person"}
+
+
+def test_the_classifier_sees_the_detectors_boxes_as_transformers_would(ros):
+    remappings = "__node:=boxes_to_tensor", "tensor:=crops", "letterbox:=crops/letterbox"
+    ros.start(*preset("detr"))
+    ros.start("--params-file", EXAMPLES / "resnet_classifier.yaml", *(word for it in remappings for word in ("-r", it)))
+    ros.spawn(sys.executable, EXAMPLES / "detr_detector.py")
+    classifier = ros.spawn(sys.executable, EXAMPLES / "resnet_classifier.py")
+    camera, lists, crops = ros.camera(), ros.collect("regions", Regions), ros.collect("crops")
+    rgb, stamps = recordings.photographs()["coffee"], itertools.count(1)
+
+    def send():
+        camera.publish(image(rgb, stamp=next(stamps)))
+
+    ros.wait_for(lambda: lists and crops and "box 0" in classifier.log, send, period=1, patience=300)
+    print(classifier.log.splitlines()[-1])
+    assert "espresso" in classifier.log
+
+    processor = transformers.AutoImageProcessor.from_pretrained("microsoft/resnet-50", backend="pil")
+    outward = [(math.floor(it.x1), math.floor(it.y1), math.ceil(it.x2), math.ceil(it.y2)) for it in lists[0].boxes]
+    expected = processor([Picture.fromarray(rgb).crop(it) for it in outward], return_tensors="np")["pixel_values"]
+    assert len(expected) >= 2 and np.abs(to_numpy(crops[0]) - expected).max() < 1e-6
+
+    rgb = np.zeros_like(rgb)
+    ros.wait_for_log(classifier, "no boxes", meanwhile=send, period=1, patience=60)
 
 
 def test_the_launch_file_draws_the_detections(ros, tmp_path):

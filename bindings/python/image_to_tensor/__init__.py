@@ -3,6 +3,7 @@
 A `Recipe` is what a model wants, and an `Engine` makes a `Tensor` of a recipe and some frames.
 """
 
+from ._calibration import Calibration
 from ._engine import Engine
 from ._letterbox import Letterbox
 from ._native import GpuError
@@ -10,4 +11,4 @@ from ._recipe import Recipe
 from ._tensor import Tensor
 from ._warnings import PreprocessingWarning
 
-__all__ = ["Engine", "GpuError", "Letterbox", "PreprocessingWarning", "Recipe", "Tensor"]
+__all__ = ["Calibration", "Engine", "GpuError", "Letterbox", "PreprocessingWarning", "Recipe", "Tensor"]

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ._arrays import Array
+from ._calibration import Calibration
 from ._dlpack import SupportsDLPack
 from ._frames import FrameLike, Frames, is_array
-from ._letterbox import Letterbox
+from ._letterbox import Letterbox, rows_of
 from ._recipe import Recipe
 from ._tensor import GpuWork, Tensor
 from ._warnings import PreprocessingWarning
@@ -57,62 +59,119 @@ class Engine:
         frames: FrameLike | Sequence[FrameLike | None],
         *,
         encoding: str | None = None,
+        camera_info: object = None,
+        boxes: ArrayLike | Sequence[ArrayLike | None] | None = None,
         out: np.ndarray[Any, Any] | SupportsDLPack | None = None,
         stream: object = None,
     ) -> Tensor:
         """Makes a new tensor of a frame, a list of frames or a 4-D array. None in a list is an entry of padding.
 
         encoding: What the frames hold, such as "bgr8". It replaces the recipe's `input_encoding` for this call.
+        camera_info: For `rectify`, a Calibration or a CameraInfo message. A list has one for each frame.
+        boxes: Makes an entry of each row (x1, y1, x2, y2). With several frames, a list has an array for each.
         out: An array on the host or the GPU to write into, with the tensor's shape and type.
         stream: A CUDA stream of PyTorch's or CuPy's, or its handle. The work takes its place in that stream, and a
             call whose result is on the GPU returns without waiting. Without one, the tensor is complete on return.
         """
+        return self._convert(recipe, frames, encoding, camera_info, boxes, out, stream, may_split=False)[0]
+
+    def convert_batches(
+        self,
+        recipe: Recipe,
+        frames: FrameLike | Sequence[FrameLike | None],
+        *,
+        encoding: str | None = None,
+        camera_info: object = None,
+        boxes: ArrayLike | Sequence[ArrayLike | None] | None = None,
+        stream: object = None,
+    ) -> list[Tensor]:
+        """Like `convert`, for entries that the recipe's `batch_size` may split into several tensors."""
+        return self._convert(recipe, frames, encoding, camera_info, boxes, None, stream, may_split=True)
+
+    def _convert(
+        self,
+        recipe: Recipe,
+        frames: object,
+        encoding: str | None,
+        camera_info: object,
+        boxes: Any,
+        out: object,
+        stream: object,
+        may_split: bool,
+    ) -> list[Tensor]:
         if not isinstance(recipe, Recipe):
             raise TypeError(f"the first argument is of type {type(recipe).__name__}: give a Recipe, then the frames")
         if out is not None and not is_array(out):
             raise TypeError(f"`out` is of type {type(out).__name__}: give a NumPy array or a DLPack tensor")
         stream_handle = _handle_of(stream)
         native_recipe = recipe._native if encoding is None else recipe._native.with_input_encoding(encoding)
-        worker = self._worker_of_this_process()
+        worker = self._worker_of_this_process(stacklevel=5)
         worker.release_finished()
         engine, gpu = worker.engine, worker.engine.gpu
 
         given = Frames(worker, native_recipe, frames, stream_handle)
-        planned = engine.plan(native_recipe, given.entries)
-        for frame in filter(None, given.entries):
-            for doubt in frame.warnings(native_recipe):
-                self._warn_once(doubt, stacklevel=3)
+        count = len(given.entries)
+        calibrations = [None if it is None else it._native for it in _calibrations(camera_info, count)]
+        inputs = list(zip(given.entries, calibrations, _boxes(boxes, frames, count), strict=True))
+        batches = engine.plan(native_recipe, inputs)
+        if len(batches) > 1 and not may_split:
+            raise ValueError(f"the entries make {len(batches)} tensors of `batch_size`: use convert_batches")
+        for place, frame in enumerate(given.entries):
+            for doubt in frame.warnings(native_recipe, place) if frame else ():
+                self._warn_once(doubt, stacklevel=4)
 
-        shape, dtype, layout = tuple(planned["shape"]), np.dtype(planned["dtype"]), planned["layout"]
+        shape, dtype, layout = tuple(batches[0]["shape"]), np.dtype(batches[0]["dtype"]), batches[0]["layout"]
         if out is None:
-            result = worker.allocate(shape, dtype)
+            results = [worker.allocate(shape, dtype) for _ in batches]
         else:
-            result = worker.borrow(out)
-            _check_out(result, shape, dtype, given)
-        engine.run(native_recipe, given.entries, result.span(), stream_handle)
+            results = [worker.borrow(out)]
+            _check_out(results[0], shape, dtype, given)
+        spans = [result.span() for result in results]
+        engine.run(native_recipe, inputs, spans, stream_handle)
 
         work = None
-        if gpu is not None and result.gpu is not None:
+        if gpu is not None and results[0].gpu is not None:
             work = GpuWork(gpu, gpu.mark(engine.stream))
             if stream_handle is not None:
-                worker.keep_until_done([span for span in (*given.spans, result.span()) if span.is_on_gpu])
-        width, height = shape[layout.index("w")], shape[layout.index("h")]
-        letterboxes = (Letterbox(**it, tensor_width=width, tensor_height=height) for it in planned["letterboxes"])
-        return Tensor(result, tuple(letterboxes), work)
+                worker.keep_until_done([span for span in (*given.spans, *spans) if span.is_on_gpu])
+        size = {"tensor_width": shape[layout.index("w")], "tensor_height": shape[layout.index("h")]}
+        tensors = []
+        for result, batch in zip(results, batches, strict=True):
+            entries = zip(batch["letterboxes"], batch["frames"], strict=True)
+            tensors.append(Tensor(result, tuple(Letterbox(**it, **size, frame=frame) for it, frame in entries), work))
+        return tensors
 
-    def _worker_of_this_process(self) -> Worker:
+    def _worker_of_this_process(self, stacklevel: int = 4) -> Worker:
         worker = self._worker
         if worker is None or worker.process != os.getpid():
             # This takes no lock, since a fork may have left one held. Threads that race each start a worker that works.
             worker = self._worker = Worker(*self._options)
             if worker.why_not_gpu:
-                self._warn_once(f"using the CPU, because {worker.why_not_gpu}", stacklevel=4)
+                self._warn_once(f"using the CPU, because {worker.why_not_gpu}", stacklevel)
         return worker
 
     def _warn_once(self, text: str, stacklevel: int) -> None:
         if text not in self._warned and len(self._warned) < MOST_WARNINGS:
             self._warned.add(text)
             warnings.warn(text, PreprocessingWarning, stacklevel=stacklevel)
+
+
+def _calibrations(given: Any, frames: int) -> list[Calibration | None]:
+    each = given if isinstance(given, list | tuple) else [given] * frames
+    if len(each) != frames:
+        raise ValueError(f"`camera_info` has {len(each)} items for {frames} frames: give one for each, or None")
+    return [it if it is None or isinstance(it, Calibration) else Calibration(it) for it in each]
+
+
+def _boxes(given: Any, frames: Any, count: int) -> list[list[list[float]] | None]:
+    if given is None:
+        return [None] * count
+    is_one_frame = not isinstance(frames, list | tuple) and len(getattr(frames, "shape", ())) != 4
+    each = [given] if is_one_frame else list(given)
+    arrays = [None if it is None else rows_of(it, 4, "boxes") for it in each]
+    if len(arrays) != count or any(it is not None and it.ndim != 2 for it in arrays):
+        raise ValueError(f"`boxes` must be an array of shape (boxes, 4), or a list of {count} for a list of frames")
+    return [None if it is None else it.tolist() for it in arrays]
 
 
 def _handle_of(stream: Any) -> int | None:

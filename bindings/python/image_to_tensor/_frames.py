@@ -43,17 +43,21 @@ class Frames:
         for frame in given if isinstance(given, list | tuple) else [given]:
             self._add(frame)
 
+    def _input_encoding(self) -> str | None:
+        """That of the next frame's camera."""
+        return self._recipe.input_encoding(len(self.entries))
+
     def _add(self, frame: Any) -> None:
         if frame is None:
             self.entries.append(None)
         elif isinstance(frame, bytes | bytearray | memoryview):
-            self.entries.append(_native.Frame.of_file(self._recipe, self._bytes(frame), ""))
+            self.entries.append(_native.Frame.of_file(self._input_encoding(), self._bytes(frame), ""))
         elif is_array(frame):
             self._add_array(self._worker.borrow(frame))
         elif all(hasattr(frame, field) for field in IMAGE_FIELDS):
-            self.entries.append(_native.Frame.of_message(self._recipe, self._bytes(frame.data), frame))
+            self.entries.append(_native.Frame.of_message(self._input_encoding(), self._bytes(frame.data), frame))
         elif hasattr(frame, "data") and isinstance(getattr(frame, "format", None), str):
-            self.entries.append(_native.Frame.of_file(self._recipe, self._bytes(frame.data), frame.format))
+            self.entries.append(_native.Frame.of_file(self._input_encoding(), self._bytes(frame.data), frame.format))
         else:
             raise TypeError(
                 f"a frame cannot be of type {type(frame).__name__}: give a NumPy array, a DLPack tensor, "
@@ -76,13 +80,14 @@ class Frames:
             raise TypeError(f"a frame cannot have elements of type {array.dtype}: use uint8, uint16 or float32")
         self.spans.append(array.span())
         frames = map(array.entry, range(array.shape[0])) if len(array.shape) == 4 else [array]
-        self.entries.extend(map(self._frame_of, frames))
+        for frame in frames:
+            self.entries.append(self._frame_of(frame))
 
     def _frame_of(self, array: Array) -> _native.Frame:
-        encoding = self._recipe.input_encoding or _grey_encoding(array)
-        rows_for_two = _check_fits(array, encoding)
+        encoding = self._input_encoding() or _grey_encoding(array)
+        rows_for_two, may_have_gaps = _check_fits(array, encoding)
         rows, width = array.shape[:2]
-        if not _has_plain_rows(array, may_have_gaps=rows_for_two != FULL_CHROMA):
+        if not _has_plain_rows(array, may_have_gaps):
             array = self._worker.packed_copy(array, self._stream)
         span = array.span()
         step = array.strides[0] if rows > 1 else span.length
@@ -103,9 +108,9 @@ def _grey_encoding(array: Array) -> str:
     return GREY_ENCODINGS[array.dtype.name]
 
 
-def _check_fits(array: Array, encoding: str) -> int:
-    """Returns how many rows the array has for every two of the picture."""
-    sample_bytes, channels, rows_for_two = _native.samples_of(encoding)
+def _check_fits(array: Array, encoding: str) -> tuple[int, bool]:
+    """Returns how many rows the array has for every two of the picture, and whether they may have gaps."""
+    sample_bytes, channels, rows_for_two, may_have_gaps = _native.samples_of(encoding)
     if array.dtype.name != SAMPLE_TYPES[sample_bytes]:
         raise TypeError(
             f"{encoding} has elements of type {SAMPLE_TYPES[sample_bytes]}, but the frame has {array.dtype}: "
@@ -117,7 +122,7 @@ def _check_fits(array: Array, encoding: str) -> int:
             f"{encoding} has the shape ({ROWS_IN_WORDS[rows_for_two]}, width{last_axis}), "
             f"but the frame has {array.shape}: rearrange the frame, or give its own encoding"
         )
-    return rows_for_two
+    return rows_for_two, may_have_gaps
 
 
 def _has_plain_rows(array: Array, may_have_gaps: bool) -> bool:

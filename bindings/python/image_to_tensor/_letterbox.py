@@ -28,15 +28,17 @@ class Letterbox:
     """A row-major 2x3 matrix from the tensor's (x, y, 1) to the frame's (x, y), with crop, rotation and flip."""
     tensor_width: int
     tensor_height: int
+    frame: int | None = None
+    """The place of the entry's frame among those that were given. Padding has none."""
 
     def points_to_source(self, xy: ArrayLike) -> NDArray[np.float64]:
         """Points of shape (..., 2), from the tensor's pixels to the frame's."""
         matrix = np.reshape(self.to_source, (2, 3))
-        return np.asarray(_rows_of(xy, 2, "points") @ matrix[:, :2].T + matrix[:, 2])
+        return np.asarray(rows_of(xy, 2, "points") @ matrix[:, :2].T + matrix[:, 2])
 
     def boxes_to_source(self, xyxy: ArrayLike) -> NDArray[np.float64]:
         """Boxes of shape (..., 4) in the frame, with their corners sorted again and clipped to it."""
-        boxes = _rows_of(xyxy, 4, "boxes")
+        boxes = rows_of(xyxy, 4, "boxes")
         corners = np.sort(self.points_to_source(boxes.reshape(-1, 2, 2)), axis=1)
         return np.asarray(corners.clip(0, [self.source_width, self.source_height]).reshape(boxes.shape))
 
@@ -45,7 +47,7 @@ class Letterbox:
 
         The mask covers the whole tensor, padding included, at any resolution. What the network did not see becomes 0.
         """
-        masks = _on_host(mask)
+        masks = on_host(mask)
         if masks.ndim < 2 or 0 in masks.shape[-2:]:
             raise ValueError(f"a mask must have the shape (..., height, width), not {masks.shape}")
         if self.source_width == 0:
@@ -62,7 +64,7 @@ class Letterbox:
         return np.where(is_seen, masks[..., y_index, x_index], masks.dtype.type(0))
 
 
-def _on_host(values: Any) -> NDArray[Any]:
+def on_host(values: Any) -> NDArray[Any]:
     """PyTorch and CuPy do not let NumPy fetch a model's output from the GPU."""
     if hasattr(values, "detach"):
         values = values.detach().cpu()
@@ -71,8 +73,8 @@ def _on_host(values: Any) -> NDArray[Any]:
     return np.asarray(values)
 
 
-def _rows_of(values: ArrayLike, length: int, what: str) -> NDArray[np.float64]:
-    array = _on_host(values).astype(np.float64)
+def rows_of(values: ArrayLike, length: int, what: str) -> NDArray[np.float64]:
+    array = on_host(values).astype(np.float64)
     if array.shape == (0,):
         return array.reshape(0, length)
     if array.shape[-1:] != (length,):

@@ -42,6 +42,12 @@ class Recipe:
         for doubt in doubts:
             warnings.warn(doubt, PreprocessingWarning, stacklevel=3)
 
+    def of_camera(self, number: int) -> Recipe:
+        """The recipe for any frames of one camera of a rig, with the settings of its group."""
+        recipe = type(self).__new__(type(self))
+        recipe._native = self._native.of_camera(number)
+        return recipe
+
     @property
     def values(self) -> dict[str, Any]:
         """Every parameter with its value. `Recipe(**recipe.values)` equals the recipe."""
@@ -66,12 +72,14 @@ class Recipe:
 
 
 def _to_yaml(name: str, value: object) -> str:
-    def from_numpy(item: object) -> object:
+    def plain(item: object) -> object:
         if isinstance(item, np.ndarray | np.generic):
             return item.tolist()
         if isinstance(item, np.dtype) or (isinstance(item, type) and issubclass(item, np.generic)):
             return np.dtype(item).name
+        if isinstance(item, os.PathLike):
+            return os.fspath(item)
         raise TypeError(f"`{name}` is {item!r}: give a number, a string, a bool or a list")
 
     # JSON is YAML.
-    return json.dumps(value, default=from_numpy)
+    return json.dumps(value, default=plain, ensure_ascii=False)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _dlpack, _native
 from ._arrays import Array
-from ._letterbox import Letterbox
+from ._letterbox import Letterbox, on_host, rows_of
 from ._worker import download
 
 # DLPack's numbers for these two are not streams' handles.
@@ -49,8 +49,26 @@ class Tensor:
         """As PyTorch spells it: "cpu", or such as "cuda:0"."""
         return "cpu" if self._array.gpu is None else f"cuda:{self._array.gpu}"
 
+    def boxes_to_source(self, xyxy: ArrayLike, entries: ArrayLike | None = None) -> NDArray[np.float64]:
+        """The boxes of all the entries, each in its whole frame.
+
+        They have the shape (entries, ..., 4). Or `entries` has the number of each box's entry, and they have any shape.
+        """
+        boxes, count = rows_of(xyxy, 4, "boxes"), len(self._letterboxes)
+        owners = np.arange(count) if entries is None else on_host(entries)
+        if boxes.shape[:-1][: owners.ndim] != owners.shape or not np.isin(owners, range(count)).all():
+            raise ValueError(
+                f"boxes of shape {boxes.shape} do not fit {count} entries: give them as (entries, ..., 4), "
+                "or give each one's number in `entries`"
+            )
+        for entry, letterbox in enumerate(self._letterboxes):
+            boxes[owners == entry] = letterbox.boxes_to_source(boxes[owners == entry])
+        return boxes
+
     def numpy(self) -> NDArray[Any]:
         """A view of a tensor that is on the host, or a copy of one that is on the GPU."""
+        if 0 in self.shape:
+            return np.empty(self.shape, self.dtype)
         if self._work is None:
             return self._array.to_numpy()
         self._work.done.wait()

@@ -95,7 +95,7 @@ class Worker:
         gpu = self.engine.gpu
         if gpu is None:
             return Array.of_numpy(np.empty(shape, dtype))
-        memory = gpu.allocate(math.prod(shape) * dtype.itemsize)
+        memory = gpu.allocate(max(math.prod(shape), 1) * dtype.itemsize)
         return Array(memory.address, shape, contiguous_strides(shape, dtype.itemsize), dtype, gpu.index, True, memory)
 
     def keep_until_done(self, borrowed: object) -> None:

@@ -4,9 +4,10 @@ use std::ffi::c_void;
 use std::sync::{Mutex, PoisonError};
 
 use image_to_tensor::params::{Parameters, Value};
-use image_to_tensor::{Destination, EngineOptions, Letterbox, Result};
+use image_to_tensor::{Batch, Destination, EngineOptions, Entry, Letterbox, Result};
 use pyo3::prelude::*;
 
+use crate::calibration::Calibration;
 use crate::error::exception;
 use crate::frame::{Frame, Span};
 use crate::gpu::Gpu;
@@ -32,7 +33,19 @@ struct Planned {
     shape: [usize; 4],
     layout: &'static str,
     letterboxes: Vec<LetterboxFields>,
+    frames: Vec<Option<usize>>,
 }
+
+impl From<&Batch<'_>> for Planned {
+    fn from(batch: &Batch) -> Self {
+        let info = batch.info();
+        let (letterboxes, frames) = (info.letterboxes.iter().map(Into::into).collect(), batch.frames().collect());
+        Self { dtype: info.dtype.name(), shape: info.shape, layout: info.layout.name(), letterboxes, frames }
+    }
+}
+
+/// A frame, its calibration and its boxes.
+type Input = (Option<Py<Frame>>, Option<Py<Calibration>>, Option<Vec<[f64; 4]>>);
 
 #[derive(IntoPyObject)]
 struct LetterboxFields {
@@ -92,40 +105,38 @@ impl Engine {
         })
     }
 
-    fn plan(&self, py: Python<'_>, recipe: &Recipe, frames: Vec<Option<Py<Frame>>>) -> PyResult<Planned> {
-        let batch = self.with_engine(py, |engine| engine.plan(&recipe.0, views(&frames)))?;
-        let info = batch.info();
-        let letterboxes = info.letterboxes.iter().map(Into::into).collect();
-        Ok(Planned { dtype: info.dtype.name(), shape: info.shape, layout: info.layout.name(), letterboxes })
+    fn plan(&self, py: Python<'_>, recipe: &Recipe, inputs: Vec<Input>) -> PyResult<Vec<Planned>> {
+        let batches = self.with_engine(py, |engine| engine.plan_batches(&recipe.checked, entries(&inputs)))?;
+        Ok(batches.iter().map(Into::into).collect())
     }
 
-    /// Writes the batch that `plan` described. The engine still has its plans.
-    fn run(
-        &self,
-        py: Python<'_>,
-        recipe: &Recipe,
-        frames: Vec<Option<Py<Frame>>>,
-        out: Span,
-        stream: Option<usize>,
-    ) -> PyResult<()> {
+    /// Writes each of the batches that `plan` described into one of `outs`. The engine still has their plans.
+    fn run(&self, py: Python<'_>, recipe: &Recipe, inputs: Vec<Input>, outs: Vec<Span>, stream: Option<usize>) -> PyResult<()> {
         self.with_engine(py, |engine| {
-            let batch = engine.plan(&recipe.0, views(&frames))?;
-            let mut destination = if out.is_on_gpu {
-                // SAFETY: the package keeps this memory until the tensor is complete.
-                unsafe { Destination::device(out.address as u64, out.length) }
-            } else {
-                // SAFETY: the package has checked that this memory is writable, and that no frame lies in it.
-                Destination::host(unsafe { std::slice::from_raw_parts_mut(out.address as *mut u8, out.length) })
-            };
-            if let Some(stream) = stream {
-                // SAFETY: the user gave this as a CUDA stream.
-                destination = unsafe { destination.on_stream(stream as *mut c_void) };
+            let batches = engine.plan_batches(&recipe.checked, entries(&inputs))?;
+            for (batch, out) in batches.iter().zip(&outs).filter(|(_, out)| out.length > 0) {
+                let mut destination = if out.is_on_gpu {
+                    // SAFETY: the package keeps this memory until the tensor is complete.
+                    unsafe { Destination::device(out.address as u64, out.length) }
+                } else {
+                    // SAFETY: the package has checked that this memory is writable, and that no frame lies in it.
+                    Destination::host(unsafe { std::slice::from_raw_parts_mut(out.address as *mut u8, out.length) })
+                };
+                if let Some(stream) = stream {
+                    // SAFETY: the user gave this as a CUDA stream.
+                    destination = unsafe { destination.on_stream(stream as *mut c_void) };
+                }
+                engine.run_into(batch, destination)?;
             }
-            engine.run_into(&batch, destination)
+            Ok(())
         })
     }
 }
 
-fn views(frames: &[Option<Py<Frame>>]) -> impl Iterator<Item = Option<image_to_tensor::Frame<'_>>> {
-    frames.iter().map(|frame| frame.as_ref().map(|frame| frame.get().view()))
+fn entries(inputs: &[Input]) -> impl Iterator<Item = Entry<'_>> {
+    inputs.iter().map(|(frame, calibration, boxes)| {
+        let entry = Entry::from(frame.as_ref().map(|frame| frame.get().view()));
+        let entry = entry.with_calibration(calibration.as_ref().map(|calibration| &calibration.get().0));
+        boxes.as_ref().map_or(entry, |boxes| entry.with_boxes(boxes))
+    })
 }

@@ -54,8 +54,8 @@ impl Frame {
         }
     }
 
-    fn of_picture(py: Python<'_>, recipe: &Recipe, picture: Picture<'static, '_>, data: Span) -> PyResult<Self> {
-        let input_encoding = recipe.0.options().input_encoding;
+    fn of_picture(py: Python<'_>, wanted: Option<&str>, picture: Picture<'static, '_>, data: Span) -> PyResult<Self> {
+        let input_encoding = wanted.map(named).transpose()?;
         if let (Picture::Raw(raw), false) = (picture, picture.is_compressed()) {
             let frame = image_to_tensor::Frame::new(raw, input_encoding).map_err(exception)?;
             return Ok(Self(Pixels::Borrowed { frame, _owner: data.owner }));
@@ -85,40 +85,42 @@ impl Frame {
         };
         let mut planes = vec![plane(0, step)];
         if encoding.has_two_planes() {
-            // A row of NV24's chroma takes two of the array's rows.
-            let rows_per_chroma_row = encoding.lines(2).div_ceil(3) as usize;
-            planes.push(plane(height as usize * step, rows_per_chroma_row * step));
+            // A row of NV24's chroma takes two of the array's rows, and one of I420's takes half a row.
+            let chroma_step = if encoding.is_planar() { step / 2 } else { encoding.lines(2).div_ceil(3) as usize * step };
+            planes.push(plane(height as usize * step, chroma_step));
         }
         let frame = image_to_tensor::Frame::from_planes(format, &planes).map_err(exception)?;
         Ok(Self(Pixels::Borrowed { frame, _owner: rows.owner }))
     }
 
     #[staticmethod]
-    fn of_message(py: Python<'_>, recipe: &Recipe, data: Span, message: ImageFields) -> PyResult<Self> {
+    fn of_message(py: Python<'_>, input_encoding: Option<&str>, data: Span, message: ImageFields) -> PyResult<Self> {
         let ImageFields { width, height, step, ref encoding, is_bigendian } = message;
         // SAFETY: a message is on the host, and a frame that borrows from it keeps its owner.
         let bytes = unsafe { data.bytes() };
         let raw = RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data: bytes };
-        Self::of_picture(py, recipe, Picture::Raw(raw), data)
+        Self::of_picture(py, input_encoding, Picture::Raw(raw), data)
     }
 
     #[staticmethod]
-    fn of_file(py: Python<'_>, recipe: &Recipe, data: Span, format: &str) -> PyResult<Self> {
+    fn of_file(py: Python<'_>, input_encoding: Option<&str>, data: Span, format: &str) -> PyResult<Self> {
         // SAFETY: a file is on the host, and is decoded before its owner is dropped.
         let bytes = unsafe { data.bytes() };
-        Self::of_picture(py, recipe, Picture::Compressed { format, data: bytes }, data)
+        Self::of_picture(py, input_encoding, Picture::Compressed { format, data: bytes }, data)
     }
 
-    fn warnings(&self, recipe: &Recipe) -> Vec<String> {
-        self.view().warnings(recipe.0.options()).collect()
+    fn warnings(&self, recipe: &Recipe, place: usize) -> Vec<String> {
+        recipe.checked.camera_at(place).warnings(&self.view()).collect()
     }
 }
 
-/// An encoding's bytes in a sample, samples in a pixel, and array rows for every two rows of the picture.
+/// An encoding's bytes in a sample, samples in a pixel, array rows for every two rows of the picture, and whether
+/// those rows may have gaps between them.
 #[pyfunction]
-pub fn samples_of(encoding: &str) -> PyResult<(u32, u32, u64)> {
+pub fn samples_of(encoding: &str) -> PyResult<(u32, u32, u64, bool)> {
     let encoding = named(encoding)?;
-    Ok((encoding.sample_bytes(), encoding.pixel_bytes() / encoding.sample_bytes(), encoding.lines(2)))
+    let has_whole_rows = !encoding.is_planar() && encoding.lines(2) <= 3;
+    Ok((encoding.sample_bytes(), encoding.pixel_bytes() / encoding.sample_bytes(), encoding.lines(2), has_whole_rows))
 }
 
 fn named(name: &str) -> PyResult<Encoding> {

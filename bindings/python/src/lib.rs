@@ -3,6 +3,7 @@
 //! The module is private, and the package is its only caller. The package checks shapes, types and strides, and
 //! vouches for each address that it passes. `_native.pyi` describes the module from Python's side.
 
+mod calibration;
 mod dlpack;
 mod engine;
 mod error;
@@ -15,6 +16,7 @@ mod recipe;
 mod _native {
     #[pymodule_export]
     use crate::{
+        calibration::Calibration,
         dlpack::{read_capsule, to_capsule},
         engine::Engine,
         error::GpuError,

@@ -11,7 +11,10 @@ use pyo3::prelude::*;
 use crate::error::exception;
 
 #[pyclass(frozen, module = "image_to_tensor._native")]
-pub struct Recipe(pub image_to_tensor::Recipe);
+pub struct Recipe {
+    pub checked: image_to_tensor::Recipe,
+    settings: Settings,
+}
 
 #[pymethods]
 impl Recipe {
@@ -32,38 +35,52 @@ impl Recipe {
         let node = node.map_or(Node::InAnyNamespace("image_to_tensor"), Node::Offline);
         let mut warnings = Vec::new();
         let settings: Settings = params::load(&sources, node, &mut |it| warnings.push(it)).map_err(in_pythons_terms)?;
-        let recipe = image_to_tensor::Recipe::new(settings.recipe).map_err(exception)?;
-        warnings.extend(recipe.warnings());
-        Ok((Self(recipe), warnings))
+        let checked = settings.to_recipe().map_err(exception)?;
+        warnings.extend(checked.warnings());
+        Ok((Self { checked, settings }, warnings))
     }
 
     fn with_input_encoding(&self, encoding: String) -> PyResult<Self> {
-        let mut options = self.0.options().clone();
+        let mut options = self.settings.recipe.clone();
         options
             .set("input_encoding", &Value::Text(encoding))
             .map_err(|error| PyValueError::new_err(format!("`encoding` {}", error.problem)))?;
-        image_to_tensor::Recipe::new(options).map(Self).map_err(exception)
+        Ok(Self { checked: self.checked.clone().with_input_encoding(options.input_encoding), settings: self.settings.clone() })
     }
 
-    #[getter]
-    fn input_encoding(&self) -> Option<&'static str> {
-        self.0.options().input_encoding.map(|encoding| encoding.name())
+    /// That of the frame at this place in a batch.
+    fn input_encoding(&self, place: usize) -> Option<&'static str> {
+        self.checked.camera_at(place).input_encoding.map(|encoding| encoding.name())
     }
 
-    fn values(&self, py: Python<'_>) -> PyResult<Vec<(&'static str, Py<PyAny>)>> {
-        let values = self.0.options().values();
-        values.iter().map(|(descriptor, value)| Ok((descriptor.name, to_python(py, value)?))).collect()
+    fn values(&self, py: Python<'_>) -> PyResult<Vec<(String, Py<PyAny>)>> {
+        let mut values = self.settings.recipe.named_values();
+        // Only the topics say how many cameras there are.
+        if !self.checked.cameras().is_empty() {
+            values.extend(self.settings.get("image_topics").map(|topics| ("image_topics".into(), topics)));
+            values.extend(self.settings.grouped_values());
+        }
+        values.into_iter().map(|(name, value)| Ok((name, to_python(py, &value)?))).collect()
+    }
+
+    fn of_camera(&self, number: usize) -> PyResult<Self> {
+        let count = self.settings.camera_count();
+        if number >= count {
+            return Err(PyValueError::new_err(format!("there is no camera{number}: the recipe has {count} in all")));
+        }
+        let settings = self.settings.of_camera(number);
+        Ok(Self { checked: settings.to_recipe().map_err(exception)?, settings })
     }
 
     fn __str__(&self) -> String {
-        self.0.to_string()
+        self.checked.to_string()
     }
 }
 
 /// The loader takes all the node's parameters, so it would accept `backend="cpu"` to no effect.
 fn check_is_for_recipes(name: &str) -> PyResult<()> {
     let settings = Settings::default();
-    if settings.get(name).is_none() || settings.recipe.get(name).is_some() {
+    if settings.get(name).is_none() || settings.recipe.get(name).is_some() || name == "image_topics" {
         return Ok(());
     }
     let fix = if settings.engine.get(name).is_some() { "give it to Engine" } else { "only the node uses it" };

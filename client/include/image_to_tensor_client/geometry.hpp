@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include <image_to_tensor_msgs/msg/letterbox.hpp>
 
@@ -23,6 +24,20 @@ inline Box box_to_source(const Box& box, const image_to_tensor_msgs::msg::Letter
   const auto clip_y = [&](double y) { return std::clamp<double>(y, 0, letterbox.source_height); };
   return {clip_x(std::min(a[0], b[0])), clip_y(std::min(a[1], b[1])), clip_x(std::max(a[0], b[0])),
           clip_y(std::max(a[1], b[1]))};
+}
+
+// A box that was found in one entry of a batch, such as a tile.
+struct EntryBox {
+  std::size_t entry;
+  Box box;
+};
+
+// Each box in its entry's whole frame. An entry that the batch does not have throws std::out_of_range.
+inline std::vector<Box> batch_boxes_to_source(const std::vector<EntryBox>& found,
+                                              const std::vector<image_to_tensor_msgs::msg::Letterbox>& letterboxes) {
+  std::vector<Box> boxes;
+  for (const auto& [entry, box] : found) boxes.push_back(box_to_source(box, letterboxes.at(entry)));
+  return boxes;
 }
 
 }  // namespace image_to_tensor_client

@@ -62,6 +62,12 @@ impl Decoder {
         match self.source.decoding {
             Decoding::Yuv { layout, coefficients } => {
                 self.chroma.run(simd, line(1), second_words);
+                if self.source.is_planar_yuv() {
+                    self.chroma.run(simd, line(2), third_words);
+                    for (group, &second_plane) in second_words.iter_mut().zip(&*third_words) {
+                        *group = lane(*group, 0) | second_plane << 8;
+                    }
+                }
                 yuv_to_rgb(words, second_words, layout, coefficients);
             }
             Decoding::Bayer { red: [red_x, red_y] } => {

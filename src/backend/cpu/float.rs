@@ -6,7 +6,7 @@ use half::f16;
 use super::decode::{Decoder, lane};
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
-use crate::plan::{Decoding, Filter, Gray, Number, Pass, Samples, Source};
+use crate::plan::{Decoding, Gray, Number, Pass, Samples, Source};
 
 /// Three lanes, and a fourth that fills a vector register.
 pub(super) type Color = [f32; 4];
@@ -74,7 +74,7 @@ impl RowFilter for Float {
             let [row, _] = filtered.get([tap.index; 2], &mut filter_along_row);
             sums.iter_mut().zip(row).for_each(|(sum, &color)| *sum = add_weighted(*sum, color, tap.float_weight()));
         }
-        if pass.filter == (Filter::Float { saturate: true }) {
+        if pass.saturates() {
             sums.as_flattened_mut().iter_mut().for_each(|level| *level = level.clamp(0.0, 255.0));
         }
         sums
@@ -97,7 +97,7 @@ fn sample(samples: &Samples, lane: usize, bytes: &[u8]) -> f32 {
         Number::U8 => bytes[0].into(),
         Number::I8 => (bytes[0] as i8).into(),
     };
-    let level = number * samples.gain[lane] / samples.divisor + samples.bias[lane];
+    let level = (number - samples.black) * samples.gain[lane] / samples.divisor + samples.bias[lane];
     if level.is_nan() { 0.0 } else { level.clamp(samples.range[0], samples.range[1]) }
 }
 

@@ -7,6 +7,7 @@ mod float;
 mod gather;
 mod halve;
 mod packed_bilinear;
+mod remap;
 mod row_cache;
 mod store;
 
@@ -21,18 +22,21 @@ use self::decode::Decoder;
 use self::float::{Color, Float};
 use self::halve::Halve;
 use self::packed_bilinear::PackedBilinear;
+use self::remap::{FloatRemap, Remap};
 use self::row_cache::RowCache;
 use self::store::Pixel;
 use super::workers::Workers;
-use super::{Lines, PerPlan, Task};
+use super::{Derived, Lines, Task};
 use crate::base::memory::{Aligned, Buffer};
 use crate::error::{Error, Result};
 use crate::plan::{Filter, Pass, Plan};
 
 pub(crate) struct Cpu {
     executor: Executor,
-    programs: PerPlan<(Option<Program>, Program)>,
-    between_passes: Option<Aligned>,
+    /// One for each pass of a plan.
+    programs: Derived<Plan, Vec<Program>>,
+    /// A pass reads the first and writes the second, and then they change places.
+    between_passes: [Option<Aligned>; 2],
 }
 
 struct Executor {
@@ -53,6 +57,8 @@ struct Scratch {
     last_rows: [Vec<u8>; 2],
     words: Vec<u32>,
     sums: Vec<i32>,
+    /// For each rectified pixel: its upper two pixels, its lower two, and their weights.
+    squares: [Vec<u64>; 3],
     colors: [Vec<Color>; 2],
 }
 
@@ -79,11 +85,13 @@ enum Program {
     AlongRows(AlongRows),
     AcrossRows(AcrossRows),
     Float(Float),
+    Remap(Remap),
+    FloatRemap(FloatRemap),
 }
 
 impl Program {
     fn new(pass: &Pass) -> Self {
-        match pass.filter {
+        match &pass.filter {
             Filter::Copy => Self::Copy(Decoder::new(pass, pass.columns.all.iter().map(|tap| tap.index))),
             Filter::Bilinear if Halve::suits(pass) => Self::Halve(Halve::new(pass)),
             Filter::Bilinear if PackedBilinear::suits(pass) => Self::PackedBilinear(PackedBilinear::new(pass)),
@@ -91,6 +99,8 @@ impl Program {
             Filter::Convolve if pass.convolves_along_rows() => Self::AlongRows(AlongRows::new(pass)),
             Filter::Convolve => Self::AcrossRows(AcrossRows::new(pass)),
             Filter::Float { .. } => Self::Float(Float::new(pass)),
+            Filter::Remap(remapping) if pass.source.is_deep() => Self::FloatRemap(FloatRemap(remapping.clone())),
+            Filter::Remap(remapping) => Self::Remap(Remap::new(pass, remapping)),
         }
     }
 }
@@ -116,8 +126,8 @@ impl Cpu {
         let scratch = (0..workers.threads()).map(|_| Scratch::default()).collect();
         Self {
             executor: Executor { level, workers, scratch, turned: None },
-            programs: PerPlan::new(),
-            between_passes: None,
+            programs: Derived::new(),
+            between_passes: [None, None],
         }
     }
 
@@ -135,20 +145,26 @@ impl Cpu {
     }
 
     pub fn run(&mut self, tasks: &[Task], tensor: &mut [u8]) -> Result<()> {
-        for (task, out) in tasks.iter().zip(tensor.chunks_exact_mut(tensor.len() / tasks.len())) {
-            let Plan { first, last, .. } = &**task.plan;
-            let programs = || Ok::<_, Infallible>((first.as_ref().map(Program::new), Program::new(last)));
-            let Ok((first_program, last_program)) = self.programs.get_or_make(task.plan, programs);
-            let mut lines = task.lines;
-            if let (Some(first), Some(program)) = (first, first_program) {
-                let between = reserve(&mut self.between_passes, task.plan.bytes_between_passes())?;
-                self.executor.run(first, program, lines, between)?;
-                lines = Lines::packed(between, first.target.row_bytes());
-            }
+        for (task, out) in tasks.iter().zip(tensor.chunks_exact_mut(tasks[0].plan.target().bytes())) {
+            let passes = &task.plan.passes;
+            let make = || Ok::<_, Infallible>(passes.iter().map(Program::new).collect());
+            let Ok(programs) = self.programs.get_or_make(task.plan, make);
             if !task.is_padded {
-                store::pad(&last.target, out);
+                store::pad(task.plan.target(), out);
             }
-            self.executor.run(last, last_program, lines, out)?;
+            for (index, (pass, program)) in passes.iter().zip(programs).enumerate() {
+                let [read, written] = &mut self.between_passes;
+                let lines = match passes[..index].last().zip(read.as_deref()) {
+                    Some((Pass { target, .. }, stored)) => Lines::packed(&stored[..target.bytes()], target.row_bytes()),
+                    None => task.lines,
+                };
+                if index + 1 == passes.len() {
+                    self.executor.run(pass, program, lines, out)?;
+                } else {
+                    self.executor.run(pass, program, lines, reserve(written, pass.target.bytes())?)?;
+                    self.between_passes.swap(0, 1);
+                }
+            }
         }
         Ok(())
     }
@@ -200,6 +216,8 @@ impl Executor {
             Program::AlongRows(filter) => self.run_filter(pass, filter, lines, entry),
             Program::AcrossRows(filter) => self.run_filter(pass, filter, lines, entry),
             Program::Float(filter) => self.run_filter(pass, filter, lines, entry),
+            Program::Remap(filter) => self.run_filter(pass, filter, lines, entry),
+            Program::FloatRemap(filter) => self.run_filter(pass, filter, lines, entry),
         }
     }
 

@@ -14,12 +14,13 @@ pub(super) trait Pixel: bytemuck::Pod + Send + Sync {
 
 impl Pixel for u32 {
     fn store(level: Level, elements: &Elements, plane: usize, words: &[u32], row: &mut [u8]) {
-        let is_plain = elements.normalization.is_identity();
+        let is_plain = elements.is_plain;
         match (elements.dtype(), elements.layout) {
             (Dtype::Float32, Layout::Nchw) if is_plain => {
                 dispatch!(level, _ => store_floats(words, elements.lanes[plane] as u32, row));
             }
             (Dtype::Uint8, _) if is_plain => dispatch!(level, simd => store_bytes(simd, elements, plane, words, row)),
+            (Dtype::Uint8, _) if elements.channels == 4 => store_levels(elements, words, row),
             _ => store_each(elements, plane, words, row, |word, channel| {
                 elements.table[channel][lane(word, elements.lanes[channel] as u32) as usize]
             }),
@@ -31,7 +32,7 @@ impl Pixel for Color {
     fn store(_: Level, elements: &Elements, plane: usize, colors: &[Color], row: &mut [u8]) {
         let level = |color: Color, channel: usize| color[elements.lanes[channel]];
         let normalization = elements.normalization;
-        if normalization.is_identity() && elements.dtype() == Dtype::Float32 {
+        if elements.is_plain && elements.dtype() == Dtype::Float32 {
             store_each(elements, plane, colors, row, |color, channel| level(color, channel).to_bits());
         } else {
             store_each(elements, plane, colors, row, |color, channel| {
@@ -45,6 +46,14 @@ impl Pixel for Color {
 fn store_floats(words: &[u32], from_lane: u32, row: &mut [u8]) {
     for (element, &word) in row.as_chunks_mut().0.iter_mut().zip(words) {
         *element = (lane(word, from_lane) as f32).to_le_bytes();
+    }
+}
+
+/// Leaves a camera's changed levels for the next pass, a word at a time.
+fn store_levels(Elements { table, lanes, .. }: &Elements, words: &[u32], row: &mut [u8]) {
+    for (out, &word) in row.as_chunks_mut().0.iter_mut().zip(words) {
+        let level = |channel: usize| table[channel][lane(word, lanes[channel] as u32) as usize];
+        *out = (level(0) | level(1) << 8 | level(2) << 16).to_le_bytes();
     }
 }
 

@@ -98,8 +98,8 @@ impl Device {
     /// Queues a kernel, which the driver compiles on its first use.
     ///
     /// # Safety
-    /// The job's addresses must be valid for all that it reads and writes, until the stream has run it.
-    pub unsafe fn launch(&mut self, Launch { kernel, job, grid }: Launch) -> Result<()> {
+    /// The argument must be the kernel's, with addresses that are valid until the stream has run it.
+    pub unsafe fn launch(&mut self, Launch { kernel, argument, grid }: Launch<impl DeviceRepr>) -> Result<()> {
         if !self.functions.contains_key(&kernel) {
             let (_, ptx) =
                 Kernel::all().zip(self.modules).find(|(it, _)| *it == kernel).expect("a plan's kernel exists");
@@ -107,8 +107,8 @@ impl Device {
             self.functions.insert(kernel, module.load_function("convert")?);
         }
         let config = LaunchConfig { grid_dim: grid, block_dim: (WARP, ROWS_PER_BLOCK, 1), shared_mem_bytes: 0 };
-        // SAFETY: every kernel takes one `Job`, and the caller vouches for its addresses.
-        unsafe { self.stream.launch_builder(&self.functions[&kernel]).arg(&job).launch(config) }?;
+        // SAFETY: passed on to the caller.
+        unsafe { self.stream.launch_builder(&self.functions[&kernel]).arg(&argument).launch(config) }?;
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::plan::{Decoding, Filter, Gray, Number, Pass, YuvCoefficients};
+use crate::plan::{Decoding, Gray, Number, Pass, YuvCoefficients};
 use crate::recipe::Layout;
 
 /// The threads in a warp, and the warps in a block.
@@ -25,6 +25,7 @@ pub(crate) struct Job {
     pub input: Input,
     pub filtering: Filtering,
     pub output: Output,
+    pub remapping: Remapping,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -47,6 +48,7 @@ struct Samples {
     size: u32,
     big_endian: u32,
     lane_stride: u32,
+    black: f32,
     gain: [f32; 3],
     divisor: f32,
     bias: [f32; 3],
@@ -87,6 +89,15 @@ pub(crate) struct Output {
     std: [f32; 3],
     quant_scale: f32,
     quant_zero_point: f32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Remapping {
+    pub squares: u64,
+    pub width: u32,
+    pub first_column: u32,
+    pub first_line: u32,
     /// Rounds the job's size up to its alignment.
     unused: u32,
 }
@@ -100,7 +111,7 @@ impl Job {
             row_outputs: pass.rows.outputs() as u32,
             row_taps: pass.rows.per_output as u32,
             transposed: pass.transposed.into(),
-            saturate: (pass.filter == Filter::Float { saturate: true }).into(),
+            saturate: pass.saturates().into(),
             along_rows: pass.convolves_along_rows().into(),
         };
         let entry_stride = pass.target.bytes() as u64;
@@ -125,6 +136,7 @@ impl Input {
                 size: samples.number.size() as u32,
                 big_endian: samples.big_endian.into(),
                 lane_stride: source.lane_stride(),
+                black: samples.black,
                 gain: samples.gain,
                 divisor: samples.divisor,
                 bias: samples.bias,
@@ -149,7 +161,7 @@ impl Output {
             channels: elements.channels as u32,
             interleaved: (elements.layout == Layout::Nhwc).into(),
             element_bytes: number.size() as u32,
-            is_plain: (normalization.is_identity() && matches!(number, Number::F32 | Number::U8)).into(),
+            is_plain: (elements.is_plain && matches!(number, Number::F32 | Number::U8)).into(),
             lanes: elements.lanes.map(|lane| lane as u32),
             padding: elements.padding,
             alpha: elements.alpha(),
@@ -159,7 +171,6 @@ impl Output {
             std: normalization.std,
             quant_scale: normalization.quant_scale,
             quant_zero_point: normalization.quant_zero_point,
-            unused: 0,
         }
     }
 }

@@ -5,6 +5,7 @@
 pub(crate) enum Source {
     Packed,
     Yuv,
+    PlanarYuv,
     Bayer,
     Deep,
     DeepBayer,
@@ -17,6 +18,8 @@ pub(crate) enum Filter {
     Bilinear,
     Convolve,
     Float,
+    Remap,
+    FloatRemap,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,25 +28,46 @@ pub(crate) struct Kernel {
     pub is_grayed: bool,
     pub filter: Filter,
     pub pixels_per_thread: u32,
+    /// Whether it takes a list of jobs in GPU memory, and not one job as its parameter.
+    pub is_listed: bool,
 }
 
 impl Kernel {
     pub fn all() -> impl Iterator<Item = Self> {
-        let sources = [Source::Packed, Source::Yuv, Source::Bayer, Source::Deep, Source::DeepBayer];
-        let filters = [Filter::Copy, Filter::Bilinear, Filter::Convolve, Filter::Float];
-        let variants = [(false, 1), (false, 4), (true, 1), (true, 4)];
-        let pairs = sources.into_iter().flat_map(move |source| filters.map(|filter| (source, filter)));
-        let with_variants = move |(source, filter)| {
-            variants.map(|(is_grayed, pixels_per_thread)| Self { source, is_grayed, filter, pixels_per_thread })
-        };
-        pairs.flat_map(with_variants).filter(Self::exists)
+        let mut all = Vec::new();
+        for source in [Source::Packed, Source::Yuv, Source::PlanarYuv, Source::Bayer, Source::Deep, Source::DeepBayer] {
+            for filter in
+                [Filter::Copy, Filter::Bilinear, Filter::Convolve, Filter::Float, Filter::Remap, Filter::FloatRemap]
+            {
+                for (is_grayed, pixels_per_thread) in [(false, 1), (false, 4), (true, 1), (true, 4)] {
+                    all.extend([false, true].map(|is_listed| Self {
+                        source,
+                        is_grayed,
+                        filter,
+                        pixels_per_thread,
+                        is_listed,
+                    }));
+                }
+            }
+        }
+        all.into_iter().filter(Self::exists)
     }
 
     pub fn exists(&self) -> bool {
-        let is_deep = matches!(self.source, Source::Deep | Source::DeepBayer);
-        // A wide filter's time goes into its taps, and four times their code would take the driver half a second.
-        let is_too_long = self.filter == Filter::Convolve && self.pixels_per_thread > 1;
-        (self.filter == Filter::Float || !is_deep) && !is_too_long
+        let is_planned = match (self.source, self.filter) {
+            (Source::Packed, Filter::Remap) | (Source::Deep, Filter::FloatRemap) => !self.is_grayed,
+            (Source::PlanarYuv, Filter::Copy) => !self.is_grayed,
+            (Source::PlanarYuv, _) | (_, Filter::Remap | Filter::FloatRemap) => false,
+            (Source::Deep | Source::DeepBayer, filter) => filter == Filter::Float,
+            _ => true,
+        };
+        let may_be_wide = match self.filter {
+            Filter::Copy | Filter::Bilinear => !(self.is_listed && self.is_grayed),
+            Filter::Float => !self.is_listed,
+            // These spend their time on their taps, and four times their code would take the driver half a second.
+            Filter::Convolve | Filter::Remap | Filter::FloatRemap => false,
+        };
+        is_planned && (self.pixels_per_thread == 1 || may_be_wide)
     }
 
     /// What `kernels/convert.cu` is compiled with: its source's and filter's types, and the pixels for a thread.

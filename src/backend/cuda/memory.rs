@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, PinnedHostSlice, sys};
+use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, PinnedHostSlice, result, sys};
 
 use super::context::{Tidy, keeping_callers_context};
 use crate::error::Result;
@@ -43,6 +43,26 @@ impl DeviceBuffer {
         }
         Ok(self.address)
     }
+
+    /// Like `reserve`, with room to spare for sizes that change with every frame.
+    pub fn reserve_amply(&mut self, stream: &Arc<CudaStream>, bytes: usize) -> Result<u64> {
+        self.reserve(stream, if self.holds(stream, bytes) { bytes } else { ample(bytes) })
+    }
+
+    /// Queues a copy of these bytes, after the work that reads the old ones, and returns their address.
+    pub fn overwrite(&mut self, stream: &Arc<CudaStream>, bytes: &[u8]) -> Result<u64> {
+        let address = self.reserve_amply(stream, bytes.len())?;
+        if !bytes.is_empty() {
+            // SAFETY: the buffer is that long. The bytes are not page-locked, so the driver has read them on return.
+            unsafe { result::memcpy_htod_async(address, bytes, stream.cu_stream()) }?;
+        }
+        Ok(address)
+    }
+}
+
+/// A buffer that grows like this is replaced only a few times, and wastes little once it is large.
+fn ample(bytes: usize) -> usize {
+    bytes.next_power_of_two().min(bytes.next_multiple_of(8 << 20))
 }
 
 /// Page-locked host memory, which the GPU copies from at full speed. It is write-combined: never read it.
@@ -56,7 +76,7 @@ impl PinnedBuffer {
             Some(slice) => slice,
             None => {
                 // SAFETY: the memory is filled before anything reads it.
-                let mut slice = unsafe { context.alloc_pinned::<u8>(bytes.max(1)) }?;
+                let mut slice = unsafe { context.alloc_pinned::<u8>(ample(bytes)) }?;
                 slice.as_mut_slice()?.fill(0);
                 slice
             }

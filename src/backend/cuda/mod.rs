@@ -5,10 +5,13 @@ mod context;
 mod device;
 pub(crate) mod job;
 pub(crate) mod kernel;
+mod loaded;
 mod memory;
 pub(crate) mod program;
+pub(crate) mod sheet;
 pub(crate) mod staging;
 mod upload;
+pub(crate) mod waves;
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -18,36 +21,20 @@ use cudarc::driver::{CudaStream, result};
 pub(crate) use self::context::{Tidy, keeping_callers_context};
 pub(crate) use self::device::load_driver;
 use self::device::{Device, Fence};
+use self::loaded::{Loaded, LoadedProgram, LoadedSheet};
 pub(crate) use self::memory::{DeviceBuffer, PageLock};
-use self::program::{Addresses, FrameAddresses, Program};
-use self::staging::Staging;
+use self::program::{Addresses, FrameAddresses, Launch, bytes_between_passes};
 use self::upload::Uploader;
+use self::waves::{frames_of, waves};
+use super::Task;
 use super::workers::Workers;
-use super::{PerPlan, Task};
 use crate::error::{Error, Result};
 use crate::frame::{FrameError, Location};
-use crate::plan::Plan;
-
-/// A batch is staged about this much at a time, which bounds the pinned memory.
-const WAVE_BYTES: usize = 32 << 20;
 
 /// Where a batch is written.
 pub(crate) enum Output<'a> {
     Host(&'a mut [u8]),
     Device(u64),
-}
-
-/// A program with its tables on the device.
-struct Loaded {
-    program: Program,
-    tables: DeviceBuffer,
-}
-
-impl Loaded {
-    fn new(stream: &Arc<CudaStream>, plan: &Plan, staging: Option<&Staging>) -> Result<Self> {
-        let program = Program::new(plan, staging);
-        Ok(Self { tables: DeviceBuffer::holding(stream, bytemuck::cast_slice(&program.tables))?, program })
-    }
 }
 
 pub(crate) struct Cuda {
@@ -56,8 +43,10 @@ pub(crate) struct Cuda {
     finished: Fence,
     /// Orders this back end's stream with a caller's, in either direction.
     handover: Fence,
-    for_staged_frames: PerPlan<(Staging, Loaded)>,
-    for_whole_frames: PerPlan<Loaded>,
+    /// Whether the next kernel must wait for the caller's stream.
+    awaits_handover: bool,
+    loaded: Loaded,
+    listed_jobs: DeviceBuffer,
     between_passes: DeviceBuffer,
     /// Where a tensor is made on its way to the host.
     output: DeviceBuffer,
@@ -75,8 +64,9 @@ impl Cuda {
                 uploader: Uploader::new(&device.stream, threads)?,
                 finished: Fence::new(&device.stream)?,
                 handover: Fence::new(&device.stream)?,
-                for_staged_frames: PerPlan::new(),
-                for_whole_frames: PerPlan::new(),
+                awaits_handover: false,
+                loaded: Loaded::new(device.stream.clone()),
+                listed_jobs: DeviceBuffer::default(),
                 between_passes: DeviceBuffer::default(),
                 output: DeviceBuffer::default(),
                 large_launch: program::LARGE_LAUNCH,
@@ -127,7 +117,7 @@ impl Cuda {
         keeping_callers_context(|| {
             let stream = self.device.stream.clone();
             stream.context().bind_to_thread()?;
-            for task in tasks {
+            for task in waves(tasks).flat_map(frames_of) {
                 if let Location::Device(address) = task.lines.first.location {
                     self.device.check_address(address, |problem| FrameError::Address(problem).into())?;
                 }
@@ -138,8 +128,9 @@ impl Cuda {
                 unsafe { self.handover.place_on_callers(callers) }?;
             }
             let continues_on = callers_stream.filter(|_| matches!(output, Output::Device(_)));
+            self.awaits_handover = other_stream.is_some();
             // SAFETY: passed on to the caller. The waits below keep host memory borrowed, even after an error.
-            let queued = unsafe { self.queue(tasks, output, other_stream.is_some()) };
+            let queued = unsafe { self.queue(tasks, output) };
             if continues_on.is_some() && other_stream.is_none() {
                 return queued.and(self.uploader.wait_for_callers_memory());
             }
@@ -152,51 +143,63 @@ impl Cuda {
         })
     }
 
-    unsafe fn queue(&mut self, tasks: &[Task], mut output: Output, mut awaits_handover: bool) -> Result<()> {
-        let stream = self.device.stream.clone();
+    unsafe fn queue(&mut self, tasks: &[Task], mut output: Output) -> Result<()> {
         let mut offset = 0;
-        for wave in tasks.chunk_by(can_share_launch).flat_map(waves) {
-            let Task { plan, lines, is_padded } = wave[0];
-            let (frames, loaded) = if lines.first.location == Location::Ordinary {
-                let (staging, loaded) = self.for_staged_frames.get_or_make(plan, || {
-                    let staging = Staging::new(plan.reading_pass());
-                    Loaded::new(&stream, plan, Some(&staging)).map(|loaded| (staging, loaded))
-                })?;
-                (self.uploader.stage(&stream, staging, wave)?, loaded)
-            } else {
-                let frames = match lines.first.location {
-                    Location::Pinned => self.uploader.copy_whole(&stream, &wave[0])?,
-                    _ => FrameAddresses::on_device(&lines, wave.get(1).map(|next| &next.lines)),
-                };
-                (frames, self.for_whole_frames.get_or_make(plan, || Loaded::new(&stream, plan, None))?)
+        for wave in waves(tasks) {
+            let bytes = wave.len() * wave[0].plan.target().bytes();
+            let tensor = match output {
+                Output::Host(_) => self.output.reserve_amply(&self.device.stream, bytes)?,
+                Output::Device(address) => address + offset as u64,
             };
-            // The upload has not waited for the caller's stream: only the kernel meets the caller's device memory.
-            if std::mem::take(&mut awaits_handover) {
-                // SAFETY: this is our own stream.
-                unsafe { self.handover.hold_up(stream.cu_stream().cast()) }?;
-            }
-            let bytes = wave.len() * plan.last.target.bytes();
-            let addresses = Addresses {
-                tables: loaded.tables.address(),
-                frames,
-                between_passes: self.between_passes.reserve(&stream, wave.len() * plan.bytes_between_passes())?,
-                tensor: match output {
-                    Output::Host(_) => self.output.reserve(&stream, bytes)?,
-                    Output::Device(address) => address + offset as u64,
-                },
-                entries: wave.len(),
-            };
-            for launch in loaded.program.launches(&addresses, plan.rows_to_write(is_padded), self.large_launch) {
-                // SAFETY: each buffer was just sized for this plan, and the caller vouches for the frames and the output.
-                unsafe { self.device.launch(launch) }?;
-            }
-            if let Output::Host(tensor) = &mut output {
+            // SAFETY: the buffer was just sized for the wave, or else the caller vouches for the output.
+            unsafe { self.queue_wave(wave, tensor) }?;
+            if let Output::Host(memory) = &mut output {
                 // SAFETY: the wave was just made there, and `run` waits for the copies.
-                unsafe { self.queue_download(wave, addresses.tensor, &mut tensor[offset..]) }?;
+                unsafe { self.queue_download(wave, tensor, &mut memory[offset..]) }?;
             }
             offset += bytes;
         }
         Ok(())
+    }
+
+    /// # Safety
+    /// `tensor` must have room for the wave, and frames on the device must be as they are described.
+    unsafe fn queue_wave(&mut self, wave: &[Task], tensor: u64) -> Result<()> {
+        let (stream, Task { plan, lines, is_padded, cutting }) = (self.device.stream.clone(), wave[0]);
+        let is_staged = lines.first.location == Location::Ordinary;
+        let between_bytes = wave.iter().map(|task| bytes_between_passes(task.plan)).sum();
+        let between_passes = self.between_passes.reserve_amply(&stream, between_bytes)?;
+        let map = self.loaded.map(wave)?;
+        let mut upload = |staging: &Option<_>, tables: &DeviceBuffer| -> Result<Addresses> {
+            let frames = match (staging, lines.first.location) {
+                (Some(staging), _) => self.uploader.stage(&stream, staging, frames_of(wave))?,
+                (None, Location::Pinned) => self.uploader.copy_whole(&stream, &wave[0])?,
+                (None, _) => FrameAddresses::on_device(&lines, frames_of(wave).get(1).map(|next| &next.lines)),
+            };
+            Ok(Addresses { tables: tables.address(), map, frames, between_passes, tensor, entries: wave.len() })
+        };
+        // The uploads have not waited for the caller's stream: only the kernels meet the caller's device memory.
+        let mut await_handover = || match std::mem::take(&mut self.awaits_handover) {
+            // SAFETY: this is our own stream.
+            true => unsafe { self.handover.hold_up(stream.cu_stream().cast()) },
+            false => Ok(()),
+        };
+
+        if cutting.is_none() {
+            let LoadedProgram { staging, program, tables } = self.loaded.program(plan, is_staged)?;
+            let mut launches =
+                program.launches(upload(staging, tables)?, plan.rows_to_write(is_padded), self.large_launch);
+            await_handover()?;
+            // SAFETY: each buffer was just sized for this plan, and the caller vouches for the frames and the output.
+            return launches.try_for_each(|launch| unsafe { self.device.launch(launch) });
+        }
+        let LoadedSheet { sheet, tables } = self.loaded.sheet(wave, is_staged)?;
+        let (jobs, launches) = sheet.launches(wave, upload(&sheet.staging, tables)?, self.large_launch);
+        let list = self.listed_jobs.overwrite(&stream, bytemuck::cast_slice(&jobs))?;
+        await_handover()?;
+        let mut launches = launches.into_iter().map(|launch| Launch { argument: list + launch.argument, ..launch });
+        // SAFETY: as above, and the jobs were just copied there.
+        launches.try_for_each(|launch| unsafe { self.device.launch(launch) })
     }
 
     /// Copies what the tasks have written at `address` to the host.
@@ -232,32 +235,4 @@ impl Drop for Cuda {
         // Work on a caller's stream may still need the kernels and their tables.
         self.device.stream.synchronize().ok();
     }
-}
-
-fn can_share_launch(a: &Task, b: &Task) -> bool {
-    let steps = |task: &Task| (task.lines.first.step, task.lines.chroma.map(|(_, plane)| plane.step));
-    let is_laid_out_alike = match (a.lines.first.location, b.lines.first.location) {
-        (Location::Ordinary, Location::Ordinary) => true,
-        (Location::Device(_), Location::Device(_)) => {
-            let chroma_offset = |task: &Task| FrameAddresses::on_device(&task.lines, None).chroma_offset;
-            steps(a) == steps(b) && chroma_offset(a) == chroma_offset(b)
-        }
-        _ => false,
-    };
-    Arc::ptr_eq(a.plan, b.plan) && a.is_padded == b.is_padded && is_laid_out_alike
-}
-
-/// Cuts tasks that are alike into those that one launch serves.
-fn waves<'a, 'b>(mut alike: &'a [Task<'b>]) -> impl Iterator<Item = &'a [Task<'b>]> {
-    std::iter::from_fn(move || {
-        let first = alike.first()?;
-        let count = if first.lines.first.is_on_device() {
-            // A launch finds its frames at equal distances.
-            let stride = |pair: &[Task]| FrameAddresses::on_device(&pair[0].lines, Some(&pair[1].lines)).stride;
-            1 + alike.windows(2).take_while(|pair| stride(pair) == stride(alike)).count()
-        } else {
-            (WAVE_BYTES / first.plan.reading_pass().source.bytes().max(1)).clamp(1, alike.len())
-        };
-        alike.split_off(..count)
-    })
 }

@@ -7,7 +7,7 @@ use super::kernel::{self, Kernel};
 use super::staging::Staging;
 use crate::backend::Lines;
 use crate::frame::{Location, Plane};
-use crate::plan::{Decoding, Filter, Pass, Plan};
+use crate::plan::{Decoding, Filter, Pass, Plan, Remapping};
 
 /// CUDA's limit on a grid's height, in rows.
 const ROWS_PER_LAUNCH: u32 = 65_535 * ROWS_PER_BLOCK;
@@ -19,6 +19,7 @@ pub(crate) const LARGE_LAUNCH: u64 = 1 << 19;
 fn kernel_for(pass: &Pass) -> Kernel {
     let source = match pass.source.decoding {
         Decoding::Packed => kernel::Source::Packed,
+        Decoding::Yuv { .. } if pass.source.is_planar_yuv() => kernel::Source::PlanarYuv,
         Decoding::Yuv { .. } => kernel::Source::Yuv,
         Decoding::Bayer { .. } => kernel::Source::Bayer,
         Decoding::Deep { .. } => kernel::Source::Deep,
@@ -29,24 +30,42 @@ fn kernel_for(pass: &Pass) -> Kernel {
         Filter::Bilinear => kernel::Filter::Bilinear,
         Filter::Convolve => kernel::Filter::Convolve,
         Filter::Float { .. } => kernel::Filter::Float,
+        Filter::Remap(_) if pass.source.is_deep() => kernel::Filter::FloatRemap,
+        Filter::Remap(_) => kernel::Filter::Remap,
     };
-    Kernel { source, is_grayed: pass.gray.is_some(), filter, pixels_per_thread: 1 }
+    Kernel { source, is_grayed: pass.gray.is_some(), filter, pixels_per_thread: 1, is_listed: false }
 }
 
-/// The variant that makes four pixels in a thread, if that is possible and worthwhile.
-fn widened(kernel: Kernel, job: &Job, entries: u32, large_launch: u64) -> Kernel {
+/// The variant that makes four pixels in a thread, if that is possible and worthwhile for so many entries of each job.
+pub(super) fn widened(kernel: Kernel, jobs: &[Job], entries: u32, large_launch: u64) -> Kernel {
     // The size counts the content's rows. The rows to write would change once the padding is in place, and the
     // driver would then compile a second kernel in mid-stream.
-    let is_large = u64::from(job.output.width) * u64::from(job.output.content_height * entries) >= large_launch;
-    let is_aligned =
-        job.output.width.is_multiple_of(4) && job.tensor.is_multiple_of(4 * u64::from(job.output.element_bytes));
+    let pixels = |job: &Job| u64::from(job.output.width) * u64::from(job.output.content_height * entries);
+    let is_aligned = |job: &Job| {
+        job.output.width.is_multiple_of(4) && job.tensor.is_multiple_of(4 * u64::from(job.output.element_bytes))
+    };
+    let is_large = jobs.iter().map(pixels).sum::<u64>() >= large_launch;
     let wide = Kernel { pixels_per_thread: 4, ..kernel };
-    if is_large && is_aligned && wide.exists() { wide } else { kernel }
+    if is_large && jobs.iter().all(is_aligned) && wide.exists() { wide } else { kernel }
 }
 
-pub(crate) struct Launch {
+/// A job in as many parts as a grid's height needs.
+pub(super) fn in_parts(job: Job) -> impl Iterator<Item = Job> {
+    let part = move |first_row: u32| Job { first_row, end_row: job.end_row.min(first_row + ROWS_PER_LAUNCH), ..job };
+    (job.first_row..job.end_row).step_by(ROWS_PER_LAUNCH as usize).map(part)
+}
+
+/// The width and height, in blocks, of a grid that covers each of these jobs.
+pub(super) fn blocks(kernel: Kernel, jobs: &[Job]) -> (u32, u32) {
+    let most = |extent: fn(&Job) -> u32| jobs.iter().map(extent).max().unwrap_or(0);
+    let (width, rows) = (most(|job| job.output.width), most(|job| job.end_row - job.first_row));
+    (width.div_ceil(WARP * kernel.pixels_per_thread), rows.div_ceil(ROWS_PER_BLOCK))
+}
+
+pub(crate) struct Launch<Argument> {
     pub kernel: Kernel,
-    pub job: Job,
+    /// A job, or the address of a list of them.
+    pub argument: Argument,
     pub grid: (u32, u32, u32),
 }
 
@@ -82,64 +101,83 @@ impl FrameAddresses {
     }
 }
 
-/// Where the memory is for some consecutive entries that share a plan.
+/// Where the memory is for some consecutive entries.
+#[derive(Clone, Copy)]
 pub(crate) struct Addresses {
     pub tables: u64,
+    /// That of the plan's map, if it has one.
+    pub map: u64,
     pub frames: FrameAddresses,
     pub between_passes: u64,
     pub tensor: u64,
     pub entries: usize,
 }
 
-pub(crate) struct Program {
-    /// Each job holds its tables' offsets in place of their addresses.
-    first: Option<(Kernel, Job)>,
-    last: (Kernel, Job),
-    /// Taps and values, to be copied to the device once.
-    pub tables: Vec<[u32; 4]>,
+/// Taps and values, which are copied to the device once.
+pub(crate) type Tables = Vec<[u32; 4]>;
+
+/// The memory that one entry needs for what each pass leaves for the next.
+pub(crate) fn bytes_between_passes(plan: &Plan) -> usize {
+    plan.passes.iter().rev().skip(1).map(|pass| aligned(pass.target.bytes())).sum()
 }
 
+/// Four floats are stored at once.
+fn aligned(bytes: usize) -> usize {
+    bytes.next_multiple_of(16)
+}
+
+/// A job for each pass, which holds its tables' offsets in place of their addresses.
+pub(crate) struct Program(Vec<(Kernel, Job)>);
+
 impl Program {
-    /// For frames as `staging` gathers them, or else for whole ones.
-    pub fn new(plan: &Plan, mut staging: Option<&Staging>) -> Self {
-        let mut tables = Vec::new();
-        let first = plan.first.as_ref().map(|pass| prepare(pass, staging.take(), &mut tables));
-        Self { first, last: prepare(&plan.last, staging, &mut tables), tables }
+    /// For frames as `staging` gathers them, or else for whole ones. It adds its tables to `tables`.
+    pub fn new(plan: &Plan, mut staging: Option<&Staging>, tables: &mut Tables) -> Self {
+        Self(plan.passes.iter().map(|pass| (kernel_for(pass), prepare(pass, staging.take(), tables))).collect())
     }
 
-    /// The launches that write these `rows` of each entry.
-    pub fn launches(&self, at: &Addresses, rows: Range<usize>, large_launch: u64) -> impl Iterator<Item = Launch> {
-        let locate = |mut job: Job, frames: FrameAddresses, tensor, rows: Range<usize>| {
+    /// The jobs that write these `rows` of each entry, in order.
+    pub(super) fn jobs(&self, at: Addresses, rows: Range<usize>) -> impl ExactSizeIterator<Item = (Kernel, Job)> {
+        let (mut frames, mut free) = (at.frames, at.between_passes);
+        self.0.iter().enumerate().map(move |(index, &(kernel, mut job))| {
             [job.columns, job.rows, job.table] = [job.columns, job.rows, job.table].map(|offset| at.tables + offset);
             (job.frames, job.frame_stride, job.chroma_offset) = (frames.first, frames.stride, frames.chroma_offset);
             (job.input.pitch, job.input.chroma_pitch) = (frames.pitch, frames.chroma_pitch);
-            Job { tensor, first_row: rows.start as u32, end_row: rows.end as u32, ..job }
-        };
-        let (kernel, last) = self.last;
-        let (first, last) = match self.first {
-            None => (None, locate(last, at.frames, at.tensor, rows)),
-            Some((first_kernel, first)) => {
-                let pitch = first.output.width * last.input.pixel_bytes;
-                let between = FrameAddresses::packed(at.between_passes, first.entry_stride as usize, pitch as usize);
-                let first = locate(first, at.frames, at.between_passes, 0..first.output.height as usize);
-                (Some((first_kernel, first)), locate(last, between, at.tensor, rows))
-            }
-        };
+            job.remapping.squares = at.map;
+            let Some((_, next)) = self.0.get(index + 1) else {
+                return (
+                    kernel,
+                    Job { tensor: at.tensor, first_row: rows.start as u32, end_row: rows.end as u32, ..job },
+                );
+            };
+            let (stride, pitch) = (job.entry_stride as usize, job.output.width * next.input.pixel_bytes);
+            frames = FrameAddresses::packed(free, stride, pitch as usize);
+            free += (at.entries * aligned(stride)) as u64;
+            (kernel, Job { tensor: frames.first, first_row: 0, end_row: job.output.height, ..job })
+        })
+    }
+
+    /// The launches that write these `rows` of each entry.
+    pub fn launches(&self, at: Addresses, rows: Range<usize>, large_launch: u64) -> impl Iterator<Item = Launch<Job>> {
         let entries = at.entries as u32;
-        first.into_iter().chain([(kernel, last)]).flat_map(move |(kernel, job)| {
-            let kernel = widened(kernel, &job, entries, large_launch);
-            (job.first_row..job.end_row).step_by(ROWS_PER_LAUNCH as usize).map(move |first_row| {
-                let rows = (job.end_row - first_row).min(ROWS_PER_LAUNCH);
-                let tiles = job.output.width.div_ceil(WARP * kernel.pixels_per_thread);
-                Launch { kernel, job: Job { first_row, ..job }, grid: (tiles, rows.div_ceil(ROWS_PER_BLOCK), entries) }
+        self.jobs(at, rows).flat_map(move |(kernel, job)| {
+            let kernel = widened(kernel, &[job], entries, large_launch);
+            in_parts(job).map(move |part| {
+                let (width, height) = blocks(kernel, &[part]);
+                Launch { kernel, argument: part, grid: (width, height, entries) }
             })
         })
     }
 }
 
-fn prepare(pass: &Pass, staging: Option<&Staging>, tables: &mut Vec<[u32; 4]>) -> (Kernel, Job) {
+fn prepare(pass: &Pass, mut staging: Option<&Staging>, tables: &mut Tables) -> Job {
     let source = &pass.source;
     let mut job = Job::new(pass);
+    if let Filter::Remap(Remapping { map, rows, origin, .. }) = &pass.filter {
+        // The taps of this pass lead into the map, and only the map's squares into what was staged.
+        let staged = staging.take().map(|it| [it.first_column, rows.start - it.position(rows.start)]);
+        [job.remapping.first_column, job.remapping.first_line] = staged.unwrap_or(*origin);
+        job.remapping.width = map.width as u32;
+    }
 
     job.table = size_of_val(tables.as_slice()) as u64;
     tables.extend(pass.target.elements.table.as_flattened().as_chunks().0);
@@ -161,12 +199,12 @@ fn prepare(pass: &Pass, staging: Option<&Staging>, tables: &mut Vec<[u32; 4]>) -
     let first_column = staging.map_or(0, |staging| staging.first_column);
     let taps = pass.columns.all.iter().map(|tap| [source.column(tap.index) - first_column, tap.weight as u32]);
     let mut taps: Vec<_> = taps.collect();
-    if pass.filter == Filter::Bilinear {
+    if let Filter::Bilinear = pass.filter {
         // One load then fetches both taps: the left in the low halves, the right in the high ones.
         let (left, right) = taps.split_at(pass.columns.outputs());
         taps = left.iter().zip(right).map(|(left, right)| [0, 1].map(|n| left[n] | right[n] << 16)).collect();
     }
     taps.resize(taps.len().next_multiple_of(2), [0; 2]);
     tables.extend(taps.as_flattened().as_chunks().0);
-    (kernel_for(pass), job)
+    job
 }

@@ -1,9 +1,9 @@
-//! The part of a frame that a pass reads. Only that is uploaded, since copies cost far more than the kernel.
+//! The part of a frame that some passes read. Only that is uploaded, since copies cost far more than the kernel.
 
 use std::ops::Range;
 
 use crate::backend::Lines;
-use crate::plan::{Decoding, Pass};
+use crate::plan::{Decoding, Filter, Pass};
 
 pub(crate) struct Staging {
     /// Even, so that chroma pairs and mosaic tiles keep their places.
@@ -11,28 +11,49 @@ pub(crate) struct Staging {
     pub pitch: usize,
     /// In ascending order, each with the bytes to take from it.
     lines: Vec<(u32, Range<usize>)>,
+    /// For each line of the frame, how many staged ones come before it.
+    positions: Vec<u32>,
 }
 
 impl Staging {
-    pub fn new(Pass { source, columns, rows, .. }: &Pass) -> Self {
+    /// All of `passes` read one source, except those of blank entries, which read nothing.
+    pub fn new<'a>(passes: impl IntoIterator<Item = &'a Pass>) -> Self {
+        let (mut source, mut span, mut is_read) = (None, None::<Range<u32>>, Vec::new());
+        for pass in passes.into_iter().filter(|pass| pass.rows.outputs() > 0) {
+            source = Some(pass.source);
+            // No frame has more than three lines for a row.
+            is_read.resize(pass.source.height as usize * 3, false);
+            let mut note_row = |y| pass.source.lines(y).into_iter().for_each(|line| is_read[line as usize] = true);
+            let columns = if let Filter::Remap(remapping) = &pass.filter {
+                remapping.rows.clone().for_each(note_row);
+                remapping.columns.clone()
+            } else {
+                pass.rows.all.iter().for_each(|tap| note_row(tap.index));
+                pass.columns.span()
+            };
+            span = Some(span.map_or(columns.clone(), |span| span.start.min(columns.start)..span.end.max(columns.end)));
+        }
+        let Some((source, span)) = source.zip(span) else {
+            return Self { first_column: 0, pitch: 64, lines: Vec::new(), positions: Vec::new() };
+        };
+
         // Two columns cover a mosaic's border, which is decoded one further in, and that one's neighbour.
         let margin = if source.mosaic_red().is_some() { 2 } else { 0 };
-        let span = columns.span();
         let (start, end) =
             (span.start.saturating_sub(margin) & !1, (span.end + margin).next_multiple_of(2).min(source.width));
-        let bytes = |line: u32| {
-            let pixel_bytes = match source.decoding {
-                Decoding::Yuv { layout, .. } if line >= source.height => layout.chroma_stride >> layout.chroma_shift,
-                _ => source.pixel_bytes,
-            };
-            (start * pixel_bytes) as usize..(end * pixel_bytes) as usize
+        let byte = |line: u32, x: u32| match source.decoding {
+            Decoding::Yuv { layout, .. } if line >= source.height => (x >> layout.chroma_shift) * layout.chroma_stride,
+            _ => x * source.pixel_bytes,
         };
-        let mut numbers: Vec<u32> = rows.all.iter().flat_map(|tap| source.lines(tap.index)).collect();
-        numbers.sort_unstable();
-        numbers.dedup();
-        let lines: Vec<_> = numbers.into_iter().map(|line| (line, bytes(line))).collect();
+        let (mut lines, mut positions) = (Vec::new(), Vec::with_capacity(is_read.len()));
+        for (line, is_read) in (0..).zip(is_read) {
+            positions.push(lines.len() as u32);
+            if is_read {
+                lines.push((line, byte(line, start) as usize..byte(line, end) as usize));
+            }
+        }
         let pitch = lines.iter().map(|(_, bytes)| bytes.len()).fold(1, usize::max).next_multiple_of(64);
-        Self { first_column: start, pitch, lines }
+        Self { first_column: start, pitch, lines, positions }
     }
 
     pub fn bytes(&self) -> usize {
@@ -41,7 +62,7 @@ impl Staging {
 
     /// Where one of the frame's lines comes among the staged ones.
     pub fn position(&self, line: u32) -> u32 {
-        self.lines.partition_point(|(staged, _)| *staged < line) as u32
+        self.positions[line as usize]
     }
 
     /// Fills `out` with lines, each given by its frame and its position among the staged ones.

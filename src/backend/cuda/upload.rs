@@ -45,7 +45,7 @@ impl Uploader {
     pub fn stage(&mut self, stream: &Arc<CudaStream>, staging: &Staging, wave: &[Task]) -> Result<FrameAddresses> {
         self.uploaded.wait()?;
         let pinned = self.pinned.reserve(stream.context(), wave.len() * staging.bytes())?;
-        let frames = self.frames.reserve(stream, pinned.len())?;
+        let frames = self.frames.reserve_amply(stream, pinned.len())?;
         let (frame_lines, piece_lines) = (staging.bytes() / staging.pitch, PIECE_BYTES.div_ceil(staging.pitch));
         let (source, bytes, piece_bytes) = (pinned.as_ptr(), pinned.len(), piece_lines * staging.pitch);
         let is_ready: Vec<_> = pinned.chunks(piece_bytes).map(|_| AtomicBool::new(false)).collect();

@@ -33,7 +33,7 @@ pub(super) enum Ending {
 #[derive(Default)]
 pub(super) struct Layout {
     pub catalog: Catalog,
-    /// The blocks that may hold messages of the topic that was asked for.
+    /// The blocks that may hold messages of the topics that were asked for.
     pub blocks: Vec<Block>,
     pub damage: Damage,
 }
@@ -45,14 +45,14 @@ enum Chunks {
 }
 
 impl Layout {
-    pub fn of(storage: &Storage, topic: Option<&str>) -> Result<Self> {
-        let layout = Self::scan(storage, topic, Chunks::Skip)?;
-        if layout.catalog.is_summarised() { Ok(layout) } else { Self::scan(storage, topic, Chunks::Open) }
+    pub fn of(storage: &Storage, topics: &[&str]) -> Result<Self> {
+        let layout = Self::scan(storage, topics, Chunks::Skip)?;
+        if layout.catalog.is_summarised() { Ok(layout) } else { Self::scan(storage, topics, Chunks::Open) }
     }
 
-    fn scan(storage: &Storage, topic: Option<&str>, chunks: Chunks) -> Result<Self> {
+    fn scan(storage: &Storage, topics: &[&str], chunks: Chunks) -> Result<Self> {
         let (mut layout, mut source) = (Self::default(), Source::open(storage)?);
-        let walked = layout.walk(&mut source, topic, chunks).and_then(|()| check_end(&mut source));
+        let walked = layout.walk(&mut source, topics, chunks).and_then(|()| check_end(&mut source));
         if let (Err(error), Some(last)) = (&walked, layout.blocks.last_mut())
             && error.is::<Zeros>()
         {
@@ -63,7 +63,7 @@ impl Layout {
     }
 
     /// Goes from record to record, up to the footer or the first fault.
-    fn walk(&mut self, source: &mut Source, topic: Option<&str>, chunks: Chunks) -> Result<()> {
+    fn walk(&mut self, source: &mut Source, topics: &[&str], chunks: Chunks) -> Result<()> {
         source.go_to(MAGIC.len() as u64)?;
         loop {
             let offset = source.position();
@@ -72,7 +72,7 @@ impl Layout {
                 Record::Chunk(chunk) if chunks == Chunks::Open => Some(self.look_into(chunk, &mut body)),
                 Record::Chunk(chunk) => Some(chunk.start_time),
                 Record::Message { channel, time } => {
-                    let is_wanted = self.catalog.topic_of(*channel).is_none_or(|name| Some(name) == topic);
+                    let is_wanted = self.catalog.topic_of(*channel).is_none_or(|name| topics.contains(&name));
                     is_wanted.then_some(*time)
                 }
                 _ => None,

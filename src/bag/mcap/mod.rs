@@ -25,7 +25,7 @@ use super::{Damage, OnMessage, Topic, as_damage};
 pub(super) const MAGIC: &[u8; 8] = b"\x89MCAP0\r\n";
 
 pub(super) fn topics(storage: &Storage) -> Result<Vec<Topic>> {
-    Ok(Layout::of(storage, None)?.catalog.topics())
+    Ok(Layout::of(storage, &[])?.catalog.topics())
 }
 
 /// Orders messages as rosbag2 does: by log time, then by their place in the file.
@@ -37,22 +37,23 @@ struct Turn {
 }
 
 pub(super) struct Reader<'a> {
-    topic: &'a str,
+    topics: &'a [&'a str],
     source: Source<'a>,
     catalog: Catalog,
     unread: VecDeque<Block>,
-    waiting: BTreeMap<Turn, Shelved>,
+    /// Each message with its topic's place in `topics`.
+    waiting: BTreeMap<Turn, (usize, Shelved)>,
     shelf: Shelf,
     delivered_until: i64,
     damage: Damage,
 }
 
 impl<'a> Reader<'a> {
-    pub fn open(storage: &'a Storage, topic: &'a str) -> Result<Self> {
-        let Layout { catalog, mut blocks, damage } = Layout::of(storage, Some(topic))?;
+    pub fn open(storage: &'a Storage, topics: &'a [&'a str]) -> Result<Self> {
+        let Layout { catalog, mut blocks, damage } = Layout::of(storage, topics)?;
         blocks.sort_by_key(first_turn);
         Ok(Self {
-            topic,
+            topics,
             source: Source::open(storage)?,
             catalog,
             unread: blocks.into(),
@@ -71,7 +72,7 @@ impl<'a> Reader<'a> {
             let cause = as_damage(error)?;
             self.damage.get_or_insert(format!("the chunk at byte {} is left out: {cause}", block.offset));
             if block.ending != Ending::Cut {
-                return frames.into_iter().try_for_each(|(_, frame)| self.shelf.take(frame).map(drop));
+                return frames.into_iter().try_for_each(|(_, (_, frame))| self.shelf.take(frame).map(drop));
             }
         }
         for (place_in_block, (time, frame)) in frames.into_iter().enumerate() {
@@ -83,18 +84,18 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn shelve_frames(&mut self, block: Block, frames: &mut Vec<(i64, Shelved)>) -> Result<()> {
+    fn shelve_frames(&mut self, block: Block, frames: &mut Vec<(i64, (usize, Shelved))>) -> Result<()> {
         let mut on_record = |record, body: &mut Body| {
             let Record::Message { channel, time } = record else { return self.catalog.note(record) };
-            match self.catalog.topic_of(channel) {
-                Some(topic) if topic == self.topic => {
+            match self.catalog.topic_of(channel).map(|name| self.topics.iter().position(|&topic| topic == name)) {
+                Some(Some(topic)) => {
                     let frame = record::read_rest(body)?;
                     let may_be_zeroed = block.ending == Ending::Zeros && frame.ends_with(&[0]);
                     if !may_be_zeroed {
-                        frames.push((time, self.shelf.put(frame)?));
+                        frames.push((time, (topic, self.shelf.put(frame)?)));
                     }
                 }
-                Some(_) => {}
+                Some(None) => {}
                 None => drop(self.damage.get_or_insert(format!("the topic of channel {channel} is not known"))),
             }
             Ok(())
@@ -126,9 +127,9 @@ impl Messages for Reader<'_> {
     }
 
     fn deliver(&mut self, on_message: OnMessage) -> Result<()> {
-        let Some((turn, frame)) = self.waiting.pop_first() else { return Ok(()) };
+        let Some((turn, (topic, frame))) = self.waiting.pop_first() else { return Ok(()) };
         self.delivered_until = turn.time;
-        on_message(turn.time, &self.shelf.take(frame)?)
+        on_message(topic, turn.time, &self.shelf.take(frame)?)
     }
 
     fn damage(&self) -> Damage {

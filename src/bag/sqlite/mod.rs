@@ -30,17 +30,17 @@ struct Turn {
 
 pub(super) struct Reader {
     connection: Connection,
-    unread: VecDeque<Turn>,
+    /// Each message with its topic's place among those that were asked for.
+    unread: VecDeque<(Turn, usize)>,
     damage: Damage,
 }
 
 impl Reader {
-    pub fn open(storage: &Storage, topic: &str) -> Result<Self> {
+    pub fn open(storage: &Storage, wanted: &[&str]) -> Result<Self> {
         let (connection, mut damage) = database::open(storage)?;
         let (topics, mut turns) = (topics_by_id(&connection)?, Vec::new());
         let listed = for_each_message(&connection, |topic_id, turn| match topics.get(&topic_id) {
-            Some(known) if known.name == topic => turns.push(turn),
-            Some(_) => {}
+            Some(known) => turns.extend(wanted.iter().position(|&name| name == known.name).map(|topic| (turn, topic))),
             None => drop(damage.get_or_insert(format!("the topic of message {} is not known", turn.row))),
         });
         turns.sort_unstable();
@@ -51,13 +51,13 @@ impl Reader {
 
 impl Messages for Reader {
     fn next_time(&mut self) -> Result<Option<i64>> {
-        Ok(self.unread.front().map(|turn| turn.time))
+        Ok(self.unread.front().map(|(turn, _)| turn.time))
     }
 
     fn deliver(&mut self, on_message: OnMessage) -> Result<()> {
-        let Some(Turn { time, row }) = self.unread.pop_front() else { return Ok(()) };
+        let Some((Turn { time, row }, topic)) = self.unread.pop_front() else { return Ok(()) };
         let query = self.connection.prepare_cached("SELECT data FROM messages WHERE rowid = ?");
-        let pass_on = |row: &Row| Ok(on_message(time, row.get_ref(0)?.as_blob().unwrap_or_default()));
+        let pass_on = |row: &Row| Ok(on_message(topic, time, row.get_ref(0)?.as_blob().unwrap_or_default()));
         query.and_then(|mut query| query.query_row([row], pass_on)).unwrap_or_else(|error| {
             self.damage.get_or_insert(format!("message {row} is left out: {error}"));
             Ok(())

@@ -32,6 +32,28 @@ pub(crate) enum Mismatch {
     Behind { behind: usize, ahead: usize, by: Duration },
 }
 
+impl Mismatch {
+    /// The cause and the fix, with each camera called by its `topic`.
+    pub fn explain<'a>(self, topic: impl Fn(usize) -> &'a str) -> String {
+        match self {
+            Self::Apart { cameras: [a, b], gap } => format!(
+                "the nearest frames of {} and {} are {gap:.3?} apart, and no batch fits `sync_tolerance`: raise that, or \
+                 trigger the cameras together",
+                topic(a),
+                topic(b)
+            ),
+            Self::Behind { behind, ahead, by } => format!(
+                "the cameras' stamps differ by {by:.3?}: those of {} are behind those of {}. If their clocks differ, \
+                 synchronise them or set `match_by: arrival`; a `sync_tolerance` well above that difference does the \
+                 same. If the frames really come that late, raise `camera_timeout`, with `queue_size` and \
+                 `queue_memory` to hold the others for so long",
+                topic(behind),
+                topic(ahead)
+            ),
+        }
+    }
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Trouble {
     pub stalled: Vec<usize>,
@@ -56,7 +78,7 @@ impl From<&CameraOptions> for Rules {
     }
 }
 
-pub(super) struct Matcher<T> {
+pub(crate) struct Matcher<T> {
     cameras: Vec<Camera<T>>,
     rules: Rules,
     /// The room of the queue that the batches go to.

@@ -7,21 +7,24 @@ use anyhow::Result;
 use super::Shared;
 use super::queues::Queues;
 use crate::base::sync::lock;
-use crate::pipeline::Gaps;
 use crate::pipeline::settings::{Reliability, Settings, Transport};
+use crate::pipeline::{Gaps, Label};
 use crate::ros::arrival::{Arrival, ImageMessage};
 use crate::ros::input::{Channel, Input, Wish};
-use crate::ros::messages::{nanoseconds, now};
+use crate::ros::messages::{label, nanoseconds, now, read_camera_info, sensor};
 use crate::ros::runtime::Runtime;
 
 pub(super) struct Camera {
     pub frames: Input,
     pub info: Input,
+    /// The topic as it was named, after remapping. The one that is read may be its sub-topic.
+    pub named: String,
     receiver: Arc<Receiver>,
 }
 
 impl Camera {
     pub fn new(runtime: &Runtime, settings: &Settings, index: usize, shared: &Arc<Shared>) -> Result<Self> {
+        let settings = &settings.of_camera(index);
         let topic = runtime.host.resolve(settings.cameras.image_topics.get(index).map_or("image", String::as_str))?;
         let receiver = Arc::new(Receiver { index, shared: shared.clone(), gaps: Mutex::default() });
         let channels = match settings.cameras.image_transport {
@@ -31,14 +34,21 @@ impl Camera {
                 vec![receiver.channel(&below, true), receiver.channel(&topic, true)]
             }
         };
-        let depth = Queues::new(&settings.input).subscription_depth;
+        let depth = Queues::new(settings).subscription_depth;
         let frames = Input::new(runtime, channels, Wish::new(settings.input.input_reliability, depth))?;
 
         let shared = shared.clone();
-        let store = move |info| lock(&shared.camera_infos)[index] = Some(info);
+        let store = move |info: sensor::CameraInfo| {
+            shared.calibrations[index].note(
+                nanoseconds(&info.header.stamp),
+                nanoseconds(&now()),
+                read_camera_info(&info),
+            )
+        };
         let channel = Channel::new(&info_topic(runtime, settings, &topic)?, store);
-        let info = Input::new(runtime, vec![channel], Wish { wants_latched: true, ..Wish::new(Reliability::Auto, 1) })?;
-        Ok(Self { frames, info, receiver })
+        let info =
+            Input::new(runtime, vec![channel], Wish { wants_latched: true, ..Wish::new(Reliability::Auto, depth) })?;
+        Ok(Self { frames, info, named: topic, receiver })
     }
 
     /// What the camera sends until it is read again is not lost.
@@ -65,11 +75,11 @@ impl Receiver {
     }
 
     fn receive(&self, message: ImageMessage, lost: Option<u64>) {
-        let (stamp, bytes) = (nanoseconds(&message.header().stamp), message.bytes());
+        let (label @ Label { stamp, .. }, bytes) = (label(message.header()), message.bytes());
         // Stamps can show that frames were lost, but never that none were.
         let lost = lost.or_else(|| Some(lock(&self.gaps).note(stamp)).filter(|&lost| lost > 0));
         self.shared.statistics.note_arrival(self.index, self.shared.age(stamp), lost);
-        self.shared.inbox.push(self.index, stamp, Arrival { message, received: now() }, bytes);
+        self.shared.inbox.push(self.index, label, Arc::new(Arrival { message, received: now() }), bytes);
     }
 }
 

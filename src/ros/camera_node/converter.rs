@@ -11,163 +11,196 @@ use super::outputs::{Outcome, Outputs};
 use super::{Shared, intrinsics};
 use crate::base::sync::lock;
 use crate::base::throttle::Throttle;
-use crate::engine::Engine;
+use crate::engine::{Batch, Engine, Entry};
 use crate::error::Error;
 use crate::frame::{Frame, Image};
-use crate::pipeline::Fate;
 use crate::pipeline::settings::OnMissing;
-use crate::recipe::Recipe;
+use crate::pipeline::{Fate, Known, Work};
+use crate::recipe::{CameraSettings, Recipe};
 use crate::ros::arrival::Arrival;
-use crate::ros::messages::standard::Header;
-use crate::ros::messages::{nanoseconds, sensor};
-use crate::tensor::TensorInfo;
+use crate::ros::messages::{self, nanoseconds};
 
 pub(super) struct Converter {
     shared: Arc<Shared>,
-    /// The cameras' topics.
-    topics: Vec<String>,
+    /// The cameras as the log names them.
+    names: Vec<String>,
     engine: Engine,
     outputs: Outputs,
-    /// Whether the last batch had one, and so the next will probably be converted.
-    had_subscriber: bool,
+    /// As it was for the last batch, and so as it will probably be for the next.
+    has_subscriber: bool,
     faults: Throttle,
     warnings: Throttle,
     notes: Throttle,
 }
 
+/// A camera's message, with what is known of that camera.
+struct Shot<'a> {
+    camera: usize,
+    arrival: &'a Arrival,
+    settings: &'a CameraSettings,
+    known: Option<Arc<Known>>,
+}
+
 impl Converter {
     pub fn new(shared: Arc<Shared>, topics: Vec<String>, engine: Engine, outputs: Outputs) -> Self {
+        let numbered = || topics.iter().enumerate().map(|(index, topic)| format!("{topic} (camera{index})")).collect();
+        let names = if topics.len() > 1 { numbered() } else { topics };
         let [faults, warnings, notes] = [Throttle::FAULTS, Throttle::NOTES, Throttle::NOTES].map(Throttle::new);
-        Self { shared, topics, engine, outputs, had_subscriber: false, faults, warnings, notes }
+        Self { shared, names, engine, outputs, has_subscriber: false, faults, warnings, notes }
     }
 
     /// Works until the inbox is closed. An error is one that the node cannot go on after.
     pub fn run(mut self) -> Result<()> {
-        while let Some(arrivals) = self.shared.inbox.pop() {
+        while let Some(work) = self.shared.inbox.pop() {
             self.shared.steps.fetch_add(1, Relaxed);
-            let result = self.convert(&arrivals);
+            let result = self.convert(&work);
             self.shared.steps.fetch_add(1, Relaxed);
             result?;
         }
         Ok(())
     }
 
-    fn convert(&mut self, arrivals: &[Option<Arrival>]) -> Result<()> {
-        let (start, shared) = (Instant::now(), self.shared.clone());
-        if self.had_subscriber && !arrivals.iter().flatten().any(|it| it.message.picture("").is_compressed()) {
+    fn convert(&mut self, work: &Work<Arc<Arrival>>) -> Result<()> {
+        let start = Instant::now();
+        if self.has_subscriber && !work.present().any(|(_, it)| it.message.picture("").is_compressed()) {
             self.engine.workers().rouse();
         }
         // Taken once, so that a change applies between batches.
-        let (recipe, on_missing) = {
-            let live = lock(&shared.live);
-            (live.recipe.clone(), live.cameras.on_missing)
-        };
-        let has_subscriber = self.outputs.publishers.has_subscriber();
-        self.had_subscriber = has_subscriber;
-        let mut decoded = vec![None; arrivals.len()];
-        let frames = arrivals.iter().zip(&mut decoded).enumerate();
-        let frames: Vec<_> = frames
-            .map(|(camera, (arrival, storage))| self.check(camera, arrival.as_ref()?, &recipe, storage, has_subscriber))
-            .collect();
-        let usable = frames.iter().flatten().count();
-        let Some(first) = frames.iter().position(Option::is_some).and_then(|camera| arrivals[camera].as_ref()) else {
-            return Ok(());
-        };
-        if usable < frames.len() && on_missing == OnMissing::Drop {
-            shared.statistics.count(Fate::Unmatched, usable);
-            return Ok(());
-        }
+        let live = lock(&self.shared.live).clone();
+        self.has_subscriber = self.outputs.publishers.has_subscriber();
 
-        let header_of = |(frame, arrival): (&Option<Frame>, &Option<Arrival>)| {
-            frame.and(arrival.as_ref()).map(|it| it.message.header().clone())
+        let shots: Vec<_> = work
+            .frames
+            .iter()
+            .map(|(camera, arrival)| Some(self.shot(*camera, arrival.as_ref()?, &live.recipe)))
+            .collect();
+        let mut decoded = vec![None; shots.len()];
+        let entries = shots.iter().zip(&mut decoded);
+        let entries: Vec<_> =
+            entries.map(|(shot, storage)| self.check(work, shot.as_ref()?, &live.recipe, storage)).collect();
+        let usable: Vec<_> = shots.iter().zip(&entries).filter_map(|(shot, entry)| entry.and(shot.as_ref())).collect();
+        let Some(first) = usable.first() else { return Ok(()) };
+
+        let fate = if usable.len() < entries.len() && live.settings.cameras.on_missing == OnMissing::Drop {
+            Fate::Unmatched
+        } else {
+            let entries = entries.iter().map(|entry| entry.unwrap_or(None.into()));
+            match self.engine.plan_batches(&live.recipe, entries) {
+                Ok(batches) => self.publish(&batches, &shots, first, start)?,
+                Err(error) => {
+                    self.faults.log(Level::Warn, &format!("dropped a batch from {}: {error}", self.names.join(", ")));
+                    Fate::Malformed
+                }
+            }
         };
-        let headers: Vec<_> = frames.iter().zip(arrivals).map(|entry| header_of(entry).unwrap_or_default()).collect();
-        let header = first.message.header();
-        let published = self.engine.plan(&recipe, frames).map_err(Into::into).and_then(|batch| {
-            self.publish_intrinsics(batch.info(), &headers)?;
-            self.outputs.publish(&mut self.engine, &batch, header, &headers)
-        });
-        match published {
-            Ok(Outcome::NoOutput) => shared.statistics.count(Fate::NoOutput, usable),
-            Ok(Outcome::Published) => {
-                shared.statistics.count(Fate::Converted, usable);
-                let (stamp, received) = (nanoseconds(&header.stamp), nanoseconds(&first.received));
-                shared.statistics.note_tensor(start.elapsed(), shared.age(stamp));
-                log::debug!("published stamp={stamp} received={received} after {:?} of work", start.elapsed());
-            }
-            Err(error) if matches!(error.downcast_ref(), None | Some(Error::Gpu(_))) => return Err(error),
-            Err(error) => {
-                shared.statistics.count(Fate::Malformed, usable);
-                self.faults.log(Level::Warn, &format!("dropped a batch from {}: {error}", self.topics.join(", ")));
-            }
-        }
+        self.shared.statistics.settle(fate, usable.len(), work);
         Ok(())
+    }
+
+    fn shot<'a>(&self, camera: usize, arrival: &'a Arrival, recipe: &'a Recipe) -> Shot<'a> {
+        let (settings, calibrations) = (recipe.camera_at(camera), &self.shared.calibrations[camera]);
+        let stamp = nanoseconds(&arrival.message.header().stamp);
+        if settings.needs_camera_info() && self.has_subscriber {
+            calibrations.wait_for(stamp);
+        }
+        Shot { camera, arrival, settings, known: calibrations.at(stamp, nanoseconds(&arrival.received)) }
     }
 
     /// The frame, if it is to be converted. If not, it is counted, and what is wrong with it is logged.
     fn check<'a>(
         &mut self,
-        camera: usize,
-        arrival: &'a Arrival,
+        work: &'a Work<Arc<Arrival>>,
+        shot: &'a Shot,
         recipe: &Recipe,
         storage: &'a mut Option<Image>,
-        has_subscriber: bool,
-    ) -> Option<Frame<'a>> {
-        let (topic, statistics) = (&self.topics[camera], &self.shared.statistics);
-        let planned =
-            |frame: Frame<'a>| self.engine.plan(recipe, [frame]).map(|batch| (frame, batch.info().entry_shape()));
+    ) -> Option<Entry<'a>> {
+        let planned = |frame: Frame<'a>| {
+            let entry = work.entry(frame, shot.settings, shot.known.as_deref())?;
+            Ok((frame, entry, self.engine.plan_batches(recipe, [entry])?[0].info().entry_shape()))
+        };
         // Raw frames are checked even for nobody, since that is free and finds a wrong setting early.
-        let label = arrival.message.label();
+        let label = shot.arrival.message.label();
         let picture =
-            Some(arrival.message.picture(&label)).filter(|picture| has_subscriber || !picture.is_compressed());
-        let frame = picture.map(|picture| picture.frame(recipe.options().input_encoding, storage));
-        match frame.map(|frame| frame.map_err(Error::from).and_then(planned)) {
-            Some(Err(error)) => {
-                statistics.count(Fate::Malformed, 1);
-                self.faults.log(Level::Warn, &format!("dropped a frame from {topic}: {error}"));
-                None
+            Some(shot.arrival.message.picture(&label)).filter(|it| self.has_subscriber || !it.is_compressed());
+        let frame = picture.map(|picture| picture.frame(shot.settings.input_encoding, storage));
+        let fate = match frame.map(|frame| frame.map_err(Error::from).and_then(planned)) {
+            Some(Ok((frame, entry, [_, height, width]))) if self.has_subscriber => {
+                self.describe(shot, &frame, [width, height]);
+                return Some(entry);
             }
-            Some(Ok((frame, [_, height, width]))) if has_subscriber => {
-                for warning in frame.warnings(recipe.options()) {
-                    self.warnings.log(Level::Warn, &format!("{topic}: {warning}"));
+            Some(Err(error)) => {
+                self.faults.log(Level::Warn, &format!("dropped a frame from {}: {error}", self.names[shot.camera]));
+                if matches!(error, Error::NoCalibration | Error::Calibration(_)) {
+                    Fate::NoCalibration
+                } else {
+                    Fate::Malformed
                 }
-                let format = frame.format();
-                let matrix =
-                    format.encoding().is_yuv().then(|| format!(" (yuv_matrix {})", recipe.options().yuv_matrix));
-                self.notes.log(
-                    Level::Info,
-                    &format!("{topic}: {format}{} becomes {width}x{height}", matrix.unwrap_or_default()),
-                );
-                Some(frame)
             }
             _ => {
-                statistics.count(Fate::NoSubscriber, 1);
                 let tensor = self.outputs.publishers.tensor.topic();
                 self.notes.log(
                     Level::Info,
                     &format!("frames arrive, but none is converted until {tensor} or another output has a subscriber"),
                 );
-                None
+                Fate::NoSubscriber
             }
-        }
+        };
+        self.shared.statistics.settle(fate, 1, work);
+        None
     }
 
-    fn publish_intrinsics(&mut self, info: &TensorInfo, headers: &[Header]) -> Result<()> {
+    fn describe(&mut self, shot: &Shot, frame: &Frame, [width, height]: [usize; 2]) {
+        let (name, format) = (&self.names[shot.camera], frame.format());
+        for warning in shot.settings.warnings(frame) {
+            self.warnings.log(Level::Warn, &format!("{name}: {warning}"));
+        }
+        let matrix = format.encoding().is_yuv().then(|| format!(" (yuv_matrix {})", shot.settings.yuv_matrix));
+        self.notes
+            .log(Level::Info, &format!("{name}: {format}{} becomes {width}x{height}", matrix.unwrap_or_default()));
+    }
+
+    /// `shots` has a place for each frame that the batches were planned from. They go out under the header of `first`.
+    fn publish(&mut self, batches: &[Batch], shots: &[Option<Shot>], first: &Shot, start: Instant) -> Result<Fate> {
+        let (header, mut fate) = (first.arrival.message.header(), Fate::Converted);
+        let (stamp, received) = (nanoseconds(&header.stamp), nanoseconds(&first.arrival.received));
+        for batch in batches {
+            let of_entries: Vec<_> = batch.frames().map(|frame| shots[frame?].as_ref()).collect();
+            let header_of =
+                |shot: &Option<&Shot>| shot.map(|it| it.arrival.message.header().clone()).unwrap_or_default();
+            self.publish_intrinsics(batch, &of_entries)?;
+            match self.outputs.publish(
+                &mut self.engine,
+                batch,
+                header,
+                &Vec::from_iter(of_entries.iter().map(header_of)),
+            )? {
+                Outcome::NoOutput => fate = Fate::NoOutput,
+                Outcome::Published => {
+                    self.shared.statistics.note_tensor(start.elapsed(), self.shared.age(stamp));
+                    log::debug!("published stamp={stamp} received={received} after {:?} of work", start.elapsed());
+                }
+            }
+        }
+        Ok(fate)
+    }
+
+    fn publish_intrinsics(&mut self, batch: &Batch, of_entries: &[Option<&Shot>]) -> Result<()> {
         let publisher = &self.outputs.publishers.camera_info;
         if !publisher.is_wanted() {
             return Ok(());
         }
-        let [_, height, width] = info.entry_shape().map(|side| side as u32);
-        for (camera, letterbox) in
-            info.letterboxes.iter().enumerate().filter(|(_, letterbox)| letterbox.source_width > 0)
-        {
-            let known =
-                lock(&self.shared.camera_infos)[camera].clone().ok_or_else(|| "none has arrived yet".to_string());
-            match known.and_then(|known| intrinsics::follow(&known, letterbox, [width, height])) {
-                Ok(model) => publisher.publish(&sensor::CameraInfo { header: headers[camera].clone(), ..model })?,
+        let [_, height, width] = batch.info().entry_shape().map(|side| side as u32);
+        for (letterbox, shot) in batch.info().letterboxes.iter().zip(of_entries) {
+            let Some(Shot { camera, arrival, settings, known }) = shot.filter(|_| letterbox.source_width > 0) else {
+                continue;
+            };
+            let info = settings.calibration.as_ref().map(|it| it.info()).or(known.as_ref().map(|it| &it.info));
+            let follow = |info| intrinsics::follow(info, settings.rectify, letterbox, [width, height]);
+            match info.ok_or("none has arrived yet".into()).and_then(|info| follow(info).map_err(|it| it.to_string())) {
+                Ok(model) => publisher.publish(&messages::camera_info(&model, arrival.message.header()))?,
                 Err(cause) => self.faults.log(
                     Level::Warn,
-                    &format!("no use can be made of the camera_info beside {}: {cause}", self.topics[camera]),
+                    &format!("no use can be made of the camera_info beside {}: {cause}", self.names[*camera]),
                 ),
             }
         }

@@ -7,8 +7,9 @@ use super::cameras::Camera;
 use crate::base::throttle::Throttle;
 use crate::middleware::{Middleware, cyclone};
 use crate::pipeline::settings::OnMissing;
-use crate::pipeline::{CameraReport, Fate, Mismatch, Totals, Trouble};
+use crate::pipeline::{CameraReport, Fate, Miss, Totals, Trouble};
 use crate::ros::host::Host;
+use crate::ros::input::Input;
 use crate::ros::runtime::Runtime;
 use crate::ros::silence;
 
@@ -18,6 +19,8 @@ const STALE: std::ops::Range<f64> = 1.0..3600.0;
 /// What has happened since the last report.
 pub(super) struct Period<'a> {
     pub cameras: &'a [Camera],
+    pub regions: Option<&'a Input>,
+    pub last_miss: Option<Miss>,
     pub reports: &'a [CameraReport],
     pub before: Totals,
     pub now: Totals,
@@ -38,19 +41,20 @@ impl Health {
 
     pub fn problems(&mut self, period: &Period) -> Result<Vec<String>> {
         let mut problems = Vec::new();
-        for (key, problem) in matching(period).chain(ages(period)).chain(self.losses(period)) {
+        for (key, problem) in matching(period).chain(ages(period)).chain(misses(period)).chain(self.losses(period)) {
             if self.throttle.allows(&key) {
                 log::log!(Level::Warn, "{problem}");
             }
             problems.push(problem);
         }
-        for camera in period.cameras {
-            problems.extend(silence::explain(&self.runtime, &camera.frames, &mut self.throttle)?);
+        for input in period.cameras.iter().map(|camera| &camera.frames).chain(period.regions) {
+            problems.extend(silence::explain(&self.runtime, input, &mut self.throttle)?);
         }
         let Period { before, now, .. } = period;
         let frames = |fate| now.of(fate) - before.of(fate);
         let counts = [
             (frames(Fate::Malformed), "frames could not be converted; the log says why"),
+            (frames(Fate::NoCalibration), "frames had no calibration to be rectified by; the log says why"),
             (frames(Fate::NoOutput), "frames reached no output; the log says why"),
             (frames(Fate::QueueFull), "frames came faster than they could be converted"),
             (now.unsent - before.unsent, "messages were not sent: their output has failed, or its subscriber is stuck"),
@@ -84,23 +88,12 @@ fn matching(Period { cameras, trouble, on_missing, .. }: &Period) -> impl Iterat
         let problem = format!("the camera {} has stalled, and `on_missing` is {on_missing}", topic(camera));
         (problem.clone(), problem)
     });
-    let mismatch = trouble.mismatch.map(|mismatch| match mismatch {
-        Mismatch::Apart { cameras: [a, b], gap } => format!(
-            "the nearest frames of {} and {} are {gap:.3?} apart, and no batch fits `sync_tolerance`: raise that, or \
-             trigger the cameras together",
-            topic(a),
-            topic(b)
-        ),
-        Mismatch::Behind { behind, ahead, by } => format!(
-            "the cameras' stamps differ by {by:.3?}: those of {} are behind those of {}. If their clocks differ, \
-             synchronise them or set `match_by: arrival`; a `sync_tolerance` well above that difference does the same. \
-             If the frames really come that late, raise `camera_timeout`, with `queue_size` and `queue_memory` to hold \
-             the others for so long",
-            topic(behind),
-            topic(ahead)
-        ),
-    });
-    stalls.chain(mismatch.map(|problem| ("mismatch".into(), problem)))
+    stalls.chain(trouble.mismatch.map(|mismatch| ("mismatch".into(), mismatch.explain(topic))))
+}
+
+fn misses(Period { before, now, last_miss, .. }: &Period) -> Option<(String, String)> {
+    let count = (now.regions_without_frame - before.regions_without_frame).max(1);
+    last_miss.as_ref().map(|miss| ("regions".into(), format!("{count} lists of regions found no frame: {miss}")))
 }
 
 fn ages(Period { cameras, reports, .. }: &Period) -> impl Iterator<Item = (String, String)> {

@@ -1,31 +1,26 @@
 //! The camera model of what the network sees.
 
 use crate::plan::Letterbox;
-use crate::ros::messages::sensor::CameraInfo;
+use crate::recipe::{CalibrationError, CameraInfo};
 
-/// `info` for a tensor of this size. K and P follow the geometry; D and R belong to the lens and stay.
+/// `info` for an entry of this size. K and P follow the geometry. D and R belong to the lens, and stay unless the frame
+/// was rectified.
 pub(super) fn follow(
     info: &CameraInfo,
+    rectify: bool,
     letterbox: &Letterbox,
     [width, height]: [u32; 2],
-) -> Result<CameraInfo, String> {
-    // The matrices count the sensor's pixels, of which the frame may be a binned region.
-    let binning = [info.binning_x.max(1), info.binning_y.max(1)];
-    let region = if info.roi.width > 0 { [info.roi.width, info.roi.height] } else { [info.width, info.height] };
-    let (described, sent) =
-        ([0, 1].map(|axis| region[axis] / binning[axis]), [letterbox.source_width, letterbox.source_height]);
-    if described != sent {
-        return Err(format!(
-            "it describes {}x{} frames, but these are {}x{}",
-            described[0], described[1], sent[0], sent[1]
-        ));
+) -> Result<CameraInfo, CalibrationError> {
+    info.check_frame_size([letterbox.source_width, letterbox.source_height])?;
+    let mut result = CameraInfo { width, height, binning: [0; 2], roi: [0; 4], ..info.clone() };
+    if rectify && info.has_distortion() {
+        result.k = std::array::from_fn(|n| info.p[n / 3 * 4 + n % 3]);
+        result.r = [1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0];
+        (result.distortion_model, result.d) = ("plumb_bob".into(), vec![0.0; 5]);
     }
-    // As image_geometry has it.
-    let [x_scale, y_scale] = binning.map(|factor| f64::from(factor).recip());
-    let to_frame =
-        [x_scale, 0.0, -f64::from(info.roi.x_offset) * x_scale, 0.0, y_scale, -f64::from(info.roi.y_offset) * y_scale];
-
-    let mut result = CameraInfo { width, height, binning_x: 0, binning_y: 0, roi: Default::default(), ..info.clone() };
+    // The matrices count the sensor's pixels, of which the frame may be a binned region. This is as image_geometry has it.
+    let [x_scale, y_scale] = info.binning.map(|factor| f64::from(factor.max(1)).recip());
+    let to_frame = [x_scale, 0.0, -f64::from(info.roi[0]) * x_scale, 0.0, y_scale, -f64::from(info.roi[1]) * y_scale];
     for affine in [to_frame, letterbox.source_pixels_to_tensor()] {
         transform(&mut result.k, affine);
         transform(&mut result.p, affine);

@@ -33,25 +33,26 @@ use self::queues::Queues;
 use self::supervisor::Supervisor;
 use super::arrival::Arrival;
 use super::input::{Channel, Input, TICK, Wish};
-use super::messages::{Time, nanoseconds, now, sensor};
+use super::messages::{Time, label, nanoseconds, now, ours};
 use super::parameter_services::ParameterServices;
 use super::process;
 use super::runtime::Runtime;
 use crate::base::sync::lock;
 use crate::engine::{Backend, Engine};
 use crate::error::Error;
-use crate::params::Loaded;
-use crate::pipeline::settings::{CameraOptions, Reliability, Settings, SharedMemory};
-use crate::pipeline::{Inbox, Nanos, Statistics};
+use crate::params::{Loaded, Parameters};
+use crate::pipeline::settings::{Reliability, Settings, SharedMemory};
+use crate::pipeline::{Inbox, LiveCalibrations, Nanos, Statistics};
 use crate::recipe::Recipe;
 use crate::share::{Lender, Memory};
 
 /// What both threads see.
 struct Shared {
-    inbox: Inbox<Arrival>,
+    inbox: Inbox<Arc<Arrival>>,
     statistics: Arc<Statistics>,
-    live: Mutex<Live>,
-    camera_infos: Mutex<Vec<Option<sensor::CameraInfo>>>,
+    live: Mutex<Arc<Live>>,
+    /// One for each camera.
+    calibrations: Vec<LiveCalibrations>,
     /// With `use_sim_time`: the last time on `/clock`, once there is one.
     simulated_time: Option<Mutex<Option<Time>>>,
     /// Goes up as the converter starts and ends a batch, so it is odd in between.
@@ -60,39 +61,49 @@ struct Shared {
     is_stuck: AtomicBool,
 }
 
-/// The parameters that can change while the node runs.
+/// The parameters as they are now.
 struct Live {
+    settings: Settings,
     recipe: Recipe,
-    cameras: CameraOptions,
 }
 
 impl Live {
-    fn new(settings: &Settings) -> Self {
-        let recipe = Recipe::new(settings.recipe.clone()).expect("settings are validated before they are used");
+    fn new(settings: &Settings) -> Result<Arc<Self>> {
+        let recipe = settings.to_recipe()?;
         recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
-        Self { recipe, cameras: settings.cameras.clone() }
+        Ok(Arc::new(Self { settings: settings.clone(), recipe }))
+    }
+}
+
+impl std::fmt::Display for Live {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.recipe)?;
+        self.settings.grouped_values().iter().try_for_each(|(name, value)| write!(f, ", {name}={value}"))
     }
 }
 
 impl Shared {
-    fn new(settings: &Settings, cameras: usize) -> Self {
+    fn new(settings: &Settings) -> Result<Self> {
+        let cameras = settings.camera_count();
         let statistics = Arc::new(Statistics::new(cameras));
-        Self {
-            inbox: Inbox::new(cameras, Queues::new(&settings.input).inbox, &settings.cameras, statistics.clone()),
+        Ok(Self {
+            inbox: Inbox::new(cameras, settings.input.room(), &settings.cameras, statistics.clone()),
             statistics,
-            live: Mutex::new(Live::new(settings)),
-            camera_infos: Mutex::new(vec![None; cameras]),
+            live: Mutex::new(Live::new(settings)?),
+            calibrations: (0..cameras).map(|_| LiveCalibrations::default()).collect(),
             simulated_time: settings.input.use_sim_time.then(Mutex::default),
             steps: AtomicU64::new(0),
             is_stuck: AtomicBool::new(false),
-        }
+        })
     }
 
-    fn configure(&self, settings: &Settings) {
-        let live = Live::new(settings);
-        log::info!("the parameters have changed: {}", live.recipe);
-        self.inbox.configure(&live.cameras);
+    /// Valid settings can still fail here, if a calibration file has changed since it was checked.
+    fn configure(&self, settings: &Settings) -> Result<()> {
+        let live = Live::new(settings)?;
+        log::info!("the parameters have changed: {live}");
+        self.inbox.configure(&settings.cameras);
         *lock(&self.live) = live;
+        Ok(())
     }
 
     fn clock(&self) -> Option<Time> {
@@ -125,7 +136,7 @@ impl Drop for Running {
 }
 
 fn lender(engine: &Engine, settings: &Settings) -> Result<Lender, Error> {
-    let room = Queues::new(&settings.input).ring;
+    let room = Queues::new(settings).ring;
     let in_memory = |memory| Ok(Lender::new(engine, memory, room.items)?.within(room.bytes));
     match settings.cameras.shared_memory {
         SharedMemory::Device => in_memory(Memory::Device),
@@ -149,24 +160,25 @@ pub(super) fn start(
     if let Err(reason) = &lender {
         log::warn!("{}", Error::CannotShare(reason.clone()));
     }
-    let count = settings.cameras.image_topics.len().max(1);
-    let shared = Arc::new(Shared::new(&settings, count));
-    let recipe = lock(&shared.live).recipe.clone();
-    let publishers =
-        Arc::new(Publishers::new(runtime, Queues::new(&settings.input).output, count, &recipe, &shared.statistics)?);
+    let (count, shared) = (settings.camera_count(), Arc::new(Shared::new(&settings)?));
+    let live = lock(&shared.live).clone();
+    let room = Queues::new(&settings).output;
+    let publishers = Arc::new(Publishers::new(runtime, room, count, &live.recipe, &shared.statistics)?);
     let cameras: Vec<_> =
         (0..count).map(|index| Camera::new(runtime, &settings, index, &shared)).collect::<Result<_>>()?;
     let topics: Vec<_> = cameras.iter().map(|camera| camera.topic().to_string()).collect();
     if !settings.cameras.image_topics.is_empty() {
         cameras::warn_of_odd_names(runtime, &topics)?;
     }
-    let summary = format!("{} -> {}: {recipe}; on {engine}", topics.join(", "), publishers.tensor.topic());
+    let summary = format!("{} -> {}: {live}; on {engine}", topics.join(", "), publishers.tensor.topic());
 
     let clock = settings.input.use_sim_time.then(|| follow_clock(runtime, shared.clone())).transpose()?;
-    let supervisor =
-        Arc::new(Mutex::new(Supervisor::new(runtime, shared.clone(), cameras, publishers.clone(), &engine)?));
+    let regions =
+        settings.cameras.use_regions.then(|| follow_regions(runtime, &settings, shared.clone())).transpose()?;
+    let supervisor = Supervisor::new(runtime, shared.clone(), cameras, regions, publishers.clone(), &engine)?;
+    let supervisor = Arc::new(Mutex::new(supervisor));
     let (asked, borrowers) = (supervisor.clone(), lender.as_ref().ok().map(Lender::borrowers));
-    let answer = move |_: GetProgress_Request| lock(&asked).progress(borrowers.as_ref());
+    let answer = move |request: GetProgress_Request| lock(&asked).progress(borrowers.as_ref(), request.with_settings);
     let progress = runtime.host.serve::<GetProgress>(&format!("{}/progress", publishers.tensor.topic()), answer)?;
     let timer = runtime.every(TICK, move || lock(&supervisor).tick())?;
     let configured = shared.clone();
@@ -187,6 +199,15 @@ fn follow_clock(runtime: &Runtime, shared: Arc<Shared>) -> Result<Input> {
         vec![Channel::new(&runtime.host.resolve("/clock")?, keep_time)],
         Wish::new(Reliability::BestEffort, 1),
     )
+}
+
+fn follow_regions(runtime: &Runtime, settings: &Settings, shared: Arc<Shared>) -> Result<Input> {
+    let receive = move |regions: ours::Regions| {
+        let boxes = regions.boxes.iter().map(|it| [it.x1, it.y1, it.x2, it.y2]);
+        shared.inbox.push_boxes(label(&regions.header), boxes.collect());
+    };
+    let wish = Wish::new(Reliability::Auto, Queues::new(settings).subscription_depth);
+    Input::new(runtime, vec![Channel::new(&runtime.host.resolve("regions")?, receive)], wish)
 }
 
 /// Runs the node until it is told to stop.

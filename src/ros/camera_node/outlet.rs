@@ -32,6 +32,8 @@ struct Shared<T: Plain> {
     publisher: Mutex<Option<Publisher<T>>>,
     /// The count when the publisher was last free to be asked.
     subscribers: AtomicUsize,
+    /// The size that the middleware should keep room for.
+    usual_bytes: AtomicUsize,
     queue: Mutex<Queue<T>>,
     has_changed: Condvar,
     statistics: Arc<Statistics>,
@@ -67,6 +69,7 @@ impl<T: Plain> Outlet<T> {
             room,
             publisher: Mutex::new(Some(publisher)),
             subscribers: AtomicUsize::new(0),
+            usual_bytes: AtomicUsize::new(expected_bytes),
             queue: Mutex::new(Queue {
                 parcels: Backlog::default(),
                 last_added: Instant::now(),
@@ -107,7 +110,9 @@ impl<T: Plain> Outlet<T> {
     }
 
     /// Never waits: if the queue is full, its oldest message goes unsent.
-    pub fn send(&self, parcel: Parcel<T>, bytes: usize) {
+    /// `usual_bytes` is the size with the most entries so far, so that a change in their number causes no pause.
+    pub fn send(&self, parcel: Parcel<T>, bytes: usize, usual_bytes: usize) {
+        self.0.usual_bytes.store(usual_bytes, Relaxed);
         let mut queue = lock(&self.0.queue);
         queue.parcels.push(parcel, bytes);
         queue.last_added = Instant::now();
@@ -185,7 +190,7 @@ impl<T: Plain> Sender<T> {
     /// Returns how long to rest before the next.
     fn publish(&mut self, parcel: Parcel<T>, bytes: usize) -> Result<Duration> {
         let mut place = lock(&self.shared.publisher);
-        if self.history.needs_replacing(bytes, self.shared.room) {
+        if self.history.needs_replacing(self.shared.usual_bytes.load(Relaxed).max(bytes), self.shared.room) {
             thread::sleep(HANDOVER);
             // Fast DDS frees a topic's buffers only when its last publisher has gone.
             *place = None;

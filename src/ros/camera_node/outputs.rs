@@ -7,14 +7,14 @@ use rosidl_runtime_rs::Sequence;
 
 use super::publishers::Publishers;
 use crate::base::throttle::Throttle;
-use crate::engine::{Batch, Engine, ImageOptions};
+use crate::engine::{Batch, Engine};
 use crate::error::Error;
 use crate::pipeline::Statistics;
 use crate::recipe::Layout;
 use crate::ros::messages::standard::{Float32MultiArray, Header};
-use crate::ros::messages::{self, ours, sensor};
+use crate::ros::messages::{self, ours};
 use crate::share::{Lender, Memory};
-use crate::tensor::{Tensor, TensorInfo};
+use crate::tensor::{HighWater, Tensor, TensorInfo};
 
 /// A tensor that is made in its outgoing message's own buffer.
 #[derive(Default)]
@@ -69,6 +69,7 @@ pub(super) struct Outputs {
     lender: Result<Lender, String>,
     tensors: Pool<TensorParcel>,
     arrays: Pool<Bare<Float32MultiArray>>,
+    largest: HighWater,
     statistics: Arc<Statistics>,
     faults: Throttle,
 }
@@ -81,8 +82,8 @@ pub(super) enum Outcome {
 
 impl Outputs {
     pub fn new(publishers: Arc<Publishers>, lender: Result<Lender, String>, statistics: Arc<Statistics>) -> Self {
-        let (tensors, arrays) = Default::default();
-        Self { publishers, lender, tensors, arrays, statistics, faults: Throttle::new(Throttle::FAULTS) }
+        let (tensors, arrays, largest) = Default::default();
+        Self { publishers, lender, tensors, arrays, largest, statistics, faults: Throttle::new(Throttle::FAULTS) }
     }
 
     /// `header` is the batch's, and `headers` its entries'. What is quickest to make goes first.
@@ -160,27 +161,25 @@ impl Outputs {
             result
         })?;
         let (info, data) = (batch.info(), &parcel.message.data);
+        let most_elements = self.largest.after(info) / info.dtype.size();
         if publishers.tensor.subscribers() > 0 {
-            publishers.tensor.send(parcel.clone(), data.len());
+            publishers.tensor.send(parcel.clone(), data.len(), most_elements * info.dtype.size());
         }
         if publishers.array.subscribers() > 0 {
             let array = self.arrays.fill(data.len(), |Bare(array)| fill_array(array, info, data));
-            let sent = array.map(|array| publishers.array.send(array.clone(), size_of_val(&*array.0.data)));
+            let sent = array.map(|array| {
+                publishers.array.send(array.clone(), size_of_val(&*array.0.data), most_elements * size_of::<f32>())
+            });
             self.survive(publishers.array.topic(), sent.map_err(Into::into))?;
         }
-        if publishers.preview.subscribers() > 0 {
-            let image = preview(engine, info, data, header).map(|image| Arc::new(Bare(image)));
-            let sent = image.map(|image| publishers.preview.send(image.clone(), image.0.data.len()));
+        if publishers.preview.subscribers() > 0 && !data.is_empty() {
+            let image = engine.preview(info, data).map(|image| Arc::new(Bare(messages::image(&image, header))));
+            let most_bytes = most_elements / info.color_order.channels() * 3;
+            let sent = image.map(|image| publishers.preview.send(image.clone(), image.0.data.len(), most_bytes));
             self.survive(publishers.preview.topic(), sent.map_err(Into::into))?;
         }
         Ok(())
     }
-}
-
-fn preview(engine: &mut Engine, info: &TensorInfo, data: &[u8], header: &Header) -> Result<sensor::Image, Error> {
-    let mut restore = |entry| engine.restore(info, data, entry, &ImageOptions::default());
-    let (first, others) = (restore(0)?, (1..info.shape[0]).map(restore).collect::<Result<Vec<_>, _>>()?);
-    Ok(messages::stacked_images(&first, &others, header))
 }
 
 fn fill_array(array: &mut Float32MultiArray, info: &TensorInfo, data: &[u8]) -> Result<(), Error> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::outlet::Outlet;
+use crate::base::limits;
 use crate::pipeline::{Room, Statistics};
 use crate::recipe::Recipe;
 use crate::ros::host::Publisher;
@@ -35,17 +36,20 @@ impl Publishers {
         statistics: &Arc<Statistics>,
     ) -> Result<Self> {
         let (options, [width, height]) = (recipe.options(), recipe.fixed_size().unwrap_or(LIKELY_SIZE));
-        let pixels = cameras * width as usize * height as usize;
+        let entries = if options.batch_size > 0 { options.batch_size as usize } else { cameras };
+        // Tiles or regions give many messages at once on the topics that have one for each entry.
+        let entry_depth = (room.items * cameras).max(limits::BATCH);
+        let pixels = entries * width as usize * height as usize;
         let elements = pixels * options.color_order.channels();
 
         let tensor = Outlet::new(runtime, "tensor", room, elements * options.dtype.size(), statistics.clone())?;
-        let letterbox = runtime.publisher("letterbox", room.items * cameras)?;
+        let letterbox = runtime.publisher("letterbox", entry_depth)?;
         let below_tensor = |name| format!("{}/{name}", tensor.topic());
         Ok(Self {
             array: Outlet::new(runtime, &below_tensor("array"), room, elements * size_of::<f32>(), statistics.clone())?,
             preview: Outlet::new(runtime, &below_tensor("preview"), room, pixels * 3, statistics.clone())?,
             shared: runtime.publisher(&below_tensor("shared"), room.items)?,
-            camera_info: runtime.publisher(&below_tensor("camera_info"), room.items * cameras)?,
+            camera_info: runtime.publisher(&below_tensor("camera_info"), entry_depth)?,
             letterbox_array: runtime.publisher(&format!("{}/array", letterbox.topic), room.items)?,
             tensor,
             letterbox,

@@ -1,12 +1,11 @@
 //! The sizes of the node's queues, which all follow from `queue_size` and `queue_memory`.
 
-use crate::pipeline::settings::InputOptions;
+use crate::base::limits;
+use crate::pipeline::settings::Settings;
 use crate::pipeline::{BURST_FRAMES, Room};
 
 pub(super) struct Queues {
-    /// The batches that wait to be converted.
-    pub inbox: Room,
-    /// The frames that the middleware keeps for each camera. They are moved on at once, so this is for bursts.
+    /// The messages that the middleware keeps for each input. They are moved on at once, so this is for bursts.
     pub subscription_depth: u32,
     /// The messages that each output keeps for subscribers that are behind.
     pub output: Room,
@@ -15,14 +14,14 @@ pub(super) struct Queues {
 }
 
 impl Queues {
-    pub fn new(options: &InputOptions) -> Self {
-        let inbox = Room { items: options.queue_size as usize, bytes: (options.queue_memory as usize) << 20 };
-        let with_bursts = inbox.items.max(BURST_FRAMES);
+    pub fn new(settings: &Settings) -> Self {
+        let inbox = settings.input.room();
+        // A frame that `batch_size` splits gives many tensors at once, and none of them should displace another.
+        let tensors = if settings.recipe.batch_size > 0 { inbox.items.max(limits::BATCH) } else { inbox.items };
         Self {
-            inbox,
-            subscription_depth: with_bursts as u32,
-            output: Room { items: with_bursts, ..inbox },
-            ring: Room { items: inbox.items.clamp(4, 64), ..inbox },
+            subscription_depth: inbox.items.max(BURST_FRAMES) as u32,
+            output: Room { items: tensors.max(BURST_FRAMES), ..inbox },
+            ring: Room { items: tensors.clamp(4, 64), ..inbox },
         }
     }
 }

@@ -13,9 +13,10 @@ use super::cameras::Camera;
 use super::health::{Health, Period};
 use super::publishers::Publishers;
 use crate::base::sync::lock;
+use crate::params::Parameters;
 use crate::pipeline::{Fate, Totals};
 use crate::ros::host::{Host, Publisher};
-use crate::ros::input::TICK;
+use crate::ros::input::{Input, TICK};
 use crate::ros::messages::standard::Header;
 use crate::ros::process;
 use crate::ros::runtime::Runtime;
@@ -31,6 +32,7 @@ pub(super) struct Supervisor {
     runtime: Runtime,
     shared: Arc<Shared>,
     cameras: Vec<Camera>,
+    regions: Option<Input>,
     publishers: Arc<Publishers>,
     health: Health,
     diagnostics: Publisher<DiagnosticArray>,
@@ -48,6 +50,7 @@ impl Supervisor {
         runtime: &Runtime,
         shared: Arc<Shared>,
         cameras: Vec<Camera>,
+        regions: Option<Input>,
         publishers: Arc<Publishers>,
         engine: &crate::engine::Engine,
     ) -> Result<Self> {
@@ -68,6 +71,7 @@ impl Supervisor {
             health: Health::new(runtime),
             shared,
             cameras,
+            regions,
             publishers,
             status,
             ticks: 0,
@@ -84,13 +88,16 @@ impl Supervisor {
         }
         self.end_if_stuck();
         let is_idle = !self.publishers.has_subscriber();
-        let is_asleep = is_idle && lock(&self.shared.live).cameras.lazy;
+        let is_asleep = is_idle && lock(&self.shared.live).settings.cameras.lazy;
         if is_asleep && self.ticks == TICKS_PER_REPORT {
             log::info!("`lazy` is set, so the cameras are not read until an output has a subscriber");
         }
         for camera in &mut self.cameras {
             camera.info.follow_publishers()?;
             if is_asleep { camera.unsubscribe() } else { camera.frames.follow_publishers()? }
+        }
+        if let Some(regions) = &mut self.regions {
+            if is_asleep { regions.unsubscribe() } else { regions.follow_publishers()? }
         }
         if is_asleep {
             self.shared.inbox.forget_cameras()
@@ -99,23 +106,33 @@ impl Supervisor {
     }
 
     /// The answer of the `progress` service.
-    pub fn progress(&self, borrowers: Option<&Borrowers>) -> Progress {
+    pub fn progress(&self, borrowers: Option<&Borrowers>, with_settings: bool) -> Progress {
         // In the order in which a frame passes them, so that one that moves on meanwhile is not missed.
         let (before, publishers) = (self.shared.statistics.totals(), &self.publishers);
         let is_busy = before.settled() < before.received || !publishers.are_idle();
         let totals = self.shared.statistics.totals();
-        Progress {
+        let mut progress = Progress {
             is_listening: self.cameras.iter().all(|camera| camera.frames.is_listening()),
             is_busy,
             received: totals.received,
             converted: totals.of(Fate::Converted),
+            batches: self.shared.steps.load(Relaxed).div_ceil(2),
             messages_unsent: totals.unsent,
             tensor_subscribers: publishers.tensor.subscribers() as u32,
             shared_subscribers: publishers.shared.subscribers() as u32,
             array_subscribers: publishers.array.subscribers() as u32,
             preview_subscribers: publishers.preview.subscribers() as u32,
             borrowers: borrowers.map_or(0, Borrowers::of_latest) as u32,
+            ..Default::default()
+        };
+        if with_settings {
+            let values = lock(&self.shared.live).settings.named_values();
+            progress.parameters = values.iter().map(|(name, value)| format!("{name}:={value}").into()).collect();
+            progress.image_topics = self.cameras.iter().map(|it| it.named.as_str().into()).collect();
+            progress.camera_info_topics =
+                self.cameras.iter().map(|it| it.info.channel().topic.as_str().into()).collect();
         }
+        progress
     }
 
     fn end_if_stuck(&mut self) {
@@ -134,6 +151,7 @@ impl Supervisor {
     /// An executable ends after a failure. A node in a container cannot, so it lets go of its cameras and says why.
     fn report_failure(&mut self, failure: &str) -> Result<()> {
         self.cameras.iter_mut().for_each(Camera::unsubscribe);
+        self.regions = None;
         self.shared.inbox.close();
         let message = format!("stopped, because {failure}. Start the container again").into();
         let status = DiagnosticStatus { level: DiagnosticStatus::ERROR, message, ..self.status.clone() };
@@ -148,9 +166,11 @@ impl Supervisor {
         if self.reports_without_tensor == QUIET_REPORTS {
             statistics.forget_ages();
         }
-        let (trouble, on_missing) = (self.shared.inbox.trouble(), lock(&self.shared.live).cameras.on_missing);
+        let (trouble, on_missing) = (self.shared.inbox.trouble(), lock(&self.shared.live).settings.cameras.on_missing);
         let problems = self.health.problems(&Period {
             cameras: &self.cameras,
+            regions: self.regions.as_ref(),
+            last_miss: statistics.take_last_miss(),
             reports: &reports,
             before,
             now,

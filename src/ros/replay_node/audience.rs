@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use rclrs::{Client, Node, QoSReliabilityPolicy, TopicEndpointInfo};
-use ros_env::image_to_tensor_msgs::srv::rmw::{GetProgress, GetProgress_Response as Progress};
+use ros_env::image_to_tensor_msgs::srv::rmw::{GetProgress, GetProgress_Request, GetProgress_Response as Progress};
 use ros_env::rcl_interfaces::srv::rmw::ListParameters;
 
-use super::calls::{call, pause, sleep};
+use super::calls::{call, call_with, pause, sleep};
 use crate::ros::input::TICK;
 use crate::ros::runtime::Runtime;
 
@@ -45,13 +45,12 @@ pub(super) struct Audience {
 }
 
 impl Audience {
-    /// Waits until the node listens, and has found every subscriber that there is.
-    pub fn gather(runtime: &Runtime, own_node: &Node, patience: Duration, is_heard: impl Fn() -> bool) -> Result<Self> {
+    pub fn new(runtime: &Runtime, own_node: &Node, patience: Duration) -> Result<Self> {
         let tensor_topic = runtime.host.resolve("tensor")?;
         log::info!("waiting for the node, and for a subscriber of {tensor_topic} or one of its sub-topics");
         let node = own_node.create_client(&format!("{tensor_topic}/progress"))?;
         let (progress, paced, losses) = Default::default();
-        let mut audience = Self {
+        Ok(Self {
             runtime: runtime.clone(),
             own_node: own_node.clone(),
             tensor_topic,
@@ -60,10 +59,19 @@ impl Audience {
             progress,
             paced,
             losses,
-        };
-        audience.wait_for_discovery(is_heard)?;
-        audience.meet_subscribers()?;
-        Ok(audience)
+        })
+    }
+
+    /// Waits for the node, and returns an answer of its that has its settings.
+    pub fn ask_for_settings(&self) -> Result<Progress> {
+        let answer = call_with(&self.runtime, &self.node, &GetProgress_Request { with_settings: true }, || Ok(true))?;
+        answer.context("the node does not answer")
+    }
+
+    /// Waits until the node listens, and has found every subscriber that there is.
+    pub fn gather(&mut self, is_heard: impl Fn() -> bool) -> Result<()> {
+        self.wait_for_discovery(is_heard)?;
+        self.meet_subscribers()
     }
 
     fn subscriptions(&self, output: &str) -> Result<Vec<TopicEndpointInfo>> {
@@ -173,20 +181,24 @@ impl Audience {
         Ok(())
     }
 
-    /// Waits until the frame that was just sent has reached everybody. Returns whether it became a tensor.
-    pub fn follow(&mut self, frame: u64) -> Result<bool> {
+    /// Waits until the messages that were just `sent` have reached everybody. Returns whether they became one batch.
+    pub fn follow(&mut self, frame: u64, sent: u64) -> Result<bool> {
         let (before, patience) = (&self.progress, self.patience);
-        if self.wait_until(TRANSPORT, |now| now.received > before.received)?.is_none() {
+        if self.wait_until(TRANSPORT, |now| now.received >= before.received + sent)?.is_none() {
             log::warn!("frame {frame} was lost on its way to the node: {}", self.runtime.middleware.advice_on_losses());
             return Ok(false);
         }
         let done = self
             .wait_until(patience, |now| !now.is_busy)?
             .with_context(|| format!("the node is stuck on frame {frame}"))?;
-        if done.received > before.received + 1 {
+        if done.received > before.received + sent {
             bail!("the node receives frames from another publisher too: stop that, or remap `image`");
         }
-        if done.converted == before.converted || done.messages_unsent > before.messages_unsent {
+        if done.batches > before.batches + 1 {
+            log::warn!("the node has made several batches of frame {frame}: raise `camera_timeout`");
+            return Ok(false);
+        }
+        if done.converted < before.converted + sent || done.messages_unsent > before.messages_unsent {
             log::warn!("frame {frame} gave no tensor; the node's log says why");
             return Ok(false);
         }

@@ -22,17 +22,26 @@ pub(super) fn pause(runtime: &Runtime, start: Instant) -> Result<()> {
     sleep(runtime, (start.elapsed() / 10).clamp(Duration::from_micros(100), TICK))
 }
 
-/// The service's answer, or nothing if `may_wait` says no before it has come.
+/// The service's answer to an empty request, or nothing if `may_wait` says no before it has come.
 pub(super) fn call<S: Service>(
     runtime: &Runtime,
     client: &Client<S>,
+    may_wait: impl FnMut() -> Result<bool>,
+) -> Result<Option<S::Response>> {
+    call_with(runtime, client, &S::Request::default(), may_wait)
+}
+
+pub(super) fn call_with<S: Service>(
+    runtime: &Runtime,
+    client: &Client<S>,
+    request: &S::Request,
     mut may_wait: impl FnMut() -> Result<bool>,
 ) -> Result<Option<S::Response>> {
     let (start, mut asked) = (Instant::now(), None::<Instant>);
     let mut requests = Vec::<Promise<S::Response>>::new();
     while may_wait()? {
         if asked.is_none_or(|time| time.elapsed() > REPEAT) && client.service_is_ready()? {
-            requests.push(client.call(S::Request::default())?);
+            requests.push(client.call(request)?);
             asked = Some(Instant::now());
         }
         pause(runtime, start)?;

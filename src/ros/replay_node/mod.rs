@@ -1,10 +1,11 @@
-//! The `replay` node: plays a bag's camera topic into the live node, and fails unless every reader had every tensor.
+//! The `replay` node: plays a bag's cameras into the live node, and fails unless every reader had every tensor.
 //!
-//! It sends each frame only when the [`Audience`] is done with the one before. So neither discovery nor a slow
+//! It sends each batch's frames only when the [`Audience`] is done with the one before. So neither discovery nor a slow
 //! detector changes the result.
 
 mod audience;
 mod calls;
+mod cameras;
 
 use std::process::ExitCode;
 use std::thread::{self, JoinHandle};
@@ -14,21 +15,22 @@ use anyhow::{Context, Result, ensure};
 use rclrs::Node;
 
 use self::audience::Audience;
-use super::host::Publisher;
-use super::messages::standard::Header;
-use super::messages::{Time, sensor};
+use self::cameras::Cameras;
 use super::process;
 use super::runtime::Runtime;
-use crate::bag::{CameraMessage, Pixels, Recording};
-use crate::params::{Loaded, parameters};
+use crate::bag::{Choice, Playlist, Recording};
+use crate::params::{self, Loaded, Source, parameters};
+use crate::pipeline::settings::Settings;
 
 parameters! {
     /// The parameters of the `replay` node.
     pub struct ReplayOptions {
         /// A rosbag2 folder, or an .mcap or .db3 file.
         fixed bag: String = String::new();
-        /// The image topic, if the bag has more than one.
+        /// The image topic, if the bag has more than one and the node has one camera.
         fixed topic: String = String::new();
+        /// The calibration's topic in the bag, if it is not beside the image topic.
+        fixed camera_info_topic: String = String::new();
         /// Speed relative to the recording, at most. 0 for as fast as the readers follow.
         fixed rate: f64 = 1.0, 0..=1000;
         /// Seconds that a reader may take over one tensor before the replay fails.
@@ -36,57 +38,38 @@ parameters! {
     }
 }
 
-enum Camera {
-    Raw(Publisher<sensor::Image>),
-    /// On the topic itself and on its sub-topic, so that the node hears it with either `image_transport`.
-    Compressed([Publisher<sensor::CompressedImage>; 2]),
+/// The bag's frames as the node with these `parameters` would batch them.
+fn playlist(
+    recording: Recording,
+    parameters: Vec<Source>,
+    read: &[String],
+    options: &ReplayOptions,
+) -> Result<Playlist> {
+    let mut settings: Settings = params::load(&parameters, params::Node::Named("/"), &mut drop)?;
+    ensure!(!settings.cameras.use_regions, "the node has `use_regions`: point `tensor` at the one before its detector");
+    if !settings.cameras.image_topics.is_empty() && read.iter().all(|topic| recording.has_camera(topic)) {
+        settings.cameras.image_topics = read.into();
+    }
+    let [topic, camera_info] =
+        [&options.topic, &options.camera_info_topic].map(|it| Some(&**it).filter(|it| !it.is_empty()));
+    let playlist =
+        Playlist::new(recording, &settings, &settings.to_recipe()?, Choice { topic, camera_info, regions: None })?;
+    ensure!(playlist.cameras.len() == read.len(), "the node needs all of {}, so play them all", read.join(", "));
+    Ok(playlist)
 }
 
-impl Camera {
-    fn new(runtime: &Runtime, is_compressed: bool) -> Result<Self> {
-        const DEPTH: usize = 1;
-        if !is_compressed {
-            return Ok(Self::Raw(runtime.publisher("image", DEPTH)?));
-        }
-        let below = format!("{}/compressed", runtime.host.resolve("image")?);
-        Ok(Self::Compressed([runtime.publisher("image", DEPTH)?, runtime.publisher(&below, DEPTH)?]))
-    }
+fn play(runtime: &Runtime, node: &Node, recording: Recording, options: &ReplayOptions) -> Result<()> {
+    let mut audience = Audience::new(runtime, node, Duration::from_secs_f64(options.patience))?;
+    let described = audience.ask_for_settings()?;
+    let parameters = described.parameters.iter().map(|rule| Source::Override(rule.to_string())).collect();
+    let read: Vec<_> = described.image_topics.iter().map(ToString::to_string).collect();
+    let playlist =
+        playlist(recording, parameters, &read, options).with_context(|| format!("`bag` is {:?}", options.bag))?;
+    let mut cameras = Cameras::new(runtime, &playlist, &described)?;
+    audience.gather(|| cameras.are_heard())?;
 
-    fn is_heard(&self) -> bool {
-        match self {
-            Self::Raw(publisher) => publisher.is_wanted(),
-            Self::Compressed(publishers) => publishers.iter().any(|it| it.is_wanted()),
-        }
-    }
-
-    fn publish(&self, CameraMessage { header, pixels }: CameraMessage) -> Result<()> {
-        let stamp = Time { sec: header.stamp.sec, nanosec: header.stamp.nanosec };
-        let header = Header { stamp, frame_id: header.frame_id.into() };
-        match (self, pixels) {
-            (Self::Raw(publisher), Pixels::Raw(it)) => publisher.publish(&sensor::Image {
-                header,
-                height: it.height,
-                width: it.width,
-                encoding: it.encoding.into(),
-                is_bigendian: it.is_bigendian,
-                step: it.step,
-                data: it.data.into(),
-            })?,
-            (Self::Compressed(publishers), Pixels::Compressed { format, data }) => {
-                let message = sensor::CompressedImage { header, format: format.into(), data: data.into() };
-                publishers.iter().try_for_each(|publisher| publisher.publish(&message))?;
-            }
-            _ => unreachable!("the publisher was chosen by the topic's type"),
-        }
-        Ok(())
-    }
-}
-
-fn play(runtime: &Runtime, node: &Node, recording: &Recording, camera: &Camera, options: &ReplayOptions) -> Result<()> {
-    let mut audience =
-        Audience::gather(runtime, node, Duration::from_secs_f64(options.patience), || camera.is_heard())?;
     let (mut previous, mut frames, mut converted) = (None::<(i64, Instant)>, 0, 0);
-    let damage = recording.read(|recorded, message| {
+    let damage = playlist.play(&mut |recorded, work| {
         if let Some((then, sent)) = previous.filter(|_| options.rate > 0.0) {
             let seconds = recorded.saturating_sub(then) as f64 * 1e-9 / options.rate;
             calls::sleep(
@@ -97,10 +80,10 @@ fn play(runtime: &Runtime, node: &Node, recording: &Recording, camera: &Camera, 
         previous = Some((recorded, Instant::now()));
         calls::sleep(runtime, Duration::ZERO)?;
         audience.check_attendance(frames, false)?;
-        match message {
-            Ok(message) => {
-                camera.publish(message)?;
-                converted += u64::from(audience.follow(frames)?);
+        match work {
+            Ok(work) => {
+                cameras.publish(&work)?;
+                converted += u64::from(audience.follow(frames, work.new_frames() as u64)?);
             }
             Err(error) => log::warn!("frame {frames} is skipped: {error:#}"),
         }
@@ -124,12 +107,9 @@ impl Drop for Playing {
 }
 
 fn start(runtime: &Runtime, node: &Node, Loaded { parameters: options, .. }: Loaded<ReplayOptions>) -> Result<Playing> {
-    let topic = Some(options.topic.as_str()).filter(|topic| !topic.is_empty());
-    let recording =
-        Recording::open(options.bag.as_ref(), topic).with_context(|| format!("`bag` is {:?}", options.bag))?;
-    let (camera, runtime, node) =
-        (Camera::new(runtime, recording.topic.is_compressed())?, runtime.clone(), node.clone());
-    let thread = thread::spawn(move || match play(&runtime, &node, &recording, &camera, &options) {
+    let recording = Recording::open(options.bag.as_ref()).with_context(|| format!("`bag` is {:?}", options.bag))?;
+    let (runtime, node) = (runtime.clone(), node.clone());
+    let thread = thread::spawn(move || match play(&runtime, &node, recording, &options) {
         Ok(()) => runtime.stop.finish(),
         Err(error) => runtime.stop.fail(error),
     });

@@ -142,11 +142,14 @@ impl Drop for TensorReader {
 impl Node {
     fn borrow(&mut self, handle: &Handle) -> Result<Borrowed, BorrowError> {
         let (loan, reply, descriptor) = self.connection.borrow(handle.slot, handle.sequence)?;
+        // A slot's memory holds tensors with any number of entries, up to the most that fit.
+        let memory = Reply { tensor_bytes: 0, ..reply };
         let mapping = match self.mappings.remove(&handle.slot) {
-            Some((described, mapping)) if bytemuck::bytes_of(&described) == bytemuck::bytes_of(&reply) => mapping,
+            Some((known, mapping)) if bytemuck::bytes_of(&known) == bytemuck::bytes_of(&memory) => mapping,
             _ => Mapping::new(&reply, descriptor)?,
         };
-        self.mappings.insert(handle.slot, (reply, mapping.clone()));
+        mapping.check_fit(&reply)?;
+        self.mappings.insert(handle.slot, (memory, mapping.clone()));
         let elements = match mapping {
             Mapping::Host(pages) => Elements::Host(CopiedOnFork::new(pages), reply.tensor_bytes as usize),
             #[cfg(feature = "cuda")]
@@ -162,21 +165,27 @@ impl Node {
 impl Mapping {
     fn new(reply: &Reply, descriptor: Option<OwnedFd>) -> Result<Self, BorrowError> {
         let cannot_map = |cause: &str| BorrowError::Mapping(cause.into());
-        let check_fit = |mapped_bytes| {
-            let fits = (1..=mapped_bytes).contains(&reply.tensor_bytes);
-            fits.then_some(()).ok_or_else(|| cannot_map("the tensor does not fit the memory that the node lent"))
-        };
         let descriptor = descriptor.ok_or_else(|| cannot_map("this process has too many open files"))?;
-        check_fit(reply.mapping_bytes)?;
         if reply.gpu == [0; 16] {
             let pages = host_memory::import(&descriptor).map_err(|error| cannot_map(&error.to_string()))?;
-            check_fit(pages.len() as u64)?;
             return Ok(Self::Host(Arc::new(pages)));
         }
         #[cfg(feature = "cuda")]
         return Ok(Self::Device(Arc::new(DeviceView::import(reply, &descriptor)?)));
         #[cfg(not(feature = "cuda"))]
         Err(cannot_map("it is on a GPU, and this build leaves out the Cargo feature `cuda`"))
+    }
+
+    fn check_fit(&self, reply: &Reply) -> Result<(), BorrowError> {
+        let room = match self {
+            Self::Host(pages) => reply.mapping_bytes.min(pages.len() as u64),
+            #[cfg(feature = "cuda")]
+            Self::Device(_) => reply.mapping_bytes,
+        };
+        match room > 0 && reply.tensor_bytes <= room {
+            true => Ok(()),
+            false => Err(BorrowError::Mapping("the tensor does not fit the memory that the node lent".into())),
+        }
     }
 }
 

@@ -57,7 +57,7 @@ fn a_late_reply_is_given_back_and_not_taken_for_the_next() {
 #[test]
 fn a_tensor_that_does_not_fit_its_memory_is_refused_and_given_back() {
     // The first fits, so that the others meet a mapping which the reader has kept.
-    let sizes = [(4, 4), (8, 8), (4, 2), (0, 4), (u64::MAX, u64::MAX)];
+    let sizes = [(4, 4), (8, 8), (4, 2), (0, 0), (u64::MAX, u64::MAX)];
     let lender = |socket: &UnixStream| {
         for (tensor_bytes, mapping_bytes) in sizes {
             expect_request(socket, protocol::BORROW, 0);

@@ -2,6 +2,7 @@
 
 mod earlier;
 pub(super) mod npy;
+pub(super) mod parameters;
 pub(super) mod preview;
 mod replacement;
 mod staging;

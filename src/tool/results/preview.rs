@@ -25,7 +25,11 @@ fn encode(file: &mut impl Write, width: u32, height: u32, rgb: &[u8]) -> Result<
 pub(super) fn is_of(mut file: File, record: &Record) -> Result<bool> {
     let mut reader = png::Decoder::new(BufReader::new(&file)).read_info()?;
     let (width, height) = reader.info().size();
-    if !record.shape.windows(2).any(|sides| sides == [height as usize, width as usize]) {
+    if !record
+        .shape
+        .windows(2)
+        .any(|sides| [sides[0].saturating_mul(record.shape[0]), sides[1]] == [height as usize, width as usize])
+    {
         return Ok(false);
     }
     let mut rgb = vec![0; reader.output_buffer_size().context("it is too large")?];

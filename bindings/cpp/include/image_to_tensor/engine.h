@@ -24,11 +24,30 @@ typedef enum IttMemory {
   IttMemory_Device,
 } IttMemory;
 
+// A checked calibration. It never changes, so threads may share it.
+typedef struct IttCalibration IttCalibration;
+
 // An engine with its recipe. One thread may use it at a time.
 typedef struct IttConverter IttConverter;
 
 // Why a call failed. Every function that can fail returns one, or null.
 typedef struct IttFailure IttFailure;
+
+// The fields of a `CameraInfo` message.
+typedef struct IttCameraInfo {
+  uint32_t width;
+  uint32_t height;
+  const char *distortion_model;
+  const double *d;
+  size_t d_count;
+  double k[9];
+  double r[9];
+  double p[12];
+  // Along x and y.
+  uint32_t binning[2];
+  // x, y, width, height.
+  uint32_t roi[4];
+} IttCameraInfo;
 
 typedef struct IttSetting {
   enum IttSettingKind kind;
@@ -49,7 +68,22 @@ typedef struct IttPixels {
   enum IttMemory memory;
 } IttPixels;
 
-// Where the tensor goes. It must have exactly the tensor's size.
+// A frame, with what is to be taken from it.
+typedef struct IttInput {
+  // Null for a camera that is missing, whose entry is all padding.
+  const struct IttPixels *pixels;
+  // The number of the camera whose settings apply, or -1 to go by the frame's place.
+  int32_t camera;
+  // For `rectify` without `camera_info_url`. Otherwise it may be null.
+  const struct IttCalibration *calibration;
+  // Whether to make an entry of each box.
+  bool has_boxes;
+  // x1, y1, x2 and y2 of each.
+  const double *boxes;
+  size_t box_count;
+} IttInput;
+
+// Where the tensor goes. It must have exactly the tensor's size, or for boxes room for more entries.
 typedef struct IttTarget {
   void *data;
   size_t bytes;
@@ -68,6 +102,8 @@ typedef struct IttDescription {
   uint8_t dtype_code;
   uint8_t dtype_bits;
   size_t bytes;
+  // How many tensors `batch_size` makes of these frames.
+  size_t parts;
 } IttDescription;
 
 // Where a frame lies in a tensor. "Source" is the frame as the camera sent it.
@@ -93,6 +129,13 @@ typedef struct IttLetterbox {
   double to_source[6];
 } IttLetterbox;
 
+// One entry of a tensor.
+typedef struct IttPlaced {
+  struct IttLetterbox letterbox;
+  // The place of its frame among the inputs, or -1 for padding.
+  int32_t frame;
+} IttPlaced;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -102,6 +145,27 @@ const char *itt_failure_message(const struct IttFailure *failure);
 
 // Frees a failure.
 void itt_failure_free(struct IttFailure *failure);
+
+// Checks a message's fields.
+//
+// # Safety
+// The model must be a C string, and `d` must have `d_count` numbers.
+struct IttFailure *itt_calibration_new(const struct IttCameraInfo *info, struct IttCalibration **calibration);
+
+// Reads a camera_calibration YAML file, from a path or a `file://` URL.
+//
+// # Safety
+// `url` must be a C string.
+struct IttFailure *itt_calibration_read(const char *url, struct IttCalibration **calibration);
+
+// Frees a calibration.
+void itt_calibration_free(struct IttCalibration *calibration);
+
+// Maps a point from the rectified image's pixels to the raw frame's.
+void itt_point_to_raw(const struct IttCalibration *calibration, double (*point)[2]);
+
+// Makes x1, y1, x2, y2 in the rectified image the smallest box around it in the raw frame.
+void itt_box_to_raw(const struct IttCalibration *calibration, double (*corners)[4]);
 
 // Makes a converter from the node's own settings, later ones winning. `node` is the node's full name, or null where
 // the files are for one node only.
@@ -121,15 +185,19 @@ bool itt_converter_is_on_gpu(const struct IttConverter *converter);
 
 // Turns `count` frames into a tensor, which it describes. With no target it only describes it.
 //
+// `part` says which of the tensors that `batch_size` makes. Null stands for the only one. `entries` is set to those of
+// the tensor, which stay until the next call.
+//
 // # Safety
-// There must be `count` frames and as many letterboxes, and all memory must be as it is described. Frames on the device
-// must stay until the tensor is complete, and their allocation's length must be a multiple of four.
+// There must be `count` inputs, and all memory must be as it is described. Frames on the device must stay until the
+// tensor is complete, and their allocation's length must be a multiple of four.
 struct IttFailure *itt_convert(struct IttConverter *converter,
-                               const struct IttPixels *frames,
+                               const struct IttInput *inputs,
                                size_t count,
+                               const size_t *part,
                                const struct IttTarget *target,
                                struct IttDescription *description,
-                               struct IttLetterbox *letterboxes);
+                               const struct IttPlaced **entries);
 
 // Maps a point from the tensor's pixels to the frame's.
 void itt_point_to_source(const struct IttLetterbox *letterbox, double (*point)[2]);

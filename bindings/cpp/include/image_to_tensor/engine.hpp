@@ -6,11 +6,13 @@
 //   auto box = image_to_tensor::box_to_source({x1, y1, x2, y2}, tensor.letterboxes[0]);
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <locale>
 #include <memory>
+#include <optional>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -78,6 +80,64 @@ private:
   std::string node_;
 };
 
+using Point = std::array<double, 2>;  // x, y. Pixel (0, 0) spans 0..1.
+using Box = std::array<double, 4>;    // x1, y1, x2, y2
+
+// A camera's calibration, for `rectify`. It is cheap to copy.
+class Calibration {
+public:
+  // From a sensor_msgs/CameraInfo.
+  template <class CameraInfo, decltype(&CameraInfo::distortion_model) = nullptr>
+  Calibration(const CameraInfo& message) {
+    const auto& roi = message.roi;
+    IttCameraInfo info{message.width, message.height, message.distortion_model.c_str(), message.d.data(), message.d.size(),
+                       {}, {}, {}, {message.binning_x, message.binning_y}, {roi.x_offset, roi.y_offset, roi.width, roi.height}};
+    std::copy(message.k.begin(), message.k.end(), info.k);
+    std::copy(message.r.begin(), message.r.end(), info.r);
+    std::copy(message.p.begin(), message.p.end(), info.p);
+    make(itt_calibration_new, &info);
+  }
+
+  // From a camera_calibration YAML file, as a path or a file:// URL.
+  static Calibration read(const std::string& url) {
+    Calibration calibration;
+    calibration.make(itt_calibration_read, url.c_str());
+    return calibration;
+  }
+
+  // From the rectified image's pixels to the raw frame's.
+  Point point_to_raw(const Point& point) const {
+    double values[2]{point[0], point[1]};
+    itt_point_to_raw(get(), &values);
+    return {values[0], values[1]};
+  }
+
+  // The smallest box in the raw frame around this one, whose edges the lens bends.
+  Box box_to_raw(const Box& box) const {
+    double values[4]{box[0], box[1], box[2], box[3]};
+    itt_box_to_raw(get(), &values);
+    return {values[0], values[1], values[2], values[3]};
+  }
+
+  // For the C interface.
+  const IttCalibration* get() const {
+    if (!checked_) throw Error{"this calibration has been moved from"};
+    return checked_.get();
+  }
+
+private:
+  Calibration() = default;
+
+  template <class Function, class Argument>
+  void make(Function function, Argument argument) {
+    IttCalibration* made = nullptr;
+    detail::throw_if_failed(function(argument, &made));
+    checked_.reset(made, itt_calibration_free);
+  }
+
+  std::shared_ptr<IttCalibration> checked_;
+};
+
 enum class Memory { ordinary = IttMemory_Ordinary, pinned = IttMemory_Pinned, device = IttMemory_Device };
 
 // A view of pixels, which it does not copy. Ordinary memory is free again when `convert` returns. Pinned and device
@@ -111,6 +171,35 @@ public:
     return frame;
   }
 
+  // Stands for a camera that sent nothing. Its entry is all padding.
+  static Frame missing() {
+    Frame frame{nullptr, 0, 0, 0, 0, {}};
+    frame.is_missing_ = true;
+    return frame;
+  }
+
+  // Says which of the parameter file's cameras this is from. Otherwise its place in the batch does.
+  [[nodiscard]] Frame of_camera(std::uint16_t number) const {
+    Frame copy = *this;
+    copy.camera_ = number;
+    return copy;
+  }
+
+  // Gives `rectify` its calibration, where `camera_info_url` does not.
+  [[nodiscard]] Frame with_calibration(Calibration calibration) const {
+    Frame copy = *this;
+    copy.calibration_ = std::move(calibration);
+    return copy;
+  }
+
+  // Makes an entry of each box. The destination may then have room for more entries than there are.
+  [[nodiscard]] Frame with_boxes(const std::vector<Box>& boxes) const {
+    Frame copy = *this;
+    copy.corners_.emplace();
+    for (const Box& box : boxes) copy.corners_->insert(copy.corners_->end(), box.begin(), box.end());
+    return copy;
+  }
+
   // For the C interface. The result points into this frame.
   IttPixels pixels() const {
     IttPixels pixels = pixels_;
@@ -119,8 +208,19 @@ public:
   }
 
 private:
+  friend class Engine;
+
+  IttInput input(const IttPixels* pixels) const {
+    return {is_missing_ ? nullptr : pixels, camera_, calibration_ ? calibration_->get() : nullptr, corners_.has_value(),
+            corners_ ? corners_->data() : nullptr, corners_ ? corners_->size() / 4 : 0};
+  }
+
   IttPixels pixels_;
   std::string label_;
+  bool is_missing_ = false;
+  std::int32_t camera_ = -1;
+  std::optional<Calibration> calibration_;
+  std::optional<std::vector<double>> corners_;
 };
 
 // Its size must be the tensor's, since a binding of another size means that the recipe does not fit the model.
@@ -138,12 +238,11 @@ inline Destination on_device(void* data, std::size_t bytes, CUstream_st* stream)
 }
 
 using Letterbox = IttLetterbox;
-using Point = std::array<double, 2>;  // x, y. Pixel (0, 0) spans 0..1.
-using Box = std::array<double, 4>;    // x1, y1, x2, y2
 
-// The tensor's shape, type and size in bytes, and where each frame lies in it.
+// The tensor's shape, type and size in bytes, and what each of its entries shows.
 struct TensorInfo : IttDescription {
   std::vector<Letterbox> letterboxes;
+  std::vector<int> frames;  // The place of each entry's frame among those that were given, or -1 for padding.
 };
 
 inline Point point_to_source(const Point& point, const Letterbox& letterbox) {
@@ -177,6 +276,11 @@ public:
     return run(frames, &destination);
   }
 
+  // One of the tensors that `batch_size` splits the entries into. Each result's `parts` says how many there are.
+  TensorInfo convert_part(const std::vector<Frame>& frames, std::size_t part, const Destination& destination) {
+    return run(frames, &destination, &part);
+  }
+
   // What `convert` would return, for sizing a buffer.
   TensorInfo describe(const Frame& frame) { return run({frame}, nullptr); }
   TensorInfo describe(const std::vector<Frame>& frames) { return run(frames, nullptr); }
@@ -189,13 +293,20 @@ private:
     return converter_.get();
   }
 
-  TensorInfo run(const std::vector<Frame>& frames, const Destination* destination) {
-    std::vector<IttPixels> pixels;
-    for (const Frame& frame : frames) pixels.push_back(frame.pixels());
+  TensorInfo run(const std::vector<Frame>& frames, const Destination* destination, const std::size_t* part = nullptr) {
+    std::vector<IttPixels> pixels(frames.size());
+    std::vector<IttInput> inputs;
+    for (std::size_t n = 0; n < frames.size(); ++n) {
+      pixels[n] = frames[n].pixels();
+      inputs.push_back(frames[n].input(&pixels[n]));
+    }
     TensorInfo info{};
-    info.letterboxes.resize(frames.size());
-    detail::throw_if_failed(
-      itt_convert(converter(), pixels.data(), pixels.size(), destination, &info, info.letterboxes.data()));
+    const IttPlaced* entries = nullptr;
+    detail::throw_if_failed(itt_convert(converter(), inputs.data(), inputs.size(), part, destination, &info, &entries));
+    for (std::int64_t n = 0; n < info.shape[0]; ++n) {
+      info.letterboxes.push_back(entries[n].letterbox);
+      info.frames.push_back(entries[n].frame);
+    }
     return info;
   }
 

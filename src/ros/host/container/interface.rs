@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use crate::ffi::engine::Pixels;
+use crate::ffi::pixels::Pixels;
 
 /// Null, or why a call failed. The text lasts until that thread's next call.
 pub type Problem = *const c_char;

@@ -1,5 +1,7 @@
 //! The specification as code: whole images, one step after another, sharing nothing with the plan.
 
+mod lens;
+
 use super::generate::Shot;
 use crate::*;
 
@@ -57,16 +59,38 @@ fn sample(shot: &Shot, options: &RecipeOptions, index: usize, y: usize) -> f64 {
     let bits = if shot.big_endian { bytes.fold(0, push) } else { bytes.rev().fold(0, push) };
     match size {
         1 => bits.into(),
+        2 if options.input_range.is_some() => stretched(bits.into(), options),
         2 => (f64::from(bits) * 255.0 / (2_f64.powi(options.input_bits as i32) - 1.0)).min(255.0),
         _ if f32::from_bits(bits).is_nan() => 0.0,
-        _ => f32::from_bits(bits).into(),
+        _ => stretched(f32::from_bits(bits).into(), options),
     }
+}
+
+fn stretched(sample: f64, options: &RecipeOptions) -> f64 {
+    options.input_range.map_or(sample, |[low, high]| (sample - low) * 255.0 / (high - low))
+}
+
+/// `input_range`, whose scaling the samples of a deep frame have had already, and then `white_balance`.
+fn with_levels(picture: &Picture, is_deep: bool, options: &RecipeOptions) -> Picture {
+    let settled = |level: f64| if is_deep { level } else { level.round_ties_even() }.clamp(0.0, 255.0);
+    let level = |mut level: f64, gain: f64| {
+        if options.input_range.is_some() {
+            level = settled(if is_deep { level } else { stretched(level, options) });
+        }
+        if options.white_balance == [1.0; 3] { level } else { settled(level * gain) }
+    };
+    Picture::new(picture.width, picture.height, |x, y| {
+        [0, 1, 2].map(|c| level(picture.at(x, y)[c], options.white_balance[c]))
+    })
 }
 
 fn yuv_pixel(shot: &Shot, matrix: YuvMatrix, x: usize, y: usize) -> Pixel {
     let (step, pair) = (shot.step as usize, x / 2);
     let (row, plane) = (y * step, shot.height as usize * step);
+    let [first_plane, second_plane] = [0, plane / 4].map(|start| plane + start + y / 2 * (step / 2) + pair);
     let [luma, u, v] = match shot.encoding {
+        "i420" => [row + x, first_plane, second_plane],
+        "yv12" => [row + x, second_plane, first_plane],
         "yuyv" | "yuv422_yuy2" => [row + 2 * x, row + 4 * pair + 1, row + 4 * pair + 3],
         "uyvy" | "yuv422" => [row + 2 * x + 1, row + 4 * pair, row + 4 * pair + 2],
         "nv12" => [row + x, plane + y / 2 * step + 2 * pair, plane + y / 2 * step + 2 * pair + 1],
@@ -237,9 +261,13 @@ fn resize(
     }
 }
 
-/// The frame in RGB on 0..255, decoded, oriented and resized.
+/// The frame in RGB on 0..255, decoded, rectified, oriented and resized.
 pub fn resized(shot: &Shot, options: &RecipeOptions) -> Picture {
-    let mut picture = orient(&decode(shot, options), options);
+    let mut picture = with_levels(&decode(shot, options), is_deep(shot), options);
+    if options.rectify {
+        picture = lens::rectify(&picture, shot.calibration.as_ref().unwrap().info(), !is_deep(shot));
+    }
+    picture = orient(&picture, options);
     if options.color_order == ColorOrder::Gray {
         picture = gray(&picture, is_deep(shot));
     }

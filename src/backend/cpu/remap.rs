@@ -1,0 +1,161 @@
+//! Rectifies. The raw pixels of a row are fetched one square at a time, and are then weighed in vectors.
+
+use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64, u16x32, u32x16, u64x8};
+
+use super::bilinear::dot;
+use super::decode::VECTOR;
+use super::float::Color;
+use super::{RowFilter, Scratch};
+use crate::backend::Lines;
+use crate::backend::prefetch::prefetch;
+use crate::plan::{Decoding, Pass, REMAP_BITS, Remapping, Square};
+
+/// Holds two neighbouring pixels.
+const LOAD: usize = 8;
+/// The raw rows that later output rows will read are prefetched from this far below.
+const ROWS_AHEAD: usize = 3;
+
+pub(super) struct Remap {
+    remapping: Remapping,
+    /// From two loads, each lane's taps in the order: first left, second left, first right, second right.
+    by_lane: [u8; 64],
+}
+
+impl Remap {
+    pub fn new(pass: &Pass, remapping: &Remapping) -> Self {
+        let by_lane = std::array::from_fn(|byte| {
+            let (lane, is_second_load, is_right_tap) = (byte / 4 % 4, byte % 2, byte / 2 % 2);
+            (is_second_load * LOAD + is_right_tap * pass.source.pixel_bytes as usize + lane) as u8
+        });
+        Self { remapping: remapping.clone(), by_lane }
+    }
+
+    fn fetch(&self, pass: &Pass, lines: Lines, output: usize, [uppers, lowers, squares]: &mut [Vec<u64>; 3]) {
+        let (data, step, pixel_bytes) = (lines.first.data, lines.first.step, pass.source.pixel_bytes as usize);
+        let [left, top] = self.remapping.origin.map(|start| start as usize);
+        let (row, origin) = (self.remapping.map.row(pass.rows.all[output].index), top * step + left * pixel_bytes);
+        // One comparison then shows that both loads are within the data.
+        let (upper_rows, lower_rows) = (data, &data[step..]);
+        let safe_offsets = (lower_rows.len() + 1).saturating_sub(LOAD);
+        let places = uppers.iter_mut().zip(lowers).zip(squares);
+        for (((upper, lower), kept), tap) in places.zip(&pass.columns.all) {
+            let square = row[tap.index as usize];
+            // A black square may lie before the origin. Whatever it reads has no weight.
+            let offset = (usize::from(square.y) * step + usize::from(square.x) * pixel_bytes).wrapping_sub(origin);
+            prefetch(data, offset.wrapping_add(ROWS_AHEAD * step));
+            *kept = bytemuck::cast(square);
+            (*upper, *lower) = if offset < safe_offsets {
+                // SAFETY: the shorter slice has eight bytes from this offset on.
+                let load = |rows: &[u8]| unsafe { rows.as_ptr().add(offset).cast::<u64>().read_unaligned() };
+                (load(upper_rows), load(lower_rows))
+            } else {
+                (last_bytes(upper_rows, offset), last_bytes(lower_rows, offset))
+            };
+        }
+    }
+
+    #[inline(always)]
+    fn weigh<S: Simd>(&self, simd: S, fetched: &[Vec<u64>; 3], out: &mut [u32]) {
+        for (start, out) in (0..).step_by(VECTOR).zip(out.chunks_exact_mut(VECTOR)) {
+            let (first, second) = (self.weigh_eight(simd, fetched, start), self.weigh_eight(simd, fetched, start + 8));
+            simd.relaxed_narrow_u16x32(first, second).bitcast::<u32x16<S>>().store_slice(out);
+        }
+    }
+
+    /// Four lanes for each of eight outputs. Each 128-bit block works on two outputs, a lane of colour to a word.
+    #[inline(always)]
+    fn weigh_eight<S: Simd>(&self, simd: S, [uppers, lowers, squares]: &[Vec<u64>; 3], start: usize) -> u16x32<S> {
+        let (upper, lower) = (eight(simd, uppers, start), eight(simd, lowers, start));
+        let upper = upper.swizzle_dyn_within_blocks(self.by_lane).bitcast::<u16x32<S>>();
+        let lower = lower.swizzle_dyn_within_blocks(self.by_lane).bitcast::<u16x32<S>>();
+        let squares = eight(simd, squares, start);
+        let columns = squares.swizzle_dyn_within_blocks(const { spread([0, 1]) }).bitcast::<u16x32<S>>();
+        let above = squares.swizzle_dyn_within_blocks(const { spread([2, 2]) }).bitcast::<u16x32<S>>();
+        let below = squares.swizzle_dyn_within_blocks(const { spread([3, 3]) }).bitcast::<u16x32<S>>();
+
+        // Nothing is rounded before the end, so the rows can be weighed first, which fits 16 bits.
+        let first = (upper & 0xff) * (above & 0xff) + (lower & 0xff) * (below & 0xff);
+        let second = (upper >> 8) * (above >> 8) + (lower >> 8) * (below >> 8);
+        let first = (dot(first.bitcast(), (columns & 0xff).bitcast()) + (1 << (REMAP_BITS - 1))) >> REMAP_BITS;
+        let second = (dot(second.bitcast(), (columns >> 8).bitcast()) + (1 << (REMAP_BITS - 1))) >> REMAP_BITS;
+        (first | second << 16).bitcast::<u8x64<S>>().swizzle_dyn_within_blocks(BY_OUTPUT).bitcast()
+    }
+}
+
+#[inline(always)]
+fn eight<S: Simd>(simd: S, loads: &[u64], start: usize) -> u8x64<S> {
+    u64x8::from_slice(simd, &loads[start..start + 8]).bitcast()
+}
+
+/// Puts these two of a square's weights where `by_lane` puts its left and its right tap.
+const fn spread(weights: [usize; 2]) -> [u8; 64] {
+    let (mut pattern, mut byte) = ([0; 64], 0);
+    while byte < 64 {
+        let (is_second_square, is_right_tap) = (byte % 2, byte / 2 % 2);
+        let weights_start = is_second_square * size_of::<Square>() + std::mem::offset_of!(Square, weights);
+        pattern[byte] = (weights_start + weights[is_right_tap]) as u8;
+        byte += 1;
+    }
+    pattern
+}
+
+/// From a word for each lane, with the two outputs in its halves, to the four lanes of each output in turn.
+const BY_OUTPUT: [u8; 64] = {
+    let (mut pattern, mut byte) = ([0; 64], 0);
+    while byte < 64 {
+        let (output, lane) = (byte / 8 % 2, byte / 2 % 4);
+        pattern[byte] = (lane * 4 + output * 2 + byte % 2) as u8;
+        byte += 1;
+    }
+    pattern
+};
+
+#[cold]
+fn last_bytes(data: &[u8], offset: usize) -> u64 {
+    let rest = data.get(offset..).unwrap_or_default();
+    u64::from_le_bytes(std::array::from_fn(|byte| rest.get(byte).copied().unwrap_or(0)))
+}
+
+impl RowFilter for Remap {
+    type Pixel = u32;
+
+    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
+        let Scratch { squares, words, .. } = scratch;
+        words.resize(pass.columns.outputs().next_multiple_of(VECTOR), 0);
+        squares.iter_mut().for_each(|part| part.resize(words.len(), 0));
+        self.fetch(pass, lines, output, squares);
+        dispatch!(level, simd => self.weigh(simd, squares, words));
+        words
+    }
+}
+
+/// The same for the floats that an earlier pass has left.
+pub(super) struct FloatRemap(pub Remapping);
+
+impl RowFilter for FloatRemap {
+    type Pixel = Color;
+
+    fn row<'a>(&self, _: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [Color] {
+        let Decoding::Deep { samples, .. } = &pass.source.decoding else { unreachable!("its source is deep") };
+        let (Remapping { map, origin: [left, top], .. }, width) = (&self.0, pass.source.width as usize);
+        let stored: &[Color] = bytemuck::cast_slice(lines.first.data);
+        let (gain, [low, high]) = ([samples.gain[0], samples.gain[1], samples.gain[2], 0.0], samples.range);
+        let weigh = |square: Square| -> Color {
+            if square.is_black() {
+                return [0.0; 4];
+            }
+            let start = (u32::from(square.y) - top) as usize * width + (u32::from(square.x) - left) as usize;
+            let corners = [stored[start], stored[start + 1], stored[start + width], stored[start + width + 1]];
+            let [left, right, above, below] = square.weights.map(f32::from);
+            std::array::from_fn(|lane| {
+                let level = |corner: usize| (corners[corner][lane] * gain[lane]).max(low).min(high);
+                let (upper, lower) = (level(0) * left + level(1) * right, level(2) * left + level(3) * right);
+                (upper * above + lower * below) / (1 << REMAP_BITS) as f32
+            })
+        };
+        let (row, colors) = (map.row(pass.rows.all[output].index), &mut scratch.colors[0]);
+        colors.clear();
+        colors.extend(pass.columns.all.iter().map(|tap| weigh(row[tap.index as usize])));
+        colors
+    }
+}

@@ -1,0 +1,110 @@
+//! One trip from stored pixels, through a filter, to stored pixels.
+
+use super::map::Remapping;
+use super::source::{Decoding, Source};
+use super::taps::{Taps, Weights};
+use super::target::{Elements, Target};
+use crate::frame::ColorOrder;
+
+/// The fraction bits of [`Gray::integer`].
+pub(crate) const GRAY_BITS: u32 = 15;
+
+/// Decode, filter, store.
+#[derive(Debug)]
+pub(crate) struct Pass {
+    pub source: Source,
+    /// Applied to each decoded pixel, leaving grey in the first lane.
+    pub gray: Option<Gray>,
+    /// Along the source's x axis.
+    pub columns: Taps,
+    /// Along the source's y axis.
+    pub rows: Taps,
+    pub filter: Filter,
+    /// Whether `rows` gives the target's columns, and `columns` its rows.
+    pub transposed: bool,
+    pub target: Target,
+}
+
+/// The arithmetic that combines taps.
+#[derive(Clone, Debug)]
+pub(crate) enum Filter {
+    /// One 8-bit tap.
+    Copy,
+    /// OpenCV's: two by two 8-bit taps, along the target's x axis first, with truncating shifts.
+    Bilinear,
+    /// Pillow's: any number of 8-bit taps along one axis, rounded and saturated.
+    Convolve,
+    /// Sums in float32, from zero and in the order of the taps: along each row, then down the rows.
+    Float { saturate: bool },
+    /// The one tap picks a square of the map, whose four pixels are weighed along each row and then down the rows.
+    Remap(Remapping),
+}
+
+/// OpenCV's weight for each lane.
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct Gray {
+    pub integer: [u32; 3],
+    pub float: [f32; 3],
+}
+
+impl Gray {
+    pub(super) fn between(from: ColorOrder, to: ColorOrder) -> Option<Self> {
+        match (from, to) {
+            (ColorOrder::Rgb, ColorOrder::Gray) => {
+                Some(Self { integer: [9798, 19235, 3735], float: [0.299, 0.587, 0.114] })
+            }
+            (ColorOrder::Bgr, ColorOrder::Gray) => {
+                Some(Self { integer: [3735, 19235, 9798], float: [0.114, 0.587, 0.299] })
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Pass {
+    /// A pass that leaves its pixels for the next one, in the order that its source has them.
+    pub(super) fn before_another(source: Source, [columns, rows]: [Taps; 2], filter: Filter) -> Self {
+        let elements = Elements::between_passes([ColorOrder::Rgb; 2], source.is_deep());
+        let target = Target::filled(columns.outputs(), rows.outputs(), elements);
+        Self { source, gray: None, columns, rows, filter, transposed: false, target }
+    }
+
+    /// What the next pass reads, if the lanes that this one stores are in this `order`.
+    pub(super) fn result(&self, order: ColorOrder) -> Source {
+        Source::between_passes([self.target.width as u32, self.target.height as u32], order, self.source.is_deep())
+    }
+
+    /// Whether a [`Filter::Convolve`] runs along each row, and not across the rows.
+    pub fn convolves_along_rows(&self) -> bool {
+        self.rows.is_unweighted()
+    }
+
+    /// Whether the sums of a [`Filter::Float`] are clamped to 0..255.
+    pub fn saturates(&self) -> bool {
+        matches!(self.filter, Filter::Float { saturate: true })
+    }
+
+    /// Whether the stored bytes are the lanes, with nothing to decode.
+    pub fn is_ready_to_filter(&self) -> bool {
+        self.source.decoding == Decoding::Packed && self.gray.is_none()
+    }
+
+    /// Moves the decoding and one axis's filter into a pass that runs before this one.
+    pub(super) fn split_off_first(&mut self, columns_first: bool) -> Self {
+        let weights = Weights::new(self.source.is_deep());
+        let (now, later) = match columns_first {
+            true => (&mut self.columns, &mut self.rows),
+            false => (&mut self.rows, &mut self.columns),
+        };
+        let span = later.span();
+        let filtered = std::mem::replace(now, Taps::identity(0..now.outputs() as u32, weights));
+        *later = later.clone().relative_to(span.start);
+        let kept = Taps::identity(span, weights);
+        let taps = if columns_first { [filtered, kept] } else { [kept, filtered] };
+
+        let first = Self { gray: self.gray.take(), ..Self::before_another(self.source, taps, self.filter.clone()) };
+        self.source = first.result(self.source.order);
+        first
+    }
+}

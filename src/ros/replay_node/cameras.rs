@@ -1,0 +1,103 @@
+//! The publishers that stand in for the recorded cameras.
+
+use anyhow::Result;
+use ros_env::image_to_tensor_msgs::srv::rmw::GetProgress_Response as Progress;
+
+use crate::bag::{CameraMessage, Pixels, Playlist, Shot};
+use crate::pipeline::Work;
+use crate::ros::host::Publisher;
+use crate::ros::messages::standard::Header;
+use crate::ros::messages::{self, Time, sensor};
+use crate::ros::runtime::Runtime;
+
+/// Nothing is sent until the message before it has been converted.
+const DEPTH: usize = 1;
+
+pub(super) struct Cameras(Vec<Camera>);
+
+struct Camera {
+    frames: Frames,
+    info: Option<Publisher<sensor::CameraInfo>>,
+    was_missing: bool,
+}
+
+enum Frames {
+    Raw(Publisher<sensor::Image>),
+    /// On the topic itself and on its sub-topic, so that the node hears it with either `image_transport`.
+    Compressed([Publisher<sensor::CompressedImage>; 2]),
+}
+
+impl Cameras {
+    /// A rig's frames go where the node reads them. One camera's go to `image`, so that other nodes can stand between.
+    pub fn new(runtime: &Runtime, playlist: &Playlist, node: &Progress) -> Result<Self> {
+        let has_named_topics = !node.parameters.iter().any(|rule| rule.to_string() == "image_topics:=[]");
+        let mut cameras = Vec::new();
+        for ((camera, read), info) in playlist.cameras.iter().zip(&*node.image_topics).zip(&*node.camera_info_topics) {
+            let topic = if has_named_topics { read.to_string() } else { "image".into() };
+            let info = camera.calibrations.as_ref().map(|_| runtime.publisher(&info.to_string(), DEPTH)).transpose()?;
+            cameras.push(Camera {
+                frames: Frames::new(runtime, &topic, camera.topic.is_compressed())?,
+                info,
+                was_missing: false,
+            });
+        }
+        Ok(Self(cameras))
+    }
+
+    pub fn are_heard(&self) -> bool {
+        self.0.iter().all(|camera| camera.frames.is_heard() && camera.info.as_ref().is_none_or(Publisher::is_wanted))
+    }
+
+    pub fn publish(&mut self, work: &Work<Shot>) -> Result<()> {
+        let mut turns: Vec<_> = self.0.iter_mut().zip(&work.frames).collect();
+        // The node does not wait for a camera that was missing, so such a one must come first.
+        turns.sort_by_key(|(camera, _)| !camera.was_missing);
+        for (camera, (_, shot)) in turns {
+            camera.was_missing = shot.is_none();
+            let Some(Shot { message: CameraMessage { header, pixels }, known }) = shot else { continue };
+            let stamp = Time { sec: header.stamp.sec, nanosec: header.stamp.nanosec };
+            let header = Header { stamp, frame_id: header.frame_id.as_str().into() };
+            if let Some((publisher, known)) = camera.info.as_ref().zip(known.as_ref()) {
+                publisher.publish(&messages::camera_info(&known.info, &header))?;
+            }
+            camera.frames.publish(header, pixels)?;
+        }
+        Ok(())
+    }
+}
+
+impl Frames {
+    fn new(runtime: &Runtime, topic: &str, is_compressed: bool) -> Result<Self> {
+        if !is_compressed {
+            return Ok(Self::Raw(runtime.publisher(topic, DEPTH)?));
+        }
+        let below = format!("{}/compressed", runtime.host.resolve(topic)?);
+        Ok(Self::Compressed([runtime.publisher(topic, DEPTH)?, runtime.publisher(&below, DEPTH)?]))
+    }
+
+    fn is_heard(&self) -> bool {
+        match self {
+            Self::Raw(publisher) => publisher.is_wanted(),
+            Self::Compressed(publishers) => publishers.iter().any(|it| it.is_wanted()),
+        }
+    }
+
+    fn publish(&self, header: Header, pixels: &Pixels) -> Result<()> {
+        match (self, pixels) {
+            (Self::Raw(publisher), Pixels::Raw(it)) => publisher.publish(&sensor::Image {
+                header,
+                height: it.height,
+                width: it.width,
+                encoding: it.encoding.as_str().into(),
+                is_bigendian: it.is_bigendian,
+                step: it.step,
+                data: it.data.into(),
+            }),
+            (Self::Compressed(publishers), &Pixels::Compressed { ref format, data }) => {
+                let message = sensor::CompressedImage { header, format: format.as_str().into(), data: data.into() };
+                publishers.iter().try_for_each(|publisher| publisher.publish(&message))
+            }
+            _ => unreachable!("the publisher was chosen by the topic's type"),
+        }
+    }
+}

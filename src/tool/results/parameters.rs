@@ -1,0 +1,33 @@
+//! The settings that `params.yaml` records: all that shape the tensors.
+
+use crate::params::{Parameters, Value};
+use crate::pipeline::settings::Settings;
+
+/// Written only where they are set, so that a file which users have committed without them stays as it is.
+const WHERE_SET: &[&str] = &[
+    "input_range",
+    "white_balance",
+    "rectify",
+    "camera_info_url",
+    "tile_size",
+    "tile_overlap",
+    "tile_full_frame",
+    "batch_size",
+    "image_topics",
+    "image_transport",
+    "use_regions",
+    "sync_tolerance",
+    "match_by",
+    "camera_timeout",
+    "on_missing",
+];
+
+pub fn recorded(settings: &Settings) -> Vec<(String, Value)> {
+    let defaults = Settings::default();
+    let mut values = settings.named_values();
+    values.retain(|(name, value)| match WHERE_SET.contains(&name.as_str()) {
+        true => defaults.get(name).as_ref() != Some(value),
+        false => settings.recipe.get(name).or_else(|| settings.groups.get(name)).is_some(),
+    });
+    values
+}
