@@ -9,9 +9,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import containers
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from image_to_tensor_msgs.msg import SharedTensor
+from rcl_interfaces.srv import ListParameters
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rig import Process, image, needs_fast_dds, noise, seconds, stream, without_data
 
 DETECTOR = Path(__file__).with_name("detector.py")
@@ -119,3 +122,19 @@ def test_a_node_that_cannot_share_serves_its_other_outputs(ros, monkeypatch):
     assert diagnostics[-1].status[0].level == DiagnosticStatus.WARN
     assert ros.ask(camera, image(noise(8, 8), stamp=5), tensors).data
     assert not shared
+
+
+@pytest.mark.parametrize("host", ["executable", "rcl"])
+def test_an_answer_that_cannot_be_delivered_does_not_deafen_the_node(ros, host):
+    node = ros.start() if host == "executable" else containers.start(ros, host)
+    assert host == "executable" or not node.load()
+    tensors = ros.collect()
+    camera = ros.connected_camera(tensors)
+    # This client's requests arrive, but its reader never matches, like one that discovery has yet to announce.
+    latched = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    client = ros.node.create_client(ListParameters, "/image_to_tensor/list_parameters", qos_profile=latched)
+    for _ in range(5):
+        client.call_async(ListParameters.Request())
+        ros.spin(0.2)
+    assert ros.ask(camera, image(noise(8, 8), stamp=2e6), tensors)
+    assert ros.change(width=32).successful

@@ -3,6 +3,7 @@
 //! Only this file and `environment.rs` act on the whole process.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use futures_channel::oneshot;
@@ -42,9 +43,13 @@ pub(super) fn run<P: Parameters + Default, Parts>(
             return MISCONFIGURED.into();
         }
     };
-    let host = Host::Executable(Executable::new(node.clone()));
-    let started = Runtime::new(host, stop.clone(), middleware, &sources)
-        .and_then(|(runtime, loaded)| start(&runtime, &node, loaded));
+    let host = Executable::new(node.clone());
+    let heartbeat = host.heartbeat();
+    let started =
+        Runtime::new(Host::Executable(host), stop.clone(), middleware, &sources).and_then(|(runtime, loaded)| {
+            let parts = start(&runtime, &node, loaded)?;
+            Ok((runtime.every(Duration::from_secs(1), heartbeat)?, parts))
+        });
     let parts = match started {
         Ok(parts) => parts,
         Err(error) => {

@@ -1,6 +1,10 @@
 //! A node in a process of its own, through rclrs.
 
-use anyhow::Result;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::{Result, ensure};
 use rclrs::{
     IntoPrimitiveOptions, MessageInfo, Node, Publisher, QoSDurabilityPolicy, QoSProfile, QoSReliabilityPolicy, Worker,
 };
@@ -69,6 +73,27 @@ impl Executable {
         qos: QoSProfile,
         answer: impl Fn(S::Request) -> S::Response + Send + Sync + 'static,
     ) -> Result<Guard> {
-        Ok(Box::new(self.worker.create_service::<S, _>(name.qos(qos), answer)?))
+        // A worker's own service would end the worker for good when an answer cannot be delivered, as to a client that
+        // discovery has yet to announce. The node's service only logs that. The worker still makes the answer, since a
+        // replay takes that as a sign that it has been round its subscriptions.
+        let (worker, answer) = (self.worker.clone(), Arc::new(answer));
+        let callback = move |request: S::Request| {
+            let answer = answer.clone();
+            let response = worker.run(move |()| answer(request));
+            async move { response.await.unwrap_or_default() }
+        };
+        Ok(Box::new(self.node.create_async_service::<S, _>(name.qos(qos), callback)?))
+    }
+
+    /// To be called once a second. It fails when the worker has stopped, which rclrs does silently after any error.
+    pub fn heartbeat(&self) -> impl FnMut() -> Result<()> + Send + use<> {
+        const MOST_MISSED: u32 = 60;
+        let (worker, missed) = (self.worker.clone(), Arc::new(AtomicU32::new(0)));
+        move || {
+            ensure!(missed.fetch_add(1, Relaxed) < MOST_MISSED, "the thread that receives has not run for a minute");
+            let missed = missed.clone();
+            drop(worker.run(move |()| missed.store(0, Relaxed)));
+            Ok(())
+        }
     }
 }
