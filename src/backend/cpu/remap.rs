@@ -8,15 +8,18 @@ use super::float::Color;
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
 use crate::backend::prefetch::prefetch;
+use crate::frame::Plane;
 use crate::plan::{Decoding, Pass, REMAP_BITS, Remapping, Square};
 
 /// Holds two neighbouring pixels.
 const LOAD: usize = 8;
-/// The raw rows that later output rows will read are prefetched from this far below.
-const ROWS_AHEAD: usize = 3;
+/// The raw rows that later outputs will read are prefetched from this far below.
+const ROWS_AHEAD: [usize; 2] = [4, 5];
 
 pub(super) struct Remap {
     remapping: Remapping,
+    /// Those of the map, made up to whole vectors.
+    columns: Vec<u32>,
     /// From two loads, each lane's taps in the order: first left, second left, first right, second right.
     by_lane: [u8; 64],
 }
@@ -27,30 +30,18 @@ impl Remap {
             let (lane, is_second_load, is_right_tap) = (byte / 4 % 4, byte % 2, byte / 2 % 2);
             (is_second_load * LOAD + is_right_tap * pass.source.pixel_bytes as usize + lane) as u8
         });
-        Self { remapping: remapping.clone(), by_lane }
+        let mut columns: Vec<u32> = pass.columns.all.iter().map(|tap| tap.index).collect();
+        columns.resize(columns.len().next_multiple_of(VECTOR), columns[0]);
+        Self { remapping: remapping.clone(), columns, by_lane }
     }
 
-    fn fetch(&self, pass: &Pass, lines: Lines, output: usize, [uppers, lowers, squares]: &mut [Vec<u64>; 3]) {
-        let (data, step, pixel_bytes) = (lines.first.data, lines.first.step, pass.source.pixel_bytes as usize);
-        let [left, top] = self.remapping.origin.map(|start| start as usize);
-        let (row, origin) = (self.remapping.map.row(pass.rows.all[output].index), top * step + left * pixel_bytes);
-        // One comparison then shows that both loads are within the data.
-        let (upper_rows, lower_rows) = (data, &data[step..]);
-        let safe_offsets = (lower_rows.len() + 1).saturating_sub(LOAD);
-        let places = uppers.iter_mut().zip(lowers).zip(squares);
-        for (((upper, lower), kept), tap) in places.zip(&pass.columns.all) {
-            let square = row[tap.index as usize];
-            // A black square may lie before the origin. Whatever it reads has no weight.
-            let offset = (usize::from(square.y) * step + usize::from(square.x) * pixel_bytes).wrapping_sub(origin);
-            prefetch(data, offset.wrapping_add(ROWS_AHEAD * step));
-            *kept = bytemuck::cast(square);
-            (*upper, *lower) = if offset < safe_offsets {
-                // SAFETY: the shorter slice has eight bytes from this offset on.
-                let load = |rows: &[u8]| unsafe { rows.as_ptr().add(offset).cast::<u64>().read_unaligned() };
-                (load(upper_rows), load(lower_rows))
-            } else {
-                (last_bytes(upper_rows, offset), last_bytes(lower_rows, offset))
-            };
+    /// Copies this output's squares out of the map, and prefetches the next output's.
+    fn pick_squares(&self, pass: &Pass, output: usize, squares: &mut [u64]) {
+        let row = |y: u32| bytemuck::cast_slice::<Square, u64>(self.remapping.map.row(y));
+        let (row, upcoming) = (row(pass.rows.all[output].index), row(pass.rows.upcoming(0, output)));
+        for (squares, taps) in squares.chunks_exact_mut(4).zip(self.columns.as_chunks::<4>().0) {
+            prefetch(bytemuck::cast_slice(upcoming), taps[0] as usize * size_of::<Square>());
+            squares.copy_from_slice(&taps.map(|x| row[x as usize]));
         }
     }
 
@@ -110,6 +101,34 @@ const BY_OUTPUT: [u8; 64] = {
     pattern
 };
 
+/// Loads the upper and the lower two pixels of each square. It is not inlined, so that its loop has the registers.
+#[inline(never)]
+fn fetch(plane: Plane, pixel_bytes: usize, origin: usize, squares: &[u64], uppers: &mut [u64], lowers: &mut [u64]) {
+    let (upper_rows, lower_rows) = (plane.data, &plane.data[plane.step..]);
+    // One comparison then shows that both loads are within the data.
+    let safe_offsets = (lower_rows.len() + 1).saturating_sub(LOAD);
+    let groups = uppers.as_chunks_mut::<8>().0.iter_mut().zip(lowers.as_chunks_mut::<8>().0);
+    for ((uppers, lowers), squares) in groups.zip(bytemuck::cast_slice::<u64, Square>(squares).as_chunks::<8>().0) {
+        // A black square may lie before the origin. Whatever it reads has no weight.
+        let offset_of = |square: Square| {
+            (usize::from(square.y) * plane.step + usize::from(square.x) * pixel_bytes).wrapping_sub(origin)
+        };
+        for rows in ROWS_AHEAD {
+            prefetch(plane.data, offset_of(squares[0]).wrapping_add(rows * plane.step));
+        }
+        for ((upper, lower), &square) in uppers.iter_mut().zip(lowers).zip(squares) {
+            let offset = offset_of(square);
+            (*upper, *lower) = if offset < safe_offsets {
+                // SAFETY: the shorter slice has eight bytes from this offset on.
+                let load = |rows: &[u8]| unsafe { rows.as_ptr().add(offset).cast::<u64>().read_unaligned() };
+                (load(upper_rows), load(lower_rows))
+            } else {
+                (last_bytes(upper_rows, offset), last_bytes(lower_rows, offset))
+            };
+        }
+    }
+}
+
 #[cold]
 fn last_bytes(data: &[u8], offset: usize) -> u64 {
     let rest = data.get(offset..).unwrap_or_default();
@@ -121,9 +140,13 @@ impl RowFilter for Remap {
 
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
         let Scratch { squares, words, .. } = scratch;
-        words.resize(pass.columns.outputs().next_multiple_of(VECTOR), 0);
+        words.resize(self.columns.len(), 0);
         squares.iter_mut().for_each(|part| part.resize(words.len(), 0));
-        self.fetch(pass, lines, output, squares);
+        let [uppers, lowers, picked] = squares;
+        self.pick_squares(pass, output, picked);
+        let ([left, top], pixel_bytes) = (self.remapping.origin, pass.source.pixel_bytes as usize);
+        let origin = top as usize * lines.first.step + left as usize * pixel_bytes;
+        fetch(lines.first, pixel_bytes, origin, picked, uppers, lowers);
         dispatch!(level, simd => self.weigh(simd, squares, words));
         words
     }
