@@ -1,3 +1,4 @@
+import importlib
 import shlex
 
 import pytest
@@ -24,3 +25,18 @@ def backend(request):
 def ros(request, backend):
     with Rig(backend, shlex.split(request.config.getoption("node_prefix"))) as rig:
         yield rig
+
+
+@pytest.fixture
+def engine(backend):
+    return importlib.import_module("image_to_tensor").Engine(backend=backend)
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch", reason="needs PyTorch")
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy", reason="needs CuPy")

@@ -15,7 +15,7 @@ check library_tests --ignored --test-threads 1 gpu_alone
 check python3 -m pytest -q --backend cuda --tb=short -raP -k two_seconds test/test_gpu.py
 check python3 -m pytest -q --backend cuda --tb=short -k 'not two_seconds' test/test_{gpu,outputs,shared,cameras,rigs,regions}.py
 check python3 -m pytest -q --backend cuda --tb=short -m gpu test/test_shared_{cpp,python}.py
-check python3 -m pytest -q --backend cuda --tb=short -k 'not thousand' test/test_{component,cpp_api,python,ways_in}.py
+check python3 -m pytest -q --backend cuda --tb=short -k 'not thousand' test/test_{component,cpp_api,python_*,ways_in}.py
 check python3 test/soak.py --backend cuda --frames 10000
 if command -v compute-sanitizer >/dev/null; then
   for tool in memcheck racecheck initcheck; do
