@@ -134,8 +134,8 @@ class Process:
     def paused(self):
         """Freezes the process for a third of a second at most.
 
-        It may hold a lock that Fast DDS shares with us, and a publish then blocks, with the GIL, until it goes on. After
-        a second Fast DDS would take its port for dead, and drop the best-effort messages in it.
+        It may hold a lock that Fast DDS shares with us, and a publish then blocks, with the GIL, until it goes on.
+        After a second Fast DDS would take its port for dead, and drop the best-effort messages in it.
         """
         self.popen.send_signal(signal.SIGSTOP)
         waker = ["bash", "-c", 'read -t 0.3; kill -CONT "$0"', str(self.popen.pid)]

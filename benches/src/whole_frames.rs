@@ -18,7 +18,8 @@ pub fn run() -> Result<()> {
         // This reads every row from end to end, and leaves its kernel next to nothing to do.
         let upload = format!("resize_mode:=stretch width:={} height:={height} dtype:=uint8", width / 8);
         for (contender, settings) in [("ours", settings), ("upload", upload.split(' ').map(Into::into).collect())] {
-            let description = Description { name: name.into(), size, encoding: "bgr8".into(), settings, batch: 1, bytes_read: 0 };
+            let description =
+                Description { name: name.into(), size, encoding: "bgr8".into(), settings, batch: 1, bytes_read: 0 };
             let (workload, mut tensor) = (Workload::new(description)?, DeviceTensor::default());
             let times = on_host(|turn| {
                 let batch = engine.plan(&workload.recipe, workload.frames(turn))?;

@@ -12,6 +12,7 @@ const SPARE_PLANS: usize = 32;
 const SPARE_MAPS: usize = 3;
 
 #[derive(Clone, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one, and is made for every frame")]
 pub(super) enum Subject {
     /// The camera has a calibration only if the frame is to be remapped by it.
     Pixels {

@@ -75,11 +75,7 @@ pub fn rigs() -> impl Strategy<Value = Rig> {
         let [width, height] = [shared.width, shared.height].map(|side| side.min(40));
         let shared =
             RecipeOptions { resize_mode, width, height, pad_multiple: 0, center_crop: true, batch_size, ..shared };
-        let camera = |((shot, own), boxes, tiles): (
-            (Shot, RecipeOptions),
-            Option<Vec<[i32; 4]>>,
-            Option<([u32; 2], f64, bool)>,
-        )| {
+        let cameras = cameras.into_iter().map(|((shot, own), boxes, tiles)| {
             let mut options = shared.clone();
             MEMBERS
                 .iter()
@@ -93,8 +89,8 @@ pub fn rigs() -> impl Strategy<Value = Rig> {
             }
             let corners = |tenths: [i32; 4]| std::array::from_fn(|n| f64::from(tenths[n] * size[n % 2] as i32) / 10.0);
             Camera { shot, options, boxes: boxes.map(|boxes| boxes.into_iter().map(corners).collect()) }
-        };
-        Rig { cameras: cameras.into_iter().map(camera).collect() }
+        });
+        Rig { cameras: cameras.collect() }
     })
 }
 

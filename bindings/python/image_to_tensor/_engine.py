@@ -134,7 +134,7 @@ class Engine:
             work = GpuWork(gpu, gpu.mark(engine.stream))
             if stream_handle is not None:
                 worker.keep_until_done([span for span in (*given.spans, *spans) if span.is_on_gpu])
-        size = {"tensor_width": shape[layout.index("w")], "tensor_height": shape[layout.index("h")]}
+        size: dict[str, Any] = {"tensor_width": shape[layout.index("w")], "tensor_height": shape[layout.index("h")]}
         tensors = []
         for result, batch in zip(results, batches, strict=True):
             entries = zip(batch["letterboxes"], batch["frames"], strict=True)

@@ -111,7 +111,14 @@ impl Engine {
     }
 
     /// Writes each of the batches that `plan` described into one of `outs`. The engine still has their plans.
-    fn run(&self, py: Python<'_>, recipe: &Recipe, inputs: Vec<Input>, outs: Vec<Span>, stream: Option<usize>) -> PyResult<()> {
+    fn run(
+        &self,
+        py: Python<'_>,
+        recipe: &Recipe,
+        inputs: Vec<Input>,
+        outs: Vec<Span>,
+        stream: Option<usize>,
+    ) -> PyResult<()> {
         self.with_engine(py, |engine| {
             let batches = engine.plan_batches(&recipe.checked, entries(&inputs))?;
             for (batch, out) in batches.iter().zip(&outs).filter(|(_, out)| out.length > 0) {

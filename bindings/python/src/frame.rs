@@ -86,7 +86,8 @@ impl Frame {
         let mut planes = vec![plane(0, step)];
         if encoding.has_two_planes() {
             // A row of NV24's chroma takes two of the array's rows, and one of I420's takes half a row.
-            let chroma_step = if encoding.is_planar() { step / 2 } else { encoding.lines(2).div_ceil(3) as usize * step };
+            let chroma_step =
+                if encoding.is_planar() { step / 2 } else { encoding.lines(2).div_ceil(3) as usize * step };
             planes.push(plane(height as usize * step, chroma_step));
         }
         let frame = image_to_tensor::Frame::from_planes(format, &planes).map_err(exception)?;

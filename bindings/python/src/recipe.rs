@@ -45,7 +45,10 @@ impl Recipe {
         options
             .set("input_encoding", &Value::Text(encoding))
             .map_err(|error| PyValueError::new_err(format!("`encoding` {}", error.problem)))?;
-        Ok(Self { checked: self.checked.clone().with_input_encoding(options.input_encoding), settings: self.settings.clone() })
+        Ok(Self {
+            checked: self.checked.clone().with_input_encoding(options.input_encoding),
+            settings: self.settings.clone(),
+        })
     }
 
     /// That of the frame at this place in a batch.
