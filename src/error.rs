@@ -22,7 +22,10 @@ pub enum Error {
         limits::TENSOR_BYTES >> 30
     )]
     TensorTooLarge { entries: usize, width: u32, height: u32 },
-    #[error("`rectify` is set, but there is no calibration: publish `camera_info`, or set `camera_info_url`")]
+    #[error(
+        "`rectify` is set, but there is no calibration: publish `camera_info` with the frames' `frame_id`, or set \
+         `camera_info_url`"
+    )]
     NoCalibration,
     #[error("`rectify` is set, but the calibration cannot be used, because {0}")]
     Calibration(String),

@@ -115,6 +115,14 @@ def test_tiles_are_split_to_the_batch_size_and_none_is_lost(ros, tmp_path, backe
         first.boxes_to_source([[0, 0, 1, 1]], [4])
 
 
+def test_a_frames_tensors_all_arrive_though_they_exceed_the_queues_memory(ros):
+    ros.start(tile_size=[256, 256], tile_overlap=0.0, width=256, height=256, batch_size=1, queue_memory=2)
+    stamps = ros.collect(keep=lambda tensor: tensor.header.stamp.sec)
+    camera = ros.connected_camera(stamps)
+    camera.publish(image(noise(1280, 1024), stamp=2e6))
+    ros.wait_for(lambda: stamps.count(2e6) == 20)
+
+
 def test_a_bags_regions_python_and_cpp_give_the_same_entries(tmp_path, backend):
     frames = [noise(300, 200, seed=n) for n in range(3)]
     timed = [(n * 10**8, "/camera", image(rgb, stamp=n + 1)) for n, rgb in enumerate(frames)]

@@ -175,11 +175,39 @@ def test_a_replayed_rig_gives_what_convert_does(ros, rig_file, tmp_path, host):
     assert live == expected
 
 
+def test_a_replay_pads_where_convert_does(ros, tmp_path):
+    # The second camera starts late, and is then away for over a second.
+    turns = [(n, topic) for n in range(32) for topic in ("/a", "/b") if topic == "/a" or 8 <= n < 14 or n >= 27]
+    timed = [(n * 10**8, topic, image(noise(8, 8, seed=n), stamp=1 + n / 10)) for n, topic in turns]
+    bag, rules = recordings.write_timed(tmp_path / "bag", timed), ("image_topics:=[a, b]", "on_missing:=pad")
+    options = [word for rule in (*rules, "width:=8", "height:=8") for word in ("-p", rule)]
+    assert tool("convert", bag, "-o", tmp_path / "out", "--hashes-only", *options).returncode == 0
+    expected = [it["hash"] for it in records(tmp_path / "out")]
+    assert len(expected) == 32
+    ros.start(*options)
+    live = ros.collect(keep=lambda tensor: digest(tensor.data))
+    player = ros.spawn("replay_node", "--ros-args", "-p", f"bag:={bag}", "-p", "rate:=0")
+    ros.wait_for(lambda: player.status is not None, patience=60)
+    assert player.status == 0, player.log
+    ros.wait_for(lambda: len(live) >= len(expected))
+    assert live == expected
+
+
+def test_a_slow_camera_that_starts_late_in_a_bag_has_not_stalled(tmp_path):
+    frames = [(n * 10**8, topic, image(noise(8, 8), stamp=1 + n / 10)) for n in range(55) for topic in ("/a", "/b")]
+    timed = [it for it in frames if it[1] == "/a" or (it[0] % 10**9 == 0 and it[0] > 10**9)]
+    convert = "convert", recordings.write_timed(tmp_path / "bag", timed), "-o", tmp_path / "out"
+    result = tool(*convert, "--hashes-only", "-p", "image_topics:=[a, b]")
+    assert (result.returncode, len(records(tmp_path / "out"))) == (0, 4), result.stderr
+    assert "needs `use_regions" in tool(*convert, "--topic", "/a", "--regions", "/boxes").stderr
+    assert "only with `rectify`" in tool(*convert, "--topic", "/a", "--camera-info", "/lens").stderr
+
+
 @pytest.mark.parametrize(("on_missing", "status", "tensors"), [("drop", 1, 10), ("pad", 0, 30)])
 def test_a_camera_that_dies_in_a_bag_is_padded_or_reported(tmp_path, on_missing, status, tensors):
     frames = [(n * 10**8, topic, image(noise(8, 8), stamp=1 + n / 10)) for n in range(30) for topic in ("/a", "/b")]
     bag = recordings.write_timed(tmp_path / "bag", [it for it in frames if it[1] == "/a" or it[0] < 10**9])
-    options = "-p", "image_topics:=[a, b]", "-p", f"on_missing:={on_missing}", "-p", "queue_size:=10"
+    options = "-p", "image_topics:=[a, b]", "-p", f"on_missing:={on_missing}"
     result = tool("convert", bag, "-o", tmp_path / "out", "--hashes-only", *options)
     assert (result.returncode, len(records(tmp_path / "out"))) == (status, tensors), result.stderr
     assert ("the camera /b has stalled" in result.stderr) == (on_missing == "drop")

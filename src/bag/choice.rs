@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 
 use super::Topic;
 use crate::pipeline::settings::{Settings, Transport};
+use crate::pipeline::topics::{camera_info_beside, without_transport};
 
 const CAMERA_INFO: &str = "sensor_msgs/msg/CameraInfo";
 const REGIONS: &str = "image_to_tensor_msgs/msg/Regions";
@@ -53,7 +54,7 @@ impl Choice<'_> {
 
     /// Beside the image topic, as for the node, unless it was named.
     pub(super) fn camera_info<'a>(&self, topics: &'a [Topic], camera: &Topic) -> Result<&'a Topic> {
-        let beside = format!("{}/camera_info", base(&camera.name).rsplit_once('/').unwrap_or_default().0);
+        let beside = camera_info_beside(&camera.name);
         let (wanted, infos) =
             (self.camera_info.unwrap_or(&beside), topics.iter().filter(|it| it.message_type == CAMERA_INFO));
         match infos.clone().find(|topic| is_same(&topic.name, wanted) && topic.messages > 0) {
@@ -81,7 +82,7 @@ impl Choice<'_> {
 /// The topic that the node would read for this camera. A relative name may lie in any one namespace.
 fn of_camera<'a>(cameras: &[&'a Topic], settings: &Settings, camera: usize) -> Option<&'a Topic> {
     let named = &settings.cameras.image_topics[camera];
-    let mut names = [named.clone(), format!("{}/compressed", base(named))];
+    let mut names = [named.clone(), format!("{}/compressed", without_transport(named))];
     if settings.of_camera(camera).cameras.image_transport == Transport::Compressed {
         names.reverse();
     }
@@ -99,7 +100,9 @@ fn of_camera<'a>(cameras: &[&'a Topic], settings: &Settings, camera: usize) -> O
 /// The camera whose settings apply to this topic.
 fn number_of(topic: &str, settings: &Settings) -> Result<usize> {
     let names = &settings.cameras.image_topics;
-    let place = |fits: fn(&str, &str) -> bool| names.iter().position(|name| fits(base(topic), base(name)));
+    let place = |fits: fn(&str, &str) -> bool| {
+        names.iter().position(|name| fits(without_transport(topic), without_transport(name)))
+    };
     match place(is_same).or_else(|| place(is_below)) {
         Some(camera) => Ok(camera),
         None if names.len() <= 1 || settings.groups.is_empty() => Ok(0),
@@ -107,10 +110,6 @@ fn number_of(topic: &str, settings: &Settings) -> Result<usize> {
             "the cameras have settings of their own, and {topic} is none of them. Choose one of `image_topics` with --topic"
         ),
     }
-}
-
-fn base(topic: &str) -> &str {
-    topic.strip_suffix("/compressed").unwrap_or(topic)
 }
 
 fn is_same(topic: &str, name: &str) -> bool {

@@ -1,6 +1,6 @@
 //! A recording's frames, batched as the node would batch them. Each arrives at the time at which it was recorded.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,8 +10,11 @@ use anyhow::{Context, Result, ensure};
 use super::message::{self, CameraMessage};
 use super::{Choice, Recording, Topic};
 use crate::pipeline::settings::{OnMissing, Settings};
-use crate::pipeline::{Batcher, Calibrations, Known, Nanos, Work};
+use crate::pipeline::{Batcher, Calibrations, Known, Nanos, Room, Work};
 use crate::recipe::Recipe;
+
+/// Nothing offline falls behind, so the matcher should never drop a batch for the sake of a short queue.
+const SHORTEST_QUEUE: usize = 64;
 
 pub(crate) struct Playlist {
     recording: Recording,
@@ -40,7 +43,7 @@ type OnBatch<'a> = &'a mut dyn FnMut(i64, Result<Work<Shot>>) -> Result<()>;
 impl Camera {
     fn shot<'a>(&self, recorded: i64, bytes: &'a [u8]) -> Result<Shot<'a>> {
         let message = CameraMessage::parse(bytes, &self.topic)?;
-        let known = self.calibrations.as_ref().and_then(|all| all.at(message.header.label().stamp, recorded));
+        let known = self.calibrations.as_ref().and_then(|all| all.at(&message.header.label(), recorded));
         Ok(Shot { message, known })
     }
 }
@@ -48,11 +51,18 @@ impl Camera {
 impl Playlist {
     pub fn new(mut recording: Recording, settings: &Settings, recipe: &Recipe, choice: Choice) -> Result<Self> {
         let (chosen, mut cameras, mut damage) = (choice.cameras(&recording.topics, settings)?, Vec::new(), Vec::new());
-        ensure!(chosen.len() == 1 || choice.camera_info.is_none(), "--camera-info is for one camera: add --topic");
+        let need_info = chosen.iter().filter(|(number, _)| recipe.camera_at(*number).needs_camera_info()).count();
+        ensure!(need_info < 2 || choice.camera_info.is_none(), "--camera-info is for one camera: add --topic");
+        ensure!(
+            need_info > 0 || choice.camera_info.is_none(),
+            "a camera_info topic is named, but it is read only with `rectify`, and without `camera_info_url`"
+        );
+        ensure!(settings.cameras.use_regions || choice.regions.is_none(), "--regions needs `use_regions: true`");
         for (number, topic) in chosen {
             let info =
                 recipe.camera_at(number).needs_camera_info().then(|| choice.camera_info(&recording.topics, topic));
-            let calibrations = info.map(|info| read_calibrations(&recording, info?, &mut damage)).transpose()?;
+            let empty = Calibrations::for_camera(&settings.cameras.image_topics, number);
+            let calibrations = info.map(|info| read_calibrations(&recording, info?, empty, &mut damage)).transpose()?;
             cameras.push(Camera { number, topic: topic.clone(), calibrations });
         }
         let regions = settings.cameras.use_regions.then(|| choice.regions(&recording.topics).cloned()).transpose()?;
@@ -90,9 +100,20 @@ impl Playlist {
         for topic in self.cameras.iter().map(|camera| &camera.topic).chain(&self.regions) {
             topics.extend(Some(topic).filter(|topic| topics.iter().all(|known| known.name != topic.name)));
         }
-        let batcher = Batcher::new(self.cameras.len(), &self.settings.cameras, self.settings.input.room());
-        let (now, recorded, unmatched, stalled, mismatch, misses) = Default::default();
-        let mut run = Run { playlist: self, batcher, on_batch, now, recorded, unmatched, stalled, mismatch, misses };
+        let room = self.settings.input.room();
+        let room = Room { items: room.items.max(SHORTEST_QUEUE), ..room };
+        let mut run = Run {
+            playlist: self,
+            batcher: Batcher::new(self.cameras.len(), &self.settings.cameras, room),
+            on_batch,
+            now: 0,
+            recorded: None,
+            frames_read: vec![0; self.cameras.len()],
+            unmatched: 0,
+            stalled: BTreeMap::new(),
+            mismatch: None,
+            misses: None,
+        };
         let mut losses = self.recording.read(&topics, |topic, time, bytes| {
             // The recorder's clock may restart, and the matcher's may not.
             let step = run.recorded.replace(time).map_or(0, |before| time.saturating_sub(before).max(0));
@@ -108,11 +129,16 @@ impl Playlist {
     }
 }
 
-fn read_calibrations(recording: &Recording, topic: &Topic, damage: &mut Vec<String>) -> Result<Calibrations> {
-    let (mut calibrations, mut unreadable) = (Calibrations::default(), None);
+fn read_calibrations(
+    recording: &Recording,
+    topic: &Topic,
+    mut calibrations: Calibrations,
+    damage: &mut Vec<String>,
+) -> Result<Calibrations> {
+    let mut unreadable = None;
     let lost = recording.read(&[topic], |_, time, bytes| {
         match bytes.and_then(message::camera_info) {
-            Ok((header, info)) => calibrations.note(header.label().stamp, time, info),
+            Ok((header, info)) => calibrations.note(&header.label(), time, info),
             Err(error) => unreadable = Some(format!("a message on {} is left out: {error:#}", topic.name)),
         }
         Ok(())
@@ -130,8 +156,11 @@ struct Run<'a, 'b> {
     on_batch: OnBatch<'b>,
     now: Nanos,
     recorded: Option<i64>,
+    /// Of each camera.
+    frames_read: Vec<u64>,
     unmatched: usize,
-    stalled: BTreeSet<usize>,
+    /// The cameras that have stalled, and when each first did.
+    stalled: BTreeMap<usize, Nanos>,
     mismatch: Option<String>,
     /// How many lists of regions found no frame, and why the last one did not.
     misses: Option<(usize, String)>,
@@ -149,6 +178,11 @@ impl Run<'_, '_> {
         {
             self.batcher.push(place, label.clone(), stored.clone(), bytes.len(), self.now);
             self.unmatched += 1;
+            self.frames_read[place] += 1;
+            // Until it has sent two frames, a camera that is slow or starts late looks like one that has stalled.
+            if self.frames_read[place] <= 2 {
+                self.stalled.remove(&place);
+            }
         }
         Ok(())
     }
@@ -181,10 +215,13 @@ impl Run<'_, '_> {
             (self.on_batch)(self.recorded.unwrap_or(0), shots)?;
         }
         let trouble = self.batcher.trouble();
-        self.stalled.extend(trouble.stalled);
+        for place in trouble.stalled {
+            self.stalled.entry(place).or_insert(self.now);
+        }
         self.mismatch =
             self.mismatch.take().or(trouble.mismatch.map(|it| it.explain(|place| &cameras[place].topic.name)));
-        for miss in self.batcher.take_misses() {
+        let is_part_of_rig = cameras.len() < self.playlist.settings.camera_count();
+        for miss in self.batcher.take_misses().iter().filter(|miss| !(is_part_of_rig && miss.is_for_another_camera())) {
             self.misses = Some((self.misses.take().map_or(1, |(count, _)| count + 1), miss.to_string()));
         }
         Ok(())
@@ -196,10 +233,11 @@ impl Run<'_, '_> {
         if self.unmatched > 0 && regions.is_none() {
             log::warn!("{} frames had no partner, and went into no batch", self.unmatched);
         }
-        let stalled = self.stalled.iter().filter(|_| settings.cameras.on_missing == OnMissing::Drop).map(|&place| {
+        let stalled = self.stalled.iter().filter(|_| settings.cameras.on_missing == OnMissing::Drop).map(|(&place, &at)| {
             format!(
-                "the camera {} has stalled, and `on_missing` is drop, so batches are missing",
-                cameras[place].topic.name
+                "the camera {} has stalled, {:.1} s into the bag, so batches are missing: `on_missing: pad` keeps them",
+                cameras[place].topic.name,
+                at as f64 * 1e-9
             )
         });
         let misses = self.misses.map(|(count, last)| format!("{count} lists of regions found no frame: {last}"));

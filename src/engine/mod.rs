@@ -189,13 +189,16 @@ impl Engine {
 
     /// Describes the batch in `tensor`, and returns the memory for it and the padding that is in it.
     fn prepare<'t, B: Buffer>(&self, batch: &Batch, tensor: &'t mut Tensor<B>) -> (&'t mut [u8], &'t mut Padding) {
-        tensor.info.clone_from(batch.info());
         let data = tensor.buffer.as_deref_mut().unwrap_or_default();
+        // Locking takes longer than one copy saves, so it waits until the buffer proves to be reused at one size.
         #[cfg(feature = "cuda")]
-        if let Executor::Cuda(cuda) = &self.executor {
+        if let Executor::Cuda(cuda) = &self.executor
+            && tensor.info.shape == batch.info().shape
+        {
             // SAFETY: a `Buffer` stays in place, and the tensor drops the lock before it.
             tensor.lock.get_or_insert_with(|| unsafe { cuda.lock(data) });
         }
+        tensor.info.clone_from(batch.info());
         (&mut data[..batch.info().bytes()], &mut tensor.padding)
     }
 

@@ -23,15 +23,18 @@ struct Piece<'a> {
 
 /// One batch, or as many as `batch_size` makes.
 pub(super) fn batches<'a>(cache: &mut Cache, recipe: &Recipe, entries: &[Entry<'a>]) -> Result<Vec<Batch<'a>>> {
+    let no_size = || ParameterError::new("resize_mode", "must give tensors of a fixed size in order to take boxes");
+    if recipe.fixed_size().is_none() && entries.iter().any(|entry| matches!(entry.part, Part::Boxes(_))) {
+        return Err(no_size().into());
+    }
     let pieces = pieces(recipe, entries)?;
-    cache.expect(pieces.iter().map(|piece| piece.subject.as_ref()));
+    cache.expect(pieces.len());
     let mut plan = |piece: &Piece| {
         let plan = piece.subject.clone().map(|subject| cache.plan(recipe, subject)).transpose();
         plan.map_err(|cause| blame(recipe, entries, piece.frame.unwrap_or(0), cause))
     };
     let plans = pieces.iter().map(&mut plan).collect::<Result<Vec<_>>>()?;
 
-    let no_size = || ParameterError::new("resize_mode", "must give tensors of a fixed size in order to take boxes");
     let size @ [width, height] =
         plans.iter().flatten().next().map(|plan| plan.size()).or(recipe.fixed_size()).ok_or_else(no_size)?;
     let per_batch = match recipe.options().batch_size as usize {

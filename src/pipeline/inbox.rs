@@ -3,6 +3,7 @@
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
+use super::dictation::Dictation;
 use super::{Backlog, Batcher, Fate, Label, Nanos, Room, SECOND, Statistics, Trouble, Work, duration, nanos};
 use crate::base::sync::lock;
 use crate::pipeline::settings::CameraOptions;
@@ -21,8 +22,11 @@ pub(crate) struct Inbox<T> {
 /// The inbox without its threads and its clock.
 struct Queue<T> {
     matcher: Batcher<T>,
+    dictation: Dictation<T>,
     batches: Backlog<Work<T>>,
     room: Room,
+    /// The batches that one round of the cameras gives.
+    at_once: usize,
     statistics: Arc<Statistics>,
     max_rate: f64,
     /// When the rate limit next lets a batch through.
@@ -36,8 +40,10 @@ impl<T: Clone> Inbox<T> {
     pub fn new(cameras: usize, room: Room, options: &CameraOptions, statistics: Arc<Statistics>) -> Self {
         let queue = Queue {
             matcher: Batcher::new(cameras, options, room),
+            dictation: Dictation::new(&[], 0),
             batches: Backlog::default(),
             room,
+            at_once: options.batches_at_once(cameras),
             statistics,
             max_rate: options.max_rate,
             due: 0,
@@ -71,6 +77,11 @@ impl<T: Clone> Inbox<T> {
         queue.take_batches(held, now);
         drop(queue);
         self.has_changed.notify_one();
+    }
+
+    /// Makes the next frame of each of these cameras one batch, whatever the matcher and `max_rate` would say.
+    pub fn dictate(&self, cameras: &[bool]) {
+        lock(&self.queue).dictate(cameras, self.now());
     }
 
     /// For when the cameras are unsubscribed: their silence is then no stall.
@@ -112,9 +123,22 @@ impl<T: Clone> Queue<T> {
         if self.is_closed {
             return self.statistics.count(Fate::Shutdown, 1);
         }
+        if self.dictation.awaits(camera, now) {
+            if let Some((batch, bytes)) = self.dictation.push(camera, frame, bytes) {
+                self.batches.push(batch, bytes);
+                self.drop_surplus(now);
+            }
+            return;
+        }
+        self.dictate(&[], now);
         let held = self.matcher.waiting() + 1;
         self.matcher.push(camera, label, frame, bytes, now);
         self.take_batches(held, now);
+    }
+
+    fn dictate(&mut self, cameras: &[bool], now: Nanos) {
+        let unfinished = std::mem::replace(&mut self.dictation, Dictation::new(cameras, now));
+        self.statistics.count(Fate::Unmatched, unfinished.waiting());
     }
 
     fn pop(&mut self, now: Nanos) -> Option<Work<T>> {
@@ -154,13 +178,14 @@ impl<T: Clone> Queue<T> {
     fn drop_surplus(&mut self, now: Nanos) {
         let is_behind = now - *self.busy_since.get_or_insert(now) > BURST_TIME;
         let items = if is_behind { self.room.items } else { self.room.items.max(BURST_FRAMES) };
-        while let Some(batch) = self.batches.pop_surplus(Room { items, ..self.room }) {
+        while let Some(batch) = self.batches.pop_surplus(Room { items: items * self.at_once, ..self.room }) {
             self.statistics.count_dropped(Fate::QueueFull, &batch);
         }
     }
 
     fn empty_matcher(&mut self, fate: Fate) {
-        self.statistics.count(fate, self.matcher.waiting());
+        self.statistics.count(fate, self.matcher.waiting() + self.dictation.waiting());
+        self.dictation = Dictation::new(&[], 0);
         self.matcher.reset();
     }
 }
@@ -185,6 +210,18 @@ mod tests {
     fn a_burst_is_kept_but_a_backlog_is_not() {
         assert_eq!(kept(1, BURST_TIME), [0, 1, 2, 3]);
         assert_eq!(kept(1, BURST_TIME * 2), [3]);
+    }
+
+    #[test]
+    fn the_lists_of_a_whole_rig_are_one_burst() {
+        let options = CameraOptions { use_regions: true, ..Default::default() };
+        let inbox = Inbox::new(8, Room { items: 1, bytes: 100 }, &options, Arc::new(Statistics::new(8)));
+        for camera in 0..8 {
+            let label = Label { stamp: 1, frame_id: camera.to_string() };
+            inbox.push(camera, label.clone(), camera, 1);
+            inbox.push_boxes(label, Vec::new());
+        }
+        assert_eq!(lock(&inbox.queue).batches.len(), 8);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod backlog;
 mod batcher;
 mod calibrations;
+mod dictation;
 mod gaps;
 pub(crate) mod groups;
 mod inbox;
@@ -10,6 +11,7 @@ mod matcher;
 mod regions;
 pub mod settings;
 mod statistics;
+pub(crate) mod topics;
 
 use std::time::Duration;
 

@@ -31,6 +31,12 @@ enum Cause {
     Ambiguous,
 }
 
+impl Miss {
+    pub fn is_for_another_camera(&self) -> bool {
+        self.cause == Cause::OtherFrameId
+    }
+}
+
 impl fmt::Display for Miss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cause = match self.cause {
@@ -107,8 +113,10 @@ impl<T: Clone> RegionMatcher<T> {
 
     pub fn push(&mut self, camera: usize, label: Label, frame: T, bytes: usize) {
         let frames = &mut self.frames[camera];
-        // Time has jumped back, as when a bag loops, and the earlier pass has the same stamps.
-        if frames.iter().last().is_some_and(|last| label.stamp < last.label.stamp) {
+        // When a bag loops, the earlier pass has the same stamps. A frame that is merely late has a stamp of its own.
+        let is_repeated = frames.iter().any(|kept| kept.label.stamp == label.stamp);
+        let is_oldest = frames.iter().all(|kept| label.stamp < kept.label.stamp);
+        if (is_repeated || is_oldest) && frames.iter().last().is_some_and(|last| label.stamp < last.label.stamp) {
             frames.retain(|kept| kept.label.stamp < label.stamp);
         }
         frames.push(Kept { label, frame, bytes, was_used: false.into() }, bytes);
@@ -141,7 +149,9 @@ impl<T: Clone> RegionMatcher<T> {
 
     fn find(&self, label: &Label) -> Result<(usize, &Kept<T>), Cause> {
         // Cameras that are triggered together have the same stamps.
-        let is_of_camera = |kept: &Kept<T>| self.frames.len() == 1 || kept.label.frame_id == label.frame_id;
+        let is_of_camera = |Kept { label: own, .. }: &Kept<T>| {
+            own.frame_id == label.frame_id || (self.frames.len() == 1 && label.frame_id.is_empty())
+        };
         let of_camera = || self.kept().filter(|(_, kept)| is_of_camera(kept));
         let mut found = of_camera().filter(|(_, kept)| kept.label.stamp == label.stamp);
         match (found.next(), found.next(), of_camera().next()) {
@@ -185,6 +195,8 @@ mod tests {
         let found = [30, 30, 10, 25].map(|stamp| ask(&mut one, label(stamp, "")));
         assert_eq!(found, [Ok((0, 30)), Ok((0, 30)), Err(Cause::Gone), Err(Cause::NeverCame)]);
         assert_eq!(one.waiting(), 2);
+        assert_eq!(ask(&mut one, label(30, "right")), Err(Cause::OtherFrameId));
+        assert_eq!(ask(&mut holding(1, &[(0, 10), (0, 30), (0, 20)]), label(30, "left")), Ok((0, 30)));
 
         let mut two = holding(2, &[(0, 10), (1, 10)]);
         let found = ["right", "left", "top"].map(|frame_id| ask(&mut two, label(10, frame_id)));

@@ -75,6 +75,13 @@ parameters! {
     }
 }
 
+impl CameraOptions {
+    /// The batches that one frame of each camera gives.
+    pub(crate) fn batches_at_once(&self, cameras: usize) -> usize {
+        if self.use_regions { cameras } else { 1 }
+    }
+}
+
 impl InputOptions {
     /// For the batches that wait to be converted.
     pub(crate) fn room(&self) -> Room {

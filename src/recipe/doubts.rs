@@ -51,10 +51,15 @@ impl Frame<'_> {
     fn misjudged_range(&self, &CameraSettings { input_bits, input_range, .. }: &CameraSettings) -> Option<String> {
         let encoding = self.format.encoding;
         if let Some(range @ [low, high]) = input_range {
-            let is_out_of_reach = encoding.depth == Depth::U8 && (low >= 255.0 || high >= 4096.0);
-            let advice =
-                "are on 0..255, so the tensor is nearly black: set it only for the cameras that it is meant for";
-            return is_out_of_reach.then(|| format!("`input_range` is {range:?}, but the {encoding} samples {advice}"));
+            let result = match encoding.depth {
+                Depth::U8 if low >= 255.0 || high >= 4096.0 => "black",
+                Depth::U8 if high <= 1.0 => "white",
+                _ => return None,
+            };
+            return Some(format!(
+                "`input_range` is {range:?}, but the {encoding} samples are on 0..255, so the tensor is nearly {result}: \
+                 set it only for the cameras that it is meant for. `divide_by` sets the tensor's own range"
+            ));
         }
         let brightest = self.brightest_probe().filter(|&level| level > 0.0)?;
         match encoding.depth {

@@ -132,7 +132,10 @@ fn frames_in_every_place_reach_the_callers_memory_in_the_order_of_its_stream() {
             )
         };
         let on_host = [shot.frame(), shot.frame_from(Plane::pinned(&pinned, shot.step as usize))];
-        let batch = engine.plan(&recipe, on_host.into_iter().chain(on_device).map(|frame| shot.with(frame))).unwrap();
+        // A region takes the path of tiles and boxes, which has its own copy and launches.
+        let region = recipe.options().crop.unwrap_or([0, 0, shot.width, shot.height]);
+        let entry = |frame| if case % 3 == 0 { shot.with(frame).with_region(region) } else { shot.with(frame) };
+        let batch = engine.plan(&recipe, on_host.into_iter().chain(on_device).map(entry)).unwrap();
         engine.run_into(&batch, destination).unwrap();
         assert!(stream.clone_dtoh(&memory).unwrap()[offset..] == expected);
     });

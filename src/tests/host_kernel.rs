@@ -103,7 +103,7 @@ fn run_wave(launch: Launch, wave: &[Task], tensor: &mut [u8]) -> usize {
         );
         return launches(false).inspect(|it| run(it.kernel, &it.argument, it.grid)).count();
     }
-    let (jobs, launches) = sheet.unwrap().launches(wave, at, LARGE_LAUNCH);
+    let (jobs, launches) = sheet.unwrap().launches(wave, at);
     for it in &launches {
         let listed = &jobs[it.argument as usize / size_of::<Job>()..][..it.grid.2 as usize];
         listed.iter().for_each(|job| run(it.kernel, job, (it.grid.0, it.grid.1, 1)));

@@ -143,7 +143,7 @@ impl Run<'_, '_> {
             Err(error) => return self.skip(origin, error),
         };
         let header_of = |frame: Option<usize>| Some(work.frames[frame?].1.as_ref()?.message.header.clone());
-        let first_frame = batches[0].frames().flatten().next().or(Some(0));
+        let first_frame = batches.iter().flat_map(|batch| batch.frames()).flatten().next().or(Some(0));
         for batch in &batches {
             if let Err(error) = self.engine.run(batch, &mut self.tensor) {
                 return self.skip(origin, error.into());

@@ -119,6 +119,8 @@ class Engine:
         for place, frame in enumerate(given.entries):
             for doubt in frame.warnings(native_recipe, place) if frame else ():
                 self._warn_once(doubt, stacklevel=4)
+        if any(calibrations) and not native_recipe.rectifies():
+            self._warn_once("`camera_info` has no effect unless the recipe has rectify=True", stacklevel=4)
 
         shape, dtype, layout = tuple(batches[0]["shape"]), np.dtype(batches[0]["dtype"]), batches[0]["layout"]
         if out is None:

@@ -56,6 +56,10 @@ impl Recipe {
         self.checked.camera_at(place).input_encoding.map(|encoding| encoding.name())
     }
 
+    fn rectifies(&self) -> bool {
+        self.checked.camera_at(0).rectify || self.checked.cameras().iter().any(|camera| camera.rectify)
+    }
+
     fn values(&self, py: Python<'_>) -> PyResult<Vec<(String, Py<PyAny>)>> {
         let mut values = self.settings.recipe.named_values();
         // Only the topics say how many cameras there are.

@@ -194,7 +194,7 @@ impl Cuda {
             return launches.try_for_each(|launch| unsafe { self.device.launch(launch) });
         }
         let LoadedSheet { sheet, tables } = self.loaded.sheet(wave, is_staged)?;
-        let (jobs, launches) = sheet.launches(wave, upload(&sheet.staging, tables)?, self.large_launch);
+        let (jobs, launches) = sheet.launches(wave, upload(&sheet.staging, tables)?);
         let list = self.listed_jobs.overwrite(&stream, bytemuck::cast_slice(&jobs))?;
         await_handover()?;
         let mut launches = launches.into_iter().map(|launch| Launch { argument: list + launch.argument, ..launch });

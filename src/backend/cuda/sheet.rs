@@ -44,10 +44,11 @@ impl Sheet {
     }
 
     /// The jobs, which must be copied to the device, and the launches, whose arguments are offsets into that copy.
-    pub fn launches(&self, tasks: &[Task], at: Addresses, large_launch: u64) -> (Vec<Job>, Vec<Launch<u64>>) {
+    pub fn launches(&self, tasks: &[Task], at: Addresses) -> (Vec<Job>, Vec<Launch<u64>>) {
         let (mut jobs, mut launches) = (Vec::new(), Vec::new());
         for list in self.lists(tasks, at) {
-            let kernel = widened(list.kernel, &list.jobs, 1, large_launch);
+            // The choice ignores the boxes' sizes and number, or the driver would compile a kernel in mid-stream.
+            let kernel = if list.passes_left == 0 { widened(list.kernel, &list.jobs, 1, 0) } else { list.kernel };
             let (width, height) = blocks(kernel, &list.jobs);
             let argument = size_of_val(jobs.as_slice()) as u64;
             launches.push(Launch { kernel, argument, grid: (width, height, list.jobs.len() as u32) });

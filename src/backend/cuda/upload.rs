@@ -43,6 +43,9 @@ impl Uploader {
 
     /// Queues the upload of what `staging` takes from each frame, and returns where it will be.
     pub fn stage(&mut self, stream: &Arc<CudaStream>, staging: &Staging, wave: &[Task]) -> Result<FrameAddresses> {
+        if staging.bytes() == 0 {
+            return Ok(FrameAddresses::packed(self.frames.address(), 0, staging.pitch));
+        }
         self.uploaded.wait()?;
         let pinned = self.pinned.reserve(stream.context(), wave.len() * staging.bytes())?;
         let frames = self.frames.reserve_amply(stream, pinned.len())?;

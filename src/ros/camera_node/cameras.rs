@@ -8,6 +8,7 @@ use super::Shared;
 use super::queues::Queues;
 use crate::base::sync::lock;
 use crate::pipeline::settings::{Reliability, Settings, Transport};
+use crate::pipeline::topics::{camera_info_beside, without_transport};
 use crate::pipeline::{Gaps, Label};
 use crate::ros::arrival::{Arrival, ImageMessage};
 use crate::ros::input::{Channel, Input, Wish};
@@ -39,11 +40,7 @@ impl Camera {
 
         let shared = shared.clone();
         let store = move |info: sensor::CameraInfo| {
-            shared.calibrations[index].note(
-                nanoseconds(&info.header.stamp),
-                nanoseconds(&now()),
-                read_camera_info(&info),
-            )
+            shared.calibrations[index].note(&label(&info.header), nanoseconds(&now()), read_camera_info(&info))
         };
         let channel = Channel::new(&info_topic(runtime, settings, &topic)?, store);
         let info =
@@ -83,11 +80,6 @@ impl Receiver {
     }
 }
 
-/// People name the compressed topic itself as often as its base.
-fn without_transport(topic: &str) -> &str {
-    topic.strip_suffix("/compressed").filter(|base| !base.is_empty()).unwrap_or(topic)
-}
-
 /// Of the names that `image_topics` leaves without effect, and of a camera that it lists twice.
 pub(super) fn warn_of_odd_names(runtime: &Runtime, topics: &[String]) -> Result<()> {
     let is_read = |topic: &str| topics.iter().any(|read| without_transport(read) == without_transport(topic));
@@ -118,7 +110,5 @@ fn info_topic(runtime: &Runtime, settings: &Settings, image_topic: &str) -> Resu
     {
         return Ok(topic);
     }
-    runtime
-        .host
-        .resolve(&format!("{}/camera_info", without_transport(image_topic).rsplit_once('/').unwrap_or_default().0))
+    runtime.host.resolve(&camera_info_beside(image_topic))
 }

@@ -16,7 +16,7 @@ use crate::error::Error;
 use crate::frame::{Frame, Image};
 use crate::pipeline::settings::OnMissing;
 use crate::pipeline::{Fate, Known, Work};
-use crate::recipe::{CameraSettings, Recipe};
+use crate::recipe::{CameraInfo, CameraSettings, Recipe};
 use crate::ros::arrival::Arrival;
 use crate::ros::messages::{self, nanoseconds};
 
@@ -99,11 +99,11 @@ impl Converter {
 
     fn shot<'a>(&self, camera: usize, arrival: &'a Arrival, recipe: &'a Recipe) -> Shot<'a> {
         let (settings, calibrations) = (recipe.camera_at(camera), &self.shared.calibrations[camera]);
-        let stamp = nanoseconds(&arrival.message.header().stamp);
+        let label = messages::label(arrival.message.header());
         if settings.needs_camera_info() && self.has_subscriber {
-            calibrations.wait_for(stamp);
+            calibrations.wait_for(label.stamp);
         }
-        Shot { camera, arrival, settings, known: calibrations.at(stamp, nanoseconds(&arrival.received)) }
+        Shot { camera, arrival, settings, known: calibrations.at(&label, nanoseconds(&arrival.received)) }
     }
 
     /// The frame, if it is to be converted. If not, it is counted, and what is wrong with it is logged.
@@ -163,6 +163,7 @@ impl Converter {
     fn publish(&mut self, batches: &[Batch], shots: &[Option<Shot>], first: &Shot, start: Instant) -> Result<Fate> {
         let (header, mut fate) = (first.arrival.message.header(), Fate::Converted);
         let (stamp, received) = (nanoseconds(&header.stamp), nanoseconds(&first.arrival.received));
+        self.outputs.expect(batches);
         for batch in batches {
             let of_entries: Vec<_> = batch.frames().map(|frame| shots[frame?].as_ref()).collect();
             let header_of =
@@ -191,9 +192,12 @@ impl Converter {
         }
         let [_, height, width] = batch.info().entry_shape().map(|side| side as u32);
         for (letterbox, shot) in batch.info().letterboxes.iter().zip(of_entries) {
-            let Some(Shot { camera, arrival, settings, known }) = shot.filter(|_| letterbox.source_width > 0) else {
+            let Some(Shot { camera, arrival, settings, known }) = shot else { continue };
+            // A box outside the frame gets the message of an uncalibrated camera, so that message `n` is box `n`'s.
+            if letterbox.source_width == 0 {
+                publisher.publish(&messages::camera_info(&CameraInfo::default(), arrival.message.header()))?;
                 continue;
-            };
+            }
             let info = settings.calibration.as_ref().map(|it| it.info()).or(known.as_ref().map(|it| &it.info));
             let follow = |info| intrinsics::follow(info, settings.rectify, letterbox, [width, height]);
             match info.ok_or("none has arrived yet".into()).and_then(|info| follow(info).map_err(|it| it.to_string())) {

@@ -42,7 +42,7 @@ use crate::engine::{Backend, Engine};
 use crate::error::Error;
 use crate::params::{Loaded, Parameters};
 use crate::pipeline::settings::{Reliability, Settings, SharedMemory};
-use crate::pipeline::{Inbox, LiveCalibrations, Nanos, Statistics};
+use crate::pipeline::{Calibrations, Inbox, LiveCalibrations, Nanos, Statistics};
 use crate::recipe::Recipe;
 use crate::share::{Lender, Memory};
 
@@ -83,14 +83,18 @@ impl std::fmt::Display for Live {
 }
 
 impl Shared {
-    fn new(settings: &Settings) -> Result<Self> {
+    fn new(runtime: &Runtime, settings: &Settings) -> Result<Self> {
         let cameras = settings.camera_count();
+        let topics = settings.cameras.image_topics.iter().map(|topic| runtime.host.resolve(topic));
+        let topics = topics.collect::<Result<Vec<_>>>()?;
         let statistics = Arc::new(Statistics::new(cameras));
         Ok(Self {
             inbox: Inbox::new(cameras, settings.input.room(), &settings.cameras, statistics.clone()),
             statistics,
             live: Mutex::new(Live::new(settings)?),
-            calibrations: (0..cameras).map(|_| LiveCalibrations::default()).collect(),
+            calibrations: (0..cameras)
+                .map(|camera| LiveCalibrations::new(Calibrations::for_camera(&topics, camera)))
+                .collect(),
             simulated_time: settings.input.use_sim_time.then(Mutex::default),
             steps: AtomicU64::new(0),
             is_stuck: AtomicBool::new(false),
@@ -160,7 +164,7 @@ pub(super) fn start(
     if let Err(reason) = &lender {
         log::warn!("{}", Error::CannotShare(reason.clone()));
     }
-    let (count, shared) = (settings.camera_count(), Arc::new(Shared::new(&settings)?));
+    let (count, shared) = (settings.camera_count(), Arc::new(Shared::new(runtime, &settings)?));
     let live = lock(&shared.live).clone();
     let room = Queues::new(&settings).output;
     let publishers = Arc::new(Publishers::new(runtime, room, count, &live.recipe, &shared.statistics)?);
@@ -173,12 +177,11 @@ pub(super) fn start(
     let summary = format!("{} -> {}: {live}; on {engine}", topics.join(", "), publishers.tensor.topic());
 
     let clock = settings.input.use_sim_time.then(|| follow_clock(runtime, shared.clone())).transpose()?;
-    let regions =
-        settings.cameras.use_regions.then(|| follow_regions(runtime, &settings, shared.clone())).transpose()?;
+    let regions = settings.cameras.use_regions.then(|| follow_regions(runtime, shared.clone())).transpose()?;
     let supervisor = Supervisor::new(runtime, shared.clone(), cameras, regions, publishers.clone(), &engine)?;
     let supervisor = Arc::new(Mutex::new(supervisor));
     let (asked, borrowers) = (supervisor.clone(), lender.as_ref().ok().map(Lender::borrowers));
-    let answer = move |request: GetProgress_Request| lock(&asked).progress(borrowers.as_ref(), request.with_settings);
+    let answer = move |request: GetProgress_Request| lock(&asked).progress(borrowers.as_ref(), &request);
     let progress = runtime.host.serve::<GetProgress>(&format!("{}/progress", publishers.tensor.topic()), answer)?;
     let timer = runtime.every(TICK, move || lock(&supervisor).tick())?;
     let configured = shared.clone();
@@ -201,12 +204,12 @@ fn follow_clock(runtime: &Runtime, shared: Arc<Shared>) -> Result<Input> {
     )
 }
 
-fn follow_regions(runtime: &Runtime, settings: &Settings, shared: Arc<Shared>) -> Result<Input> {
+fn follow_regions(runtime: &Runtime, shared: Arc<Shared>) -> Result<Input> {
     let receive = move |regions: ours::Regions| {
         let boxes = regions.boxes.iter().map(|it| [it.x1, it.y1, it.x2, it.y2]);
         shared.inbox.push_boxes(label(&regions.header), boxes.collect());
     };
-    let wish = Wish::new(Reliability::Auto, Queues::new(settings).subscription_depth);
+    let wish = Wish::new(Reliability::Auto, Queues::REGIONS_DEPTH);
     Input::new(runtime, vec![Channel::new(&runtime.host.resolve("regions")?, receive)], wish)
 }
 

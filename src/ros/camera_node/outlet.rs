@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::base::limits;
 use crate::base::sync::lock;
 use crate::pipeline::{Backlog, Room, Statistics};
 use crate::ros::host::{Plain, Publisher};
@@ -34,6 +35,8 @@ struct Shared<T: Plain> {
     subscribers: AtomicUsize,
     /// The size that the middleware should keep room for.
     usual_bytes: AtomicUsize,
+    /// The most messages that one frame has given.
+    largest_burst: AtomicUsize,
     queue: Mutex<Queue<T>>,
     has_changed: Condvar,
     statistics: Arc<Statistics>,
@@ -70,6 +73,7 @@ impl<T: Plain> Outlet<T> {
             publisher: Mutex::new(Some(publisher)),
             subscribers: AtomicUsize::new(0),
             usual_bytes: AtomicUsize::new(expected_bytes),
+            largest_burst: AtomicUsize::new(1),
             queue: Mutex::new(Queue {
                 parcels: Backlog::default(),
                 last_added: Instant::now(),
@@ -109,6 +113,11 @@ impl<T: Plain> Outlet<T> {
         lock(&self.0.queue).is_idle()
     }
 
+    /// Makes room for a frame that gives this many messages at once, as far as [`largest_burst`] allows.
+    pub fn expect_burst(&self, messages: usize) {
+        self.0.largest_burst.fetch_max(messages, Relaxed);
+    }
+
     /// Never waits: if the queue is full, its oldest message goes unsent.
     /// `usual_bytes` is the size with the most entries so far, so that a change in their number causes no pause.
     pub fn send(&self, parcel: Parcel<T>, bytes: usize, usual_bytes: usize) {
@@ -116,7 +125,7 @@ impl<T: Plain> Outlet<T> {
         let mut queue = lock(&self.0.queue);
         queue.parcels.push(parcel, bytes);
         queue.last_added = Instant::now();
-        while queue.parcels.pop_surplus(self.0.room).is_some() {
+        while queue.parcels.pop_surplus(self.0.room_for(usual_bytes.max(bytes)).0).is_some() {
             self.0.statistics.note_unsent();
         }
         drop(queue);
@@ -142,7 +151,18 @@ impl<T: Plain> Drop for Outlet<T> {
     }
 }
 
+/// How many messages of this size an outlet can keep of one frame, whatever its room is.
+pub(super) fn largest_burst(bytes: usize) -> usize {
+    Room { items: limits::BATCH, bytes: limits::TENSOR_BYTES as usize }.for_items_of(bytes)
+}
+
 impl<T: Plain> Shared<T> {
+    /// The room for messages of this size, and the burst that it has been widened to hold.
+    fn room_for(&self, bytes: usize) -> (Room, usize) {
+        let burst = self.largest_burst.load(Relaxed).min(largest_burst(bytes));
+        (Room { items: self.room.items.max(burst), bytes: self.room.bytes.max(burst * bytes) }, burst)
+    }
+
     fn count_subscribers(&self, publisher: &Publisher<T>) -> usize {
         let count = publisher.subscribers();
         self.subscribers.store(count, Relaxed);
@@ -190,7 +210,9 @@ impl<T: Plain> Sender<T> {
     /// Returns how long to rest before the next.
     fn publish(&mut self, parcel: Parcel<T>, bytes: usize) -> Result<Duration> {
         let mut place = lock(&self.shared.publisher);
-        if self.history.needs_replacing(self.shared.usual_bytes.load(Relaxed).max(bytes), self.shared.room) {
+        let usual_bytes = self.shared.usual_bytes.load(Relaxed).max(bytes);
+        let (room, burst) = self.shared.room_for(usual_bytes);
+        if self.history.needs_replacing(usual_bytes, room, burst) {
             thread::sleep(HANDOVER);
             // Fast DDS frees a topic's buffers only when its last publisher has gone.
             *place = None;
@@ -227,10 +249,10 @@ impl History {
     /// So that sizes that take turns cause no replacement each time.
     const SMALLER_IN_A_ROW: usize = 16;
 
-    fn needs_replacing(&mut self, bytes: usize, room: Room) -> bool {
+    fn needs_replacing(&mut self, bytes: usize, room: Room, burst: usize) -> bool {
         self.largest = self.largest.max(bytes);
         self.smaller_in_a_row = if bytes <= self.largest / 4 { self.smaller_in_a_row + 1 } else { 0 };
-        let has_grown = self.depth > 1 && self.depth * bytes > room.bytes * 3 / 2;
+        let has_grown = self.depth < burst || (self.depth > 1 && self.depth * bytes > room.bytes * 3 / 2);
         let has_shrunk = self.smaller_in_a_row >= Self::SMALLER_IN_A_ROW && self.largest >= Self::WORTH_FREEING;
         if has_grown || has_shrunk {
             *self = Self { depth: room.for_items_of(bytes), largest: bytes, smaller_in_a_row: 0 };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use rosidl_runtime_rs::Sequence;
 
+use super::outlet::largest_burst;
 use super::publishers::Publishers;
 use crate::base::throttle::Throttle;
 use crate::engine::{Batch, Engine};
@@ -84,6 +85,22 @@ impl Outputs {
     pub fn new(publishers: Arc<Publishers>, lender: Result<Lender, String>, statistics: Arc<Statistics>) -> Self {
         let (tensors, arrays, largest) = Default::default();
         Self { publishers, lender, tensors, arrays, largest, statistics, faults: Throttle::new(Throttle::FAULTS) }
+    }
+
+    /// Prepares for the batches of one frame, none of which may displace another on its way to a subscriber.
+    pub fn expect(&mut self, batches: &[Batch]) {
+        let Publishers { tensor, array, preview, .. } = &*self.publishers;
+        tensor.expect_burst(batches.len());
+        array.expect_burst(batches.len());
+        preview.expect_burst(batches.len());
+        let most = largest_burst(batches[0].info().bytes());
+        if batches.len() > most && tensor.subscribers() + array.subscribers() > 0 {
+            self.statistics.note_unsent();
+            let (count, topic) = (batches.len(), tensor.topic());
+            let advice = "so subscribers may miss some: cut fewer tiles or regions, or use a smaller `dtype`";
+            self.faults
+                .log(log::Level::Warn, &format!("a frame gives {count} tensors, and {topic} keeps {most}, {advice}"));
+        }
     }
 
     /// `header` is the batch's, and `headers` its entries'. What is quickest to make goes first.

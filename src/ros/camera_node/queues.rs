@@ -14,14 +14,18 @@ pub(super) struct Queues {
 }
 
 impl Queues {
+    /// Lists of regions are small, and a rig's detector sends many at once.
+    pub const REGIONS_DEPTH: u32 = 256;
+
     pub fn new(settings: &Settings) -> Self {
         let inbox = settings.input.room();
         // A frame that `batch_size` splits gives many tensors at once, and none of them should displace another.
         let tensors = if settings.recipe.batch_size > 0 { inbox.items.max(limits::BATCH) } else { inbox.items };
+        let at_once = settings.cameras.batches_at_once(settings.camera_count());
         Self {
             subscription_depth: inbox.items.max(BURST_FRAMES) as u32,
-            output: Room { items: tensors.max(BURST_FRAMES), ..inbox },
-            ring: Room { items: tensors.clamp(4, 64), ..inbox },
+            output: Room { items: tensors.max(BURST_FRAMES * at_once), ..inbox },
+            ring: Room { items: tensors.max(4 * at_once).min(64), ..inbox },
         }
     }
 }

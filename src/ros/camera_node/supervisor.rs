@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use ros_env::diagnostic_msgs::msg::rmw::{DiagnosticArray, DiagnosticStatus, KeyValue};
-use ros_env::image_to_tensor_msgs::srv::rmw::GetProgress_Response as Progress;
+use ros_env::image_to_tensor_msgs::srv::rmw::{GetProgress_Request, GetProgress_Response as Progress};
 
 use super::Shared;
 use super::cameras::Camera;
@@ -106,7 +106,10 @@ impl Supervisor {
     }
 
     /// The answer of the `progress` service.
-    pub fn progress(&self, borrowers: Option<&Borrowers>, with_settings: bool) -> Progress {
+    pub fn progress(&self, borrowers: Option<&Borrowers>, request: &GetProgress_Request) -> Progress {
+        if request.next_batch.len() == self.cameras.len() && self.regions.is_none() {
+            self.shared.inbox.dictate(&request.next_batch);
+        }
         // In the order in which a frame passes them, so that one that moves on meanwhile is not missed.
         let (before, publishers) = (self.shared.statistics.totals(), &self.publishers);
         let is_busy = before.settled() < before.received || !publishers.are_idle();
@@ -116,7 +119,6 @@ impl Supervisor {
             is_busy,
             received: totals.received,
             converted: totals.of(Fate::Converted),
-            batches: self.shared.steps.load(Relaxed).div_ceil(2),
             messages_unsent: totals.unsent,
             tensor_subscribers: publishers.tensor.subscribers() as u32,
             shared_subscribers: publishers.shared.subscribers() as u32,
@@ -125,7 +127,7 @@ impl Supervisor {
             borrowers: borrowers.map_or(0, Borrowers::of_latest) as u32,
             ..Default::default()
         };
-        if with_settings {
+        if request.with_settings {
             let values = lock(&self.shared.live).settings.named_values();
             progress.parameters = values.iter().map(|(name, value)| format!("{name}:={value}").into()).collect();
             progress.image_topics = self.cameras.iter().map(|it| it.named.as_str().into()).collect();

@@ -64,8 +64,8 @@ impl Audience {
 
     /// Waits for the node, and returns an answer of its that has its settings.
     pub fn ask_for_settings(&self) -> Result<Progress> {
-        let answer = call_with(&self.runtime, &self.node, &GetProgress_Request { with_settings: true }, || Ok(true))?;
-        answer.context("the node does not answer")
+        let request = GetProgress_Request { with_settings: true, ..Default::default() };
+        call_with(&self.runtime, &self.node, &request, || Ok(true))?.context("the node does not answer")
     }
 
     /// Waits until the node listens, and has found every subscriber that there is.
@@ -142,9 +142,10 @@ impl Audience {
         }
     }
 
-    fn ask(&self) -> Result<Progress> {
-        let start = Instant::now();
-        let answer = call(&self.runtime, &self.node, || Ok(start.elapsed() < self.patience))?;
+    fn ask(&self, next_batch: &[bool]) -> Result<Progress> {
+        let (start, request) =
+            (Instant::now(), GetProgress_Request { with_settings: false, next_batch: next_batch.into() });
+        let answer = call_with(&self.runtime, &self.node, &request, || Ok(start.elapsed() < self.patience))?;
         let progress = answer.context("the node no longer answers; its log says why")?;
         anyhow::ensure!(progress.received >= self.progress.received, "the node has been restarted; its log says why");
         Ok(progress)
@@ -154,7 +155,7 @@ impl Audience {
     fn wait_until(&self, patience: Duration, is_done: impl Fn(&Progress) -> bool) -> Result<Option<Progress>> {
         let start = Instant::now();
         while start.elapsed() < patience {
-            let progress = self.ask()?;
+            let progress = self.ask(&[])?;
             if is_done(&progress) {
                 return Ok(Some(progress));
             }
@@ -164,8 +165,9 @@ impl Audience {
     }
 
     /// Notes the subscribers that have come since the last look, and those that have gone if there is more to send.
-    pub fn check_attendance(&mut self, frame: u64, is_at_end: bool) -> Result<()> {
-        let progress = self.ask()?;
+    /// It also tells the node which cameras the `next` batch has.
+    pub fn check_attendance(&mut self, frame: u64, next: Option<&[bool]>) -> Result<()> {
+        let progress = self.ask(next.unwrap_or_default())?;
         for ((output, before), now) in OUTPUTS.into_iter().zip(subscribers(&self.progress)).zip(subscribers(&progress))
         {
             let topic = format!("{}{output}", self.tensor_topic);
@@ -173,7 +175,7 @@ impl Audience {
                 self.note_loss(format!(
                     "a subscriber of {topic} came after {frame} frames: start it before the replay"
                 ));
-            } else if now < before && !is_at_end {
+            } else if now < before && next.is_some() {
                 self.note_loss(format!("a subscriber of {topic} left after {frame} frames"));
             }
         }
@@ -193,10 +195,6 @@ impl Audience {
             .with_context(|| format!("the node is stuck on frame {frame}"))?;
         if done.received > before.received + sent {
             bail!("the node receives frames from another publisher too: stop that, or remap `image`");
-        }
-        if done.batches > before.batches + 1 {
-            log::warn!("the node has made several batches of frame {frame}: raise `camera_timeout`");
-            return Ok(false);
         }
         if done.converted < before.converted + sent || done.messages_unsent > before.messages_unsent {
             log::warn!("frame {frame} gave no tensor; the node's log says why");

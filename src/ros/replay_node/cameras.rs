@@ -18,7 +18,6 @@ pub(super) struct Cameras(Vec<Camera>);
 struct Camera {
     frames: Frames,
     info: Option<Publisher<sensor::CameraInfo>>,
-    was_missing: bool,
 }
 
 enum Frames {
@@ -35,11 +34,7 @@ impl Cameras {
         for ((camera, read), info) in playlist.cameras.iter().zip(&*node.image_topics).zip(&*node.camera_info_topics) {
             let topic = if has_named_topics { read.to_string() } else { "image".into() };
             let info = camera.calibrations.as_ref().map(|_| runtime.publisher(&info.to_string(), DEPTH)).transpose()?;
-            cameras.push(Camera {
-                frames: Frames::new(runtime, &topic, camera.topic.is_compressed())?,
-                info,
-                was_missing: false,
-            });
+            cameras.push(Camera { frames: Frames::new(runtime, &topic, camera.topic.is_compressed())?, info });
         }
         Ok(Self(cameras))
     }
@@ -48,12 +43,8 @@ impl Cameras {
         self.0.iter().all(|camera| camera.frames.is_heard() && camera.info.as_ref().is_none_or(Publisher::is_wanted))
     }
 
-    pub fn publish(&mut self, work: &Work<Shot>) -> Result<()> {
-        let mut turns: Vec<_> = self.0.iter_mut().zip(&work.frames).collect();
-        // The node does not wait for a camera that was missing, so such a one must come first.
-        turns.sort_by_key(|(camera, _)| !camera.was_missing);
-        for (camera, (_, shot)) in turns {
-            camera.was_missing = shot.is_none();
+    pub fn publish(&self, work: &Work<Shot>) -> Result<()> {
+        for (camera, (_, shot)) in self.0.iter().zip(&work.frames) {
             let Some(Shot { message: CameraMessage { header, pixels }, known }) = shot else { continue };
             let stamp = Time { sec: header.stamp.sec, nanosec: header.stamp.nanosec };
             let header = Header { stamp, frame_id: header.frame_id.as_str().into() };

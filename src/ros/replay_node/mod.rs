@@ -65,7 +65,7 @@ fn play(runtime: &Runtime, node: &Node, recording: Recording, options: &ReplayOp
     let read: Vec<_> = described.image_topics.iter().map(ToString::to_string).collect();
     let playlist =
         playlist(recording, parameters, &read, options).with_context(|| format!("`bag` is {:?}", options.bag))?;
-    let mut cameras = Cameras::new(runtime, &playlist, &described)?;
+    let cameras = Cameras::new(runtime, &playlist, &described)?;
     audience.gather(|| cameras.are_heard())?;
 
     let (mut previous, mut frames, mut converted) = (None::<(i64, Instant)>, 0, 0);
@@ -79,7 +79,8 @@ fn play(runtime: &Runtime, node: &Node, recording: Recording, options: &ReplayOp
         }
         previous = Some((recorded, Instant::now()));
         calls::sleep(runtime, Duration::ZERO)?;
-        audience.check_attendance(frames, false)?;
+        let has_frame: Vec<_> = work.iter().flat_map(|work| &work.frames).map(|(_, shot)| shot.is_some()).collect();
+        audience.check_attendance(frames, Some(&has_frame))?;
         match work {
             Ok(work) => {
                 cameras.publish(&work)?;
@@ -90,7 +91,7 @@ fn play(runtime: &Runtime, node: &Node, recording: Recording, options: &ReplayOp
         frames += 1;
         Ok(())
     })?;
-    audience.check_attendance(frames, true)?;
+    audience.check_attendance(frames, None)?;
     damage.into_iter().for_each(|damage| audience.note_loss(damage));
     ensure!(converted == frames && frames > 0, "only {converted} of {frames} frames became tensors");
     ensure!(audience.losses.is_empty(), "the replay is not whole: {}", Vec::from_iter(audience.losses).join("; "));
