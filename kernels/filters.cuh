@@ -103,7 +103,11 @@ struct Float {
       add_weighted(sum, along_row, row.weight);
     }
 #pragma unroll
-    for (int i = 0; i < 3; ++i) sum.lanes[i] = filtering.saturate ? clamp(sum.lanes[i], 0.0f, 255.0f) : sum.lanes[i];
+    for (int i = 0; i < 3; ++i) {
+      // Adding zero turns the -0 of a small negative sum into 0.
+      const float level = filtering.rounds ? rintf(sum.lanes[i] * filtering.rounding_scale) + 0.0f : sum.lanes[i];
+      sum.lanes[i] = filtering.saturate ? clamp(level, 0.0f, 255.0f) : level;
+    }
     return sum;
   }
 

@@ -49,7 +49,8 @@ struct Input {
 
 // Tap n of output i is at n * outputs + i.
 struct Filtering {
-  u32 column_outputs, column_taps, row_outputs, row_taps, transposed, saturate, along_rows;
+  u32 column_outputs, column_taps, row_outputs, row_taps, transposed, saturate, along_rows, rounds;
+  float rounding_scale;
 };
 
 struct Output {

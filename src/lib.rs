@@ -80,6 +80,7 @@ mod frame;
 #[cfg(any(feature = "ros", feature = "tool"))]
 #[cfg_attr(not(all(feature = "ros", feature = "tool")), allow(dead_code, reason = "each uses a part of it"))]
 mod middleware;
+pub mod model;
 pub mod params;
 #[cfg_attr(not(feature = "ros"), allow(dead_code, unused_imports, reason = "it is tested without the nodes too"))]
 mod pipeline;
@@ -110,7 +111,7 @@ pub use params::ParameterError;
 pub use pipeline::settings;
 pub use plan::{Letterbox, Plan};
 pub use recipe::{
-    Calibration, CalibrationError, CameraInfo, CameraSettings, Dtype, Flip, Interpolation, Layout, Placement, Recipe,
-    RecipeOptions, ResizeMode, Rotation, Rounding, YuvMatrix,
+    Calibration, CalibrationError, CameraInfo, CameraSettings, Dtype, Flip, Interpolation, Layout, PadValue, Placement,
+    Recipe, RecipeOptions, ResizeMode, Rotation, Rounding, YuvMatrix,
 };
 pub use tensor::{Tensor, TensorInfo};

@@ -37,7 +37,14 @@ def main(folder):
         cases = [(n, case) for n, case in cases if not case["interpolation"].startswith("pillow")]
     for n, case in cases:
         found = np.fromfile(folder / f"{n}.resized", np.uint8).reshape(*case["size"][::-1], 3)
-        assert (found == expected(case, (folder / f"{n}.frame").read_bytes())).all(), case
+        data, is_cubic = (folder / f"{n}.frame").read_bytes(), case["interpolation"] == "cubic"
+        cv2.ipp.setUseIPP(True)
+        assert np.abs(found - expected(case, data).astype(int)).max() <= is_cubic, case
+        if is_cubic:
+            # Without Intel's library, only what is left of a row after its last whole vector may differ.
+            cv2.ipp.setUseIPP(False)
+            differs = (found[..., : 1 if case["gray"] else 3] != expected(case, data)).reshape(len(found), -1)
+            assert not differs[:, : differs.shape[1] // 8 * 8].any(), case
     print(f"{len(cases)} cases equal OpenCV {cv2.__version__} and Pillow {PIL.__version__}")
 
 

@@ -105,6 +105,9 @@ def test_parameters_are_described_and_a_dump_loads_again(ros, tmp_path):
     assert descriptors["pad_value"].floating_point_range[0].to_value == 255
     assert "pillow_bicubic" in descriptors["interpolation"].additional_constraints
     assert descriptors["backend"].read_only
+    assert ros.change(pad_value=[1.0, 2.0, 3.0]).successful and descriptors["pad_value"].dynamic_typing
+    (padding,) = ros.call("/image_to_tensor/get_parameters", srv.GetParameters, names=["pad_value"]).values
+    assert (padding.type, list(padding.double_array_value)) == (ParameterType.PARAMETER_DOUBLE_ARRAY, [1, 2, 3])
     assert all(result.successful for result in set_each(ros, **values))
     assert first.stop() == 0
 

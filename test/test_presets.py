@@ -58,7 +58,18 @@ def bilinear_in_float64(rgb):
     return rgb.transpose(2, 0, 1)[None]
 
 
+def mmdetection(rgb):
+    scale = min(1333 / max(rgb.shape[:2]), 800 / min(rgb.shape[:2]))
+    height, width = (int(side * scale + 0.5) for side in rgb.shape[:2])
+    values = (cv2.resize(rgb, (width, height)) - np.float32([123.675, 116.28, 103.53])) / np.float32(
+        [58.395, 57.12, 57.375]
+    )
+    return oracle.nchw(np.pad(values, [(0, -height % 32), (0, -width % 32), (0, 0)]))
+
+
 ORIGINALS = {
+    "rtdetr": lambda rgb: oracle.nchw(oracle.resize(rgb, (640, 640), "pillow_bilinear")) / 255,
+    "mmdetection": mmdetection,
     "yolox": lambda rgb: oracle.letterbox(rgb[..., ::-1])[0],
     "yolox_legacy": lambda rgb: oracle.imagenet(oracle.letterbox(rgb)[0]),
     "torchvision": centre_crop,
@@ -72,7 +83,7 @@ ORIGINALS = {
 
 @pytest.mark.parametrize("name", ORIGINALS)
 def test_a_preset_equals_its_original(tmp_path, name):
-    if name == "torchvision" and int(Image.__version__.split(".")[0]) < 13:
+    if name in ("torchvision", "rtdetr") and int(Image.__version__.split(".")[0]) < 13:
         pytest.skip("Pillow before 13 orders its passes differently")
     assert_equal_to(ORIGINALS[name], tmp_path, "--preset", name, tolerance=0.01 if name == "yolox_ros_cuda" else 1e-6)
 

@@ -1,7 +1,6 @@
-"""The offline tool's decoders and limits, `import` and `doctor`."""
+"""The offline tool's limits, and `doctor`."""
 
 import hashlib
-import json
 import resource
 import subprocess
 
@@ -39,34 +38,6 @@ def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path):
         result = tool("convert", *arguments, "-p", "backend:=cpu", "--output", tmp_path / str(n), preexec_fn=cap)
         assert result.returncode in (1, 2)
         assert limit in result.stderr, result.stderr
-
-
-def test_import_refuses_by_name_what_it_cannot_reproduce(tmp_path):
-    def imported(**config):
-        (tmp_path / "preprocessor_config.json").write_text(
-            json.dumps({"image_processor_type": "BitImageProcessor", **config})
-        )
-        return tool("import", tmp_path)
-
-    (tmp_path / "model.yaml").write_text(imported(size={"shortest_edge": 256}, do_pad=False, pad_size=None).stdout)
-    described = json.loads(
-        tool("bench", "--preset", "detr", "--params-file", tmp_path / "model.yaml", "--size", "64x48", "--json").stdout
-    )
-    assert described["shape"] == [1, 3, 224, 224]
-    assert all(words in described["recipe"] for words in ["pillow_bicubic", "crop_rounding=floor", "divide_by=255.0"])
-    assert "_edge=" not in described["recipe"]
-    assert 0 < described["median_us"] <= described["p99_us"]
-    refusals = [
-        ({"do_pad": True}, "do_pad"),
-        ({"resample": 1}, "resample: 1"),
-        ({"size": {"max_height": 5, "max_width": 5}}, "size"),
-        ({"size": {"height": 256, "width": 256}}, "do_center_crop"),
-        ({"image_processor_type": "SamImageProcessor"}, "sam"),
-    ]
-    for config, name in refusals:
-        result = imported(**config)
-        assert (result.returncode, result.stdout) == (2, "")
-        assert name in result.stderr
 
 
 def test_doctor_reports_every_part(backend):

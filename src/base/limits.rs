@@ -12,5 +12,8 @@ pub const BATCH: usize = 256;
 /// Tiles or regions that `batch_size` may split into several batches.
 pub const ENTRIES: usize = 4096;
 
+/// Bytes in a model's JSON file, which may list every class.
+pub const MODEL_CONFIG_BYTES: u64 = 16 << 20;
+
 /// Bytes in a parameter file.
 pub const PARAMETER_FILE_BYTES: u64 = 1 << 20;

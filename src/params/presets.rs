@@ -14,6 +14,8 @@ presets![
     "ultralytics",
     "torchvision",
     "detr",
+    "rtdetr",
+    "mmdetection",
     "yolox_ros_cuda",
     "jetson_imagenet",
     "jetson_superres",

@@ -67,6 +67,7 @@ pub enum Kind {
     Text,
     IntegerList,
     FloatList,
+    FloatOrList,
     TextList,
 }
 

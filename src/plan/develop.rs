@@ -63,7 +63,8 @@ impl Development<'_> {
             _ => [reader.columns.close_gaps(), reader.rows.close_gaps()],
         });
         let is_deep = self.frame.is_deep();
-        let filter = if is_deep { Filter::Float { saturate: self.camera.input_range.is_some() } } else { Filter::Copy };
+        let saturate = self.camera.input_range.is_some();
+        let filter = if is_deep { Filter::Float { saturate, rounding_scale: None } } else { Filter::Copy };
         let mut pass = Pass::before_another(self.frame, picks, filter);
         pass.target.elements = Elements::between_passes([self.frame.order, ColorOrder::Rgb], is_deep);
         reader.source = pass.result(ColorOrder::Rgb);

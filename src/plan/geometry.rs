@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::size::resized_size;
 use crate::error::{Error, Result};
 use crate::recipe::{CameraSettings, Flip, Placement, RecipeOptions, ResizeMode, Rotation, Rounding};
 
@@ -73,21 +74,23 @@ pub(super) struct Axis {
 
 impl Axis {
     fn resize(&mut self, resized: u32) {
-        let resized = resized.max(1);
         (self.resized, self.content, self.extent) = (resized, resized, resized);
     }
 
-    fn letterbox(&mut self, ratio: f64, bound: u32, options: &RecipeOptions) {
-        self.resize(round(f64::from(self.length) * ratio, options.size_rounding).min(bound));
+    fn pad_to(&mut self, extent: u32, placement: Placement) {
+        self.pad += if placement == Placement::Center { (extent - self.extent) / 2 } else { 0 };
+        self.extent = extent;
+    }
+
+    fn letterbox(&mut self, bound: u32, options: &RecipeOptions) {
+        self.resize(self.resized.min(bound - bound.checked_rem(options.size_multiple).unwrap_or(0)));
         let slack = bound - self.content;
-        let padding = slack.checked_rem(options.pad_multiple).unwrap_or(slack);
-        self.extent += padding;
-        self.pad = if options.placement == Placement::Center { padding / 2 } else { 0 };
+        self.pad_to(self.content + slack.checked_rem(options.pad_multiple).unwrap_or(slack), options.placement);
     }
 
     fn crop_center(&mut self, extent: u32, rounding: Rounding) {
         (self.content, self.extent) = (self.resized.min(extent), extent);
-        self.skipped = round(f64::from(self.resized - self.content) / 2.0, rounding);
+        self.skipped = rounding.apply(f64::from(self.resized - self.content) / 2.0);
         // torchvision pads before it crops; Transformers crops at a negative offset, rounded down.
         let padding = extent - self.content;
         self.pad = if rounding == Rounding::Floor { padding.div_ceil(2) } else { padding / 2 };
@@ -101,13 +104,6 @@ impl Axis {
             false => (slope, f64::from(self.origin) + offset),
             true => (-slope, f64::from(self.origin + self.length) - offset),
         }
-    }
-}
-
-fn round(pixels: f64, rounding: Rounding) -> u32 {
-    match rounding {
-        Rounding::Floor => pixels as u32,
-        Rounding::HalfEven => pixels.round_ties_even() as u32,
     }
 }
 
@@ -138,33 +134,20 @@ impl Geometry {
         y.reversed =
             matches!(camera.rotate, Rotation::Half | Rotation::ThreeQuarters) ^ (camera.flip == Flip::Vertical);
 
-        match options.resize_mode {
-            ResizeMode::Letterbox => {
-                let fit = |axis: Axis, bound: u32| f64::from(bound) / f64::from(axis.length);
-                let limit = if options.allow_upscale { f64::INFINITY } else { 1.0 };
-                let ratio = fit(x, options.width).min(fit(y, options.height)).min(limit);
-                x.letterbox(ratio, options.width, options);
-                y.letterbox(ratio, options.height, options);
-            }
-            ResizeMode::Stretch => {
-                x.resize(options.width);
-                y.resize(options.height);
-            }
-            ResizeMode::ShortestEdge => {
-                let (short, long) = if x.length < y.length { (&mut x, &mut y) } else { (&mut y, &mut x) };
-                let [short_size, long_size] = shortest_edge_sizes(short.length, long.length, options);
-                short.resize(short_size);
-                long.resize(long_size);
-                if options.center_crop {
-                    x.crop_center(options.width, options.crop_rounding);
-                    y.crop_center(options.height, options.crop_rounding);
-                }
-            }
-            ResizeMode::None => {
-                x.resize(x.length);
-                y.resize(y.length);
-            }
+        let [resized_width, resized_height] = resized_size([x.length, y.length], options);
+        x.resize(resized_width);
+        y.resize(resized_height);
+        if options.resize_mode == ResizeMode::Letterbox {
+            x.letterbox(options.width, options);
+            y.letterbox(options.height, options);
         }
+        if let Some([width, height]) = options.central_crop() {
+            x.crop_center(width, options.crop_rounding);
+            y.crop_center(height, options.crop_rounding);
+        }
+        let [padded_width, padded_height] = options.padded([x.extent, y.extent]);
+        x.pad_to(padded_width, options.placement);
+        y.pad_to(padded_height, options.placement);
         Ok(Self { source_size, x, y, transposed })
     }
 
@@ -190,16 +173,5 @@ impl Geometry {
                 true => [0.0, y_slope, y_offset, x_slope, 0.0, x_offset],
             },
         }
-    }
-}
-
-/// The order of the operations is Transformers', since it decides the last pixel.
-fn shortest_edge_sizes(short: u32, long: u32, options: &RecipeOptions) -> [u32; 2] {
-    let [short_f, long_f, wanted, longest] = [short, long, options.shortest_edge, options.longest_edge].map(f64::from);
-    let is_limited = longest > 0.0 && long_f / short_f * wanted > longest;
-    let exact = if is_limited { longest * short_f / long_f } else { wanted };
-    match round(exact, Rounding::HalfEven) {
-        unchanged if unchanged == short => [short, long],
-        size => [size, (exact * long_f / short_f) as u32],
     }
 }

@@ -3,8 +3,10 @@
 mod develop;
 mod geometry;
 mod map;
+mod method;
 mod pass;
 pub(crate) mod regions;
+mod size;
 mod source;
 mod taps;
 mod target;
@@ -17,15 +19,17 @@ use develop::Development;
 use geometry::Geometry;
 pub use geometry::Letterbox;
 pub(crate) use map::{Map, REMAP_BITS, Remapping, Square};
+use method::Method;
+pub(crate) use method::{BILINEAR_ONE, CONVOLVE_BITS};
 pub(crate) use pass::{Filter, GRAY_BITS, Gray, Pass};
 pub(crate) use source::{Decoding, Number, Samples, Source, YUV_BITS, YuvCoefficients};
+pub(crate) use taps::Taps;
 use taps::Weights;
-pub(crate) use taps::{BILINEAR_ONE, CONVOLVE_BITS, Taps};
 pub(crate) use target::{Elements, Target};
 
 use crate::error::{Error, Result};
 use crate::frame::{ColorOrder, FrameFormat};
-use crate::recipe::{CameraSettings, Interpolation, Recipe};
+use crate::recipe::{CameraSettings, Recipe};
 
 /// How frames of one format become a tensor entry under one recipe.
 ///
@@ -110,17 +114,16 @@ impl Plan {
     }
 }
 
-/// One pass, or two for a filter that is wide along both axes.
+/// One pass, or one for each axis.
 fn resizing(recipe: &Recipe, geometry: &Geometry, source: Source, with_alpha: bool) -> Vec<Pass> {
     let (options, Geometry { x, y, transposed, .. }) = (recipe.options(), *geometry);
-    let is_pillow = matches!(options.interpolation, Interpolation::PillowBilinear | Interpolation::PillowBicubic);
-    let is_float = source.is_deep() || options.interpolation == Interpolation::LinearFloat;
+    let method = Method::new(options.interpolation, geometry, source.is_deep());
     let [column_axis, row_axis] = geometry.source_axes();
     let mut pass = Pass {
         source,
         gray: Gray::between(source.order, options.color_order),
-        columns: Taps::new(&column_axis, options.interpolation, Weights::new(is_float), !transposed),
-        rows: Taps::new(&row_axis, options.interpolation, Weights::new(is_float), transposed),
+        columns: Taps::new(&column_axis, method, !transposed),
+        rows: Taps::new(&row_axis, method, transposed),
         filter: Filter::Copy,
         transposed,
         target: Target {
@@ -132,14 +135,18 @@ fn resizing(recipe: &Recipe, geometry: &Geometry, source: Source, with_alpha: bo
         },
     };
     let is_resized = [column_axis, row_axis].map(|axis| axis.resized != axis.length);
-    if is_float {
-        pass.filter = Filter::Float { saturate: is_pillow };
-    } else if is_pillow && is_resized != [false; 2] {
+    if let Some(filter) = method.float_filter() {
+        pass.filter = filter;
+    } else if method.is_pillow() && is_resized != [false; 2] {
         pass.filter = Filter::Convolve;
     } else if pass.columns.per_output > 1 || pass.rows.per_output > 1 {
         (pass.filter, pass.columns, pass.rows) = (Filter::Bilinear, pass.columns.into_pairs(), pass.rows.into_pairs());
     }
-    if !is_pillow || is_resized != [true; 2] {
+    // OpenCV starts along the tensor's rows, and a single pass along the source's.
+    if transposed && method.depends_on_order() {
+        return vec![pass.split_off_first(false), pass];
+    }
+    if !method.is_pillow() || is_resized != [true; 2] {
         return vec![pass];
     }
     // Pillow 13 starts with the vertical pass when that removes far more than the other would.
@@ -156,6 +163,6 @@ fn elements(recipe: &Recipe, lanes: ColorOrder, with_alpha: bool) -> Elements {
         options.layout,
         [lanes, options.color_order],
         recipe.normalization,
-        options.pad_value as f32,
+        options.pad_value.0.map(|level| level as f32),
     )
 }

@@ -5,6 +5,7 @@ use super::source::{Decoding, Source};
 use super::taps::{Taps, Weights};
 use super::target::{Elements, Target};
 use crate::frame::ColorOrder;
+use crate::recipe::Dtype;
 
 /// The fraction bits of [`Gray::integer`].
 pub(crate) const GRAY_BITS: u32 = 15;
@@ -35,7 +36,8 @@ pub(crate) enum Filter {
     /// Pillow's: any number of 8-bit taps along one axis, rounded and saturated.
     Convolve,
     /// Sums in float32, from zero and in the order of the taps: along each row, then down the rows.
-    Float { saturate: bool },
+    /// With a `rounding_scale`, each sum is then multiplied by that and rounded, with ties to even.
+    Float { saturate: bool, rounding_scale: Option<f32> },
     /// The one tap picks a square of the map, whose four pixels are weighed along each row and then down the rows.
     Remap(Remapping),
 }
@@ -65,14 +67,16 @@ impl Gray {
 impl Pass {
     /// A pass that leaves its pixels for the next one, in the order that its source has them.
     pub(super) fn before_another(source: Source, [columns, rows]: [Taps; 2], filter: Filter) -> Self {
-        let elements = Elements::between_passes([ColorOrder::Rgb; 2], source.is_deep());
+        let is_float = source.is_deep() || matches!(filter, Filter::Float { .. });
+        let elements = Elements::between_passes([ColorOrder::Rgb; 2], is_float);
         let target = Target::filled(columns.outputs(), rows.outputs(), elements);
         Self { source, gray: None, columns, rows, filter, transposed: false, target }
     }
 
     /// What the next pass reads, if the lanes that this one stores are in this `order`.
     pub(super) fn result(&self, order: ColorOrder) -> Source {
-        Source::between_passes([self.target.width as u32, self.target.height as u32], order, self.source.is_deep())
+        let is_float = self.target.elements.dtype() == Dtype::Float32;
+        Source::between_passes([self.target.width as u32, self.target.height as u32], order, is_float)
     }
 
     /// Whether a [`Filter::Convolve`] runs along each row, and not across the rows.
@@ -82,7 +86,12 @@ impl Pass {
 
     /// Whether the sums of a [`Filter::Float`] are clamped to 0..255.
     pub fn saturates(&self) -> bool {
-        matches!(self.filter, Filter::Float { saturate: true })
+        matches!(self.filter, Filter::Float { saturate: true, .. })
+    }
+
+    /// What the sums of a [`Filter::Float`] are multiplied by, if they are then rounded.
+    pub fn rounding_scale(&self) -> Option<f32> {
+        if let Filter::Float { rounding_scale, .. } = self.filter { rounding_scale } else { None }
     }
 
     /// Whether the stored bytes are the lanes, with nothing to decode.
@@ -92,7 +101,11 @@ impl Pass {
 
     /// Moves the decoding and one axis's filter into a pass that runs before this one.
     pub(super) fn split_off_first(&mut self, columns_first: bool) -> Self {
-        let weights = Weights::new(self.source.is_deep());
+        let weights = Weights::new(matches!(self.filter, Filter::Float { .. }));
+        let filter = match self.rounding_scale() {
+            Some(_) => Filter::Float { saturate: false, rounding_scale: None },
+            None => self.filter.clone(),
+        };
         let (now, later) = match columns_first {
             true => (&mut self.columns, &mut self.rows),
             false => (&mut self.rows, &mut self.columns),
@@ -103,7 +116,7 @@ impl Pass {
         let kept = Taps::identity(span, weights);
         let taps = if columns_first { [filtered, kept] } else { [kept, filtered] };
 
-        let first = Self { gray: self.gray.take(), ..Self::before_another(self.source, taps, self.filter.clone()) };
+        let first = Self { gray: self.gray.take(), ..Self::before_another(self.source, taps, filter) };
         self.source = first.result(self.source.order);
         first
     }

@@ -39,7 +39,7 @@ impl Elements {
         layout: Layout,
         [from, to]: [ColorOrder; 2],
         normalization: Normalization,
-        pad_value: f32,
+        pad_value: [f32; 3],
     ) -> Self {
         let lanes = match (from, to) {
             (ColorOrder::Gray, _) | (_, ColorOrder::Gray) => [0; 3],
@@ -52,7 +52,7 @@ impl Elements {
             layout: if channels == 1 { Layout::Nchw } else { layout },
             lanes,
             normalization,
-            padding: [0, 1, 2].map(|channel| normalization.element(channel, pad_value)),
+            padding: [0, 1, 2].map(|channel| normalization.element(channel, pad_value[channel])),
             table: Box::new([0, 1, 2].map(levels)),
             is_plain: normalization.is_identity(),
         }
@@ -61,7 +61,7 @@ impl Elements {
     /// Four samples a pixel, for the next pass to read.
     pub(super) fn between_passes(orders: [ColorOrder; 2], is_float: bool) -> Self {
         let unchanged = Normalization::identity(if is_float { Dtype::Float32 } else { Dtype::Uint8 });
-        Self::new(4, Layout::Nhwc, orders, unchanged, 0.0)
+        Self::new(4, Layout::Nhwc, orders, unchanged, [0.0; 3])
     }
 
     pub fn dtype(&self) -> Dtype {

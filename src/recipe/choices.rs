@@ -25,6 +25,10 @@ choice! {
         ShortestEdge = "shortest_edge",
         /// Keep the source's size.
         None = "none",
+        /// Keep the aspect ratio, as large as `shortest_edge` and `longest_edge` allow, as in MMDetection.
+        WithinEdges = "within_edges",
+        /// Keep the aspect ratio and meet `width` or `height`, whichever needs the scale nearer to 1, as in DPT.
+        NearestScale = "nearest_scale",
     }
 }
 
@@ -45,6 +49,21 @@ choice! {
         Floor = "floor",
         /// To the nearest, and a tie to the even number, as Python's `round`.
         HalfEven = "half_even",
+        /// To the nearest, and a tie upwards, as `int(x + 0.5)`.
+        HalfUp = "half_up",
+        /// Up.
+        Ceil = "ceil",
+    }
+}
+
+impl Rounding {
+    pub(crate) fn apply(self, pixels: f64) -> u32 {
+        match self {
+            Self::Floor => pixels as u32,
+            Self::HalfEven => pixels.round_ties_even() as u32,
+            Self::HalfUp => (pixels + 0.5) as u32,
+            Self::Ceil => pixels.ceil() as u32,
+        }
     }
 }
 
@@ -63,6 +82,10 @@ choice! {
         PillowBilinear = "pillow_bilinear",
         /// Pillow's `BICUBIC`.
         PillowBicubic = "pillow_bicubic",
+        /// OpenCV's `INTER_CUBIC`.
+        Cubic = "cubic",
+        /// OpenCV's `INTER_AREA`.
+        Area = "area",
     }
 }
 

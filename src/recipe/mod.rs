@@ -7,6 +7,7 @@ mod doubts;
 mod lists;
 mod normalization;
 mod options;
+mod pad_value;
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub(crate) use camera::FLOAT_LIMIT;
 pub use choices::*;
 pub(crate) use normalization::Normalization;
 pub use options::RecipeOptions;
+pub use pad_value::PadValue;
 
 use crate::base::limits;
 use crate::frame::Encoding;
@@ -25,7 +27,7 @@ use crate::params::{self, LoadError, Node, ParameterError, Parameters, Source};
 /// A model's preprocessing, valid by construction and cheap to clone.
 ///
 /// The steps, in order: decode the colours, apply `input_range` and `white_balance`, rectify, crop or tile, rotate, flip,
-/// turn grey, resize, crop the centre or pad, normalise, quantise.
+/// turn grey, resize, crop the centre, pad, normalise, quantise.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recipe {
     options: Arc<RecipeOptions>,
@@ -39,6 +41,16 @@ impl Recipe {
     /// Checks `options`, each by itself and against each other, and reads the file that `camera_info_url` names.
     pub fn new(options: RecipeOptions) -> Result<Self, ParameterError> {
         options.check_ranges()?;
+        if options.color_order.channels() == 1 && !options.pad_value.is_gray() {
+            return Err(ParameterError::new("pad_value", "has 3 values, but `color_order: gray` has 1: give one"));
+        }
+        if options.resize_mode == ResizeMode::ShortestEdge && options.center_crop && options.center_crop_size.is_some()
+        {
+            return Err(ParameterError::new("center_crop_size", "and `center_crop` both give a crop: set only one"));
+        }
+        if options.resize_mode == ResizeMode::Letterbox && options.size_multiple > options.width.min(options.height) {
+            return Err(ParameterError::new("size_multiple", "does not fit in `width` and `height`: lower it"));
+        }
         let recipe = Self {
             camera: Arc::new(CameraSettings::new(&options)?),
             rig: Arc::default(),
@@ -105,14 +117,7 @@ impl Recipe {
 
     /// The tensor's width and height, unless they follow the source.
     pub fn fixed_size(&self) -> Option<[u32; 2]> {
-        let options = self.options();
-        let is_fixed = match options.resize_mode {
-            ResizeMode::Letterbox => options.pad_multiple == 0,
-            ResizeMode::Stretch => true,
-            ResizeMode::ShortestEdge => options.center_crop,
-            ResizeMode::None => false,
-        };
-        is_fixed.then_some([options.width, options.height])
+        self.options.fixed_size()
     }
 
     /// Whether a tensor of this many entries of this size is within the limit.
@@ -135,16 +140,30 @@ impl Recipe {
     /// Of the parameters that were changed from their defaults, but that the others leave without effect.
     fn ineffective(&self) -> Vec<String> {
         let (options, defaults) = (self.options(), RecipeOptions::default());
-        let letterbox = options.resize_mode == ResizeMode::Letterbox;
-        let shortest_edge = options.resize_mode == ResizeMode::ShortestEdge;
+        let is_mode = |modes: &[ResizeMode]| modes.contains(&options.resize_mode);
+        let (letterbox, shortest_edge) = (is_mode(&[ResizeMode::Letterbox]), is_mode(&[ResizeMode::ShortestEdge]));
+        let has_size = letterbox || is_mode(&[ResizeMode::Stretch, ResizeMode::NearestScale]);
+        let is_scaled = letterbox || is_mode(&[ResizeMode::WithinEdges, ResizeMode::NearestScale]);
+        let is_padded = options.pad_to_size.is_some() || options.pad_to_multiple > 0;
         let is_tiled = self.rig.iter().chain([&*self.camera]).any(|camera| camera.tile_size.is_some());
-        let conditions: [(bool, &str, &[&str]); 7] = [
+        let conditions: [(bool, &str, &[&str]); 10] = [
             (options.input_range.is_none(), "an empty `input_range`", &["input_bits"]),
             (is_tiled, "`tile_size`", &["tile_overlap", "tile_full_frame"]),
-            (letterbox || self.fixed_size().is_some(), "a `resize_mode` of fixed size", &["width", "height"]),
-            (letterbox, "`resize_mode: letterbox`", &["placement", "size_rounding", "pad_multiple", "allow_upscale"]),
-            (shortest_edge, "`resize_mode: shortest_edge`", &["shortest_edge", "longest_edge", "center_crop"]),
-            (shortest_edge && options.center_crop, "`center_crop`", &["crop_rounding"]),
+            (has_size || (shortest_edge && options.center_crop), "a `resize_mode` of fixed size", &["width", "height"]),
+            (letterbox, "`resize_mode: letterbox`", &["pad_multiple", "allow_upscale"]),
+            (letterbox || is_padded, "`resize_mode: letterbox`, or other padding", &["placement"]),
+            (
+                is_scaled || options.size_multiple > 0,
+                "`resize_mode: letterbox`, or `size_multiple`",
+                &["size_rounding"],
+            ),
+            (
+                shortest_edge || is_mode(&[ResizeMode::WithinEdges]),
+                "`resize_mode: shortest_edge`",
+                &["shortest_edge", "longest_edge"],
+            ),
+            (shortest_edge, "`resize_mode: shortest_edge`", &["center_crop"]),
+            (options.central_crop().is_some(), "`center_crop`", &["crop_rounding"]),
             (options.dtype.integer_range().is_some(), "an integer `dtype`", &["quant_scale", "quant_zero_point"]),
         ];
         let unused = conditions
@@ -173,6 +192,7 @@ impl fmt::Display for Recipe {
         match resize_mode {
             ResizeMode::None => write!(f, "source size")?,
             ResizeMode::ShortestEdge if !self.options.center_crop => write!(f, "{resize_mode}")?,
+            ResizeMode::WithinEdges => write!(f, "{resize_mode}")?,
             _ => write!(f, "{resize_mode} {width}x{height}")?,
         }
         write!(f, ", {interpolation}, {color_order}, {dtype}, {layout}")?;

@@ -1,5 +1,6 @@
 //! The parameters of a recipe, in the order in which they act.
 
+use super::PadValue;
 use super::choices::*;
 use crate::base::limits::{BATCH, SOURCE_SIDE};
 use crate::frame::{ColorOrder, Encoding};
@@ -40,30 +41,37 @@ parameters! {
         live width: u32 = 640, 1..=SOURCE_SIDE;
         /// The tensor's height, as `width`.
         live height: u32 = 640, 1..=SOURCE_SIDE;
-        /// Letterbox: where the image lies. When centred, an odd pixel of padding goes right and below.
+        /// Where the image lies in its padding. When centred, an odd pixel of padding goes right and below.
         live placement: Placement = Placement::TopLeft;
-        /// Letterbox: how the resized size is rounded.
+        /// How the resized size is rounded, to a whole pixel or to `size_multiple`.
         live size_rounding: Rounding = Rounding::Floor;
+        /// Resizes each side to a multiple of this, which changes the aspect ratio a little. 0 for any size.
+        live size_multiple: u32 = 0, 0..=SOURCE_SIDE;
         /// Letterbox: shrink the tensor in steps of this many pixels while the image still fits, as Ultralytics does
         /// for its minimal rectangle. 0 pads to the full size.
         live pad_multiple: u32 = 0, 0..=SOURCE_SIDE;
         /// Letterbox: whether a frame smaller than the tensor is enlarged.
         live allow_upscale: bool = true;
-        /// Shortest edge: the length of the shorter side after resizing.
+        /// The length of the shorter side after resizing, or with `within_edges` a limit on it.
         live shortest_edge: u32 = 256, 1..=SOURCE_SIDE;
-        /// Shortest edge: a limit on the longer side, by the rule of Transformers' DETR. 0 for none.
+        /// A limit on the longer side, which `shortest_edge` applies by the rule of Transformers' DETR. 0 for none.
         live longest_edge: u32 = 0, 0..=SOURCE_SIDE;
         /// Shortest edge: then keep the central `width` x `height`, padding an image that is smaller.
         live center_crop: bool = false;
-        /// Shortest edge: how the central crop's offset is rounded. torchvision's is `half_even`,
-        /// Transformers' `floor`.
+        /// In any `resize_mode`, then keep the central region of this size, padding an image that is smaller.
+        live center_crop_size: Option<[u32; 2]> = None, 1..=SOURCE_SIDE;
+        /// How the central crop's offset is rounded. torchvision's is `half_even`, Transformers' `floor`.
         live crop_rounding: Rounding = Rounding::HalfEven;
+        /// Then pads the tensor to at least this size.
+        live pad_to_size: Option<[u32; 2]> = None, 1..=SOURCE_SIDE;
+        /// Then pads each side up to a multiple of this. 0 for any size.
+        live pad_to_multiple: u32 = 0, 0..=SOURCE_SIDE;
         /// The resizing filter.
         live interpolation: Interpolation = Interpolation::Linear;
         /// The tensor's channels. The source's order comes from its encoding.
         live color_order: ColorOrder = ColorOrder::Rgb;
-        /// The pixel value of the padding, which is normalised like any other.
-        live pad_value: f64 = 114.0, 0..=255;
+        /// The pixel value of the padding, which is normalised like any other. A list is in the tensor's order.
+        live pad_value: PadValue = 114.0.into(), 0..=255;
         /// value = (pixel / divide_by - mean) / std, in float32, with the pixel on 0..255.
         live divide_by: f64 = 1.0;
         /// One value for all channels, or one for each in the tensor's order.
@@ -80,5 +88,37 @@ parameters! {
         live quant_zero_point: i32 = 0, -128..=255;
         /// The entries in every tensor. Fewer are filled up with padding, and more are split. 0 for as many as there are.
         fixed batch_size: u32 = 0, 0..=BATCH;
+    }
+}
+
+impl RecipeOptions {
+    pub(crate) fn fixed_size(&self) -> Option<[u32; 2]> {
+        let bounds = [self.width, self.height];
+        let size = self.central_crop().or(match self.resize_mode {
+            // The frame decides how far it shrinks, unless the padding then makes up for that.
+            ResizeMode::Letterbox if self.pad_multiple > 0 && self.padded([1, 1]) != self.padded(bounds) => None,
+            ResizeMode::Letterbox => Some(bounds),
+            ResizeMode::Stretch => Some(bounds.map(|side| self.rounded(side.into()))),
+            _ => None,
+        });
+        size.map(|size| self.padded(size))
+    }
+
+    /// A side that would be so many pixels long, after `size_rounding` and `size_multiple`.
+    pub(crate) fn rounded(&self, pixels: f64) -> u32 {
+        let multiple = self.size_multiple.max(1);
+        self.size_rounding.apply(pixels / f64::from(multiple)).max(1) * multiple
+    }
+
+    /// The size that is kept of the resized image, whichever parameter gives it.
+    pub(crate) fn central_crop(&self) -> Option<[u32; 2]> {
+        let is_cropped = self.resize_mode == ResizeMode::ShortestEdge && self.center_crop;
+        self.center_crop_size.or(is_cropped.then_some([self.width, self.height]))
+    }
+
+    /// This size, after `pad_to_size` and `pad_to_multiple`.
+    pub(crate) fn padded(&self, size: [u32; 2]) -> [u32; 2] {
+        let least = self.pad_to_size.unwrap_or_default();
+        [0, 1].map(|axis| size[axis].max(least[axis]).next_multiple_of(self.pad_to_multiple.max(1)))
     }
 }

@@ -159,6 +159,7 @@ fn describe(descriptor: &Descriptor) -> msg::ParameterDescriptor {
         description: descriptor.description.into(),
         additional_constraints: descriptor.expected().into(),
         read_only: !descriptor.live,
+        dynamic_typing: descriptor.kind == Kind::FloatOrList,
         ..Default::default()
     };
     match (descriptor.kind, descriptor.range) {
@@ -169,7 +170,7 @@ fn describe(descriptor: &Descriptor) -> msg::ParameterDescriptor {
                 step: 1,
             }]);
         }
-        (Kind::Float, Some([from_value, to_value])) => {
+        (Kind::Float | Kind::FloatOrList, Some([from_value, to_value])) => {
             message.floating_point_range.extend([msg::FloatingPointRange { from_value, to_value, step: 0.0 }]);
         }
         _ => {}
@@ -182,7 +183,8 @@ fn to_message(kind: Kind, value: &Value) -> msg::ParameterValue {
         type_: match kind {
             Kind::Bool => Type::PARAMETER_BOOL,
             Kind::Integer => Type::PARAMETER_INTEGER,
-            Kind::Float => Type::PARAMETER_DOUBLE,
+            Kind::FloatOrList if value.items().len() > 1 => Type::PARAMETER_DOUBLE_ARRAY,
+            Kind::Float | Kind::FloatOrList => Type::PARAMETER_DOUBLE,
             Kind::Text => Type::PARAMETER_STRING,
             Kind::IntegerList => Type::PARAMETER_INTEGER_ARRAY,
             Kind::FloatList => Type::PARAMETER_DOUBLE_ARRAY,

@@ -34,13 +34,8 @@ pub fn check_batches(engine: &mut Engine, count: u32) {
     for_all(count, ([shots(), shots(), shots()], [picks.clone(), picks], recipes()), |(shots, batches, options)| {
         let recipe =
             Recipe::new(RecipeOptions { resize_mode: ResizeMode::Letterbox, pad_multiple: 0, ..options }).unwrap();
-        let level = recipe.options().pad_value as f32;
-        let all_padding = Recipe::new(RecipeOptions {
-            resize_mode: ResizeMode::Stretch,
-            interpolation: Interpolation::Nearest,
-            ..recipe.options().clone()
-        });
-        let all_padding = convert(&all_padding.unwrap(), Frame::packed(1, 1, "mono32f", &level.to_le_bytes()).unwrap());
+        let all_padding = convert(&recipe, Entry::new(shots[0].frame()).with_boxes(&[[0.0; 4]]));
+        reference::check_padding(recipe.options(), &all_padding);
         for picks in batches.iter().filter(|picks| picks.iter().any(Option::is_some)) {
             let frames = picks.iter().map(|pick| pick.map(|n| shots[n].frame()));
             engine.convert(&recipe, frames.clone(), &mut tensor).unwrap();

@@ -146,18 +146,25 @@ pub fn recipes() -> impl Strategy<Value = RecipeOptions> {
     let edges =
         (1..40_u32, prop_oneof![Just(0), 1..80_u32], any::<bool>(), [select(Rounding::ALL), select(Rounding::ALL)]);
     let output = (select(Interpolation::ALL), select(ColorOrder::ALL), select(Dtype::ALL), select(Layout::ALL));
-    (source, fit, edges, output, select(vec![114.0, 0.0, 127.5]), 0..3_u8).prop_map(
-        |(source, fit, edges, output, pad_value, style)| {
+    let multiple = || prop_oneof![3 => Just(0), 1 => 1..=16_u32];
+    let size = || prop::option::weighted(0.15, [side(), side()]);
+    let sizes = (multiple(), size(), size(), multiple());
+    let pad_value = select(vec![[114.0; 3], [0.0; 3], [127.5; 3], [123.675, 0.0, 255.0]]);
+    (source, fit, edges, sizes, output, pad_value, 0..3_u8).prop_map(
+        |(source, fit, edges, sizes, output, pad_value, style)| {
             let (input_bits, yuv_matrix, rotate, flip) = source;
             let (resize_mode, [width, height], placement, pad_multiple, allow_upscale) = fit;
             let (shortest_edge, longest_edge, center_crop, [size_rounding, crop_rounding]) = edges;
+            let (size_multiple, center_crop_size, pad_to_size, pad_to_multiple) = sizes;
             let (interpolation, color_order, dtype, layout) = output;
+            let (size_multiple, center_crop) = (size_multiple.min(width).min(height), center_crop && center_crop_size.is_none());
+            let pad_value = if color_order == ColorOrder::Gray { pad_value[0].into() } else { PadValue(pad_value) };
             #[rustfmt::skip]
-        let options = RecipeOptions {
-            input_bits, yuv_matrix, rotate, flip, resize_mode, width, height, placement, pad_multiple, allow_upscale,
-            shortest_edge, longest_edge, center_crop, size_rounding, crop_rounding, interpolation, color_order, dtype,
-            layout, pad_value, ..Default::default()
-        };
+            let options = RecipeOptions {
+                input_bits, yuv_matrix, rotate, flip, resize_mode, width, height, placement, pad_multiple, allow_upscale,
+                shortest_edge, longest_edge, center_crop, size_rounding, crop_rounding, size_multiple, center_crop_size,
+                pad_to_size, pad_to_multiple, interpolation, color_order, dtype, layout, pad_value, ..Default::default()
+            };
             with_values(options, style)
         },
     )
@@ -198,6 +205,13 @@ pub fn large_cases() -> impl Iterator<Item = (Shot, RecipeOptions)> {
         ([320, 240], "mono8", "resize_uint8"),
         ([1936, 1216], "bgr8", "yolox rectify:=true"),
         ([1280, 720], "i420", "rectify:=true white_balance:=[1.9,1,1.5]"),
+        ([640, 480], "bgr8", "mmdetection"),
+        ([1280, 720], "bgr8", "resize_mode:=stretch interpolation:=cubic"),
+        ([720, 1280], "yuyv", "interpolation:=cubic rotate:=90"),
+        ([1936, 1216], "bgr8", "interpolation:=area"),
+        ([1920, 1080], "rgb8", "interpolation:=area"),
+        ([1280, 720], "mono8", "resize_mode:=stretch width:=640 height:=360 interpolation:=area rotate:=180"),
+        ([1280, 720], "rgb8", "resize_mode:=stretch width:=180 height:=640 interpolation:=area rotate:=270"),
         ([16384, 1], "bgr8", "torchvision shortest_edge:=1 width:=16384 height:=2"),
         ([2, 16384], "mono16", "resize_mode:=stretch width:=3 height:=2 interpolation:=pillow_bicubic"),
         ([1, 16384], "mono8", "resize_mode:=shortest_edge shortest_edge:=17 color_order:=gray dtype:=uint8"),

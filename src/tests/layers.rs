@@ -11,6 +11,7 @@ const LAYERS: &[&str] = &[
     "error",
     "recipe",
     "plan",
+    "model",
     "backend",
     "tensor",
     "engine",

@@ -71,10 +71,11 @@ pub fn rigs() -> impl Strategy<Value = Rig> {
     let camera = (cases(), prop::option::weighted(0.4, boxes), prop::option::weighted(0.6, tiles));
     (prop::collection::vec(camera, 1..4), prop::sample::select(vec![0, 0, 1, 4])).prop_map(|(cameras, batch_size)| {
         let shared = cameras[0].0.1.clone();
-        let resize_mode = if shared.resize_mode == ResizeMode::None { ResizeMode::Stretch } else { shared.resize_mode };
+        let has_fixed_size = [ResizeMode::Letterbox, ResizeMode::ShortestEdge].contains(&shared.resize_mode);
+        let resize_mode = if has_fixed_size { shared.resize_mode } else { ResizeMode::Stretch };
         let [width, height] = [shared.width, shared.height].map(|side| side.min(40));
-        let shared =
-            RecipeOptions { resize_mode, width, height, pad_multiple: 0, center_crop: true, batch_size, ..shared };
+        let center_crop = shared.center_crop_size.is_none();
+        let shared = RecipeOptions { resize_mode, width, height, pad_multiple: 0, center_crop, batch_size, ..shared };
         let cameras = cameras.into_iter().map(|((shot, own), boxes, tiles)| {
             let mut options = shared.clone();
             MEMBERS

@@ -24,6 +24,10 @@ pub fn check_restore(engine: &mut Engine) {
         let RecipeOptions { divide_by, mean, std, dtype, .. } = RecipeOptions::default();
         let color_order = if is_gray { ColorOrder::Gray } else { ColorOrder::Rgb };
         let plain = RecipeOptions { color_order, divide_by, mean, std, dtype, layout: Layout::Nhwc, ..options.clone() };
+        let [first, second, third] = options.pad_value.0;
+        let pad_value =
+            if options.color_order == ColorOrder::Bgr { PadValue([third, second, first]) } else { options.pad_value };
+        let plain = RecipeOptions { pad_value, ..plain };
         let encoding = if is_gray { ImageEncoding::Mono8 } else { ImageEncoding::Rgb8 };
         let found =
             engine.restore(tensor.info(), tensor.data(), 0, &ImageOptions { encoding, ..Default::default() }).unwrap();

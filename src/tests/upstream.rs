@@ -41,7 +41,7 @@ fn the_reference_equals_opencv_and_pillow() {
             "size": [picture.width, picture.height],
         }));
     };
-    for_all(4000, cases(), &mut write);
+    for_all(6000, cases(), &mut write);
     large_cases().for_each(write);
     assert!(descriptions.len() > 1500);
     fs::write(folder.path().join("cases.json"), serde_json::to_string(&descriptions).unwrap()).unwrap();

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::{SettingsArguments, print};
+use super::{SettingsArguments, parse_size, print};
 use crate::frame::{Encoding, Frame, FrameFormat};
 use crate::tensor::{Tensor, allocate};
 
@@ -30,11 +30,6 @@ pub(super) struct Bench {
     json: bool,
     #[command(flatten)]
     settings: SettingsArguments,
-}
-
-fn parse_size(text: &str) -> Result<[u32; 2]> {
-    let (width, height) = text.split_once(['x', 'X']).context("expected a size such as 1920x1080")?;
-    Ok([width.parse()?, height.parse()?])
 }
 
 fn resident_megabytes() -> Result<f64> {

@@ -1,20 +1,72 @@
 //! `image_to_tensor doctor`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use clap::Args;
 
-use super::{SettingsArguments, print};
+use super::{SettingsArguments, parse_size, print};
 use crate::engine::{Backend, Engine, EngineOptions};
 use crate::middleware::{Middleware, cyclone, fast_dds, segments};
+use crate::model::OnnxModel;
+use crate::pipeline::settings::Settings;
 use crate::share::{Lender, Memory};
 
 /// What is fine, or what is not and its fix.
 type Finding = Result<String, String>;
 
-/// Whether a node could start with these settings.
-pub(super) fn run(settings: &SettingsArguments) -> Result<bool> {
-    let options = settings.load()?.engine;
+#[derive(Args)]
+pub(super) struct Doctor {
+    /// An ONNX model that the settings should fit
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
+    /// The camera's size, where the tensor's follows it
+    #[arg(long, value_name = "WIDTHxHEIGHT", value_parser = parse_size, requires = "model")]
+    size: Option<[u32; 2]>,
+    #[command(flatten)]
+    settings: SettingsArguments,
+}
+
+impl Doctor {
+    /// Whether a node could start with these settings, and the model take its tensors.
+    pub fn run(&self) -> Result<bool> {
+        let settings = self.settings.load()?;
+        let model = self.model.as_deref().map(OnnxModel::read).transpose()?;
+        let can_start = examine_machine(settings.engine.clone())?;
+        let fits = model.map(|model| examine_model(&model, &settings, self.size)).transpose()?;
+        Ok(can_start && fits != Some(false))
+    }
+}
+
+fn report(verdict: &str, subject: &str, text: &str) -> Result<()> {
+    print(format_args!("{verdict:<5}{subject:<16}{text}"))
+}
+
+fn examine_model(model: &OnnxModel, settings: &Settings, frame: Option<[u32; 2]>) -> Result<bool> {
+    let (recipe, cameras) = (settings.to_recipe()?, settings.camera_count());
+    let is_cut =
+        settings.cameras.use_regions || (0..cameras).any(|camera| recipe.camera_at(camera).tile_size.is_some());
+    let entries = match recipe.options().batch_size {
+        0 => (!is_cut).then_some(cameras as u32),
+        fixed => Some(fixed),
+    };
+    let misfits = model.misfits(&recipe, entries, frame);
+    match misfits.is_empty() {
+        true => report("ok", "model", &format!("these settings fit its input {}", model.input))?,
+        false => report("FAIL", "model", &format!("these settings do not fit its input {}", model.input))?,
+    }
+    misfits.iter().try_for_each(|misfit| report("FAIL", "model", misfit))?;
+    if !model.has_recipe() {
+        report(
+            "note",
+            "model",
+            "the file does not say how its pixels are resized and normalised, so that is not checked",
+        )?;
+    }
+    Ok(misfits.is_empty())
+}
+
+fn examine_machine(options: EngineOptions) -> Result<bool> {
     let gpu = Engine::new(&EngineOptions { backend: Backend::Cuda, ..options });
     let cpu = Engine::new(&EngineOptions { backend: Backend::Cpu, ..options })?;
     let chosen = match (options.backend, &gpu) {
@@ -39,7 +91,7 @@ pub(super) fn run(settings: &SettingsArguments) -> Result<bool> {
     for (subject, finding) in findings.into_iter().chain(middleware()) {
         let fault = if subject == "back end" { "FAIL" } else { "note" };
         let (verdict, text) = finding.map_or_else(|problem| (fault, problem), |fact| ("ok", fact));
-        print(format_args!("{verdict:<5}{subject:<16}{text}"))?;
+        report(verdict, subject, &text)?;
     }
     Ok(chosen.is_ok())
 }

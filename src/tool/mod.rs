@@ -13,7 +13,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand};
 
 use crate::engine::Engine;
@@ -39,12 +39,12 @@ enum Command {
     Convert(convert::Convert),
     /// Test that a bag or pictures still give the tensors in a frames.jsonl
     Check(check::Check),
-    /// Print the parameter file for a Hugging Face model
+    /// Print the parameter file for a Transformers, timm or ONNX model
     Import(import::Import),
     /// Time these settings on this machine, from a host frame to a host tensor
     Bench(bench::Bench),
-    /// Examine the GPU, the driver, the middleware and shared memory
-    Doctor(SettingsArguments),
+    /// Examine the GPU, the driver, the middleware and shared memory, and whether the settings fit a model
+    Doctor(doctor::Doctor),
 }
 
 #[derive(Args)]
@@ -82,6 +82,11 @@ impl SettingsArguments {
     }
 }
 
+fn parse_size(text: &str) -> Result<[u32; 2]> {
+    let (width, height) = text.split_once(['x', 'X']).context("expected a size such as 1920x1080")?;
+    Ok([width.parse()?, height.parse()?])
+}
+
 /// Unlike `println!`, this does not panic when the reader of a pipe has gone.
 fn print(text: impl std::fmt::Display) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{text}")?)
@@ -113,7 +118,7 @@ pub fn main() -> ExitCode {
         Command::Check(command) => command.run(),
         Command::Import(command) => command.run().map(|()| true),
         Command::Bench(command) => command.run().map(|()| true),
-        Command::Doctor(settings) => doctor::run(&settings),
+        Command::Doctor(command) => command.run(),
     };
     match is_sound {
         Ok(true) => ExitCode::SUCCESS,

@@ -1,13 +1,21 @@
-"""The presets and `import` against torchvision, Ultralytics and Transformers themselves."""
+"""The presets and `import` against torchvision, Ultralytics, MMDetection, timm and published models."""
 
 import json
+import re
 
+import mmcv
 import numpy as np
 import oracle
 import pytest
+import timm
+import torch
 import transformers
+import ultralytics
 from huggingface_hub import snapshot_download
+from image_to_tensor import Engine, Recipe
+from mmengine.model import ImgDataPreprocessor
 from PIL import Image
+from rig import noise
 from test_presets import assert_equal_to
 from test_tool import tool
 from torchvision import transforms
@@ -67,18 +75,79 @@ def test_import_of_a_published_model(tmp_path, model):
     assert_equal_to_processor(configuration(model), tmp_path)
 
 
+def test_rtdetr(tmp_path):
+    transformers.RTDetrImageProcessorPil().save_pretrained(tmp_path / "model")
+    assert_equal_to_processor(tmp_path / "model", tmp_path, "--preset", "rtdetr")
+
+
+def test_mmdetection(tmp_path):
+    resize = mmcv.transforms.Resize((1333, 800), keep_ratio=True)
+    # MMDetection's DetDataPreprocessor leaves the image to this, its base class.
+    statistics = {"mean": [123.675, 116.28, 103.53], "std": [58.395, 57.12, 57.375]}
+    finish = ImgDataPreprocessor(**statistics, bgr_to_rgb=True, pad_size_divisor=32)
+
+    def original(rgb):
+        resized = resize({"img": np.ascontiguousarray(rgb[..., ::-1])})["img"]
+        return finish({"inputs": [torch.from_numpy(resized).permute(2, 0, 1)]})["inputs"]
+
+    assert_equal_to(original, tmp_path, "--preset", "mmdetection", count=COUNT)
+
+
+def assert_equal_to_timm(folder, pretrained_cfg):
+    original = timm.data.create_transform(**timm.data.resolve_data_config(pretrained_cfg=pretrained_cfg))
+    recipe, engine = Recipe.from_model(folder), Engine(backend="cpu")
+    for rgb in noise(597, 371), noise(371, 598), noise(45, 33), noise(333, 333):
+        found = np.asarray(engine.convert(recipe, rgb, encoding="rgb8"))
+        np.testing.assert_allclose(found, original(Image.fromarray(rgb))[None], rtol=0, atol=1e-6)
+
+
+def test_import_of_a_published_timm_model():
+    name = "timm/resnet18.a1_in1k"
+    assert_equal_to_timm(configuration(name), timm.create_model(f"hf-hub:{name}").pretrained_cfg)
+
+
+def test_every_setting_that_timm_ships_is_equal_or_refused_by_name(tmp_path):
+    keys = "input_size", "interpolation", "crop_pct", "crop_mode", "mean", "std"
+    shipped = (timm.get_pretrained_cfg(name).to_dict() for name in timm.list_pretrained())
+    distinct, refused = {repr([it[key] for key in keys]): it for it in shipped}, []
+    for settings in distinct.values():
+        (tmp_path / "config.json").write_text(json.dumps({"architecture": "any", "pretrained_cfg": settings}))
+        try:
+            assert_equal_to_timm(tmp_path, settings)
+        except ValueError as refusal:
+            refused.append(re.search(r"`(\w+: .*?)` cannot be reproduced", str(refusal))[1])
+    print(f"{len(distinct) - len(refused)} settings equal; refused: {refused}")
+    assert len(refused) < len(distinct) / 10
+
+
 @pytest.mark.parametrize(
-    ("family", "config"),
+    ("architecture", "arguments"),
     [
-        *((family, {}) for family in ("ViT", "Siglip", "ConvNext", "Bit", "CLIP", "Detr")),
-        ("CLIP", {"size": 201, "crop_size": {"height": 224, "width": 250}}),
-        ("Bit", {"size": {"shortest_edge": 300, "longest_edge": 400}, "do_center_crop": False}),
-        ("ViT", {"size": {"height": 100, "width": 300}, "do_normalize": False, "rescale_factor": 0.002}),
-        ("Detr", {"size": 500, "max_size": 700}),
+        ("yolo11n", {"imgsz": [384, 640]}),
+        ("yolo11n", {"dynamic": True}),
+        ("yolo11n-seg", {"imgsz": 320, "batch": 2}),
+        ("yolo26n-pose", {"imgsz": 320}),
+        ("yolo26n-obb", {"imgsz": 320}),
+        ("yolo26n-sem", {"imgsz": 320}),
+        ("yolo26n-depth", {"imgsz": 320}),
+        ("yolo11n-cls", {"imgsz": 224}),
+        ("yolo11n-cls", {"imgsz": [192, 256]}),
+        ("rtdetr-l", {"imgsz": 320}),
     ],
 )
-def test_import_of_each_processor(tmp_path, family, config):
-    (tmp_path / "preprocessor_config.json").write_text(
-        json.dumps({"image_processor_type": f"{family}ImageProcessor", **config})
-    )
-    assert_equal_to_processor(tmp_path, tmp_path, count=12)
+def test_import_of_an_ultralytics_export(tmp_path, monkeypatch, architecture, arguments):
+    """The weights are random, which does not matter to the preprocessing."""
+    monkeypatch.chdir(tmp_path)
+    kind = ultralytics.RTDETR if architecture.startswith("rtdetr") else ultralytics.YOLO
+    file = kind(f"{architecture}.yaml").export(format="onnx", simplify=False, **arguments)
+    (tmp_path / "imported.yaml").write_text(tool("import", file, check=True).stdout)
+    settings = "--params-file", tmp_path / "imported.yaml"
+    assert tool("doctor", "--model", file, *settings).returncode == 0
+
+    exported = kind(file)
+    exported.predict([noise(64, 48)] * arguments.get("batch", 1), verbose=False)
+
+    def original(rgb):
+        return exported.predictor.preprocess([np.ascontiguousarray(rgb[..., ::-1])])
+
+    assert_equal_to(original, tmp_path, *settings, "-p", "batch_size:=0")

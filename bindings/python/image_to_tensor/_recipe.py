@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,10 +35,29 @@ class Recipe:
         recipe._load(overrides, file=os.fspath(file), node=node)
         return recipe
 
+    @classmethod
+    def from_model(cls, path: str | os.PathLike[str], *, preset: str | None = None, **overrides: object) -> Recipe:
+        """The recipe of a Transformers or timm folder, or of an .onnx file, as `image_to_tensor import` reads it.
+
+        preset: The one that an ONNX model was trained with, unless Ultralytics exported it.
+        """
+        os.stat(path)
+        imported, doubts = _native.Recipe.read_model(os.fspath(path), preset)
+        for doubt in doubts:
+            warnings.warn(doubt, PreprocessingWarning, stacklevel=2)
+        recipe = cls.__new__(cls)
+        recipe._load(overrides, imported=imported)
+        return recipe
+
     def _load(
-        self, values: dict[str, object], preset: str | None = None, file: str | None = None, node: str | None = None
+        self,
+        values: dict[str, object],
+        preset: str | None = None,
+        file: str | None = None,
+        node: str | None = None,
+        imported: Sequence[tuple[str, str]] = (),
     ) -> None:
-        overrides = [(name, _to_yaml(name, value)) for name, value in values.items()]
+        overrides = [*imported, *((name, _to_yaml(name, value)) for name, value in values.items())]
         self._native, doubts = _native.Recipe.load(preset, file, node, overrides)
         for doubt in doubts:
             warnings.warn(doubt, PreprocessingWarning, stacklevel=3)

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use image_to_tensor::model;
 use image_to_tensor::params::{self, LoadError, Node, Parameters, Source, Value};
 use image_to_tensor::settings::Settings;
 use pyo3::IntoPyObjectExt;
@@ -9,6 +10,9 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::error::exception;
+
+/// Each is a name and a YAML value.
+type Overrides = Vec<(String, String)>;
 
 #[pyclass(frozen, module = "image_to_tensor._native")]
 pub struct Recipe {
@@ -18,13 +22,13 @@ pub struct Recipe {
 
 #[pymethods]
 impl Recipe {
-    /// Also returns the warnings. Each override is a name and a YAML value.
+    /// Also returns the warnings.
     #[staticmethod]
     fn load(
         preset: Option<String>,
         file: Option<PathBuf>,
         node: Option<&str>,
-        overrides: Vec<(String, String)>,
+        overrides: Overrides,
     ) -> PyResult<(Self, Vec<String>)> {
         let mut sources = Vec::from_iter(preset.map(Source::Preset));
         sources.extend(file.map(Source::File));
@@ -38,6 +42,15 @@ impl Recipe {
         let checked = settings.to_recipe().map_err(exception)?;
         warnings.extend(checked.warnings());
         Ok((Self { checked, settings }, warnings))
+    }
+
+    /// A model's parameters, and the warnings.
+    #[staticmethod]
+    fn read_model(path: PathBuf, preset: Option<&str>) -> PyResult<(Overrides, Vec<String>)> {
+        let imported = model::import(&path, preset)
+            .map_err(|error| PyValueError::new_err(error.to_string().replace("--preset yolox", "preset=\"yolox\"")))?;
+        let values = imported.values().into_iter().map(|(name, value)| (name.into(), value.to_string()));
+        Ok((values.collect(), imported.warnings))
     }
 
     fn with_input_encoding(&self, encoding: String) -> PyResult<Self> {

@@ -1,6 +1,6 @@
-//! The path that never rounds to 8 bits. The kernels do the same operations in the same order.
+//! Sums in float32. The kernels do the same operations in the same order.
 
-use fearless_simd::Level;
+use fearless_simd::{Level, dispatch};
 use half::f16;
 
 use super::decode::{Decoder, lane};
@@ -73,6 +73,12 @@ impl RowFilter for Float {
         for tap in pass.rows.of(output) {
             let [row, _] = filtered.get([tap.index; 2], &mut filter_along_row);
             sums.iter_mut().zip(row).for_each(|(sum, &color)| *sum = add_weighted(*sum, color, tap.float_weight()));
+        }
+        if let Some(scale) = pass.rounding_scale() {
+            // Adding zero turns the -0 of a small negative sum into 0.
+            dispatch!(level, _ => for sum in sums.as_flattened_mut() {
+                *sum = (*sum * scale).round_ties_even() + 0.0;
+            });
         }
         if pass.saturates() {
             sums.as_flattened_mut().iter_mut().for_each(|level| *level = level.clamp(0.0, 255.0));

@@ -65,6 +65,8 @@ pub(crate) struct Filtering {
     transposed: u32,
     saturate: u32,
     along_rows: u32,
+    rounds: u32,
+    rounding_scale: f32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -113,6 +115,8 @@ impl Job {
             transposed: pass.transposed.into(),
             saturate: pass.saturates().into(),
             along_rows: pass.convolves_along_rows().into(),
+            rounds: pass.rounding_scale().is_some().into(),
+            rounding_scale: pass.rounding_scale().unwrap_or(1.0),
         };
         let entry_stride = pass.target.bytes() as u64;
         Self { entry_stride, input: Input::new(pass), filtering, output: Output::new(pass), ..Self::zeroed() }

@@ -1,7 +1,9 @@
 //! The specification as code: whole images, one step after another, sharing nothing with the plan.
 
+mod filters;
 mod lens;
 
+use self::filters::resize;
 use super::generate::Shot;
 use crate::*;
 
@@ -156,109 +158,54 @@ fn gray(picture: &Picture, is_deep: bool) -> Picture {
 }
 
 fn round(value: f64, rounding: Rounding) -> f64 {
-    if rounding == Rounding::Floor { value.floor() } else { value.round_ties_even() }
+    match rounding {
+        Rounding::Floor => value.floor(),
+        Rounding::HalfEven => value.round_ties_even(),
+        Rounding::HalfUp => (value + 0.5).floor(),
+        Rounding::Ceil => value.ceil(),
+    }
 }
 
 fn resized_size(picture: &Picture, options: &RecipeOptions) -> [usize; 2] {
     let (w, h) = (picture.width as f64, picture.height as f64);
     let (width, height) = (f64::from(options.width), f64::from(options.height));
-    match options.resize_mode {
+    let (short, long, longest) = (w.min(h), w.max(h), f64::from(options.longest_edge));
+    let multiple = f64::from(options.size_multiple.max(1));
+    let exact = match options.resize_mode {
         ResizeMode::None => [w, h],
         ResizeMode::Stretch => [width, height],
         ResizeMode::Letterbox => {
             let ratio = (height / h).min(width / w);
             let ratio = if options.allow_upscale { ratio } else { ratio.min(1.0) };
-            [w, h].map(|side| round(side * ratio, options.size_rounding))
+            [w * ratio, h * ratio]
+        }
+        ResizeMode::NearestScale => {
+            let ratio = if (width / w - 1.0).abs() < (height / h - 1.0).abs() { width / w } else { height / h };
+            [w * ratio, h * ratio]
+        }
+        ResizeMode::WithinEdges => {
+            let ratio = f64::from(options.shortest_edge) / short;
+            let ratio = if longest > 0.0 { ratio.min(longest / long) } else { ratio };
+            [w * ratio, h * ratio]
         }
         ResizeMode::ShortestEdge => {
-            let (short, long, longest) = (w.min(h), w.max(h), f64::from(options.longest_edge));
             let mut size = f64::from(options.shortest_edge);
             if longest > 0.0 && long / short * size > longest {
                 size = longest * short / long;
             }
+            let is_yolos = multiple > 1.0 && options.size_rounding == Rounding::Floor;
             match size.round_ties_even() {
-                rounded if rounded == short => [w, h],
-                rounded if w < h => [rounded, size * h / w],
-                rounded => [size * w / h, rounded],
+                rounded if rounded == short && !(is_yolos && w < h) => [w, h],
+                rounded if w < h => [rounded, (size * h / w).floor()],
+                rounded => [(size * w / h).floor(), rounded],
             }
         }
-    }
-    .map(|side| (side as usize).max(1))
-}
-
-fn resize_pillow(picture: &Picture, [width, height]: [usize; 2], is_cubic: bool, is_exact: bool) -> Picture {
-    let pass = |picture: &Picture, to: usize| {
-        if to == picture.width {
-            return picture.clone();
-        }
-        let scale = picture.width as f64 / to as f64;
-        let kernel = |x: f64| match x.abs() {
-            x if !is_cubic => (1.0 - x).max(0.0),
-            x if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
-            x if x < 2.0 => (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5,
-            _ => 0.0,
-        };
-        let taps = |x: usize| {
-            let weight = |from: usize| kernel((from as f64 - (x as f64 + 0.5) * scale + 0.5) * (1.0 / scale.max(1.0)));
-            let total: f64 = (0..picture.width).map(weight).sum();
-            let fixed = |weight: f64| if is_exact { (weight * 4194304.0).round() / 4194304.0 } else { weight };
-            (0..picture.width).map(|from| (from, fixed(weight(from) / total))).filter(|tap| tap.1 != 0.0).collect()
-        };
-        let finish = |sum: f64| if is_exact { (sum + 0.5).floor() } else { sum }.clamp(0.0, 255.0);
-        picture.filter_rows(&(0..to).map(taps).collect::<Vec<_>>(), |term| term, finish)
     };
-    let vertical = |picture: &Picture| pass(&picture.transposed(), height).transposed();
-    let (columns_removed, rows_removed) = (picture.width as i64 - width as i64, picture.height as i64 - height as i64);
-    if rows_removed > 0 && rows_removed > 2 * columns_removed {
-        pass(&vertical(picture), width)
-    } else {
-        vertical(&pass(picture, width))
-    }
-}
-
-fn resize_opencv_linear(picture: &Picture, [width, height]: [usize; 2]) -> Picture {
-    let taps = |from: usize, to: usize, is_horizontal: bool| -> Vec<_> {
-        let pair = |x: usize| {
-            let position = ((x as f64 + 0.5) * (1.0 / (to as f64 / from as f64)) - 0.5) as f32;
-            let (before, last) = (position.floor() as i64, from as i64 - 1);
-            let fraction = if is_horizontal && (before < 0 || before >= last) { 0.0 } else { position - before as f32 };
-            let tap =
-                |index: i64, weight: f32| (index.clamp(0, last) as usize, (weight * 2048.0).round_ties_even().into());
-            vec![tap(before, 1.0 - fraction), tap(before + 1, fraction)]
-        };
-        (0..to).map(pair).collect()
-    };
-    let wide = picture.filter_rows(&taps(picture.width, width, true), |term| term, |sum| (sum / 16.0).floor());
-    let vertical = taps(picture.height, height, false);
-    wide.transposed()
-        .filter_rows(&vertical, |term| (term / 65536.0).floor(), |sum| ((sum + 2.0) / 4.0).floor())
-        .transposed()
-}
-
-fn resize(
-    picture: &Picture,
-    size @ [width, height]: [usize; 2],
-    interpolation: Interpolation,
-    is_exact: bool,
-) -> Picture {
-    let taps_of = |x: usize, from: usize, to: usize| match interpolation {
-        Interpolation::Nearest => vec![((x as f64 * (1.0 / (to as f64 / from as f64))) as usize, 1.0)],
-        Interpolation::NearestFloat32 => vec![((x as f32 * (from as f32 / to as f32)) as usize, 1.0)],
-        _ => {
-            let position = ((x as f64 + 0.5) * from as f64 / to as f64 - 0.5).max(0.0);
-            vec![(position as usize, 1.0 - position.fract()), (position as usize + 1, position.fract())]
-        }
-    };
-    let pass = |picture: &Picture, to: usize| {
-        let taps = |x| taps_of(x, picture.width, to).iter().map(|tap| (tap.0.min(picture.width - 1), tap.1)).collect();
-        picture.filter_rows(&(0..to).map(taps).collect::<Vec<_>>(), |term| term, |sum| sum).transposed()
-    };
-    match interpolation {
-        Interpolation::PillowBilinear => resize_pillow(picture, size, false, is_exact),
-        Interpolation::PillowBicubic => resize_pillow(picture, size, true, is_exact),
-        Interpolation::Linear if is_exact => resize_opencv_linear(picture, size),
-        _ => pass(&pass(picture, width), height),
-    }
+    let bounds = if options.resize_mode == ResizeMode::Letterbox { [width, height] } else { [f64::MAX; 2] };
+    [0, 1].map(|axis| {
+        let steps = round(exact[axis] / multiple, options.size_rounding).clamp(1.0, (bounds[axis] / multiple).floor());
+        (steps * multiple) as usize
+    })
 }
 
 /// The frame in RGB on 0..255, decoded, rectified, oriented and resized.
@@ -275,21 +222,33 @@ pub fn resized(shot: &Shot, options: &RecipeOptions) -> Picture {
 }
 
 /// The tensor's length along one axis, and where the resized image starts in it.
-fn place(resized: usize, wanted: u32, options: &RecipeOptions) -> (usize, i64) {
-    let slack = i64::from(wanted) - resized as i64;
-    match options.resize_mode {
-        ResizeMode::Letterbox => {
+fn place(resized: usize, axis: usize, options: &RecipeOptions) -> (usize, i64) {
+    let (resized, wanted) = (resized as i64, i64::from([options.width, options.height][axis]));
+    let before = |padding: i64| if options.placement == Placement::Center { padding / 2 } else { 0 };
+    let cropped = |side: i64| match side - resized {
+        slack if slack > 0 && options.crop_rounding == Rounding::HalfEven => (side, slack / 2),
+        slack => (side, -round(-slack as f64 / 2.0, options.crop_rounding) as i64),
+    };
+    let (length, start) = match (options.center_crop_size, options.resize_mode) {
+        (Some(size), _) => cropped(size[axis].into()),
+        (None, ResizeMode::ShortestEdge) if options.center_crop => cropped(wanted),
+        (None, ResizeMode::Letterbox) => {
+            let slack = wanted - resized;
             let padding = if options.pad_multiple > 0 { slack % i64::from(options.pad_multiple) } else { slack };
-            (resized + padding as usize, if options.placement == Placement::Center { padding / 2 } else { 0 })
-        }
-        ResizeMode::ShortestEdge if options.center_crop && slack > 0 && options.crop_rounding == Rounding::HalfEven => {
-            (wanted as usize, slack / 2)
-        }
-        ResizeMode::ShortestEdge if options.center_crop => {
-            (wanted as usize, -round(-slack as f64 / 2.0, options.crop_rounding) as i64)
+            (resized + padding, before(padding))
         }
         _ => (resized, 0),
-    }
+    };
+    let least = length.max(options.pad_to_size.map_or(0, |size| size[axis].into()));
+    let padded = (least..).find(|side| side % i64::from(options.pad_to_multiple.max(1)) == 0).unwrap();
+    (padded as usize, start + before(padded - length))
+}
+
+/// The part of the tensor that the central crop keeps, along one axis. Beyond it, a resized image is cut off.
+fn shown(resized: usize, axis: usize, options: &RecipeOptions) -> std::ops::Range<i64> {
+    let unpadded = RecipeOptions { pad_to_size: None, pad_to_multiple: 0, ..options.clone() };
+    let ((length, start), (_, padded_start)) = (place(resized, axis, &unpadded), place(resized, axis, options));
+    padded_start - start..padded_start - start + length as i64
 }
 
 fn element(level: f64, channel: usize, options: &RecipeOptions) -> f32 {
@@ -307,10 +266,13 @@ fn element(level: f64, channel: usize, options: &RecipeOptions) -> f32 {
 /// Asserts that `tensor` is exactly the reference's, or within 0.01 of a level where nothing rounds to 8 bits.
 pub fn check(shot: &Shot, options: &RecipeOptions, tensor: &Tensor) {
     let picture = resized(shot, options);
-    let (width, left) = place(picture.width, options.width, options);
-    let (height, top) = place(picture.height, options.height, options);
+    let (width, left) = place(picture.width, 0, options);
+    let (height, top) = place(picture.height, 1, options);
+    let (columns, rows) = (shown(picture.width, 0, options), shown(picture.height, 1, options));
     let channels = options.color_order.channels();
     assert_eq!(tensor.info().entry_shape(), [channels, height, width]);
+    let fixed_size = Recipe::new(options.clone()).unwrap().fixed_size();
+    assert!(fixed_size.is_none_or(|size| size == [width as u32, height as u32]));
 
     let tolerance = if is_exact(shot, options) { 0.0 } else { 0.01 };
     for (n, found) in tensor.floats().enumerate() {
@@ -318,10 +280,21 @@ pub fn check(shot: &Shot, options: &RecipeOptions, tensor: &Tensor) {
             Layout::Nchw => (n / (width * height), n % (width * height)),
             Layout::Nhwc => (n % channels, n / channels),
         };
-        let (x, y) = (((pixel % width) as i64 - left) as usize, ((pixel / width) as i64 - top) as usize);
+        let (column, row) = ((pixel % width) as i64, (pixel / width) as i64);
+        let (x, y) = ((column - left) as usize, (row - top) as usize);
+        let is_content = x < picture.width && y < picture.height && columns.contains(&column) && rows.contains(&row);
         let lane = if options.color_order == ColorOrder::Bgr { 2 - channel } else { channel };
-        let level = if x < picture.width && y < picture.height { picture.at(x, y)[lane] } else { options.pad_value };
+        let level = if is_content { picture.at(x, y)[lane] } else { options.pad_value.0[channel] };
         let [low, high] = [level - tolerance, level + tolerance].map(|level| element(level, channel, options));
         assert!((low..=high).contains(&found), "pixel {pixel}, channel {channel}: {found} is not in {low}..={high}");
+    }
+}
+
+/// Asserts that `tensor` holds nothing but padding.
+pub fn check_padding(options: &RecipeOptions, tensor: &Tensor) {
+    let [channels, height, width] = tensor.info().entry_shape();
+    for (n, found) in tensor.floats().enumerate() {
+        let channel = if options.layout == Layout::Nchw { n / (width * height) } else { n % channels };
+        assert_eq!(found, element(options.pad_value.0[channel], channel, options));
     }
 }

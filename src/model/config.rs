@@ -1,0 +1,81 @@
+//! A model's JSON file, read key by key.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{ImportError, Result, refuse};
+use crate::base::limits::MODEL_CONFIG_BYTES;
+use crate::params::shortened;
+
+#[derive(Clone, Default)]
+pub(super) struct Config {
+    pub given: Map<String, Value>,
+    /// For the keys that are left out. A key that is `null` has no value, whatever its default is.
+    pub defaults: Map<String, Value>,
+}
+
+impl Config {
+    pub fn read_if_there(file: &Path) -> Result<Option<Self>> {
+        file.exists().then(|| Self::read(file)).transpose()
+    }
+
+    pub fn read(file: &Path) -> Result<Self> {
+        let failed = |problem: String| ImportError(problem).of(file);
+        let mut bytes = Vec::new();
+        let read = File::open(file).and_then(|file| file.take(MODEL_CONFIG_BYTES).read_to_end(&mut bytes));
+        read.map_err(|error| failed(format!("it cannot be read: {error}")))?;
+        let given = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        let given = given.map_err(|error| {
+            failed(format!(
+                "it is not a JSON object of up to {} MiB ({error}). Give a model's folder, or export it as an .onnx file",
+                MODEL_CONFIG_BYTES >> 20
+            ))
+        })?;
+        Ok(Self { given, ..Self::default() })
+    }
+
+    /// The object under this key.
+    pub fn nested(&self, key: &str) -> Option<Self> {
+        Some(Self { given: self.given.get(key)?.as_object()?.clone(), ..Self::default() })
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.value(key).is_some()
+    }
+
+    fn value(&self, key: &str) -> Option<&Value> {
+        self.given.get(key).or(self.defaults.get(key)).filter(|value| !value.is_null())
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        self.value(key).map(|value| T::deserialize(value).or_else(|_| self.refuse(key, ""))).transpose()
+    }
+
+    pub fn need<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        self.get(key)?.map_or_else(|| refuse(format!("`{key}` is missing or null: set it")), Ok)
+    }
+
+    pub fn is_on(&self, key: &str) -> Result<bool> {
+        Ok(self.get(key)?.unwrap_or(false))
+    }
+
+    /// One number for all channels, or one for each.
+    pub fn per_channel(&self, key: &str) -> Result<Vec<f64>> {
+        match self.need(key).or_else(|_| self.need(key).map(|all| vec![all]))?[..] {
+            [all] => Ok(vec![all; 3]),
+            [red, green, blue] => Ok(vec![red, green, blue]),
+            _ => self.refuse(key, "it needs one value, or three"),
+        }
+    }
+
+    /// The error that names this key's value, and perhaps a reason.
+    pub fn refuse<T>(&self, key: &str, reason: &str) -> Result<T> {
+        let setting = shortened(&format!("{key}: {}", self.value(key).unwrap_or(&Value::Null)));
+        let colon = if reason.is_empty() { "" } else { ": " };
+        refuse(format!("`{setting}` cannot be reproduced{colon}{reason}"))
+    }
+}

@@ -1,0 +1,88 @@
+//! From a model's own files to the recipe that it wants.
+//!
+//! Each reader gives a recipe that equals the model's own preprocessing, or refuses and names the step. None guesses.
+
+mod config;
+mod fit;
+mod onnx;
+mod timm;
+mod transformers;
+mod ultralytics;
+
+use std::path::Path;
+
+use self::config::Config;
+pub use self::onnx::{ImageInput, OnnxModel};
+use crate::params::{self, Parameters, Value};
+use crate::recipe::{Recipe, RecipeOptions};
+
+/// Why a model gave no recipe, and what to do about it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct ImportError(String);
+
+type Result<T, E = ImportError> = std::result::Result<T, E>;
+
+fn refuse<T>(problem: impl Into<String>) -> Result<T> {
+    Err(ImportError(problem.into()))
+}
+
+impl ImportError {
+    fn of(self, file: &Path) -> Self {
+        Self(format!("{}: {self}", file.display()))
+    }
+}
+
+/// A model's recipe.
+#[derive(Clone, Debug)]
+pub struct Imported {
+    /// What was read.
+    pub recipe: Recipe,
+    /// A sentence that says what the recipe equals.
+    pub origin: String,
+    /// What was left aside, and might have been meant.
+    pub warnings: Vec<String>,
+}
+
+impl Imported {
+    fn new(options: RecipeOptions, origin: String) -> Result<Self> {
+        let recipe = Recipe::new(options).map_err(|error| ImportError(format!("{origin} But then {error}")))?;
+        Ok(Self { recipe, origin, warnings: Vec::new() })
+    }
+
+    /// The parameters that are about the model. They are spelt out, so that they mean the same over any preset.
+    pub fn values(&self) -> Vec<(&'static str, Value)> {
+        let values = self.recipe.options().values().into_iter().map(|(descriptor, value)| (descriptor.name, value));
+        // No preset sets these, and rclcpp cannot read an empty list.
+        let is_unset = |(name, value): &(&str, Value)| {
+            value.items().is_empty() || (*name == "batch_size" && *value == Value::Integer(0))
+        };
+        values.skip_while(|(name, _)| *name != "resize_mode").filter(|it| !is_unset(it)).collect()
+    }
+
+    /// The recipe as a parameter file.
+    pub fn to_file(&self) -> String {
+        format!("# {}\n{}", self.origin, params::to_file(self.values()))
+    }
+}
+
+/// Reads a Transformers or timm folder, one of its JSON files, or an ONNX file.
+///
+/// An ONNX file says nothing of colours or normalisation, unless Ultralytics exported it. They then come from `preset`.
+pub fn import(path: &Path, preset: Option<&str>) -> Result<Imported> {
+    if !path.exists() {
+        let advice = "For a model on the hub, download it first: hf download NAME";
+        return refuse(format!("{} does not exist. {advice}", path.display()));
+    }
+    if path.is_file() && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("onnx")) {
+        return OnnxModel::read(path)?.import(preset).map_err(|error| error.of(path));
+    }
+    if preset.is_some() {
+        return refuse(format!("a preset is only for an .onnx file: leave it out to import {}", path.display()));
+    }
+    let file = if path.is_dir() { path.join(transformers::MODEL_FILE) } else { path.into() };
+    match Config::read_if_there(&file)?.and_then(timm::Model::described_by) {
+        Some(model) => model.import().map_err(|error| error.of(&file)),
+        None => transformers::import(path),
+    }
+}

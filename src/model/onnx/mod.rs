@@ -1,0 +1,148 @@
+//! What an ONNX file says of the image that it takes.
+
+mod graph;
+mod wire;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+
+use self::graph::{Dimension, Input};
+use super::{ImportError, Imported, Result, refuse, ultralytics};
+use crate::params::shortened;
+use crate::recipe::{Dtype, Layout, Recipe};
+
+/// An ONNX model, without its graph and its weights.
+#[derive(Clone, Debug)]
+pub struct OnnxModel {
+    /// The input that takes the tensor.
+    pub input: ImageInput,
+    /// The names of the other inputs, which the caller must make.
+    pub other_inputs: Vec<String>,
+    pub(super) metadata: HashMap<String, String>,
+}
+
+/// A model's input for images. A dimension that it leaves free is `None`.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct ImageInput {
+    pub name: String,
+    pub dtype: Dtype,
+    pub layout: Layout,
+    pub batch: Option<u32>,
+    pub channels: Option<u32>,
+    pub width: Option<u32>,
+    pub height: Option<u32>,
+}
+
+impl OnnxModel {
+    /// Reads a few kilobytes of the file, however large it is.
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = graph::inputs(path).and_then(|inputs| Ok((inputs, graph::metadata(path)?)));
+        let (inputs, metadata) = read.map_err(|error| ImportError(error.to_string()).of(path))?;
+        let input = image_input(&inputs).map_err(|error| error.of(path))?;
+        let other_inputs = inputs.into_iter().map(|it| it.name).filter(|name| *name != input.name).collect();
+        Ok(Self { input, other_inputs, metadata })
+    }
+
+    pub(super) fn import(&self, preset: Option<&str>) -> Result<Imported> {
+        let input = &self.input;
+        let mut imported = match (ultralytics::import(self), preset) {
+            (Ok(Some(imported)), None) => imported,
+            (Ok(Some(imported)), Some(_)) => Imported {
+                warnings: vec!["the preset is not used, since the model has its own recipe".into()],
+                ..imported
+            },
+            (_, Some(name)) => {
+                let preset = Recipe::preset(name).map_err(|error| ImportError(error.to_string()))?;
+                let origin = format!("The preset {name}, for a model whose input is {input}.");
+                Imported::new(input.adapt(preset.options().clone())?, origin)?
+            }
+            (Err(error), None) => return Err(error),
+            (Ok(None), None) => {
+                return refuse(format!(
+                    "its input is {input}, but it does not say how the pixels are resized and normalised. Name the preset \
+                     that it was trained with, such as --preset yolox, or import the folder that it was exported from"
+                ));
+            }
+        };
+        if !self.other_inputs.is_empty() {
+            let names = shortened(&format!("{:?}", self.other_inputs));
+            imported.warnings.push(format!("the model also takes {names}, which the detector must supply"));
+        }
+        Ok(imported)
+    }
+}
+
+fn image_input(inputs: &[Input]) -> Result<ImageInput> {
+    let images: Vec<_> = inputs.iter().filter_map(|input| Some((input, layout(&input.shape)?))).collect();
+    let list = || Vec::from_iter(inputs.iter().take(8).map(Input::to_string)).join(", ");
+    let Some(&(input, layout)) = images.first() else {
+        return match inputs {
+            [] => refuse("it has no inputs, so it is not an ONNX model"),
+            _ => refuse(format!("none of its inputs is plainly a batch of images of 1 or 3 channels: {}", list())),
+        };
+    };
+    // A stereo model takes two that are alike.
+    if images.iter().any(|(other, _)| (other.element, &other.shape) != (input.element, &input.shape)) {
+        return refuse(format!("it takes unlike images, which need a recipe each: {}", list()));
+    }
+    let dtype = match input.element {
+        1 => Dtype::Float32,
+        2 => Dtype::Uint8,
+        3 => Dtype::Int8,
+        10 => Dtype::Float16,
+        other => {
+            let kind = [
+                "uint16", "int16", "int32", "int64", "string", "bool", "", "float64", "uint32", "uint64", "", "",
+                "bfloat16",
+            ];
+            let kind =
+                kind.get(other.wrapping_sub(4) as usize).filter(|name| !name.is_empty()).unwrap_or(&"another type");
+            return refuse(format!("its input {input} is of {kind}: export it with float32, float16, uint8 or int8"));
+        }
+    };
+    let places = if layout == Layout::Nchw { [0, 1, 3, 2] } else { [0, 3, 2, 1] };
+    let [batch, channels, width, height] =
+        places.map(|place| if let Dimension::Fixed(length) = input.shape[place] { Some(length) } else { None });
+    Ok(ImageInput { name: input.name.clone(), dtype, layout, batch, channels, width, height })
+}
+
+/// Nothing, unless exactly one of the two places can be an image's channels.
+fn layout(shape: &[Dimension]) -> Option<Layout> {
+    let [_, second, third, last] = shape else { return None };
+    let is_channels = |dimension: &Dimension| match dimension {
+        Dimension::Fixed(length) => matches!(length, 1 | 3),
+        Dimension::Free(name) => name.eq_ignore_ascii_case("c") || name.to_lowercase().contains("channel"),
+    };
+    let is_side = |dimension: &Dimension| matches!(dimension, Dimension::Fixed(5..));
+    let is_free = |dimension: &Dimension| matches!(dimension, Dimension::Free(_));
+    match (is_channels(second), is_channels(last)) {
+        (true, false) => Some(Layout::Nchw),
+        (false, true) => Some(Layout::Nhwc),
+        (false, false) if is_free(second) && is_side(third) && is_side(last) => Some(Layout::Nchw),
+        (false, false) if is_side(second) && is_side(third) && is_free(last) => Some(Layout::Nhwc),
+        _ => None,
+    }
+}
+
+fn or_any(length: Option<u32>) -> String {
+    length.map_or("any".into(), |length| length.to_string())
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let length = |it: &Dimension| or_any(if let Dimension::Fixed(length) = it { Some(*length) } else { None });
+        write!(f, "{:?} [{}]", shortened(&self.name), Vec::from_iter(self.shape.iter().map(length)).join(", "))
+    }
+}
+
+/// Such as `"images", float32 nchw [1, 3, 640, 640]`.
+impl fmt::Display for ImageInput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { dtype, layout, batch, channels, width, height, .. } = *self;
+        let shape =
+            if layout == Layout::Nchw { [batch, channels, height, width] } else { [batch, height, width, channels] };
+        write!(f, "{:?}, {dtype} {layout} [{}]", shortened(&self.name), shape.map(or_any).join(", "))
+    }
+}

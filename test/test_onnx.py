@@ -1,0 +1,132 @@
+"""`import` and `doctor --model` on ONNX files."""
+
+import os
+import random
+import resource
+from contextlib import suppress
+
+import numpy as np
+import onnx
+import pytest
+from image_to_tensor import Recipe
+from onnx import TensorProto, helper
+from test_tool import tool
+
+YOLO = {"author": "Ultralytics", "task": "detect", "stride": "32", "imgsz": "[384, 640]", "head": "Detect"}
+
+
+def write(folder, shape, kind=TensorProto.FLOAT, metadata=None, name="images", others=()):
+    """Its weight has an image's shape, and is among the inputs, as older exporters have it."""
+    weight = onnx.numpy_helper.from_array(np.zeros((8, 3, 7, 7), np.float32), "weight")
+    inputs = [("weight", TensorProto.FLOAT, weight.dims), (name, kind, shape), *others]
+    values = [helper.make_tensor_value_info(*it) for it in [*inputs, ("output", kind, shape)]]
+    nodes = [helper.make_node("Identity", [name], ["output"])]
+    model = helper.make_model(helper.make_graph(nodes, "graph", values[:-1], values[-1:], [weight]))
+    helper.set_model_props(model, metadata or {})
+    onnx.save(model, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+def test_the_input_gives_the_shape_and_the_preset_the_rest(tmp_path):
+    file = write(tmp_path, [4, 320, 416, 3], TensorProto.FLOAT16, name="two\nlines: 1")
+    refused = tool("import", file)
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "float16 nhwc [4, 320, 416, 3]" in refused.stderr and "--preset" in refused.stderr
+    (tmp_path / "model.yaml").write_text(tool("import", file, "--preset", "yolox", check=True).stdout)
+    expected = Recipe.preset("yolox", width=416, height=320, layout="nhwc", dtype="float16", batch_size=4)
+    assert Recipe.load(tmp_path / "model.yaml") == Recipe.from_model(file, preset="yolox") == expected
+
+    free = write(tmp_path, ["batch_size", "num_channels", "height", "width"])
+    assert Recipe.from_model(free, preset="detr") == Recipe.preset("detr")
+    larger = Recipe.from_model(write(tmp_path, [-1, 3, 299, 299]), preset="torchvision")
+    assert larger == Recipe.preset("torchvision", width=299, height=299, shortest_edge=342)
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        ([1, 3, 384, 640], {"batch_size": 1}),
+        (["batch", 3, "height", "width"], {"pad_multiple": 32}),
+        (["batch", 1, 384, 640], {"color_order": "gray"}),
+    ],
+)
+def test_an_ultralytics_export_needs_no_preset(tmp_path, shape, expected):
+    found = Recipe.from_model(write(tmp_path, shape, metadata=YOLO))
+    assert found == Recipe.preset("ultralytics", height=384, **expected)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "preset", "cause"),
+    [
+        ({"shape": [1, 4, 64, 64]}, "yolox", r"\[1, 4, 64, 64\]"),
+        ({"shape": ["a", "b", "c", "d"]}, "yolox", "none of its inputs"),
+        ({"shape": [1, 3, 64, 64], "kind": TensorProto.DOUBLE}, "yolox", "float64"),
+        ({"shape": [1, 3, 64, 64], "kind": TensorProto.UINT8}, "torchvision", "would not fit"),
+        ({"shape": [1, 3, 64, 64]}, "detr", "follows the frame"),
+        ({"shape": [1, 3, 2**40, 64]}, "yolox", "`height`"),
+        ({"shape": [1, 3, 64, 64], "others": [("depth", 1, [1, 1, 64, 64])]}, "yolox", "unlike images"),
+        ({"shape": [1, 3, 64, 64], "metadata": YOLO | {"task": "new"}}, None, 'task "new"'),
+    ],
+)
+def test_a_model_that_no_recipe_fits_is_refused(tmp_path, arguments, preset, cause):
+    with pytest.raises(ValueError, match=cause):
+        Recipe.from_model(write(tmp_path, **arguments), preset=preset)
+
+
+def test_a_damaged_file_is_read_or_refused(tmp_path):
+    file, rng = write(tmp_path, [1, 3, 384, 640], metadata=YOLO), random.Random(0)
+    whole = file.read_bytes()
+    file.write_bytes(whole[:1000])
+    with pytest.raises(ValueError, match="cut short"):
+        Recipe.from_model(file)
+    for _ in range(2000):
+        damaged = bytearray(whole)
+        damaged[rng.randrange(-250, 80)] = rng.randrange(256)
+        file.write_bytes(damaged)
+        with suppress(ValueError):
+            assert Recipe.from_model(file).values["divide_by"] == 255
+
+
+def test_two_gigabytes_of_weights_are_not_read(tmp_path):
+    def varint(number):
+        return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
+
+    # Protobuf merges a second graph into the first. This one has one initializer, whose data is a hole in the file.
+    file, size, head = write(tmp_path, [1, 3, 384, 640], metadata=YOLO), 2 * 10**9, b""
+    for field in 9, 5, 7:
+        head = bytes([field << 3 | 2]) + varint(len(head) + size) + head
+    file.write_bytes(file.read_bytes() + head)
+    os.truncate(file, file.stat().st_size + size)
+    result = tool("import", file, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (64 << 20, 64 << 20)))
+    assert "height: 384" in result.stdout, result.stderr
+
+
+def doctor(file, preset, *rules, size=()):
+    result = tool("doctor", "--model", file, "--preset", preset, *size, *(word for it in rules for word in ("-p", it)))
+    assert result.returncode == ("FAIL model" in result.stdout), result.stderr
+    return "\n".join(line for line in result.stdout.splitlines() if line.startswith("FAIL"))
+
+
+def test_doctor_says_what_to_change_until_the_settings_fit(tmp_path):
+    file = write(tmp_path, [2, 3, 384, 640], TensorProto.FLOAT16, YOLO)
+    fixes = ["dtype: float16", "layout: nchw", "batch_size: 2", "height: 384", "placement: center"]
+    fixes += ["size_rounding: half_even", "color_order: rgb", "divide_by: 255.0"]
+    advice = doctor(file, "yolox", "layout:=nhwc")
+    assert [fix for fix in fixes if f"`{fix}`" not in advice] == []
+    assert not doctor(file, "yolox", *(fix.replace(": ", ":=") for fix in fixes))
+
+    fitting = "ultralytics", "height:=384", "dtype:=float16", "image_topics:=[left, right]"
+    assert not doctor(file, *fitting)
+    assert "a varying number" in doctor(file, *fitting, "camera1.tile_size:=300")
+    assert "`pad_multiple: 0`" in doctor(file, *fitting, "pad_multiple:=32")
+    free = write(tmp_path, ["batch", 3, "height", "width"], metadata=YOLO)
+    assert "multiples of 32" in doctor(free, "ultralytics", "width:=500")
+
+
+def test_doctor_judges_a_size_that_follows_the_frame_by_the_cameras(tmp_path):
+    file = write(tmp_path, [1, 3, 800, 1088])
+    assert "--size" in doctor(file, "mmdetection")
+    assert not doctor(file, "mmdetection", size=("--size", "640x480"))
+    assert "1280x720 frames become 1344x768" in doctor(file, "mmdetection", size=("--size", "1280x720"))
+    assert "is not checked" in tool("doctor", "--model", file).stdout
+    assert tool("doctor", "--model", __file__).returncode == 2
