@@ -67,8 +67,9 @@ def detr(outputs: Sequence[Array], size: Array) -> Found:
 
 
 def rtdetr(outputs: Sequence[Array], size: Array) -> Found:
-    scores = 1 / (1 + np.exp(-outputs[0].max(-1)))
-    return Found(corners(outputs[1]) * np.tile(size, 2), scores, outputs[0].argmax(-1))
+    # Each class is scored by itself, so one box may have several.
+    rows, classes = np.indices(outputs[0].shape).reshape(2, -1)
+    return Found((corners(outputs[1]) * np.tile(size, 2))[rows], 1 / (1 + np.exp(-outputs[0].ravel())), classes)
 
 
 class Model:

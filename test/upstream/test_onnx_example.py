@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import oracle
 import pytest
 import recordings
 import torch
@@ -16,6 +17,7 @@ from image_to_tensor_msgs.msg import SharedTensor
 from PIL import Image as Picture
 from rig import header, image, preset
 from test_tool import tool
+from ultralytics.data.augment import LetterBox
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 sys.path.append(str(EXAMPLES))
@@ -88,8 +90,9 @@ def test_yolo_finds_what_ultralytics_does(ros, tmp_path, monkeypatch, architectu
     torch.manual_seed(0)
     model = ultralytics.YOLO(f"{architecture}.yaml")
     for layer in model.model.modules():
-        layer.momentum = 1.0
-    model.model.train()(torch.from_numpy(COFFEE[:384, :576].transpose(2, 0, 1)[None] / np.float32(255)))
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+    model.model.train()(torch.from_numpy(oracle.nchw(LetterBox((320, 320))(image=COFFEE)) / 255))
     file = model.export(format="onnx", simplify=False, imgsz=320, **({"nms": True, "conf": 1e-6} if nms else {}))
 
     def predict(threshold):

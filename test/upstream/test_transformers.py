@@ -3,6 +3,8 @@
 import json
 import random
 import re
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -60,11 +62,9 @@ CHANGES = {
     "keep_aspect_ratio": [True],
     "use_square_size": [True],
     "do_flip_channel_order": [False],
-    "do_split_image": [True],
-    "do_pan_and_scan": [True],
     "do_convert_rgb": [False],
-    "data_format": ["channels_last"],
 }
+ALWAYS_REFUSED = {"do_split_image": True, "do_pan_and_scan": True, "data_format": "channels_last"}
 # Steps that take two keys to turn on.
 PAIRS = [
     {"do_pad": True, "size_divisor": 32, "do_resize": False},
@@ -82,6 +82,7 @@ PAIRS = [
 
 def settings_to_try(family):
     yield from ({key: value} for key, values in CHANGES.items() for value in values)
+    yield from ({key: value} for key, value in ALWAYS_REFUSED.items())
     yield from PAIRS
     rng = random.Random(family)
     for _ in range(60):
@@ -98,26 +99,23 @@ def tensor_of(processor, rgb):
     return np.array(processor(Image.fromarray(rgb)).pixel_values)
 
 
+def original(folder, rgb):
+    """Nothing, where Transformers itself fails."""
+    with suppress(ValueError, TypeError, AttributeError, ZeroDivisionError):
+        processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
+        assert type(processor).__name__.endswith("Pil")
+        return tensor_of(processor, rgb)
+
+
 def compare(folder, pictures):
     """How many of the pictures Transformers converts. Each of those must be equal."""
-    recipe, compared = Recipe.from_model(folder), 0
-    for rgb in pictures:
-        try:
-            processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
-            expected = tensor_of(processor, rgb)
-        except (ValueError, TypeError, AttributeError, ZeroDivisionError):
-            continue
-        assert type(processor).__name__.endswith("Pil")
+    recipe = Recipe.from_model(folder)
+    pairs = [(rgb, expected) for rgb in pictures if (expected := original(folder, rgb)) is not None]
+    for rgb, expected in pairs:
         found = np.asarray(ENGINE.convert(recipe, rgb, encoding="rgb8"))
         assert found.shape == expected.shape, (rgb.shape, recipe)
-        assert np.abs(found - expected).max() <= 1e-6, (
-            rgb.shape,
-            recipe,
-            np.abs(found - expected).max(),
-            np.abs(expected).max(),
-        )
-        compared += 1
-    return compared
+        assert np.abs(found - expected).max() <= 1e-6, (rgb.shape, recipe)
+    return len(pairs)
 
 
 @pytest.mark.filterwarnings("ignore::image_to_tensor.PreprocessingWarning")
@@ -133,18 +131,19 @@ def test_a_processor_is_equal_or_refused_by_name(tmp_path, family):
     transformers.AutoImageProcessor.from_pretrained(tmp_path, backend="pil").save_pretrained(tmp_path / "saved")
     assert compare(tmp_path / "saved", pictures[:2]) == 2
 
-    equal, refused, rng = 0, 0, random.Random(0)
+    equal, refused, rng = 0, Counter(), random.Random(0)
     for settings in settings_to_try(family):
         save(tmp_path, family, settings)
         try:
             equal += compare(tmp_path, rng.sample(pictures, 3)) > 0
         except ValueError as refusal:
-            assert re.search(r"`(\w+)", str(refusal))[1] in {*CHANGES, "mean"}, (settings, refusal)
-            refused += 1
+            key = re.search(r"`(\w+)", str(refusal))[1]
+            assert key in {*CHANGES, *ALWAYS_REFUSED, "mean"}, (settings, refusal)
+            refused[key] += original(tmp_path, pictures[0]) is not None
         except AssertionError as difference:
             raise AssertionError(settings) from difference
-    print(f"{family}: {equal} settings equal, {refused} refused")
-    assert equal > refused
+    print(f"{family}: {equal} settings equal, refused where Transformers works: {dict(+refused)}")
+    assert equal > 3 * refused.total()
 
 
 def test_the_manual_lists_only_real_processors():
