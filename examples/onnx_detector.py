@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import rclpy
 from image_to_tensor_client import BorrowError, TensorReader
@@ -42,8 +43,8 @@ class Detector(Node):
         super().__init__("onnx_detector")
         defaults = {"model": "", "family": "yolo", "threshold": 0.25, "overlap": 0.7}
         file, family, threshold, overlap = (self.declare_parameter(*it).value for it in defaults.items())
-        if not file:
-            raise ValueError("set `model` to an .onnx file")
+        if not Path(file).is_file():
+            raise ValueError(f"`model` is {file!r}: set it to an .onnx file")
         self.model, self.reader = Model(file, family, threshold, overlap), TensorReader()
         self.detections = self.create_publisher(Detection2DArray, "detections", 10)
         # Depth 1: while the model runs, only the newest tensor is kept.

@@ -14,6 +14,10 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 DLPACK_CUDA = 2
+SUPPORTED = (
+    "`family` is yolo for a YOLO detector from the ultralytics package, and detr or rtdetr for a model from "
+    "Transformers. Other models need a decoder of their own in onnx_model.py"
+)
 
 
 class Found(NamedTuple):
@@ -73,8 +77,6 @@ def rtdetr(outputs: Sequence[Array], size: Array) -> Found:
 
 
 class Model:
-    """`family` is yolo for Ultralytics' detectors, or detr or rtdetr for those exported from Transformers."""
-
     def __init__(self, file: str, family: str, threshold: float, overlap: float) -> None:
         providers = [it for it in onnxruntime.get_available_providers() if it.startswith(("CUDA", "CPU"))]
         self.session = onnxruntime.InferenceSession(file, providers=providers)
@@ -84,27 +86,31 @@ class Model:
         self.outputs = [it.name for it in self.session.get_outputs()]
 
         self.decode: Decoder
-        if family == "yolo" and metadata.get("task") == "detect" and metadata.get("head") != "RTDETRDecoder":
+        if family in ("detr", "rtdetr") and {"logits", "pred_boxes"} <= set(self.outputs):
+            self.decode, self.outputs = detr if family == "detr" else rtdetr, ["logits", "pred_boxes"]
+        elif family == "yolo" and metadata.get("task") == "detect" and not is_ultralytics_rtdetr(metadata):
             has_nms = metadata.get("end2end") == "True" or ast.literal_eval(metadata.get("args", "{}")).get("nms")
             self.decode = finished_yolo if has_nms else yolo
-        elif family in ("detr", "rtdetr") and {"logits", "pred_boxes"} <= set(self.outputs):
-            self.decode, self.outputs = detr if family == "detr" else rtdetr, ["logits", "pred_boxes"]
         else:
-            raise ValueError(f"{file} is no {family} detector: set `family` to yolo, detr or rtdetr, as the model is")
+            raise ValueError(f"{file} is no {family} detector. {SUPPORTED}")
 
     def run(self, tensor: BorrowedTensor, info: TensorInfo) -> list[Array]:
         """The model has finished with the tensor when this returns."""
         if tensor.__dlpack_device__()[0] == DLPACK_CUDA and "CUDAExecutionProvider" not in self.session.get_providers():
             raise ValueError("the tensor is on the GPU: install onnxruntime-gpu, or set `shared_memory: host`")
         image, *others = self.session.get_inputs()
-        sides = zip(image.shape, info.shape, strict=True)
-        if any(isinstance(wanted, int) and wanted != side for wanted, side in sides):
-            shapes = f"the tensor's shape is {list(map(int, info.shape))}, and the model's {image.shape}"
-            raise ValueError(f"{shapes}: `image_to_tensor doctor --model` says what to change")
         inputs = {image.name: onnxruntime.OrtValue.from_dlpack(tensor)}
         if any(it.name == "pixel_mask" for it in others):
             inputs["pixel_mask"] = onnxruntime.OrtValue.ortvalue_from_numpy(pixel_mask(info))
-        return [it.numpy().astype(np.float32) for it in self.session.run_with_ort_values(self.outputs, inputs)]
+        try:
+            outputs = [it.numpy().astype(np.float32) for it in self.session.run_with_ort_values(self.outputs, inputs)]
+        except Exception as error:  # ONNX Runtime's errors have no base class of their own.
+            raise ValueError(f"{error}\n`image_to_tensor doctor --model FILE` says whether the tensor fits") from error
+        if self.decode is yolo and outputs[0].shape[1] != 4 + len(self.names):
+            raise ValueError(
+                f"the output's shape {outputs[0].shape} does not fit {len(self.names)} classes. {SUPPORTED}"
+            )
+        return outputs
 
     def detect(self, tensor: BorrowedTensor, info: TensorInfo) -> list[tuple[Letterbox, Found]]:
         """What is in each frame of the batch. The tiles of one frame are merged."""
@@ -125,6 +131,10 @@ class Model:
     def merge(self, tiles: list[Found]) -> Found:
         together = Found(*map(np.concatenate, zip(*tiles, strict=True)))
         return without_overlaps(together, self.overlap) if len(tiles) > 1 else together
+
+
+def is_ultralytics_rtdetr(metadata: dict[str, str]) -> bool:
+    return "rtdetr" in (metadata.get("head") or metadata.get("description", "")).lower().replace("-", "")
 
 
 def size_of(info: TensorInfo) -> tuple[int, int]:

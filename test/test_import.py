@@ -90,6 +90,7 @@ def test_a_folder_is_read_as_transformers_reads_it(tmp_path):
         ({"family": "Bit", "image_std": [1, 2]}, "`image_std"),
         ({"family": "RTDetr", "size": 640}, "`size: 640`"),
         ({"family": "ViT", "auto_map": {"AutoImageProcessor": "own.Processor"}}, "`auto_map"),
+        ({"image_processor_type": "ViTImageProcessorOfMyOwn"}, "OfMyOwn"),
         ({"family": "Owlv2"}, "Owlv2ImageProcessor"),
         ({"name": "config.json", "pretrained_cfg": {"input_size": [3, 8, 8]}}, "`mean` is missing"),
         ({"name": "config.json", "pretrained_cfg": {"input_size": [1, 8, 8]}}, "`input_size"),

@@ -2,14 +2,16 @@
 
 import os
 import random
+import re
 import resource
 from contextlib import suppress
 
 import numpy as np
 import onnx
 import pytest
-from image_to_tensor import Recipe
+from image_to_tensor import Engine, Recipe
 from onnx import TensorProto, helper
+from rig import noise
 from test_tool import tool
 
 YOLO = {"author": "Ultralytics", "task": "detect", "stride": "32", "imgsz": "[384, 640]", "head": "Detect"}
@@ -42,6 +44,17 @@ def test_the_input_gives_the_shape_and_the_preset_the_rest(tmp_path):
     assert larger == Recipe.preset("torchvision", width=299, height=299, shortest_edge=342)
 
 
+def test_settings_complete_a_preset_that_does_not_fit_by_itself(tmp_path):
+    quantised = write(tmp_path, [1, 3, 64, 64], TensorProto.INT8, others=[("points", 1, [1, 1, 1, 2])])
+    rules = "-p", "quant_scale:=0.00392", "-p", "quant_zero_point:=-128"
+    result = tool("import", quantised, "--preset", "ultralytics", *rules, check=True)
+    assert 'dtype: "int8"' in result.stdout and 'also takes ["points"]' in result.stderr
+    fixed = write(tmp_path, ["batch", 3, 800, 1344])
+    for settings in {"pad_to_size": [1344, 800]}, {"resize_mode": "stretch"}:
+        recipe = Recipe.from_model(fixed, preset="detr", **settings)
+        assert Engine(backend="cpu").convert(recipe, noise(128, 72), encoding="rgb8").numpy().shape == (1, 3, 800, 1344)
+
+
 @pytest.mark.parametrize(
     ("shape", "expected"),
     [
@@ -62,7 +75,7 @@ def test_an_ultralytics_export_needs_no_preset(tmp_path, shape, expected):
         ({"shape": ["a", "b", "c", "d"]}, "yolox", "none of its inputs"),
         ({"shape": [1, 3, 64, 64], "kind": TensorProto.DOUBLE}, "yolox", "float64"),
         ({"shape": [1, 3, 64, 64], "kind": TensorProto.UINT8}, "torchvision", "would not fit"),
-        ({"shape": [1, 3, 64, 64]}, "detr", "follows the frame"),
+        ({"shape": [1, 3, 64, 64]}, "detr", "Set `pad_to_size`"),
         ({"shape": [1, 3, 2**40, 64]}, "yolox", "`height`"),
         ({"shape": [1, 3, 64, 64], "others": [("depth", 1, [1, 1, 64, 64])]}, "yolox", "unlike images"),
         ({"shape": [1, 3, 64, 64], "metadata": YOLO | {"task": "new"}}, None, 'task "new"'),
@@ -121,6 +134,32 @@ def test_doctor_says_what_to_change_until_the_settings_fit(tmp_path):
     assert "`pad_multiple: 0`" in doctor(file, *fitting, "pad_multiple:=32")
     free = write(tmp_path, ["batch", 3, "height", "width"], metadata=YOLO)
     assert "multiples of 32" in doctor(free, "ultralytics", "width:=500")
+
+
+@pytest.mark.parametrize(
+    ("size", "metadata", "settings", "advice"),
+    [
+        ([384, 384], {}, ["torchvision"], "`shortest_edge: 439`"),
+        (["h", "w"], YOLO | {"task": "classify", "imgsz": "[224, 224]"}, ["ultralytics"], "`width: 224`"),
+        (
+            [384, 640],
+            YOLO,
+            ["ultralytics", "width:=320", "height:=320", "pad_to_size:=[640, 384]"],
+            "`pad_to_size: []`",
+        ),
+        (["h", "w"], YOLO, ["mmdetection"], "`resize_mode: letterbox`"),
+        ([299, 299], {}, ["rtdetr", "size_multiple:=32"], "`size_multiple: 0`"),
+        ([640, 640], {}, ["yolox", "pad_to_multiple:=100"], "`pad_to_multiple: 0`"),
+        ([448, 448], {}, ["rtdetr", "center_crop_size:=224", "pad_to_size:=500"], "`pad_to_size: []`"),
+        ([1344, 1344], {}, ["mmdetection"], "`pad_to_size: [1344, 1344]`"),
+        ([518, 518], {}, ["rtdetr", "resize_mode:=nearest_scale"], "`resize_mode: stretch`"),
+    ],
+)
+def test_doctors_advice_on_the_size_works_at_the_first_try(tmp_path, size, metadata, settings, advice):
+    file = write(tmp_path, ["batch", 3, *size], metadata=metadata)
+    printed = doctor(file, *settings)
+    assert advice in printed
+    assert not doctor(file, *settings, *map(":=".join, re.findall(r"`(\w+): (.*?)`", printed)))
 
 
 def test_doctor_judges_a_size_that_follows_the_frame_by_the_cameras(tmp_path):

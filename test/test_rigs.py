@@ -17,7 +17,7 @@ from image_to_tensor import Calibration, Engine, Recipe
 from image_to_tensor_client import boxes_to_raw, points_to_raw, to_numpy
 from rcl_interfaces.srv import GetParameters, ListParameters
 from rig import header, image, noise, seconds, values
-from sensor_msgs.msg import CameraInfo, RegionOfInterest
+from sensor_msgs.msg import CameraInfo, CompressedImage, RegionOfInterest
 from test_tool import digest, tool
 
 TOPICS = "/front/image_raw", "/rear/image_raw", "/side/image_raw/compressed", "/fisheye/image_raw"
@@ -173,6 +173,31 @@ def test_a_replayed_rig_gives_what_convert_does(ros, rig_file, tmp_path, host):
     assert player.status == 0, player.log
     ros.wait_for(lambda: len(live) >= len(expected))
     assert live == expected
+
+
+def test_a_backlog_of_compressed_batches_is_decoded_in_order_and_a_bad_frame_costs_its_own_entry(ros):
+    names = "a", "b", "c"
+    ros.start(
+        "-p", f"image_topics:=[{', '.join(names)}]", image_transport="compressed", on_missing="pad", queue_size=50
+    )
+    cameras, tensors = [ros.camera(f"{name}/compressed", CompressedImage) for name in names], ros.collect()
+    pictures = [noise(640, 360, seed=n) for n in range(5)]
+    files = [recordings.compressed(rgb[..., ::-1], ".png", "png", 0) for rgb in pictures] + [CompressedImage()]
+
+    def send(stamp, numbers=(0, 0, 0)):
+        for camera, number in zip(cameras, numbers, strict=True):
+            files[number].header = header(stamp)
+            camera.publish(files[number])
+
+    ros.connect(send, tensors)
+    assert ros.change(camera_timeout=30.0).successful
+    rounds = [[(n + camera * 2) % 6 for camera in range(3)] for n in range(5)]
+    for n, numbers in enumerate(rounds):
+        send(2e6 + n, numbers)
+    ros.wait_for(lambda: len(tensors) == len(rounds))
+    entries = [oracle.letterbox(rgb)[0] for rgb in pictures] + [np.full((1, 3, 640, 640), 114, np.float32)]
+    for tensor, numbers in zip(tensors, rounds, strict=True):
+        oracle.assert_same(to_numpy(tensor), np.concatenate([entries[number] for number in numbers]))
 
 
 def test_a_replay_pads_where_convert_does(ros, tmp_path):

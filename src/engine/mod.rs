@@ -49,7 +49,7 @@ parameters! {
         fixed backend: Backend = Backend::Auto;
         /// The GPU's index, as CUDA counts them.
         fixed gpu: u32 = 0, 0..=255;
-        /// CPU threads. 0 means one for the CPU back end, and up to four to feed the GPU.
+        /// CPU threads. 0 means one for the CPU back end, up to four to feed the GPU, and one for each compressed camera.
         fixed threads: u32 = 0, 0..=256;
     }
 }

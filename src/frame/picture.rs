@@ -25,12 +25,18 @@ impl<'a> Picture<'a, '_> {
         input_encoding: Option<Encoding>,
         storage: &'a mut Option<Image>,
     ) -> Result<Frame<'a>, FrameError> {
-        let (format, data) = match self {
-            Self::Raw(raw) if compressed::is_at_start_of(raw.data) => ("", raw.data),
-            Self::Raw(raw) => return Frame::new(raw, input_encoding),
-            Self::Compressed { format, data } => (format, data),
-        };
-        Ok(storage.insert(Image::decode(format, data, input_encoding)?).frame())
+        match self {
+            Self::Raw(raw) if !self.is_compressed() => Frame::new(raw, input_encoding),
+            _ => Ok(storage.insert(self.decode(input_encoding)?).frame()),
+        }
+    }
+
+    /// For a picture that [is compressed](Self::is_compressed).
+    pub(crate) fn decode(self, input_encoding: Option<Encoding>) -> Result<Image, FrameError> {
+        match self {
+            Self::Raw(raw) => Image::decode("", raw.data, input_encoding),
+            Self::Compressed { format, data } => Image::decode(format, data, input_encoding),
+        }
     }
 
     /// Whether [`frame`](Self::frame) has to decode it.

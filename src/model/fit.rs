@@ -14,21 +14,59 @@ impl ImageInput {
     pub(super) fn adapt(&self, options: RecipeOptions) -> Result<RecipeOptions> {
         let color_order = if self.channels == Some(1) { ColorOrder::Gray } else { options.color_order };
         let batch_size = self.batch.unwrap_or(0);
-        let mut options = RecipeOptions { dtype: self.dtype, layout: self.layout, color_order, batch_size, ..options };
-        if self.width.or(self.height).is_none() {
+        let options = RecipeOptions { dtype: self.dtype, layout: self.layout, color_order, batch_size, ..options };
+        let is_padded_to_fit = options.pad_to_size.is_some_and(|size| self.size_for(size) == size);
+        if self.width.or(self.height).is_none() || is_padded_to_fit {
             return Ok(options);
         }
-        let Some([old_width, old_height]) = options.fixed_size() else {
-            return refuse(format!("its input is {self}, but this preset's size follows the frame's: choose another"));
-        };
-        (options.width, options.height) = (self.width.unwrap_or(old_width), self.height.unwrap_or(old_height));
-        if options.resize_mode == ResizeMode::ShortestEdge {
-            // The crop keeps the same share of the image.
-            let growth = f64::from(options.width.max(options.height)) / f64::from(old_width.max(old_height));
-            options.shortest_edge = (f64::from(options.shortest_edge) * growth).round() as u32;
+        let resized = options.fixed_size().map(|size| resized_to(self.size_for(size), &options));
+        match resized.filter(|resized| resized.fixed_size().is_some_and(|size| self.size_for(size) == size)) {
+            Some(resized) => Ok(resized),
+            None => refuse(format!(
+                "its input is {self}, but these settings round the size or let it follow the frame's. Set `pad_to_size` to \
+                 the model's size, or `resize_mode` to stretch with no `size_multiple`, as the model was exported"
+            )),
         }
-        Ok(options)
     }
+
+    /// This size, with the sides that the input fixes.
+    fn size_for(&self, [width, height]: [u32; 2]) -> [u32; 2] {
+        [self.width.unwrap_or(width), self.height.unwrap_or(height)]
+    }
+}
+
+/// A central crop keeps its share of the image.
+fn resized_to(size @ [width, height]: [u32; 2], options: &RecipeOptions) -> RecipeOptions {
+    let Some([old_width, old_height]) = options.central_crop() else {
+        return RecipeOptions { width, height, ..options.clone() };
+    };
+    let grown = |side: u32, to: u32, from: u32| (f64::from(side) * f64::from(to) / f64::from(from)).round() as u32;
+    let shortest_edge = grown(options.shortest_edge, width.max(height), old_width.max(old_height));
+    let cropped = RecipeOptions { center_crop_size: options.center_crop_size.map(|_| size), ..options.clone() };
+    match options.resize_mode {
+        ResizeMode::ShortestEdge if options.center_crop => RecipeOptions { shortest_edge, width, height, ..cropped },
+        ResizeMode::ShortestEdge => RecipeOptions { shortest_edge, ..cropped },
+        _ => {
+            let (width, height) = (grown(options.width, width, old_width), grown(options.height, height, old_height));
+            RecipeOptions { width, height, ..cropped }
+        }
+    }
+}
+
+fn tensor_size(options: &RecipeOptions, [width, height]: [u32; 2]) -> crate::error::Result<[u32; 2]> {
+    let recipe = Recipe::new(RecipeOptions { input_encoding: None, ..options.clone() })?;
+    if let Some(size) = recipe.fixed_size() {
+        return Ok(size);
+    }
+    let format = FrameFormat::new(width, height, Encoding::named("mono8").expect("it is an encoding"))?;
+    Ok(Plan::new(&recipe, format)?.size())
+}
+
+/// Those of these parameters that `to` has otherwise, as a file would set them.
+fn changes(from: &RecipeOptions, to: &RecipeOptions, names: &[&str]) -> String {
+    let changed =
+        names.iter().filter_map(|name| Some((name, to.get(name).filter(|it| from.get(name).as_ref() != Some(it))?)));
+    Vec::from_iter(changed.map(|(name, value)| format!("`{name}: {value}`").replace('"', ""))).join(", ")
 }
 
 impl OnnxModel {
@@ -58,79 +96,86 @@ impl OnnxModel {
             misfits
                 .push(format!("the model takes a batch of {batch}, and not of {entries}: set `batch_size: {batch}`"));
         }
-        let frames = frame.as_ref().map_or(&USUAL_FRAMES[..], std::slice::from_ref);
-        misfits.extend(frames.iter().find_map(|&size| self.size_misfit(recipe, size, frame.is_some())));
-        if let Ok(Some(own)) = ultralytics::import(self) {
-            misfits.extend(differences(recipe, &own.recipe));
+        // The size is judged with the model's own steps in place, so that the two pieces of advice agree.
+        let mended = self.with_own_steps(recipe);
+        let own_steps = changes(options, &mended, &options.names());
+        if !own_steps.is_empty() {
+            misfits.push(format!("the pixels are not those that Ultralytics makes: set {own_steps}"));
         }
+        misfits.extend(self.size_misfit(&mended, frame));
         misfits
     }
 
-    fn size_misfit(&self, recipe: &Recipe, [frame_width, frame_height]: [u32; 2], is_known: bool) -> Option<String> {
-        let planned = || -> crate::error::Result<_> {
-            let format = FrameFormat::new(frame_width, frame_height, Encoding::named("mono8").expect("it is one"))?;
-            let recipe = Recipe::new(RecipeOptions { input_encoding: None, ..recipe.options().clone() })?;
-            Ok(Plan::new(&recipe, format)?.size())
+    /// The recipe, with the resizing and the normalisation that the model has, if it says what they are.
+    fn with_own_steps(&self, recipe: &Recipe) -> RecipeOptions {
+        let mut options = recipe.options().clone();
+        let Ok(Some(own)) = ultralytics::import(self).map(|it| it.map(|imported| imported.recipe)) else {
+            return options;
         };
-        let frames = format!("{frame_width}x{frame_height} frames");
-        let hint = if is_known { "" } else { ". For another camera, give its --size" };
-        let ([width, height], made) = match recipe.fixed_size().map_or_else(planned, Ok) {
-            Ok(size) if recipe.fixed_size().is_some() => (size, "the tensor is".into()),
-            Ok(size) => (size, format!("{frames} become")),
-            Err(error) => return Some(format!("{frames} give no tensor: {error}{hint}")),
-        };
-        let wanted @ [wanted_width, wanted_height] =
-            [self.input.width.unwrap_or(width), self.input.height.unwrap_or(height)];
-        if wanted != [width, height] {
-            let fix = size_fix(recipe.options(), wanted);
-            let hint = if recipe.fixed_size().is_some() { "" } else { hint };
-            return Some(format!(
-                "{made} {width}x{height}, but the model takes {wanted_width}x{wanted_height}: {fix}{hint}"
-            ));
+        let mut names = vec!["resize_mode", "interpolation", "size_multiple", "center_crop_size", "pad_to_size"];
+        match own.options().resize_mode {
+            ResizeMode::Letterbox => names.extend(["placement", "size_rounding", "pad_value"]),
+            ResizeMode::ShortestEdge => {
+                names.extend(["width", "height", "shortest_edge", "longest_edge", "center_crop", "crop_rounding"]);
+            }
+            _ => {}
         }
-        let stride = self.stride().filter(|&stride| width % stride != 0 || height % stride != 0)?;
-        Some(format!(
-            "{made} {width}x{height}, but the model takes multiples of {stride}: set such a `width` and `height`"
-        ))
+        let (found, wanted) = (recipe.normalization, own.normalization);
+        let others = [
+            ("pad_to_multiple", options.resize_mode != own.options().resize_mode || self.input.width.is_some()),
+            ("color_order", options.color_order.channels() == own.options().color_order.channels()),
+            ("divide_by", found.divide_by != wanted.divide_by),
+            ("mean", found.mean != wanted.mean),
+            ("std", found.std != wanted.std),
+        ];
+        names.extend(others.into_iter().filter_map(|(name, is_taken)| is_taken.then_some(name)));
+        for (name, value) in own.options().named_values().into_iter().filter(|(name, _)| names.contains(&name.as_str()))
+        {
+            options.store(&name, &value);
+        }
+        options
+    }
+
+    /// The nearest size that the model takes.
+    fn size_for(&self, size: [u32; 2]) -> [u32; 2] {
+        self.input.size_for(size.map(|side| side.next_multiple_of(self.stride().unwrap_or(1))))
+    }
+
+    fn size_misfit(&self, options: &RecipeOptions, frame: Option<[u32; 2]>) -> Option<String> {
+        let frames = frame.as_ref().map_or(&USUAL_FRAMES[..], std::slice::from_ref);
+        let first_misfit = |options: &RecipeOptions| {
+            let mut sizes = frames.iter().map(|&frame| (frame, tensor_size(options, frame)));
+            sizes.find(|(_, size)| !size.as_ref().is_ok_and(|&size| self.size_for(size) == size))
+        };
+        let ([frame_width, frame_height], size) = first_misfit(options)?;
+        let is_fixed = options.fixed_size().is_some();
+        let hint = if frame.is_some() || is_fixed { "" } else { ". For another camera, give its --size" };
+        let size @ [width, height] = match size {
+            Ok(size) => size,
+            Err(error) => return Some(format!("{frame_width}x{frame_height} frames give no tensor: {error}{hint}")),
+        };
+        let made =
+            if is_fixed { "the tensor is".into() } else { format!("{frame_width}x{frame_height} frames become") };
+        let wanted @ [wanted_width, wanted_height] = self.size_for(size);
+        let taken = match self.stride().filter(|_| self.input.width.is_none()) {
+            Some(stride) => format!("multiples of {stride}"),
+            None => format!("{wanted_width}x{wanted_height}"),
+        };
+        let fix = remedies(options, wanted).into_iter().find(|remedy| first_misfit(remedy).is_none());
+        let fix = fix
+            .map_or("export it at another size".into(), |fix| format!("set {}", changes(options, &fix, &fix.names())));
+        Some(format!("{made} {width}x{height}, but the model takes {taken}: {fix}{hint}"))
     }
 }
 
-fn size_fix(options: &RecipeOptions, wanted @ [width, height]: [u32; 2]) -> String {
-    let resized = RecipeOptions { width, height, ..options.clone() };
-    let sides = format!("`width: {width}` and `height: {height}`");
-    if resized.fixed_size() == Some(wanted) {
-        format!("set {sides}")
-    } else if (RecipeOptions { pad_multiple: 0, ..resized }).fixed_size() == Some(wanted) {
-        format!("set `pad_multiple: 0`, with {sides}")
-    } else if options.center_crop_size.is_some() {
-        format!("set `center_crop_size: {wanted:?}`")
-    } else {
-        format!("use a `resize_mode` of fixed size with {sides}, and no padding beyond them")
-    }
-}
-
-/// Where `recipe` makes other pixels than the model's own does. The shape and the type are checked apart from this.
-fn differences(recipe: &Recipe, own: &Recipe) -> Vec<String> {
-    let (ours, theirs) = (recipe.options(), own.options());
-    let mut names = vec!["resize_mode", "interpolation", "size_multiple", "center_crop_size"];
-    match theirs.resize_mode {
-        ResizeMode::Letterbox => names.extend(["placement", "size_rounding", "pad_value"]),
-        ResizeMode::ShortestEdge => names.extend(["shortest_edge", "longest_edge", "center_crop", "crop_rounding"]),
-        _ => {}
-    }
-    if ours.color_order.channels() == theirs.color_order.channels() {
-        names.push("color_order");
-    }
-    let (found, wanted) = (recipe.normalization, own.normalization);
-    let numbers = [
-        ("divide_by", found.divide_by != wanted.divide_by),
-        ("mean", found.mean != wanted.mean),
-        ("std", found.std != wanted.std),
-    ];
-    names.extend(numbers.into_iter().filter_map(|(name, differs)| differs.then_some(name)));
-    let difference = |name| {
-        let (found, wanted) = ours.get(name).zip(theirs.get(name)).filter(|(found, wanted)| found != wanted)?;
-        Some(format!("`{name}` is {found}, unlike Ultralytics': set `{name}: {wanted}`").replace('"', ""))
-    };
-    names.into_iter().filter_map(difference).collect()
+/// Options that may give tensors of this size. Those that change the picture least come first.
+fn remedies(options: &RecipeOptions, size @ [width, height]: [u32; 2]) -> Vec<RecipeOptions> {
+    let resized = resized_to(size, options);
+    let unrounded =
+        RecipeOptions { pad_multiple: 0, size_multiple: 0, pad_to_size: None, pad_to_multiple: 0, ..resized.clone() };
+    let padded = RecipeOptions { pad_to_size: Some(size), ..options.clone() };
+    let stretched =
+        RecipeOptions { resize_mode: ResizeMode::Stretch, width, height, center_crop_size: None, ..unrounded.clone() };
+    let has_size = matches!(options.resize_mode, ResizeMode::Letterbox | ResizeMode::Stretch);
+    if has_size || options.central_crop().is_some() { vec![resized, unrounded] } else { vec![padded, stretched] }
 }

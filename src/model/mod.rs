@@ -46,7 +46,8 @@ pub struct Imported {
 
 impl Imported {
     fn new(options: RecipeOptions, origin: String) -> Result<Self> {
-        let recipe = Recipe::new(options).map_err(|error| ImportError(format!("{origin} But then {error}")))?;
+        let recipe =
+            Recipe::new(options).map_err(|error| ImportError(format!("its recipe would not be valid: {error}")))?;
         Ok(Self { recipe, origin, warnings: Vec::new() })
     }
 
@@ -68,17 +69,20 @@ impl Imported {
 
 /// Reads a Transformers or timm folder, one of its JSON files, or an ONNX file.
 ///
-/// An ONNX file says nothing of colours or normalisation, unless Ultralytics exported it. They then come from `preset`.
-pub fn import(path: &Path, preset: Option<&str>) -> Result<Imported> {
+/// An ONNX file says nothing of colours or normalisation, unless Ultralytics exported it. They then come from `base`.
+pub fn import(path: &Path, base: Option<&RecipeOptions>) -> Result<Imported> {
     if !path.exists() {
         let advice = "For a model on the hub, download it first: hf download NAME";
         return refuse(format!("{} does not exist. {advice}", path.display()));
     }
     if path.is_file() && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("onnx")) {
-        return OnnxModel::read(path)?.import(preset).map_err(|error| error.of(path));
+        return OnnxModel::read(path)?.import(base).map_err(|error| error.of(path));
     }
-    if preset.is_some() {
-        return refuse(format!("a preset is only for an .onnx file: leave it out to import {}", path.display()));
+    if base.is_some() {
+        return refuse(format!(
+            "a preset or other settings are only for an .onnx file: import {} without them",
+            path.display()
+        ));
     }
     let file = if path.is_dir() { path.join(transformers::MODEL_FILE) } else { path.into() };
     match Config::read_if_there(&file)?.and_then(timm::Model::described_by) {

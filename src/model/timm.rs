@@ -41,9 +41,10 @@ impl Model {
     pub fn import(&self) -> Result<Imported> {
         let (config, size @ [width, height]) = (&self.pretrained, self.size()?);
         let interpolation = match config.get::<String>("interpolation")?.as_deref() {
+            Some("nearest") => Interpolation::PillowNearest,
             Some("bilinear") => Interpolation::PillowBilinear,
             Some("bicubic") | None => Interpolation::PillowBicubic,
-            _ => return config.refuse("interpolation", "only bilinear and bicubic can"),
+            _ => return config.refuse("interpolation", "only nearest, bilinear and bicubic can"),
         };
         let common = RecipeOptions {
             interpolation,

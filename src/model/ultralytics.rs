@@ -23,7 +23,7 @@ pub(super) fn import(model: &OnnxModel) -> Result<Option<Imported>> {
     let input = &model.input;
     let exported_at = serde_json::from_str(model.text("imgsz")).map(|[height, width]: [u32; 2]| (width, height));
     let Some((width, height)) = input.width.zip(input.height).or(exported_at.ok()) else {
-        return refuse("its metadata has no `imgsz`: export it again, or name a preset");
+        return refuse("its metadata has no `imgsz`");
     };
     let stretched =
         RecipeOptions { resize_mode: ResizeMode::Stretch, width, height, divide_by: 255.0, ..Default::default() };
@@ -52,12 +52,11 @@ pub(super) fn import(model: &OnnxModel) -> Result<Option<Imported>> {
             ..stretched
         },
         _ => {
-            return refuse(format!(
-                "Ultralytics' task {:?} is unknown: name a preset, if one fits it",
-                shortened(task)
-            ));
+            return refuse(format!("Ultralytics' task {:?} is unknown", shortened(task)));
         }
     };
-    let origin = format!("Equal to Ultralytics' {task} prediction, for a model whose input is {input}.");
+    let origin = format!(
+        "Equal to Ultralytics' {task} prediction with imgsz=({height}, {width}), for a model whose input is {input}."
+    );
     Imported::new(input.adapt(options)?, origin).map(Some)
 }

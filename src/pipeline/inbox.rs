@@ -107,6 +107,12 @@ impl<T: Clone> Inbox<T> {
         None
     }
 
+    /// The next batch, if one is waiting.
+    pub fn try_pop(&self) -> Option<Work<T>> {
+        let (mut queue, now) = (lock(&self.queue), self.now());
+        if queue.batches.is_empty() { None } else { queue.pop(now) }
+    }
+
     pub fn close(&self) {
         let mut queue = lock(&self.queue);
         queue.empty_matcher(Fate::Shutdown);

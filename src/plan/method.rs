@@ -25,6 +25,7 @@ enum Formula {
     Nearest,
     NearestFloat32,
     Linear,
+    PillowNearest,
     PillowBilinear,
     PillowBicubic,
     Cubic,
@@ -36,6 +37,20 @@ enum Formula {
     AreaLinear,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Output {
+    number: u32,
+    /// Its centre in the source, as Pillow adds it up step by step. The rounding errors decide the ties.
+    summed_position: f64,
+}
+
+/// The outputs along an axis, when `from` pixels become `to`.
+pub(super) fn outputs([from, to]: [u32; 2]) -> impl Iterator<Item = Output> {
+    let step = f64::from(from) / f64::from(to);
+    let positions = std::iter::successors(Some(step / 2.0), move |position| Some(position + step));
+    (0..to).zip(positions).map(|(number, summed_position)| Output { number, summed_position })
+}
+
 impl Method {
     pub fn new(interpolation: Interpolation, &Geometry { x, y, .. }: &Geometry, is_deep: bool) -> Self {
         let is_rounded = !is_deep && interpolation != Interpolation::LinearFloat;
@@ -45,6 +60,7 @@ impl Method {
             Interpolation::Nearest => Formula::Nearest,
             Interpolation::NearestFloat32 => Formula::NearestFloat32,
             Interpolation::Linear | Interpolation::LinearFloat => Formula::Linear,
+            Interpolation::PillowNearest => Formula::PillowNearest,
             Interpolation::PillowBilinear => Formula::PillowBilinear,
             Interpolation::PillowBicubic => Formula::PillowBicubic,
             Interpolation::Cubic | Interpolation::Area if scales == [1.0; 2] => Formula::Nearest,
@@ -60,6 +76,7 @@ impl Method {
         Self { formula, is_rounded }
     }
 
+    /// Whether it is one of Pillow's wide filters, which take a pass for each axis.
     pub fn is_pillow(self) -> bool {
         matches!(self.formula, Formula::PillowBilinear | Formula::PillowBicubic)
     }
@@ -84,7 +101,8 @@ impl Method {
     }
 
     /// Adds the taps of one output, when `from` pixels become `to`. OpenCV treats the two axes differently.
-    pub fn find_taps(self, output: u32, [from, to]: [u32; 2], is_tensor_x: bool, taps: &mut Vec<Tap>) {
+    pub fn find_taps(self, output: Output, [from, to]: [u32; 2], is_tensor_x: bool, taps: &mut Vec<Tap>) {
+        let Output { number: output, summed_position } = output;
         let weights = Weights::new(self.float_filter().is_some());
         let single = |index: u32| Tap { index: index.min(from - 1), weight: weights.one() };
         let float = |(index, weight): (u32, f64)| Tap { index, weight: bytemuck::cast(weight as f32) };
@@ -110,6 +128,7 @@ impl Method {
             _ if from == to => taps.push(single(output)),
             Formula::Nearest => taps.push(single((f64::from(output) * opencv_scale(from, to)) as u32)),
             Formula::NearestFloat32 => taps.push(single((output as f32 * (from as f32 / to as f32)) as u32)),
+            Formula::PillowNearest => taps.push(single(summed_position as u32)),
             Formula::Linear => taps.extend(linear(output, from, to).map(float)),
             Formula::PillowBilinear => taps.extend(pillow(output, from, to, triangle, 1.0).map(weighed)),
             Formula::PillowBicubic => taps.extend(pillow(output, from, to, |x| keys(x, -0.5), 2.0).map(weighed)),

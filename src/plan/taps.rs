@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::geometry::Axis;
-use super::method::Method;
+use super::method::{Method, outputs};
 
 #[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -52,7 +52,7 @@ impl Taps {
         let from = axis.length;
         // A box of a new size comes with every frame, so all the outputs share these three lists.
         let (mut taps, mut listed, mut ends) = (Vec::new(), Vec::new(), vec![0]);
-        for output in axis.skipped..axis.skipped + axis.content {
+        for output in outputs([from, axis.resized]).skip(axis.skipped as usize).take(axis.content as usize) {
             method.find_taps(output, [from, axis.resized], is_tensor_x, &mut taps);
             // A pixel with no weight need not be read, nor its row uploaded.
             taps.retain(|tap| tap.weight != 0);

@@ -82,6 +82,8 @@ choice! {
         PillowBilinear = "pillow_bilinear",
         /// Pillow's `BICUBIC`.
         PillowBicubic = "pillow_bicubic",
+        /// Pillow's `NEAREST`.
+        PillowNearest = "pillow_nearest",
         /// OpenCV's `INTER_CUBIC`.
         Cubic = "cubic",
         /// OpenCV's `INTER_AREA`.

@@ -37,7 +37,7 @@ parameters! {
         live flip: Flip = Flip::None;
         /// How the image is fitted to the tensor.
         live resize_mode: ResizeMode = ResizeMode::Letterbox;
-        /// The tensor's width. An upper bound with `pad_multiple`; unused where the shape follows the source.
+        /// The tensor's width. It is an upper bound with `pad_multiple`, and a goal for `nearest_scale`.
         live width: u32 = 640, 1..=SOURCE_SIDE;
         /// The tensor's height, as `width`.
         live height: u32 = 640, 1..=SOURCE_SIDE;

@@ -11,6 +11,12 @@ pub(super) struct Arrival {
     pub received: Time,
 }
 
+impl Arrival {
+    pub fn is_compressed(&self) -> bool {
+        self.message.picture("").is_compressed()
+    }
+}
+
 pub(super) enum ImageMessage {
     Raw(sensor::Image),
     Compressed(sensor::CompressedImage),

@@ -56,6 +56,7 @@ fn examine_model(model: &OnnxModel, settings: &Settings, frame: Option<[u32; 2]>
         false => report("FAIL", "model", &format!("these settings do not fit its input {}", model.input))?,
     }
     misfits.iter().try_for_each(|misfit| report("FAIL", "model", misfit))?;
+    recipe.warnings().iter().try_for_each(|warning| report("note", "model", warning))?;
     if !model.has_recipe() {
         report(
             "note",

@@ -74,6 +74,8 @@ PAIRS = [
     {"do_pad": True, "size": {"max_height": 200, "max_width": 300}, "pad_size": {"height": 200, "width": 300}},
     {"size": 518, "keep_aspect_ratio": True, "ensure_multiple_of": 14},
     {"size": 192, "max_size": 300},
+    {"do_flip_channels": True, "do_resize_and_center_crop": True, "align": True, "keep_ratio": True},
+    {"do_random_crop": True, "image_scale": [2048, 512], "padding_value": 3, "size_divisibility": 14},
     {"do_center_crop": True, "crop_size": 111},
     {"do_center_crop": True, "crop_size": 251, "size": {"height": 100, "width": 301}},
     {"rescale_offset": True, "rescale_factor": 1 / 127.5},

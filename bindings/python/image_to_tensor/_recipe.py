@@ -42,7 +42,9 @@ class Recipe:
         preset: The one that an ONNX model was trained with, unless Ultralytics exported it.
         """
         os.stat(path)
-        imported, doubts = _native.Recipe.read_model(os.fspath(path), preset)
+        changes = [(name, _to_yaml(name, value)) for name, value in overrides.items()]
+        base = None if preset is None else _native.Recipe.load(preset, None, None, changes)[0]
+        imported, doubts = _native.Recipe.read_model(os.fspath(path), base)
         for doubt in doubts:
             warnings.warn(doubt, PreprocessingWarning, stacklevel=2)
         recipe = cls.__new__(cls)

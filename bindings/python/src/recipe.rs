@@ -46,8 +46,8 @@ impl Recipe {
 
     /// A model's parameters, and the warnings.
     #[staticmethod]
-    fn read_model(path: PathBuf, preset: Option<&str>) -> PyResult<(Overrides, Vec<String>)> {
-        let imported = model::import(&path, preset)
+    fn read_model(path: PathBuf, base: Option<&Self>) -> PyResult<(Overrides, Vec<String>)> {
+        let imported = model::import(&path, base.map(|base| base.checked.options()))
             .map_err(|error| PyValueError::new_err(error.to_string().replace("--preset yolox", "preset=\"yolox\"")))?;
         let values = imported.values().into_iter().map(|(name, value)| (name.into(), value.to_string()));
         Ok((values.collect(), imported.warnings))

@@ -71,7 +71,7 @@ impl RowFilter for Float {
         sums.clear();
         sums.resize(pass.columns.outputs(), [0.0; 4]);
         for tap in pass.rows.of(output) {
-            let [row, _] = filtered.get([tap.index; 2], &mut filter_along_row);
+            let row = filtered.get(tap.index, &mut filter_along_row);
             sums.iter_mut().zip(row).for_each(|(sum, &color)| *sum = add_weighted(*sum, color, tap.float_weight()));
         }
         if let Some(scale) = pass.rounding_scale() {

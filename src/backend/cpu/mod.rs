@@ -23,7 +23,7 @@ use self::float::{Color, Float};
 use self::halve::Halve;
 use self::packed_bilinear::PackedBilinear;
 use self::remap::{FloatRemap, Remap};
-use self::row_cache::RowCache;
+use self::row_cache::{RowCache, RowRing};
 use self::store::Pixel;
 use super::workers::Workers;
 use super::{Derived, Lines, Task};
@@ -52,7 +52,7 @@ struct Executor {
 #[derive(Default)]
 struct Scratch {
     decoded: RowCache<u32>,
-    filtered: RowCache<Color>,
+    filtered: RowRing<Color>,
     spare: [Vec<u32>; 2],
     last_rows: [Vec<u8>; 2],
     words: Vec<u32>,

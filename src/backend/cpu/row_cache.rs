@@ -1,5 +1,6 @@
-//! The two source rows used last, since neighbouring outputs share them when enlarging.
+//! The source rows used last, since neighbouring outputs share them when enlarging.
 
+/// For rows that are wanted in pairs.
 #[derive(Default)]
 pub(super) struct RowCache<T> {
     numbers: [Option<u32>; 2],
@@ -32,5 +33,23 @@ impl<T> RowCache<T> {
             self.recent
         });
         slots.map(|slot| self.rows[slot].as_slice())
+    }
+}
+
+/// For rows that are wanted one at a time. Any four neighbours fit, which is all that a cubic filter reads.
+#[derive(Default)]
+pub(super) struct RowRing<T>([(Option<u32>, Vec<T>); 4]);
+
+impl<T> RowRing<T> {
+    pub fn clear(&mut self) {
+        self.0.iter_mut().for_each(|(number, _)| *number = None);
+    }
+
+    pub fn get(&mut self, wanted: u32, make: impl FnOnce(u32, &mut Vec<T>)) -> &[T] {
+        let (number, row) = &mut self.0[wanted as usize % 4];
+        if number.replace(wanted) != Some(wanted) {
+            make(wanted, row);
+        }
+        row
     }
 }

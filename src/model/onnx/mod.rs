@@ -10,7 +10,7 @@ use std::path::Path;
 use self::graph::{Dimension, Input};
 use super::{ImportError, Imported, Result, refuse, ultralytics};
 use crate::params::shortened;
-use crate::recipe::{Dtype, Layout, Recipe};
+use crate::recipe::{Dtype, Layout, RecipeOptions};
 
 /// An ONNX model, without its graph and its weights.
 #[derive(Clone, Debug)]
@@ -38,6 +38,9 @@ pub struct ImageInput {
 impl OnnxModel {
     /// Reads a few kilobytes of the file, however large it is.
     pub fn read(path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            return refuse(format!("{} is a folder: name an .onnx file", path.display()));
+        }
         let read = graph::inputs(path).and_then(|inputs| Ok((inputs, graph::metadata(path)?)));
         let (inputs, metadata) = read.map_err(|error| ImportError(error.to_string()).of(path))?;
         let input = image_input(&inputs).map_err(|error| error.of(path))?;
@@ -45,24 +48,25 @@ impl OnnxModel {
         Ok(Self { input, other_inputs, metadata })
     }
 
-    pub(super) fn import(&self, preset: Option<&str>) -> Result<Imported> {
+    pub(super) fn import(&self, base: Option<&RecipeOptions>) -> Result<Imported> {
         let input = &self.input;
-        let mut imported = match (ultralytics::import(self), preset) {
+        let mut imported = match (ultralytics::import(self), base) {
             (Ok(Some(imported)), None) => imported,
-            (Ok(Some(imported)), Some(_)) => Imported {
-                warnings: vec!["the preset is not used, since the model has its own recipe".into()],
-                ..imported
-            },
-            (_, Some(name)) => {
-                let preset = Recipe::preset(name).map_err(|error| ImportError(error.to_string()))?;
-                let origin = format!("The preset {name}, for a model whose input is {input}.");
-                Imported::new(input.adapt(preset.options().clone())?, origin)?
+            (Ok(Some(imported)), Some(_)) => {
+                let warning = "the preset and settings are not used, since the model has its own recipe";
+                Imported { warnings: vec![warning.into()], ..imported }
             }
-            (Err(error), None) => return Err(error),
+            (_, Some(base)) => Imported::new(
+                input.adapt(base.clone())?,
+                format!("The given settings, for a model whose input is {input}."),
+            )?,
+            (Err(error), None) => {
+                return refuse(format!("{error}. A preset and settings can take the place of its recipe"));
+            }
             (Ok(None), None) => {
                 return refuse(format!(
-                    "its input is {input}, but it does not say how the pixels are resized and normalised. Name the preset \
-                     that it was trained with, such as --preset yolox, or import the folder that it was exported from"
+                    "its input is {input}, but it does not say how the pixels are resized and normalised. Name the \
+                     preset that it was trained with, such as --preset yolox, or import the folder that it was exported from"
                 ));
             }
         };
@@ -118,6 +122,7 @@ fn layout(shape: &[Dimension]) -> Option<Layout> {
     let is_side = |dimension: &Dimension| matches!(dimension, Dimension::Fixed(5..));
     let is_free = |dimension: &Dimension| matches!(dimension, Dimension::Free(_));
     match (is_channels(second), is_channels(last)) {
+        _ if !is_side(third) && !is_free(third) => None,
         (true, false) => Some(Layout::Nchw),
         (false, true) => Some(Layout::Nhwc),
         (false, false) if is_free(second) && is_side(third) && is_side(last) => Some(Layout::Nchw),

@@ -31,6 +31,10 @@ const HARMLESS_KEYS: &str = "_max_size _processor_class _valid_processor_keys au
     pan_and_scan_min_crop_size pan_and_scan_min_ratio_to_activate processor_class prompt_scale_to_meter reduce_labels \
     repo_path return_tensors size_divisibility transformers_version";
 
+/// Keys of published models that Transformers no longer reads.
+const RETIRED_KEYS: &str = "align do_flip_channels do_random_crop do_resize_and_center_crop image_scale keep_ratio \
+    padding_value segmentation_padding_value";
+
 pub(super) fn import(path: &Path) -> Result<Imported> {
     let (file, config) = settings(path)?;
     let mut imported = family(&config, &file)
@@ -80,7 +84,8 @@ fn class(config: &Config) -> Result<Option<String>> {
 fn family(config: &Config, file: &Path) -> Result<&'static Family> {
     let unknown = |what: String| refuse(format!("{what} cannot be reproduced: docs/presets.md lists those that can"));
     let of_class = |class: String| {
-        let name = class.split("ImageProcessor").next().unwrap_or_default().trim_end_matches("FeatureExtractor");
+        let endings = ["ImageProcessor", "ImageProcessorFast", "ImageProcessorPil", "FeatureExtractor"];
+        let name = endings.into_iter().find_map(|ending| class.strip_suffix(ending)).unwrap_or_default();
         let family = FAMILIES.iter().find(|family| family.name.eq_ignore_ascii_case(name));
         family.map_or_else(|| unknown(format!("the processor {}", shortened(&class))), Ok)
     };
@@ -109,10 +114,12 @@ fn check_keys(config: &Config) -> Result<()> {
     let is_harmless = |key: &str, value: &Value| match value {
         Value::Null | Value::Bool(false) => true,
         _ if key == "data_format" => value == "channels_first",
-        _ => is_among(key, STEP_KEYS) || is_among(key, HARMLESS_KEYS),
+        _ => [STEP_KEYS, HARMLESS_KEYS, RETIRED_KEYS].iter().any(|keys| is_among(key, keys)),
     };
     match config.given.iter().find(|(key, value)| !is_harmless(key, value)) {
-        Some((key, _)) => config.refuse(key, ""),
+        Some((key, _)) => {
+            config.refuse(key, "it is not a step that is known here. If the processor ignores it, remove it")
+        }
         None => Ok(()),
     }
 }

@@ -79,9 +79,10 @@ fn resizes(config: &Config, options: &mut RecipeOptions) -> Result<bool> {
         return Ok(false);
     }
     options.interpolation = match config.need("resample")? {
+        0 => Interpolation::PillowNearest,
         2 => Interpolation::PillowBilinear,
         3 => Interpolation::PillowBicubic,
-        _ => return config.refuse("resample", "only 2 (bilinear) and 3 (bicubic) can"),
+        _ => return config.refuse("resample", "only 0 (nearest), 2 (bilinear) and 3 (bicubic) can"),
     };
     Ok(true)
 }

@@ -7,13 +7,13 @@ use std::time::Instant;
 use anyhow::Result;
 use log::Level;
 
+use super::decoder::{Decoder, Ready};
 use super::outputs::{Outcome, Outputs};
 use super::{Shared, intrinsics};
-use crate::base::sync::lock;
 use crate::base::throttle::Throttle;
 use crate::engine::{Batch, Engine, Entry};
 use crate::error::Error;
-use crate::frame::{Frame, Image};
+use crate::frame::{Frame, FrameError, Image, Picture};
 use crate::pipeline::settings::OnMissing;
 use crate::pipeline::{Fate, Known, Work};
 use crate::recipe::{CameraInfo, CameraSettings, Recipe};
@@ -51,33 +51,44 @@ impl Converter {
 
     /// Works until the inbox is closed. An error is one that the node cannot go on after.
     pub fn run(mut self) -> Result<()> {
-        while let Some(work) = self.shared.inbox.pop() {
-            self.shared.steps.fetch_add(1, Relaxed);
-            let result = self.convert(&work);
-            self.shared.steps.fetch_add(1, Relaxed);
+        let (shared, publishers) = (self.shared.clone(), self.outputs.publishers.clone());
+        let decoder = Decoder::new(shared.clone());
+        let decode = |work| decoder.decode(work, publishers.has_subscriber());
+        let mut next = None;
+        while let Some(ready) = next.take().or_else(|| self.wait_for_work().map(decode)) {
+            // A batch that is waiting already is decoded while this one is converted.
+            let helpers = decoder.helpers().filter(|_| ready.images.iter().any(Option::is_some));
+            let waiting = helpers.and_then(|helpers| Some((helpers, shared.inbox.try_pop()?)));
+            shared.steps.fetch_add(1, Relaxed);
+            let result;
+            (next, result) = match waiting {
+                Some((helpers, work)) => helpers.alongside(|| Some(decode(work)), || self.convert(&ready)),
+                None => (None, self.convert(&ready)),
+            };
+            shared.steps.fetch_add(1, Relaxed);
             result?;
         }
         Ok(())
     }
 
-    fn convert(&mut self, work: &Work<Arc<Arrival>>) -> Result<()> {
-        let start = Instant::now();
-        if self.has_subscriber && !work.present().any(|(_, it)| it.message.picture("").is_compressed()) {
+    fn wait_for_work(&self) -> Option<Work<Arc<Arrival>>> {
+        let work = self.shared.inbox.pop()?;
+        if self.has_subscriber && !work.present().any(|(_, arrival)| arrival.is_compressed()) {
             self.engine.workers().rouse();
         }
-        // Taken once, so that a change applies between batches.
-        let live = lock(&self.shared.live).clone();
-        self.has_subscriber = self.outputs.publishers.has_subscriber();
+        Some(work)
+    }
 
+    fn convert(&mut self, &Ready { ref work, ref live, has_subscriber, ref images, start }: &Ready) -> Result<()> {
+        self.has_subscriber = has_subscriber;
         let shots: Vec<_> = work
             .frames
             .iter()
             .map(|(camera, arrival)| Some(self.shot(*camera, arrival.as_ref()?, &live.recipe)))
             .collect();
-        let mut decoded = vec![None; shots.len()];
-        let entries = shots.iter().zip(&mut decoded);
+        let entries = shots.iter().zip(images);
         let entries: Vec<_> =
-            entries.map(|(shot, storage)| self.check(work, shot.as_ref()?, &live.recipe, storage)).collect();
+            entries.map(|(shot, image)| self.check(work, shot.as_ref()?, &live.recipe, image)).collect();
         let usable: Vec<_> = shots.iter().zip(&entries).filter_map(|(shot, entry)| entry.and(shot.as_ref())).collect();
         let Some(first) = usable.first() else { return Ok(()) };
 
@@ -112,7 +123,7 @@ impl Converter {
         work: &'a Work<Arc<Arrival>>,
         shot: &'a Shot,
         recipe: &Recipe,
-        storage: &'a mut Option<Image>,
+        image: &'a Option<Result<Image, FrameError>>,
     ) -> Option<Entry<'a>> {
         let planned = |frame: Frame<'a>| {
             let entry = work.entry(frame, shot.settings, shot.known.as_deref())?;
@@ -120,9 +131,13 @@ impl Converter {
         };
         // Raw frames are checked even for nobody, since that is free and finds a wrong setting early.
         let label = shot.arrival.message.label();
-        let picture =
-            Some(shot.arrival.message.picture(&label)).filter(|it| self.has_subscriber || !it.is_compressed());
-        let frame = picture.map(|picture| picture.frame(shot.settings.input_encoding, storage));
+        let frame = match (image, shot.arrival.message.picture(&label)) {
+            (Some(image), _) => Some(image.as_ref().map(Image::frame).map_err(Clone::clone)),
+            (None, Picture::Raw(raw)) if !shot.arrival.is_compressed() => {
+                Some(Frame::new(raw, shot.settings.input_encoding))
+            }
+            (None, _) => None,
+        };
         let fate = match frame.map(|frame| frame.map_err(Error::from).and_then(planned)) {
             Some(Ok((frame, entry, [_, height, width]))) if self.has_subscriber => {
                 self.describe(shot, &frame, [width, height]);

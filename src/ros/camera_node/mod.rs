@@ -6,6 +6,7 @@
 
 mod cameras;
 mod converter;
+mod decoder;
 mod health;
 mod intrinsics;
 mod outlet;

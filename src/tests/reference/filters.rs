@@ -140,6 +140,10 @@ pub fn resize(
     let taps_of = |x: usize, from: usize, to: usize| match interpolation {
         Interpolation::Nearest => vec![((x as f64 * (1.0 / (to as f64 / from as f64))) as usize, 1.0)],
         Interpolation::NearestFloat32 => vec![((x as f32 * (from as f32 / to as f32)) as usize, 1.0)],
+        Interpolation::PillowNearest => {
+            let step = from as f64 / to as f64;
+            vec![((0..x).fold(step / 2.0, |position, _| position + step) as usize, 1.0)]
+        }
         Interpolation::Cubic => cubic_taps(x, from, to),
         Interpolation::Area if shrinks => area_taps(x, from, to),
         Interpolation::Area => {
