@@ -149,7 +149,7 @@ def test_a_processor_is_equal_or_refused_by_name(tmp_path, family):
 
 
 def test_the_manual_lists_only_real_processors():
-    assert LISTED <= set(FAMILIES)
+    assert set(FAMILIES) >= LISTED
 
 
 @pytest.mark.parametrize("kind", MODEL_TYPES)
