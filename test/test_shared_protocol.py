@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import struct
+import tempfile
 import uuid
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
@@ -101,7 +102,7 @@ def test_a_late_reply_costs_neither_a_loan_nor_a_place(ros):
 def lend_once(listener, file_bytes, mapping_bytes):
     """Lends 8192 bytes in a file of the given size, or in none, and returns the request that follows."""
     connection, _ = listener.accept()
-    with connection, open(os.memfd_create("tensor"), "wb") as file:
+    with connection, tempfile.TemporaryFile() as file:
         file.truncate(file_bytes or 0)
         connection.sendall(REPLY.pack(1, DONE, 0, 0, 0, b""))
         connection.recv(REQUEST.size)

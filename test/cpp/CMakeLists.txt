@@ -17,7 +17,7 @@ foreach(package rcl rcl_yaml_param_parser rmw)
   target_link_libraries(plain_rcl INTERFACE ${${package}_library})
 endforeach()
 # A ROS that was built with one middleware has only that one's library.
-find_library(middleware_library NAMES rmw_implementation rmw_fastrtps_cpp REQUIRED)
+find_library(middleware_library NAMES rmw_implementation rmw_fastrtps_cpp rmw_cyclonedds_cpp REQUIRED)
 target_link_libraries(plain_rcl INTERFACE ${middleware_library})
 foreach(header rcl/rcl.h rcl_yaml_param_parser/types.h rmw/rmw.h
     rosidl_dynamic_typesupport/api type_description_interfaces/srv)
