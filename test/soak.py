@@ -24,8 +24,11 @@ def random_frame(rng, is_largest):
     encoding, width, height = rng.choice(list(oracle.TO_RGB)), rng.randrange(4, 400, 2), rng.randrange(4, 300, 2)
     if is_largest:
         encoding, width, height = "bgra8", 400, 300
-    rows = height * 3 // 2 if encoding.startswith("nv") else height
-    pixels = noise(width * oracle.TO_RGB[encoding][0] + rng.choice([0, 5]), rows, 1, seed=rng.getrandbits(32))
+    is_planar = encoding in ("i420", "yv12")
+    rows = height * 3 // 2 if is_planar or encoding.startswith("nv") else height
+    # A planar frame's chroma rows have half its step, which must therefore be even.
+    slack = rng.choice([0, 6 if is_planar else 5])
+    pixels = noise(width * oracle.TO_RGB[encoding][0] + slack, rows, 1, seed=rng.getrandbits(32))
     return image(pixels, encoding, width=width, height=height)
 
 
