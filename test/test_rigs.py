@@ -95,6 +95,14 @@ def records(folder):
     return [json.loads(line) for line in (folder / "frames.jsonl").read_text().splitlines()]
 
 
+def assert_replay_gives(ros, bag, live, expected):
+    player = ros.spawn("replay_node", "--ros-args", "-p", f"bag:={bag}", "-p", "rate:=0")
+    ros.wait_for(lambda: player.status is not None, patience=60)
+    assert player.status == 0, player.log
+    ros.wait_for(lambda: len(live) >= len(expected))
+    assert live == expected
+
+
 def test_four_unlike_cameras_make_one_right_batch_and_change_live(ros, rig_file):
     ros.start("--params-file", rig_file, **{"camera0.input_reliability": "reliable"})
     frames, expected = rig_frames(1)
@@ -168,11 +176,7 @@ def test_a_replayed_rig_gives_what_convert_does(ros, rig_file, tmp_path, host):
         container = containers.start(ros, host)
         assert not container.load(arguments=["--params-file", rig_file])
     live = ros.collect(keep=lambda tensor: (seconds(tensor), digest(tensor.data)))
-    player = ros.spawn("replay_node", "--ros-args", "-p", f"bag:={bag}", "-p", "rate:=0")
-    ros.wait_for(lambda: player.status is not None, patience=60)
-    assert player.status == 0, player.log
-    ros.wait_for(lambda: len(live) >= len(expected))
-    assert live == expected
+    assert_replay_gives(ros, bag, live, expected)
 
 
 def test_a_backlog_of_compressed_batches_is_decoded_in_order_and_a_bad_frame_costs_its_own_entry(ros):
@@ -211,11 +215,7 @@ def test_a_replay_pads_where_convert_does(ros, tmp_path):
     assert len(expected) == 32
     ros.start(*options)
     live = ros.collect(keep=lambda tensor: digest(tensor.data))
-    player = ros.spawn("replay_node", "--ros-args", "-p", f"bag:={bag}", "-p", "rate:=0")
-    ros.wait_for(lambda: player.status is not None, patience=60)
-    assert player.status == 0, player.log
-    ros.wait_for(lambda: len(live) >= len(expected))
-    assert live == expected
+    assert_replay_gives(ros, bag, live, expected)
 
 
 def test_a_slow_camera_that_starts_late_in_a_bag_has_not_stalled(tmp_path):

@@ -62,10 +62,9 @@ fn tensor_size(options: &RecipeOptions, [width, height]: [u32; 2]) -> crate::err
     Ok(Plan::new(&recipe, format)?.size())
 }
 
-/// Those of these parameters that `to` has otherwise, as a file would set them.
-fn changes(from: &RecipeOptions, to: &RecipeOptions, names: &[&str]) -> String {
-    let changed =
-        names.iter().filter_map(|name| Some((name, to.get(name).filter(|it| from.get(name).as_ref() != Some(it))?)));
+/// The parameters that `to` has otherwise, as a file would set them.
+fn changes(from: &RecipeOptions, to: &RecipeOptions) -> String {
+    let changed = to.named_values().into_iter().filter(|(name, value)| from.get(name).as_ref() != Some(value));
     Vec::from_iter(changed.map(|(name, value)| format!("`{name}: {value}`").replace('"', ""))).join(", ")
 }
 
@@ -98,7 +97,7 @@ impl OnnxModel {
         }
         // The size is judged with the model's own steps in place, so that the two pieces of advice agree.
         let mended = self.with_own_steps(recipe);
-        let own_steps = changes(options, &mended, &options.names());
+        let own_steps = changes(options, &mended);
         if !own_steps.is_empty() {
             misfits.push(format!("the pixels are not those that Ultralytics makes: set {own_steps}"));
         }
@@ -162,8 +161,7 @@ impl OnnxModel {
             None => format!("{wanted_width}x{wanted_height}"),
         };
         let fix = remedies(options, wanted).into_iter().find(|remedy| first_misfit(remedy).is_none());
-        let fix = fix
-            .map_or("export it at another size".into(), |fix| format!("set {}", changes(options, &fix, &fix.names())));
+        let fix = fix.map_or("export it at another size".into(), |fix| format!("set {}", changes(options, &fix)));
         Some(format!("{made} {width}x{height}, but the model takes {taken}: {fix}{hint}"))
     }
 }

@@ -114,9 +114,9 @@ impl<T: Clone> RegionMatcher<T> {
     pub fn push(&mut self, camera: usize, label: Label, frame: T, bytes: usize) {
         let frames = &mut self.frames[camera];
         // When a bag loops, the earlier pass has the same stamps. A frame that is merely late has a stamp of its own.
-        let is_repeated = frames.iter().any(|kept| kept.label.stamp == label.stamp);
-        let is_oldest = frames.iter().all(|kept| label.stamp < kept.label.stamp);
-        if (is_repeated || is_oldest) && frames.iter().last().is_some_and(|last| label.stamp < last.label.stamp) {
+        let is_repeated = || frames.iter().any(|kept| kept.label.stamp == label.stamp);
+        let is_oldest = || frames.iter().all(|kept| label.stamp < kept.label.stamp);
+        if frames.iter().last().is_some_and(|last| label.stamp < last.label.stamp) && (is_repeated() || is_oldest()) {
             frames.retain(|kept| kept.label.stamp < label.stamp);
         }
         frames.push(Kept { label, frame, bytes, was_used: false.into() }, bytes);

@@ -42,8 +42,7 @@ class Recipe:
         preset: The one that an ONNX model was trained with, unless Ultralytics exported it.
         """
         os.stat(path)
-        changes = [(name, _to_yaml(name, value)) for name, value in overrides.items()]
-        base = None if preset is None else _native.Recipe.load(preset, None, None, changes)[0]
+        base = None if preset is None else _native.Recipe.load(preset, None, None, _as_overrides(overrides))[0]
         imported, doubts = _native.Recipe.read_model(os.fspath(path), base)
         for doubt in doubts:
             warnings.warn(doubt, PreprocessingWarning, stacklevel=2)
@@ -59,7 +58,7 @@ class Recipe:
         node: str | None = None,
         imported: Sequence[tuple[str, str]] = (),
     ) -> None:
-        overrides = [*imported, *((name, _to_yaml(name, value)) for name, value in values.items())]
+        overrides = [*imported, *_as_overrides(values)]
         self._native, doubts = _native.Recipe.load(preset, file, node, overrides)
         for doubt in doubts:
             warnings.warn(doubt, PreprocessingWarning, stacklevel=3)
@@ -89,8 +88,11 @@ class Recipe:
 
     def __setstate__(self, values: dict[str, Any]) -> None:
         # The process that made the recipe has given its warnings.
-        overrides = [(name, _to_yaml(name, value)) for name, value in values.items()]
-        self._native, _ = _native.Recipe.load(None, None, None, overrides)
+        self._native, _ = _native.Recipe.load(None, None, None, _as_overrides(values))
+
+
+def _as_overrides(values: dict[str, object]) -> list[tuple[str, str]]:
+    return [(name, _to_yaml(name, value)) for name, value in values.items()]
 
 
 def _to_yaml(name: str, value: object) -> str:

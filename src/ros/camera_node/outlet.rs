@@ -113,7 +113,7 @@ impl<T: Plain> Outlet<T> {
         lock(&self.0.queue).is_idle()
     }
 
-    /// Makes room for a frame that gives this many messages at once, as far as [`largest_burst`] allows.
+    /// Makes room for a frame that gives this many messages at once, as far as [`burst_limit`] allows.
     pub fn expect_burst(&self, messages: usize) {
         self.0.largest_burst.fetch_max(messages, Relaxed);
     }
@@ -152,14 +152,14 @@ impl<T: Plain> Drop for Outlet<T> {
 }
 
 /// How many messages of this size an outlet can keep of one frame, whatever its room is.
-pub(super) fn largest_burst(bytes: usize) -> usize {
+pub(super) fn burst_limit(bytes: usize) -> usize {
     Room { items: limits::BATCH, bytes: limits::TENSOR_BYTES as usize }.for_items_of(bytes)
 }
 
 impl<T: Plain> Shared<T> {
     /// The room for messages of this size, and the burst that it has been widened to hold.
     fn room_for(&self, bytes: usize) -> (Room, usize) {
-        let burst = self.largest_burst.load(Relaxed).min(largest_burst(bytes));
+        let burst = self.largest_burst.load(Relaxed).min(burst_limit(bytes));
         (Room { items: self.room.items.max(burst), bytes: self.room.bytes.max(burst * bytes) }, burst)
     }
 

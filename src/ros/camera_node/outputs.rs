@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use rosidl_runtime_rs::Sequence;
 
-use super::outlet::largest_burst;
+use super::outlet::burst_limit;
 use super::publishers::Publishers;
 use crate::base::throttle::Throttle;
 use crate::engine::{Batch, Engine};
@@ -93,7 +93,7 @@ impl Outputs {
         tensor.expect_burst(batches.len());
         array.expect_burst(batches.len());
         preview.expect_burst(batches.len());
-        let most = largest_burst(batches[0].info().bytes());
+        let most = burst_limit(batches[0].info().bytes());
         if batches.len() > most && tensor.subscribers() + array.subscribers() > 0 {
             self.statistics.note_unsent();
             let (count, topic) = (batches.len(), tensor.topic());
