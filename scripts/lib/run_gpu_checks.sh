@@ -7,24 +7,39 @@ if ! image_to_tensor doctor -p backend:=cuda; then
   echo "SKIPPED the GPU checks: there is no working GPU."
   exit 77
 fi
-status=0
-check() { echo "== $*"; "$@" || status=1; }
+status=0 meanwhile=()
 
-check library_tests --ignored gpu --skip gpu_alone
+check() {
+  echo "== $*"
+  "$@" || status=1
+}
+
+# Starts a check that uses neither ROS nor a clock. Its output comes in one piece, once it has ended.
+check_meanwhile() {
+  { status=0; output=$(check "$@" 2>&1; exit $status) || status=1; echo "$output"; exit $status; } &
+  meanwhile+=($!)
+}
+
+pytest=(python3 -m pytest -q --backend cuda --tb=short)
+# These time a cold start, or fill the GPU's memory.
 check library_tests --ignored --test-threads 1 gpu_alone
-check python3 -m pytest -q --backend cuda --tb=short -raP -k two_seconds test/test_gpu.py
-check python3 -m pytest -q --backend cuda --tb=short -k 'not two_seconds' test/test_{gpu,outputs,shared,cameras,rigs,regions}.py
-check python3 -m pytest -q --backend cuda --tb=short -m gpu test/test_shared_{cpp,python}.py
-check python3 -m pytest -q --backend cuda --tb=short -k 'not thousand' test/test_{component,cpp_api,python_*,ways_in}.py
-check python3 test/soak.py --backend cuda --frames 10000
+check "${pytest[@]}" -raP test/test_gpu.py
+
+check_meanwhile library_tests --ignored gpu --skip gpu_alone
 if command -v compute-sanitizer >/dev/null; then
   for tool in memcheck racecheck initcheck; do
-    check compute-sanitizer --tool $tool --error-exitcode 9 library_tests --ignored --test-threads 1 gpu --skip gpu_alone
+    check_meanwhile compute-sanitizer --tool $tool --error-exitcode 9 library_tests --ignored --test-threads 1 gpu --skip gpu_alone
   done
-  check python3 -m pytest -q --backend cuda --tb=short -k 'replayed_bag or cpus_bits' test/test_{gpu,outputs}.py \
+  check "${pytest[@]}" -k 'replayed_bag or cpus_bits' test/test_{gpu,outputs}.py \
     --node-prefix 'compute-sanitizer --error-exitcode 9 --require-cuda-init no'
 else
   echo "SKIPPED the sanitizer checks: compute-sanitizer is not on the PATH."
 fi
+check "${pytest[@]}" test/test_{outputs,shared,cameras,rigs,regions}.py
+check "${pytest[@]}" -m gpu test/test_shared_{cpp,python}.py
+check "${pytest[@]}" -k 'not thousand' test/test_{component,cpp_api,python_*,ways_in}.py
+for process in "${meanwhile[@]}"; do wait "$process" || status=1; done
+check python3 test/soak.py --backend cuda --frames 10000
+
 ((status)) && echo "The GPU checks FAILED." || echo "The GPU checks passed."
 exit $status
