@@ -1,4 +1,4 @@
-"""Camera to detector over ROS: 1080p bgr8 at 30 Hz, reliable, with a large segment for every sender."""
+"""From cameras in one process, through a node in another, to a detector in a third: reliable, at 30 Hz."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from image_to_tensor_msgs.msg import SharedTensor, Tensor
 from python_peers import Result, percentiles
 
 HERE = Path(__file__).resolve().parent
-WARM_UP, FRAMES = 15, 60
+WARM_UP, FRAMES = 30, 60
 
 
 class PythonDetector:
@@ -25,13 +25,15 @@ class PythonDetector:
 
     def __init__(self, ros: rig.Rig, topic: str) -> None:
         self.reader, self.on_gpu = TensorReader(), ros.backend == "cuda"
-        self.arrived: dict[int, float] = {}
         self.usable: dict[int, float] = {}
-        self.answers = ros.collect(topic, Tensor if topic == "tensor" else SharedTensor, keep=self.detect, depth=5)
+        if self.on_gpu:
+            import torch
 
-    def detect(self, message: Any) -> Tensor:
+            torch.cuda.synchronize()
+        ros.collect(topic, Tensor if topic == "tensor" else SharedTensor, keep=self.detect, depth=5)
+
+    def detect(self, message: Any) -> None:
         number = message.header.stamp.sec
-        self.arrived[number] = time.time()
         if self.on_gpu:
             import torch
         if isinstance(message, SharedTensor):
@@ -44,10 +46,9 @@ class PythonDetector:
                 torch.from_numpy(to_numpy(message)).cuda()
                 torch.cuda.synchronize()
             self.usable[number] = time.time()
-        return Tensor(header=message.header)
 
-    def times(self) -> tuple[dict[int, float], dict[int, float]]:
-        return self.arrived, self.usable
+    def times(self) -> dict[int, float]:
+        return self.usable
 
 
 class RustDetector:
@@ -55,13 +56,13 @@ class RustDetector:
 
     def __init__(self, ros: rig.Rig, topic: str) -> None:
         self.process = ros.spawn("detector", topic, ros.backend)
-        self.answers = ros.collect("detections", Tensor, depth=5)
+        ros.wait_for_log(self.process, "ready")
 
-    def times(self) -> tuple[dict[int, float], dict[int, float]]:
-        return logged(self.process.log, "arrived"), logged(self.process.log, "usable")
+    def times(self) -> dict[int, float]:
+        return logged(self.process.log, "usable")
 
 
-DETECTORS: dict[str, type[RustDetector | PythonDetector]] = {"Rust": RustDetector, "Python": PythonDetector}
+Detector = RustDetector | PythonDetector
 
 
 def logged(log: str, name: str) -> dict[int, float]:
@@ -69,38 +70,47 @@ def logged(log: str, name: str) -> dict[int, float]:
     return {int(stamp) // 10**9: int(at) / 1e9 for stamp, at in re.findall(rf"stamp=(\d+).* {name}=(\d+)", log)}
 
 
-def time_chain(contender: str, language: str, backend: str) -> Iterator[Result]:
-    """The camera is this process."""
-    is_shared = contender.endswith("shared")
+def time_chain(ros: rig.Rig, node: rig.Process, detector: Detector, source: str, topics: list[str]) -> Result:
+    """The CPU time is the node's alone, for each round of the cameras."""
+    camera = ros.spawn("camera", WARM_UP + FRAMES, source, *topics)
+    ros.wait_for_log(camera, f"stamp={WARM_UP}000000000")
+    cpu_at_start = node.cpu_seconds()
+    ros.wait_for(lambda: camera.status is not None)
+    cpu_seconds = node.cpu_seconds() - cpu_at_start
+    sent = logged(camera.log, "sent")
+    times = [usable - sent[number] for number, usable in detector.times().items() if number > WARM_UP]
+    return {**percentiles(times), "cpu_us": cpu_seconds / FRAMES * 1e6, "arrived": len(times), "sent": FRAMES}
+
+
+def raw_camera(contender: str, kind: type[Detector], backend: str) -> Result:
     with rig.Rig(backend) as ros:
+        detector = kind(ros, "tensor/shared" if contender.endswith("shared") else "tensor")
         if contender.startswith("ours"):
-            node = ros.start("--log-level", "image_to_tensor:=debug", environment=rig.NO_PROFILE)
+            node = ros.start(environment=rig.NO_PROFILE)
         else:
             node = ros.spawn("relay") if contender == "relay" else ros.spawn(sys.executable, HERE / "opencv_node.py")
-        detector = DETECTORS[language](ros, "tensor/shared" if is_shared else "tensor")
-        outputs = detector.answers
-        frames = [rig.image(rig.noise(1920, 1080, seed=seed), "bgr8") for seed in range(16)]
-        camera, sent = ros.connected_camera(outputs, frame=frames[0], depth=5), {}
-        for number in range(1, WARM_UP + FRAMES + 1):
-            frame = frames[number % len(frames)]
-            frame.header = rig.header(number)
-            sent[number] = time.time()
-            ros.ask(camera, frame, outputs)
-            ros.spin(sent[number] + 1 / 30 - time.time())
-        received, (arrived, usable) = logged(node.log, "received"), detector.times()
-
-    def row(span: str, starts: dict[int, float], ends: dict[int, float]) -> Result:
-        figures = percentiles([ends[number] - starts[number] for number in list(sent)[WARM_UP:]])
-        return {"path": "ros", "contender": contender, "workload": f"{language}: {span}", **figures}
-
-    yield row("camera to detector", sent, usable if is_shared else arrived)
-    if received:
-        yield row("node's receipt to message", received, arrived)
-        yield row("node's receipt to usable tensor", received, usable)
+        return time_chain(ros, node, detector, "raw", ["image"])
 
 
-def results(has_gpu: bool) -> Iterator[Result]:
+def six_jpeg_cameras(decoder: str, file: Path, backend: str) -> Result:
+    topics = [f"/camera{number}/image/compressed" for number in range(6)]
+    with rig.Rig(backend) as ros:
+        detector = RustDetector(ros, "tensor/shared")
+        node = ros.start(image_topics=topics, jpeg_decoder=decoder, environment=rig.NO_PROFILE)
+        return time_chain(ros, node, detector, str(file), topics)
+
+
+def results(has_gpu: bool, jpeg: Path) -> Iterator[Result]:
     os.environ.update(rig.CAMERA_PROFILE)
-    for language in DETECTORS:
-        for contender in "ours, tensor", "ours, tensor/shared", "relay", "rclpy and OpenCV":
-            yield from time_chain(contender, language, "cuda" if has_gpu else "cpu")
+    backend = "cuda" if has_gpu else "cpu"
+    ours = ["ours, tensor/shared", "ours, tensor"]
+    for language, kind, contenders in [
+        ("Rust", RustDetector, [*ours, "relay", "rclpy and OpenCV"]),
+        ("Python", PythonDetector, ours),
+    ]:
+        for contender in contenders:
+            row = {"path": "ros", "workload": f"1080p bgr8, detector in {language}", "contender": contender}
+            yield row | raw_camera(contender, kind, backend)
+    for decoder in ["exact", "nvjpeg"] if has_gpu else ["exact"]:
+        row = {"path": "rig", "workload": "six 1080p JPEG cameras", "contender": decoder}
+        yield row | six_jpeg_cameras(decoder, jpeg, backend)

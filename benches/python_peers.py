@@ -1,8 +1,10 @@
-"""OpenCV and Pillow on one thread, and PyTorch on the GPU, each written as a careful user would."""
+"""OpenCV and Pillow on one thread, and OpenCV feeding PyTorch on the GPU, each written as a careful user would."""
 
 from __future__ import annotations
 
+import functools
 import json
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -20,9 +22,17 @@ Result = dict[str, Any]
 Convert = Callable[[Array], object]
 
 ROTATED_BYTES = 256 << 20
+# As many as we have to feed the GPU.
+THREADS = 4
+WARM_UP = 3
 MEAN, STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 GAIN, BIAS = (1 / (255 * STD))[:, None, None], (-MEAN / STD)[:, None, None]
 TO_BGR = {"yuyv": cv2.COLOR_YUV2BGR_YUY2, "nv12": cv2.COLOR_YUV2BGR_NV12, "bayer_rggb8": cv2.COLOR_BayerBG2BGR}
+
+
+@functools.cache
+def noise() -> Array:
+    return np.random.default_rng(0).integers(0, 2**64, 2 * ROTATED_BYTES // 8, np.uint64).view(np.uint8)
 
 
 @dataclass
@@ -52,7 +62,8 @@ class Workload:
         width, height = self.size
         shapes = {"bgr8": (height, width, 3), "yuyv": (height, width, 2), "nv12": (height * 3 // 2, width)}
         shape = (self.batch, *shapes.get(self.encoding, (height, width)))
-        return np.random.default_rng(0).integers(0, 256, (ROTATED_BYTES // int(np.prod(shape)) + 1, *shape), np.uint8)
+        turns = ROTATED_BYTES // math.prod(shape) + 1
+        return noise()[: turns * math.prod(shape)].reshape(turns, *shape)
 
     def padded_tensor(self) -> Array:
         if "resize_uint8" in self.settings:
@@ -80,12 +91,15 @@ def percentiles(times: list[float]) -> Result:
 
 
 def measure(convert: Convert, batches: Array) -> Result:
+    for turn in range(WARM_UP):
+        convert(batches[turn % len(batches)])
     times: list[float] = []
-    while len(times) < 13 or sum(times[3:]) < 0.5:
-        start = time.perf_counter()
-        convert(batches[len(times) % len(batches)])
+    cpu_at_start = time.process_time()
+    while len(times) < 10 or sum(times) < 0.2:
+        batch, start = batches[(WARM_UP + len(times)) % len(batches)], time.perf_counter()
+        convert(batch)
         times.append(time.perf_counter() - start)
-    return percentiles(times[3:])
+    return {**percentiles(times), "cpu_us": (time.process_time() - cpu_at_start) / len(times) * 1e6}
 
 
 def opencv(workload: Workload, with_blob: bool) -> Convert:
@@ -126,49 +140,57 @@ def pillow(workload: Workload) -> Convert:
     return convert
 
 
-def pytorch(workload: Workload, to_host: bool) -> Convert:
+def opencv_and_pytorch(workload: Workload) -> Convert:
+    """Resizes into pinned memory, uploads the bytes of each frame while it resizes the next, and casts on the GPU."""
     import torch
-    from torch.nn.functional import interpolate
 
-    host = torch.from_numpy(workload.padded_tensor())
-    tensor, (width, height) = host.cuda(), workload.content
+    is_torchvision = "torchvision" in workload.settings
+    width, height = (224, 224) if is_torchvision else workload.content
+    pinned = torch.empty((workload.batch, height, width, 3), dtype=torch.uint8).pin_memory()
+    uploaded, tensor = pinned.cuda(), torch.from_numpy(workload.padded_tensor()).cuda()
+    places = list(zip(pinned.numpy(), pinned, uploaded, strict=True))
+    planes, content = uploaded.permute(0, 3, 1, 2), tensor[:, :, :height]
     gain, bias = torch.from_numpy(GAIN).cuda(), torch.from_numpy(BIAS).cuda()
+    decoded = np.empty((*workload.size[::-1], 3), np.uint8)
 
     def convert(batch: Array) -> None:
-        frames = torch.from_numpy(batch).cuda().permute(0, 3, 1, 2)
-        if "torchvision" in workload.settings:
-            resized = interpolate(frames[..., 68:1013, 489:1434].float(), (224, 224), mode="bilinear", antialias=True)
-            torch.addcmul(bias, resized.flip(1), gain, out=tensor)
-        elif "resize_uint8" in workload.settings:
-            tensor.copy_(interpolate(frames.half(), (height, width), mode="bilinear").round_().permute(0, 2, 3, 1))
-        else:
-            resized = interpolate(frames.half(), (height, width), mode="bilinear")
-            tensor[:, :, :height] = resized.flip(1) if workload.channels[0] == 2 else resized
-        if to_host:
-            host.copy_(tensor)
+        for frame, (resized, source, destination) in zip(batch, places, strict=True):
+            bgr = cv2.cvtColor(frame, TO_BGR[workload.encoding], decoded) if workload.encoding in TO_BGR else frame
+            if is_torchvision:
+                cv2.resize(bgr[68:1013, 489:1434], (width, height), resized, interpolation=cv2.INTER_AREA)
+            else:
+                cv2.resize(bgr, (width, height), resized)
+            destination.copy_(source, non_blocking=True)
+        if is_torchvision:
+            torch.addcmul(bias, planes.flip(1), gain, out=tensor)
+        elif "resize_uint8" not in workload.settings:
+            content.copy_(planes.flip(1) if workload.channels[0] == 2 else planes)
         torch.cuda.synchronize()
 
     return convert
 
 
-def results(has_gpu: bool) -> Iterator[Result]:
+def workloads() -> Iterator[Workload]:
+    return (Workload(**it) for it in json.loads(Path(__file__).with_name("workloads.json").read_text()))
+
+
+def on_cpu() -> Iterator[Result]:
     cv2.setNumThreads(1)
-    yield {
-        "fact": "Python peers",
-        "value": f"OpenCV {cv2.__version__}, Pillow {PIL.__version__}, NumPy {np.__version__}",
-    }
-    for description in json.loads(Path(__file__).with_name("workloads.json").read_text()):
-        workload = Workload(**description)
-        batches, row = workload.batches(), {"workload": workload.name}
+    yield {"fact": "CPU peers", "value": f"OpenCV {cv2.__version__}, Pillow {PIL.__version__}, NumPy {np.__version__}"}
+    for workload in workloads():
+        batches, row = workload.batches(), {"path": "cpu", "workload": workload.name}
         timings = [measure(opencv(workload, with_blob), batches) for with_blob in (False, True)]
-        yield {**row, "path": "cpu", "contender": "OpenCV", **min(timings, key=lambda timing: timing["median_us"])}
-        if workload.encoding != "bgr8":
-            continue
-        yield {**row, "path": "cpu", "contender": "Pillow", **measure(pillow(workload), batches)}
-        for path in ("to device", "to host") if has_gpu else ():
-            yield {
-                **row,
-                "path": path,
-                "contender": "PyTorch",
-                **measure(pytorch(workload, path == "to host"), batches),
-            }
+        yield {**row, "contender": "OpenCV", **min(timings, key=lambda timing: timing["median_us"])}
+        # Pillow is far behind, and its batches would take a minute.
+        if workload.encoding == "bgr8" and workload.batch == 1:
+            yield {**row, "contender": "Pillow", **measure(pillow(workload), batches)}
+
+
+def on_gpu() -> Iterator[Result]:
+    import torch
+
+    cv2.setNumThreads(THREADS)
+    yield {"fact": "GPU peers", "value": f"OpenCV {cv2.__version__}, PyTorch {torch.__version__}"}
+    for workload in workloads():
+        timing = measure(opencv_and_pytorch(workload), workload.batches())
+        yield {"path": "to device", "workload": workload.name, "contender": "OpenCV, PyTorch", **timing}

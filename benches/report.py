@@ -10,15 +10,20 @@ from typing import Any
 Result = dict[str, Any]
 
 TITLES = {
+    "to device": "Ordinary memory to a tensor on the GPU",
+    "to host": "Ordinary memory, through the GPU, to the outgoing message's buffer",
+    "pinned": "Pinned memory to a tensor on the GPU",
+    "whole frames": "Rectifying and tiling to a tensor on the GPU",
+    "jpeg": "JPEG to a tensor on the GPU",
     "kernel": "GPU kernel alone",
-    "to device": "Frame in ordinary memory to a tensor on the GPU",
-    "to host": "Frame in ordinary memory, through the GPU, to the outgoing message's buffer",
     "cpu": "CPU, one thread",
     "rectifying": "Rectifying on the CPU, one thread",
-    "whole frames": "Rectifying and tiling to a tensor on the GPU",
     "ros": "Over ROS",
+    "rig": "A rig of JPEG cameras",
     "scaling": "Ten times the work",
 }
+# On one thread, the CPU time is the latency.
+WITHOUT_CPU_TIME = "cpu", "rectifying"
 CHARTED = "1920x1080 bgr8", "1936x1216 bgr8"
 
 
@@ -29,29 +34,41 @@ def number(microseconds: float) -> str:
 def cell(result: Result | None) -> str:
     if not result:
         return "-"
-    if result["contender"] == "floor":
-        return number(result["median_us"])
-    memory = f", {result['memory_mb']:,.0f} MB" if "memory_mb" in result else ""
-    return f"{number(result['median_us'])} ({number(result['p99_us'])}){memory}"
+    text = number(result["median_us"])
+    if result.get("cpu_us") and result["path"] not in WITHOUT_CPU_TIME:
+        text += f" [{number(result['cpu_us'])}]"
+    if "memory_mb" in result:
+        text += f", {result['memory_mb']:,.0f} MB"
+    if "sent" in result:
+        text += f", {result['arrived']} of {result['sent']}"
+    return text
+
+
+def lead(row: dict[str, Result]) -> str:
+    """The best peer's figure over ours. The quickest peer need not be the one that takes the least CPU time."""
+    ours, peers = row["ours"], [it for name, it in row.items() if name != "floor" and not name.startswith("our")]
+
+    def ratio(figure: str) -> str:
+        return f"{min(peer[figure] for peer in peers) / ours[figure]:.2f}x"
+
+    has_cpu_time = ours.get("cpu_us") and ours["path"] not in WITHOUT_CPU_TIME
+    return f"{ratio('median_us')} [{ratio('cpu_us')}]" if has_cpu_time else ratio("median_us")
 
 
 def table(results: list[Result]) -> str:
     contenders = sorted(dict.fromkeys(it["contender"] for it in results), key=lambda name: name == "floor")
-    has_lead = "ours" in contenders and len(contenders) > 1 and "upload" not in contenders
+    has_lead = "ours" in contenders
     lines = [["Workload", *contenders, *["Lead"] * has_lead], ["---", *["--:"] * (len(contenders) + has_lead)]]
     for workload in dict.fromkeys(it["workload"] for it in results):
         row = {it["contender"]: it for it in results if it["workload"] == workload}
-        lines.append([workload, *(cell(row.get(name)) for name in contenders)])
-        if has_lead:
-            peers = [it["median_us"] for name, it in row.items() if name not in ("ours", "floor")]
-            lines[-1].append(f"{min(peers) / row['ours']['median_us']:.2f}x" if peers else "-")
+        lines.append([workload, *(cell(row.get(name)) for name in contenders), *([lead(row)] if has_lead else [])])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def chart(results: list[Result]) -> str:
     """Bars of the medians, a panel for each path and headline workload."""
     shapes, top = [], 0
-    for path in "to device", "to host", "cpu":
+    for path in "to device", "cpu":
         timed = [it for it in results if it.get("path") == path and it["contender"] != "floor"]
         panels = [
             sorted((it for it in timed if it["workload"] == name), key=lambda it: it["median_us"]) for name in CHARTED
@@ -77,7 +94,12 @@ def best_rounds(results: list[Result]) -> list[Result]:
     rounds: dict[tuple[object, ...], list[Result]] = {}
     for result in results:
         rounds.setdefault(tuple(result.get(key) for key in ("path", "workload", "contender")), []).append(result)
-    return [min(same, key=lambda it: it.get("median_us", 0)) for same in rounds.values()]
+    return [min(same, key=lambda it: it.get("median_us", 0)) | arrivals(same) for same in rounds.values()]
+
+
+def arrivals(rounds: list[Result]) -> Result:
+    """A frame that was lost in any round counts."""
+    return {key: sum(it[key] for it in rounds) for key in ("arrived", "sent") if key in rounds[0]}
 
 
 def main(results_file: str, chart_file: str | None = None) -> None:

@@ -1,7 +1,8 @@
-"""Runs the benchmarks, and prints a line of JSON for each result. Usage: run.py [PART...]"""
+"""Runs the benchmarks, and prints a line of JSON for each result. Usage: [ROUNDS=3] run.py [PART...]"""
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
@@ -12,11 +13,15 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import cv2
+import numpy as np
 import over_ros
 import python_peers
 import rectifying
+import skimage.data
 from python_peers import Result
 
+SCRATCH = tempfile.TemporaryDirectory()
 HAS_GPU = subprocess.run(["image_to_tensor", "doctor", "-p", "backend:=cuda"], capture_output=True).returncode == 0
 
 
@@ -32,20 +37,33 @@ def cpu() -> Iterator[Result]:
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or ["unknown"]
     yield {"fact": "Processor", "value": f"{model[0]}, {os.cpu_count()} cores"}
     yield from compiled("cpu")
+    yield from python_peers.on_cpu()
+
+
+@functools.cache
+def jpeg() -> Path:
+    """A 1080p 4:2:0 file, full of a photograph's detail."""
+    path = Path(SCRATCH.name, "frame.jpg")
+    picture = np.tile(skimage.data.astronaut(), (3, 4, 1))[:1080, :1920, ::-1]
+    cv2.imwrite(str(path), picture, [cv2.IMWRITE_JPEG_QUALITY, 85])
+    return path
+
+
+@functools.cache
+def gpu_peers() -> Path:
+    library, sources = Path(SCRATCH.name, "peers.so"), Path(__file__).with_name("peers").glob("*.cu")
+    options = "-O3", "-arch=native", "-shared", "-Xcompiler=-fPIC,-fopenmp", "--threads=0"
+    libraries = "-lgomp", "-lnppc", "-lnppicc", "-lnppidei", "-lnppig", "-lnvjpeg"
+    subprocess.run(["nvcc", *options, *sources, *libraries, "-o", library], check=True)
+    return library
 
 
 def gpu() -> Iterator[Result]:
     if not HAS_GPU or not shutil.which("nvcc"):
-        print("SKIPPED the GPU benchmarks: they need a GPU, nvcc and NPP", file=sys.stderr)
+        print("SKIPPED the GPU benchmarks: they need a GPU, nvcc, NPP and nvJPEG", file=sys.stderr)
         return
-    with tempfile.TemporaryDirectory() as folder:
-        library, source = f"{folder}/peers.so", Path(__file__).with_name("peers.cu")
-        libraries = "-lnppc", "-lnppicc", "-lnppidei", "-lnppig"
-        subprocess.run(
-            ["nvcc", "-O3", "-arch=native", "-shared", "-Xcompiler=-fPIC", source, *libraries, "-o", library],
-            check=True,
-        )
-        yield from compiled("gpu", library)
+    yield from compiled("gpu", str(gpu_peers()), str(jpeg()))
+    yield from python_peers.on_gpu()
 
 
 def scaling() -> Iterator[Result]:
@@ -68,14 +86,13 @@ def scaling() -> Iterator[Result]:
 PARTS: dict[str, Callable[[], Iterator[Result]]] = {
     "cpu": cpu,
     "gpu": gpu,
-    "python": lambda: python_peers.results(HAS_GPU),
     "rectifying": rectifying.results,
-    "ros": lambda: over_ros.results(HAS_GPU),
+    "ros": lambda: over_ros.results(HAS_GPU, jpeg()),
     "scaling": scaling,
 }
 
 # A shared host's speed drifts over minutes, so the contenders take turns. The scaling part has no peers.
-ROUNDS = 3
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
 
 if __name__ == "__main__":
     parts = sys.argv[1:] or list(PARTS)

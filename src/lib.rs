@@ -102,7 +102,9 @@ pub use base::memory::{Aligned, Buffer};
 /// The version that [`Engine::stream`] belongs to.
 #[cfg(feature = "cuda")]
 pub use cudarc;
-pub use engine::{Backend, Batch, Destination, Engine, EngineOptions, Entry, ImageEncoding, ImageOptions};
+pub use engine::{
+    Backend, Batch, Decoded, Decoder, Destination, Engine, EngineOptions, Entry, ImageEncoding, ImageOptions,
+};
 #[cfg(feature = "cuda")]
 pub use engine::{DeviceFrames, DeviceTensor};
 pub use error::{Error, Result};
@@ -111,7 +113,7 @@ pub use params::ParameterError;
 pub use pipeline::settings;
 pub use plan::{Letterbox, Plan};
 pub use recipe::{
-    Calibration, CalibrationError, CameraInfo, CameraSettings, Dtype, Flip, Interpolation, Layout, PadValue, Placement,
-    Recipe, RecipeOptions, ResizeMode, Rotation, Rounding, YuvMatrix,
+    Calibration, CalibrationError, CameraInfo, CameraSettings, Dtype, Flip, Interpolation, JpegDecoder, Layout,
+    PadValue, Placement, Recipe, RecipeOptions, ResizeMode, Rotation, Rounding, YuvMatrix,
 };
 pub use tensor::{Tensor, TensorInfo};

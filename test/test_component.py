@@ -66,13 +66,16 @@ def test_several_cameras_make_one_batch_and_one_report(ros, container):
 
 
 def test_a_compressed_camera_reaches_a_borrower(ros, container):
-    assert not container.load(remap=["image:=/packed"], shared_memory="host", **SMALL)
+    quantised = {"dtype": "int8", "quant_scale": 0.5, "quant_zero_point": 3, "mean": [1, 2, 3], "std": [4, 5, 6]}
+    assert not container.load(remap=["image:=/packed"], shared_memory="host", **SMALL, **quantised)
     tensors, shared = ros.collect(), ros.collect("tensor/shared", SharedTensor)
-    frame = recordings.compressed(noise(8, 8), ".png", "png")
+    frame = recordings.compressed(noise(9, 7), ".png", "png")
     camera = ros.connected_camera(tensors, shared, topic="/packed", kind=type(frame), frame=frame)
     frame.header.stamp.sec = 2_000_000
     tensor = ros.ask(camera, frame, tensors)
-    with TensorReader().borrow(ros.wait_for(lambda: shared)[-1]) as borrowed:
+    message = ros.wait_for(lambda: shared)[-1]
+    assert (message.header, message.info, message.device) == (tensor.header, tensor.info, "cpu")
+    with TensorReader().borrow(message) as borrowed:
         assert np.asarray(borrowed).tobytes() == bytes(tensor.data)
 
 

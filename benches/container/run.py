@@ -24,15 +24,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 PACKAGE = "image_to_tensor_container_bench"
-MIDDLEWARES = {"Fast DDS": "rmw_fastrtps_cpp", "Cyclone": "rmw_cyclonedds_cpp"}
+MIDDLEWARES = {"fastdds": "rmw_fastrtps_cpp", "cyclone": "rmw_cyclonedds_cpp"}
 DETECTORS = {
     "component": "BorrowingDetector",
     "cpp_api": "EngineDetector",
     "separate_node": "BorrowingDetector",
-    "own_preprocessing": "OpenCvDetector",
+    "own_staging": "StagingDetector",
+    "own_opencv": "OpenCvDetector",
 }
-# The other two never give a message to the middleware, so it makes no difference to them.
-UNDER_CYCLONE = ["component", "separate_node"]
 YOLOX = ["resize_mode:=letterbox", "width:=640", "height:=640", "color_order:=bgr"]
 IS_HUMBLE = os.environ.get("ROS_DISTRO") == "humble"
 
@@ -44,6 +43,7 @@ class BenchError(Exception):
 @dataclass(frozen=True)
 class Settings:
     backend: str
+    middleware: str
     threads: int
     reliable: bool
     frames: int
@@ -53,12 +53,12 @@ class Settings:
 
 @dataclass
 class Case:
-    """A contender under a middleware, with what its detector has reported."""
+    """A contender, with what its container has reported."""
 
     contender: str
-    middleware: str
     # There is a list of milliseconds for each round.
     rounds: list[list[float]] = field(default_factory=list)
+    cpu_ms: list[float] = field(default_factory=list)
     hashes: set[str] = field(default_factory=set)
 
 
@@ -89,9 +89,9 @@ def stock_environment(middleware: str) -> dict[str, str]:
     return environment | local | {"RMW_IMPLEMENTATION": MIDDLEWARES[middleware]}
 
 
-def camera_profile(case: Case) -> dict[str, str]:
+def camera_profile(case: Case, settings: Settings) -> dict[str, str]:
     """Returns what docs/large-images.md recommends for a camera whose frames leave its process."""
-    if (case.contender, case.middleware) != ("separate_node", "Fast DDS"):
+    if (case.contender, settings.middleware) != ("separate_node", "fastdds"):
         return {}
     profile = installed(f"share/image_to_tensor/config/fastdds_large_images{'_localhost' if IS_HUMBLE else ''}.xml")
     return {"FASTRTPS_DEFAULT_PROFILES_FILE": profile, "FASTDDS_DEFAULT_PROFILES_FILE": profile}
@@ -148,7 +148,7 @@ def wait_for_the_last_frame(container: Process, others: Sequence[Process], frame
 
 
 def run_round(case: Case, settings: Settings) -> None:
-    environment = stock_environment(case.middleware)
+    environment = stock_environment(settings.middleware)
     # A namespace of its own keeps the round apart from any other node on this machine.
     namespace = f"/container_bench_{os.getpid()}"
     in_namespace = ["--ros-args", "-r", f"__ns:={namespace}"]
@@ -159,12 +159,13 @@ def run_round(case: Case, settings: Settings) -> None:
             command += [word for parameter in node_parameters(settings) for word in ("-p", parameter)]
             nodes.append(stack.enter_context(running(command, environment)))
         command = [installed("lib/rclcpp_components/component_container"), *in_namespace]
-        container = stack.enter_context(running(command, environment | camera_profile(case)))
+        container = stack.enter_context(running(command, environment | camera_profile(case, settings)))
         command = [installed(f"lib/{PACKAGE}/load_components"), namespace, *components(case.contender, settings)]
         if subprocess.run(command, env=environment).returncode != 0:
             raise BenchError(f"The components of {case.contender} could not be loaded.")
         wait_for_the_last_frame(container, nodes, settings.frames)
         case.rounds.append([int(nanoseconds) / 1e6 for nanoseconds in container.values("latency")])
+        case.cpu_ms += [int(nanoseconds) / 1e6 for nanoseconds in container.values("cpu")]
         case.hashes.update(container.values("hash"))
 
 
@@ -172,9 +173,10 @@ def table_row(case: Case, settings: Settings) -> str:
     times = sorted(latency for latencies in case.rounds for latency in latencies)
     cells = [
         case.contender,
-        case.middleware,
         f"{statistics.median(times):.3f}" if times else "-",
         f"{times[math.ceil(0.9 * len(times)) - 1]:.3f}" if times else "-",
+        # The separate node's own process is not counted, so its figure would mislead.
+        "-" if case.contender == "separate_node" else f"{statistics.median(case.cpu_ms):.2f}",
         f"{len(times)} of {settings.frames * settings.rounds}",
         ", ".join(f"{statistics.median(latencies):.3f}" if latencies else "-" for latencies in case.rounds),
         ", ".join(sorted(case.hashes)) or "-",
@@ -183,8 +185,8 @@ def table_row(case: Case, settings: Settings) -> str:
 
 
 def print_table(cases: Sequence[Case], settings: Settings) -> None:
-    print("| Contender | Middleware | Median, ms | p90, ms | Arrived | Each round's median | Checked frame's hash |")
-    print("| --- | --- | --: | --: | --: | --- | --- |")
+    print("| Contender | Median, ms | p90, ms | CPU, ms | Arrived | Each round's median | Checked frame's hash |")
+    print("| --- | --: | --: | --: | --: | --- | --- |")
     for case in cases:
         print(table_row(case, settings))
     # Cyclone's losses between processes depend on this limit.
@@ -194,14 +196,15 @@ def print_table(cases: Sequence[Case], settings: Settings) -> None:
 
 
 def check_tensors(cases: Sequence[Case]) -> None:
-    """OpenCV's rounding may differ between its builds, so its hash is only shown."""
-    if len({digest for case in cases if case.contender != "own_preprocessing" for digest in case.hashes}) > 1:
+    """The peers need not be exact, so their hashes are only shown."""
+    if len({digest for case in cases if not case.contender.startswith("own") for digest in case.hashes}) > 1:
         raise BenchError("The checked frame gave different tensors.")
 
 
 def parse_settings() -> Settings:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--backend", choices=["cuda", "cpu"], default="cuda", help="with cpu, tensors stay on the host")
+    parser.add_argument("--backend", choices=["cuda", "cpu"], default="cuda", help="cpu suits none of the peers")
+    parser.add_argument("--middleware", choices=MIDDLEWARES, default="cyclone", help="with its stock settings")
     parser.add_argument("--threads", type=int, default=4, help="CPU threads for each contender (default: 4)")
     parser.add_argument("--reliable", action="store_true", help="make the camera reliable, and not best effort")
     parser.add_argument("--frames", type=int, default=100, help="timed frames in each round (default: 100)")
@@ -212,15 +215,14 @@ def parse_settings() -> Settings:
 
 def main() -> None:
     settings = parse_settings()
-    cases = [Case(contender, "Fast DDS") for contender in settings.only]
-    cases += [Case(contender, "Cyclone") for contender in settings.only if contender in UNDER_CYCLONE]
+    cases = [Case(contender) for contender in settings.only]
     try:
         # The contenders take turns, because a host's speed drifts.
         for number in range(1, settings.rounds + 1):
             for case in cases:
                 run_round(case, settings)
                 arrived = len(case.rounds[-1])
-                print(f"Round {number}: {case.contender}, {case.middleware}: {arrived} arrived.", file=sys.stderr)
+                print(f"Round {number}: {case.contender}: {arrived} arrived.", file=sys.stderr)
         print_table(cases, settings)
         check_tensors(cases)
     except BenchError as error:

@@ -9,7 +9,7 @@ use kornia_image::InterpolationMode;
 use kornia_imgproc::preprocess::Preprocessor;
 use kornia_imgproc::resize::resize_fast_rgb_aa;
 
-use crate::timing::{on_host, report, report_agreement, report_fact};
+use crate::timing::{Timing, on_host, report, report_agreement, report_fact};
 use crate::workload::{SMOOTH, Workload};
 
 const PATH: &str = "cpu";
@@ -24,7 +24,7 @@ impl Cpu {
     pub fn new() -> Result<Self> {
         let engine = Engine::new(&EngineOptions { backend: Backend::Cpu, threads: 1, ..Default::default() })?;
         let (from, mut to) = (vec![1_u8; 256 << 20], vec![2_u8; 4 << 20]);
-        let [time, _] = on_host(|turn| {
+        let Timing { median_us: time, .. } = on_host(|turn| {
             std::hint::black_box(&mut to).copy_from_slice(&from[turn % 64 * (4 << 20)..][..4 << 20]);
             Ok(())
         })?;
@@ -36,7 +36,7 @@ impl Cpu {
 
     pub fn run(&mut self, workload: &Workload) -> Result<()> {
         let floor = (workload.bytes_read + workload.bytes_written()) as f64 / self.bandwidth;
-        report(PATH, &workload.name, "floor", [floor; 2]);
+        report(PATH, &workload.name, "floor", Timing::computed(floor));
         let mut tensor = Tensor::new();
         let mut ours = |turn| Ok(self.engine.convert(&workload.recipe, workload.frames(turn), &mut tensor)?);
         report(PATH, &workload.name, "ours", on_host(&mut ours)?);

@@ -1,12 +1,10 @@
 //! Times the library against its compiled peers, and prints a line of JSON for each result.
 //!
-//! Usage: `image_to_tensor_benches cpu`, or `image_to_tensor_benches gpu PEERS_LIBRARY`.
+//! Usage: `image_to_tensor_benches cpu`, or `image_to_tensor_benches gpu PEERS_LIBRARY FILE.jpg`.
 
 mod cpu;
 mod gpu;
-mod gpu_peers;
 mod timing;
-mod whole_frames;
 mod workload;
 
 use anyhow::{Result, bail};
@@ -18,11 +16,7 @@ fn main() -> Result<()> {
             let mut cpu = cpu::Cpu::new()?;
             Workload::all()?.try_for_each(|workload| cpu.run(&workload?))
         }
-        [path, peers] if path == "gpu" => {
-            let mut gpu = gpu::Gpu::new(peers.as_ref())?;
-            Workload::all()?.try_for_each(|workload| gpu.run(&workload?))?;
-            whole_frames::run()
-        }
-        _ => bail!("the arguments are `cpu`, or `gpu PEERS_LIBRARY`"),
+        [path, peers, photograph] if path == "gpu" => gpu::run(peers.as_ref(), photograph.as_ref()),
+        _ => bail!("the arguments are `cpu`, or `gpu PEERS_LIBRARY FILE.jpg`"),
     }
 }

@@ -3,32 +3,59 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rustix::time::{ClockId, clock_gettime};
 
-const DURATION: Duration = Duration::from_millis(500);
+const DURATION: Duration = Duration::from_millis(200);
 const WARM_UP: usize = 3;
-const LEAST_SAMPLES: usize = 20;
+const LEAST_SAMPLES: usize = 12;
 
-/// The median and the 99th percentile of the microseconds that `sample` returns for each turn.
-pub fn percentiles(mut sample: impl FnMut(usize) -> Result<f64>) -> Result<[f64; 2]> {
+#[derive(Clone, Copy, serde::Serialize)]
+pub struct Timing {
+    pub median_us: f64,
+    pub p99_us: f64,
+    /// What all the threads together spend on one sample, on average.
+    pub cpu_us: Option<f64>,
+}
+
+impl Timing {
+    pub fn computed(microseconds: f64) -> Self {
+        Self { median_us: microseconds, p99_us: microseconds, cpu_us: None }
+    }
+}
+
+fn cpu_microseconds() -> f64 {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    time.tv_sec as f64 * 1e6 + time.tv_nsec as f64 / 1e3
+}
+
+/// Of the microseconds that `sample` returns for each turn.
+pub fn sampled(mut sample: impl FnMut(usize) -> Result<f64>) -> Result<Timing> {
     (0..WARM_UP).try_for_each(|turn| sample(turn).map(drop))?;
-    let (start, mut samples) = (Instant::now(), Vec::new());
+    let (start, cpu_at_start, mut samples) = (Instant::now(), cpu_microseconds(), Vec::new());
     while start.elapsed() < DURATION || samples.len() < LEAST_SAMPLES {
         samples.push(sample(WARM_UP + samples.len())?);
     }
+    let cpu_us = Some((cpu_microseconds() - cpu_at_start) / samples.len() as f64);
     samples.sort_by(f64::total_cmp);
-    Ok([50, 99].map(|percent| samples[samples.len() * percent / 100]))
+    let [median_us, p99_us] = [50, 99].map(|percent| samples[samples.len() * percent / 100]);
+    Ok(Timing { median_us, p99_us, cpu_us })
 }
 
-/// The same for the time that `work` takes on the host's clock.
-pub fn on_host(mut work: impl FnMut(usize) -> Result<()>) -> Result<[f64; 2]> {
-    percentiles(|turn| {
+/// Of the time that `work` takes on the host's clock.
+pub fn on_host(mut work: impl FnMut(usize) -> Result<()>) -> Result<Timing> {
+    // The threads of the last contender may still be polling.
+    std::thread::sleep(Duration::from_millis(20));
+    sampled(|turn| {
         let start = Instant::now();
         work(turn).map(|()| start.elapsed().as_secs_f64() * 1e6)
     })
 }
 
-pub fn report(path: &str, workload: &str, contender: &str, [median_us, p99_us]: [f64; 2]) {
-    let line = serde_json::json!({"path": path, "workload": workload, "contender": contender, "median_us": median_us, "p99_us": p99_us});
+pub fn report(path: &str, workload: &str, contender: &str, timing: Timing) {
+    let mut line = serde_json::json!(timing);
+    for (key, value) in [("path", path), ("workload", workload), ("contender", contender)] {
+        line[key] = value.into();
+    }
     println!("{line}");
 }
 

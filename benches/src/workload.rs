@@ -11,15 +11,15 @@ const ROTATED_BYTES: usize = 256 << 20;
 pub const SMOOTH: usize = usize::MAX;
 
 #[derive(serde::Deserialize)]
-pub struct Description {
-    pub name: String,
-    pub size: [u32; 2],
-    pub encoding: String,
+struct Description {
+    name: String,
+    size: [u32; 2],
+    encoding: String,
     /// A preset, or `name:=value`.
-    pub settings: Vec<String>,
-    pub batch: usize,
+    settings: Vec<String>,
+    batch: usize,
     /// Of each frame: the rows that the result depends on, without what a crop leaves out.
-    pub bytes_read: usize,
+    bytes_read: usize,
 }
 
 pub struct Workload {
@@ -41,7 +41,13 @@ impl Workload {
         Ok(serde_json::from_str::<Vec<Description>>(include_str!("../workloads.json"))?.into_iter().map(Self::new))
     }
 
-    pub fn new(
+    /// One frame, for a path that shows no floor.
+    pub fn of_bgr(name: &str, size: [u32; 2], settings: &[&str]) -> Result<Self> {
+        let settings = settings.iter().map(ToString::to_string).collect();
+        Self::new(Description { name: name.into(), size, encoding: "bgr8".into(), settings, batch: 1, bytes_read: 0 })
+    }
+
+    fn new(
         Description { name, size: [width, height], encoding, settings, batch, bytes_read }: Description,
     ) -> Result<Self> {
         let source = |word: String| if word.contains(":=") { Source::Override(word) } else { Source::Preset(word) };
@@ -122,9 +128,5 @@ impl Workload {
     /// The batch's content, without its padding.
     pub fn bytes_written(&self) -> usize {
         self.batch * self.content()[0] * self.content()[1] * 3 * self.recipe.options().dtype.size()
-    }
-
-    pub fn tensor_bytes(&self) -> usize {
-        self.batch * self.size[0] * self.size[1] * 3 * self.recipe.options().dtype.size()
     }
 }

@@ -31,10 +31,12 @@ ament_export_targets(${PROJECT_NAME})
 
 find_package(rclcpp_components QUIET)
 if(rclcpp_components_FOUND)
+  find_package(image_to_tensor_msgs REQUIRED)
   find_package(sensor_msgs REQUIRED)
   add_library(image_to_tensor_component SHARED src/component.cpp src/endpoints.cpp src/host.cpp src/waiter.cpp)
   target_compile_options(image_to_tensor_component PRIVATE -Wall -Wextra -Wpedantic)
-  target_link_libraries(image_to_tensor_component PRIVATE engine rclcpp_components::component ${sensor_msgs_TARGETS})
+  target_link_libraries(image_to_tensor_component PRIVATE
+    engine rclcpp_components::component ${image_to_tensor_msgs_TARGETS} ${sensor_msgs_TARGETS})
   # A converter that is stuck on the GPU lets go of its host only after the container has unloaded the component.
   target_link_options(image_to_tensor_component PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
   install(TARGETS image_to_tensor_component LIBRARY DESTINATION lib)

@@ -8,6 +8,7 @@
 
   <buildtool_depend>ament_cmake</buildtool_depend>
   <depend>image_to_tensor</depend>
+  <depend>image_to_tensor_msgs</depend>
   <depend>rcl</depend>
   <depend>rcl_interfaces</depend>
   <depend>rclcpp</depend>

@@ -17,7 +17,7 @@ namespace {
 constexpr char kEndpointPrefix[] = "image_to_tensor/";
 constexpr std::chrono::seconds kPatience(2);
 // Most replies come within this time, and a thread that slept would take about as long again to wake.
-constexpr std::chrono::microseconds kPolling(150);
+constexpr std::chrono::microseconds kPolling(400);
 
 enum Operation : uint32_t { kBorrow = 1, kRelease = 2 };
 enum Status : uint32_t { kOk, kExpired, kTooManyLoans, kTooManyReaders };

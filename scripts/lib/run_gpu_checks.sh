@@ -37,6 +37,7 @@ else
 fi
 check "${pytest[@]}" test/test_{outputs,shared,cameras,rigs,regions}.py
 check "${pytest[@]}" -m gpu test/test_shared_{cpp,python}.py
+check "${pytest[@]}" -raP test/test_nvjpeg.py
 check "${pytest[@]}" -k 'not thousand' test/test_{component,cpp_api,python_*,ways_in}.py
 for process in "${meanwhile[@]}"; do wait "$process" || status=1; done
 check python3 test/soak.py --backend cuda --frames 10000

@@ -51,6 +51,22 @@ impl<'a> Lines<'a> {
     }
 }
 
+#[cfg(feature = "cuda")]
+impl<'a> Lines<'a> {
+    fn planes(&self) -> impl Iterator<Item = Plane<'a>> {
+        std::iter::once(self.first).chain(self.chroma.map(|(_, plane)| plane))
+    }
+
+    /// With each plane replaced, if there is a replacement for all of them.
+    fn replaced(self, replace: impl Fn(Plane<'a>) -> Option<Plane<'a>>) -> Option<Self> {
+        let chroma = match self.chroma {
+            Some((start, plane)) => Some((start, replace(plane)?)),
+            None => None,
+        };
+        Some(Self { first: replace(self.first)?, chroma })
+    }
+}
+
 /// The work for one entry of a batch.
 #[derive(Clone, Copy)]
 pub(crate) struct Task<'a> {

@@ -5,7 +5,7 @@ use byteorder::{BigEndian, LittleEndian};
 use serde::{Deserialize, Serialize};
 
 use super::Topic;
-use crate::frame::{Encoding, Frame, FrameError, Image, Picture, RawFrame};
+use crate::frame::{Picture, RawFrame};
 use crate::pipeline::Label;
 use crate::recipe::CameraInfo;
 
@@ -58,19 +58,13 @@ impl<'a> CameraMessage<'a> {
         message.with_context(|| format!("it is not a whole {}", topic.message_type))
     }
 
-    /// Compressed pixels are decoded into `storage`.
-    pub fn frame<'b>(
-        &'b self,
-        input_encoding: Option<Encoding>,
-        storage: &'b mut Option<Image>,
-    ) -> Result<Frame<'b>, FrameError> {
-        let picture = match self.pixels {
+    pub fn picture(&self) -> Picture<'_, '_> {
+        match self.pixels {
             Pixels::Raw(RawImage { height, width, ref encoding, is_bigendian, step, data }) => {
                 Picture::Raw(RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data })
             }
             Pixels::Compressed { ref format, data } => Picture::Compressed { format, data },
-        };
-        picture.frame(input_encoding, storage)
+        }
     }
 }
 

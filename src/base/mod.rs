@@ -3,5 +3,5 @@
 pub mod limits;
 pub(crate) mod memory;
 pub(crate) mod sync;
-#[cfg(feature = "ros")]
+#[cfg(any(feature = "cuda", feature = "ros"))]
 pub(crate) mod throttle;

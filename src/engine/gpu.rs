@@ -5,7 +5,8 @@ use std::sync::Arc;
 use cudarc::driver::CudaStream;
 use fearless_simd::Level;
 
-use super::{Batch, Cache, Destination, Engine, EngineOptions, Executor, runs_on_cpu};
+use super::gpu_decoder::GpuDecoder;
+use super::{Batch, Cache, Decoder, Destination, Engine, EngineOptions, Executor, runs_on_cpu};
 use crate::backend::cuda::{Cuda, DeviceBuffer};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, FrameFormat, Plane};
@@ -61,8 +62,9 @@ impl Engine {
             0 => std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4)),
             threads => threads as usize,
         };
-        let executor = Executor::Cuda(Box::new(Cuda::new(options.gpu, threads)?));
-        let mut engine = Self { executor, cache: Cache::default() };
+        let cuda = Cuda::new(options.gpu, threads)?;
+        let decoder = Decoder { on_gpu: Some(Arc::new(GpuDecoder::new(cuda.stream()))) };
+        let mut engine = Self { executor: Executor::Cuda(Box::new(cuda)), cache: Cache::default(), decoder };
         engine.check_against_cpu()?;
         Ok(engine)
     }

@@ -2,10 +2,13 @@
 
 mod batch;
 mod cache;
+mod decoder;
 mod destination;
 mod entry;
 #[cfg(feature = "cuda")]
 mod gpu;
+#[cfg(feature = "cuda")]
+mod gpu_decoder;
 mod planner;
 mod restore;
 
@@ -13,6 +16,7 @@ use fearless_simd::Level;
 
 pub use self::batch::Batch;
 use self::cache::Cache;
+pub use self::decoder::{Decoded, Decoder};
 pub use self::destination::Destination;
 use self::destination::Place;
 pub use self::entry::Entry;
@@ -64,6 +68,7 @@ enum Executor {
 pub struct Engine {
     executor: Executor,
     cache: Cache,
+    decoder: Decoder,
 }
 
 impl Engine {
@@ -95,7 +100,7 @@ impl Engine {
     }
 
     pub(crate) fn on_cpu(threads: usize, level: Level) -> Self {
-        Self { executor: Executor::Cpu(Cpu::new(threads, level)), cache: Cache::default() }
+        Self { executor: Executor::Cpu(Cpu::new(threads, level)), cache: Cache::default(), decoder: Decoder::default() }
     }
 
     #[cfg(not(feature = "cuda"))]
@@ -110,6 +115,11 @@ impl Engine {
             #[cfg(feature = "cuda")]
             Executor::Cuda(_) => Backend::Cuda,
         }
+    }
+
+    /// What makes frames of JPEGs and PNGs for this engine.
+    pub fn decoder(&self) -> &Decoder {
+        &self.decoder
     }
 
     /// Turns `entries` into `tensor`: [`plan`](Self::plan), then [`run`](Self::run).

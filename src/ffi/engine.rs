@@ -6,9 +6,8 @@ use std::ffi::{c_char, c_void};
 use super::calibration::Calibration;
 use super::pixels::Pixels;
 use super::{Failure, attempt, slice, text};
-use crate::engine::{Batch, Destination, Engine, Entry};
+use crate::engine::{Batch, Decoded, Destination, Engine, Entry};
 use crate::error::Error;
-use crate::frame::Image;
 use crate::params::{self, Node, ParameterError, Source};
 use crate::pipeline::settings::Settings;
 use crate::plan::Letterbox;
@@ -188,6 +187,7 @@ impl Converter {
         let recipe = settings.to_recipe()?;
         recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
         let (engine, cameras) = (Engine::new(&settings.engine)?, settings.camera_count());
+        engine.decoder().prepare(&recipe)?;
         Ok(Self { engine, recipe, cameras, warned: HashSet::new(), entries: Vec::new() })
     }
 
@@ -202,7 +202,7 @@ impl Converter {
         if target.is_some() && pixels.all(Pixels::is_ready_to_stage) {
             self.engine.workers().rouse();
         }
-        let (recipe, mut decoded) = (self.recipe.clone(), vec![None; inputs.len()]);
+        let (recipe, mut decoded) = (self.recipe.clone(), Vec::from_iter(inputs.iter().map(|_| None)));
         let entries = inputs.iter().zip(&mut decoded).enumerate();
         // SAFETY: passed on to the caller.
         let entries = entries.map(|(place, (input, storage))| unsafe { self.entry(&recipe, input, place, storage) });
@@ -239,7 +239,7 @@ impl Converter {
         recipe: &'a Recipe,
         input: &'a Input,
         place: usize,
-        storage: &'a mut Option<Image>,
+        storage: &'a mut Option<Decoded>,
     ) -> Result<Entry<'a>, Error> {
         // SAFETY: passed on to the caller.
         let (pixels, calibration, corners) =
@@ -252,7 +252,7 @@ impl Converter {
         }
         let camera = recipe.camera_at(number.unwrap_or(place));
         // SAFETY: passed on to the caller.
-        let frame = unsafe { pixels.frame(camera.input_encoding, storage) }?;
+        let frame = unsafe { pixels.frame(self.engine.decoder(), camera, storage) }?;
         for warning in camera.warnings(&frame) {
             if self.warned.insert(warning.replace(|it: char| it.is_ascii_digit(), "")) {
                 log::warn!("{warning}");

@@ -3,8 +3,10 @@
 use std::ffi::c_char;
 
 use super::{slice, text};
+use crate::engine::{Decoded, Decoder};
 use crate::error::Error;
-use crate::frame::{Encoding, Frame, FrameFormat, Image, Picture, Plane, RawFrame};
+use crate::frame::{Frame, FrameFormat, Picture, Plane, RawFrame};
+use crate::recipe::CameraSettings;
 
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq)]
@@ -63,21 +65,22 @@ impl Pixels {
 
     pub(super) unsafe fn frame<'a>(
         &self,
-        input_encoding: Option<Encoding>,
-        storage: &'a mut Option<Image>,
+        decoder: &Decoder,
+        camera: &CameraSettings,
+        storage: &'a mut Option<Decoded>,
     ) -> Result<Frame<'a>, Error> {
         // SAFETY: passed on to the caller.
         let label = unsafe { self.label() };
         if self.memory != Memory::Device {
             // SAFETY: passed on to the caller.
             let picture = unsafe { self.picture(&label) };
-            let frame = picture.frame(input_encoding, storage)?;
-            return Ok(if self.memory == Memory::Pinned && !picture.is_compressed() { frame.pinned() } else { frame });
+            let frame = decoder.frame(picture, camera, storage)?;
+            return Ok(if self.memory == Memory::Pinned && picture.raw().is_some() { frame.pinned() } else { frame });
         }
         let Self { width, height, step, is_big_endian: big_endian, .. } = *self;
         let format = FrameFormat::of(
             &RawFrame { width, height, step, encoding: &label, big_endian, data: &[] },
-            input_encoding,
+            camera.input_encoding,
         )?;
         // SAFETY: passed on to the caller.
         let first = unsafe { Plane::on_device(self.data.addr() as u64, step as usize) };

@@ -19,35 +19,36 @@ impl Image {
     /// `format` says that it was made grey. A colour file knows its own channels. EXIF orientation is ignored, as
     /// in cv_bridge.
     pub fn decode(format: &str, data: &[u8], input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
-        // image_transport writes "ORIGINAL; jpeg compressed STORED", and leaves out STORED if it converted nothing.
-        let (original, compression) = format.split_once(';').unwrap_or((format, ""));
         let mut image = match data {
-            _ if compression.contains("compressedDepth") => {
-                return Err(refuse("it is a depth image: subscribe to a colour topic"));
-            }
-            [0xff, 0xd8, ..] => jpeg::decode(data)?,
+            _ if is_depth(format) => return Err(refuse("it is a depth image: subscribe to a colour topic")),
+            _ if jpeg::is_jpeg(data) => jpeg::decode(data)?,
             _ if data.starts_with(PNG_SIGNATURE) => decode_png(data)?,
             _ => {
                 let named = if format.is_empty() { String::new() } else { format!(" of {:?}", shortened(format)) };
                 return Err(refuse(format!("its {} bytes{named} are neither JPEG nor PNG", data.len())));
             }
         };
-        let original = Encoding::named(original.trim());
-        let stored = compression.split_once("compressed").and_then(|(_, stored)| Encoding::named(stored.trim()));
-        // It converts no mosaic on the way into a PNG.
-        let stored = stored.filter(|stored| !(stored.is_gray() && compression.contains("png")));
-        (image.format, image.basis) = meaning(image.format, original, stored, input_encoding)?;
+        (image.format, image.basis) = meaning(image.format, format, input_encoding)?;
         Ok(image)
     }
 }
 
-/// What a file that decodes to `format` holds.
-fn meaning(
+pub(super) fn is_depth(label: &str) -> bool {
+    label.split_once(';').is_some_and(|(_, compression)| compression.contains("compressedDepth"))
+}
+
+/// What a file with this label holds, if it decodes to `format`.
+pub(super) fn meaning(
     format: FrameFormat,
-    original: Option<Encoding>,
-    stored: Option<Encoding>,
+    label: &str,
     input_encoding: Option<Encoding>,
 ) -> Result<(FrameFormat, Basis), FrameError> {
+    // image_transport writes "ORIGINAL; jpeg compressed STORED", and leaves out STORED if it converted nothing.
+    let (original, compression) = label.split_once(';').unwrap_or((label, ""));
+    let original = Encoding::named(original.trim());
+    let stored = compression.split_once("compressed").and_then(|(_, stored)| Encoding::named(stored.trim()));
+    // It converts no mosaic on the way into a PNG.
+    let stored = stored.filter(|stored| !(stored.is_gray() && compression.contains("png")));
     if !format.encoding.is_gray() {
         let swapped = match (format.encoding.pixels, stored.map(|stored| stored.pixels)) {
             // OpenCV's encoder took these channels for BGR; image_transport swaps them back too.
@@ -85,11 +86,15 @@ pub(super) fn refuse(cause: impl ToString) -> FrameError {
     FrameError::Compressed(cause.to_string().trim().into())
 }
 
-/// A black image, for a decoder to fill.
-pub(super) fn blank(width: u32, height: u32, samples: usize, depth: Depth) -> Result<Image, FrameError> {
+/// That of a file with so many samples in a pixel.
+pub(super) fn decoded_format(width: u32, height: u32, samples: usize, depth: Depth) -> Result<FrameFormat, FrameError> {
     let order = if samples == 1 { crate::frame::ColorOrder::Gray } else { crate::frame::ColorOrder::Rgb };
     let encoding = find(Pixels::Packed { order, samples: samples as u32 }, depth);
-    let format = FrameFormat::new(width, height, encoding.ok_or_else(|| refuse("its pixel format is not known"))?)?;
+    FrameFormat::new(width, height, encoding.ok_or_else(|| refuse("its pixel format is not known"))?)
+}
+
+/// A black image, for a decoder to fill.
+pub(super) fn blank(format: FrameFormat) -> Result<Image, FrameError> {
     Ok(Image::new(format, zeroed(format.packed_bytes())?))
 }
 
@@ -108,14 +113,14 @@ fn decode_png(data: &[u8]) -> Result<Image, FrameError> {
     let depth = if bits == png::BitDepth::Sixteen { Depth::U16 } else { Depth::U8 };
     let mut image;
     if color == png::ColorType::GrayscaleAlpha {
-        image = blank(width, height, 1, depth)?;
+        image = blank(decoded_format(width, height, 1, depth)?)?;
         let mut with_alpha = zeroed(image.data.len() * 2)?;
         reader.next_frame(&mut with_alpha).map_err(refuse)?;
         for (gray, both) in image.data.chunks_exact_mut(depth as usize).zip(with_alpha.chunks(2 * depth as usize)) {
             gray.copy_from_slice(&both[..depth as usize]);
         }
     } else {
-        image = blank(width, height, color.samples(), depth)?;
+        image = blank(decoded_format(width, height, color.samples(), depth)?)?;
         reader.next_frame(&mut image.data).map_err(refuse)?;
     }
     if depth == Depth::U16 {

@@ -11,6 +11,9 @@ mod plane;
 pub use color_order::ColorOrder;
 pub use encoding::Encoding;
 pub(crate) use encoding::{ChromaRows, Depth, Pixels, YuvLayout};
+#[cfg(feature = "cuda")]
+pub(crate) use jpeg::Jpeg;
+pub(crate) use jpeg::is_jpeg;
 pub use picture::Picture;
 #[cfg(feature = "cuda")]
 pub(crate) use plane::Location;
@@ -227,10 +230,10 @@ impl RawFrame<'_, '_> {
 impl<'a> Frame<'a> {
     /// Checks a message's fields. `input_encoding` overrides its label; without it, the recipe's does.
     ///
-    /// [`Picture::frame`] also takes the messages that need decoding.
+    /// [`Decoder::frame`](crate::Decoder::frame) also takes the messages that need decoding.
     pub fn new(raw: RawFrame<'a, '_>, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
         if compressed::is_at_start_of(raw.data) {
-            return Err(compressed::refuse("it lies in a raw frame, so read it with `Picture::frame`"));
+            return Err(compressed::refuse("it lies in a raw frame, so read it with `Decoder::frame`"));
         }
         let format = FrameFormat::of(&raw, input_encoding)?;
         let basis = if input_encoding.is_some() { Basis::Settled } else { Basis::Label { big_endian: raw.big_endian } };

@@ -1,8 +1,8 @@
-//! Either of a camera's two messages, on its way to being a [`Frame`].
+//! Either of a camera's two messages, on its way to being a [`Frame`](super::Frame).
 
-use super::{Encoding, Frame, FrameError, Image, RawFrame, compressed};
+use super::{RawFrame, compressed};
 
-/// The pixels of a `sensor_msgs/Image` or `CompressedImage`, unchecked.
+/// The pixels of a `sensor_msgs/Image` or `CompressedImage`, unchecked. A [`Decoder`](crate::Decoder) takes both.
 #[derive(Clone, Copy, Debug)]
 pub enum Picture<'data, 'label> {
     /// An `Image`.
@@ -16,31 +16,20 @@ pub enum Picture<'data, 'label> {
     },
 }
 
-impl<'a> Picture<'a, '_> {
-    /// Checks the picture, and decodes it into `storage` if it is compressed.
-    ///
-    /// Some drivers put a JPEG at the start of an `Image` with a raw label. That is decoded too.
-    pub fn frame(
-        self,
-        input_encoding: Option<Encoding>,
-        storage: &'a mut Option<Image>,
-    ) -> Result<Frame<'a>, FrameError> {
+impl<'data, 'label> Picture<'data, 'label> {
+    /// The frame, unless it must be decoded. Some drivers put a JPEG at the start of an `Image` with a raw label.
+    pub fn raw(self) -> Option<RawFrame<'data, 'label>> {
         match self {
-            Self::Raw(raw) if !self.is_compressed() => Frame::new(raw, input_encoding),
-            _ => Ok(storage.insert(self.decode(input_encoding)?).frame()),
+            Self::Raw(raw) if !compressed::is_at_start_of(raw.data) => Some(raw),
+            _ => None,
         }
     }
 
-    /// For a picture that [is compressed](Self::is_compressed).
-    pub(crate) fn decode(self, input_encoding: Option<Encoding>) -> Result<Image, FrameError> {
+    /// The format and the bytes of a picture that is not raw.
+    pub(crate) fn file(self) -> (&'label str, &'data [u8]) {
         match self {
-            Self::Raw(raw) => Image::decode("", raw.data, input_encoding),
-            Self::Compressed { format, data } => Image::decode(format, data, input_encoding),
+            Self::Raw(raw) => ("", raw.data),
+            Self::Compressed { format, data } => (format, data),
         }
-    }
-
-    /// Whether [`frame`](Self::frame) has to decode it.
-    pub fn is_compressed(&self) -> bool {
-        !matches!(self, Self::Raw(raw) if !compressed::is_at_start_of(raw.data))
     }
 }

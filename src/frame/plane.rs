@@ -5,7 +5,7 @@ use super::{ChromaRows, Encoding, FrameError, FrameFormat, Pixels};
 /// Rows of samples at a fixed distance from each other, in the host's memory or a GPU's.
 #[derive(Clone, Copy, Default)]
 pub struct Plane<'a> {
-    /// Empty for a plane on a GPU.
+    /// Empty for a plane in a GPU's own memory.
     pub(crate) data: &'a [u8],
     pub(crate) step: usize,
     pub(crate) location: Location,
@@ -16,6 +16,9 @@ pub(crate) enum Location {
     #[default]
     Ordinary,
     Pinned,
+    /// Page-locked indeed, as the CUDA back end has found. The GPU has it at this address.
+    #[cfg(feature = "cuda")]
+    Mapped(u64),
     /// At this `CUdeviceptr`.
     Device(u64),
 }
@@ -26,7 +29,7 @@ impl<'a> Plane<'a> {
         Self { data, step, location: Location::Ordinary }
     }
 
-    /// The same in page-locked memory, which a GPU copies from without the CPU's help.
+    /// The same in page-locked memory, which a GPU reads without the CPU's help.
     ///
     /// Memory that is not page-locked gives the same result, more slowly.
     pub fn pinned(data: &'a [u8], step: usize) -> Self {
@@ -48,6 +51,12 @@ impl<'a> Plane<'a> {
             Location::Device(address) => Self { location: Location::Device(address + bytes as u64), ..self },
             _ => Self { data: &self.data[bytes..], ..self },
         }
+    }
+
+    /// Or 0, where the GPU cannot reach it.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn address_on_gpu(&self) -> u64 {
+        if let Location::Device(address) | Location::Mapped(address) = self.location { address } else { 0 }
     }
 
     pub(crate) fn is_on_device(&self) -> bool {

@@ -12,6 +12,7 @@ pub(crate) const MEMBERS: &[&str] = &[
     "input_encoding",
     "input_bits",
     "yuv_matrix",
+    "jpeg_decoder",
     "input_range",
     "white_balance",
     "rectify",

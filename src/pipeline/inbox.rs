@@ -64,9 +64,14 @@ impl<T: Clone> Inbox<T> {
         self.has_changed.notify_one();
     }
 
-    pub fn push(&self, camera: usize, label: Label, frame: T, bytes: usize) {
-        lock(&self.queue).push(camera, label, frame, bytes, self.now());
+    /// Returns whether a batch is now waiting.
+    pub fn push(&self, camera: usize, label: Label, frame: T, bytes: usize) -> bool {
+        let mut queue = lock(&self.queue);
+        queue.push(camera, label, frame, bytes, self.now());
+        let has_batch = !queue.batches.is_empty();
+        drop(queue);
         self.has_changed.notify_one();
+        has_batch
     }
 
     pub fn push_boxes(&self, label: Label, boxes: Vec<[f64; 4]>) {

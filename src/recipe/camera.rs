@@ -1,6 +1,6 @@
 //! The steps that belong to a camera, and not to the model.
 
-use super::{Calibration, Flip, RecipeOptions, Rotation, YuvMatrix};
+use super::{Calibration, Flip, JpegDecoder, RecipeOptions, Rotation, YuvMatrix};
 use crate::base::limits::SOURCE_SIDE;
 use crate::frame::Encoding;
 use crate::params::ParameterError;
@@ -20,6 +20,7 @@ pub struct CameraSettings {
     pub input_encoding: Option<Encoding>,
     pub input_bits: u32,
     pub yuv_matrix: YuvMatrix,
+    pub jpeg_decoder: JpegDecoder,
     pub input_range: Option<[f64; 2]>,
     pub white_balance: [f64; 3],
     pub rectify: bool,
@@ -56,6 +57,7 @@ impl CameraSettings {
             input_encoding: options.input_encoding,
             input_bits: options.input_bits,
             yuv_matrix: options.yuv_matrix,
+            jpeg_decoder: options.jpeg_decoder,
             input_range: options.input_range,
             white_balance: options.white_balance,
             rectify: options.rectify,

@@ -13,7 +13,7 @@ pub(super) struct Arrival {
 
 impl Arrival {
     pub fn is_compressed(&self) -> bool {
-        self.message.picture("").is_compressed()
+        self.message.picture("").raw().is_none()
     }
 }
 

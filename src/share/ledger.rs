@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use super::protocol::Reply;
-use crate::base::sync::lock;
+use crate::base::sync::{POLLING, lock, poll};
 
 /// Free slots past the ring's depth that keep their memory, since loans come and go all the time.
 const MOST_SPARE: usize = super::MAX_LOANS;
@@ -72,6 +72,7 @@ impl Ledger {
     pub fn lend(&self, slot: u32, sequence: u64, is_new_borrower: bool) -> Option<Offer> {
         let is_unfinished = |it: &Slot| it.sequence == sequence && matches!(it.contents, Contents::Unfinished);
         let must_wait = |slots: &mut Vec<Slot>| slots.get(slot as usize).is_some_and(is_unfinished);
+        poll(POLLING, || !must_wait(&mut lock(&self.slots)));
         let mut slots =
             self.has_finished.wait_while(lock(&self.slots), must_wait).unwrap_or_else(PoisonError::into_inner);
         let slot = slots.get_mut(slot as usize).filter(|slot| slot.sequence == sequence)?;

@@ -85,10 +85,13 @@ fn a_file_in_a_raw_frame_is_decoded() {
     let mut data = png([4, 2], ColorType::Grayscale, BitDepth::Eight, &[7; 8]);
     data.resize(640 * 480 * 2, 0);
     let (message, mut storage) = (raw([640, 480], "yuv422", 1280, &data), None);
-    assert_eq!(pixels(Picture::Raw(message).frame(None, &mut storage).unwrap()), [7; 24]);
-    assert!(refusal(message).contains("Picture::frame"));
+    assert_eq!(
+        pixels(Decoder::default().frame(Picture::Raw(message), &Default::default(), &mut storage).unwrap()),
+        [7; 24]
+    );
+    assert!(refusal(message).contains("Decoder::frame"));
     // A JPEG's first bytes are also a colour.
-    assert!(!Picture::Raw(raw([640, 480], "rgba8", 2560, &[0xff, 0xd8, 0xff, 0xe0].repeat(640 * 480))).is_compressed());
+    assert!(Picture::Raw(raw([640, 480], "rgba8", 2560, &[0xff, 0xd8, 0xff, 0xe0].repeat(640 * 480))).raw().is_some());
 }
 
 #[test]

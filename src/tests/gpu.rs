@@ -39,7 +39,7 @@ fn tiles_and_boxes_equal_single_crops() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn tiles_and_boxes_are_cut_from_pinned_and_device_frames() {
+fn tiles_and_boxes_are_cut_from_device_frames_and_falsely_pinned_ones() {
     let (mut engine, mut tensor) = (engine(Backend::Cuda), Tensor::new());
     let stream = engine.stream().unwrap().clone();
     for_all(200, rigs(), |rig| {

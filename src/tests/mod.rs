@@ -9,6 +9,8 @@ mod frames;
 mod generate;
 #[cfg(feature = "cuda")]
 mod gpu;
+#[cfg(feature = "cuda")]
+mod gpu_pinned;
 mod headers;
 #[cfg(feature = "cuda")]
 mod host_kernel;

@@ -10,9 +10,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::record::{Record, Skipped};
 use crate::bag::{CameraMessage, Choice, Header, Pixels, Playlist, Recording, Shot};
-use crate::engine::{Engine, Entry};
+use crate::engine::{Decoded, Engine, Entry};
 use crate::error::Error;
-use crate::frame::Image;
 use crate::pipeline::Work;
 use crate::pipeline::settings::{OnMissing, Settings};
 use crate::recipe::Recipe;
@@ -135,7 +134,7 @@ impl Run<'_, '_> {
             Ok(work) => work,
             Err(error) => return self.skip(origin, error),
         };
-        let mut decoded = vec![None; work.frames.len()];
+        let mut decoded = Vec::from_iter(work.frames.iter().map(|_| None));
         let planned =
             self.entries(&work, &mut decoded).and_then(|it| Ok(self.engine.plan_batches(&self.inputs.recipe, it)?));
         let batches = match planned {
@@ -158,7 +157,7 @@ impl Run<'_, '_> {
     }
 
     /// As in the node, a bad frame costs the batch, or with `on_missing: pad` its own entry.
-    fn entries<'a>(&mut self, work: &'a Work<Shot>, decoded: &'a mut [Option<Image>]) -> Result<Vec<Entry<'a>>>
+    fn entries<'a>(&mut self, work: &'a Work<Shot>, decoded: &'a mut [Option<Decoded>]) -> Result<Vec<Entry<'a>>>
     where
         Self: 'a,
     {
@@ -187,13 +186,13 @@ impl Run<'_, '_> {
         work: &'a Work<Shot>,
         camera: usize,
         shot: &'a Shot,
-        storage: &'a mut Option<Image>,
+        storage: &'a mut Option<Decoded>,
     ) -> Result<Entry<'a>, Error>
     where
         Self: 'a,
     {
         let settings = self.inputs.recipe.camera_at(camera);
-        let frame = shot.message.frame(settings.input_encoding, storage)?;
+        let frame = self.engine.decoder().frame(shot.message.picture(), settings, storage)?;
         // Each kind is given once, though a camera's numbers may change with every frame.
         for warning in settings.warnings(&frame) {
             if self.warned.insert(warning.replace(|it: char| it.is_ascii_digit(), "")) {

@@ -78,6 +78,7 @@ impl SettingsArguments {
         let recipe = settings.to_recipe()?;
         recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
         let engine = Engine::new(&settings.engine)?;
+        engine.decoder().prepare(&recipe)?;
         Ok((settings, recipe, engine))
     }
 }

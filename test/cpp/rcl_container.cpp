@@ -16,6 +16,7 @@
 #include <sensor_msgs/msg/image.hpp>
 
 #include "host.hpp"
+#include "shared_tensor.hpp"
 
 namespace {
 
@@ -43,6 +44,16 @@ struct Camera : Endpoint {
   std::shared_ptr<Endpoint> subscription;
 };
 
+struct SharedTensorPublisher : Endpoint {
+  SharedTensorPublisher(RclNode node, const char* topic, rmw_qos_profile_t qos)
+  : publisher{make_publisher(node, topic, rosidl_typesupport_cpp::get_message_type_support_handle<SharedTensor>(), qos)} {}
+
+  void send(const void* message) override { publisher->send(copy_shared_tensor(message).get()); }
+  std::size_t count_subscribers() override { return publisher->count_subscribers(); }
+
+  std::shared_ptr<Endpoint> publisher;
+};
+
 struct RclHost : Host {
   RclHost(RclNode node, Words words) : Host{std::move(node)}, arguments{std::move(words)} {}
 
@@ -53,6 +64,10 @@ struct RclHost : Host {
     parameter.value.type = kStringArray;
     parameter.value.string_array_value = arguments;
     return {parameter};
+  }
+
+  std::shared_ptr<Endpoint> advertise_shared_tensors(const char* topic, rmw_qos_profile_t qos) override {
+    return std::make_shared<SharedTensorPublisher>(node, topic, qos);
   }
 
   std::shared_ptr<Endpoint> subscribe_to_camera(

@@ -10,6 +10,7 @@ namespace container_bench {
 
 constexpr int kFrameWidth = 1920;
 constexpr int kFrameHeight = 1080;
+constexpr std::size_t kFrameBytes = kFrameWidth * kFrameHeight * 3;
 
 // A frame's `frame_id` says what it is for, because the header reaches every kind of detector.
 constexpr char kWarmUp[] = "warm_up";

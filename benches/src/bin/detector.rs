@@ -1,4 +1,4 @@
-//! A detector without a model: it prints when each tensor arrived, and when it was where a model would read it.
+//! A detector without a model: it prints when each tensor was where a model would read it.
 //! Usage: detector tensor|tensor/shared cpu|cuda
 
 use std::sync::Arc;
@@ -10,8 +10,9 @@ use rclrs::{Context, CreateBasicExecutor, IntoPrimitiveOptions, RclrsErrorFilter
 use ros_env::image_to_tensor_msgs::msg::rmw::{SharedTensor, Tensor};
 use ros_env::std_msgs::msg::rmw::Header;
 
-fn now() -> u128 {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()
+fn report(header: &Header) {
+    let usable = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    println!("stamp={}000000000 usable={usable}", header.stamp.sec);
 }
 
 fn main() -> anyhow::Result<()> {
@@ -20,21 +21,14 @@ fn main() -> anyhow::Result<()> {
     };
     let mut executor = Context::default_from_env()?.create_basic_executor();
     let node = executor.create_node("detector")?;
-    let detections = node.create_publisher::<Tensor>("detections".keep_last(5))?;
-    let answer = move |header: Header, arrived: u128| {
-        let (usable, stamp) = (now(), i64::from(header.stamp.sec) * 1_000_000_000);
-        println!("stamp={stamp} arrived={arrived} usable={usable}");
-        detections.publish(Tensor { header, ..Default::default() }).expect("the answer is published");
-    };
 
     let (_shared, _copied);
     if topic == "tensor/shared" {
         let borrow = move |reader: &mut TensorReader, message: SharedTensor| {
-            let arrived = now();
             let SharedTensor { protocol_version, slot, sequence, .. } = message;
             let handle = Handle { protocol_version, endpoint: message.endpoint.to_string(), slot, sequence };
             if let Ok(_tensor) = reader.borrow(&handle) {
-                answer(message.header, arrived);
+                report(&message.header);
             }
         };
         _shared = node.create_worker(TensorReader::new()).create_subscription(topic.keep_last(5), borrow)?;
@@ -42,15 +36,15 @@ fn main() -> anyhow::Result<()> {
         let stream = (backend == "cuda").then(|| CudaContext::new(0)).transpose()?.map(|gpu| gpu.default_stream());
         let mut input = stream.as_ref().map(|stream| stream.alloc_zeros::<u8>(3 * 640 * 640 * 4)).transpose()?;
         let upload = move |message: Tensor| {
-            let arrived = now();
             if let (Some(stream), Some(input)) = (&stream, &mut input) {
                 let copied = stream.memcpy_htod(&message.data[..], input);
                 copied.and_then(|()| stream.synchronize()).expect("the tensor is uploaded");
             }
-            answer(message.header, arrived);
+            report(&message.header);
         };
         _copied = node.create_worker(()).create_subscription(topic.keep_last(5), upload)?;
     }
+    println!("ready");
     let commands = Arc::clone(executor.commands());
     ctrlc::set_handler(move || commands.halt_spinning())?;
     Ok(executor.spin(SpinOptions::default()).first_error()?)

@@ -1,4 +1,5 @@
-// The rclcpp component. Only the cameras' frames go through rclcpp, since only it can pass them on without a copy.
+// The rclcpp component. The cameras' frames and `tensor/shared` go through rclcpp, since only it can pass them on within
+// the process.
 
 #include <rclcpp/rclcpp.hpp>
 #include <rclcpp_components/register_node_macro.hpp>
@@ -6,9 +7,31 @@
 #include <sensor_msgs/msg/image.hpp>
 
 #include "host.hpp"
+#include "shared_tensor.hpp"
 
 namespace image_to_tensor {
 namespace {
+
+// rclcpp refuses to pass messages on within the process under any other policies.
+bool can_stay_in_process(const rmw_qos_profile_t& qos) {
+  return qos.history == RMW_QOS_POLICY_HISTORY_KEEP_LAST && qos.depth > 0 &&
+         qos.durability == RMW_QOS_POLICY_DURABILITY_VOLATILE;
+}
+
+rclcpp::QoS policies_of(const rmw_qos_profile_t& qos) {
+  return rclcpp::QoS{rclcpp::QoSInitialization::from_rmw(qos), qos};
+}
+
+template <class Options>
+Options options_for(const rmw_qos_profile_t& qos, rclcpp::CallbackGroup::SharedPtr group) {
+  Options options;
+  options.callback_group = std::move(group);
+  options.use_intra_process_comm =
+    can_stay_in_process(qos) ? rclcpp::IntraProcessSetting::Enable : rclcpp::IntraProcessSetting::Disable;
+  // The node itself says when policies do not fit.
+  options.use_default_callbacks = false;
+  return options;
+}
 
 // No executor serves this subscription. A frame from within the process goes to the node at once, on its publisher's
 // thread, which spares it the wait for another thread to wake. One from outside is taken by the waiter.
@@ -17,22 +40,13 @@ class Camera : public Endpoint {
 public:
   Camera(rclcpp::Node& node, rclcpp::CallbackGroup::SharedPtr group, const char* topic, rmw_qos_profile_t qos,
          IttOnFrame on_frame) {
-    // rclcpp refuses to pass messages on within the process under any other policies.
-    const bool can_share = qos.history == RMW_QOS_POLICY_HISTORY_KEEP_LAST && qos.depth > 0 &&
-                           qos.durability == RMW_QOS_POLICY_DURABILITY_VOLATILE;
-    rclcpp::SubscriptionOptions options;
-    options.callback_group = std::move(group);
-    options.use_intra_process_comm =
-      can_share ? rclcpp::IntraProcessSetting::Enable : rclcpp::IntraProcessSetting::Disable;
-    // The node itself says when a camera's policies do not fit.
-    options.use_default_callbacks = false;
+    const auto options = options_for<rclcpp::SubscriptionOptions>(qos, std::move(group));
     const auto callback = [gate = gate, on_frame](
                             std::shared_ptr<const Message> message, const rclcpp::MessageInfo& info) {
       gate->pass([&] { lend(std::move(message), origin_of(info.get_rmw_message_info()), on_frame); });
     };
-    const rclcpp::QoS policies{rclcpp::QoSInitialization::from_rmw(qos), qos};
-    subscription_ = node.create_subscription<Message>(topic, policies, callback, options);
-    if (can_share) receive_at_once();
+    subscription_ = node.create_subscription<Message>(topic, policies_of(qos), callback, options);
+    if (can_stay_in_process(qos)) receive_at_once();
   }
 
   void add_to(rcl_wait_set_t& set) override {
@@ -61,6 +75,20 @@ private:
   std::size_t index_ = 0;
 };
 
+class SharedTensorPublisher : public Endpoint {
+public:
+  SharedTensorPublisher(
+    rclcpp::Node& node, rclcpp::CallbackGroup::SharedPtr group, const char* topic, rmw_qos_profile_t qos)
+  : publisher_{node.create_publisher<SharedTensor>(
+      topic, policies_of(qos), options_for<rclcpp::PublisherOptions>(qos, std::move(group)))} {}
+
+  void send(const void* message) override { publisher_->publish(copy_shared_tensor(message)); }
+  std::size_t count_subscribers() override { return subscribers_of(*publisher_->get_publisher_handle()); }
+
+private:
+  rclcpp::Publisher<SharedTensor>::SharedPtr publisher_;
+};
+
 class Container : public Host {
 public:
   explicit Container(rclcpp::Node::SharedPtr node)
@@ -74,6 +102,10 @@ public:
       parameters.push_back(rclcpp::Parameter{name, value}.to_parameter_msg());
     }
     return parameters;
+  }
+
+  std::shared_ptr<Endpoint> advertise_shared_tensors(const char* topic, rmw_qos_profile_t qos) override {
+    return std::make_shared<SharedTensorPublisher>(*node_, without_executor_, topic, qos);
   }
 
   std::shared_ptr<Endpoint> subscribe_to_camera(

@@ -33,10 +33,7 @@ public:
     rcl_reset_error();
   }
 
-  std::size_t count_subscribers() override {
-    std::size_t count = 0;
-    return worked(rcl_publisher_get_subscription_count(&handle_, &count)) ? count : 0;
-  }
+  std::size_t count_subscribers() override { return subscribers_of(handle_); }
 
 private:
   RclNode node_;
@@ -115,6 +112,11 @@ void check(rcl_ret_t result) {
   const std::string message = rcl_get_error_string().str;
   rcl_reset_error();
   throw std::runtime_error{message};
+}
+
+std::size_t subscribers_of(const rcl_publisher_t& publisher) {
+  std::size_t count = 0;
+  return worked(rcl_publisher_get_subscription_count(&publisher, &count)) ? count : 0;
 }
 
 IttOrigin origin_of(const rmw_message_info_t& info) {

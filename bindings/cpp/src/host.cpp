@@ -8,6 +8,8 @@
 #include <rmw/rmw.h>
 #include <rosidl_typesupport_cpp/message_type_support.hpp>
 
+#include "shared_tensor.hpp"
+
 namespace image_to_tensor {
 namespace {
 
@@ -123,7 +125,10 @@ IttProblem add_endpoint(void* state, void** endpoint, const Make& make) noexcept
 }
 
 IttProblem advertise(void* state, const char* topic, const void* type, IttQos qos, void** endpoint) noexcept {
-  const auto make = [&](Host& host) { return make_publisher(host.node, topic, type, profile_of(qos)); };
+  const auto make = [&](Host& host) {
+    if (is_shared_tensor(type)) return host.advertise_shared_tensors(topic, profile_of(qos));
+    return make_publisher(host.node, topic, type, profile_of(qos));
+  };
   return add_endpoint(state, endpoint, make);
 }
 

@@ -12,7 +12,7 @@
 
 namespace image_to_tensor {
 
-// What differs between hosts: how they come by their parameters and their cameras' frames.
+// What differs between hosts: how they come by their parameters, and how messages travel within the process.
 class Host {
 public:
   explicit Host(RclNode rcl_node)
@@ -20,6 +20,7 @@ public:
   virtual ~Host() = default;
 
   virtual std::vector<rcl_interfaces::msg::Parameter> parameter_overrides() = 0;
+  virtual std::shared_ptr<Endpoint> advertise_shared_tensors(const char* topic, rmw_qos_profile_t qos) = 0;
   virtual std::shared_ptr<Endpoint> subscribe_to_camera(
     const char* topic, bool is_compressed, rmw_qos_profile_t qos, IttOnFrame on_frame) = 0;
 

@@ -43,21 +43,18 @@ class Frames:
         for frame in given if isinstance(given, list | tuple) else [given]:
             self._add(frame)
 
-    def _input_encoding(self) -> str | None:
-        """That of the next frame's camera."""
-        return self._recipe.input_encoding(len(self.entries))
-
     def _add(self, frame: Any) -> None:
+        reader = self._worker.engine, self._recipe, len(self.entries)
         if frame is None:
             self.entries.append(None)
         elif isinstance(frame, bytes | bytearray | memoryview):
-            self.entries.append(_native.Frame.of_file(self._input_encoding(), self._bytes(frame), ""))
+            self.entries.append(_native.Frame.of_file(reader, self._bytes(frame), ""))
         elif is_array(frame):
             self._add_array(self._worker.borrow(frame))
         elif all(hasattr(frame, field) for field in IMAGE_FIELDS):
-            self.entries.append(_native.Frame.of_message(self._input_encoding(), self._bytes(frame.data), frame))
+            self.entries.append(_native.Frame.of_message(reader, self._bytes(frame.data), frame))
         elif hasattr(frame, "data") and isinstance(getattr(frame, "format", None), str):
-            self.entries.append(_native.Frame.of_file(self._input_encoding(), self._bytes(frame.data), frame.format))
+            self.entries.append(_native.Frame.of_file(reader, self._bytes(frame.data), frame.format))
         else:
             raise TypeError(
                 f"a frame cannot be of type {type(frame).__name__}: give a NumPy array, a DLPack tensor, "
@@ -84,7 +81,7 @@ class Frames:
             self.entries.append(self._frame_of(frame))
 
     def _frame_of(self, array: Array) -> _native.Frame:
-        encoding = self._input_encoding() or _grey_encoding(array)
+        encoding = self._recipe.input_encoding(len(self.entries)) or _grey_encoding(array)
         rows_for_two, may_have_gaps = _check_fits(array, encoding)
         rows, width = array.shape[:2]
         if not _has_plain_rows(array, may_have_gaps):

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::{Mutex, PoisonError};
 
 use image_to_tensor::params::{Parameters, Value};
-use image_to_tensor::{Batch, Destination, EngineOptions, Entry, Letterbox, Result};
+use image_to_tensor::{Batch, Decoder, Destination, EngineOptions, Entry, Letterbox, Result};
 use pyo3::prelude::*;
 
 use crate::calibration::Calibration;
@@ -17,6 +17,7 @@ use crate::recipe::Recipe;
 #[pyclass(frozen, module = "image_to_tensor._native")]
 pub struct Engine {
     engine: ProcessBound<Mutex<image_to_tensor::Engine>>,
+    pub decoder: ProcessBound<Decoder>,
     #[pyo3(get)]
     description: String,
     /// The `CUstream` that all the work is queued on, or 0 on the CPU.
@@ -101,6 +102,7 @@ impl Engine {
             description: engine.to_string(),
             stream: engine.stream().map_or(0, |stream| stream.cu_stream() as usize),
             gpu: engine.stream().map(|stream| Py::new(py, Gpu::of(stream.context())?)).transpose()?,
+            decoder: ProcessBound::new(engine.decoder().clone()),
             engine: ProcessBound::new(Mutex::new(engine)),
         })
     }

@@ -1,9 +1,10 @@
 //! Checked frames over memory that Python owns.
 
-use image_to_tensor::{Encoding, FrameFormat, Image, Picture, Plane, RawFrame};
+use image_to_tensor::{Decoded, Encoding, FrameFormat, Picture, Plane, RawFrame};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::engine::Engine;
 use crate::error::exception;
 use crate::recipe::Recipe;
 
@@ -38,9 +39,12 @@ struct ImageFields {
     is_bigendian: u8,
 }
 
+/// The engine that is to convert a frame, its recipe, and the frame's place in the batch.
+type Reader = (Py<Engine>, Py<Recipe>, usize);
+
 enum Pixels {
     Borrowed { frame: image_to_tensor::Frame<'static>, _owner: Py<PyAny> },
-    Decoded(Image),
+    Decoded(Decoded),
 }
 
 #[pyclass(frozen, module = "image_to_tensor._native")]
@@ -54,15 +58,16 @@ impl Frame {
         }
     }
 
-    fn of_picture(py: Python<'_>, wanted: Option<&str>, picture: Picture<'static, '_>, data: Span) -> PyResult<Self> {
-        let input_encoding = wanted.map(named).transpose()?;
-        if let (Picture::Raw(raw), false) = (picture, picture.is_compressed()) {
-            let frame = image_to_tensor::Frame::new(raw, input_encoding).map_err(exception)?;
-            return Ok(Self(Pixels::Borrowed { frame, _owner: data.owner }));
-        }
-        let mut decoded = None;
-        py.detach(|| picture.frame(input_encoding, &mut decoded).map(drop)).map_err(exception)?;
-        Ok(Self(Pixels::Decoded(decoded.expect("a compressed picture is decoded into its storage"))))
+    fn of_picture(py: Python<'_>, reader: Reader, picture: Picture<'static, '_>, data: Span) -> PyResult<Self> {
+        let (engine, recipe, place) = &reader;
+        let (decoder, camera) = (engine.get().decoder.get()?, recipe.get().checked.camera_at(*place));
+        Ok(Self(match picture.raw() {
+            Some(raw) => {
+                let frame = image_to_tensor::Frame::new(raw, camera.input_encoding).map_err(exception)?;
+                Pixels::Borrowed { frame, _owner: data.owner }
+            }
+            None => Pixels::Decoded(py.detach(|| decoder.decode(picture, camera)).map_err(exception)?),
+        }))
     }
 }
 
@@ -95,19 +100,19 @@ impl Frame {
     }
 
     #[staticmethod]
-    fn of_message(py: Python<'_>, input_encoding: Option<&str>, data: Span, message: ImageFields) -> PyResult<Self> {
+    fn of_message(py: Python<'_>, reader: Reader, data: Span, message: ImageFields) -> PyResult<Self> {
         let ImageFields { width, height, step, ref encoding, is_bigendian } = message;
         // SAFETY: a message is on the host, and a frame that borrows from it keeps its owner.
         let bytes = unsafe { data.bytes() };
         let raw = RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data: bytes };
-        Self::of_picture(py, input_encoding, Picture::Raw(raw), data)
+        Self::of_picture(py, reader, Picture::Raw(raw), data)
     }
 
     #[staticmethod]
-    fn of_file(py: Python<'_>, input_encoding: Option<&str>, data: Span, format: &str) -> PyResult<Self> {
+    fn of_file(py: Python<'_>, reader: Reader, data: Span, format: &str) -> PyResult<Self> {
         // SAFETY: a file is on the host, and is decoded before its owner is dropped.
         let bytes = unsafe { data.bytes() };
-        Self::of_picture(py, input_encoding, Picture::Compressed { format, data: bytes }, data)
+        Self::of_picture(py, reader, Picture::Compressed { format, data: bytes }, data)
     }
 
     fn warnings(&self, recipe: &Recipe, place: usize) -> Vec<String> {

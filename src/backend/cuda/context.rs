@@ -3,7 +3,10 @@
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 
+use cudarc::driver::CudaStream;
 use cudarc::driver::result::ctx;
+
+use crate::error::Error;
 
 /// Runs `action`, and then makes current again whichever context was, or none. The driver must be loaded.
 pub(crate) fn keeping_callers_context<T>(action: impl FnOnce() -> T) -> T {
@@ -12,6 +15,17 @@ pub(crate) fn keeping_callers_context<T>(action: impl FnOnce() -> T) -> T {
     // SAFETY: this context was current on this thread a moment ago, and null stands for none.
     unsafe { ctx::set_current(callers.unwrap_or(std::ptr::null_mut())) }.ok();
     outcome
+}
+
+/// Runs `action` with the stream's context current.
+pub(super) fn in_context<T, E: From<Error>>(
+    stream: &CudaStream,
+    action: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    keeping_callers_context(|| {
+        stream.context().bind_to_thread().map_err(Error::from)?;
+        action()
+    })
 }
 
 /// A value of cudarc's whose drop leaves the caller's context alone.

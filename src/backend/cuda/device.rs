@@ -1,26 +1,28 @@
-//! The GPU: its stream, its kernels, and waiting for it.
+//! The GPU: its stream and its kernels.
 
 use std::collections::HashMap;
-use std::ffi::c_void;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use cudarc::driver::sys::{self, CUevent_flags, CUresult};
-use cudarc::driver::{
-    CudaContext, CudaEvent, CudaFunction, CudaStream, DeviceRepr, DriverError, LaunchConfig, PushKernelArg,
-};
+use cudarc::driver::sys::{self, CUresult};
+use cudarc::driver::{CudaContext, CudaFunction, CudaStream, DeviceRepr, DriverError, LaunchConfig, PushKernelArg};
 use cudarc::nvrtc::Ptx;
 
+use super::fetch::{Fetch, THREADS_PER_BLOCK};
 use super::job::{Job, ROWS_PER_BLOCK, WARP};
 use super::kernel::Kernel;
 use super::program::Launch;
 use crate::error::{Error, Result};
 
-/// The PTX of each of [`Kernel::all`], or why the build script could not compile them.
-const MODULES: Result<&[&str], &str> = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
+/// The kernels' PTX.
+#[derive(Clone, Copy)]
+pub(super) struct Modules {
+    /// For each of [`Kernel::all`].
+    convert: &'static [&'static str],
+    fetch: &'static str,
+}
 
-/// Being woken costs about as much as a frame's last copy takes, so a wait polls this long before it sleeps.
-const POLLING: Duration = Duration::from_micros(200);
+/// Or why the build script could not compile them.
+const MODULES: Result<Modules, &str> = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
 
 impl From<DriverError> for Error {
     fn from(error: DriverError) -> Self {
@@ -36,7 +38,7 @@ fn busy_or(lasting: fn(String) -> Error, error: DriverError) -> Error {
     }
 }
 
-fn explain(error: DriverError) -> String {
+pub(super) fn explain(error: DriverError) -> String {
     let fix = match error.0 {
         CUresult::CUDA_ERROR_NO_DEVICE => {
             ": check nvidia-smi and CUDA_VISIBLE_DEVICES; Docker needs --gpus all, or on Jetson --runtime nvidia"
@@ -66,21 +68,29 @@ pub(crate) fn load_driver() -> Result<i32> {
 
 // SAFETY: `Job` is `repr(C)` plain data, laid out as the kernel's parameter.
 unsafe impl DeviceRepr for Job {}
+// SAFETY: as above.
+unsafe impl DeviceRepr for Fetch {}
 
 pub(super) struct Device {
     pub stream: Arc<CudaStream>,
-    modules: &'static [&'static str],
+    modules: Modules,
     functions: HashMap<Kernel, CudaFunction>,
+    fetch: Option<CudaFunction>,
 }
 
 impl Device {
-    pub fn check_build() -> Result<&'static [&'static str]> {
+    pub fn check_build() -> Result<Modules> {
         MODULES.map_err(|reason| Error::NoGpu(reason.into()))
     }
 
     pub fn open(index: u32) -> Result<Self> {
         let context = CudaContext::new(index as usize).map_err(|error| busy_or(Error::NoGpu, error))?;
-        Ok(Self { stream: context.new_stream()?, modules: Self::check_build()?, functions: HashMap::new() })
+        Ok(Self {
+            stream: context.new_stream()?,
+            modules: Self::check_build()?,
+            functions: HashMap::new(),
+            fetch: None,
+        })
     }
 
     pub fn check_address(&self, address: u64, blame: fn(String) -> Error) -> Result<()> {
@@ -101,64 +111,27 @@ impl Device {
     /// The argument must be the kernel's, with addresses that are valid until the stream has run it.
     pub unsafe fn launch(&mut self, Launch { kernel, argument, grid }: Launch<impl DeviceRepr>) -> Result<()> {
         if !self.functions.contains_key(&kernel) {
-            let (_, ptx) =
-                Kernel::all().zip(self.modules).find(|(it, _)| *it == kernel).expect("a plan's kernel exists");
-            let module = self.stream.context().load_module(Ptx::from_src(*ptx))?;
-            self.functions.insert(kernel, module.load_function("convert")?);
+            let mut modules = Kernel::all().zip(self.modules.convert);
+            let (_, ptx) = modules.find(|(it, _)| *it == kernel).expect("a plan's kernel exists");
+            self.functions.insert(kernel, self.load(ptx, "convert")?);
         }
         let config = LaunchConfig { grid_dim: grid, block_dim: (WARP, ROWS_PER_BLOCK, 1), shared_mem_bytes: 0 };
         // SAFETY: passed on to the caller.
         unsafe { self.stream.launch_builder(&self.functions[&kernel]).arg(&argument).launch(config) }?;
         Ok(())
     }
-}
-
-/// A point in the stream that the host can wait for without burning a core.
-pub(super) struct Fence(CudaEvent);
-
-impl Fence {
-    pub fn new(stream: &CudaStream) -> Result<Self> {
-        Ok(Self(stream.context().new_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC))?))
-    }
-
-    pub fn place(&self, stream: &CudaStream) -> Result<()> {
-        Ok(self.0.record(stream)?)
-    }
 
     /// # Safety
-    /// `stream` must be a `CUstream`.
-    pub unsafe fn place_on_callers(&self, stream: *mut c_void) -> Result<()> {
-        let unusable = |error| {
-            Error::Destination(format!("its stream is not one of this GPU's primary context: {}", explain(error)))
-        };
-        let mut capture = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        // SAFETY: the caller vouches for the stream, and the pointer is to a local.
-        unsafe { sys::cuStreamIsCapturing(stream.cast(), &mut capture) }.result().map_err(unusable)?;
-        if capture != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
-            let problem =
-                "its stream is capturing a graph, which would hold this one frame: convert before each launch";
-            return Err(Error::Destination(problem.into()));
-        }
-        // SAFETY: as above, and the event is alive.
-        unsafe { sys::cuEventRecord(self.0.cu_event(), stream.cast()) }.result().map_err(unusable)
-    }
-
-    /// Makes the later work on `stream` wait for this point.
-    ///
-    /// # Safety
-    /// `stream` must be a `CUstream`.
-    pub unsafe fn hold_up(&self, stream: *mut c_void) -> Result<()> {
-        // SAFETY: passed on to the caller, and the event is alive.
-        Ok(unsafe { sys::cuStreamWaitEvent(stream.cast(), self.0.cu_event(), 0) }.result()?)
-    }
-
-    pub fn wait(&self) -> Result<()> {
-        let start = Instant::now();
-        while !self.0.try_is_complete()? {
-            if start.elapsed() > POLLING {
-                return Ok(self.0.synchronize()?);
-            }
-        }
+    /// Both of its planes must be valid until the stream has run it.
+    pub unsafe fn fetch(&mut self, fetch: &Fetch) -> Result<()> {
+        let function = self.fetch.take().map_or_else(|| self.load(self.modules.fetch, "fetch"), Ok)?;
+        let config = LaunchConfig { grid_dim: fetch.grid(), block_dim: (THREADS_PER_BLOCK, 1, 1), shared_mem_bytes: 0 };
+        // SAFETY: passed on to the caller.
+        unsafe { self.stream.launch_builder(self.fetch.insert(function)).arg(fetch).launch(config) }?;
         Ok(())
+    }
+
+    fn load(&self, ptx: &str, name: &str) -> Result<CudaFunction> {
+        Ok(self.stream.context().load_module(Ptx::from_src(ptx))?.load_function(name)?)
     }
 }

@@ -16,8 +16,7 @@ use crate::plan::{Map, Plan};
 const MOST_SHEETS: usize = 256;
 
 pub(super) struct LoadedProgram {
-    /// What it reads, unless frames are read whole.
-    pub staging: Option<Staging>,
+    pub staging: Staging,
     pub program: Program,
     pub tables: DeviceBuffer,
 }
@@ -52,8 +51,8 @@ impl Loaded {
     pub fn program(&mut self, plan: &Arc<Plan>, is_staged: bool) -> Result<&LoadedProgram> {
         let programs = if is_staged { &mut self.for_staged_frames } else { &mut self.for_whole_frames };
         programs.get_or_make(plan, || {
-            let (staging, mut tables) = (is_staged.then(|| Staging::new([plan.reading_pass()])), Tables::new());
-            let program = Program::new(plan, staging.as_ref(), &mut tables);
+            let (staging, mut tables) = (Staging::new([plan.reading_pass()]), Tables::new());
+            let program = Program::new(plan, is_staged.then_some(&staging), &mut tables);
             Ok(LoadedProgram {
                 staging,
                 program,

@@ -3,11 +3,15 @@
 
 mod context;
 mod device;
+mod fence;
+pub(crate) mod fetch;
 pub(crate) mod job;
 pub(crate) mod kernel;
 mod loaded;
 mod memory;
+pub(crate) mod nvjpeg;
 pub(crate) mod program;
+pub(crate) mod reach;
 pub(crate) mod sheet;
 pub(crate) mod staging;
 mod upload;
@@ -18,12 +22,15 @@ use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, result};
 
+use self::context::in_context;
 pub(crate) use self::context::{Tidy, keeping_callers_context};
+use self::device::Device;
 pub(crate) use self::device::load_driver;
-use self::device::{Device, Fence};
+use self::fence::Fence;
 use self::loaded::{Loaded, LoadedProgram, LoadedSheet};
 pub(crate) use self::memory::{DeviceBuffer, PageLock};
-use self::program::{Addresses, FrameAddresses, Launch, bytes_between_passes};
+use self::program::{Addresses, Launch, bytes_between_passes};
+use self::reach::Reach;
 use self::upload::Uploader;
 use self::waves::{frames_of, waves};
 use super::Task;
@@ -52,6 +59,7 @@ pub(crate) struct Cuda {
     output: DeviceBuffer,
     /// A launch of this many pixels or more gives each thread four.
     pub large_launch: u64,
+    pub reach: Reach,
 }
 
 impl Cuda {
@@ -70,6 +78,7 @@ impl Cuda {
                 between_passes: DeviceBuffer::default(),
                 output: DeviceBuffer::default(),
                 large_launch: program::LARGE_LAUNCH,
+                reach: Reach::of(device.stream.context())?,
                 device,
             }))
         })
@@ -97,13 +106,7 @@ impl Cuda {
 
     /// Refuses an address that a kernel would fault on, which would end all CUDA work in the process.
     pub fn check_address(&self, address: u64) -> Result<()> {
-        self.in_context(|cuda| cuda.device.check_address(address, Error::Destination))
-    }
-
-    fn in_context<T>(&self, action: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        keeping_callers_context(|| {
-            self.stream().context().bind_to_thread().map_err(Into::into).and_then(|()| action(self))
-        })
+        in_context(self.stream(), || self.device.check_address(address, Error::Destination))
     }
 
     /// Writes the tasks' entries one after another.
@@ -114,36 +117,35 @@ impl Cuda {
     /// # Safety
     /// A device output must have room for them on this GPU, and `callers_stream` must be a `CUstream`.
     pub unsafe fn run(&mut self, tasks: &[Task], output: Output, callers_stream: Option<*mut c_void>) -> Result<()> {
-        keeping_callers_context(|| {
-            let stream = self.device.stream.clone();
-            stream.context().bind_to_thread()?;
+        let stream = self.device.stream.clone();
+        in_context(&stream, || {
             for task in waves(tasks).flat_map(frames_of) {
                 if let Location::Device(address) = task.lines.first.location {
                     self.device.check_address(address, |problem| FrameError::Address(problem).into())?;
                 }
             }
             let other_stream = callers_stream.filter(|&callers| callers != stream.cu_stream().cast());
-            if let Some(callers) = other_stream {
-                // SAFETY: passed on to the caller.
-                unsafe { self.handover.place_on_callers(callers) }?;
-            }
-            let continues_on = callers_stream.filter(|_| matches!(output, Output::Device(_)));
+            // SAFETY: passed on to the caller.
+            let is_busy = other_stream.map(|callers| unsafe { self.handover.place_on_callers(callers) }).transpose()?;
             self.awaits_handover = other_stream.is_some();
+            let continues_on = callers_stream.filter(|_| matches!(output, Output::Device(_)));
+            // Host memory has been read on return, so a kernel that read it would make us wait for the caller's work.
+            let reach = if is_busy == Some(true) && continues_on.is_some() { Reach::Nothing } else { self.reach };
             // SAFETY: passed on to the caller. The waits below keep host memory borrowed, even after an error.
-            let queued = unsafe { self.queue(tasks, output) };
-            if continues_on.is_some() && other_stream.is_none() {
-                return queued.and(self.uploader.wait_for_callers_memory());
-            }
-            let ordered = self.finished.place(&stream).and_then(|()| match continues_on {
+            let queued = unsafe { self.queue(&reach.locate_all(tasks), reach, output) };
+            let ordered = match (continues_on, other_stream) {
+                (None, _) => self.finished.wait_for(&stream),
+                (Some(_), None) => Ok(()),
                 // SAFETY: passed on to the caller.
-                Some(callers) => self.uploader.wait_for_callers_memory().and(unsafe { self.finished.hold_up(callers) }),
-                None => self.finished.wait(),
-            });
-            queued.and(ordered)
+                (Some(callers), _) => {
+                    self.finished.place(&stream).and_then(|()| unsafe { self.finished.hold_up(callers) })
+                }
+            };
+            queued.and(ordered).and(self.uploader.wait_for_callers_memory())
         })
     }
 
-    unsafe fn queue(&mut self, tasks: &[Task], mut output: Output) -> Result<()> {
+    unsafe fn queue(&mut self, tasks: &[Task], reach: Reach, mut output: Output) -> Result<()> {
         let mut offset = 0;
         for wave in waves(tasks) {
             let bytes = wave.len() * wave[0].plan.target().bytes();
@@ -152,7 +154,7 @@ impl Cuda {
                 Output::Device(address) => address + offset as u64,
             };
             // SAFETY: the buffer was just sized for the wave, or else the caller vouches for the output.
-            unsafe { self.queue_wave(wave, tensor) }?;
+            unsafe { self.queue_wave(wave, reach, tensor) }.and(self.uploader.end_wave(&self.device.stream, reach))?;
             if let Output::Host(memory) = &mut output {
                 // SAFETY: the wave was just made there, and `run` waits for the copies.
                 unsafe { self.queue_download(wave, tensor, &mut memory[offset..]) }?;
@@ -164,19 +166,19 @@ impl Cuda {
 
     /// # Safety
     /// `tensor` must have room for the wave, and frames on the device must be as they are described.
-    unsafe fn queue_wave(&mut self, wave: &[Task], tensor: u64) -> Result<()> {
+    unsafe fn queue_wave(&mut self, wave: &[Task], reach: Reach, tensor: u64) -> Result<()> {
         let (stream, Task { plan, lines, is_padded, cutting }) = (self.device.stream.clone(), wave[0]);
         let is_staged = lines.first.location == Location::Ordinary;
         let between_bytes = wave.iter().map(|task| bytes_between_passes(task.plan)).sum();
         let between_passes = self.between_passes.reserve_amply(&stream, between_bytes)?;
         let map = self.loaded.map(wave)?;
-        let mut upload = |staging: &Option<_>, tables: &DeviceBuffer| -> Result<Addresses> {
-            let frames = match (staging, lines.first.location) {
-                (Some(staging), _) => self.uploader.stage(&stream, staging, frames_of(wave))?,
-                (None, Location::Pinned) => self.uploader.copy_whole(&stream, &wave[0])?,
-                (None, _) => FrameAddresses::on_device(&lines, frames_of(wave).get(1).map(|next| &next.lines)),
-            };
-            Ok(Addresses { tables: tables.address(), map, frames, between_passes, tensor, entries: wave.len() })
+        let at = |frames, tables: &DeviceBuffer| Addresses {
+            tables: tables.address(),
+            map,
+            frames,
+            between_passes,
+            tensor,
+            entries: wave.len(),
         };
         // The uploads have not waited for the caller's stream: only the kernels meet the caller's device memory.
         let mut await_handover = || match std::mem::take(&mut self.awaits_handover) {
@@ -187,14 +189,15 @@ impl Cuda {
 
         if cutting.is_none() {
             let LoadedProgram { staging, program, tables } = self.loaded.program(plan, is_staged)?;
-            let mut launches =
-                program.launches(upload(staging, tables)?, plan.rows_to_write(is_padded), self.large_launch);
+            let frames = self.uploader.bring(&mut self.device, reach, staging, wave)?;
+            let mut launches = program.launches(at(frames, tables), plan.rows_to_write(is_padded), self.large_launch);
             await_handover()?;
             // SAFETY: each buffer was just sized for this plan, and the caller vouches for the frames and the output.
             return launches.try_for_each(|launch| unsafe { self.device.launch(launch) });
         }
         let LoadedSheet { sheet, tables } = self.loaded.sheet(wave, is_staged)?;
-        let (jobs, launches) = sheet.launches(wave, upload(&sheet.staging, tables)?);
+        let frames = self.uploader.bring(&mut self.device, reach, &sheet.staging, frames_of(wave))?;
+        let (jobs, launches) = sheet.launches(wave, at(frames, tables));
         let list = self.listed_jobs.overwrite(&stream, bytemuck::cast_slice(&jobs))?;
         await_handover()?;
         let mut launches = launches.into_iter().map(|launch| Launch { argument: list + launch.argument, ..launch });
@@ -208,10 +211,10 @@ impl Cuda {
     /// Their entries must lie there.
     #[cfg(feature = "ros")]
     pub unsafe fn download(&self, tasks: &[Task], address: u64, tensor: &mut [u8]) -> Result<()> {
-        self.in_context(|cuda| {
+        in_context(self.stream(), || {
             // SAFETY: passed on to the caller; the wait keeps the tensor borrowed, even after an error.
-            let queued = unsafe { cuda.queue_download(tasks, address, tensor) };
-            queued.and(cuda.finished.place(cuda.stream()).and_then(|()| cuda.finished.wait()))
+            let queued = unsafe { self.queue_download(tasks, address, tensor) };
+            queued.and(self.finished.wait_for(self.stream()))
         })
     }
 

@@ -6,7 +6,6 @@ use super::job::{Job, ROWS_PER_BLOCK, WARP};
 use super::kernel::{self, Kernel};
 use super::staging::Staging;
 use crate::backend::Lines;
-use crate::frame::{Location, Plane};
 use crate::plan::{Decoding, Filter, Pass, Plan, Remapping};
 
 /// CUDA's limit on a grid's height, in rows.
@@ -88,14 +87,16 @@ impl FrameAddresses {
 
     /// For a frame that is on the device, and perhaps others at the distance of `next`.
     pub fn on_device(lines: &Lines, next: Option<&Lines>) -> Self {
-        let address = |plane: &Plane| if let Location::Device(address) = plane.location { address } else { 0 };
-        let first = address(&lines.first);
+        let first = lines.first.address_on_gpu();
         let (start, chroma) = lines.chroma.unwrap_or((0, lines.first));
         Self {
             first,
-            stride: next.map_or(0, |next| address(&next.first).wrapping_sub(first)),
+            stride: next.map_or(0, |next| next.first.address_on_gpu().wrapping_sub(first)),
             pitch: lines.first.step as u32,
-            chroma_offset: address(&chroma).wrapping_sub(first).wrapping_sub(u64::from(start) * chroma.step as u64),
+            chroma_offset: chroma
+                .address_on_gpu()
+                .wrapping_sub(first)
+                .wrapping_sub(u64::from(start) * chroma.step as u64),
             chroma_pitch: chroma.step as u32,
         }
     }

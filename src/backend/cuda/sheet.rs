@@ -12,8 +12,10 @@ use crate::plan::Plan;
 
 /// The programs of the entries that are cut from one frame.
 pub(crate) struct Sheet {
-    /// What any of them reads, unless the frame is read whole.
-    pub staging: Option<Staging>,
+    /// What any of them reads.
+    pub staging: Staging,
+    /// Whether they are for the gathered lines, and not for the frame's own layout.
+    is_staged: bool,
     programs: Vec<(Weak<Plan>, Program)>,
 }
 
@@ -27,15 +29,16 @@ struct List {
 impl Sheet {
     /// Replaces `tables` with its own.
     pub fn new(tasks: &[Task], is_staged: bool, tables: &mut Tables) -> Self {
-        let staging = is_staged.then(|| Staging::new(tasks.iter().map(|task| task.plan.reading_pass())));
+        let staging = Staging::new(tasks.iter().map(|task| task.plan.reading_pass()));
+        let gathered = is_staged.then_some(&staging);
         tables.clear();
-        let program = |task: &Task| (Arc::downgrade(task.plan), Program::new(task.plan, staging.as_ref(), tables));
-        Self { programs: tasks.iter().map(program).collect(), staging }
+        let program = |task: &Task| (Arc::downgrade(task.plan), Program::new(task.plan, gathered, tables));
+        Self { programs: tasks.iter().map(program).collect(), staging, is_staged }
     }
 
     pub fn is_for(&self, tasks: &[Task], is_staged: bool) -> bool {
         let plans = self.programs.iter().map(|(plan, _)| plan.as_ptr());
-        self.staging.is_some() == is_staged && plans.eq(tasks.iter().map(|task| Arc::as_ptr(task.plan)))
+        self.is_staged == is_staged && plans.eq(tasks.iter().map(|task| Arc::as_ptr(task.plan)))
     }
 
     /// Whether it can never be used again.

@@ -56,6 +56,10 @@ impl Staging {
         Self { first_column: start, pitch, lines, positions }
     }
 
+    pub fn lines(&self) -> &[(u32, Range<usize>)] {
+        &self.lines
+    }
+
     pub fn bytes(&self) -> usize {
         self.lines.len() * self.pitch
     }

@@ -1,19 +1,22 @@
-//! Moves frames to the device, uploading each piece while the next is gathered.
+//! Brings frames within a kernel's reach.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use cudarc::driver::{CudaStream, result, sys};
+use cudarc::driver::{CudaStream, sys};
 
-use super::device::Fence;
+use super::device::Device;
+use super::fence::Fence;
+use super::fetch::{fetches, room_for};
 use super::memory::{DeviceBuffer, PinnedBuffer};
 use super::program::FrameAddresses;
+use super::reach::{Reach, mapped_address};
 use super::staging::Staging;
+use crate::backend::Task;
 use crate::backend::workers::Workers;
-use crate::backend::{Lines, Task};
 use crate::error::Result;
-use crate::frame::{Location, Plane};
+use crate::frame::Location;
 
 /// A thread gathers about this much at a time.
 const PIECE_BYTES: usize = 128 << 10;
@@ -24,8 +27,9 @@ pub(super) struct Uploader {
     pub workers: Workers,
     pinned: PinnedBuffer,
     frames: DeviceBuffer,
+    /// Behind the last work that reads the host's memory.
     uploaded: Fence,
-    /// Whether a copy may still be reading a frame of the caller's.
+    /// Whether that may be a frame of the caller's.
     reads_callers_memory: bool,
 }
 
@@ -41,20 +45,60 @@ impl Uploader {
         })
     }
 
-    /// Queues the upload of what `staging` takes from each frame, and returns where it will be.
-    pub fn stage(&mut self, stream: &Arc<CudaStream>, staging: &Staging, wave: &[Task]) -> Result<FrameAddresses> {
+    /// Queues what must be done before a kernel can read these frames, and returns where they will be.
+    /// [`end_wave`](Self::end_wave) must follow the kernels.
+    pub fn bring(
+        &mut self,
+        device: &mut Device,
+        reach: Reach,
+        staging: &Staging,
+        frames: &[Task],
+    ) -> Result<FrameAddresses> {
+        let Task { lines, .. } = frames[0];
+        match lines.first.location {
+            Location::Device(_) => {
+                self.reads_callers_memory |= frames.iter().any(|task| !task.lines.first.data.is_empty());
+                Ok(FrameAddresses::on_device(&lines, frames.get(1).map(|next| &next.lines)))
+            }
+            Location::Mapped(_) => self.fetch(device, staging, frames),
+            Location::Ordinary | Location::Pinned => self.stage(&device.stream, reach, staging, frames),
+        }
+    }
+
+    pub fn end_wave(&self, stream: &CudaStream, reach: Reach) -> Result<()> {
+        // Only on a GPU that shares memory do the kernels themselves read the host's.
+        if reach == Reach::Nothing { Ok(()) } else { self.uploaded.place(stream) }
+    }
+
+    /// Gathers what `staging` takes from each frame, and uploads each piece while the next is gathered.
+    fn stage(
+        &mut self,
+        stream: &Arc<CudaStream>,
+        reach: Reach,
+        staging: &Staging,
+        wave: &[Task],
+    ) -> Result<FrameAddresses> {
+        let at = |address| FrameAddresses::packed(address, staging.bytes(), staging.pitch);
         if staging.bytes() == 0 {
-            return Ok(FrameAddresses::packed(self.frames.address(), 0, staging.pitch));
+            return Ok(at(self.frames.address()));
         }
         self.uploaded.wait()?;
         let pinned = self.pinned.reserve(stream.context(), wave.len() * staging.bytes())?;
-        let frames = self.frames.reserve_amply(stream, pinned.len())?;
         let (frame_lines, piece_lines) = (staging.bytes() / staging.pitch, PIECE_BYTES.div_ceil(staging.pitch));
         let (source, bytes, piece_bytes) = (pinned.as_ptr(), pinned.len(), piece_lines * staging.pitch);
-        let is_ready: Vec<_> = pinned.chunks(piece_bytes).map(|_| AtomicBool::new(false)).collect();
         let gather = |(index, piece): (usize, &mut [u8])| {
             let lines = (index * piece_lines..).map(|line| (wave[line / frame_lines].lines, line % frame_lines));
             staging.gather(lines, piece);
+        };
+        if let Some(address) = (reach != Reach::Nothing).then(|| mapped_address(pinned)).flatten() {
+            self.workers.share(pinned.chunks_mut(piece_bytes).enumerate(), gather);
+            return Ok(at(address));
+        }
+
+        let frames = self.frames.reserve_amply(stream, bytes)?;
+        let is_ready: Vec<_> = pinned.chunks(piece_bytes).map(|_| AtomicBool::new(false)).collect();
+        let gather = |(index, piece): (usize, &mut [u8])| {
+            gather((index, piece));
             is_ready[index].store(true, Release);
         };
         // Only this thread calls the driver: the others would wait for its lock, with its code in none of their caches.
@@ -76,24 +120,17 @@ impl Uploader {
         upload(1);
         self.uploaded.place(stream)?;
         outcome?;
-        Ok(FrameAddresses::packed(frames, staging.bytes(), staging.pitch))
+        Ok(at(frames))
     }
 
-    /// Queues the upload of a page-locked frame as it is, and returns where it will be.
-    pub fn copy_whole(&mut self, stream: &Arc<CudaStream>, Task { lines, .. }: &Task) -> Result<FrameAddresses> {
-        let chroma = lines.chroma.map_or(&[][..], |(_, plane)| plane.data);
-        let chroma_start = lines.first.data.len().next_multiple_of(4);
-        let first = self.frames.reserve(stream, chroma_start + chroma.len().next_multiple_of(4))?;
-        let planes = [(first, lines.first.data), (first + chroma_start as u64, chroma)];
+    /// Has the GPU itself copy the lines of page-locked frames that are read.
+    fn fetch(&mut self, device: &mut Device, staging: &Staging, wave: &[Task]) -> Result<FrameAddresses> {
+        let room = self.frames.reserve_amply(&device.stream, wave.len() * room_for(&wave[0].lines))?;
+        let (fetches, copies) = fetches(staging, wave.iter().map(|task| task.lines), room);
         self.reads_callers_memory = true;
-        // SAFETY: the buffer holds both, and `Cuda::run` keeps the frame borrowed until the fence is passed.
-        let copied = planes
-            .iter()
-            .try_for_each(|&(to, data)| unsafe { result::memcpy_htod_async(to, data, stream.cu_stream()) });
-        self.uploaded.place(stream).and(copied.map_err(Into::into))?;
-        let moved = |address, plane: Plane| Plane { data: &[], step: plane.step, location: Location::Device(address) };
-        let chroma = lines.chroma.map(|(start, plane)| (start, moved(planes[1].0, plane)));
-        Ok(FrameAddresses::on_device(&Lines { first: moved(first, lines.first), chroma }, None))
+        // SAFETY: the buffer has room for the copies, and `Cuda::run` keeps the frames borrowed until the fence is passed.
+        let fetched = fetches.iter().try_for_each(|fetch| unsafe { device.fetch(fetch) });
+        self.uploaded.place(&device.stream).and(fetched).map(|()| copies)
     }
 
     pub fn wait_for_callers_memory(&mut self) -> Result<()> {

@@ -1,20 +1,40 @@
 //! JPEG's Huffman codes, and the bits that they are read from.
 
+use std::cell::OnceCell;
+
 /// Codes of up to this many bits are found with one look-up.
 const QUICK_BITS: u32 = 10;
+
+/// A leap is over the AC symbols whose codes lie within this many bits.
+const LEAP_BITS: u32 = 12;
+/// The AC symbol with this run and size 0 stands for sixteen zeroes. Any other of size 0 ends the block.
+pub(super) const SIXTEEN_ZEROES: u32 = 15;
+
+/// Several AC symbols of a baseline file as one step, which halves the time of a check.
+#[derive(Clone, Copy, Default)]
+#[repr(align(4))]
+pub(super) struct Leap {
+    /// With the numbers that follow the codes. It is 0 where the first code is too long.
+    pub bits: u8,
+    pub coefficients: u8,
+    pub ends_block: bool,
+}
+
+pub(super) type Leaps = [Leap; 1 << LEAP_BITS];
 
 pub(super) struct Table {
     /// For each run of [`QUICK_BITS`], the length of the code that it starts with, or 0, and its symbol.
     quick: Box<[(u8, u8); 1 << QUICK_BITS]>,
     /// For each longer code, in order: the first run of 16 bits that lies past it, its length and its symbol.
     long: Vec<(u32, u8, u8)>,
+    leaps: OnceCell<Box<Leaps>>,
 }
 
 impl Table {
     /// Reads a table as a file defines it: the number of codes of each length, then their symbols.
     pub fn take_from(definition: &mut &[u8]) -> Option<Self> {
         let counts = definition.split_off(..16)?;
-        let mut table = Self { quick: Box::new([(0, 0); _]), long: Vec::new() };
+        let mut table = Self { quick: Box::new([(0, 0); _]), long: Vec::new(), leaps: OnceCell::new() };
         let mut start = 0;
         for (length, &count) in (1..=16).zip(counts) {
             for &symbol in definition.split_off(..usize::from(count))? {
@@ -28,6 +48,25 @@ impl Table {
             }
         }
         Some(table)
+    }
+
+    pub fn leaps(&self) -> &Leaps {
+        self.leaps.get_or_init(|| Box::new(std::array::from_fn(|bits| self.leap((bits as u32) << (32 - LEAP_BITS)))))
+    }
+
+    fn leap(&self, window: u32) -> Leap {
+        let mut leap = Leap::default();
+        while !leap.ends_block {
+            let (length, symbol) = self.quick[(window << leap.bits >> (32 - QUICK_BITS)) as usize];
+            if length == 0 || u32::from(leap.bits + length) > LEAP_BITS {
+                break;
+            }
+            let (run, size) = (symbol >> 4, symbol & 15);
+            leap.bits += length + size;
+            leap.ends_block = size == 0 && u32::from(run) != SIXTEEN_ZEROES;
+            leap.coefficients += if leap.ends_block { 0 } else { run + 1 };
+        }
+        leap
     }
 
     #[cold]
@@ -113,6 +152,13 @@ impl<'a> Bits<'a> {
         let number = (self.window >> 48) as u32 >> (16 - count);
         self.skip(count);
         number
+    }
+
+    /// The leap that could be taken from here.
+    #[inline]
+    pub fn peek(&mut self, leaps: &Leaps) -> Leap {
+        self.fill();
+        leaps[(self.window >> (64 - LEAP_BITS)) as usize]
     }
 
     /// The next symbol's two halves. The lower is the size of a number that follows, and that is skipped.

@@ -1,6 +1,8 @@
 //! JPEG. Decoders invent the pixels that a damaged file lacks, so a file is first shown to be whole.
 
 mod huffman;
+#[cfg(feature = "cuda")]
+mod outline;
 mod scan;
 mod structure;
 
@@ -11,8 +13,11 @@ use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::compressed::{blank, refuse};
-use super::{Depth, FrameError, Image};
+#[cfg(feature = "cuda")]
+pub(crate) use self::outline::Jpeg;
+use self::structure::Scans;
+use super::compressed::{blank, decoded_format, refuse};
+use super::{Depth, FrameError, FrameFormat, Image};
 
 const END_OF_IMAGE: &[u8] = &[0xff, 0xd9];
 
@@ -28,23 +33,34 @@ pub(super) fn is_at_start_of(data: &[u8]) -> bool {
     is_header(marker) && (is_named || is_quantisation_table || leads_to_another)
 }
 
+/// For a file that is known to be compressed.
+pub(crate) fn is_jpeg(data: &[u8]) -> bool {
+    data.starts_with(&[0xff, 0xd8])
+}
+
 pub(super) fn decode(data: &[u8]) -> Result<Image, FrameError> {
-    let file = whole_file(data)?;
-    // Some cameras leave stray bytes between the headers, so those are read leniently.
-    let options = DecoderOptions::new_fast().set_strict_mode(false).set_max_width(1 << 16).set_max_height(1 << 16);
-    let mut decoder = JpegDecoder::new_with_options(Cursor::new(&*file), options);
-    decoder.decode_headers().map_err(refuse)?;
-    let (width, height) = decoder.dimensions().unwrap_or_default();
-    let output = decoder.input_colorspace().filter(|input| *input == ColorSpace::Luma).unwrap_or(ColorSpace::RGB);
-    decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(output));
-    let mut image = blank(width as u32, height as u32, output.num_components(), Depth::U8)?;
+    let file = whole_file(data, Scans::Checked)?;
+    let (mut decoder, format) = read_headers(&file)?;
+    let mut image = blank(format)?;
     decoder.decode_into(&mut image.data).map_err(refuse)?;
     Ok(image)
 }
 
+/// A decoder that is ready for the pixels, and the format that it will give.
+fn read_headers(file: &[u8]) -> Result<(JpegDecoder<Cursor<&[u8]>>, FrameFormat), FrameError> {
+    // Some cameras leave stray bytes between the headers, so those are read leniently.
+    let options = DecoderOptions::new_fast().set_strict_mode(false).set_max_width(1 << 16).set_max_height(1 << 16);
+    let mut decoder = JpegDecoder::new_with_options(Cursor::new(file), options);
+    decoder.decode_headers().map_err(refuse)?;
+    let (width, height) = decoder.dimensions().unwrap_or_default();
+    let output = decoder.input_colorspace().filter(|input| *input == ColorSpace::Luma).unwrap_or(ColorSpace::RGB);
+    decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(output));
+    Ok((decoder, decoded_format(width as u32, height as u32, output.num_components(), Depth::U8)?))
+}
+
 /// The file without the rest of its buffer, and with what USB cameras leave out: tables and the end marker.
-fn whole_file(data: &[u8]) -> Result<Cow<'_, [u8]>, FrameError> {
-    let outline = structure::check(data)?;
+fn whole_file(data: &[u8], scans: Scans) -> Result<Cow<'_, [u8]>, FrameError> {
+    let outline = structure::check(data, scans)?;
     let (file, rest) = data.split_at(outline.end_of_scans);
     if rest.starts_with(END_OF_IMAGE) && !outline.uses_standard_tables {
         return Ok(data[..file.len() + END_OF_IMAGE.len()].into());

@@ -3,7 +3,7 @@
 //! A block is 64 coefficients of one component: one DC, then 63 AC. A unit is the blocks that cover one patch of the
 //! picture. ITU-T T.81 defines the coding, in annexes F and G.
 
-use super::huffman::{Bits, Table};
+use super::huffman::{Bits, SIXTEEN_ZEROES, Table};
 
 /// Why a scan's data is not that of its picture.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -106,13 +106,20 @@ fn skip_unit(reader: &mut Bits, unit: &[Coding], nonzero: &mut u64, empty_blocks
     result
 }
 
-/// The symbol with this run and size 0 stands for sixteen zeroes. Any other of size 0 ends the block.
-const SIXTEEN_ZEROES: u32 = 15;
-
 #[inline]
 fn skip_whole_ac(bits: &mut Bits, table: &Table) -> Option<()> {
-    let mut next = 1;
+    let (mut next, leaps) = (1, table.leaps());
     while next < 64 {
+        let leap = bits.peek(leaps);
+        // A block that is full has no end symbol, so a leap must not reach the last coefficient.
+        if leap.bits > 0 && next + u32::from(leap.coefficients) < 64 {
+            bits.skip(leap.bits.into());
+            next += u32::from(leap.coefficients);
+            if leap.ends_block {
+                break;
+            }
+            continue;
+        }
         match bits.symbol(table)? {
             (run, 0) if run != SIXTEEN_ZEROES => break,
             (run, _) => next += run + 1,

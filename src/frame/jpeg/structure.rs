@@ -16,6 +16,14 @@ const RESTART_INTERVAL: u8 = 0xdd;
 /// Encoders write about ten, and each one costs a pass over the picture.
 const MOST_SCANS: usize = 100;
 
+/// What is done with the coded pixels, which take nearly all of a check's time.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scans {
+    Checked,
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only nvJPEG starts before the check"))]
+    Skipped,
+}
+
 pub(super) struct Outline {
     /// Where the last scan's data ends.
     pub end_of_scans: usize,
@@ -50,7 +58,7 @@ impl From<Flaw> for FrameError {
     }
 }
 
-pub(super) fn check(data: &[u8]) -> Result<Outline, FrameError> {
+pub(super) fn check(data: &[u8], treatment: Scans) -> Result<Outline, FrameError> {
     let mut reader = Reader { rest: data, ..Default::default() };
     let (mut scans, mut uses_standard_tables) = (0, false);
     while scans == 0 || reader.components.iter().any(|component| component.complete != u64::MAX) {
@@ -64,7 +72,7 @@ pub(super) fn check(data: &[u8]) -> Result<Outline, FrameError> {
                 if reader.tables.as_flattened().iter().all(Option::is_none) {
                     uses_standard_tables = reader.define_tables(&huffman::standard_segment()[4..]).is_some();
                 }
-                reader.scan(header)?;
+                reader.scan(header, treatment)?;
                 scans += 1;
             }
             _ => {}
@@ -135,7 +143,7 @@ impl<'a> Reader<'a> {
         along(0) * along(1)
     }
 
-    fn scan(&mut self, header: &[u8]) -> Result<(), Flaw> {
+    fn scan(&mut self, header: &[u8], treatment: Scans) -> Result<(), Flaw> {
         let &[1..=4, ref selectors @ .., first, last, precision] = header else { return Err(Flaw::Damaged) };
         let (first, last, precision) = if self.is_progressive { (first, last, precision) } else { (0, 63, 0) };
         let selectors = selectors.as_chunks::<2>().0;
@@ -172,7 +180,9 @@ impl<'a> Reader<'a> {
         let mut data = Vec::new();
         for (number, nonzero) in nonzero.chunks_mut(interval).enumerate() {
             let marker = read_to_marker(&mut self.rest, &mut data);
-            scan::check(&data, &unit, nonzero, marker.is_some())?;
+            if treatment == Scans::Checked {
+                scan::check(&data, &unit, nonzero, marker.is_some())?;
+            }
             if (number + 1) * interval < units {
                 match marker {
                     Some(marker) if marker == FIRST_RESTART + (number % 8) as u8 => self.rest = &self.rest[2..],

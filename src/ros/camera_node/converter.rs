@@ -7,13 +7,13 @@ use std::time::Instant;
 use anyhow::Result;
 use log::Level;
 
-use super::decoder::{Decoder, Ready};
+use super::decoder::{BatchDecoder, Ready};
 use super::outputs::{Outcome, Outputs};
 use super::{Shared, intrinsics};
 use crate::base::throttle::Throttle;
-use crate::engine::{Batch, Engine, Entry};
+use crate::engine::{Batch, Decoded, Engine, Entry};
 use crate::error::Error;
-use crate::frame::{Frame, FrameError, Image, Picture};
+use crate::frame::{Frame, FrameError};
 use crate::pipeline::settings::OnMissing;
 use crate::pipeline::{Fate, Known, Work};
 use crate::recipe::{CameraInfo, CameraSettings, Recipe};
@@ -26,7 +26,7 @@ pub(super) struct Converter {
     names: Vec<String>,
     engine: Engine,
     outputs: Outputs,
-    /// As it was for the last batch, and so as it will probably be for the next.
+    /// As it was when the present batch was taken.
     has_subscriber: bool,
     faults: Throttle,
     warnings: Throttle,
@@ -52,10 +52,10 @@ impl Converter {
     /// Works until the inbox is closed. An error is one that the node cannot go on after.
     pub fn run(mut self) -> Result<()> {
         let (shared, publishers) = (self.shared.clone(), self.outputs.publishers.clone());
-        let decoder = Decoder::new(shared.clone());
+        let decoder = BatchDecoder::new(shared.clone());
         let decode = |work| decoder.decode(work, publishers.has_subscriber());
         let mut next = None;
-        while let Some(ready) = next.take().or_else(|| self.wait_for_work().map(decode)) {
+        while let Some(ready) = next.take().or_else(|| shared.inbox.pop().map(decode)) {
             // A batch that is waiting already is decoded while this one is converted.
             let helpers = decoder.helpers().filter(|_| ready.images.iter().any(Option::is_some));
             let waiting = helpers.and_then(|helpers| Some((helpers, shared.inbox.try_pop()?)));
@@ -71,16 +71,9 @@ impl Converter {
         Ok(())
     }
 
-    fn wait_for_work(&self) -> Option<Work<Arc<Arrival>>> {
-        let work = self.shared.inbox.pop()?;
-        if self.has_subscriber && !work.present().any(|(_, arrival)| arrival.is_compressed()) {
-            self.engine.workers().rouse();
-        }
-        Some(work)
-    }
-
     fn convert(&mut self, &Ready { ref work, ref live, has_subscriber, ref images, start }: &Ready) -> Result<()> {
         self.has_subscriber = has_subscriber;
+        self.shared.expects_raw_work.store(has_subscriber && images.iter().all(Option::is_none), Relaxed);
         let shots: Vec<_> = work
             .frames
             .iter()
@@ -123,7 +116,7 @@ impl Converter {
         work: &'a Work<Arc<Arrival>>,
         shot: &'a Shot,
         recipe: &Recipe,
-        image: &'a Option<Result<Image, FrameError>>,
+        image: &'a Option<Result<Decoded, FrameError>>,
     ) -> Option<Entry<'a>> {
         let planned = |frame: Frame<'a>| {
             let entry = work.entry(frame, shot.settings, shot.known.as_deref())?;
@@ -131,12 +124,9 @@ impl Converter {
         };
         // Raw frames are checked even for nobody, since that is free and finds a wrong setting early.
         let label = shot.arrival.message.label();
-        let frame = match (image, shot.arrival.message.picture(&label)) {
-            (Some(image), _) => Some(image.as_ref().map(Image::frame).map_err(Clone::clone)),
-            (None, Picture::Raw(raw)) if !shot.arrival.is_compressed() => {
-                Some(Frame::new(raw, shot.settings.input_encoding))
-            }
-            (None, _) => None,
+        let frame = match image {
+            Some(image) => Some(image.as_ref().map(Decoded::frame).map_err(Clone::clone)),
+            None => shot.arrival.message.picture(&label).raw().map(|raw| Frame::new(raw, shot.settings.input_encoding)),
         };
         let fate = match frame.map(|frame| frame.map_err(Error::from).and_then(planned)) {
             Some(Ok((frame, entry, [_, height, width]))) if self.has_subscriber => {

@@ -6,7 +6,8 @@ use std::time::Instant;
 use super::{Live, Shared};
 use crate::backend::workers::Workers;
 use crate::base::sync::lock;
-use crate::frame::{FrameError, Image};
+use crate::engine::Decoded;
+use crate::frame::FrameError;
 use crate::pipeline::Work;
 use crate::ros::arrival::Arrival;
 
@@ -17,17 +18,17 @@ pub(super) struct Ready {
     pub live: Arc<Live>,
     pub has_subscriber: bool,
     /// One for each of the work's frames. Raw frames have none, and nothing is decoded for nobody.
-    pub images: Vec<Option<Result<Image, FrameError>>>,
+    pub images: Vec<Option<Result<Decoded, FrameError>>>,
     pub start: Instant,
 }
 
-pub(super) struct Decoder {
+pub(super) struct BatchDecoder {
     shared: Arc<Shared>,
     /// Started by the first compressed frame.
     workers: OnceLock<Workers>,
 }
 
-impl Decoder {
+impl BatchDecoder {
     pub fn new(shared: Arc<Shared>) -> Self {
         Self { shared, workers: OnceLock::new() }
     }
@@ -49,7 +50,8 @@ impl Decoder {
         if !compressed.is_empty() {
             let workers = self.workers.get_or_init(|| Workers::new(threads(&live)));
             workers.share(compressed.into_iter(), |(camera, Arrival { message, .. }, image)| {
-                *image = Some(message.picture(&message.label()).decode(live.recipe.camera_at(camera).input_encoding));
+                *image =
+                    Some(self.shared.decoder.decode(message.picture(&message.label()), live.recipe.camera_at(camera)));
             });
         }
         Ready { work, live, has_subscriber, images, start }

@@ -38,8 +38,9 @@ use super::messages::{Time, label, nanoseconds, now, ours};
 use super::parameter_services::ParameterServices;
 use super::process;
 use super::runtime::Runtime;
+use crate::backend::workers::Workers;
 use crate::base::sync::lock;
-use crate::engine::{Backend, Engine};
+use crate::engine::{Backend, Decoder, Engine};
 use crate::error::Error;
 use crate::params::{Loaded, Parameters};
 use crate::pipeline::settings::{Reliability, Settings, SharedMemory};
@@ -56,6 +57,11 @@ struct Shared {
     calibrations: Vec<LiveCalibrations>,
     /// With `use_sim_time`: the last time on `/clock`, once there is one.
     simulated_time: Option<Mutex<Option<Time>>>,
+    decoder: Decoder,
+    /// The engine's threads.
+    workers: Workers,
+    /// Whether the last batch had a subscriber and nothing to decode, so that it needed those threads at once.
+    expects_raw_work: AtomicBool,
     /// Goes up as the converter starts and ends a batch, so it is odd in between.
     steps: AtomicU64,
     /// Whether the converter will never return.
@@ -69,8 +75,9 @@ struct Live {
 }
 
 impl Live {
-    fn new(settings: &Settings) -> Result<Arc<Self>> {
+    fn new(settings: &Settings, decoder: &Decoder) -> Result<Arc<Self>> {
         let recipe = settings.to_recipe()?;
+        decoder.prepare(&recipe)?;
         recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
         Ok(Arc::new(Self { settings: settings.clone(), recipe }))
     }
@@ -84,7 +91,7 @@ impl std::fmt::Display for Live {
 }
 
 impl Shared {
-    fn new(runtime: &Runtime, settings: &Settings) -> Result<Self> {
+    fn new(runtime: &Runtime, settings: &Settings, engine: &Engine) -> Result<Self> {
         let cameras = settings.camera_count();
         let topics = settings.cameras.image_topics.iter().map(|topic| runtime.host.resolve(topic));
         let topics = topics.collect::<Result<Vec<_>>>()?;
@@ -92,19 +99,22 @@ impl Shared {
         Ok(Self {
             inbox: Inbox::new(cameras, settings.input.room(), &settings.cameras, statistics.clone()),
             statistics,
-            live: Mutex::new(Live::new(settings)?),
+            live: Mutex::new(Live::new(settings, engine.decoder())?),
             calibrations: (0..cameras)
                 .map(|camera| LiveCalibrations::new(Calibrations::for_camera(&topics, camera)))
                 .collect(),
             simulated_time: settings.input.use_sim_time.then(Mutex::default),
+            decoder: engine.decoder().clone(),
+            workers: engine.workers().clone(),
+            expects_raw_work: AtomicBool::new(false),
             steps: AtomicU64::new(0),
             is_stuck: AtomicBool::new(false),
         })
     }
 
-    /// Valid settings can still fail here, if a calibration file has changed since it was checked.
+    /// Valid settings can still fail here, if nvJPEG is missing or a calibration file has changed since it was checked.
     fn configure(&self, settings: &Settings) -> Result<()> {
-        let live = Live::new(settings)?;
+        let live = Live::new(settings, &self.decoder)?;
         log::info!("the parameters have changed: {live}");
         self.inbox.configure(&settings.cameras);
         *lock(&self.live) = live;
@@ -165,7 +175,7 @@ pub(super) fn start(
     if let Err(reason) = &lender {
         log::warn!("{}", Error::CannotShare(reason.clone()));
     }
-    let (count, shared) = (settings.camera_count(), Arc::new(Shared::new(runtime, &settings)?));
+    let (count, shared) = (settings.camera_count(), Arc::new(Shared::new(runtime, &settings, &engine)?));
     let live = lock(&shared.live).clone();
     let room = Queues::new(&settings).output;
     let publishers = Arc::new(Publishers::new(runtime, room, count, &live.recipe, &shared.statistics)?);

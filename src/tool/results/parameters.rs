@@ -5,6 +5,7 @@ use crate::pipeline::settings::Settings;
 
 /// Written only where they are set, so that a file which users have committed without them stays as it is.
 const WHERE_SET: &[&str] = &[
+    "jpeg_decoder",
     "input_range",
     "white_balance",
     "rectify",

@@ -1,16 +1,8 @@
-// Two peers on the GPU: a one-thread-per-pixel kernel, and a chain of NPP calls. Neither writes the padding,
-// which a careful user writes once. src/gpu.rs loads this as a library.
+// Kernels with one thread for each pixel, which compute in floating point.
 
 #include <cuda_fp16.h>
-#include <npp.h>
 
-enum Encoding { kBgr, kYuyv, kNv12, kBayer };
-
-struct Work {
-  int encoding, width, height, frame_bytes, batch;
-  int tensor_width, tensor_height, content_width, content_height, element_bytes, to_rgb, is_antialiased;
-  float region[4], gain[3], bias[3];
-};
+#include "peers.hpp"
 
 namespace {
 
@@ -92,22 +84,25 @@ __global__ void spin(long long cycles) {
   }
 }
 
-NppStreamContext npp_context(cudaStream_t stream) {
-  static const cudaDeviceProp gpu = [] {
-    cudaDeviceProp properties;
-    cudaGetDeviceProperties(&properties, 0);
-    return properties;
-  }();
-  return {stream, 0, gpu.multiProcessorCount, gpu.maxThreadsPerMultiProcessor, gpu.maxThreadsPerBlock,
-          gpu.sharedMemPerBlock, gpu.major, gpu.minor, cudaStreamNonBlocking, 0};
+__global__ void cut_tile(Work work, int step, const unsigned char* __restrict__ frame, float* __restrict__ tensor) {
+  const int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+  if (x >= work.content_width || y >= work.content_height) return;
+  const int last_left = work.width - work.content_width, last_top = work.height - work.content_height;
+  const int columns = (last_left + step - 1) / step + 1, tile = blockIdx.z;
+  const int left = min(tile % columns * step, last_left), top = min(tile / columns * step, last_top);
+  const auto* pixel = frame + ((top + y) * work.width + left + x) * 3;
+  const int plane = work.tensor_width * work.tensor_height;
+  for (int c = 0; c < 3; ++c) tensor[(tile * 3 + c) * plane + y * work.tensor_width + x] = pixel[work.to_rgb ? 2 - c : c];
 }
 
 }  // namespace
 
-// Keeps the stream busy, so that what follows is all queued before any of it is timed.
-extern "C" void hold(cudaStream_t stream, long long cycles) { spin<<<1, 1, 0, stream>>>(cycles); }
+int hold(long long cycles, cudaStream_t stream) {
+  spin<<<1, 1, 0, stream>>>(cycles);
+  return cudaGetLastError();
+}
 
-extern "C" int naive(const Work& work, const unsigned char* frames, void* tensor, unsigned char*, cudaStream_t stream) {
+int plain_kernel(const Work& work, const unsigned char* frames, void* tensor, unsigned char*, cudaStream_t stream) {
   if (work.encoding == kYuyv) launch<kYuyv, false, float>(work, frames, tensor, stream);
   else if (work.encoding == kNv12) launch<kNv12, false, __half>(work, frames, tensor, stream);
   else if (work.encoding == kBayer) launch<kBayer, false, float>(work, frames, tensor, stream);
@@ -117,52 +112,8 @@ extern "C" int naive(const Work& work, const unsigned char* frames, void* tensor
   return cudaGetLastError();
 }
 
-// `scratch` has room for the frame in RGB, and for the content in six bytes and three floats a pixel.
-extern "C" int npp(const Work& work, const unsigned char* frames, void* tensor, unsigned char* scratch, cudaStream_t stream) {
-  const NppStreamContext context = npp_context(stream);
-  const NppiSize size = {work.width, work.height}, content = {work.content_width, work.content_height};
-  const NppiRect whole = {0, 0, size.width, size.height}, content_area = {0, 0, content.width, content.height};
-  const NppiRect region = {int(work.region[0] + 0.5f), int(work.region[1] + 0.5f), int(work.region[2] + 0.5f),
-                           int(work.region[3] + 0.5f)};
-  const int pixels = content.width * content.height, plane = work.tensor_width * work.tensor_height;
-  auto* const floats = reinterpret_cast<float*>(scratch);
-  unsigned char *const resized = scratch + pixels * 12, *const planes = resized + pixels * 3, *const decoded = planes + pixels * 3;
-  int status = 0;
-  const auto check = [&](NppStatus result) { status = min(status, int(result)); };
-
-  for (int n = 0; n < work.batch; ++n) {
-    const unsigned char* frame = frames + size_t(n) * work.frame_bytes;
-    auto* const entry = static_cast<unsigned char*>(tensor) + size_t(n) * plane * 3 * work.element_bytes;
-    const unsigned char* const nv12[] = {frame, frame + size.width * size.height};
-    const int step = size.width * 3;
-    if (work.encoding == kYuyv) check(nppiYCbCr422ToBGR_8u_C2C3R_Ctx(frame, size.width * 2, decoded, step, size, context));
-    if (work.encoding == kNv12) check(nppiNV12ToBGR_8u_P2C3R_Ctx(nv12, size.width, decoded, step, size, context));
-    if (work.encoding == kBayer) {
-      // The opposite pattern gives BGR.
-      check(nppiCFAToRGB_8u_C1C3R_Ctx(frame, size.width, size, whole, decoded, step, NPPI_BAYER_BGGR, NPPI_INTER_UNDEFINED, context));
-    }
-    check(nppiResize_8u_C3R_Ctx(work.encoding == kBgr ? frame : decoded, step, size, region,
-                                work.element_bytes == 1 ? entry : resized, content.width * 3, content, content_area,
-                                work.is_antialiased ? NPPI_INTER_SUPER : NPPI_INTER_LINEAR, context));
-    if (work.element_bytes == 1) continue;
-
-    unsigned char* const split[] = {planes + (work.to_rgb ? 2 * pixels : 0), planes + pixels, planes + (work.to_rgb ? 0 : 2 * pixels)};
-    check(nppiCopy_8u_C3P3R_Ctx(resized, content.width * 3, split, content.width, content, context));
-    for (int c = 0; c < 3; ++c) {
-      unsigned char* const out = entry + c * plane * work.element_bytes;
-      float* const converted = work.element_bytes == 4 ? reinterpret_cast<float*>(out) : floats;
-      const int float_step = (work.element_bytes == 4 ? work.tensor_width : content.width) * 4;
-      if (work.is_antialiased) {
-        check(nppiScale_8u32f_C1R_Ctx(planes + c * pixels, content.width, converted, float_step, content, work.bias[c],
-                                      work.bias[c] + 255 * work.gain[c], context));
-      } else {
-        check(nppiConvert_8u32f_C1R_Ctx(planes + c * pixels, content.width, converted, float_step, content, context));
-      }
-      if (work.element_bytes == 2) {
-        check(nppiConvert_32f16f_C1R_Ctx(floats, float_step, reinterpret_cast<Npp16f*>(out), work.tensor_width * 2, content,
-                                         NPP_RND_NEAR, context));
-      }
-    }
-  }
-  return status;
+int cut_tiles(const Work& work, int step, const unsigned char* frame, void* tensor, cudaStream_t stream) {
+  const dim3 block(32, 8), grid((work.content_width + 31) / 32, (work.content_height + 7) / 8, work.batch);
+  cut_tile<<<grid, block, 0, stream>>>(work, step, frame, static_cast<float*>(tensor));
+  return cudaGetLastError();
 }

@@ -1,0 +1,74 @@
+//! Which of the host's memory a kernel reads where it lies.
+
+use std::ffi::c_void;
+
+use cudarc::driver::CudaContext;
+use cudarc::driver::sys::{self, CUdevice_attribute, CUpointer_attribute};
+
+use crate::backend::{Lines, Task};
+use crate::error::Result;
+use crate::frame::{Location, Plane};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Reach {
+    /// The GPU has memory of its own, across a bus.
+    Nothing,
+    /// It shares the host's memory, as Jetson Orin does. Locking an ordinary frame would take five times as long as
+    /// gathering it, so that is still gathered, and only its upload is saved.
+    PageLocked,
+    /// It follows the host's page tables too, as Jetson Thor does.
+    Everything,
+}
+
+impl Reach {
+    pub(super) fn of(context: &CudaContext) -> Result<Self> {
+        let has = |attribute| context.attribute(attribute).map(|value| value != 0);
+        Ok(if !has(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? {
+            Self::Nothing
+        } else if has(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? {
+            Self::Everything
+        } else {
+            Self::PageLocked
+        })
+    }
+
+    /// The tasks, with each frame in place on the device, mapped for fetching, or ordinary and to be gathered.
+    pub fn locate_all<'a>(self, tasks: &[Task<'a>]) -> Vec<Task<'a>> {
+        let mut located = Vec::with_capacity(tasks.len());
+        for of_one_frame in tasks.chunk_by(|a, b| a.cutting.is_some() && a.cutting == b.cutting) {
+            let lines = self.locate(of_one_frame[0].lines);
+            located.extend(of_one_frame.iter().map(|task| Task { lines, ..*task }));
+        }
+        located
+    }
+
+    fn locate<'a>(self, frame: Lines<'a>) -> Lines<'a> {
+        let locate = |plane: Plane<'a>| {
+            let address = match (plane.location, self) {
+                (Location::Device(_), _) => return Some(plane),
+                (_, Self::Everything) if !plane.data.is_empty() => plane.data.as_ptr().addr() as u64,
+                (Location::Pinned, _) => mapped_address(plane.data)?,
+                _ => return None,
+            };
+            let location = if self == Self::Nothing { Location::Mapped(address) } else { Location::Device(address) };
+            Some(Plane { location, ..plane })
+        };
+        frame.replaced(locate).unwrap_or(Lines { first: Plane::new(frame.first.data, frame.first.step), ..frame })
+    }
+}
+
+/// Where the current context has this memory, if all of it is page-locked.
+pub(super) fn mapped_address(memory: &[u8]) -> Option<u64> {
+    let ask = |attribute, address: u64| {
+        let mut answer = 0_u64;
+        // SAFETY: each attribute below is a pointer or a size, and the driver only looks the address up.
+        let status = unsafe {
+            sys::cuPointerGetAttributes(1, &mut { attribute }, &mut (&raw mut answer).cast::<c_void>(), address)
+        };
+        Some(answer).filter(|&answer| status.result().is_ok() && answer != 0)
+    };
+    let address = ask(CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_POINTER, memory.as_ptr().addr() as u64)?;
+    let start = ask(CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, address)?;
+    let length = ask(CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE, address)?;
+    (start <= address && address + memory.len() as u64 <= start + length).then_some(address)
+}

@@ -1,0 +1,108 @@
+"""`jpeg_decoder: nvjpeg`: nearly the exact decoder's pixels, the same refusals, and never a quiet stand-in."""
+
+import io
+import json
+
+import image_to_tensor as itt
+import numpy as np
+import PIL.Image
+import pytest
+import recordings
+from image_to_tensor_client import to_numpy
+from rig import header, noise
+from sensor_msgs.msg import CompressedImage
+from test_jpeg import END, KINDS, PLAIN, decode, encode, small, without_tables
+from test_tool import digest, tool
+
+AS_STORED = {"resize_mode": "none", "layout": "nhwc", "color_order": "bgr", "dtype": "uint8"}
+NVJPEG = itt.Recipe(jpeg_decoder="nvjpeg", **AS_STORED)
+
+
+def pixels(engine, file, recipe=NVJPEG):
+    """None, if the file is refused."""
+    try:
+        return engine.convert(recipe, file).numpy()[0]
+    except ValueError:
+        return None
+
+
+def test_an_engine_on_the_cpu_refuses_it_by_name(ros, tmp_path):
+    advice, file = "`jpeg_decoder` is nvjpeg, but the engine runs on the CPU", encode(noise(16, 16))
+    with pytest.raises(ValueError, match=advice):
+        itt.Engine(backend="cpu").convert(NVJPEG, file)
+    (tmp_path / "a.jpg").write_bytes(file)
+    result = tool("convert", tmp_path / "a.jpg", "-o", tmp_path / "out", "-pbackend:=cpu", "-pjpeg_decoder:=nvjpeg")
+    assert result.returncode != 0 and advice in result.stderr
+    node = ros.spawn_node(backend="cpu", jpeg_decoder="nvjpeg")
+    assert ros.wait_for(lambda: node.status) and advice in node.log
+
+    ros.start(backend="cpu")
+    assert advice in ros.change(jpeg_decoder="nvjpeg").reason
+    assert ros.change(width=32).successful
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", KINDS)
+def test_its_pixels_are_near_the_exact_ones(engine, kind):
+    files = [encode(rgb, kind) for rgb in recordings.photographs().values()]
+    differences = [np.abs(pixels(engine, file).astype(int) - decode(file)) for file in files]
+    everything = np.concatenate([it.ravel() for it in differences])
+    print(f"{kind}: {everything.mean():.2f} levels on average, {everything.max()} at most")
+    assert everything.any() and max(it.mean() for it in differences) < 2
+
+
+@pytest.mark.gpu
+def test_cameras_quirks_change_nothing_and_other_colour_spaces_are_exact(engine):
+    whole = encode(small("coffee"), "422")
+    for file in [without_tables(whole), whole[:-2], whole[:-2] + bytes(5000), whole + whole[2000:]]:
+        np.testing.assert_array_equal(pixels(engine, file), pixels(engine, whole))
+    PIL.Image.fromarray(small("coffee")).convert("CMYK").save(cmyk := io.BytesIO(), "JPEG")
+    exact = pixels(engine, cmyk.getvalue(), itt.Recipe(**AS_STORED))
+    np.testing.assert_array_equal(pixels(engine, cmyk.getvalue()), exact)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["420", "restarts", "progressive"])
+def test_damaged_files_are_refused_and_harm_no_later_one(engine, kind):
+    whole, rng = encode(small("coffee"), kind), np.random.default_rng(0)
+    expected = pixels(engine, whole)
+    for cut in range(100, len(whole) - 10, len(whole) // 30):
+        assert all(pixels(engine, whole[:cut] + ending) is None for ending in (b"", END, bytes(50_000)))
+    refusals = 0
+    for _ in range(300):
+        damaged = np.frombuffer(whole, np.uint8).copy()
+        damaged[rng.integers(2, damaged.size, 2)] = rng.integers(0, 256, 2)
+        refusals += pixels(engine, damaged.tobytes()) is None
+    assert refusals > 30
+    np.testing.assert_array_equal(pixels(engine, whole), expected)
+
+
+@pytest.mark.gpu
+def test_a_picture_is_kept_until_a_busy_stream_has_read_it(engine, torch):
+    files, stream = [encode(small(name)) for name in ("coffee", "rocket", "motorcycle")], torch.cuda.Stream()
+    expected = [pixels(engine, file) for file in files]
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(200_000_000)
+    tensors = [engine.convert(NVJPEG, file, stream=stream) for file in files]
+    np.testing.assert_array_equal([tensor.numpy()[0] for tensor in tensors], expected)
+
+
+@pytest.mark.gpu
+def test_the_node_and_the_tool_give_pythons_bytes_and_a_camera_can_choose(ros, engine, tmp_path):
+    file = encode(small("coffee"))
+    expected = pixels(engine, file)
+    (tmp_path / "a.jpg").write_bytes(file)
+    tool("convert", tmp_path / "a.jpg", "-o", tmp_path / "out", "-pbackend:=cuda", "-pjpeg_decoder:=nvjpeg", *PLAIN)
+    assert json.loads((tmp_path / "out/frames.jsonl").read_text())["hash"] == digest(expected.tobytes())
+    assert "nvjpeg" in (tmp_path / "out/params.yaml").read_text()
+
+    ros.start(*PLAIN, "-p", "camera1.jpeg_decoder:=nvjpeg", image_topics=["/a", "/b", "/c"])
+    tensors, cameras = ros.collect(), [ros.camera(topic, CompressedImage) for topic in ("/a", "/b", "/c")]
+
+    def send(stamp):
+        for camera in cameras:
+            camera.publish(CompressedImage(header=header(stamp), format="jpeg", data=file))
+
+    ros.connect(send, tensors)
+    send(2_000_000)
+    np.testing.assert_array_equal(to_numpy(ros.wait_for(lambda: tensors)[0]), [decode(file), expected, decode(file)])
