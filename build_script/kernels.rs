@@ -22,30 +22,19 @@ pub fn compile(out: &Path) {
         Some(nvrtc) => {
             let kernels: Vec<_> = Kernel::all().collect();
             let modules = thread::scope(|scope| {
-                let compiling =
-                    kernels.iter().map(|kernel| scope.spawn(|| nvrtc.compile("convert.cu", &definitions(kernel))));
+                let compiling = kernels.iter().map(|kernel| scope.spawn(|| nvrtc.compile(kernel)));
                 compiling
                     .collect::<Vec<_>>()
                     .into_iter()
                     .map(|thread| thread.join().expect("the kernel compiles"))
                     .collect::<Vec<_>>()
             });
-            format!("Ok(Modules {{ convert: &{modules:?}, fetch: {:?} }})", nvrtc.compile("fetch.cu", &[]))
+            format!("Ok(&{modules:?})")
         }
         // colcon runs cargo with --quiet, which hides a build script's warnings but not the compiler's.
         None => format!("{{ #[deprecated = {NO_NVRTC:?}] const NO_NVRTC: &str = {NO_NVRTC:?}; Err(NO_NVRTC) }}"),
     };
     fs::write(out.join("ptx.rs"), table).expect("OUT_DIR is writable");
-}
-
-fn definitions(kernel: &Kernel) -> [String; 4] {
-    let [source, filter, pixels_per_thread] = kernel.arguments();
-    [
-        format!("-DSOURCE={source}"),
-        format!("-DFILTER={filter}"),
-        format!("-DPIXELS_PER_THREAD={pixels_per_thread}"),
-        format!("-DIS_LISTED={}", u8::from(kernel.is_listed)),
-    ]
 }
 
 struct Nvrtc(Library);
@@ -88,30 +77,34 @@ impl Nvrtc {
         architectures.into_iter().filter(|&number| number >= 61).min().expect("NVRTC supports some GPU")
     }
 
-    fn compile(&self, file: &str, definitions: &[String]) -> String {
+    fn compile(&self, kernel: &Kernel) -> String {
+        let [source, filter, pixels_per_thread] = kernel.arguments();
         type Create = unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int;
         type Compile = unsafe extern "C" fn(Program, c_int, Texts) -> c_int;
         let options = [
             format!("--gpu-architecture=compute_{}", self.oldest_architecture()),
+            format!("-DSOURCE={source}"),
+            format!("-DFILTER={filter}"),
+            format!("-DPIXELS_PER_THREAD={pixels_per_thread}"),
+            format!("-DIS_LISTED={}", u8::from(kernel.is_listed)),
             "--include-path=kernels".into(),
             "--std=c++17".into(),
             // The CPU rounds after every operation, and both must give the same bits.
             "--fmad=false".into(),
-        ];
-        let c_text = |text: &String| CString::new(text.as_str()).expect("no text here holds a NUL");
-        let options: Vec<_> = options.iter().chain(definitions).map(c_text).collect();
-        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
-        let (code, name, none) = (c_text(&format!("#include \"{file}\"")), c"kernel.cu", ptr::null());
+        ]
+        .map(|option| CString::new(option).expect("no option holds a NUL"));
+        let options = options.each_ref().map(|option| option.as_ptr());
+        let (code, name, none) = (c"#include \"convert.cu\"", c"kernel.cu", ptr::null());
         let mut program = ptr::null_mut();
         // SAFETY: the types are nvrtc.h's, and the strings outlive the calls.
         let status = unsafe {
             self.function::<Create>("nvrtcCreateProgram")(&mut program, code.as_ptr(), name.as_ptr(), 0, none, none);
             self.function::<Compile>("nvrtcCompileProgram")(program, options.len() as c_int, options.as_ptr())
         };
-        assert_eq!(status, 0, "NVRTC failed on {file} with {definitions:?}:\n{}", self.output(program, "ProgramLog"));
+        assert_eq!(status, 0, "NVRTC failed on {source} with {filter}:\n{}", self.output(program, "ProgramLog"));
         let ptx = self.output(program, "PTX");
         // NVRTC declares some intrinsics that it does not define, and only a GPU's driver would notice.
-        assert!(!ptx.contains(".extern"), "{file} with {definitions:?} calls a function that does not exist");
+        assert!(!ptx.contains(".extern"), "{source} with {filter} calls a function that does not exist");
         ptx
     }
 

@@ -46,23 +46,22 @@ struct Packed {
   }
 };
 
+// Samples are loaded byte by byte. Picking them out of words would take more instructions than the loads do.
 struct Yuv {
-  __device__ static Word fetch(const Frame& frame, const RowTap& row, u32 x) { return fetch(frame, row, x, x).left; }
-
-  __device__ static Neighbours fetch(const Frame& frame, const RowTap& row, u32 left, u32 right) {
+  __device__ static Word fetch(const Frame& frame, const RowTap& row, u32 x) {
     const YuvLayout& layout = frame.input.yuv;
-    const u32 group = left >> layout.chroma_shift;
-    const u32 luma_distance = (right - left) * layout.luma_stride;
-    const u32 chroma_distance = ((right >> layout.chroma_shift) - group) * layout.chroma_stride;
-    const Word luma = load_word(frame.line(row.lines[0]), left * layout.luma_stride + layout.luma_offset, luma_distance + 1);
-    const Bytes chroma(frame.chroma_line(row.lines[1]), group * layout.chroma_stride, chroma_distance + layout.chroma_stride);
-    return {to_rgb(frame.input, lane(luma, 0), chroma.low),
-            to_rgb(frame.input, lane(luma, luma_distance), chroma.after(chroma_distance))};
+    const u8 *luma = frame.line(row.lines[0]) + layout.luma_offset, *chroma = frame.chroma_line(row.lines[1]);
+    const u8 *u = chroma + layout.u_offset, *v = chroma + layout.v_offset;
+    const u32 group = (x >> layout.chroma_shift) * layout.chroma_stride;
+    return to_rgb(frame.input.coefficients, __ldg(luma + x * layout.luma_stride), __ldg(u + group), __ldg(v + group));
   }
 
-  __device__ static Word to_rgb(const Input& input, int y, Word chroma) {
-    const YuvCoefficients& k = input.coefficients;
-    const int u = lane(chroma, input.yuv.u_offset) - 128, v = lane(chroma, input.yuv.v_offset) - 128;
+  __device__ static Neighbours fetch(const Frame& frame, const RowTap& row, u32 left, u32 right) {
+    return {fetch(frame, row, left), fetch(frame, row, right)};
+  }
+
+  __device__ static Word to_rgb(const YuvCoefficients& k, int y, int stored_u, int stored_v) {
+    const int u = stored_u - 128, v = stored_v - 128;
     const int luma = max(y - k.black, 0) * k.luma + (1 << 19);
     // Saturated with the level in the top byte, from where one permutation takes it.
     const auto level = [&](int offset) { return u32(min(max(luma + offset, 0), 255 << 20)) << 4; };
@@ -74,8 +73,8 @@ struct Yuv {
 // I420 and YV12, which have a line for luma and one in each chroma plane.
 struct PlanarYuv {
   __device__ static Word fetch(const Frame& frame, const RowTap& row, u32 x) {
-    const auto chroma = [&](int plane) { return lane(load_word(frame.chroma_line(row.lines[plane]), x / 2, 1), 0); };
-    return Yuv::to_rgb(frame.input, lane(load_word(frame.line(row.lines[0]), x, 1), 0), chroma(1) | chroma(2) << 8);
+    const auto chroma = [&](int plane) { return __ldg(frame.chroma_line(row.lines[plane]) + x / 2); };
+    return Yuv::to_rgb(frame.input.coefficients, __ldg(frame.line(row.lines[0]) + x), chroma(1), chroma(2));
   }
 };
 

@@ -59,7 +59,6 @@ uint16_t (*to_half)(float);
 float (*from_half)(uint16_t);
 
 #include "../kernels/convert.cu"
-#include "../kernels/fetch.cu"
 
 // What the __global__ function does, with a warp's threads taking turns on each side of its barrier.
 template <class Source, class Filter, int N>
@@ -87,11 +86,4 @@ extern "C" bool launch(const char* name, const Job* job, size_t job_bytes, const
   if (std::string(name) == #Source " " #Filter " " #N) return run<Source, Filter, N>(*job, grid), true;
   KERNELS
   return false;
-}
-
-extern "C" bool fetch(const Fetch* job, size_t job_bytes, u32 threads, u32 lines) {
-  for (u32 line = 0; line < lines; ++line) {
-    for (u32 thread = 0; thread < threads; ++thread) fetch_chunk(*job, line, thread);
-  }
-  return job_bytes == sizeof(Fetch);
 }

@@ -15,6 +15,7 @@ from test_jpeg import END, KINDS, PLAIN, decode, encode, small, without_tables
 from test_tool import digest, tool
 
 AS_STORED = {"resize_mode": "none", "layout": "nhwc", "color_order": "bgr", "dtype": "uint8"}
+EXACT = itt.Recipe(**AS_STORED)
 NVJPEG = itt.Recipe(jpeg_decoder="nvjpeg", **AS_STORED)
 
 
@@ -48,7 +49,9 @@ def test_its_pixels_are_near_the_exact_ones(engine, kind):
     differences = [np.abs(pixels(engine, file).astype(int) - decode(file)) for file in files]
     everything = np.concatenate([it.ravel() for it in differences])
     print(f"{kind}: {everything.mean():.2f} levels on average, {everything.max()} at most")
-    assert everything.any() and max(it.mean() for it in differences) < 2
+    # It differs only in how it enlarges the chroma, and progressive files are left to the exact decoder.
+    assert everything.any() == (kind in ("420", "422", "optimised", "restarts"))
+    assert max(it.mean() for it in differences) < 2
 
 
 @pytest.mark.gpu
@@ -57,14 +60,15 @@ def test_cameras_quirks_change_nothing_and_other_colour_spaces_are_exact(engine)
     for file in [without_tables(whole), whole[:-2], whole[:-2] + bytes(5000), whole + whole[2000:]]:
         np.testing.assert_array_equal(pixels(engine, file), pixels(engine, whole))
     PIL.Image.fromarray(small("coffee")).convert("CMYK").save(cmyk := io.BytesIO(), "JPEG")
-    exact = pixels(engine, cmyk.getvalue(), itt.Recipe(**AS_STORED))
+    exact = pixels(engine, cmyk.getvalue(), EXACT)
     np.testing.assert_array_equal(pixels(engine, cmyk.getvalue()), exact)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("kind", ["420", "restarts", "progressive"])
 def test_damaged_files_are_refused_and_harm_no_later_one(engine, kind):
-    whole, rng = encode(small("coffee"), kind), np.random.default_rng(0)
+    # This one is long enough for several threads to check it.
+    whole, rng = encode(recordings.photographs()["coffee"], kind), np.random.default_rng(0)
     expected = pixels(engine, whole)
     for cut in range(100, len(whole) - 10, len(whole) // 30):
         assert all(pixels(engine, whole[:cut] + ending) is None for ending in (b"", END, bytes(50_000)))
@@ -72,7 +76,9 @@ def test_damaged_files_are_refused_and_harm_no_later_one(engine, kind):
     for _ in range(300):
         damaged = np.frombuffer(whole, np.uint8).copy()
         damaged[rng.integers(2, damaged.size, 2)] = rng.integers(0, 256, 2)
-        refusals += pixels(engine, damaged.tobytes()) is None
+        is_refused = pixels(engine, damaged.tobytes()) is None
+        refusals += is_refused
+        assert not is_refused or pixels(engine, damaged.tobytes(), EXACT) is None
     assert refusals > 30
     np.testing.assert_array_equal(pixels(engine, whole), expected)
 

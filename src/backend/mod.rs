@@ -4,7 +4,6 @@ pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
 mod prefetch;
-pub(crate) mod workers;
 
 #[cfg(feature = "cuda")]
 use std::ops::Range;

@@ -5,3 +5,4 @@ pub(crate) mod memory;
 pub(crate) mod sync;
 #[cfg(any(feature = "cuda", feature = "ros"))]
 pub(crate) mod throttle;
+pub(crate) mod workers;

@@ -63,7 +63,7 @@ impl Engine {
             threads => threads as usize,
         };
         let cuda = Cuda::new(options.gpu, threads)?;
-        let decoder = Decoder { on_gpu: Some(Arc::new(GpuDecoder::new(cuda.stream()))) };
+        let decoder = Decoder { on_gpu: Some(Arc::new(GpuDecoder::new(cuda.stream(), cuda.workers()))) };
         let mut engine = Self { executor: Executor::Cuda(Box::new(cuda)), cache: Cache::default(), decoder };
         engine.check_against_cpu()?;
         Ok(engine)

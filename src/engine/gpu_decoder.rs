@@ -8,11 +8,14 @@ use crate::backend::cuda::Tidy;
 use crate::backend::cuda::nvjpeg::{DevicePicture, Nvjpeg, NvjpegError};
 use crate::base::sync::lock;
 use crate::base::throttle::Throttle;
+use crate::base::workers::Workers;
 use crate::frame::{Encoding, Frame, FrameError, Jpeg};
 
 pub(super) struct GpuDecoder {
     /// The engine's.
     stream: Tidy<Arc<CudaStream>>,
+    /// The engine's too. One thread takes longer to check a file than the GPU takes to decode it.
+    workers: Workers,
     /// Loaded when a camera first asks for it.
     nvjpeg: Mutex<Option<Arc<Nvjpeg>>>,
     warnings: Mutex<Throttle>,
@@ -30,9 +33,9 @@ impl DeviceImage {
 }
 
 impl GpuDecoder {
-    pub fn new(stream: &Arc<CudaStream>) -> Self {
+    pub fn new(stream: &Arc<CudaStream>, workers: &Workers) -> Self {
         let warnings = Mutex::new(Throttle::new(Throttle::NOTES));
-        Self { stream: Tidy::new(stream.clone()), nvjpeg: Mutex::default(), warnings }
+        Self { stream: Tidy::new(stream.clone()), workers: workers.clone(), nvjpeg: Mutex::default(), warnings }
     }
 
     pub fn nvjpeg(&self) -> Result<Arc<Nvjpeg>, NvjpegError> {
@@ -50,9 +53,10 @@ impl GpuDecoder {
     ) -> Option<Result<DeviceImage, FrameError>> {
         let (nvjpeg, jpeg) = (self.nvjpeg().ok()?, Jpeg::outline(label, data).ok()?);
         let mut is_whole = Ok(());
-        let decoded = match jpeg.is_luma_and_chroma {
+        let decoded = match jpeg.is_usual {
             // Like every decoder, it invents what a damaged file lacks.
-            true => nvjpeg.decode(&jpeg.file, jpeg.format, || is_whole = jpeg.check_scans()),
+            true => nvjpeg.decode(&jpeg.file, jpeg.format, || is_whole = jpeg.check_scans(&self.workers)),
+            // It misreads some progressive files, and is no quicker on the others.
             false => Err(NvjpegError::Unsuited),
         };
         match (is_whole, decoded) {

@@ -27,8 +27,8 @@ use crate::backend::Task;
 use crate::backend::cpu::Cpu;
 #[cfg(feature = "cuda")]
 use crate::backend::cuda::{Cuda, Output, Tidy};
-use crate::backend::workers::Workers;
 use crate::base::memory::Buffer;
+use crate::base::workers::Workers;
 use crate::error::{Error, Result};
 use crate::params::{Parameters, choice, parameters};
 use crate::recipe::Recipe;

@@ -16,9 +16,6 @@ pub(crate) enum Location {
     #[default]
     Ordinary,
     Pinned,
-    /// Page-locked indeed, as the CUDA back end has found. The GPU has it at this address.
-    #[cfg(feature = "cuda")]
-    Mapped(u64),
     /// At this `CUdeviceptr`.
     Device(u64),
 }
@@ -53,10 +50,10 @@ impl<'a> Plane<'a> {
         }
     }
 
-    /// Or 0, where the GPU cannot reach it.
+    /// Or 0, where it is not on the device.
     #[cfg(feature = "cuda")]
     pub(crate) fn address_on_gpu(&self) -> u64 {
-        if let Location::Device(address) | Location::Mapped(address) = self.location { address } else { 0 }
+        if let Location::Device(address) = self.location { address } else { 0 }
     }
 
     pub(crate) fn is_on_device(&self) -> bool {

@@ -24,7 +24,7 @@ impl Locked {
         Self { _lock: unsafe { engine.cuda().unwrap().lock(&mut memory) }, memory }
     }
 
-    /// Three copies of the shot. The first two lie alike in their cache lines, and so can share a launch.
+    /// Three copies of the shot. The first two can share a launch, and the third is at another distance.
     fn fill<'a>(&'a mut self, shot: &Shot, plane: fn(&'a [u8], usize) -> Plane<'a>) -> [Frame<'a>; 3] {
         let (length, distance) = (shot.data.len(), shot.data.len().next_multiple_of(128));
         let starts = [0, distance, 2 * distance + 5].map(|start| start + usize::from(shot.data[0]));
@@ -63,6 +63,14 @@ fn check(reach: Reach, plane: for<'a> fn(&'a [u8], usize) -> Plane<'a>) {
         locked.memory[..shot.data.len() * 3].fill(0);
         assert!(stream.clone_dtoh(&memory).unwrap() == expected);
     });
+    for (encoding, words) in
+        ["bgr8", "yuyv", "nv12", "i420", "bayer_rggb8"].into_iter().zip(["", "flip:=vertical"].repeat(3))
+    {
+        let (shot, recipe) =
+            (Shot::new([700, 500], encoding, 6, false, 0), super::recipe(&format!("width:=96 {words}")));
+        engine.convert(&recipe, locked.fill(&shot, plane), &mut tensor).unwrap();
+        assert!(tensor.data() == convert(&recipe, shot.frame()).data().repeat(3));
+    }
     for_all(100, rigs(), |rig| {
         let camera @ Camera { shot, .. } = &rig.cameras[0];
         let recipe = Recipe::new(RecipeOptions { batch_size: 0, ..camera.options.clone() }).unwrap();
@@ -73,8 +81,8 @@ fn check(reach: Reach, plane: for<'a> fn(&'a [u8], usize) -> Plane<'a>) {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn pinned_frames_are_fetched() {
-    check(Reach::Nothing, |data, step| Plane::pinned(data, step));
+fn pinned_frames_are_copied_or_read_across_the_bus() {
+    check(Reach::AcrossBus, |data, step| Plane::pinned(data, step));
 }
 
 #[test]
@@ -92,7 +100,7 @@ fn with_shared_page_tables_ordinary_frames_are_read_in_place() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn only_memory_that_is_locked_from_end_to_end_is_taken_for_pinned() {
+fn only_memory_that_is_locked_from_end_to_end_is_read_in_place() {
     let mut engine = engine(Backend::Cuda);
     let context = engine.stream().unwrap().context().clone();
     // SAFETY: any bytes will do, since no pixel is read.
@@ -107,11 +115,11 @@ fn only_memory_that_is_locked_from_end_to_end_is_taken_for_pinned() {
         let frame = Frame::from_planes(format, &[Plane::pinned(data, 1024)]).unwrap();
         let mut location = Location::Ordinary;
         let note = |tasks: &[crate::backend::Task]| {
-            location = Reach::Nothing.locate_all(tasks)[0].lines.first.location;
+            location = Reach::AcrossBus.locate_all(tasks)[0].lines.first.location;
             Ok(())
         };
-        engine.plan(&Recipe::default(), [frame]).unwrap().write(&mut Padding::default(), note).unwrap();
-        matches!(location, Location::Mapped(_))
+        engine.plan(&super::recipe("width:=64"), [frame]).unwrap().write(&mut Padding::default(), note).unwrap();
+        matches!(location, Location::Device(_))
     };
     assert!(allocated.iter().all(|memory| is_mapped(&memory.as_slice().unwrap()[3000..])));
     assert!(is_mapped(&half_locked[..1 << 20]));

@@ -11,10 +11,10 @@ use super::generate::{Shot, cases, for_all, large_cases};
 use super::regions::rigs;
 use super::{LARGE_LAUNCH, convert, engine, reference};
 use crate::backend::Task;
-use crate::backend::cuda::fetch::{Fetch, THREADS_PER_BLOCK, fetches, room_for};
 use crate::backend::cuda::job::Job;
 use crate::backend::cuda::kernel::Kernel;
 use crate::backend::cuda::program::{Addresses, FrameAddresses, Program, Tables, bytes_between_passes};
+use crate::backend::cuda::rectangles::{rectangles, room_for};
 use crate::backend::cuda::sheet::Sheet;
 use crate::backend::cuda::staging::Staging;
 use crate::backend::cuda::waves::{frames_of, waves};
@@ -24,12 +24,6 @@ use crate::*;
 
 type Launch =
     extern "C" fn(*const c_char, &Job, usize, &[u32; 3], extern "C" fn(f32) -> u16, extern "C" fn(u16) -> f32) -> bool;
-
-#[derive(Clone, Copy)]
-struct Kernels {
-    launch: Launch,
-    fetch: extern "C" fn(&Fetch, usize, u32, u32) -> bool,
-}
 
 extern "C" fn to_half(value: f32) -> u16 {
     f16::from_f32(value).to_bits()
@@ -62,19 +56,21 @@ fn aligned(bytes: usize) -> Aligned {
 }
 
 /// The frames of a wave as they are uploaded, and where they then lie.
-fn upload(kernels: Kernels, wave: &[Task], staging: &Staging) -> (Aligned, FrameAddresses) {
+fn upload(wave: &[Task], staging: &Staging) -> (Aligned, FrameAddresses) {
     let frames = frames_of(wave);
     let lines = frames[0].lines;
     if lines.first.is_on_device() {
         return (aligned(0), FrameAddresses::on_device(&lines, frames.get(1).map(|next| &next.lines)));
     }
-    if let Location::Mapped(_) = lines.first.location {
-        let mut room = aligned(128 + frames.len() * room_for(&lines));
-        let start = (room.as_mut_ptr() as u64).next_multiple_of(128);
-        let (fetches, addresses) = fetches(staging, frames.iter().map(|task| task.lines), start);
-        for fetch in &fetches {
-            let (blocks, lines, _) = fetch.grid();
-            assert!((kernels.fetch)(fetch, size_of::<Fetch>(), blocks * THREADS_PER_BLOCK, lines));
+    if lines.first.location == Location::Pinned {
+        let mut room = aligned(frames.len() * room_for(&lines));
+        let start = room.as_ptr() as u64;
+        let (rectangles, addresses) = rectangles(staging, frames.iter().map(|task| task.lines), start);
+        for it in &rectangles {
+            for offset in (0..it.rows()).map(|row| row * it.step) {
+                let row = &it.from[offset..][..it.row_bytes];
+                room[(it.to - start) as usize + offset..][..row.len()].copy_from_slice(row);
+            }
         }
         return (room, addresses);
     }
@@ -87,13 +83,13 @@ fn upload(kernels: Kernels, wave: &[Task], staging: &Staging) -> (Aligned, Frame
 }
 
 /// Does what the back end does with a wave, and returns the number of launches. The host stands in for the device.
-fn run_wave(kernels: Kernels, wave: &[Task], tensor: &mut [u8]) -> usize {
+fn run_wave(launch: Launch, wave: &[Task], tensor: &mut [u8]) -> usize {
     let (Task { plan, lines, cutting, .. }, mut tables) = (wave[0], Tables::new());
     let is_staged = lines.first.location == Location::Ordinary;
     let sheet = cutting.map(|_| Sheet::new(wave, is_staged, &mut tables));
     let staging = Staging::new([plan.reading_pass()]);
     let program = sheet.is_none().then(|| Program::new(plan, is_staged.then_some(&staging), &mut tables));
-    let (_staged, frames) = upload(kernels, wave, sheet.as_ref().map_or(&staging, |sheet| &sheet.staging));
+    let (_staged, frames) = upload(wave, sheet.as_ref().map_or(&staging, |sheet| &sheet.staging));
 
     let mut between = aligned(wave.iter().map(|task| bytes_between_passes(task.plan)).sum());
     let mut loaded = aligned(size_of_val(tables.as_slice()));
@@ -109,7 +105,7 @@ fn run_wave(kernels: Kernels, wave: &[Task], tensor: &mut [u8]) -> usize {
     let run = |kernel: Kernel, job: &Job, grid: (u32, u32, u32)| {
         let name = CString::new(kernel.arguments().join(" ")).unwrap();
         assert!(
-            kernel.exists() && (kernels.launch)(name.as_ptr(), job, size_of::<Job>(), &grid.into(), to_half, from_half),
+            kernel.exists() && launch(name.as_ptr(), job, size_of::<Job>(), &grid.into(), to_half, from_half),
             "{name:?}"
         );
     };
@@ -131,13 +127,13 @@ fn run_wave(kernels: Kernels, wave: &[Task], tensor: &mut [u8]) -> usize {
 }
 
 /// The tensor, and the launches for each wave.
-fn run(kernels: Kernels, batch: &Batch) -> (Aligned, Vec<usize>) {
+fn run(launch: Launch, batch: &Batch) -> (Aligned, Vec<usize>) {
     let (mut tensor, mut launches) = (aligned(batch.info().bytes()), Vec::new());
     let write = |tasks: &[Task]| {
         let mut rest = &mut *tensor;
         for wave in waves(tasks) {
             launches.push(run_wave(
-                kernels,
+                launch,
                 wave,
                 rest.split_off_mut(..wave.len() * batch.info().entry_bytes()).unwrap(),
             ));
@@ -157,26 +153,18 @@ fn as_on_device(shot: &Shot) -> (Aligned, [Frame<'static>; 2]) {
     (copies, frames)
 }
 
-/// The frame, as the back end has it once it has found it page-locked.
-fn as_mapped(shot: &Shot) -> Frame<'_> {
-    let mapped = |plane: Plane<'_>| Location::Mapped(plane.data.as_ptr() as u64);
-    let Frame { first, chroma, .. } = shot.frame();
-    let chroma = chroma.map(|plane| Plane { location: mapped(plane), ..plane });
-    Frame { first: Plane { location: mapped(first), ..first }, chroma, ..shot.frame() }
-}
-
 #[test]
 fn kernel_source_equals_the_reference_on_the_host() {
     let (library, mut planner) = (compile(), engine(Backend::Cpu));
-    // SAFETY: these are the functions' types in host_kernel.cpp.
-    let kernels = unsafe { Kernels { launch: *library.get("launch").unwrap(), fetch: *library.get("fetch").unwrap() } };
+    // SAFETY: this is the function's type in host_kernel.cpp.
+    let launch = *unsafe { library.get::<Launch>("launch") }.unwrap();
     let mut check = |(shot, options): (Shot, RecipeOptions)| {
         let (recipe, (_copies, on_device)) = (Recipe::new(options).unwrap(), as_on_device(&shot));
         let cpu = convert(&recipe, shot.entry());
         reference::check(&shot, recipe.options(), &cpu);
-        for frames in [[shot.frame(); 2], on_device, [as_mapped(&shot); 2]] {
+        for frames in [[shot.frame(); 2], on_device, [shot.frame().pinned(); 2]] {
             let batch = planner.plan(&recipe, frames.map(|frame| shot.with(frame))).unwrap();
-            assert!(*run(kernels, &batch).0 == cpu.data().repeat(2), "{shot:?}");
+            assert!(*run(launch, &batch).0 == cpu.data().repeat(2), "{shot:?}");
         }
     };
     for_all(1500, cases(), &mut check);
@@ -186,20 +174,15 @@ fn kernel_source_equals_the_reference_on_the_host() {
     for_all(300, rigs(), |rig| {
         let copies: Vec<_> = rig.cameras.iter().map(|camera| as_on_device(&camera.shot)).collect();
         let on_device = rig.cameras.iter().zip(&copies).map(|(camera, (_, frames))| camera.entry(frames[1]));
-        let mapped = rig.cameras.iter().map(|camera| camera.entry(as_mapped(&camera.shot)));
-        for entries in [rig.entries().collect(), Vec::from_iter(on_device), mapped.collect()] {
+        let pinned = rig.cameras.iter().map(|camera| camera.entry(camera.shot.frame().pinned()));
+        for entries in [rig.entries().collect(), Vec::from_iter(on_device), pinned.collect()] {
             let expected = planner.plan_batches(&rig.recipe(), rig.entries()).unwrap();
             for (batch, expected) in planner.plan_batches(&rig.recipe(), entries).unwrap().iter().zip(&expected) {
                 planner.run(expected, &mut cpu).unwrap();
-                assert!(*run(kernels, batch).0 == *cpu.data());
+                assert!(*run(launch, batch).0 == *cpu.data());
             }
         }
     });
-
-    // A frame has more lines than one launch fetches.
-    let (tall, recipe) = (Shot::new([6, 5000], "nv12", 3, false, 0), super::recipe("resize_mode:=none"));
-    let batch = planner.plan(&recipe, [as_mapped(&tall)]).unwrap();
-    assert!(*run(kernels, &batch).0 == *convert(&recipe, tall.frame()).data());
 
     // However many boxes there are, their frame is one wave, and each kind of pass is one launch.
     let shot = Shot::new([300, 200], "bayer_rggb8", 0, false, 0);
@@ -207,7 +190,7 @@ fn kernel_source_equals_the_reference_on_the_host() {
     for (words, launches) in [("", 1), ("rectify:=true", 3), ("interpolation:=pillow_bicubic", 2)] {
         let recipe = super::recipe(&format!("resize_mode:=stretch width:=32 height:=32 {words}"));
         assert_eq!(
-            run(kernels, &planner.plan(&recipe, [shot.entry().with_boxes(&boxes)]).unwrap()).1,
+            run(launch, &planner.plan(&recipe, [shot.entry().with_boxes(&boxes)]).unwrap()).1,
             [launches],
             "{words}"
         );

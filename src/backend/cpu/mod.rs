@@ -25,9 +25,9 @@ use self::packed_bilinear::PackedBilinear;
 use self::remap::{FloatRemap, Remap};
 use self::row_cache::{RowCache, RowRing};
 use self::store::Pixel;
-use super::workers::Workers;
 use super::{Derived, Lines, Task};
 use crate::base::memory::{Aligned, Buffer};
+use crate::base::workers::Workers;
 use crate::error::{Error, Result};
 use crate::plan::{Filter, Pass, Plan};
 

@@ -7,22 +7,13 @@ use cudarc::driver::sys::{self, CUresult};
 use cudarc::driver::{CudaContext, CudaFunction, CudaStream, DeviceRepr, DriverError, LaunchConfig, PushKernelArg};
 use cudarc::nvrtc::Ptx;
 
-use super::fetch::{Fetch, THREADS_PER_BLOCK};
 use super::job::{Job, ROWS_PER_BLOCK, WARP};
 use super::kernel::Kernel;
 use super::program::Launch;
 use crate::error::{Error, Result};
 
-/// The kernels' PTX.
-#[derive(Clone, Copy)]
-pub(super) struct Modules {
-    /// For each of [`Kernel::all`].
-    convert: &'static [&'static str],
-    fetch: &'static str,
-}
-
-/// Or why the build script could not compile them.
-const MODULES: Result<Modules, &str> = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
+/// The PTX of each of [`Kernel::all`], or why the build script could not compile them.
+const MODULES: Result<&[&str], &str> = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
 
 impl From<DriverError> for Error {
     fn from(error: DriverError) -> Self {
@@ -68,29 +59,21 @@ pub(crate) fn load_driver() -> Result<i32> {
 
 // SAFETY: `Job` is `repr(C)` plain data, laid out as the kernel's parameter.
 unsafe impl DeviceRepr for Job {}
-// SAFETY: as above.
-unsafe impl DeviceRepr for Fetch {}
 
 pub(super) struct Device {
     pub stream: Arc<CudaStream>,
-    modules: Modules,
+    modules: &'static [&'static str],
     functions: HashMap<Kernel, CudaFunction>,
-    fetch: Option<CudaFunction>,
 }
 
 impl Device {
-    pub fn check_build() -> Result<Modules> {
+    pub fn check_build() -> Result<&'static [&'static str]> {
         MODULES.map_err(|reason| Error::NoGpu(reason.into()))
     }
 
     pub fn open(index: u32) -> Result<Self> {
         let context = CudaContext::new(index as usize).map_err(|error| busy_or(Error::NoGpu, error))?;
-        Ok(Self {
-            stream: context.new_stream()?,
-            modules: Self::check_build()?,
-            functions: HashMap::new(),
-            fetch: None,
-        })
+        Ok(Self { stream: context.new_stream()?, modules: Self::check_build()?, functions: HashMap::new() })
     }
 
     pub fn check_address(&self, address: u64, blame: fn(String) -> Error) -> Result<()> {
@@ -111,27 +94,14 @@ impl Device {
     /// The argument must be the kernel's, with addresses that are valid until the stream has run it.
     pub unsafe fn launch(&mut self, Launch { kernel, argument, grid }: Launch<impl DeviceRepr>) -> Result<()> {
         if !self.functions.contains_key(&kernel) {
-            let mut modules = Kernel::all().zip(self.modules.convert);
+            let mut modules = Kernel::all().zip(self.modules);
             let (_, ptx) = modules.find(|(it, _)| *it == kernel).expect("a plan's kernel exists");
-            self.functions.insert(kernel, self.load(ptx, "convert")?);
+            let module = self.stream.context().load_module(Ptx::from_src(*ptx))?;
+            self.functions.insert(kernel, module.load_function("convert")?);
         }
         let config = LaunchConfig { grid_dim: grid, block_dim: (WARP, ROWS_PER_BLOCK, 1), shared_mem_bytes: 0 };
         // SAFETY: passed on to the caller.
         unsafe { self.stream.launch_builder(&self.functions[&kernel]).arg(&argument).launch(config) }?;
         Ok(())
-    }
-
-    /// # Safety
-    /// Both of its planes must be valid until the stream has run it.
-    pub unsafe fn fetch(&mut self, fetch: &Fetch) -> Result<()> {
-        let function = self.fetch.take().map_or_else(|| self.load(self.modules.fetch, "fetch"), Ok)?;
-        let config = LaunchConfig { grid_dim: fetch.grid(), block_dim: (THREADS_PER_BLOCK, 1, 1), shared_mem_bytes: 0 };
-        // SAFETY: passed on to the caller.
-        unsafe { self.stream.launch_builder(self.fetch.insert(function)).arg(fetch).launch(config) }?;
-        Ok(())
-    }
-
-    fn load(&self, ptx: &str, name: &str) -> Result<CudaFunction> {
-        Ok(self.stream.context().load_module(Ptx::from_src(ptx))?.load_function(name)?)
     }
 }

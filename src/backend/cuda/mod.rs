@@ -4,7 +4,6 @@
 mod context;
 mod device;
 mod fence;
-pub(crate) mod fetch;
 pub(crate) mod job;
 pub(crate) mod kernel;
 mod loaded;
@@ -12,6 +11,7 @@ mod memory;
 pub(crate) mod nvjpeg;
 pub(crate) mod program;
 pub(crate) mod reach;
+pub(crate) mod rectangles;
 pub(crate) mod sheet;
 pub(crate) mod staging;
 mod upload;
@@ -30,11 +30,11 @@ use self::fence::Fence;
 use self::loaded::{Loaded, LoadedProgram, LoadedSheet};
 pub(crate) use self::memory::{DeviceBuffer, PageLock};
 use self::program::{Addresses, Launch, bytes_between_passes};
-use self::reach::Reach;
+use self::reach::{Reach, skips_lines};
 use self::upload::Uploader;
 use self::waves::{frames_of, waves};
 use super::Task;
-use super::workers::Workers;
+use crate::base::workers::Workers;
 use crate::error::{Error, Result};
 use crate::frame::{FrameError, Location};
 
@@ -133,28 +133,32 @@ impl Cuda {
             let reach = if is_busy == Some(true) && continues_on.is_some() { Reach::Nothing } else { self.reach };
             // SAFETY: passed on to the caller. The waits below keep host memory borrowed, even after an error.
             let queued = unsafe { self.queue(&reach.locate_all(tasks), reach, output) };
-            let ordered = match (continues_on, other_stream) {
-                (None, _) => self.finished.wait_for(&stream),
-                (Some(_), None) => Ok(()),
-                // SAFETY: passed on to the caller.
-                (Some(callers), _) => {
-                    self.finished.place(&stream).and_then(|()| unsafe { self.finished.hold_up(callers) })
-                }
+            let Some(callers) = continues_on else {
+                self.uploader.note_idle();
+                return queued.and(self.finished.wait_for(&stream));
             };
-            queued.and(ordered).and(self.uploader.wait_for_callers_memory())
+            let fenced = self.uploader.fence(&stream);
+            let ordered = other_stream.map_or(Ok(()), |_| {
+                // SAFETY: passed on to the caller.
+                self.finished.place(&stream).and_then(|()| unsafe { self.finished.hold_up(callers) })
+            });
+            queued.and(fenced).and(ordered).and(self.uploader.wait_for_callers_memory())
         })
     }
 
     unsafe fn queue(&mut self, tasks: &[Task], reach: Reach, mut output: Output) -> Result<()> {
-        let mut offset = 0;
-        for wave in waves(tasks) {
+        let (mut offset, mut waves) = (0, waves(tasks).peekable());
+        while let Some(wave) = waves.next() {
             let bytes = wave.len() * wave[0].plan.target().bytes();
             let tensor = match output {
                 Output::Host(_) => self.output.reserve_amply(&self.device.stream, bytes)?,
                 Output::Device(address) => address + offset as u64,
             };
             // SAFETY: the buffer was just sized for the wave, or else the caller vouches for the output.
-            unsafe { self.queue_wave(wave, reach, tensor) }.and(self.uploader.end_wave(&self.device.stream, reach))?;
+            unsafe { self.queue_wave(wave, reach, tensor) }?;
+            if waves.peek().is_some() {
+                self.uploader.fence(&self.device.stream)?;
+            }
             if let Output::Host(memory) = &mut output {
                 // SAFETY: the wave was just made there, and `run` waits for the copies.
                 unsafe { self.queue_download(wave, tensor, &mut memory[offset..]) }?;
@@ -181,25 +185,33 @@ impl Cuda {
             entries: wave.len(),
         };
         // The uploads have not waited for the caller's stream: only the kernels meet the caller's device memory.
-        let mut await_handover = || match std::mem::take(&mut self.awaits_handover) {
-            // SAFETY: this is our own stream.
-            true => unsafe { self.handover.hold_up(stream.cu_stream().cast()) },
-            false => Ok(()),
+        let mut await_handover = |uploader: &mut Uploader| {
+            if reach == Reach::Nothing {
+                uploader.fence(&stream)?;
+            }
+            match std::mem::take(&mut self.awaits_handover) {
+                // SAFETY: this is our own stream.
+                true => unsafe { self.handover.hold_up(stream.cu_stream().cast()) },
+                false => Ok(()),
+            }
         };
 
         if cutting.is_none() {
             let LoadedProgram { staging, program, tables } = self.loaded.program(plan, is_staged)?;
-            let frames = self.uploader.bring(&mut self.device, reach, staging, wave)?;
-            let mut launches = program.launches(at(frames, tables), plan.rows_to_write(is_padded), self.large_launch);
-            await_handover()?;
+            let frames = self.uploader.bring(&stream, reach, staging, wave)?;
+            // A wide thread's loads make fewer requests on the bus.
+            let may_cross_bus = !is_staged && !lines.first.data.is_empty() && skips_lines(&wave[0]);
+            let large_launch = if may_cross_bus { 0 } else { self.large_launch };
+            let mut launches = program.launches(at(frames, tables), plan.rows_to_write(is_padded), large_launch);
+            await_handover(&mut self.uploader)?;
             // SAFETY: each buffer was just sized for this plan, and the caller vouches for the frames and the output.
             return launches.try_for_each(|launch| unsafe { self.device.launch(launch) });
         }
         let LoadedSheet { sheet, tables } = self.loaded.sheet(wave, is_staged)?;
-        let frames = self.uploader.bring(&mut self.device, reach, &sheet.staging, frames_of(wave))?;
+        let frames = self.uploader.bring(&stream, reach, &sheet.staging, frames_of(wave))?;
         let (jobs, launches) = sheet.launches(wave, at(frames, tables));
         let list = self.listed_jobs.overwrite(&stream, bytemuck::cast_slice(&jobs))?;
-        await_handover()?;
+        await_handover(&mut self.uploader)?;
         let mut launches = launches.into_iter().map(|launch| Launch { argument: list + launch.argument, ..launch });
         // SAFETY: as above, and the jobs were just copied there.
         launches.try_for_each(|launch| unsafe { self.device.launch(launch) })

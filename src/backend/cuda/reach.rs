@@ -8,11 +8,14 @@ use cudarc::driver::sys::{self, CUdevice_attribute, CUpointer_attribute};
 use crate::backend::{Lines, Task};
 use crate::error::Result;
 use crate::frame::{Location, Plane};
+use crate::plan::{Filter, Pass};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Reach {
-    /// The GPU has memory of its own, across a bus.
+    /// Everything is copied before the kernels run.
     Nothing,
+    /// The GPU has memory of its own. Across the bus, a kernel reads only page-locked frames of which it skips many lines.
+    AcrossBus,
     /// It shares the host's memory, as Jetson Orin does. Locking an ordinary frame would take five times as long as
     /// gathering it, so that is still gathered, and only its upload is saved.
     PageLocked,
@@ -24,7 +27,7 @@ impl Reach {
     pub(super) fn of(context: &CudaContext) -> Result<Self> {
         let has = |attribute| context.attribute(attribute).map(|value| value != 0);
         Ok(if !has(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? {
-            Self::Nothing
+            Self::AcrossBus
         } else if has(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? {
             Self::Everything
         } else {
@@ -32,29 +35,43 @@ impl Reach {
         })
     }
 
-    /// The tasks, with each frame in place on the device, mapped for fetching, or ordinary and to be gathered.
+    pub(super) fn shares_memory(self) -> bool {
+        matches!(self, Self::PageLocked | Self::Everything)
+    }
+
+    /// The tasks, with each frame in place as if on the device, page-locked indeed, or else ordinary.
     pub fn locate_all<'a>(self, tasks: &[Task<'a>]) -> Vec<Task<'a>> {
         let mut located = Vec::with_capacity(tasks.len());
         for of_one_frame in tasks.chunk_by(|a, b| a.cutting.is_some() && a.cutting == b.cutting) {
-            let lines = self.locate(of_one_frame[0].lines);
+            let lines = self.locate(&of_one_frame[0]);
             located.extend(of_one_frame.iter().map(|task| Task { lines, ..*task }));
         }
         located
     }
 
-    fn locate<'a>(self, frame: Lines<'a>) -> Lines<'a> {
+    fn locate<'a>(self, task @ &Task { lines, .. }: &Task<'a>) -> Lines<'a> {
         let locate = |plane: Plane<'a>| {
             let address = match (plane.location, self) {
                 (Location::Device(_), _) => return Some(plane),
                 (_, Self::Everything) if !plane.data.is_empty() => plane.data.as_ptr().addr() as u64,
                 (Location::Pinned, _) => mapped_address(plane.data)?,
-                _ => return None,
+                (Location::Ordinary, _) => return None,
             };
-            let location = if self == Self::Nothing { Location::Mapped(address) } else { Location::Device(address) };
-            Some(Plane { location, ..plane })
+            let is_in_place = self.shares_memory() || (self == Self::AcrossBus && skips_lines(task));
+            Some(if is_in_place { Plane { location: Location::Device(address), ..plane } } else { plane })
         };
-        frame.replaced(locate).unwrap_or(Lines { first: Plane::new(frame.first.data, frame.first.step), ..frame })
+        lines.replaced(locate).unwrap_or(Lines { first: Plane::new(lines.first.data, lines.first.step), ..lines })
     }
+}
+
+/// Whether the kernel reads each line once, along its length, and skips enough of them to beat the copy engine. That is
+/// an eighth quicker on the bus, but takes a whole rectangle.
+pub(super) fn skips_lines(task: &Task) -> bool {
+    let pass @ Pass { rows, source, .. } = task.plan.reading_pass();
+    let lines_for_a_row = rows.per_output + if source.mosaic_red().is_some() { 2 } else { 0 };
+    let span = rows.all.first().zip(rows.all.last()).map_or(0, |(first, last)| first.index.abs_diff(last.index));
+    let is_read_once = matches!(pass.filter, Filter::Copy | Filter::Bilinear) && task.cutting.is_none();
+    is_read_once && !pass.transposed && rows.outputs() * lines_for_a_row * 8 < span as usize * 7
 }
 
 /// Where the current context has this memory, if all of it is page-locked.

@@ -5,6 +5,9 @@ use std::ops::Range;
 use crate::backend::Lines;
 use crate::plan::{Decoding, Filter, Pass};
 
+/// Which line is prefetched while one is copied.
+const LINES_AHEAD: usize = 2;
+
 pub(crate) struct Staging {
     /// Even, so that chroma pairs and mosaic tiles keep their places.
     pub first_column: u32,
@@ -72,9 +75,13 @@ impl Staging {
     /// Fills `out` with lines, each given by its frame and its position among the staged ones.
     pub fn gather<'a>(&self, lines: impl Iterator<Item = (Lines<'a>, usize)>, out: &mut [u8]) {
         for (out, (frame, position)) in out.chunks_exact_mut(self.pitch).zip(lines) {
-            let bytes_at = |(line, bytes): &(u32, Range<usize>)| &frame.starting_at(*line)[bytes.clone()];
-            let (from, next) = (bytes_at(&self.lines[position]), self.lines.get(position + 1).map(bytes_at));
-            copy_past_cache(from, &mut out[..from.len()], next.unwrap_or(from));
+            // Whole cache lines are copied where the frame has them, since a part of one would have to be read first.
+            let bytes_at = |(line, bytes): &(u32, Range<usize>)| {
+                let rest = &frame.starting_at(*line)[bytes.start..];
+                &rest[..rest.len().min(bytes.len().next_multiple_of(64))]
+            };
+            let (from, ahead) = (bytes_at(&self.lines[position]), self.lines.get(position + LINES_AHEAD).map(bytes_at));
+            copy_past_cache(from, &mut out[..from.len()], ahead.unwrap_or(from));
         }
         // SAFETY: every x86-64 processor has this. It ends the stores that bypass the cache before anything reads them.
         #[cfg(target_arch = "x86_64")]
@@ -85,26 +92,31 @@ impl Staging {
 }
 
 /// Only the GPU reads these bytes, so they should not pass through a core's cache. A virtual machine may
-/// ignore that the pinned buffer is write-combined, so the stores themselves bypass it. `next` is prefetched.
-#[cfg(target_arch = "x86_64")]
-fn copy_past_cache(from: &[u8], to: &mut [u8], next: &[u8]) {
-    use std::arch::x86_64::{__m128i, _mm_stream_si128};
-
-    let (head, vectors, tail) = bytemuck::pod_align_to_mut::<u8, __m128i>(to);
-    let (from_head, from) = from.split_at(head.len());
-    let (from_vectors, from_tail) = from.split_at(size_of_val(vectors));
-    head.copy_from_slice(from_head);
-    tail.copy_from_slice(from_tail);
-    for (index, (vector, bytes)) in vectors.iter_mut().zip(from_vectors.as_chunks::<16>().0).enumerate() {
-        if index % 4 == 0 {
-            crate::backend::prefetch::prefetch(next, index * 16);
-        }
-        // SAFETY: the vector is aligned and ours to write, and `gather` ends with a fence.
-        unsafe { _mm_stream_si128(vector, bytemuck::cast(*bytes)) };
+/// ignore that the pinned buffer is write-combined, so the stores themselves bypass it.
+fn copy_past_cache(from: &[u8], to: &mut [u8], #[allow(unused_variables)] ahead: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx") {
+        // SAFETY: the processor has just been found to have it.
+        return unsafe { stream(from, to, ahead) };
     }
+    to.copy_from_slice(from);
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-fn copy_past_cache(from: &[u8], to: &mut [u8], _next: &[u8]) {
-    to.copy_from_slice(from);
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx")]
+fn stream(from: &[u8], to: &mut [u8], ahead: &[u8]) {
+    use std::arch::x86_64::{__m256i, _mm256_stream_si256};
+
+    let (head, cache_lines, tail) = bytemuck::pod_align_to_mut::<u8, [__m256i; 2]>(to);
+    let (from_head, from) = from.split_at(head.len());
+    let (from_lines, from_tail) = from.split_at(size_of_val(cache_lines));
+    head.copy_from_slice(from_head);
+    for (index, (halves, bytes)) in cache_lines.iter_mut().zip(from_lines.as_chunks::<64>().0).enumerate() {
+        crate::backend::prefetch::prefetch(ahead, index * 64);
+        for (half, vector) in halves.iter_mut().zip(bytemuck::cast::<_, [__m256i; 2]>(*bytes)) {
+            // SAFETY: the vector is aligned and ours to write, and `gather` ends with a fence.
+            unsafe { _mm256_stream_si256(half, vector) };
+        }
+    }
+    tail.copy_from_slice(from_tail);
 }

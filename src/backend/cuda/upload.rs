@@ -1,20 +1,20 @@
 //! Brings frames within a kernel's reach.
 
+use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use cudarc::driver::{CudaStream, sys};
 
-use super::device::Device;
 use super::fence::Fence;
-use super::fetch::{fetches, room_for};
 use super::memory::{DeviceBuffer, PinnedBuffer};
 use super::program::FrameAddresses;
 use super::reach::{Reach, mapped_address};
+use super::rectangles::{Rectangle, rectangles, room_for};
 use super::staging::Staging;
 use crate::backend::Task;
-use crate::backend::workers::Workers;
+use crate::base::workers::Workers;
 use crate::error::Result;
 use crate::frame::Location;
 
@@ -27,9 +27,10 @@ pub(super) struct Uploader {
     pub workers: Workers,
     pinned: PinnedBuffer,
     frames: DeviceBuffer,
-    /// Behind the last work that reads the host's memory.
+    /// Behind the work that reads the host's memory, unless that `is_unfenced`.
     uploaded: Fence,
-    /// Whether that may be a frame of the caller's.
+    is_unfenced: bool,
+    /// Whether that work may read a frame of the caller's, and not only the gathered lines.
     reads_callers_memory: bool,
 }
 
@@ -41,33 +42,39 @@ impl Uploader {
             pinned,
             frames,
             uploaded: Fence::new(stream)?,
+            is_unfenced: false,
             reads_callers_memory: false,
         })
     }
 
     /// Queues what must be done before a kernel can read these frames, and returns where they will be.
-    /// [`end_wave`](Self::end_wave) must follow the kernels.
+    /// [`fence`](Self::fence) or [`note_idle`](Self::note_idle) must come before the next call.
     pub fn bring(
         &mut self,
-        device: &mut Device,
+        stream: &Arc<CudaStream>,
         reach: Reach,
         staging: &Staging,
         frames: &[Task],
     ) -> Result<FrameAddresses> {
         let Task { lines, .. } = frames[0];
+        let reads_host = frames.iter().any(|task| !task.lines.first.data.is_empty());
+        self.is_unfenced |= reads_host;
+        self.reads_callers_memory |= reads_host && lines.first.location != Location::Ordinary;
         match lines.first.location {
-            Location::Device(_) => {
-                self.reads_callers_memory |= frames.iter().any(|task| !task.lines.first.data.is_empty());
-                Ok(FrameAddresses::on_device(&lines, frames.get(1).map(|next| &next.lines)))
-            }
-            Location::Mapped(_) => self.fetch(device, staging, frames),
-            Location::Ordinary | Location::Pinned => self.stage(&device.stream, reach, staging, frames),
+            Location::Device(_) => Ok(FrameAddresses::on_device(&lines, frames.get(1).map(|next| &next.lines))),
+            Location::Pinned => self.copy(stream, staging, frames),
+            Location::Ordinary => self.stage(stream, reach, staging, frames),
         }
     }
 
-    pub fn end_wave(&self, stream: &CudaStream, reach: Reach) -> Result<()> {
-        // Only on a GPU that shares memory do the kernels themselves read the host's.
-        if reach == Reach::Nothing { Ok(()) } else { self.uploaded.place(stream) }
+    /// Marks the point in the stream by which the host's memory has been read.
+    pub fn fence(&mut self, stream: &CudaStream) -> Result<()> {
+        if std::mem::take(&mut self.is_unfenced) { self.uploaded.place(stream) } else { Ok(()) }
+    }
+
+    /// For when the whole stream has been waited for.
+    pub fn note_idle(&mut self) {
+        (self.is_unfenced, self.reads_callers_memory) = (false, false);
     }
 
     /// Gathers what `staging` takes from each frame, and uploads each piece while the next is gathered.
@@ -90,7 +97,7 @@ impl Uploader {
             let lines = (index * piece_lines..).map(|line| (wave[line / frame_lines].lines, line % frame_lines));
             staging.gather(lines, piece);
         };
-        if let Some(address) = (reach != Reach::Nothing).then(|| mapped_address(pinned)).flatten() {
+        if let Some(address) = reach.shares_memory().then(|| mapped_address(pinned)).flatten() {
             self.workers.share(pinned.chunks_mut(piece_bytes).enumerate(), gather);
             return Ok(at(address));
         }
@@ -118,22 +125,54 @@ impl Uploader {
         };
         self.workers.share_with_chore(pinned.chunks_mut(piece_bytes).enumerate(), gather, || upload(PIECES_PER_UPLOAD));
         upload(1);
-        self.uploaded.place(stream)?;
         outcome?;
         Ok(at(frames))
     }
 
-    /// Has the GPU itself copy the lines of page-locked frames that are read.
-    fn fetch(&mut self, device: &mut Device, staging: &Staging, wave: &[Task]) -> Result<FrameAddresses> {
-        let room = self.frames.reserve_amply(&device.stream, wave.len() * room_for(&wave[0].lines))?;
-        let (fetches, copies) = fetches(staging, wave.iter().map(|task| task.lines), room);
-        self.reads_callers_memory = true;
-        // SAFETY: the buffer has room for the copies, and `Cuda::run` keeps the frames borrowed until the fence is passed.
-        let fetched = fetches.iter().try_for_each(|fetch| unsafe { device.fetch(fetch) });
-        self.uploaded.place(&device.stream).and(fetched).map(|()| copies)
+    /// Copies the part of page-locked frames that is read.
+    fn copy(&mut self, stream: &Arc<CudaStream>, staging: &Staging, wave: &[Task]) -> Result<FrameAddresses> {
+        let room = self.frames.reserve_amply(stream, wave.len() * room_for(&wave[0].lines))?;
+        let (rectangles, copies) = rectangles(staging, wave.iter().map(|task| task.lines), room);
+        // SAFETY: the buffer has room for the copies, and `Cuda::run` keeps the frames borrowed until they are read.
+        rectangles.iter().try_for_each(|rectangle| unsafe { queue_copy(stream, rectangle) })?;
+        Ok(copies)
     }
 
     pub fn wait_for_callers_memory(&mut self) -> Result<()> {
         if std::mem::take(&mut self.reads_callers_memory) { self.uploaded.wait() } else { Ok(()) }
     }
+}
+
+/// # Safety
+/// Both of the rectangle's places must be valid until the stream has copied it.
+unsafe fn queue_copy(
+    stream: &CudaStream,
+    rectangle @ &Rectangle { from, to, step, row_bytes }: &Rectangle,
+) -> Result<()> {
+    let copy = sys::CUDA_MEMCPY2D {
+        srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_HOST,
+        srcHost: from.as_ptr().cast(),
+        srcPitch: step,
+        dstMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_DEVICE,
+        dstDevice: to,
+        dstPitch: step,
+        WidthInBytes: row_bytes,
+        Height: rectangle.rows(),
+        srcXInBytes: 0,
+        srcY: 0,
+        srcDevice: 0,
+        srcArray: ptr::null_mut(),
+        dstXInBytes: 0,
+        dstY: 0,
+        dstHost: ptr::null_mut(),
+        dstArray: ptr::null_mut(),
+    };
+    // SAFETY: passed on to the caller.
+    let status = unsafe {
+        match row_bytes == step {
+            true => sys::cuMemcpyHtoDAsync_v2(to, copy.srcHost, from.len(), stream.cu_stream()),
+            false => sys::cuMemcpy2DAsync_v2(&copy, stream.cu_stream()),
+        }
+    };
+    Ok(status.result()?)
 }

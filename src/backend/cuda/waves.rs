@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::fetch;
 use super::program::{FrameAddresses, bytes_between_passes};
+use super::rectangles::room_for;
 use crate::backend::Task;
 use crate::frame::{Location, Plane};
 
 /// Whole frames are staged about this much at a time, which bounds the pinned memory.
 const STAGED_BYTES: usize = 32 << 20;
-/// Page-locked frames are fetched about this much at a time, which bounds their copies on the device.
-const FETCHED_BYTES: usize = 64 << 20;
+/// Page-locked frames are copied about this much at a time, which bounds their copies on the device.
+const COPIED_BYTES: usize = 64 << 20;
 /// A wave leaves about this much between its passes, at most.
 const BYTES_BETWEEN_PASSES: usize = 256 << 20;
 
@@ -40,8 +40,8 @@ fn can_share_launch(a: &Task, b: &Task) -> bool {
             let chroma_offset = |task: &Task| FrameAddresses::on_device(&task.lines, None).chroma_offset;
             steps(a) == steps(b) && chroma_offset(a) == chroma_offset(b)
         }
-        (Location::Mapped(_), Location::Mapped(_)) => {
-            let shape = |plane: Plane| (plane.step, plane.data.len(), fetch::skew(&plane));
+        (Location::Pinned, Location::Pinned) => {
+            let shape = |plane: Plane| (plane.step, plane.data.len());
             a.lines.planes().map(shape).eq(b.lines.planes().map(shape))
         }
         _ => false,
@@ -57,8 +57,8 @@ fn reachable(alike: &[Task]) -> usize {
         // A launch finds its frames at equal distances.
         let stride = |pair: &[Task]| FrameAddresses::on_device(&pair[0].lines, Some(&pair[1].lines)).stride;
         1 + alike.windows(2).take_while(|pair| stride(pair) == stride(alike)).count()
-    } else if let Location::Mapped(_) = alike[0].lines.first.location {
-        (FETCHED_BYTES / fetch::room_for(&alike[0].lines)).max(1)
+    } else if alike[0].lines.first.location == Location::Pinned {
+        (COPIED_BYTES / room_for(&alike[0].lines)).max(1)
     } else {
         (STAGED_BYTES / alike[0].plan.reading_pass().source.bytes().max(1)).max(1)
     }

@@ -1,6 +1,6 @@
 //! JPEG's Huffman codes, and the bits that they are read from.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 /// Codes of up to this many bits are found with one look-up.
 const QUICK_BITS: u32 = 10;
@@ -27,14 +27,14 @@ pub(super) struct Table {
     quick: Box<[(u8, u8); 1 << QUICK_BITS]>,
     /// For each longer code, in order: the first run of 16 bits that lies past it, its length and its symbol.
     long: Vec<(u32, u8, u8)>,
-    leaps: OnceCell<Box<Leaps>>,
+    leaps: OnceLock<Box<Leaps>>,
 }
 
 impl Table {
     /// Reads a table as a file defines it: the number of codes of each length, then their symbols.
     pub fn take_from(definition: &mut &[u8]) -> Option<Self> {
         let counts = definition.split_off(..16)?;
-        let mut table = Self { quick: Box::new([(0, 0); _]), long: Vec::new(), leaps: OnceCell::new() };
+        let mut table = Self { quick: Box::new([(0, 0); _]), long: Vec::new(), leaps: OnceLock::new() };
         let mut start = 0;
         for (length, &count) in (1..=16).zip(counts) {
             for &symbol in definition.split_off(..usize::from(count))? {
@@ -107,14 +107,11 @@ pub(super) fn standard_segment() -> Vec<u8> {
 pub(super) struct Bits<'a> {
     bytes: &'a [u8],
     pub position: usize,
-    /// The bits from `position` on, at the top, and how many of them are valid.
-    window: u64,
-    valid: u32,
 }
 
 impl<'a> Bits<'a> {
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, position: 0, window: 0, valid: 0 }
+    pub fn at(bytes: &'a [u8], position: usize) -> Self {
+        Self { bytes, position }
     }
 
     pub fn is_past_end(&self) -> bool {
@@ -127,50 +124,47 @@ impl<'a> Bits<'a> {
         self.take(count).count_ones() == count
     }
 
-    /// Makes at least 32 bits valid: a code, and the number that follows it.
+    /// The coming bits, at the top. Loading them anew each time is quicker than a branch that is hard to predict.
     #[inline]
-    fn fill(&mut self) {
-        if self.valid < 32 {
-            let rest = self.bytes.get(self.position / 8..).unwrap_or_default();
-            let word =
-                rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|n| *rest.get(n).unwrap_or(&0)));
-            let used = self.position as u32 % 8;
-            (self.window, self.valid) = (u64::from_be_bytes(word) << used, 64 - used);
-        }
+    fn window(&self) -> u64 {
+        let start = self.position / 8;
+        let whole = self.bytes.get(start..start + 8).and_then(<[u8]>::first_chunk).copied();
+        u64::from_be_bytes(whole.unwrap_or_else(|| last_bytes(self.bytes, start))) << (self.position % 8)
     }
 
     #[inline]
     pub fn skip(&mut self, count: u32) {
         self.position += count as usize;
-        self.window = self.window.wrapping_shl(count);
-        self.valid = self.valid.saturating_sub(count);
     }
 
     /// The next bits, up to 16 of them, as a number.
     pub fn take(&mut self, count: u32) -> u32 {
-        self.fill();
-        let number = (self.window >> 48) as u32 >> (16 - count);
+        let number = (self.window() >> 48) as u32 >> (16 - count);
         self.skip(count);
         number
     }
 
     /// The leap that could be taken from here.
     #[inline]
-    pub fn peek(&mut self, leaps: &Leaps) -> Leap {
-        self.fill();
-        leaps[(self.window >> (64 - LEAP_BITS)) as usize]
+    pub fn peek(&self, leaps: &Leaps) -> Leap {
+        leaps[(self.window() >> (64 - LEAP_BITS)) as usize]
     }
 
     /// The next symbol's two halves. The lower is the size of a number that follows, and that is skipped.
     #[inline]
     pub fn symbol(&mut self, table: &Table) -> Option<(u32, u32)> {
-        self.fill();
-        let (length, symbol) = match table.quick[(self.window >> (64 - QUICK_BITS)) as usize] {
-            (0, _) => table.long_code((self.window >> 48) as u32)?,
+        let window = self.window();
+        let (length, symbol) = match table.quick[(window >> (64 - QUICK_BITS)) as usize] {
+            (0, _) => table.long_code((window >> 48) as u32)?,
             found => found,
         };
         let (run, size) = (u32::from(symbol >> 4), u32::from(symbol & 15));
         self.skip(u32::from(length) + size);
         Some((run, size))
     }
+}
+
+#[cold]
+fn last_bytes(bytes: &[u8], start: usize) -> [u8; 8] {
+    std::array::from_fn(|n| bytes.get(start + n).copied().unwrap_or(0))
 }

@@ -4,6 +4,7 @@ mod huffman;
 #[cfg(feature = "cuda")]
 mod outline;
 mod scan;
+mod stretches;
 mod structure;
 
 use std::borrow::Cow;
@@ -18,6 +19,7 @@ pub(crate) use self::outline::Jpeg;
 use self::structure::Scans;
 use super::compressed::{blank, decoded_format, refuse};
 use super::{Depth, FrameError, FrameFormat, Image};
+use crate::base::workers::Workers;
 
 const END_OF_IMAGE: &[u8] = &[0xff, 0xd9];
 
@@ -39,7 +41,7 @@ pub(crate) fn is_jpeg(data: &[u8]) -> bool {
 }
 
 pub(super) fn decode(data: &[u8]) -> Result<Image, FrameError> {
-    let file = whole_file(data, Scans::Checked)?;
+    let file = whole_file(data, Scans::CheckedBy(&Workers::new(1)))?;
     let (mut decoder, format) = read_headers(&file)?;
     let mut image = blank(format)?;
     decoder.decode_into(&mut image.data).map_err(refuse)?;
@@ -59,7 +61,7 @@ fn read_headers(file: &[u8]) -> Result<(JpegDecoder<Cursor<&[u8]>>, FrameFormat)
 }
 
 /// The file without the rest of its buffer, and with what USB cameras leave out: tables and the end marker.
-fn whole_file(data: &[u8], scans: Scans) -> Result<Cow<'_, [u8]>, FrameError> {
+fn whole_file<'a>(data: &'a [u8], scans: Scans) -> Result<Cow<'a, [u8]>, FrameError> {
     let outline = structure::check(data, scans)?;
     let (file, rest) = data.split_at(outline.end_of_scans);
     if rest.starts_with(END_OF_IMAGE) && !outline.uses_standard_tables {

@@ -6,6 +6,7 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 
 use super::structure::{self, Scans};
 use super::{read_headers, whole_file};
+use crate::base::workers::Workers;
 use crate::frame::compressed::{is_depth, meaning, refuse};
 use crate::frame::{Encoding, Frame, FrameError, FrameFormat, Plane};
 
@@ -17,8 +18,8 @@ pub(crate) struct Jpeg<'a> {
     pub file: Cow<'a, [u8]>,
     /// Grey or RGB.
     pub format: FrameFormat,
-    /// Whether it is grey or YCbCr, as cameras' files are, and not RGB or CMYK.
-    pub is_luma_and_chroma: bool,
+    /// Whether it is as cameras' files are: grey or YCbCr, and not progressive.
+    pub is_usual: bool,
 }
 
 impl<'a> Jpeg<'a> {
@@ -29,11 +30,12 @@ impl<'a> Jpeg<'a> {
         let file = whole_file(data, Scans::Skipped)?;
         let (decoder, format) = read_headers(&file)?;
         let is_luma_and_chroma = matches!(decoder.input_colorspace(), Some(ColorSpace::Luma | ColorSpace::YCbCr));
-        Ok(Self { label, data, file, format, is_luma_and_chroma })
+        let is_usual = is_luma_and_chroma && decoder.info().is_some_and(|info| !info.sof.is_progressive());
+        Ok(Self { label, data, file, format, is_usual })
     }
 
-    pub fn check_scans(&self) -> Result<(), FrameError> {
-        structure::check(self.data, Scans::Checked).map(drop)
+    pub fn check_scans(&self, workers: &Workers) -> Result<(), FrameError> {
+        structure::check(self.data, Scans::CheckedBy(workers)).map(drop)
     }
 
     /// The frame that these decoded pixels are.

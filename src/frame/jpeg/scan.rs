@@ -4,6 +4,8 @@
 //! picture. ITU-T T.81 defines the coding, in annexes F and G.
 
 use super::huffman::{Bits, SIXTEEN_ZEROES, Table};
+use super::stretches::skip_most;
+use crate::base::workers::Workers;
 
 /// Why a scan's data is not that of its picture.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -32,10 +34,16 @@ const LONGEST_PATTERN: usize = 4;
 const MOST_STRAY_BYTES: usize = 256;
 
 /// Checks the data between two markers. `nonzero` has a mask for each unit: its AC coefficients that are not 0 so far.
-pub(super) fn check(data: &[u8], unit: &[Coding], nonzero: &mut [u64], ends_at_marker: bool) -> Result<(), Flaw> {
-    let mut bits = Bits::new(data);
+pub(super) fn check(
+    data: &[u8],
+    unit: &[Coding],
+    nonzero: &mut [u64],
+    ends_at_marker: bool,
+    workers: &Workers,
+) -> Result<(), Flaw> {
+    let (skipped, mut bits) = skip_most(data, unit, nonzero.len(), workers);
     let mut empty_blocks = 0;
-    for mask in nonzero {
+    for mask in &mut nonzero[skipped..] {
         let is_valid = skip_unit(&mut bits, unit, mask, &mut empty_blocks).is_some();
         if bits.is_past_end() {
             return Err(Flaw::Short);
@@ -89,7 +97,7 @@ fn ends_with_whole_units(mut bits: Bits, unit: &[Coding], bytes: usize) -> bool 
 }
 
 /// `empty_blocks` counts the coming blocks that have no new coefficient. Nothing is returned for an invalid code.
-fn skip_unit(reader: &mut Bits, unit: &[Coding], nonzero: &mut u64, empty_blocks: &mut u32) -> Option<()> {
+pub(super) fn skip_unit(reader: &mut Bits, unit: &[Coding], nonzero: &mut u64, empty_blocks: &mut u32) -> Option<()> {
     // A copy stays in registers.
     let mut bits = *reader;
     let result = unit.iter().try_for_each(|coding| match *coding {

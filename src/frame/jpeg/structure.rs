@@ -2,6 +2,7 @@
 
 use super::huffman::{self, Table};
 use super::scan::{self, Coding, Flaw};
+use crate::base::workers::Workers;
 use crate::frame::compressed::refuse;
 use crate::frame::{FrameError, check_size};
 
@@ -17,9 +18,9 @@ const RESTART_INTERVAL: u8 = 0xdd;
 const MOST_SCANS: usize = 100;
 
 /// What is done with the coded pixels, which take nearly all of a check's time.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Scans {
-    Checked,
+#[derive(Clone, Copy)]
+pub(super) enum Scans<'a> {
+    CheckedBy(&'a Workers),
     #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only nvJPEG starts before the check"))]
     Skipped,
 }
@@ -180,8 +181,8 @@ impl<'a> Reader<'a> {
         let mut data = Vec::new();
         for (number, nonzero) in nonzero.chunks_mut(interval).enumerate() {
             let marker = read_to_marker(&mut self.rest, &mut data);
-            if treatment == Scans::Checked {
-                scan::check(&data, &unit, nonzero, marker.is_some())?;
+            if let Scans::CheckedBy(workers) = treatment {
+                scan::check(&data, &unit, nonzero, marker.is_some(), workers)?;
             }
             if (number + 1) * interval < units {
                 match marker {

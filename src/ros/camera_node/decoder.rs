@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use super::{Live, Shared};
-use crate::backend::workers::Workers;
 use crate::base::sync::lock;
+use crate::base::workers::Workers;
 use crate::engine::Decoded;
 use crate::frame::FrameError;
 use crate::pipeline::Work;

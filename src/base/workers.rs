@@ -12,7 +12,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::base::sync::{POLLING, lock, poll};
+use super::sync::{POLLING, lock, poll};
 
 /// How long a helper looks for more work before it sleeps. A plan's next pass comes within this time.
 const LINGERING: Duration = Duration::from_micros(50);
