@@ -73,8 +73,10 @@ struct Yuv {
 // I420 and YV12, which have a line for luma and one in each chroma plane.
 struct PlanarYuv {
   __device__ static Word fetch(const Frame& frame, const RowTap& row, u32 x) {
-    const auto chroma = [&](int plane) { return __ldg(frame.chroma_line(row.lines[plane]) + x / 2); };
-    return Yuv::to_rgb(frame.input.coefficients, __ldg(frame.line(row.lines[0]) + x), chroma(1), chroma(2));
+    const Input& input = frame.input;
+    const auto chroma = [&](u32 plane) { return __ldg(frame.chroma_line(plane == 0 ? row.lines[1] : row.lines[2]) + x / 2); };
+    const int luma = __ldg(frame.line(row.lines[0]) + x);
+    return Yuv::to_rgb(input.coefficients, luma, chroma(input.yuv.u_offset), chroma(input.yuv.v_offset));
   }
 };
 
