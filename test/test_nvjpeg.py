@@ -84,12 +84,17 @@ def test_damaged_files_are_refused_and_harm_no_later_one(engine, kind):
 
 
 @pytest.mark.gpu
-def test_a_picture_is_kept_until_a_busy_stream_has_read_it(engine, torch):
+def test_a_busy_stream_is_not_waited_for_and_its_pictures_are_kept(engine, torch):
     files, stream = [encode(small(name)) for name in ("coffee", "rocket", "motorcycle")], torch.cuda.Stream()
     expected = [pixels(engine, file) for file in files]
+    # Allocating may wait for the GPU, so that is done first.
+    engine.convert(NVJPEG, files)
+    spare = [engine.convert(NVJPEG, file, stream=stream) for file in files]
+    del spare
     with torch.cuda.stream(stream):
-        torch.cuda._sleep(200_000_000)
+        torch.cuda._sleep(2_000_000_000)
     tensors = [engine.convert(NVJPEG, file, stream=stream) for file in files]
+    assert not stream.query()
     np.testing.assert_array_equal([tensor.numpy()[0] for tensor in tensors], expected)
 
 

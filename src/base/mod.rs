@@ -3,6 +3,6 @@
 pub mod limits;
 pub(crate) mod memory;
 pub(crate) mod sync;
-#[cfg(any(feature = "cuda", feature = "ros"))]
+#[cfg(feature = "ros")]
 pub(crate) mod throttle;
 pub(crate) mod workers;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 #[cfg(feature = "cuda")]
 use super::gpu_decoder::{DeviceImage, GpuDecoder};
-use crate::error::Result;
-use crate::frame::{Frame, FrameError, Image, Picture, is_jpeg};
+use crate::error::{Error, Result};
+use crate::frame::{Frame, Image, Picture, is_jpeg};
 use crate::params::ParameterError;
 use crate::recipe::{CameraSettings, JpegDecoder, Recipe};
 
@@ -41,10 +41,14 @@ impl Decoder {
     /// Loads what the recipe's cameras need, or says why it cannot, before their first frame would.
     pub fn prepare(&self, recipe: &Recipe) -> Result<()> {
         let mut cameras = (0..recipe.cameras().len().max(1)).map(|place| recipe.camera_at(place));
-        if cameras.any(|camera| camera.jpeg_decoder == JpegDecoder::Nvjpeg) {
-            self.load_nvjpeg()?;
+        if !cameras.any(|camera| camera.jpeg_decoder == JpegDecoder::Nvjpeg) {
+            return Ok(());
         }
-        Ok(())
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = &self.on_gpu {
+            return gpu.nvjpeg().map(drop);
+        }
+        Err(without_nvjpeg(ON_CPU))
     }
 
     /// Checks the picture, and decodes it into `storage` if it is compressed.
@@ -53,34 +57,32 @@ impl Decoder {
         picture: Picture<'a, '_>,
         camera: &CameraSettings,
         storage: &'a mut Option<Decoded>,
-    ) -> Result<Frame<'a>, FrameError> {
+    ) -> Result<Frame<'a>> {
         match picture.raw() {
-            Some(raw) => Frame::new(raw, camera.input_encoding),
+            Some(raw) => Ok(Frame::new(raw, camera.input_encoding)?),
             None => Ok(storage.insert(self.decode(picture, camera)?).frame()),
         }
     }
 
     /// For a picture that is not [raw](Picture::raw).
-    pub fn decode(&self, picture: Picture, camera: &CameraSettings) -> Result<Decoded, FrameError> {
+    pub fn decode(&self, picture: Picture, camera: &CameraSettings) -> Result<Decoded> {
         let (label, data) = picture.file();
-        if camera.jpeg_decoder == JpegDecoder::Nvjpeg && is_jpeg(data) {
-            self.load_nvjpeg().map_err(|error| FrameError::Compressed(error.to_string()))?;
-            #[cfg(feature = "cuda")]
-            if let Some(image) = self.on_gpu.as_ref().and_then(|gpu| gpu.decode(label, data, camera.input_encoding)) {
-                return Ok(Decoded(Pixels::OnDevice(image?)));
-            }
+        let exactly = || Ok(Decoded(Pixels::OnHost(Image::decode(label, data, camera.input_encoding)?)));
+        if camera.jpeg_decoder == JpegDecoder::Exact || !is_jpeg(data) {
+            return exactly();
         }
-        Ok(Decoded(Pixels::OnHost(Image::decode(label, data, camera.input_encoding)?)))
-    }
-
-    /// The CPU is no stand-in for it, since the pixels would differ from those that were asked for.
-    fn load_nvjpeg(&self) -> Result<(), ParameterError> {
-        let refuse =
-            |cause: &str| ParameterError::new("jpeg_decoder", format!("is nvjpeg, but {cause}, or set `exact`"));
         #[cfg(feature = "cuda")]
         if let Some(gpu) = &self.on_gpu {
-            return gpu.nvjpeg().map(drop).map_err(|cause| refuse(&cause.to_string()));
+            let image = gpu.decode(label, data, camera.input_encoding)?;
+            return image.map_or_else(exactly, |image| Ok(Decoded(Pixels::OnDevice(image))));
         }
-        Err(refuse("the engine runs on the CPU: set `backend: cuda`"))
+        Err(without_nvjpeg(ON_CPU))
     }
+}
+
+const ON_CPU: &str = "the engine runs on the CPU: set `backend: cuda`";
+
+/// The exact decoder is no stand-in for it, since the pixels would differ from those that were asked for.
+pub(super) fn without_nvjpeg(cause: impl std::fmt::Display) -> Error {
+    ParameterError::new("jpeg_decoder", format!("is nvjpeg, but {cause}, or set `jpeg_decoder: exact`")).into()
 }

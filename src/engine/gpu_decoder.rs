@@ -5,25 +5,22 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::CudaStream;
 
 use crate::backend::cuda::Tidy;
-use crate::backend::cuda::nvjpeg::{DevicePicture, Nvjpeg, NvjpegError};
+use crate::backend::cuda::nvjpeg::{DevicePicture, Nvjpeg};
 use crate::base::sync::lock;
-use crate::base::throttle::Throttle;
 use crate::base::workers::Workers;
-use crate::frame::{Encoding, Frame, FrameError, Jpeg};
+use crate::error::Result;
+use crate::frame::{Encoding, Frame, UncheckedJpeg};
 
+/// The engine's stream and threads, and nvJPEG once a camera has asked for it.
 pub(super) struct GpuDecoder {
-    /// The engine's.
     stream: Tidy<Arc<CudaStream>>,
-    /// The engine's too. One thread takes longer to check a file than the GPU takes to decode it.
     workers: Workers,
-    /// Loaded when a camera first asks for it.
     nvjpeg: Mutex<Option<Arc<Nvjpeg>>>,
-    warnings: Mutex<Throttle>,
 }
 
 pub(super) struct DeviceImage {
     frame: Frame<'static>,
-    _pixels: DevicePicture,
+    _picture: DevicePicture,
 }
 
 impl DeviceImage {
@@ -34,40 +31,24 @@ impl DeviceImage {
 
 impl GpuDecoder {
     pub fn new(stream: &Arc<CudaStream>, workers: &Workers) -> Self {
-        let warnings = Mutex::new(Throttle::new(Throttle::NOTES));
-        Self { stream: Tidy::new(stream.clone()), workers: workers.clone(), nvjpeg: Mutex::default(), warnings }
+        Self { stream: Tidy::new(stream.clone()), workers: workers.clone(), nvjpeg: Mutex::default() }
     }
 
-    pub fn nvjpeg(&self) -> Result<Arc<Nvjpeg>, NvjpegError> {
+    pub fn nvjpeg(&self) -> Result<Arc<Nvjpeg>> {
         let mut loaded = lock(&self.nvjpeg);
-        let nvjpeg = loaded.take().map_or_else(|| Nvjpeg::new(&self.stream), Ok)?;
+        let load = || Nvjpeg::new(&self.stream).map(Arc::new).map_err(super::decoder::without_nvjpeg);
+        let nvjpeg = loaded.take().map_or_else(load, Ok)?;
         Ok(loaded.insert(nvjpeg).clone())
     }
 
-    /// Nothing, for a file that nvJPEG cannot take. The exact decoder then takes it, or says what is wrong with it.
-    pub fn decode(
-        &self,
-        label: &str,
-        data: &[u8],
-        wanted: Option<Encoding>,
-    ) -> Option<Result<DeviceImage, FrameError>> {
-        let (nvjpeg, jpeg) = (self.nvjpeg().ok()?, Jpeg::outline(label, data).ok()?);
-        let mut is_whole = Ok(());
-        let decoded = match jpeg.is_usual {
-            // Like every decoder, it invents what a damaged file lacks.
-            true => nvjpeg.decode(&jpeg.file, jpeg.format, || is_whole = jpeg.check_scans(&self.workers)),
-            // It misreads some progressive files, and is no quicker on the others.
-            false => Err(NvjpegError::Unsuited),
-        };
-        match (is_whole, decoded) {
-            (Err(flaw), _) => Some(Err(flaw)),
-            (Ok(()), Ok(pixels)) => {
-                Some(jpeg.frame(pixels.plane, wanted).map(|frame| DeviceImage { frame, _pixels: pixels }))
-            }
-            (Ok(()), Err(cause)) => {
-                lock(&self.warnings).log(log::Level::Warn, &format!("a JPEG is decoded on the CPU, because {cause}"));
-                None
-            }
-        }
+    /// Nothing, for a kind of file that is left to the exact decoder.
+    pub fn decode(&self, label: &str, data: &[u8], input_encoding: Option<Encoding>) -> Result<Option<DeviceImage>> {
+        let nvjpeg = self.nvjpeg()?;
+        let Some(jpeg) = UncheckedJpeg::if_usual(label, data) else { return Ok(None) };
+        // Like every decoder, nvJPEG invents what a damaged file lacks. One thread would check for longer than it decodes.
+        self.workers.rouse();
+        let decoded = nvjpeg.decode(&jpeg.file, jpeg.format, || jpeg.check_scans(&self.workers))?;
+        let Some((picture, plane)) = decoded else { return Ok(None) };
+        Ok(Some(DeviceImage { frame: jpeg.frame(plane, input_encoding)?, _picture: picture }))
     }
 }

@@ -12,7 +12,7 @@ pub use color_order::ColorOrder;
 pub use encoding::Encoding;
 pub(crate) use encoding::{ChromaRows, Depth, Pixels, YuvLayout};
 #[cfg(feature = "cuda")]
-pub(crate) use jpeg::Jpeg;
+pub(crate) use jpeg::UncheckedJpeg;
 pub(crate) use jpeg::is_jpeg;
 pub use picture::Picture;
 #[cfg(feature = "cuda")]

@@ -56,6 +56,12 @@ impl<'a> Plane<'a> {
         if let Location::Device(address) = self.location { address } else { 0 }
     }
 
+    /// One that a GPU reads in place is both here and [on the device](Self::is_on_device). A blank entry's is neither.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn is_in_host_memory(&self) -> bool {
+        !self.data.is_empty()
+    }
+
     pub(crate) fn is_on_device(&self) -> bool {
         matches!(self.location, Location::Device(_))
     }

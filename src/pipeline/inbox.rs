@@ -1,6 +1,6 @@
 //! Between the thread that receives frames and the one that converts them. Receiving never waits.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use super::dictation::Dictation;
@@ -68,20 +68,24 @@ impl<T: Clone> Inbox<T> {
     pub fn push(&self, camera: usize, label: Label, frame: T, bytes: usize) -> bool {
         let mut queue = lock(&self.queue);
         queue.push(camera, label, frame, bytes, self.now());
-        let has_batch = !queue.batches.is_empty();
-        drop(queue);
-        self.has_changed.notify_one();
-        has_batch
+        self.wake_converter(queue)
     }
 
-    pub fn push_boxes(&self, label: Label, boxes: Vec<[f64; 4]>) {
+    /// Returns whether a batch is now waiting.
+    pub fn push_boxes(&self, label: Label, boxes: Vec<[f64; 4]>) -> bool {
         let (mut queue, now) = (lock(&self.queue), self.now());
         queue.statistics.note_regions();
         queue.matcher.push_boxes(label, boxes, now);
         let held = queue.matcher.waiting();
         queue.take_batches(held, now);
+        self.wake_converter(queue)
+    }
+
+    fn wake_converter(&self, queue: MutexGuard<Queue<T>>) -> bool {
+        let has_batch = !queue.batches.is_empty();
         drop(queue);
         self.has_changed.notify_one();
+        has_batch
     }
 
     /// Makes the next frame of each of these cameras one batch, whatever the matcher and `max_rate` would say.

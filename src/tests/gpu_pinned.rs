@@ -6,7 +6,7 @@ use super::generate::{Shot, cases, for_all};
 use super::regions::{Camera, rigs};
 use super::{convert, engine};
 use crate::backend::cuda::PageLock;
-use crate::backend::cuda::reach::Reach;
+use crate::backend::cuda::access::HostAccess;
 use crate::frame::Location;
 use crate::tensor::Padding;
 use crate::*;
@@ -36,15 +36,15 @@ impl Locked {
 }
 
 /// Whole frames, tiles and boxes from locked and from ordinary memory, into the host's memory and onto a stream.
-fn check(reach: Reach, plane: for<'a> fn(&'a [u8], usize) -> Plane<'a>) {
+fn check(access: HostAccess, plane: for<'a> fn(&'a [u8], usize) -> Plane<'a>) {
     let (mut engine, mut tensor) = (engine(Backend::Cuda), Tensor::new());
-    engine.cuda().unwrap().reach = reach;
+    engine.cuda().unwrap().access = access;
     let (mut locked, stream) = (Locked::new(&mut engine), CudaContext::new(0).unwrap().new_stream().unwrap());
     for_all(300, cases(), |(shot, options)| {
         let recipe = Recipe::new(options).unwrap();
         let mut frames = locked.fill(&shot, plane).to_vec();
         // Only a GPU that really follows the host's page tables could read this one.
-        frames.extend((reach != Reach::Everything).then(|| shot.frame()));
+        frames.extend((access != HostAccess::Everything).then(|| shot.frame()));
         let expected = convert(&recipe, shot.entry()).data().repeat(frames.len());
         let batch = engine.plan(&recipe, frames.into_iter().map(|frame| shot.with(frame))).unwrap();
         engine.run(&batch, &mut tensor).unwrap();
@@ -82,20 +82,20 @@ fn check(reach: Reach, plane: for<'a> fn(&'a [u8], usize) -> Plane<'a>) {
 #[test]
 #[ignore = "needs a GPU"]
 fn pinned_frames_are_copied_or_read_across_the_bus() {
-    check(Reach::AcrossBus, |data, step| Plane::pinned(data, step));
+    check(HostAccess::AcrossBus, |data, step| Plane::pinned(data, step));
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn with_shared_memory_pinned_and_gathered_frames_are_read_in_place() {
-    check(Reach::PageLocked, |data, step| Plane::pinned(data, step));
+    check(HostAccess::PageLocked, |data, step| Plane::pinned(data, step));
 }
 
 /// The frames are given as ordinary ones. That they are locked lets any GPU find them at the host's addresses.
 #[test]
 #[ignore = "needs a GPU"]
 fn with_shared_page_tables_ordinary_frames_are_read_in_place() {
-    check(Reach::Everything, |data, step| Plane::new(data, step));
+    check(HostAccess::Everything, |data, step| Plane::new(data, step));
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn only_memory_that_is_locked_from_end_to_end_is_read_in_place() {
         let frame = Frame::from_planes(format, &[Plane::pinned(data, 1024)]).unwrap();
         let mut location = Location::Ordinary;
         let note = |tasks: &[crate::backend::Task]| {
-            location = Reach::AcrossBus.locate_all(tasks)[0].lines.first.location;
+            location = HostAccess::AcrossBus.locate_all(tasks)[0].lines.first.location;
             Ok(())
         };
         engine.plan(&super::recipe("width:=64"), [frame]).unwrap().write(&mut Padding::default(), note).unwrap();

@@ -44,17 +44,17 @@ class Frames:
             self._add(frame)
 
     def _add(self, frame: Any) -> None:
-        reader = self._worker.engine, self._recipe, len(self.entries)
+        purpose = self._worker.engine, self._recipe, len(self.entries)
         if frame is None:
             self.entries.append(None)
         elif isinstance(frame, bytes | bytearray | memoryview):
-            self.entries.append(_native.Frame.of_file(reader, self._bytes(frame), ""))
+            self.entries.append(_native.Frame.of_file(purpose, self._bytes(frame), ""))
         elif is_array(frame):
             self._add_array(self._worker.borrow(frame))
         elif all(hasattr(frame, field) for field in IMAGE_FIELDS):
-            self.entries.append(_native.Frame.of_message(reader, self._bytes(frame.data), frame))
+            self.entries.append(_native.Frame.of_message(purpose, self._bytes(frame.data), frame))
         elif hasattr(frame, "data") and isinstance(getattr(frame, "format", None), str):
-            self.entries.append(_native.Frame.of_file(reader, self._bytes(frame.data), frame.format))
+            self.entries.append(_native.Frame.of_file(purpose, self._bytes(frame.data), frame.format))
         else:
             raise TypeError(
                 f"a frame cannot be of type {type(frame).__name__}: give a NumPy array, a DLPack tensor, "

@@ -40,7 +40,7 @@ struct ImageFields {
 }
 
 /// The engine that is to convert a frame, its recipe, and the frame's place in the batch.
-type Reader = (Py<Engine>, Py<Recipe>, usize);
+type Purpose = (Py<Engine>, Py<Recipe>, usize);
 
 enum Pixels {
     Borrowed { frame: image_to_tensor::Frame<'static>, _owner: Py<PyAny> },
@@ -58,8 +58,8 @@ impl Frame {
         }
     }
 
-    fn of_picture(py: Python<'_>, reader: Reader, picture: Picture<'static, '_>, data: Span) -> PyResult<Self> {
-        let (engine, recipe, place) = &reader;
+    fn of_picture(py: Python<'_>, purpose: Purpose, picture: Picture<'static, '_>, data: Span) -> PyResult<Self> {
+        let (engine, recipe, place) = &purpose;
         let (decoder, camera) = (engine.get().decoder.get()?, recipe.get().checked.camera_at(*place));
         Ok(Self(match picture.raw() {
             Some(raw) => {
@@ -100,19 +100,19 @@ impl Frame {
     }
 
     #[staticmethod]
-    fn of_message(py: Python<'_>, reader: Reader, data: Span, message: ImageFields) -> PyResult<Self> {
+    fn of_message(py: Python<'_>, purpose: Purpose, data: Span, message: ImageFields) -> PyResult<Self> {
         let ImageFields { width, height, step, ref encoding, is_bigendian } = message;
         // SAFETY: a message is on the host, and a frame that borrows from it keeps its owner.
         let bytes = unsafe { data.bytes() };
         let raw = RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data: bytes };
-        Self::of_picture(py, reader, Picture::Raw(raw), data)
+        Self::of_picture(py, purpose, Picture::Raw(raw), data)
     }
 
     #[staticmethod]
-    fn of_file(py: Python<'_>, reader: Reader, data: Span, format: &str) -> PyResult<Self> {
+    fn of_file(py: Python<'_>, purpose: Purpose, data: Span, format: &str) -> PyResult<Self> {
         // SAFETY: a file is on the host, and is decoded before its owner is dropped.
         let bytes = unsafe { data.bytes() };
-        Self::of_picture(py, reader, Picture::Compressed { format, data: bytes }, data)
+        Self::of_picture(py, purpose, Picture::Compressed { format, data: bytes }, data)
     }
 
     fn warnings(&self, recipe: &Recipe, place: usize) -> Vec<String> {

@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 use cudarc::driver::CudaStream;
 use cudarc::driver::result::ctx;
 
-use crate::error::Error;
+use crate::error::Result;
 
 /// Runs `action`, and then makes current again whichever context was, or none. The driver must be loaded.
 pub(crate) fn keeping_callers_context<T>(action: impl FnOnce() -> T) -> T {
@@ -18,12 +18,9 @@ pub(crate) fn keeping_callers_context<T>(action: impl FnOnce() -> T) -> T {
 }
 
 /// Runs `action` with the stream's context current.
-pub(super) fn in_context<T, E: From<Error>>(
-    stream: &CudaStream,
-    action: impl FnOnce() -> Result<T, E>,
-) -> Result<T, E> {
+pub(super) fn in_context<T>(stream: &CudaStream, action: impl FnOnce() -> Result<T>) -> Result<T> {
     keeping_callers_context(|| {
-        stream.context().bind_to_thread().map_err(Error::from)?;
+        stream.context().bind_to_thread()?;
         action()
     })
 }

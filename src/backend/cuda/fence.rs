@@ -68,6 +68,11 @@ impl Fence {
         Ok(unsafe { sys::cuStreamWaitEvent(stream.cast(), self.event, 0) }.result()?)
     }
 
+    pub fn is_passed(&self) -> bool {
+        // SAFETY: the event is alive.
+        unsafe { sys::cuEventQuery(self.event) == CUresult::CUDA_SUCCESS }
+    }
+
     pub fn wait(&self) -> Result<()> {
         // SAFETY: the event is alive.
         finished(|| unsafe { sys::cuEventQuery(self.event) }).unwrap_or_else(|| self.sleep())

@@ -1,6 +1,7 @@
 //! The CUDA back end: uploads only the rows that are read, runs one fused kernel, and downloads only
 //! the rows that changed.
 
+pub(crate) mod access;
 mod context;
 mod device;
 mod fence;
@@ -10,7 +11,6 @@ mod loaded;
 mod memory;
 pub(crate) mod nvjpeg;
 pub(crate) mod program;
-pub(crate) mod reach;
 pub(crate) mod rectangles;
 pub(crate) mod sheet;
 pub(crate) mod staging;
@@ -22,6 +22,7 @@ use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, result};
 
+use self::access::{HostAccess, skips_lines};
 use self::context::in_context;
 pub(crate) use self::context::{Tidy, keeping_callers_context};
 use self::device::Device;
@@ -30,7 +31,6 @@ use self::fence::Fence;
 use self::loaded::{Loaded, LoadedProgram, LoadedSheet};
 pub(crate) use self::memory::{DeviceBuffer, PageLock};
 use self::program::{Addresses, Launch, bytes_between_passes};
-use self::reach::{Reach, skips_lines};
 use self::upload::Uploader;
 use self::waves::{frames_of, waves};
 use super::Task;
@@ -59,7 +59,7 @@ pub(crate) struct Cuda {
     output: DeviceBuffer,
     /// A launch of this many pixels or more gives each thread four.
     pub large_launch: u64,
-    pub reach: Reach,
+    pub access: HostAccess,
 }
 
 impl Cuda {
@@ -78,7 +78,7 @@ impl Cuda {
                 between_passes: DeviceBuffer::default(),
                 output: DeviceBuffer::default(),
                 large_launch: program::LARGE_LAUNCH,
-                reach: Reach::of(device.stream.context())?,
+                access: HostAccess::of(device.stream.context())?,
                 device,
             }))
         })
@@ -130,9 +130,10 @@ impl Cuda {
             self.awaits_handover = other_stream.is_some();
             let continues_on = callers_stream.filter(|_| matches!(output, Output::Device(_)));
             // Host memory has been read on return, so a kernel that read it would make us wait for the caller's work.
-            let reach = if is_busy == Some(true) && continues_on.is_some() { Reach::Nothing } else { self.reach };
+            let access =
+                if is_busy == Some(true) && continues_on.is_some() { HostAccess::Nothing } else { self.access };
             // SAFETY: passed on to the caller. The waits below keep host memory borrowed, even after an error.
-            let queued = unsafe { self.queue(&reach.locate_all(tasks), reach, output) };
+            let queued = unsafe { self.queue(&access.locate_all(tasks), access, output) };
             let Some(callers) = continues_on else {
                 self.uploader.note_idle();
                 return queued.and(self.finished.wait_for(&stream));
@@ -146,7 +147,7 @@ impl Cuda {
         })
     }
 
-    unsafe fn queue(&mut self, tasks: &[Task], reach: Reach, mut output: Output) -> Result<()> {
+    unsafe fn queue(&mut self, tasks: &[Task], access: HostAccess, mut output: Output) -> Result<()> {
         let (mut offset, mut waves) = (0, waves(tasks).peekable());
         while let Some(wave) = waves.next() {
             let bytes = wave.len() * wave[0].plan.target().bytes();
@@ -155,7 +156,7 @@ impl Cuda {
                 Output::Device(address) => address + offset as u64,
             };
             // SAFETY: the buffer was just sized for the wave, or else the caller vouches for the output.
-            unsafe { self.queue_wave(wave, reach, tensor) }?;
+            unsafe { self.queue_wave(wave, access, tensor) }?;
             if waves.peek().is_some() {
                 self.uploader.fence(&self.device.stream)?;
             }
@@ -170,7 +171,7 @@ impl Cuda {
 
     /// # Safety
     /// `tensor` must have room for the wave, and frames on the device must be as they are described.
-    unsafe fn queue_wave(&mut self, wave: &[Task], reach: Reach, tensor: u64) -> Result<()> {
+    unsafe fn queue_wave(&mut self, wave: &[Task], access: HostAccess, tensor: u64) -> Result<()> {
         let (stream, Task { plan, lines, is_padded, cutting }) = (self.device.stream.clone(), wave[0]);
         let is_staged = lines.first.location == Location::Ordinary;
         let between_bytes = wave.iter().map(|task| bytes_between_passes(task.plan)).sum();
@@ -186,7 +187,8 @@ impl Cuda {
         };
         // The uploads have not waited for the caller's stream: only the kernels meet the caller's device memory.
         let mut await_handover = |uploader: &mut Uploader| {
-            if reach == Reach::Nothing {
+            // All has been read by now, so the fence need not wait for the caller's work.
+            if access == HostAccess::Nothing {
                 uploader.fence(&stream)?;
             }
             match std::mem::take(&mut self.awaits_handover) {
@@ -198,17 +200,18 @@ impl Cuda {
 
         if cutting.is_none() {
             let LoadedProgram { staging, program, tables } = self.loaded.program(plan, is_staged)?;
-            let frames = self.uploader.bring(&stream, reach, staging, wave)?;
-            // A wide thread's loads make fewer requests on the bus.
-            let may_cross_bus = !is_staged && !lines.first.data.is_empty() && skips_lines(&wave[0]);
-            let large_launch = if may_cross_bus { 0 } else { self.large_launch };
+            let frames = self.uploader.bring(&stream, access, staging, wave)?;
+            // Four pixels a thread make fewer requests on the bus, however small the launch. A frame that was copied this
+            // time gets the same kernel, or the driver would compile another in mid-stream.
+            let is_always_wide = !is_staged && lines.first.is_in_host_memory() && skips_lines(&wave[0]);
+            let large_launch = if is_always_wide { 0 } else { self.large_launch };
             let mut launches = program.launches(at(frames, tables), plan.rows_to_write(is_padded), large_launch);
             await_handover(&mut self.uploader)?;
             // SAFETY: each buffer was just sized for this plan, and the caller vouches for the frames and the output.
             return launches.try_for_each(|launch| unsafe { self.device.launch(launch) });
         }
         let LoadedSheet { sheet, tables } = self.loaded.sheet(wave, is_staged)?;
-        let frames = self.uploader.bring(&stream, reach, &sheet.staging, frames_of(wave))?;
+        let frames = self.uploader.bring(&stream, access, &sheet.staging, frames_of(wave))?;
         let (jobs, launches) = sheet.launches(wave, at(frames, tables));
         let list = self.listed_jobs.overwrite(&stream, bytemuck::cast_slice(&jobs))?;
         await_handover(&mut self.uploader)?;

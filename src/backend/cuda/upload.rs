@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use cudarc::driver::{CudaStream, sys};
 
+use super::access::{HostAccess, mapped_address};
 use super::fence::Fence;
 use super::memory::{DeviceBuffer, PinnedBuffer};
 use super::program::FrameAddresses;
-use super::reach::{Reach, mapped_address};
 use super::rectangles::{Rectangle, rectangles, room_for};
 use super::staging::Staging;
 use crate::backend::Task;
@@ -23,14 +23,14 @@ const PIECE_BYTES: usize = 128 << 10;
 /// An upload is queued once so many pieces are ready. A call of the driver costs about as much as gathering one.
 const PIECES_PER_UPLOAD: usize = 3;
 
+/// Queued work may go on reading the host's memory. Between two waves, and on return to the caller, either the stream is
+/// idle or the fence is behind that work. So waiting for the fence frees both the gathered lines and the caller's frames.
 pub(super) struct Uploader {
     pub workers: Workers,
     pinned: PinnedBuffer,
     frames: DeviceBuffer,
-    /// Behind the work that reads the host's memory, unless that `is_unfenced`.
     uploaded: Fence,
     is_unfenced: bool,
-    /// Whether that work may read a frame of the caller's, and not only the gathered lines.
     reads_callers_memory: bool,
 }
 
@@ -52,18 +52,18 @@ impl Uploader {
     pub fn bring(
         &mut self,
         stream: &Arc<CudaStream>,
-        reach: Reach,
+        access: HostAccess,
         staging: &Staging,
         frames: &[Task],
     ) -> Result<FrameAddresses> {
         let Task { lines, .. } = frames[0];
-        let reads_host = frames.iter().any(|task| !task.lines.first.data.is_empty());
+        let reads_host = frames.iter().any(|task| task.lines.first.is_in_host_memory());
         self.is_unfenced |= reads_host;
         self.reads_callers_memory |= reads_host && lines.first.location != Location::Ordinary;
         match lines.first.location {
             Location::Device(_) => Ok(FrameAddresses::on_device(&lines, frames.get(1).map(|next| &next.lines))),
             Location::Pinned => self.copy(stream, staging, frames),
-            Location::Ordinary => self.stage(stream, reach, staging, frames),
+            Location::Ordinary => self.stage(stream, access, staging, frames),
         }
     }
 
@@ -81,7 +81,7 @@ impl Uploader {
     fn stage(
         &mut self,
         stream: &Arc<CudaStream>,
-        reach: Reach,
+        access: HostAccess,
         staging: &Staging,
         wave: &[Task],
     ) -> Result<FrameAddresses> {
@@ -97,7 +97,7 @@ impl Uploader {
             let lines = (index * piece_lines..).map(|line| (wave[line / frame_lines].lines, line % frame_lines));
             staging.gather(lines, piece);
         };
-        if let Some(address) = reach.shares_memory().then(|| mapped_address(pinned)).flatten() {
+        if let Some(address) = access.shares_memory().then(|| mapped_address(pinned)).flatten() {
             self.workers.share(pinned.chunks_mut(piece_bytes).enumerate(), gather);
             return Ok(at(address));
         }

@@ -1,11 +1,11 @@
 //! JPEG. Decoders invent the pixels that a damaged file lacks, so a file is first shown to be whole.
 
 mod huffman;
-#[cfg(feature = "cuda")]
-mod outline;
 mod scan;
 mod stretches;
 mod structure;
+#[cfg(feature = "cuda")]
+mod unchecked;
 
 use std::borrow::Cow;
 use std::io::Cursor;
@@ -14,9 +14,9 @@ use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-#[cfg(feature = "cuda")]
-pub(crate) use self::outline::Jpeg;
 use self::structure::Scans;
+#[cfg(feature = "cuda")]
+pub(crate) use self::unchecked::UncheckedJpeg;
 use super::compressed::{blank, decoded_format, refuse};
 use super::{Depth, FrameError, FrameFormat, Image};
 use crate::base::workers::Workers;

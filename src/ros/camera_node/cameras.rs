@@ -1,6 +1,5 @@
 //! Each camera's subscriptions, and their names.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -77,11 +76,8 @@ impl Receiver {
         // Stamps can show that frames were lost, but never that none were.
         let lost = lost.or_else(|| Some(lock(&self.gaps).note(stamp)).filter(|&lost| lost > 0));
         self.shared.statistics.note_arrival(self.index, self.shared.age(stamp), lost);
-        let has_batch =
-            self.shared.inbox.push(self.index, label, Arc::new(Arrival { message, received: now() }), bytes);
-        // The helpers then wake while the converter does, and not after it.
-        if has_batch && self.shared.expects_raw_work.load(Relaxed) {
-            self.shared.workers.rouse();
+        if self.shared.inbox.push(self.index, label, Arc::new(Arrival { message, received: now() }), bytes) {
+            self.shared.rouse_helpers();
         }
     }
 }

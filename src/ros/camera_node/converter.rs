@@ -13,7 +13,7 @@ use super::{Shared, intrinsics};
 use crate::base::throttle::Throttle;
 use crate::engine::{Batch, Decoded, Engine, Entry};
 use crate::error::Error;
-use crate::frame::{Frame, FrameError};
+use crate::frame::Frame;
 use crate::pipeline::settings::OnMissing;
 use crate::pipeline::{Fate, Known, Work};
 use crate::recipe::{CameraInfo, CameraSettings, Recipe};
@@ -74,6 +74,9 @@ impl Converter {
     fn convert(&mut self, &Ready { ref work, ref live, has_subscriber, ref images, start }: &Ready) -> Result<()> {
         self.has_subscriber = has_subscriber;
         self.shared.expects_raw_work.store(has_subscriber && images.iter().all(Option::is_none), Relaxed);
+        if let Some(Err(Error::Gpu(cause))) = images.iter().flatten().find(|it| matches!(it, Err(Error::Gpu(_)))) {
+            return Err(Error::Gpu(cause.clone()).into());
+        }
         let shots: Vec<_> = work
             .frames
             .iter()
@@ -116,7 +119,7 @@ impl Converter {
         work: &'a Work<Arc<Arrival>>,
         shot: &'a Shot,
         recipe: &Recipe,
-        image: &'a Option<Result<Decoded, FrameError>>,
+        image: &'a Option<Result<Decoded, Error>>,
     ) -> Option<Entry<'a>> {
         let planned = |frame: Frame<'a>| {
             let entry = work.entry(frame, shot.settings, shot.known.as_deref())?;
@@ -125,30 +128,34 @@ impl Converter {
         // Raw frames are checked even for nobody, since that is free and finds a wrong setting early.
         let label = shot.arrival.message.label();
         let frame = match image {
-            Some(image) => Some(image.as_ref().map(Decoded::frame).map_err(Clone::clone)),
+            Some(Ok(image)) => Some(Ok(image.frame())),
+            Some(Err(error)) => return self.refuse(work, shot, error),
             None => shot.arrival.message.picture(&label).raw().map(|raw| Frame::new(raw, shot.settings.input_encoding)),
         };
-        let fate = match frame.map(|frame| frame.map_err(Error::from).and_then(planned)) {
+        match frame.map(|frame| frame.map_err(Error::from).and_then(planned)) {
             Some(Ok((frame, entry, [_, height, width]))) if self.has_subscriber => {
                 self.describe(shot, &frame, [width, height]);
-                return Some(entry);
+                Some(entry)
             }
-            Some(Err(error)) => {
-                self.faults.log(Level::Warn, &format!("dropped a frame from {}: {error}", self.names[shot.camera]));
-                if matches!(error, Error::NoCalibration | Error::Calibration(_)) {
-                    Fate::NoCalibration
-                } else {
-                    Fate::Malformed
-                }
-            }
+            Some(Err(error)) => self.refuse(work, shot, &error),
             _ => {
                 let tensor = self.outputs.publishers.tensor.topic();
                 self.notes.log(
                     Level::Info,
                     &format!("frames arrive, but none is converted until {tensor} or another output has a subscriber"),
                 );
-                Fate::NoSubscriber
+                self.shared.statistics.settle(Fate::NoSubscriber, 1, work);
+                None
             }
+        }
+    }
+
+    fn refuse<'a>(&mut self, work: &Work<Arc<Arrival>>, shot: &Shot, error: &Error) -> Option<Entry<'a>> {
+        self.faults.log(Level::Warn, &format!("dropped a frame from {}: {error}", self.names[shot.camera]));
+        let fate = match error {
+            Error::NoCalibration | Error::Calibration(_) => Fate::NoCalibration,
+            Error::GpuBusy(_) => Fate::NoOutput,
+            _ => Fate::Malformed,
         };
         self.shared.statistics.settle(fate, 1, work);
         None

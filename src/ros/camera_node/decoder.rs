@@ -7,7 +7,7 @@ use super::{Live, Shared};
 use crate::base::sync::lock;
 use crate::base::workers::Workers;
 use crate::engine::Decoded;
-use crate::frame::FrameError;
+use crate::error::Result;
 use crate::pipeline::Work;
 use crate::ros::arrival::Arrival;
 
@@ -18,7 +18,7 @@ pub(super) struct Ready {
     pub live: Arc<Live>,
     pub has_subscriber: bool,
     /// One for each of the work's frames. Raw frames have none, and nothing is decoded for nobody.
-    pub images: Vec<Option<Result<Decoded, FrameError>>>,
+    pub images: Vec<Option<Result<Decoded>>>,
     pub start: Instant,
 }
 

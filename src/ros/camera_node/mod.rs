@@ -121,6 +121,13 @@ impl Shared {
         Ok(())
     }
 
+    /// For when a batch has been queued. The helpers then wake while the converter does, and not after it.
+    fn rouse_helpers(&self) {
+        if self.expects_raw_work.load(Ordering::Relaxed) {
+            self.workers.rouse();
+        }
+    }
+
     fn clock(&self) -> Option<Time> {
         self.simulated_time.as_ref().map_or_else(|| Some(now()), |time| lock(time).clone())
     }
@@ -218,7 +225,9 @@ fn follow_clock(runtime: &Runtime, shared: Arc<Shared>) -> Result<Input> {
 fn follow_regions(runtime: &Runtime, shared: Arc<Shared>) -> Result<Input> {
     let receive = move |regions: ours::Regions| {
         let boxes = regions.boxes.iter().map(|it| [it.x1, it.y1, it.x2, it.y2]);
-        shared.inbox.push_boxes(label(&regions.header), boxes.collect());
+        if shared.inbox.push_boxes(label(&regions.header), boxes.collect()) {
+            shared.rouse_helpers();
+        }
     };
     let wish = Wish::new(Reliability::Auto, Queues::REGIONS_DEPTH);
     Input::new(runtime, vec![Channel::new(&runtime.host.resolve("regions")?, receive)], wish)

@@ -11,8 +11,8 @@ use crate::frame::{Location, Plane};
 use crate::plan::{Filter, Pass};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Reach {
-    /// Everything is copied before the kernels run.
+pub(crate) enum HostAccess {
+    /// Everything is copied first. This is for kernels that must wait behind a caller's work.
     Nothing,
     /// The GPU has memory of its own. Across the bus, a kernel reads only page-locked frames of which it skips many lines.
     AcrossBus,
@@ -23,12 +23,14 @@ pub(crate) enum Reach {
     Everything,
 }
 
-impl Reach {
+impl HostAccess {
     pub(super) fn of(context: &CudaContext) -> Result<Self> {
         let has = |attribute| context.attribute(attribute).map(|value| value != 0);
         Ok(if !has(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? {
             Self::AcrossBus
-        } else if has(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? {
+        } else if has(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)?
+            && has(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)?
+        {
             Self::Everything
         } else {
             Self::PageLocked
@@ -53,7 +55,7 @@ impl Reach {
         let locate = |plane: Plane<'a>| {
             let address = match (plane.location, self) {
                 (Location::Device(_), _) => return Some(plane),
-                (_, Self::Everything) if !plane.data.is_empty() => plane.data.as_ptr().addr() as u64,
+                (_, Self::Everything) if plane.is_in_host_memory() => plane.data.as_ptr().addr() as u64,
                 (Location::Pinned, _) => mapped_address(plane.data)?,
                 (Location::Ordinary, _) => return None,
             };

@@ -7,31 +7,30 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use super::structure::{self, Scans};
 use super::{read_headers, whole_file};
 use crate::base::workers::Workers;
-use crate::frame::compressed::{is_depth, meaning, refuse};
+use crate::frame::compressed::{is_depth, meaning};
 use crate::frame::{Encoding, Frame, FrameError, FrameFormat, Plane};
 
 /// A file whose segments are sound. Its scans may still be damaged or cut short.
-pub(crate) struct Jpeg<'a> {
+pub(crate) struct UncheckedJpeg<'a> {
     label: &'a str,
     data: &'a [u8],
     /// What a decoder is to be given.
     pub file: Cow<'a, [u8]>,
     /// Grey or RGB.
     pub format: FrameFormat,
-    /// Whether it is as cameras' files are: grey or YCbCr, and not progressive.
-    pub is_usual: bool,
 }
 
-impl<'a> Jpeg<'a> {
-    pub fn outline(label: &'a str, data: &'a [u8]) -> Result<Self, FrameError> {
-        if is_depth(label) {
-            return Err(refuse("it is a depth image"));
-        }
-        let file = whole_file(data, Scans::Skipped)?;
-        let (decoder, format) = read_headers(&file)?;
-        let is_luma_and_chroma = matches!(decoder.input_colorspace(), Some(ColorSpace::Luma | ColorSpace::YCbCr));
-        let is_usual = is_luma_and_chroma && decoder.info().is_some_and(|info| !info.sof.is_progressive());
-        Ok(Self { label, data, file, format, is_usual })
+impl<'a> UncheckedJpeg<'a> {
+    /// Nothing, unless the file is as cameras' are: grey or YCbCr, and not progressive. nvJPEG misreads some others.
+    pub fn if_usual(label: &'a str, data: &'a [u8]) -> Option<Self> {
+        let file = whole_file(data, Scans::Skipped).ok()?;
+        let (decoder, format) = read_headers(&file).ok()?;
+        let is_luma_and_chroma = matches!(decoder.input_colorspace()?, ColorSpace::Luma | ColorSpace::YCbCr);
+        // A block takes two bits at least, so a few bytes of header cannot ask for gigabytes.
+        let is_long_enough = file.len() * 4 >= (format.width * format.height / 64) as usize;
+        let is_usual =
+            is_luma_and_chroma && is_long_enough && !decoder.info()?.sof.is_progressive() && !is_depth(label);
+        is_usual.then_some(Self { label, data, file, format })
     }
 
     pub fn check_scans(&self, workers: &Workers) -> Result<(), FrameError> {

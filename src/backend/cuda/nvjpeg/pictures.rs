@@ -1,0 +1,76 @@
+//! Device memory for decoded pictures, which is used again once the engine has read it.
+
+use std::sync::{Arc, Mutex};
+
+use cudarc::driver::CudaStream;
+
+use crate::backend::cuda::context::{Tidy, in_context};
+use crate::backend::cuda::fence::Fence;
+use crate::backend::cuda::memory::DeviceBuffer;
+use crate::base::sync::lock;
+use crate::error::{Error, Result};
+
+/// A large rig's worth. More than these are freed.
+const MOST_SPARE: usize = 32;
+
+pub(super) struct Pictures {
+    /// The engine's.
+    reader: Tidy<Arc<CudaStream>>,
+    /// The engine's stream may be waiting for its caller's, so memory comes from another.
+    allocator: Tidy<Arc<CudaStream>>,
+    spare: Mutex<Vec<Tidy<Memory>>>,
+}
+
+struct Memory {
+    pixels: DeviceBuffer,
+    /// Behind the last work that reads the pixels.
+    read: Fence,
+}
+
+/// Its pixels stay until it is dropped, and then until the engine has done what is queued.
+pub(crate) struct DevicePicture {
+    pool: Arc<Pictures>,
+    memory: Option<Tidy<Memory>>,
+    pub(super) address: u64,
+}
+
+impl Pictures {
+    pub fn new(reader: &Arc<CudaStream>) -> Result<Arc<Self>> {
+        let allocator = Tidy::new(reader.context().new_stream()?);
+        Ok(Arc::new(Self { reader: Tidy::new(reader.clone()), allocator, spare: Mutex::default() }))
+    }
+
+    /// So many bytes, which any stream may write at once.
+    pub fn take(self: &Arc<Self>, bytes: usize) -> Result<DevicePicture> {
+        let fresh = || Fence::new(&self.reader).map(|read| Tidy::new(Memory { pixels: DeviceBuffer::default(), read }));
+        let mut memory = self.take_spare().map_or_else(fresh, Ok)?;
+        if !memory.pixels.holds(&self.allocator, bytes) {
+            memory.pixels.reserve(&self.allocator, bytes)?;
+            self.allocator.synchronize()?;
+        }
+        Ok(DevicePicture { pool: self.clone(), address: memory.pixels.address(), memory: Some(memory) })
+    }
+
+    fn take_spare(&self) -> Option<Tidy<Memory>> {
+        let mut spare = lock(&self.spare);
+        let surplus = spare.len().saturating_sub(MOST_SPARE);
+        // The last of these is kept, and those before it are freed.
+        spare.extract_if(.., |memory| memory.read.is_passed()).take(surplus + 1).last()
+    }
+}
+
+impl Drop for DevicePicture {
+    fn drop(&mut self) {
+        let Pictures { reader, spare, .. } = &*self.pool;
+        // If the fence cannot be placed, the GPU has failed and reads nothing more.
+        let fenced = self.memory.take().filter(|memory| in_context(reader, || memory.read.place(reader)).is_ok());
+        lock(spare).extend(fenced);
+    }
+}
+
+impl Drop for Pictures {
+    fn drop(&mut self) {
+        // The engine may still be reading a picture.
+        in_context(&self.reader, || self.reader.synchronize().map_err(Error::from)).ok();
+    }
+}
