@@ -23,8 +23,8 @@ use method::Method;
 pub(crate) use method::{BILINEAR_ONE, CONVOLVE_BITS};
 pub(crate) use pass::{Filter, GRAY_BITS, Gray, Pass};
 pub(crate) use source::{Decoding, Number, Samples, Source, YUV_BITS, YuvCoefficients};
-pub(crate) use taps::Taps;
 use taps::Weights;
+pub(crate) use taps::{Tap, Taps};
 pub(crate) use target::{Elements, Target};
 
 use crate::error::{Error, Result};

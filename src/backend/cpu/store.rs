@@ -21,8 +21,8 @@ impl Pixel for u32 {
             }
             (Dtype::Uint8, _) if is_plain => dispatch!(level, simd => store_bytes(simd, elements, plane, words, row)),
             (Dtype::Uint8, _) if elements.channels == 4 => store_levels(elements, words, row),
-            _ => store_each(elements, plane, words, row, |word, channel| {
-                elements.table[channel][lane(word, elements.lanes[channel] as u32) as usize]
+            _ => store_each(elements, plane, bytemuck::cast_slice(words), row, |lanes: &[u8; 4], channel| {
+                elements.table[channel][usize::from(lanes[elements.lanes[channel]])]
             }),
         }
     }
@@ -30,7 +30,7 @@ impl Pixel for u32 {
 
 impl Pixel for Color {
     fn store(_: Level, elements: &Elements, plane: usize, colors: &[Color], row: &mut [u8]) {
-        let level = |color: Color, channel: usize| color[elements.lanes[channel]];
+        let level = |color: &Color, channel: usize| color[elements.lanes[channel]];
         let normalization = elements.normalization;
         if elements.is_plain && elements.dtype() == Dtype::Float32 {
             store_each(elements, plane, colors, row, |color, channel| level(color, channel).to_bits());
@@ -80,13 +80,7 @@ fn store_bytes<S: Simd>(simd: S, elements: &Elements, plane: usize, words: &[u32
 
 /// Stores `element(pixel, channel)` for each channel of this plane.
 #[inline(always)]
-fn store_each<P: Copy>(
-    elements: &Elements,
-    plane: usize,
-    pixels: &[P],
-    row: &mut [u8],
-    element: impl Fn(P, usize) -> u32,
-) {
+fn store_each<P>(elements: &Elements, plane: usize, pixels: &[P], row: &mut [u8], element: impl Fn(&P, usize) -> u32) {
     match elements.dtype().size() {
         1 => store_sized::<1, P>(elements, plane, pixels, row, element),
         2 => store_sized::<2, P>(elements, plane, pixels, row, element),
@@ -95,19 +89,19 @@ fn store_each<P: Copy>(
 }
 
 #[inline(always)]
-fn store_sized<const SIZE: usize, P: Copy>(
+fn store_sized<const SIZE: usize, P>(
     elements: &Elements,
     plane: usize,
     pixels: &[P],
     row: &mut [u8],
-    element: impl Fn(P, usize) -> u32,
+    element: impl Fn(&P, usize) -> u32,
 ) {
     let bytes = |element: u32| std::array::from_fn(|byte| element.to_le_bytes()[byte]);
     let row = row.as_chunks_mut::<SIZE>().0;
     if elements.layout == Layout::Nchw {
-        return row.iter_mut().zip(pixels).for_each(|(out, &pixel)| *out = bytes(element(pixel, plane)));
+        return row.iter_mut().zip(pixels).for_each(|(out, pixel)| *out = bytes(element(pixel, plane)));
     }
-    for (out, &pixel) in row.chunks_exact_mut(elements.channels).zip(pixels) {
+    for (out, pixel) in row.chunks_exact_mut(elements.channels).zip(pixels) {
         out[..3].copy_from_slice(&[bytes(element(pixel, 0)), bytes(element(pixel, 1)), bytes(element(pixel, 2))]);
         out[3..].fill(bytes(elements.alpha()));
     }

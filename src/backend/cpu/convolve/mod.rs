@@ -1,0 +1,98 @@
+//! Pillow's wide filters, one axis at a time. Both axes weigh two taps of eight pixels at a step.
+
+mod across_rows;
+mod along_rows;
+
+use fearless_simd::{Level, Simd, i16x16, i32x8, prelude::*, u32x8};
+
+pub(super) use self::across_rows::AcrossRows;
+pub(super) use self::along_rows::{AlongRows, RowBlock};
+use super::decode::Decoder;
+use crate::backend::Lines;
+use crate::plan::CONVOLVE_BITS;
+
+/// The pixels in a vector, and the rows that are read side by side.
+const EIGHT: usize = 8;
+/// The weights are too wide for 16-bit multiplies, so they are split at this bit.
+const SPLIT: u32 = 11;
+
+/// The high parts of two weights, and their low parts, each in its half of a word.
+#[derive(Clone, Copy, Default)]
+struct WeightPair([u32; 2]);
+
+impl WeightPair {
+    /// A weight of 0 changes nothing.
+    fn set(&mut self, half: usize, weight: i32) {
+        for (word, part) in self.0.iter_mut().zip([weight >> SPLIT, weight & ((1 << SPLIT) - 1)]) {
+            *word |= u32::from(part as u16) << (half * 16);
+        }
+    }
+}
+
+/// For each lane of eight pixels, the sums for the weights' high and low parts.
+struct Sums<S: Simd>([[i32x8<S>; 2]; 3]);
+
+impl<S: Simd> Sums<S> {
+    #[inline(always)]
+    fn new(simd: S) -> Self {
+        Self([[i32x8::splat(simd, 0); 2]; 3])
+    }
+
+    /// Each word of a lane holds the two taps' levels, in its halves.
+    #[inline(always)]
+    fn add(&mut self, simd: S, lanes: [i16x16<S>; 3], WeightPair(parts): &WeightPair) {
+        for (sums, levels) in self.0.iter_mut().zip(&lanes) {
+            for (sum, &part) in sums.iter_mut().zip(parts) {
+                *sum += levels.pairwise_dot_product(u32x8::splat(simd, part).bitcast::<i16x16<S>>());
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn total(&self, lane: usize) -> i32x8<S> {
+        let [high, low] = self.0[lane];
+        (high << SPLIT) + low
+    }
+}
+
+#[inline(always)]
+fn round<S: Simd>(simd: S, totals: [i32x8<S>; 3]) -> u32x8<S> {
+    let mut pixels = i32x8::splat(simd, 0);
+    for (lane, &total) in (0..).zip(&totals) {
+        pixels |= ((total + (1 << (CONVOLVE_BITS - 1))) >> CONVOLVE_BITS).max(0).min(255) << (lane * 8);
+    }
+    pixels.bitcast()
+}
+
+/// Memory for the source rows that cannot be read where they are.
+#[derive(Default)]
+pub(super) struct SourceRows {
+    decoded: [Vec<u32>; EIGHT],
+    lengthened: [Vec<u8>; EIGHT],
+    spare: [Vec<u32>; 2],
+}
+
+impl SourceRows {
+    /// Up to eight rows, each given with the one to prefetch. Those that need no decoder get at least so many bytes.
+    fn read<'a>(
+        &'a mut self,
+        level: Level,
+        lines: Lines<'a>,
+        decoder: Option<&Decoder>,
+        wanted: impl Iterator<Item = [u32; 2]>,
+        bytes: usize,
+    ) -> [&'a [u8]; EIGHT] {
+        let mut rows = [&[][..]; EIGHT];
+        let places = rows.iter_mut().zip(&mut self.decoded).zip(&mut self.lengthened);
+        for (((row, words), copy), numbers) in places.zip(wanted) {
+            *row = match decoder {
+                Some(decoder) => {
+                    decoder.decode(level, lines, numbers, words, &mut self.spare);
+                    bytemuck::cast_slice(words)
+                }
+                None => lines.at_least(numbers[0], bytes, copy),
+            };
+        }
+        rows
+    }
+}
