@@ -76,9 +76,11 @@ def test_damaged_files_are_refused_and_harm_no_later_one(engine, kind):
     for _ in range(300):
         damaged = np.frombuffer(whole, np.uint8).copy()
         damaged[rng.integers(2, damaged.size, 2)] = rng.integers(0, 256, 2)
-        is_refused = pixels(engine, damaged.tobytes()) is None
-        refusals += is_refused
-        assert not is_refused or pixels(engine, damaged.tobytes(), EXACT) is None
+        try:
+            engine.convert(NVJPEG, damaged.tobytes())
+        except ValueError as error:
+            refusals += 1
+            assert pixels(engine, damaged.tobytes(), EXACT) is None, error
     assert refusals > 30
     np.testing.assert_array_equal(pixels(engine, whole), expected)
 
@@ -89,13 +91,15 @@ def test_a_busy_stream_is_not_waited_for_and_its_pictures_are_kept(engine, torch
     expected = [pixels(engine, file) for file in files]
     # Allocating may wait for the GPU, so that is done first.
     engine.convert(NVJPEG, files)
-    spare = [engine.convert(NVJPEG, file, stream=stream) for file in files]
-    del spare
+    tensors = [torch.zeros((1, *it.shape), dtype=torch.uint8, device="cuda") for it in expected]
+    torch.cuda.synchronize()
     with torch.cuda.stream(stream):
-        torch.cuda._sleep(2_000_000_000)
-    tensors = [engine.convert(NVJPEG, file, stream=stream) for file in files]
+        torch.cuda._sleep(4_000_000_000)
+    for file, tensor in zip(files, tensors):
+        engine.convert(NVJPEG, file, out=tensor, stream=stream)
     assert not stream.query()
-    np.testing.assert_array_equal([tensor.numpy()[0] for tensor in tensors], expected)
+    stream.synchronize()
+    np.testing.assert_array_equal([tensor.cpu().numpy()[0] for tensor in tensors], expected)
 
 
 @pytest.mark.gpu

@@ -23,7 +23,7 @@ check_meanwhile() {
 pytest=(python3 -m pytest -q --backend cuda --tb=short)
 # These time a cold start, or fill the GPU's memory.
 check library_tests --ignored --test-threads 1 gpu_alone
-check "${pytest[@]}" -raP test/test_gpu.py
+check "${pytest[@]}" -raP test/test_{gpu,nvjpeg}.py
 
 check_meanwhile library_tests --ignored gpu --skip gpu_alone
 if command -v compute-sanitizer >/dev/null; then
@@ -32,12 +32,12 @@ if command -v compute-sanitizer >/dev/null; then
   done
   check "${pytest[@]}" -k 'replayed_bag or cpus_bits' test/test_{gpu,outputs}.py \
     --node-prefix 'compute-sanitizer --error-exitcode 9 --require-cuda-init no'
+  check compute-sanitizer --error-exitcode 9 "${pytest[@]}" -k 'quirks or near' test/test_nvjpeg.py
 else
   echo "SKIPPED the sanitizer checks: compute-sanitizer is not on the PATH."
 fi
 check "${pytest[@]}" test/test_{outputs,shared,cameras,rigs,regions}.py
 check "${pytest[@]}" -m gpu test/test_shared_{cpp,python}.py
-check "${pytest[@]}" -raP test/test_nvjpeg.py
 check "${pytest[@]}" -k 'not thousand' test/test_{component,cpp_api,python_*,ways_in}.py
 for process in "${meanwhile[@]}"; do wait "$process" || status=1; done
 check python3 test/soak.py --backend cuda --frames 10000

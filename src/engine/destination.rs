@@ -35,8 +35,8 @@ impl<'a> Destination<'a> {
 
     /// Makes the tensor after the work that is on this stream now, and before any that is queued on it later.
     ///
-    /// For GPU memory the engine then returns without waiting. Frames in host memory have been read by then. The CPU
-    /// back end ignores the stream.
+    /// For GPU memory the engine returns once it has read the frames in host memory. That waits for the stream only if
+    /// the batch is uploaded in several parts. The CPU back end ignores the stream.
     ///
     /// # Safety
     /// It must be a `CUstream` or `cudaStream_t`. Null is the default stream.

@@ -85,6 +85,13 @@ fn pinned_frames_are_copied_or_read_across_the_bus() {
     check(HostAccess::AcrossBus, |data, step| Plane::pinned(data, step));
 }
 
+/// As behind a caller's busy stream.
+#[test]
+#[ignore = "needs a GPU"]
+fn every_pinned_frame_can_be_copied_first() {
+    check(HostAccess::CopiedFirst, |data, step| Plane::pinned(data, step));
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn with_shared_memory_pinned_and_gathered_frames_are_read_in_place() {

@@ -204,7 +204,7 @@ impl Run<'_, '_> {
     }
 
     fn skip(&mut self, origin: &Path, error: anyhow::Error) -> Result<()> {
-        if matches!(error.downcast_ref(), Some(Error::Gpu(_))) {
+        if matches!(error.downcast_ref(), Some(Error::Gpu(_) | Error::GpuBusy(_))) {
             return Err(error);
         }
         let index = self.tally.total();

@@ -13,7 +13,7 @@ use crate::plan::{Filter, Pass};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum HostAccess {
     /// Everything is copied first. This is for kernels that must wait behind a caller's work.
-    Nothing,
+    CopiedFirst,
     /// The GPU has memory of its own. Across the bus, a kernel reads only page-locked frames of which it skips many lines.
     AcrossBus,
     /// It shares the host's memory, as Jetson Orin does. Locking an ordinary frame would take five times as long as
@@ -66,14 +66,18 @@ impl HostAccess {
     }
 }
 
-/// Whether the kernel reads each line once, along its length, and skips enough of them to beat the copy engine. That is
-/// an eighth quicker on the bus, but takes a whole rectangle.
+/// A kernel's speed on the bus, over the copy engine's.
+const KERNELS_SPEED: f64 = 7.0 / 8.0;
+
+/// Whether the kernel reads each line once, along its length, and skips enough of them to beat the copy engine, which
+/// takes a whole rectangle.
 pub(super) fn skips_lines(task: &Task) -> bool {
     let pass @ Pass { rows, source, .. } = task.plan.reading_pass();
     let lines_for_a_row = rows.per_output + if source.mosaic_red().is_some() { 2 } else { 0 };
     let span = rows.all.first().zip(rows.all.last()).map_or(0, |(first, last)| first.index.abs_diff(last.index));
     let is_read_once = matches!(pass.filter, Filter::Copy | Filter::Bilinear) && task.cutting.is_none();
-    is_read_once && !pass.transposed && rows.outputs() * lines_for_a_row * 8 < span as usize * 7
+    let lines_read = (rows.outputs() * lines_for_a_row) as f64;
+    is_read_once && !pass.transposed && lines_read < f64::from(span) * KERNELS_SPEED
 }
 
 /// Where the current context has this memory, if all of it is page-locked.

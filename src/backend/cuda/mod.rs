@@ -131,7 +131,7 @@ impl Cuda {
             let continues_on = callers_stream.filter(|_| matches!(output, Output::Device(_)));
             // Host memory has been read on return, so a kernel that read it would make us wait for the caller's work.
             let access =
-                if is_busy == Some(true) && continues_on.is_some() { HostAccess::Nothing } else { self.access };
+                if is_busy == Some(true) && continues_on.is_some() { HostAccess::CopiedFirst } else { self.access };
             // SAFETY: passed on to the caller. The waits below keep host memory borrowed, even after an error.
             let queued = unsafe { self.queue(&access.locate_all(tasks), access, output) };
             let Some(callers) = continues_on else {
@@ -187,8 +187,8 @@ impl Cuda {
         };
         // The uploads have not waited for the caller's stream: only the kernels meet the caller's device memory.
         let mut await_handover = |uploader: &mut Uploader| {
-            // All has been read by now, so the fence need not wait for the caller's work.
-            if access == HostAccess::Nothing {
+            // This wave has been read by now, so the fence need not wait for the caller's work.
+            if access == HostAccess::CopiedFirst {
                 uploader.fence(&stream)?;
             }
             match std::mem::take(&mut self.awaits_handover) {
@@ -203,7 +203,8 @@ impl Cuda {
             let frames = self.uploader.bring(&stream, access, staging, wave)?;
             // Four pixels a thread make fewer requests on the bus, however small the launch. A frame that was copied this
             // time gets the same kernel, or the driver would compile another in mid-stream.
-            let is_always_wide = !is_staged && lines.first.is_in_host_memory() && skips_lines(&wave[0]);
+            let is_across_bus = self.access == HostAccess::AcrossBus && !is_staged && lines.first.is_in_host_memory();
+            let is_always_wide = is_across_bus && skips_lines(&wave[0]);
             let large_launch = if is_always_wide { 0 } else { self.large_launch };
             let mut launches = program.launches(at(frames, tables), plan.rows_to_write(is_padded), large_launch);
             await_handover(&mut self.uploader)?;

@@ -74,8 +74,10 @@ impl Converter {
     fn convert(&mut self, &Ready { ref work, ref live, has_subscriber, ref images, start }: &Ready) -> Result<()> {
         self.has_subscriber = has_subscriber;
         self.shared.expects_raw_work.store(has_subscriber && images.iter().all(Option::is_none), Relaxed);
-        if let Some(Err(Error::Gpu(cause))) = images.iter().flatten().find(|it| matches!(it, Err(Error::Gpu(_)))) {
-            return Err(Error::Gpu(cause.clone()).into());
+        for image in images {
+            if let Some(Err(Error::Gpu(cause))) = image {
+                return Err(Error::Gpu(cause.clone()).into());
+            }
         }
         let shots: Vec<_> = work
             .frames

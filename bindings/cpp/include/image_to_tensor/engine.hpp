@@ -140,7 +140,7 @@ private:
 
 enum class Memory { ordinary = IttMemory_Ordinary, pinned = IttMemory_Pinned, device = IttMemory_Device };
 
-// A view of pixels, which it does not copy. Ordinary memory is free again when `convert` returns. Pinned and device
+// A view of pixels, which it does not copy. Ordinary and pinned memory is free again when `convert` returns. Device
 // memory must stay unchanged until the tensor is complete.
 class Frame {
 public:

@@ -9,8 +9,8 @@ pub(super) type Handle = *mut c_void;
 pub(super) type Status = c_int;
 type PerComponent = [c_int; 4];
 
-pub(super) const BAD_JPEG: Status = 3;
-pub(super) const JPEG_NOT_SUPPORTED: Status = 4;
+/// An invalid parameter, a bad JPEG, an unsupported JPEG, an unsupported implementation, and an incomplete bitstream.
+pub(super) const TURNS_FILE_DOWN: [Status; 5] = [2, 3, 4, 9, 10];
 pub(super) const ALLOCATOR_FAILURE: Status = 5;
 pub(super) const OUTPUT_LUMA: c_int = 2;
 pub(super) const OUTPUT_PACKED_RGB: c_int = 5;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::CudaStream;
 
 use self::library::{
-    ALLOCATOR_FAILURE, BAD_JPEG, Functions, Handle, JPEG_NOT_SUPPORTED, OUTPUT_LUMA, OUTPUT_PACKED_RGB, Planes, Status,
+    ALLOCATOR_FAILURE, Functions, Handle, OUTPUT_LUMA, OUTPUT_PACKED_RGB, Planes, Status, TURNS_FILE_DOWN,
 };
 pub(crate) use self::pictures::DevicePicture;
 use self::pictures::Pictures;
@@ -43,6 +43,7 @@ struct Session {
     finished: Fence,
 }
 
+/// A fault of the GPU itself shows in the wait that follows. Whatever else a file may provoke must not end the engine.
 fn check(status: Status) -> Result<()> {
     match status {
         0 => Ok(()),
@@ -80,10 +81,10 @@ impl Nvjpeg {
         format: FrameFormat,
         meanwhile: impl FnOnce() -> Result<(), FrameError>,
     ) -> Result<Option<(DevicePicture, Plane<'static>)>> {
-        if !self.finds_format(file, format) {
-            return Ok(None);
-        }
         in_context(&self.stream, || {
+            if !self.finds_format(file, format) {
+                return Ok(None);
+            }
             let pitch = (format.row_bytes() as usize).next_multiple_of(256);
             let picture = self.pictures.take(pitch * format.height() as usize)?;
             let mut planes = Planes { addresses: [picture.address, 0, 0, 0], pitches: [pitch, 0, 0, 0] };
@@ -101,7 +102,7 @@ impl Nvjpeg {
             lock(&self.idle).push(session);
 
             waited.and(verdict.map_err(Into::into))?;
-            if matches!(status, BAD_JPEG | JPEG_NOT_SUPPORTED) {
+            if TURNS_FILE_DOWN.contains(&status) {
                 return Ok(None);
             }
             // SAFETY: the picture keeps the rows for as long as the engine reads them.

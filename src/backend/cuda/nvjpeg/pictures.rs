@@ -54,8 +54,10 @@ impl Pictures {
     fn take_spare(&self) -> Option<Tidy<Memory>> {
         let mut spare = lock(&self.spare);
         let surplus = spare.len().saturating_sub(MOST_SPARE);
-        // The last of these is kept, and those before it are freed.
-        spare.extract_if(.., |memory| memory.read.is_passed()).take(surplus + 1).last()
+        let mut idle: Vec<_> = spare.extract_if(.., |memory| memory.read.is_passed()).take(surplus + 1).collect();
+        // The surplus is freed without the lock.
+        drop(spare);
+        idle.pop()
     }
 }
 
