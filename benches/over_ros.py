@@ -104,10 +104,11 @@ def results(has_gpu: bool, jpeg: Path) -> Iterator[Result]:
     os.environ.update(rig.CAMERA_PROFILE)
     backend = "cuda" if has_gpu else "cpu"
     ours = ["ours, tensor/shared", "ours, tensor"]
-    for language, kind, contenders in [
+    detectors: list[tuple[str, type[Detector], list[str]]] = [
         ("Rust", RustDetector, [*ours, "relay", "rclpy and OpenCV"]),
         ("Python", PythonDetector, ours),
-    ]:
+    ]
+    for language, kind, contenders in detectors:
         for contender in contenders:
             row = {"path": "ros", "workload": f"1080p bgr8, detector in {language}", "contender": contender}
             yield row | raw_camera(contender, kind, backend)

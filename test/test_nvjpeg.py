@@ -95,7 +95,7 @@ def test_a_busy_stream_is_not_waited_for_and_its_pictures_are_kept(engine, torch
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         torch.cuda._sleep(4_000_000_000)
-    for file, tensor in zip(files, tensors):
+    for file, tensor in zip(files, tensors, strict=True):
         engine.convert(NVJPEG, file, out=tensor, stream=stream)
     assert not stream.query()
     stream.synchronize()

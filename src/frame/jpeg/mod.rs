@@ -21,6 +21,8 @@ use super::compressed::{blank, decoded_format, refuse};
 use super::{Depth, FrameError, FrameFormat, Image};
 use crate::base::workers::Workers;
 
+type Decoder<'a> = JpegDecoder<Cursor<&'a [u8]>>;
+
 const END_OF_IMAGE: &[u8] = &[0xff, 0xd9];
 
 /// Whether this starts as a JPEG does, and raw pixels never do.
@@ -49,7 +51,7 @@ pub(super) fn decode(data: &[u8]) -> Result<Image, FrameError> {
 }
 
 /// A decoder that is ready for the pixels, and the format that it will give.
-fn read_headers(file: &[u8]) -> Result<(JpegDecoder<Cursor<&[u8]>>, FrameFormat), FrameError> {
+fn read_headers(file: &[u8]) -> Result<(Decoder<'_>, FrameFormat), FrameError> {
     // Some cameras leave stray bytes between the headers, so those are read leniently.
     let options = DecoderOptions::new_fast().set_strict_mode(false).set_max_width(1 << 16).set_max_height(1 << 16);
     let mut decoder = JpegDecoder::new_with_options(Cursor::new(file), options);
