@@ -77,5 +77,13 @@ pub enum Error {
     Gpu(String),
 }
 
+impl Error {
+    /// Whether the GPU is at fault, and not the frame or the settings.
+    #[cfg(feature = "tool")]
+    pub(crate) fn is_of_gpu(&self) -> bool {
+        matches!(self, Self::Gpu(_) | Self::GpuBusy(_))
+    }
+}
+
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

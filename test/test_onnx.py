@@ -38,6 +38,12 @@ def test_the_input_gives_the_shape_and_the_preset_the_rest(tmp_path):
     expected = Recipe.preset("yolox", width=416, height=320, layout="nhwc", dtype="float16", batch_size=4)
     assert Recipe.load(tmp_path / "model.yaml") == Recipe.from_model(file, preset="yolox") == expected
 
+    # The model's size wins over a given one, and a camera's settings are kept.
+    turned = tool("import", file, "--preset", "yolox", "-p", "width:=64", "-p", "rotate:=180", check=True)
+    (tmp_path / "turned.yaml").write_text(turned.stdout)
+    found = Recipe.from_model(file, preset="yolox", width=64, rotate=180)
+    assert Recipe.load(tmp_path / "turned.yaml") == found == Recipe(**expected.values | {"rotate": 180})
+
     free = write(tmp_path, ["batch_size", "num_channels", "height", "width"])
     assert Recipe.from_model(free, preset="detr") == Recipe.preset("detr")
     larger = Recipe.from_model(write(tmp_path, [-1, 3, 299, 299]), preset="torchvision")

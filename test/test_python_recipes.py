@@ -54,6 +54,8 @@ def test_a_recipe_takes_numpys_values_and_pickles():
     assert (recipe.values["width"], recipe.values["std"], recipe.values["dtype"]) == (32, [1e-5] * 3, "float16")
     assert {pickle.loads(pickle.dumps(recipe)), Recipe(**recipe.values)} == {recipe}
     assert recipe != SMALL
+    alike = Recipe(image_topics=["/left", "/right"])
+    assert pickle.loads(pickle.dumps(alike)).of_camera(1) == alike.of_camera(1)
 
 
 def test_a_doubtful_recipe_warns_at_the_callers_line():

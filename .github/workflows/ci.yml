@@ -35,7 +35,7 @@ jobs:
         run: |
           apt-get update && apt-get upgrade -y
           apt-get install -y curl python3-venv "ros-${ROS_DISTRO}-rosidl-generator-rs"
-          rosdep update && rosdep install -y --ignore-src --from-paths . msgs client
+          rosdep update && rosdep install -y --ignore-src --from-paths . msgs client bindings/cpp
           curl --proto '=https' -fsS https://sh.rustup.rs | sh -s -- -y --profile minimal
           echo "$HOME/.cargo/bin" >> "$GITHUB_PATH"
       - name: Test

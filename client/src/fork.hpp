@@ -1,5 +1,5 @@
 // What a fork does to a reader. A child has no share in its parent's loans: it loses the sockets, and it gets
-// copies of the host tensors. src/share/fork.rs does the same.
+// copies of the host tensors. src/share/reader/fork.rs does the same.
 #pragma once
 
 #include <cstddef>

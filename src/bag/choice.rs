@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::Topic;
 use crate::pipeline::settings::{Settings, Transport};
-use crate::pipeline::topics::{camera_info_beside, without_transport};
+use crate::pipeline::topics::{camera_info_beside, compressed, without_transport};
 
 const CAMERA_INFO: &str = "sensor_msgs/msg/CameraInfo";
 const REGIONS: &str = "image_to_tensor_msgs/msg/Regions";
@@ -82,7 +82,7 @@ impl Choice<'_> {
 /// The topic that the node would read for this camera. A relative name may lie in any one namespace.
 fn of_camera<'a>(cameras: &[&'a Topic], settings: &Settings, camera: usize) -> Option<&'a Topic> {
     let named = &settings.cameras.image_topics[camera];
-    let mut names = [named.clone(), format!("{}/compressed", without_transport(named))];
+    let mut names = [named.clone(), compressed(named)];
     if settings.of_camera(camera).cameras.image_transport == Transport::Compressed {
         names.reverse();
     }

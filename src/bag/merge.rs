@@ -55,7 +55,7 @@ impl Merge<'_> {
             }
             if let Some(cause) = messages.damage() {
                 let path = path.display();
-                self.damage.push(format!("{path} is cut short or damaged ({cause}); what could be read of it was"));
+                self.damage.push(format!("{path} is cut short or damaged ({cause}); the rest of it was read"));
             }
             self.open.remove(times.len());
         }

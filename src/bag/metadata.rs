@@ -70,14 +70,5 @@ fn ensure_cheap_to_parse(text: &str) -> Result<()> {
     ensure!(text.len() <= MOST_BYTES, "it is larger than {} MiB", MOST_BYTES >> 20);
     // An alias stands for the whole text at most.
     ensure!(text.matches('*').count() * text.len() <= MOST_BYTES_FROM_ALIASES, "it has too many aliases");
-    let mut open_brackets = 0_usize;
-    for byte in text.bytes() {
-        match byte {
-            b'[' | b'{' => open_brackets += 1,
-            b']' | b'}' => open_brackets = open_brackets.saturating_sub(1),
-            _ => {}
-        }
-        ensure!(open_brackets <= MOST_OPEN_BRACKETS, "more than {MOST_OPEN_BRACKETS} brackets are open at once");
-    }
-    Ok(())
+    crate::params::check_brackets(text, MOST_OPEN_BRACKETS).map_err(anyhow::Error::msg)
 }

@@ -14,6 +14,7 @@ use std::path::Path;
 use self::config::Config;
 pub use self::onnx::{ImageInput, OnnxModel};
 use crate::params::{self, Parameters, Value};
+use crate::pipeline::groups;
 use crate::recipe::{Recipe, RecipeOptions};
 
 /// Why a model gave no recipe, and what to do about it.
@@ -51,14 +52,16 @@ impl Imported {
         Ok(Self { recipe, origin, warnings: Vec::new() })
     }
 
-    /// The parameters that are about the model. They are spelt out, so that they mean the same over any preset.
+    /// The model's parameters are all spelt out, so that they mean the same over any preset. A camera's are there only
+    /// if they were given.
     pub fn values(&self) -> Vec<(&'static str, Value)> {
         let values = self.recipe.options().values().into_iter().map(|(descriptor, value)| (descriptor.name, value));
+        let defaults = RecipeOptions::default();
         // No preset sets these, and rclcpp cannot read an empty list.
-        let is_unset = |(name, value): &(&str, Value)| {
-            value.items().is_empty() || (*name == "batch_size" && *value == Value::Integer(0))
-        };
-        values.skip_while(|(name, _)| *name != "resize_mode").filter(|it| !is_unset(it)).collect()
+        let is_left_out_if_unset =
+            |name, value: &Value| groups::MEMBERS.contains(&name) || name == "batch_size" || value.items().is_empty();
+        let is_unset = |name, value: &Value| defaults.get(name).as_ref() == Some(value);
+        values.filter(|(name, value)| !(is_left_out_if_unset(name, value) && is_unset(name, value))).collect()
     }
 
     /// The recipe as a parameter file.

@@ -21,4 +21,4 @@ pub use table::{Descriptor, ParameterError, Parameters};
 pub(crate) use table::{parameter_groups, parameters, shortened};
 pub use value::{Kind, Value};
 pub(crate) use value::{ParameterType, choice};
-pub(crate) use yaml::check_brackets;
+pub(crate) use yaml::{MOST_OPEN_BRACKETS, check_brackets};

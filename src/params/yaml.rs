@@ -9,7 +9,7 @@ use super::Value;
 use crate::base::limits::PARAMETER_FILE_BYTES;
 
 /// The parser takes quadratic time in the nesting of brackets, and a parameter file needs about four.
-const MAX_OPEN_BRACKETS: usize = 256;
+pub(crate) const MOST_OPEN_BRACKETS: usize = 256;
 
 #[derive(Debug)]
 pub(super) enum Yaml {
@@ -21,20 +21,20 @@ pub(super) enum Yaml {
 }
 
 /// Refuses text that would keep the parser busy for minutes.
-pub(crate) fn check_brackets(text: &str) -> Result<(), String> {
+pub(crate) fn check_brackets(text: &str, most: usize) -> Result<(), String> {
     let depths = text.bytes().scan(0_usize, |depth, byte| {
         *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
         Some(*depth)
     });
-    if depths.max() > Some(MAX_OPEN_BRACKETS) {
-        return Err(format!("more than {MAX_OPEN_BRACKETS} brackets are open at once"));
+    if depths.max() > Some(most) {
+        return Err(format!("more than {most} brackets are open at once"));
     }
     Ok(())
 }
 
 /// The documents in `text`.
 pub(super) fn parse(text: &str) -> Result<Vec<Yaml>, String> {
-    check_brackets(text)?;
+    check_brackets(text, MOST_OPEN_BRACKETS)?;
     let room = Cell::new(PARAMETER_FILE_BYTES as usize);
     let documents = serde_yaml::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
     documents.map(|document| Builder { room: &room }.deserialize(document).map_err(|error| error.to_string())).collect()

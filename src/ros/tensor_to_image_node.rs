@@ -21,7 +21,7 @@ use crate::params::Loaded;
 use crate::pipeline::settings::TensorToImageSettings;
 
 /// A batch's images are published in one burst.
-const LEAST_DEPTH: u32 = 32;
+const LEAST_DEPTH: u32 = 64;
 
 struct Converter {
     engine: Engine,

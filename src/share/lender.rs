@@ -9,7 +9,7 @@ use super::host_memory::HostMemory;
 use super::ledger::{Borrowers, Ledger, Offer};
 use super::protocol::{self, Reply};
 use super::server::Server;
-use super::{Handle, Memory, PROTOCOL_VERSION};
+use super::{FEWEST_SLOTS, Handle, Memory, PROTOCOL_VERSION};
 #[cfg(feature = "cuda")]
 use crate::backend::cuda::{Tidy, keeping_callers_context};
 use crate::engine::{Batch, Engine};
@@ -104,7 +104,7 @@ impl Lender {
     ) -> Result<T> {
         self.sequence += 1;
         let room = self.room.after(batch.info());
-        let claim = self.ledger.claim(self.depth.min((self.most_bytes / room).max(4)), self.sequence);
+        let claim = self.ledger.claim(self.depth.min((self.most_bytes / room).max(FEWEST_SLOTS)), self.sequence);
         self.slots.resize_with(self.slots.len().max(claim.slot + 1), || None);
         claim.spare.iter().for_each(|&spare| self.slots[spare] = None);
         self.latest = claim.slot;

@@ -42,6 +42,9 @@ pub const MAX_READERS: usize = 8;
 /// The tensors that one reader may hold at a time.
 pub const MAX_LOANS: usize = 3;
 
+/// So many of the newest tensors can be borrowed, however large they are.
+pub(crate) const FEWEST_SLOTS: usize = 4;
+
 /// Where shared tensors live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Memory {

@@ -9,7 +9,7 @@ use super::{SettingsArguments, parse_size, print};
 use crate::engine::{Backend, Engine, EngineOptions};
 use crate::middleware::{Middleware, cyclone, fast_dds, segments};
 use crate::model::OnnxModel;
-use crate::pipeline::settings::Settings;
+use crate::pipeline::settings::{Settings, SharedMemory};
 use crate::share::{Lender, Memory};
 
 /// What is fine, or what is not and its fix.
@@ -32,7 +32,7 @@ impl Doctor {
     pub fn run(&self) -> Result<bool> {
         let settings = self.settings.load()?;
         let model = self.model.as_deref().map(OnnxModel::read).transpose()?;
-        let can_start = examine_machine(settings.engine.clone())?;
+        let can_start = examine_machine(&settings)?;
         let fits = model.map(|model| examine_model(&model, &settings, self.size)).transpose()?;
         Ok(can_start && fits != Some(false))
     }
@@ -67,7 +67,8 @@ fn examine_model(model: &OnnxModel, settings: &Settings, frame: Option<[u32; 2]>
     Ok(misfits.is_empty())
 }
 
-fn examine_machine(options: EngineOptions) -> Result<bool> {
+fn examine_machine(settings: &Settings) -> Result<bool> {
+    let (options, recipe) = (settings.engine.clone(), settings.to_recipe()?);
     let gpu = Engine::new(&EngineOptions { backend: Backend::Cuda, ..options });
     let cpu = Engine::new(&EngineOptions { backend: Backend::Cpu, ..options })?;
     let chosen = match (options.backend, &gpu) {
@@ -77,6 +78,8 @@ fn examine_machine(options: EngineOptions) -> Result<bool> {
         (Backend::Cpu, _) | (_, Err(_)) => Ok(&cpu),
         (_, Ok(gpu)) => Ok(gpu),
     };
+    let chosen =
+        chosen.and_then(|engine| engine.decoder().prepare(&recipe).map(|()| engine).map_err(|error| error.to_string()));
     let findings = [
         ("driver", driver()),
         (
@@ -86,7 +89,7 @@ fn examine_machine(options: EngineOptions) -> Result<bool> {
                 .map_err(ToString::to_string),
         ),
         ("back end", chosen.clone().map(Engine::to_string)),
-        ("shared tensors", shared_tensors(chosen.clone().unwrap_or(&cpu))),
+        ("shared tensors", shared_tensors(chosen.clone().unwrap_or(&cpu), settings.cameras.shared_memory)),
         ("ROS", ros()),
     ];
     for (subject, finding) in findings.into_iter().chain(middleware()) {
@@ -108,9 +111,9 @@ fn driver() -> Finding {
     Err("not looked for: build with the Cargo feature `cuda` to use a GPU".into())
 }
 
-fn shared_tensors(engine: &Engine) -> Finding {
-    let (memory, name) =
-        if engine.backend() == Backend::Cuda { (Memory::Device, "GPU") } else { (Memory::Host, "host") };
+fn shared_tensors(engine: &Engine, wish: SharedMemory) -> Finding {
+    let is_on_gpu = engine.backend() == Backend::Cuda && wish != SharedMemory::Host;
+    let (memory, name) = if is_on_gpu { (Memory::Device, "GPU") } else { (Memory::Host, "host") };
     match Lender::new(engine, memory, 1) {
         Ok(_) => Ok(format!("in {name} memory, for readers of this user; across containers they need --network host")),
         Err(error) => Err(format!("{error}: set `shared_memory: host`, or subscribe to `tensor`")),

@@ -167,7 +167,7 @@ impl Run<'_, '_> {
             entries.push(match entry {
                 None => None.into(),
                 Some(Ok(entry)) => entry,
-                Some(Err(error)) if work.frames.len() == 1 => return Err(error.into()),
+                Some(Err(error)) if work.frames.len() == 1 || error.is_of_gpu() => return Err(error.into()),
                 Some(Err(cause)) if self.inputs.on_missing == OnMissing::Drop => {
                     return Err(Error::Camera { index: *camera, cause: Box::new(cause) }.into());
                 }
@@ -204,7 +204,7 @@ impl Run<'_, '_> {
     }
 
     fn skip(&mut self, origin: &Path, error: anyhow::Error) -> Result<()> {
-        if matches!(error.downcast_ref(), Some(Error::Gpu(_) | Error::GpuBusy(_))) {
+        if error.downcast_ref().is_some_and(Error::is_of_gpu) {
             return Err(error);
         }
         let index = self.tally.total();

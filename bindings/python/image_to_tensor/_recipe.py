@@ -46,6 +46,10 @@ class Recipe:
         imported, doubts = _native.Recipe.read_model(os.fspath(path), base)
         for doubt in doubts:
             warnings.warn(doubt, PreprocessingWarning, stacklevel=2)
+        if base is not None:
+            # These went into the import, which has fitted them to the model.
+            fitted = Recipe().values
+            overrides = {name: value for name, value in overrides.items() if name not in fitted}
         recipe = cls.__new__(cls)
         recipe._load(overrides, imported=imported)
         return recipe

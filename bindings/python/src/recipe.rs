@@ -76,7 +76,7 @@ impl Recipe {
     fn values(&self, py: Python<'_>) -> PyResult<Vec<(String, Py<PyAny>)>> {
         let mut values = self.settings.recipe.named_values();
         // Only the topics say how many cameras there are.
-        if !self.checked.cameras().is_empty() {
+        if self.settings.camera_count() > 1 || !self.checked.cameras().is_empty() {
             values.extend(self.settings.get("image_topics").map(|topics| ("image_topics".into(), topics)));
             values.extend(self.settings.grouped_values());
         }

@@ -17,7 +17,7 @@ use std::ops::Range;
 use fearless_simd::Level;
 
 use self::bilinear::Bilinear;
-use self::convolve::{AcrossRows, AlongRows, RowBlock, SourceRows};
+use self::convolve::{AcrossRows, AlongRows};
 use self::decode::Decoder;
 use self::float::{Color, Float};
 use self::halve::Halve;
@@ -53,13 +53,10 @@ struct Executor {
 struct Scratch {
     decoded: RowCache<u32>,
     filtered: RowRing<Color>,
-    block: RowBlock,
+    convolve: convolve::Scratch,
     spare: [Vec<u32>; 2],
     last_rows: [Vec<u8>; 2],
     words: Vec<u32>,
-    source_rows: SourceRows,
-    /// The sums of a wide filter, for each lane of eight pixels.
-    totals: Vec<[[i32; 8]; 3]>,
     /// For each rectified pixel: its upper two pixels, its lower two, and their weights.
     squares: [Vec<u64>; 3],
     colors: [Vec<Color>; 2],
@@ -210,7 +207,7 @@ impl Executor {
         for scratch in &mut self.scratch {
             scratch.decoded.clear();
             scratch.filtered.clear();
-            scratch.block.clear();
+            scratch.convolve.clear();
         }
         match program {
             Program::Copy(filter) => self.run_filter(pass, filter, lines, entry),

@@ -97,12 +97,16 @@ fn image_input(inputs: &[Input]) -> Result<ImageInput> {
         3 => Dtype::Int8,
         10 => Dtype::Float16,
         other => {
-            let kind = [
-                "uint16", "int16", "int32", "int64", "string", "bool", "", "float64", "uint32", "uint64", "", "",
-                "bfloat16",
-            ];
-            let kind =
-                kind.get(other.wrapping_sub(4) as usize).filter(|name| !name.is_empty()).unwrap_or(&"another type");
+            let kind = match other {
+                4 => "uint16",
+                5 => "int16",
+                6 => "int32",
+                7 => "int64",
+                9 => "bool",
+                11 => "float64",
+                16 => "bfloat16",
+                _ => "another type",
+            };
             return refuse(format!("its input {input} is of {kind}: export it with float32, float16, uint8 or int8"));
         }
     };

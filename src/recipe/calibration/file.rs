@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::CameraInfo;
-use crate::params::{check_brackets, read_text};
+use crate::params::{MOST_OPEN_BRACKETS, check_brackets, read_text};
 
 #[derive(Deserialize)]
 struct File {
@@ -48,7 +48,7 @@ pub(super) fn read(url: &str) -> Result<CameraInfo, String> {
         return Err("only a path or a file:// URL can be read: give the file's full path".into());
     }
     let text = read_text(path.as_ref()).map_err(|problem| format!("it {problem}"))?;
-    check_brackets(&text)?;
+    check_brackets(&text, MOST_OPEN_BRACKETS)?;
     // OpenCV starts its files with a line that is not YAML.
     let text = text.trim_start_matches('\u{feff}').trim_start_matches("%YAML:1.0");
     let file: File =

@@ -8,7 +8,7 @@ use super::Shared;
 use super::queues::Queues;
 use crate::base::sync::lock;
 use crate::pipeline::settings::{Reliability, Settings, Transport};
-use crate::pipeline::topics::{camera_info_beside, without_transport};
+use crate::pipeline::topics::{camera_info_beside, compressed, without_transport};
 use crate::pipeline::{Gaps, Label};
 use crate::ros::arrival::{Arrival, ImageMessage};
 use crate::ros::input::{Channel, Input, Wish};
@@ -31,7 +31,7 @@ impl Camera {
         let channels = match settings.cameras.image_transport {
             Transport::Raw => vec![receiver.channel(&topic, false), receiver.channel(&topic, true)],
             Transport::Compressed => {
-                let below = runtime.host.resolve(&format!("{}/compressed", without_transport(&topic)))?;
+                let below = runtime.host.resolve(&compressed(&topic))?;
                 vec![receiver.channel(&below, true), receiver.channel(&topic, true)]
             }
         };

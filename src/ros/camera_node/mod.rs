@@ -178,7 +178,10 @@ pub(super) fn start(
     Loaded { parameters: settings, given, .. }: Loaded<Settings>,
 ) -> Result<Running> {
     let engine = runtime.when_gpu_is_free(|| Engine::unless_gpu_is_busy(&settings.engine))?;
-    let lender = runtime.when_gpu_is_free(|| lender(&engine, &settings)).map_err(|reason| reason.to_string());
+    let lender = match runtime.when_gpu_is_free(|| lender(&engine, &settings)) {
+        Err(busy @ Error::GpuBusy(_)) => return Err(busy.into()),
+        lender => lender.map_err(|reason| reason.to_string()),
+    };
     if let Err(reason) = &lender {
         log::warn!("{}", Error::CannotShare(reason.clone()));
     }

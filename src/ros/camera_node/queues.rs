@@ -3,6 +3,10 @@
 use crate::base::limits;
 use crate::pipeline::settings::Settings;
 use crate::pipeline::{BURST_FRAMES, Room};
+use crate::share::FEWEST_SLOTS;
+
+/// Each shared tensor holds a file descriptor, and a process has only so many.
+const MOST_SLOTS: usize = 64;
 
 pub(super) struct Queues {
     /// The messages that the middleware keeps for each input. They are moved on at once, so this is for bursts.
@@ -25,7 +29,7 @@ impl Queues {
         Self {
             subscription_depth: inbox.items.max(BURST_FRAMES) as u32,
             output: Room { items: tensors.max(BURST_FRAMES * at_once), ..inbox },
-            ring: Room { items: tensors.max(4 * at_once).min(64), ..inbox },
+            ring: Room { items: tensors.max(FEWEST_SLOTS * at_once).min(MOST_SLOTS), ..inbox },
         }
     }
 }

@@ -232,7 +232,8 @@ inline Destination on_host(void* data, std::size_t bytes) { return {data, bytes,
 // The tensor is complete when `convert` returns.
 inline Destination on_device(void* data, std::size_t bytes) { return {data, bytes, true, false, nullptr}; }
 
-// `convert` does not wait for the GPU. Work that you queue on the stream after it sees the complete tensor.
+// Work that you queue on the stream after `convert` sees the complete tensor. `convert` waits for the stream only if the
+// batch is uploaded in several parts.
 inline Destination on_device(void* data, std::size_t bytes, CUstream_st* stream) {
   return {data, bytes, true, true, stream};
 }

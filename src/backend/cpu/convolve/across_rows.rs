@@ -25,7 +25,7 @@ impl RowFilter for AcrossRows {
     type Pixel = u32;
 
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
-        let Scratch { source_rows, words, totals, .. } = scratch;
+        let Scratch { words, convolve: super::Scratch { source_rows, totals, .. }, .. } = scratch;
         let (taps, width) = (&pass.rows, pass.columns.outputs().next_multiple_of(EIGHT));
         totals.clear();
         totals.resize(width / EIGHT, Default::default());

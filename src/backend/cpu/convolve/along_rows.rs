@@ -23,18 +23,11 @@ struct PixelPair([[i16; 2 * EIGHT]; 3]);
 
 /// The rows that a thread has filtered last.
 #[derive(Default)]
-pub(in crate::backend::cpu) struct RowBlock {
-    rows: Range<usize>,
+pub(super) struct RowBlock {
+    pub rows: Range<usize>,
     pixels: Vec<[u32; EIGHT]>,
     /// What the group at hand reads.
     pairs: Vec<PixelPair>,
-}
-
-impl RowBlock {
-    /// Forgets the rows and keeps the memory.
-    pub fn clear(&mut self) {
-        self.rows = 0..0;
-    }
 }
 
 /// Eight outputs. The pixels that they read are few enough to stay in the nearest cache.
@@ -169,7 +162,7 @@ impl RowFilter for AlongRows {
     type Pixel = u32;
 
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
-        let Scratch { block, source_rows, .. } = scratch;
+        let super::Scratch { block, source_rows, .. } = &mut scratch.convolve;
         if !block.rows.contains(&output) {
             block.rows = output..output + EIGHT;
             let line = |n: usize| pass.rows.all[(output + n).min(pass.rows.outputs() - 1)].index;

@@ -6,7 +6,8 @@ mod along_rows;
 use fearless_simd::{Level, Simd, i16x16, i32x8, prelude::*, u32x8};
 
 pub(super) use self::across_rows::AcrossRows;
-pub(super) use self::along_rows::{AlongRows, RowBlock};
+pub(super) use self::along_rows::AlongRows;
+use self::along_rows::RowBlock;
 use super::decode::Decoder;
 use crate::backend::Lines;
 use crate::plan::CONVOLVE_BITS;
@@ -16,12 +17,28 @@ const EIGHT: usize = 8;
 /// The weights are too wide for 16-bit multiplies, so they are split at this bit.
 const SPLIT: u32 = 11;
 
+/// A thread's memory for either axis.
+#[derive(Default)]
+pub(super) struct Scratch {
+    source_rows: SourceRows,
+    block: RowBlock,
+    /// The sums down the columns, for each lane of eight pixels.
+    totals: Vec<[[i32; EIGHT]; 3]>,
+}
+
+impl Scratch {
+    /// Forgets the rows and keeps the memory.
+    pub fn clear(&mut self) {
+        self.block.rows = 0..0;
+    }
+}
+
 /// The high parts of two weights, and their low parts, each in its half of a word.
 #[derive(Clone, Copy, Default)]
 struct WeightPair([u32; 2]);
 
 impl WeightPair {
-    /// A weight of 0 changes nothing.
+    /// Each half takes one weight. Setting it to 0 changes nothing, so spare taps do no harm.
     fn set(&mut self, half: usize, weight: i32) {
         for (word, part) in self.0.iter_mut().zip([weight >> SPLIT, weight & ((1 << SPLIT) - 1)]) {
             *word |= u32::from(part as u16) << (half * 16);
@@ -66,7 +83,7 @@ fn round<S: Simd>(simd: S, totals: [i32x8<S>; 3]) -> u32x8<S> {
 
 /// Memory for the source rows that cannot be read where they are.
 #[derive(Default)]
-pub(super) struct SourceRows {
+struct SourceRows {
     decoded: [Vec<u32>; EIGHT],
     lengthened: [Vec<u8>; EIGHT],
     spare: [Vec<u32>; 2],
