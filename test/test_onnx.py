@@ -43,6 +43,12 @@ def test_the_input_gives_the_shape_and_the_preset_the_rest(tmp_path):
     (tmp_path / "turned.yaml").write_text(turned.stdout)
     found = Recipe.from_model(file, preset="yolox", width=64, rotate=180)
     assert Recipe.load(tmp_path / "turned.yaml") == found == Recipe(**expected.values | {"rotate": 180})
+    rig = "-p", "image_topics:=[front, rear]", "-p", "camera1.rotate:=180", "-p", "queue_size:=7"
+    (tmp_path / "rig.yaml").write_text(tool("import", file, "--preset", "yolox", *rig, check=True).stdout)
+    assert Recipe.load(tmp_path / "rig.yaml").of_camera(1).values["rotate"] == 180
+    assert "queue_size: 7" in (tmp_path / "rig.yaml").read_text()
+    guess = tool("import", file, "-p", "rotate:=90")
+    assert (guess.returncode, guess.stdout) == (2, "") and "--preset" in guess.stderr
 
     free = write(tmp_path, ["batch_size", "num_channels", "height", "width"])
     assert Recipe.from_model(free, preset="detr") == Recipe.preset("detr")
@@ -59,6 +65,8 @@ def test_settings_complete_a_preset_that_does_not_fit_by_itself(tmp_path):
     for settings in {"pad_to_size": [1344, 800]}, {"resize_mode": "stretch"}:
         recipe = Recipe.from_model(fixed, preset="detr", **settings)
         assert Engine(backend="cpu").convert(recipe, noise(128, 72), encoding="rgb8").numpy().shape == (1, 3, 800, 1344)
+    with pytest.raises(ValueError, match="no larger"):
+        Recipe.from_model(write(tmp_path, [1, 3, 96, 128]), preset="detr", pad_to_size=[128, 96])
 
 
 @pytest.mark.parametrize(

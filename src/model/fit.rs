@@ -15,7 +15,9 @@ impl ImageInput {
         let color_order = if self.channels == Some(1) { ColorOrder::Gray } else { options.color_order };
         let batch_size = self.batch.unwrap_or(0);
         let options = RecipeOptions { dtype: self.dtype, layout: self.layout, color_order, batch_size, ..options };
-        let is_padded_to_fit = options.pad_to_size.is_some_and(|size| self.size_for(size) == size);
+        let fits = |&frame| tensor_size(&options, frame).is_ok_and(|size| self.size_for(size) == size);
+        let is_padded_to_fit =
+            options.pad_to_size.is_some_and(|size| self.size_for(size) == size) && USUAL_FRAMES.iter().any(fits);
         if self.width.or(self.height).is_none() || is_padded_to_fit {
             return Ok(options);
         }
@@ -24,7 +26,8 @@ impl ImageInput {
             Some(resized) => Ok(resized),
             None => refuse(format!(
                 "its input is {self}, but these settings round the size or let it follow the frame's. Set `pad_to_size` to \
-                 the model's size, or `resize_mode` to stretch with no `size_multiple`, as the model was exported"
+                 the model's size if the resized picture is no larger, or `resize_mode` to stretch with no \
+                 `size_multiple`, as the model was exported"
             )),
         }
     }

@@ -13,7 +13,7 @@ use std::path::Path;
 
 use self::config::Config;
 pub use self::onnx::{ImageInput, OnnxModel};
-use crate::params::{self, Parameters, Value};
+use crate::params::{Parameters, Value};
 use crate::pipeline::groups;
 use crate::recipe::{Recipe, RecipeOptions};
 
@@ -62,11 +62,6 @@ impl Imported {
             |name, value: &Value| groups::MEMBERS.contains(&name) || name == "batch_size" || value.items().is_empty();
         let is_unset = |name, value: &Value| defaults.get(name).as_ref() == Some(value);
         values.filter(|(name, value)| !(is_left_out_if_unset(name, value) && is_unset(name, value))).collect()
-    }
-
-    /// The recipe as a parameter file.
-    pub fn to_file(&self) -> String {
-        format!("# {}\n{}", self.origin, params::to_file(self.values()))
     }
 }
 
