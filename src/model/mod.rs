@@ -14,8 +14,7 @@ use std::path::Path;
 use self::config::Config;
 pub use self::onnx::{ImageInput, OnnxModel};
 use crate::params::{Parameters, Value};
-use crate::pipeline::groups;
-use crate::recipe::{Recipe, RecipeOptions};
+use crate::recipe::{CAMERA_PARAMETERS, Recipe, RecipeOptions};
 
 /// Why a model gave no recipe, and what to do about it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -59,7 +58,7 @@ impl Imported {
         let defaults = RecipeOptions::default();
         // No preset sets these, and rclcpp cannot read an empty list.
         let is_left_out_if_unset =
-            |name, value: &Value| groups::MEMBERS.contains(&name) || name == "batch_size" || value.items().is_empty();
+            |name, value: &Value| CAMERA_PARAMETERS.contains(&name) || name == "batch_size" || value.items().is_empty();
         let is_unset = |name, value: &Value| defaults.get(name).as_ref() == Some(value);
         values.filter(|(name, value)| !(is_left_out_if_unset(name, value) && is_unset(name, value))).collect()
     }

@@ -4,26 +4,7 @@ use std::collections::BTreeMap;
 
 use super::settings::Settings;
 use crate::params::{Descriptor, Parameters, Value};
-
-/// The parameters that are about a camera, and not about the model or the batch.
-pub(crate) const MEMBERS: &[&str] = &[
-    "image_transport",
-    "input_reliability",
-    "input_encoding",
-    "input_bits",
-    "yuv_matrix",
-    "jpeg_decoder",
-    "input_range",
-    "white_balance",
-    "rectify",
-    "camera_info_url",
-    "crop",
-    "tile_size",
-    "tile_overlap",
-    "tile_full_frame",
-    "rotate",
-    "flip",
-];
+use crate::recipe::CAMERA_PARAMETERS;
 
 /// What is set for single cameras, under names such as `camera1.rotate`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,7 +17,7 @@ fn index_of(group: &str) -> Option<usize> {
 
 fn key(name: &str) -> Option<(usize, &'static str)> {
     let (group, member) = name.split_once('.')?;
-    Some((index_of(group)?, MEMBERS.iter().find(|known| **known == member)?))
+    Some((index_of(group)?, CAMERA_PARAMETERS.iter().find(|known| **known == member)?))
 }
 
 impl CameraGroups {
@@ -70,7 +51,7 @@ impl Parameters for CameraGroups {
 
     fn members_of(&self, group: &str) -> Vec<&'static Descriptor> {
         let mut members = index_of(group).map(|_| Settings::default().descriptors()).unwrap_or_default();
-        members.retain(|descriptor| MEMBERS.contains(&descriptor.name));
+        members.retain(|descriptor| CAMERA_PARAMETERS.contains(&descriptor.name));
         members
     }
 

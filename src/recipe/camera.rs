@@ -8,6 +8,26 @@ use crate::params::ParameterError;
 /// Float samples are kept within this, so that no sum becomes infinite or NaN.
 pub(crate) const FLOAT_LIMIT: f32 = 16_777_216.0;
 
+/// The parameters that are about a camera, and not about the model or the batch.
+pub(crate) const CAMERA_PARAMETERS: &[&str] = &[
+    "image_transport",
+    "input_reliability",
+    "input_encoding",
+    "input_bits",
+    "yuv_matrix",
+    "jpeg_decoder",
+    "input_range",
+    "white_balance",
+    "rectify",
+    "camera_info_url",
+    "crop",
+    "tile_size",
+    "tile_overlap",
+    "tile_full_frame",
+    "rotate",
+    "flip",
+];
+
 /// How one camera's frames become the upright pictures that a recipe then resizes.
 ///
 /// A [`Recipe`](super::Recipe) holds the settings for every camera. An entry of a batch can have its own. The fields

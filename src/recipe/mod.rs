@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use calibration::{Calibration, CalibrationError, CameraInfo};
 pub use camera::CameraSettings;
-pub(crate) use camera::FLOAT_LIMIT;
+pub(crate) use camera::{CAMERA_PARAMETERS, FLOAT_LIMIT};
 pub use choices::*;
 pub(crate) use normalization::Normalization;
 pub use options::RecipeOptions;

@@ -37,7 +37,7 @@ fn the_parameter_tables_are_the_declared_ones() {
 
 #[test]
 fn a_groups_parameters_are_listed() {
-    for name in crate::pipeline::groups::MEMBERS {
+    for name in crate::recipe::CAMERA_PARAMETERS {
         assert!(page("rigs").contains(&format!("`{name}`")), "{name}");
     }
 }

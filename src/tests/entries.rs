@@ -3,7 +3,7 @@
 use super::generate::{cases, for_all};
 use super::{convert, engine, recipe};
 use crate::params::Parameters;
-use crate::pipeline::groups::MEMBERS;
+use crate::recipe::CAMERA_PARAMETERS;
 use crate::*;
 
 /// An entry's own camera settings and region give what a recipe with them gives.
@@ -11,7 +11,7 @@ pub fn check_entries(engine: &mut Engine) {
     for_all(300, cases(), |(shot, options)| {
         let mut model = options.clone();
         for (name, default) in
-            RecipeOptions::default().named_values().iter().filter(|(name, _)| MEMBERS.contains(&&**name))
+            RecipeOptions::default().named_values().iter().filter(|(name, _)| CAMERA_PARAMETERS.contains(&&**name))
         {
             model.set(name, default).unwrap();
         }
