@@ -55,7 +55,7 @@ impl Merge<'_> {
             }
             if let Some(cause) = messages.damage() {
                 let path = path.display();
-                self.damage.push(format!("{path} is cut short or damaged ({cause}); the rest of it was read"));
+                self.damage.push(format!("{path} is cut short or damaged ({cause}); only what could be read is used"));
             }
             self.open.remove(times.len());
         }

@@ -52,15 +52,16 @@ impl Imported {
     }
 
     /// The model's parameters are all spelt out, so that they mean the same over any preset. A camera's are there only
-    /// if they were given.
+    /// if they differ from their defaults.
     pub fn values(&self) -> Vec<(&'static str, Value)> {
         let values = self.recipe.options().values().into_iter().map(|(descriptor, value)| (descriptor.name, value));
         let defaults = RecipeOptions::default();
-        // No preset sets these, and rclcpp cannot read an empty list.
-        let is_left_out_if_unset =
-            |name, value: &Value| CAMERA_PARAMETERS.contains(&name) || name == "batch_size" || value.items().is_empty();
-        let is_unset = |name, value: &Value| defaults.get(name).as_ref() == Some(value);
-        values.filter(|(name, value)| !(is_left_out_if_unset(name, value) && is_unset(name, value))).collect()
+        let is_left_out = |(name, value): &(&str, Value)| {
+            // No preset sets `batch_size`, and rclcpp cannot read an empty list.
+            let is_optional = CAMERA_PARAMETERS.contains(name) || *name == "batch_size" || value.items().is_empty();
+            is_optional && defaults.get(name).as_ref() == Some(value)
+        };
+        values.filter(|it| !is_left_out(it)).collect()
     }
 }
 

@@ -71,7 +71,8 @@ class Engine:
         boxes: Makes an entry of each row (x1, y1, x2, y2). With several frames, a list has an array for each.
         out: An array on the host or the GPU to write into, with the tensor's shape and type.
         stream: A CUDA stream of PyTorch's or CuPy's, or its handle. The work takes its place in that stream, and a
-            call whose result is on the GPU returns without waiting. Without one, the tensor is complete on return.
+            call whose result is on the GPU returns without waiting, unless its batch is uploaded in parts. Without
+            one, the tensor is complete on return.
         """
         return self._convert(recipe, frames, encoding, camera_info, boxes, out, stream, may_split=False)[0]
 

@@ -102,8 +102,11 @@ fn image_input(inputs: &[Input]) -> Result<ImageInput> {
                 5 => "int16",
                 6 => "int32",
                 7 => "int64",
+                8 => "string",
                 9 => "bool",
                 11 => "float64",
+                12 => "uint32",
+                13 => "uint64",
                 16 => "bfloat16",
                 _ => "another type",
             };
