@@ -1,7 +1,8 @@
 # docker build --build-arg ROS_DISTRO=jazzy -t image_to_tensor .
 # docker run --gpus all --network host --ipc host --user "$(id -u)" -e HOME=/tmp image_to_tensor \
 #   ros2 launch image_to_tensor image_to_tensor.launch.py image:=/camera/image_raw preset:=yolox
-# On Jetson, write `--runtime nvidia --group-add video` in place of `--gpus all`.
+# On Jetson, write `--runtime nvidia --group-add video --group-add "$(getent group render | cut -d: -f3)"` in place
+# of `--gpus all`. JetPack 6 needs the second group, whose number differs between machines.
 ARG ROS_DISTRO=jazzy
 
 FROM ros:${ROS_DISTRO}-ros-base AS build
@@ -24,6 +25,7 @@ RUN . /opt/ros/${ROS_DISTRO}/setup.bash && src/image_to_tensor/scripts/check-pre
 FROM ros:${ROS_DISTRO}-ros-base
 RUN apt-get update && apt-get upgrade -y && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/image_to_tensor /opt/image_to_tensor
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# Without the first of these, `--runtime nvidia` gives the container no GPU.
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 ENTRYPOINT ["/bin/bash", "-c", ". /opt/image_to_tensor/setup.bash && exec \"$@\"", "--"]
 CMD ["ros2", "launch", "image_to_tensor", "image_to_tensor.launch.py"]

@@ -12,9 +12,21 @@ pub fn check() {
     }
 }
 
+fn prefixes() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("AMENT_PREFIX_PATH").unwrap_or_default()).collect()
+}
+
+/// Humble has no service for type descriptions.
+#[allow(dead_code, reason = "the benchmarks' build script includes this file too")]
+pub fn detect_type_descriptions() {
+    if prefixes().iter().any(|prefix| prefix.join("share/type_description_interfaces/rust").is_dir()) {
+        println!("cargo::rustc-cfg=has_type_descriptions");
+    }
+}
+
 /// rclrs links rmw_implementation by name, and a ROS that was built with one middleware has no such library.
 pub fn link_sole_middleware(out: &Path) {
-    let prefixes: Vec<PathBuf> = env::split_paths(&env::var_os("AMENT_PREFIX_PATH").unwrap_or_default()).collect();
+    let prefixes = prefixes();
     let is_installed = |name: &str| prefixes.iter().any(|prefix| prefix.join(format!("lib/lib{name}.so")).exists());
     let index =
         prefixes.iter().filter_map(|it| it.join("share/ament_index/resource_index/rmw_typesupport").read_dir().ok());

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
-from image_to_tensor_client import BorrowedTensor, boxes_to_source
+from image_to_tensor_client import BorrowedTensor, boxes_to_source, slices
 from image_to_tensor_msgs.msg import Letterbox, TensorInfo
 from numpy.typing import NDArray
 
@@ -84,6 +84,9 @@ class Model:
         metadata = self.session.get_modelmeta().custom_metadata_map
         self.names: dict[int, str] = ast.literal_eval(metadata.get("names", "{}"))
         self.outputs = [it.name for it in self.session.get_outputs()]
+        # A dynamic batch has a name in place of a number.
+        batch = self.session.get_inputs()[0].shape[0]
+        self.fixed_batch = batch if isinstance(batch, int) else None
 
         self.decode: Decoder
         if family in ("detr", "rtdetr") and {"logits", "pred_boxes"} <= set(self.outputs):
@@ -112,14 +115,20 @@ class Model:
             )
         return outputs
 
+    def run_entries(self, tensor: BorrowedTensor, info: TensorInfo) -> Iterator[tuple[Letterbox, list[Array]]]:
+        """The outputs for each entry that shows a frame. A model with a fixed batch takes the tensor in slices."""
+        for part in slices(tensor, info, self.fixed_batch or max(len(tensor), 1)):
+            outputs = self.run(part.tensor, part.info)
+            for row, letterbox in enumerate(part.info.letterboxes):
+                if letterbox.source_width > 0:
+                    yield letterbox, [output[row] for output in outputs]
+
     def detect(self, tensor: BorrowedTensor, info: TensorInfo) -> list[tuple[Letterbox, Found]]:
         """What is in each frame of the batch. The tiles of one frame are merged."""
-        outputs, size = self.run(tensor, info), np.array(size_of(info))
+        size = np.array(size_of(info))
         frames: dict[tuple[str, int, int], list[tuple[Letterbox, Found]]] = {}
-        for entry, letterbox in enumerate(info.letterboxes):
-            if letterbox.source_width == 0:
-                continue
-            found = self.decode([output[entry] for output in outputs], size)
+        for letterbox, outputs in self.run_entries(tensor, info):
+            found = self.decode(outputs, size)
             found = found.pick(found.scores > self.threshold)
             found = without_overlaps(found, self.overlap) if self.decode is yolo else found
             key = letterbox.header.frame_id, letterbox.header.stamp.sec, letterbox.header.stamp.nanosec

@@ -17,7 +17,7 @@ rosidl_generate_interfaces(${PROJECT_NAME}
   msg/SharedTensor.msg
   msg/Tensor.msg
   msg/TensorInfo.msg
-  srv/GetProgress.srv
+  srv/GetProgress.srv srv/ReportDelivery.srv
   DEPENDENCIES std_msgs
 )
 

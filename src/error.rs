@@ -29,11 +29,21 @@ pub enum Error {
     NoCalibration,
     #[error("`rectify` is set, but the calibration cannot be used, because {0}")]
     Calibration(String),
+    #[error(
+        "the batch has {calibrations} calibrations, whose maps pass the limit of {} GiB: convert fewer at once",
+        limits::MAP_BYTES >> 30
+    )]
+    TooManyCalibrations { calibrations: usize },
+    #[error(
+        "every box lies within the frame's first pixel, so they seem to be on 0..1: multiply them by the frame's size \
+         of {width}x{height}"
+    )]
+    NormalizedBoxes { width: u32, height: u32 },
     #[error("camera{index}: {cause}")]
     Camera { index: usize, cause: Box<Error> },
     #[error(
         "the recipe has settings for each of {cameras} cameras, but the batch has {frames} frames: give one for each \
-         in order, or say which camera a frame is from"
+         in order, or name each frame's camera with `of_camera`"
     )]
     CameraCount { cameras: usize, frames: usize },
     #[error(
@@ -42,7 +52,7 @@ pub enum Error {
         limits::ENTRIES
     )]
     TooManyEntries { entries: usize, most: usize },
-    #[error("the entries make {0} tensors of `batch_size`, and this call gives one: use the one for several")]
+    #[error("the entries make {0} tensors of `batch_size`, and this call gives only one")]
     SeveralBatches(usize),
     #[error("a batch needs 1 to {most} frames, and this one has {0}", most = limits::BATCH)]
     BatchSize(usize),

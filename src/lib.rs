@@ -3,17 +3,18 @@
 //! nodes and the offline tool are thin shells around it.
 //!
 //! A [`Frame`] is a checked view of what a camera sent, a [`Recipe`] is what a model wants, and an
-//! [`Engine`] makes a [`Tensor`] of the two.
+//! [`Engine`] makes a [`Tensor`] of the two. Use it through a [`Session`], which refuses a frame that would give a
+//! useless tensor.
 //!
 //! ```
-//! use image_to_tensor::{Engine, EngineOptions, Frame, Recipe, Tensor};
+//! use image_to_tensor::{Engine, EngineOptions, Frame, Recipe, Session, Tensor};
 //!
 //! let recipe = Recipe::preset("ultralytics")?;
-//! let mut engine = Engine::new(&EngineOptions::default())?; // The GPU, if there is one.
+//! let mut session = Session::new(Engine::new(&EngineOptions::default())?); // The GPU, if there is one.
 //! let mut tensor = Tensor::new(); // Reuse it for every frame.
 //!
 //! let red = [0, 0, 255].repeat(1280 * 720);
-//! engine.convert(&recipe, [Frame::packed(1280, 720, "bgr8", &red)?], &mut tensor)?;
+//! session.convert(&recipe, [Frame::packed(1280, 720, "bgr8", &red)?], &mut tensor)?;
 //!
 //! assert_eq!(tensor.info().shape, [1, 3, 640, 640]);
 //! assert_eq!(tensor.as_f32().unwrap()[320 * 640], 1.0);
@@ -89,6 +90,7 @@ mod recipe;
 #[cfg(feature = "ros")]
 #[doc(hidden)]
 pub mod ros;
+mod session;
 pub mod share;
 mod tensor;
 #[cfg(test)]
@@ -97,13 +99,16 @@ mod tests;
 #[doc(hidden)]
 pub mod tool;
 
+#[cfg(feature = "cuda")]
+pub use backend::cuda::{Event, Gpu, GpuMemory};
 pub use base::limits;
 pub use base::memory::{Aligned, Buffer};
 /// The version that [`Engine::stream`] belongs to.
 #[cfg(feature = "cuda")]
 pub use cudarc;
 pub use engine::{
-    Backend, Batch, Decoded, Decoder, Destination, Engine, EngineOptions, Entry, ImageEncoding, ImageOptions,
+    Backend, Batch, BatchPlan, Decoded, Decoder, Destination, Engine, EngineOptions, Entry, ImageEncoding,
+    ImageOptions, Stream,
 };
 #[cfg(feature = "cuda")]
 pub use engine::{DeviceFrames, DeviceTensor};
@@ -113,7 +118,8 @@ pub use params::ParameterError;
 pub use pipeline::settings;
 pub use plan::{Letterbox, Plan};
 pub use recipe::{
-    Calibration, CalibrationError, CameraInfo, CameraSettings, Dtype, Flip, Interpolation, JpegDecoder, Layout,
-    PadValue, Placement, Recipe, RecipeOptions, ResizeMode, Rotation, Rounding, YuvMatrix,
+    Calibration, CalibrationError, CalibrationFiles, CameraInfo, CameraSettings, Dtype, Flip, Interpolation,
+    JpegDecoder, Layout, PadValue, Placement, Recipe, RecipeOptions, ResizeMode, Rotation, Rounding, YuvMatrix,
 };
+pub use session::{Judged, Session, Verdict, Warning, WarningKind};
 pub use tensor::{Tensor, TensorInfo};

@@ -38,12 +38,14 @@ def start(ros, kind):
 
 
 class RclContainer:
-    def __init__(self, ros):
+    def __init__(self, ros, **environment):
         self.ros, self.asked = ros, 0
         reading, writing = os.pipe()
         self.commands = os.fdopen(writing, "w", buffering=1)
         # The path is opened by the child, so this end stays open until that has answered.
-        self.process = ros.spawn(program("rcl_container"), f"/proc/{os.getpid()}/fd/{reading}", **PROFILES)
+        self.process = ros.spawn(
+            program("rcl_container"), f"/proc/{os.getpid()}/fd/{reading}", **PROFILES, **environment
+        )
         self.ask("")
         os.close(reading)
 
@@ -80,7 +82,10 @@ class RclcppContainer:
         self.services = pytest.importorskip("composition_interfaces.srv")
         self.ros, self.loaded = ros, {}
         executable = Path(get_package_prefix("rclcpp_components"), "lib/rclcpp_components/component_container")
-        self.process = ros.spawn(executable, "--ros-args", "-r", "__node:=cameras", **PROFILES)
+        prefixes = f"{os.environ['AMENT_PREFIX_PATH']}:{_built().name}"
+        self.process = ros.spawn(
+            executable, "--ros-args", "-r", "__node:=cameras", AMENT_PREFIX_PATH=prefixes, **PROFILES
+        )
         # The rig repeats a request whose answer is lost to discovery, and a load must not be repeated.
         self.clients = {
             name: ros.node.create_client(kind, f"/cameras/_container/{name}")
@@ -108,6 +113,11 @@ class RclcppContainer:
         )
         self.loaded[name] = answer.unique_id
         return answer.error_message
+
+    def load_neighbour(self, name, **parameters):
+        """One of those in cpp/in_process.cpp."""
+        plugin = {"package_name": "in_process", "plugin_name": f"in_process::{name}"}
+        return self.call("load_node", **plugin, parameters=as_parameters(parameters)).error_message
 
     def unload(self, name="image_to_tensor"):
         assert self.call("unload_node", unique_id=self.loaded.pop(name)).success

@@ -1,4 +1,9 @@
-"""A subscriber with a queue of one that prints each tensor's stamp. Usage: detector.py NAME TOPIC SECONDS_FOR_EACH"""
+"""A subscriber with a queue of one that prints each tensor's stamp.
+
+Usage: detector.py NAME TOPIC SECONDS_FOR_EACH
+
+One named `bare` has no parameter services.
+"""
 
 import sys
 import time
@@ -19,7 +24,7 @@ def main(name, topic, seconds):
             time.sleep(float(seconds))
 
     rclpy.init()
-    node = rclpy.create_node(name)
+    node = rclpy.create_node(name, start_parameter_services=name != "bare")
     node.create_subscription(SharedTensor if is_shared else Tensor, topic, detect, 1)
     print("ready", flush=True)
     with suppress(KeyboardInterrupt, ExternalShutdownException):

@@ -18,6 +18,7 @@ import pytest
 import rclpy
 from ament_index_python import get_package_share_directory
 from builtin_interfaces.msg import Time
+from diagnostic_msgs.msg import DiagnosticStatus
 from image_to_tensor_msgs.msg import Tensor
 from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.executors import SingleThreadedExecutor
@@ -234,6 +235,14 @@ class Rig:
 
     def wait_for_log(self, process, text, **options):
         self.wait_for(lambda: text in process.log, **options)
+
+    def wait_for_warning(self, diagnostics, text, **options):
+        def is_reported():
+            return any(
+                text in it.status[0].message and it.status[0].level >= DiagnosticStatus.WARN for it in diagnostics
+            )
+
+        self.wait_for(is_reported, **options)
 
     def camera(self, topic="image", kind=Image, **policies):
         return self.node.create_publisher(kind, topic, qos(**policies))

@@ -21,7 +21,7 @@ import recordings
 import yaml
 from mcap.writer import CompressionType, IndexType, Writer
 from rig import image, noise
-from test_tool import digest, tool
+from test_tool import checked_tool, digest, tool
 
 SMALL = "-p", "width:=48", "-p", "height:=32"
 FRAMES = [image(noise(120, 90, seed=n), stamp=n, frame_id='a "camera"') for n in range(40)]
@@ -42,7 +42,7 @@ def contents(folder):
 def convert(folder, *arguments, frames=FRAMES, status=0):
     """Converts, and asserts that the results are right for as many of `frames` as came out."""
     before, output = contents(folder), folder / "out"
-    result = tool("convert", *arguments, "--output", output, *SMALL)
+    result = (checked_tool if status else tool)("convert", *arguments, "--output", output, *SMALL)
     assert result.returncode == status, result.stderr
     lines = records(output)
     assert status or len(lines) == len(frames)
@@ -421,7 +421,9 @@ def test_a_changed_byte_never_loses_a_frame_with_status_0(tmp_path, storage):
     places = [place for place in range(16, len(whole)) if any(whole[place - 1 : place + 2])]
     for place in rng.sample(places, 100):
         file.write_bytes(whole[:place] + bytes([whole[place] ^ rng.choice([1, 4, 128, 255])]) + whole[place + 1 :])
-        result = tool("convert", file, "-o", tmp_path / str(place), "--hashes-only", "-p", "backend:=cpu", *SMALL)
+        result = checked_tool(
+            "convert", file, "-o", tmp_path / str(place), "--hashes-only", "-p", "backend:=cpu", *SMALL
+        )
         statuses.add(result.returncode)
         assert result.returncode or len(records(tmp_path / str(place))) == len(frames), place
     assert {0, 1} <= statuses <= {0, 1, 2}

@@ -22,10 +22,10 @@ def test_results_map_back_through_crop_rotation_and_flip(ros):
 
         assert boxes_to_source([box, [-99, -99, 999, 999]], letterbox).tolist() == [[20, 8, 35, 14], [0, 0, 60, 30]]
         assert points_to_source(np.reshape(box, (2, 2)).mean(0), letterbox).tolist() == [27.5, 11]
-        oracle.assert_same(mask_to_source(mask, letterbox), [pixels[..., 0] > 0] * 3)
+        oracle.assert_same(mask_to_source(mask, letterbox, info=tensor.info), [pixels[..., 0] > 0] * 3)
         halved = mask_to_source(mask[0, ::2, ::2], letterbox, tensor_size=(80, 80))
         np.testing.assert_array_equal(halved, pixels[..., 0] > 0)
-        assert mask_to_source(np.ones((80, 80), np.uint8), letterbox).sum() == 40 * 20
+        assert mask_to_source(np.ones((80, 80), np.uint8), letterbox, (80, 80)).sum() == 40 * 20
 
     assert boxes_to_source([], letterbox).shape == (0, 4)
     with pytest.raises(ValueError, match="tensor_size"):
@@ -59,16 +59,15 @@ def test_a_mask_of_another_resolution_is_right_or_refused(ros, recipe):
         labels = np.arange(1, width * height + 1).reshape(height, width)
         truth = mask_to_source(labels, letterbox, (width, height))
         assert truth.any()
-        np.testing.assert_array_equal(mask_to_source(labels, letterbox), truth)
 
         doubled = labels.repeat(2, 0).repeat(2, 1)
         np.testing.assert_array_equal(mask_to_source(doubled, letterbox, info=info), truth)
-        for other in doubled, labels[::2, ::2], np.ones((height + 8, width + 8)):
+        for other in labels, doubled:
             with pytest.raises(ValueError, match=r"info=message\.info"):
                 mask_to_source(other, letterbox)
 
 
-def test_a_mask_needs_the_info_where_its_letterbox_fits_many_tensors(ros):
+def test_a_mask_needs_the_tensors_size_and_its_channels_first(ros):
     ros.start(width=64, height=64, allow_upscale=False)
     tensors = ros.collect()
     camera = ros.connected_camera(tensors)
@@ -83,3 +82,8 @@ def test_a_mask_needs_the_info_where_its_letterbox_fits_many_tensors(ros):
         mask_to_source(mask, letterbox, (8, 8))
     with pytest.raises(ValueError, match="shape"):
         mask_to_source(mask[0], letterbox, info=info)
+    for shape in (1, 32, 32, 1), (32, 32, 21), (1, 16, 16, 80), (20, 40, 1):
+        with pytest.raises(ValueError, match="channels last"):
+            mask_to_source(np.ones(shape), letterbox, info=info)
+    for shape in (32, 32, 32), (1, 1, 24, 32), (3, 17, 16):
+        assert mask_to_source(np.ones(shape), letterbox, info=info).shape == (*shape[:-2], 10, 20)

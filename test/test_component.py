@@ -13,6 +13,8 @@ from image_to_tensor_client import TensorReader
 from image_to_tensor_msgs.msg import SharedTensor
 from rcl_interfaces.srv import GetParameters
 from rig import image, noise, preset, values
+from sensor_msgs.msg import Image
+from std_msgs.msg import Float32MultiArray
 
 SMALL = {"width": 32, "height": 32}
 
@@ -119,6 +121,61 @@ def test_the_hosts_signals_are_left_alone(container):
     before = dispositions()
     assert not container.load(**SMALL)
     assert dispositions() == before
+
+
+def detections(container):
+    return re.findall(r"frame (\d+) is (\d+), and came ([\w ]+)", container.process.log)
+
+
+@pytest.mark.parametrize("is_elsewhere", [False, True], ids=["in CPU memory", "in another back end's"])
+def test_frames_and_tensors_pass_within_the_process(ros, is_elsewhere):
+    container = containers.RclcppContainer(ros)
+    assert not container.load(shared_memory="host", **SMALL)
+    assert not container.load_neighbour("Detector")
+    refusal = container.load_neighbour("Camera", is_elsewhere=is_elsewhere)
+    if "keeps every message in CPU memory" in refusal:
+        pytest.skip("rosidl::Buffer came with Lyrical")
+    assert not refusal and "the C++ API gave 77" in container.process.log
+    ros.wait_for(lambda: len(detections(container)) > 50)
+    assert container.finish() == 0, container.process.log[-8000:]
+    assert all(
+        (int(level), way) == (int(frame) % 256, "within the process") for frame, level, way in detections(container)
+    )
+
+
+def test_no_loss_is_reported_for_frames_from_within_the_process(ros):
+    container = containers.RclcppContainer(ros)
+    assert not container.load(shared_memory="host", **SMALL)
+    assert not container.load_neighbour("Detector") and not container.load_neighbour("Camera")
+    # With a subscriber outside, each frame also goes through the middleware, where the node's copy is ignored.
+    frames, reports = ros.collect("image", Image), ros.collect("/diagnostics", DiagnosticArray)
+    ros.wait_for(lambda: frames and reports and detections(container))
+    for _ in range(3):
+        with container.process.paused():
+            ros.spin(0.3)
+        ros.spin(0.2)
+    reports.clear()
+    ros.wait_for(lambda: len(reports) >= 2)
+    assert values(reports)["lost_in_transport"] in ("0", "unknown") and "lost on the way" not in container.process.log
+    assert container.finish() == 0, container.process.log[-8000:]
+
+
+def test_outputs_that_replace_their_publishers_at_once_take_turns(ros):
+    container = containers.RclContainer(ros, LINGER_IN_RCL="1")
+    assert not container.load(queue_size=100, queue_memory=1, **SMALL)
+    tensors, arrays = ros.collect(), ros.collect("tensor/array", Float32MultiArray)
+    camera = ros.connected_camera(tensors, arrays)
+
+    def publishers():
+        return [bytes(ros.node.get_publishers_info_by_topic(it)[-1].endpoint_gid) for it in ("tensor", "tensor/array")]
+
+    before = publishers()
+    assert ros.change(width=256, height=256).successful
+    ros.wait_for(
+        lambda: tensors and arrays and len(arrays[-1].data) == 3 * 256**2, lambda: camera.publish(image(noise(8, 8)))
+    )
+    assert not set(before) & set(publishers())
+    assert container.finish() == 0, container.process.log[-8000:]
 
 
 def test_a_thousand_loads_leak_nothing(ros):

@@ -50,6 +50,8 @@ def test_a_batch_fills_the_callers_buffer_and_maps_back(tmp_path, backend, memor
         ([], {}, "frame"),
         ([image(noise(8, 8))], {"memory": "small"}, "takes 4915200"),
         ([image(noise(8, 8))], {"memory": "large"}, "takes 4915200"),
+        ([image(noise(8, 8))], {"memory": "null"}, "null"),
+        ([image(noise(8, 8))], {"memory": "inside"}, "overlaps"),
         pytest.param(
             [image(noise(8, 8))], {"backend": "cuda", "memory": "misplaced"}, "not an address", marks=pytest.mark.gpu
         ),

@@ -7,6 +7,7 @@ import signal
 import struct
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import containers
@@ -15,7 +16,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from image_to_tensor_msgs.msg import SharedTensor
 from rcl_interfaces.srv import ListParameters
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from rig import Process, image, needs_fast_dds, noise, seconds, stream, without_data
+from rig import PATIENCE, Process, image, needs_fast_dds, noise, seconds, stream, without_data
 
 DETECTOR = Path(__file__).with_name("detector.py")
 
@@ -138,3 +139,26 @@ def test_an_answer_that_cannot_be_delivered_does_not_deafen_the_node(ros, host):
         ros.spin(0.2)
     assert ros.ask(camera, image(noise(8, 8), stamp=2e6), tensors)
     assert ros.change(width=32).successful
+
+
+def test_a_log_that_nobody_reads_does_not_keep_the_node_from_stopping(ros):
+    reading, writing = os.pipe()
+    command = "image_to_tensor_node", "--ros-args", "-p", "backend:=cpu"
+    node = subprocess.Popen(command, stderr=writing, env={**os.environ, "ROS_DOMAIN_ID": str(ros.domain)})
+    try:
+        camera = ros.connected_camera(ros.collect())
+        os.set_blocking(writing, False)
+        with suppress(BlockingIOError):
+            while True:
+                os.write(writing, b"x")
+        os.set_blocking(writing, True)
+        # A new size is worth a line in the log.
+        camera.publish(image(noise(9, 8)))
+        ros.spin(0.3)
+        node.terminate()
+        assert node.wait(PATIENCE) == 1
+    finally:
+        node.kill()
+        node.wait()
+        os.close(reading)
+        os.close(writing)

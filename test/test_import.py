@@ -1,6 +1,7 @@
 """`import` of Transformers and timm folders. test/upstream compares with those libraries themselves."""
 
 import json
+import resource
 
 import numpy as np
 import oracle
@@ -101,3 +102,17 @@ def test_what_cannot_be_reproduced_is_refused_by_name(tmp_path, settings, name):
     result = tool("import", write(tmp_path, **settings))
     assert (result.returncode, result.stdout) == (2, "")
     assert name in result.stderr
+
+
+def test_a_setting_on_the_command_line_adjusts_a_folders_recipe(tmp_path):
+    write(tmp_path, family="ViT")
+    result = tool("import", tmp_path, "-p", "dtype:=float16", "-p", "queue_size:=7", check=True)
+    (tmp_path / "model.yaml").write_text(result.stdout)
+    assert Recipe.load(tmp_path / "model.yaml") == Recipe.from_model(tmp_path, dtype="float16")
+    assert "changed by hand: dtype." in result.stdout and "queue_size: 7" in result.stdout
+
+
+def test_millions_of_values_are_refused_before_they_are_parsed(tmp_path):
+    (tmp_path / "preprocessor_config.json").write_text('{"a":[' + '{"":0},' * 2_200_000 + "0]}")
+    result = tool("import", tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (128 << 20,) * 2))
+    assert result.returncode == 2 and "past the limit" in result.stderr

@@ -10,7 +10,7 @@ import pytest
 import recordings
 from image_to_tensor_client import to_numpy
 from rig import image, noise
-from test_tool import digest, tool
+from test_tool import checked_tool, digest, tool
 
 END = b"\xff\xd9"
 PLAIN = "-p", "resize_mode:=none", "-p", "layout:=nhwc", "-p", "color_order:=bgr", "-p", "dtype:=uint8"
@@ -38,7 +38,7 @@ def small(name):
     return cv2.resize(recordings.photographs()[name], (203, 131), interpolation=cv2.INTER_AREA)
 
 
-def results(folder, files):
+def results(folder, files, tool=tool):
     """The hash of each file's pixels, or None where it is refused, and the log."""
     paths = [folder / f"{n}.jpg" for n in range(len(files))]
     for path, data in zip(paths, files, strict=True):
@@ -91,7 +91,7 @@ def test_a_file_that_is_cut_short_is_refused_whatever_follows(tmp_path, kind):
     files = [whole, *(whole[:cut] + ending for cut in cuts for ending in endings)]
     # A driver that reuses its buffer leaves the end of an earlier frame there.
     files += [whole[:cut] + earlier[cut:] for cut in cuts if 1000 < cut < len(earlier) - 100]
-    found, log = results(tmp_path, files)
+    found, log = results(tmp_path, files, checked_tool)
     assert [n for n, it in enumerate(found) if it] == [0]
     assert "cut short" in log
 
@@ -103,7 +103,7 @@ def test_any_damage_gives_a_tensor_or_an_error(tmp_path, kind):
         damaged = whole.copy()
         damaged[rng.integers(2, whole.size, 2)] = rng.integers(0, 256), rng.integers(0, 5)
         files.append(damaged.tobytes())
-    found, _ = results(tmp_path, files)
+    found, _ = results(tmp_path, files, checked_tool)
     assert 100 < found.count(None) < len(files) - 50
 
 

@@ -4,7 +4,6 @@ import os
 import random
 import re
 import resource
-from contextlib import suppress
 
 import numpy as np
 import onnx
@@ -12,7 +11,7 @@ import pytest
 from image_to_tensor import Engine, Recipe
 from onnx import TensorProto, helper
 from rig import noise
-from test_tool import tool
+from test_tool import checked_tool, tool
 
 YOLO = {"author": "Ultralytics", "task": "detect", "stride": "32", "imgsz": "[384, 640]", "head": "Detect"}
 
@@ -35,7 +34,7 @@ def test_the_input_gives_the_shape_and_the_preset_the_rest(tmp_path):
     assert (refused.returncode, refused.stdout) == (2, "")
     assert "float16 nhwc [4, 320, 416, 3]" in refused.stderr and "--preset" in refused.stderr
     (tmp_path / "model.yaml").write_text(tool("import", file, "--preset", "yolox", check=True).stdout)
-    expected = Recipe.preset("yolox", width=416, height=320, layout="nhwc", dtype="float16", batch_size=4)
+    expected = Recipe.preset("yolox", width=416, height=320, layout="nhwc", dtype="float16")
     assert Recipe.load(tmp_path / "model.yaml") == Recipe.from_model(file, preset="yolox") == expected
 
     # The model's size wins over a given one, and a camera's settings are kept.
@@ -72,7 +71,7 @@ def test_settings_complete_a_preset_that_does_not_fit_by_itself(tmp_path):
 @pytest.mark.parametrize(
     ("shape", "expected"),
     [
-        ([1, 3, 384, 640], {"batch_size": 1}),
+        ([1, 3, 384, 640], {}),
         (["batch", 3, "height", "width"], {"pad_multiple": 32}),
         (["batch", 1, 384, 640], {"color_order": "gray"}),
     ],
@@ -106,12 +105,15 @@ def test_a_damaged_file_is_read_or_refused(tmp_path):
     file.write_bytes(whole[:1000])
     with pytest.raises(ValueError, match="cut short"):
         Recipe.from_model(file)
-    for _ in range(2000):
+    statuses = set()
+    for _ in range(500):
         damaged = bytearray(whole)
         damaged[rng.randrange(-250, 80)] = rng.randrange(256)
         file.write_bytes(damaged)
-        with suppress(ValueError):
-            assert Recipe.from_model(file).values["divide_by"] == 255
+        result = checked_tool("import", file)
+        statuses.add(result.returncode)
+        assert result.returncode or "divide_by: 255" in result.stdout
+    assert statuses == {0, 2}
 
 
 def test_two_gigabytes_of_weights_are_not_read(tmp_path):
@@ -136,7 +138,7 @@ def doctor(file, preset, *rules, size=()):
 
 def test_doctor_says_what_to_change_until_the_settings_fit(tmp_path):
     file = write(tmp_path, [2, 3, 384, 640], TensorProto.FLOAT16, YOLO)
-    fixes = ["dtype: float16", "layout: nchw", "batch_size: 2", "height: 384", "placement: center"]
+    fixes = ["dtype: float16", "layout: nchw", "height: 384", "placement: center"]
     fixes += ["size_rounding: half_even", "color_order: rgb", "divide_by: 255.0"]
     advice = doctor(file, "yolox", "layout:=nhwc")
     assert [fix for fix in fixes if f"`{fix}`" not in advice] == []
@@ -144,7 +146,6 @@ def test_doctor_says_what_to_change_until_the_settings_fit(tmp_path):
 
     fitting = "ultralytics", "height:=384", "dtype:=float16", "image_topics:=[left, right]"
     assert not doctor(file, *fitting)
-    assert "a varying number" in doctor(file, *fitting, "camera1.tile_size:=300")
     assert "`pad_multiple: 0`" in doctor(file, *fitting, "pad_multiple:=32")
     free = write(tmp_path, ["batch", 3, "height", "width"], metadata=YOLO)
     assert "multiples of 32" in doctor(free, "ultralytics", "width:=500")
@@ -181,5 +182,40 @@ def test_doctor_judges_a_size_that_follows_the_frame_by_the_cameras(tmp_path):
     assert "--size" in doctor(file, "mmdetection")
     assert not doctor(file, "mmdetection", size=("--size", "640x480"))
     assert "1280x720 frames become 1344x768" in doctor(file, "mmdetection", size=("--size", "1280x720"))
-    assert "is not checked" in tool("doctor", "--model", file).stdout
+    assert "are not checked" in tool("doctor", "--model", file).stdout
     assert tool("doctor", "--model", __file__).returncode == 2
+
+
+def notes(file, *rules):
+    result = tool("doctor", "--model", file, *(word for it in rules for word in ("-p", it)), check=True)
+    return "\n".join(line for line in result.stdout.splitlines() if line.startswith("note model"))
+
+
+def test_neither_import_nor_doctor_leads_to_a_split(tmp_path):
+    file, rig = write(tmp_path, [1, 3, 640, 640]), "image_topics:=[a, b, c, d]"
+    assert "batch_size" not in tool("import", file, "--preset", "yolox", "-p", rig, check=True).stdout
+    assert "batch" not in notes(file)
+    for rule in rig, "tile_size:=300", "use_regions:=true":
+        assert "`slices`" in notes(file, rule) and "batch_size" not in notes(file, rule)
+        assert "`batch_size: 1` splits" in notes(file, rule, "batch_size:=1")
+    assert "`batch_size: 8` pads it" in notes(write(tmp_path, [8, 3, 640, 640]), rig)
+
+    stereo = write(tmp_path, [1, 3, 640, 640], name="left", others=[("right", 1, [1, 3, 640, 640])])
+    found = notes(stereo, "image_topics:=[a, b]")
+    assert 'entry 0 feeds "left", entry 1 feeds "right"' in found and "batch_size" not in found
+
+
+def test_doctor_says_what_it_has_checked(tmp_path):
+    known = tool("doctor", "--model", write(tmp_path, [1, 3, 640, 640], metadata=YOLO), "--preset", "ultralytics")
+    assert "its own resizing" in known.stdout and "not checked" not in known.stdout
+    file = write(tmp_path, [1, 3, 640, 640], metadata=YOLO | {"task": "world"})
+    assert 'are not checked: Ultralytics\' task "world"' in notes(file)
+    assert "give its --size" in notes(file, "crop:=[0, 0, 2000, 2000]")
+    assert "reaches outside" in doctor(file, "yolox", "crop:=[0, 0, 2000, 2000]", size=("--size", "640x480"))
+
+
+def test_a_dynamic_exports_size_is_rounded_up_to_its_stride(tmp_path):
+    file = write(tmp_path, ["batch", 3, "height", "width"], metadata=YOLO | {"stride": "64", "imgsz": "[416, 416]"})
+    (tmp_path / "model.yaml").write_text(tool("import", file, check=True).stdout)
+    assert Recipe.load(tmp_path / "model.yaml") == Recipe.preset("ultralytics", width=448, height=448, pad_multiple=64)
+    tool("doctor", "--model", file, "--params-file", tmp_path / "model.yaml", check=True)

@@ -1,6 +1,7 @@
 """The Python package with PyTorch's and CuPy's memory and streams."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import oracle
@@ -167,3 +168,62 @@ def test_gpu_engines_fall_back_or_refuse_after_a_fork():
 
     assert_same(in_forked_child(in_child), expected(rgb))
     assert_same(insisting.convert(SMALL, rgb, encoding="rgb8"), inherited)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("step", [1, 2], ids=["read in place", "repacked"])
+def test_a_pinned_frame_is_read_after_its_stream_has_written_it(torch, step):
+    rgb = noise(90, 120, 3)
+    engine, source, _ = warmed_up(torch, rgb)
+    pinned, out, stream = (
+        torch.zeros(90, 120, 3, dtype=torch.uint8).pin_memory(),
+        torch.empty(SHAPE).cuda(),
+        torch.cuda.Stream(),
+    )
+    engine.convert(SMALL, pinned[:, ::step], encoding="rgb8", out=out)
+    with torch.cuda.stream(stream):
+        keep_stream_busy(torch)
+        pinned.copy_(source, non_blocking=True)
+        engine.convert(SMALL, pinned[:, ::step], encoding="rgb8", out=out, stream=stream)
+        assert step == 2 or not stream.query()
+        assert_same(out.cpu().numpy(), expected(np.ascontiguousarray(rgb[:, ::step])))
+
+
+@pytest.mark.gpu
+def test_later_calls_on_a_busy_stream_do_not_wait_either(torch):
+    frames, stream = [noise(720, 1280, 3, seed=seed) for seed in range(4)], torch.cuda.Stream()
+    engine, outs = warmed_up(torch, frames[0])[0], torch.empty(4, *SHAPE, device="cuda")
+    engine.convert(SMALL, frames[0], encoding="rgb8", out=outs[0])
+    with torch.cuda.stream(stream):
+        keep_stream_busy(torch)
+        for frame, out in zip(frames, outs, strict=True):
+            engine.convert(SMALL, frame, encoding="rgb8", out=out, stream=stream)
+        assert not stream.query()
+        assert_same(outs[:, 0].cpu().numpy(), expected(*frames))
+
+
+@pytest.mark.gpu
+def test_a_capture_survives_an_engines_whole_life_on_another_thread(torch):
+    rgb, counter, graph = noise(90, 120, 3), torch.zeros(1, device="cuda"), torch.cuda.CUDAGraph()
+
+    def convert():
+        engine = Engine(backend="cuda")
+        return [engine.convert(SMALL, rgb, encoding="rgb8").numpy() for _ in range(20)][-1]
+
+    with ThreadPoolExecutor(1) as other, torch.cuda.graph(graph):
+        counter.add_(1)
+        found = other.submit(convert).result()
+        counter.add_(1)
+    graph.replay()
+    assert counter.item() == 2
+    assert_same(found, expected(rgb))
+
+
+@pytest.mark.gpu
+def test_an_engine_on_the_second_gpu_needs_no_current_device(torch):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    rgb = noise(90, 120, 3)
+    found = Engine(backend="cuda", gpu=1).convert(SMALL, torch.from_numpy(rgb).to("cuda:1"), encoding="rgb8")
+    assert (found.device, torch.cuda.current_device()) == ("cuda:1", 0)
+    assert_same(found, expected(rgb))

@@ -6,7 +6,7 @@ import weakref
 
 import numpy as np
 import pytest
-from image_to_tensor import Engine, Recipe
+from image_to_tensor import Engine, Recipe, _native
 from oracle import assert_same
 from python_helpers import SHAPE, SMALL, OnlyDLPack, OnlyOldDLPack, expected, noise
 
@@ -107,3 +107,9 @@ def test_geometry_leads_back_to_a_marked_region(engine, layout):
     assert letterbox.boxes_to_source([]).shape == (0, 4)
     with pytest.raises(ValueError, match=r"\(\.\.\., 4\)"):
         letterbox.boxes_to_source(np.zeros((2, 6)))
+
+
+def test_a_dlpack_copy_says_that_it_is_one():
+    tensor = Engine(backend="cpu").convert(SMALL, noise(9, 8))
+    capsules = [tensor.__dlpack__(max_version=(1, 0), copy=copy) for copy in (None, True)]
+    assert [_native.read_capsule(it)["is_copy"] for it in capsules] == [False, True]

@@ -47,13 +47,28 @@ def test_slow_readers_with_queues_of_one_get_everything(ros, tmp_path):
     assert [stamps(it) for it in detectors] == [list(range(1, 41))] * 4
 
 
+def test_each_tensor_of_a_split_frame_reaches_them_too(ros, tmp_path):
+    detectors = [start_detector(ros, name, topic, 0.01) for name, topic in (("a", "tensor/shared"), ("b", "tensor"))]
+    replay = start_replay(ros, write_bag(tmp_path, 5), tile_size=[40, 60], tile_overlap=0, batch_size=1)
+    assert status(ros, replay) == 0, replay.log
+    ros.wait_for(lambda: all(stamps(it) == sorted([*range(1, 6)] * 8) for it in detectors))
+
+
+def test_a_reader_without_parameter_services_gets_everything_or_fails_it(ros, tmp_path):
+    detector = start_detector(ros, "bare", "tensor", 0.05)
+    replay = start_replay(ros, write_bag(tmp_path, 20))
+    if status(ros, replay) == 0:
+        ros.wait_for(lambda: stamps(detector) == list(range(1, 21)))
+    else:
+        assert "parameter services" in replay.log
+
+
 @pytest.mark.parametrize("image_transport", ["raw", "compressed"])
 def test_compressed_frames_are_played_whatever_the_transport(ros, tmp_path, image_transport):
     frames = [recordings.compressed(noise(16, 16), ".png", "png", n) for n in range(5)]
     bag, tensors = recordings.write_bag(tmp_path / "bag", {"/camera": frames}), ros.collect()
     replay = start_replay(ros, bag, image_transport=image_transport)
     assert status(ros, replay) == 0, replay.log
-    assert "its pace is unknown" in replay.log
     ros.wait_for(lambda: list(map(seconds, tensors)) == list(range(5)))
 
 

@@ -11,47 +11,16 @@ import oracle
 import pytest
 import recordings
 import test_cpp_api
-import yaml
 from diagnostic_msgs.msg import DiagnosticArray
 from image_to_tensor import Calibration, Engine, Recipe
 from image_to_tensor_client import boxes_to_raw, points_to_raw, to_numpy
+from lenses import LENSES, TILTED, camera_info, write_calibration
 from rcl_interfaces.srv import GetParameters, ListParameters
 from rig import header, image, noise, seconds, values
 from sensor_msgs.msg import CameraInfo, CompressedImage, RegionOfInterest
 from test_tool import digest, tool
 
 TOPICS = "/front/image_raw", "/rear/image_raw", "/side/image_raw/compressed", "/fisheye/image_raw"
-LENSES = {
-    "plumb_bob": [-0.3, 0.1, 0.002, -0.001, 0.01],
-    "rational_polynomial": [0.4, -0.1, 0.001, 0.002, 0.02, 0.7, -0.05, 0.03],
-    "equidistant": [-0.04, 0.02, -0.01, 0.003],
-}
-
-
-def camera_info(width, height, model="plumb_bob", stamp=0, **fields):
-    f, x, y = width * 0.6, width / 2 + 1.3, height / 2 - 0.7
-    matrices = {
-        "d": LENSES[model],
-        "k": [f, 0.0, x, 0.0, f * 1.01, y, 0.0, 0.0, 1.0],
-        "r": cv2.Rodrigues(np.array([0.01, -0.02, 0.005]))[0].ravel().tolist(),
-        "p": [f * 0.8, 0.0, x + 2, -30.0, 0.0, f * 0.8, y - 1, 0.0, 0.0, 0.0, 1.0, 0.0],
-    }
-    return CameraInfo(header=header(stamp), width=width, height=height, distortion_model=model, **matrices | fields)
-
-
-def write_calibration(file, info):
-    names = {
-        "camera_matrix": "k",
-        "rectification_matrix": "r",
-        "projection_matrix": "p",
-        "distortion_coefficients": "d",
-    }
-    fields = {name: {"data": np.asarray(getattr(info, field)).tolist()} for name, field in names.items()}
-    size = {"image_width": info.width, "image_height": info.height, "distortion_model": info.distortion_model}
-    file.write_text(yaml.safe_dump(fields | size))
-    return file
-
-
 FISHEYE = camera_info(320, 240, "equidistant")
 
 
@@ -129,7 +98,7 @@ def test_four_unlike_cameras_make_one_right_batch_and_change_live(ros, rig_file)
     listed = ros.call("/image_to_tensor/list_parameters", ListParameters, prefixes=["camera1"]).result.names
     assert listed == ["camera1.flip", "camera1.rotate"]
     got = ros.call("/image_to_tensor/get_parameters", GetParameters, names=["camera3.input_bits", "camera2.input_bits"])
-    assert [it.integer_value for it in got.values] == [12, 16]
+    assert [it.integer_value for it in got.values] == [12, 0]
 
     assert ros.change(**{"camera1.crop": [0, 0, 900, 9]}).successful
     send(2e6 + 2)
@@ -283,16 +252,27 @@ def test_a_bags_calibration_may_change_and_must_be_there(tmp_path):
         oracle.assert_same(np.load(tmp_path / f"out/00000{n}.npy"), oracle.nchw(oracle.rectify(rgb, info)))
 
 
-@pytest.mark.parametrize("model", LENSES)
-def test_every_client_maps_back_to_where_opencv_reads(tmp_path, model):
+@pytest.mark.parametrize(
+    ("model", "spelling", "d"),
+    [
+        *((it, it, d) for it, d in LENSES.items()),
+        ("equidistant", "Kannala-Brandt", None),
+        ("plumb_bob", "radtan", TILTED),
+    ],
+)
+def test_every_client_maps_back_to_where_opencv_reads(tmp_path, model, spelling, d):
     roi = RegionOfInterest(x_offset=41, y_offset=30, width=400, height=300)
-    info, corners = camera_info(640, 480, model, binning_x=2, binning_y=3, roi=roi), [20.5, 10.5, 180.5, 90.5]
+    info, corners = (
+        camera_info(640, 480, model, binning_x=2, binning_y=3, roi=roi, d=d or LENSES[model]),
+        [20.5, 10.5, 180.5, 90.5],
+    )
     centres = np.stack(np.meshgrid(np.arange(200), np.arange(100)), -1) + 0.5
     shown = oracle.rectify(np.dstack([centres, np.ones((100, 200))]).astype(np.float32), info)
     inside = shown[..., 2] == 1
     around = shown[10:91, 20:181, :2][inside[10:91, 20:181]]
     expected_box = [*around.min(0), *around.max(0)]
 
+    info.distortion_model = spelling
     calibration = Calibration(info)
     for found in points_to_raw(centres, info), calibration.points_to_raw(centres):
         assert inside.mean() > 0.5 and np.abs(found - shown[..., :2])[inside].max() < 0.016

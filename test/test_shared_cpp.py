@@ -36,6 +36,7 @@ def test_a_component_that_subscribes_links_and_loads(build):
     "scenario",
     [
         "boxes_map_back",
+        "slices_show_every_entry_once",
         "a_host_tensor_keeps_its_slot",
         "empty_tensors_throw",
         "children_get_their_own_tensors_while_a_thread_borrows",

@@ -1,16 +1,34 @@
 """The offline tool's limits, and `doctor`."""
 
+import functools
 import hashlib
+import json
 import resource
 import subprocess
+from pathlib import Path
 
 import cv2
 import recordings
 from rig import image, noise
 
 
-def tool(*arguments, **options):
-    return subprocess.run(["image_to_tensor", *map(str, arguments)], capture_output=True, text=True, **options)
+def tool(*arguments, executable="image_to_tensor", **options):
+    return subprocess.run([executable, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+@functools.cache
+def _checked_executable():
+    command = "cargo build --locked --profile checked --no-default-features --features tool --bin image_to_tensor"
+    words = *command.split(), "--message-format", "json-render-diagnostics"
+    lines = subprocess.check_output(words, cwd=Path(__file__).parents[1], text=True).splitlines()
+    return next(filter(None, (json.loads(line).get("executable") for line in lines)))
+
+
+def checked_tool(*arguments, **options):
+    """The tool with overflow checks and debug assertions, for damaged files."""
+    result = tool(*arguments, executable=_checked_executable(), **options)
+    assert "panicked" not in result.stderr, result.stderr
+    return result
 
 
 def digest(data):

@@ -4,11 +4,13 @@ from .arrays import to_numpy
 from .geometry import batch_boxes_to_source, boxes_to_source, mask_to_source, points_to_source
 from .lens import boxes_to_raw, points_to_raw
 from .reader import BorrowedTensor, BorrowError, ExpiredError, TensorReader, UnreachableError
+from .slicing import Slice, slices
 
 __all__ = [
     "BorrowError",
     "BorrowedTensor",
     "ExpiredError",
+    "Slice",
     "TensorReader",
     "UnreachableError",
     "batch_boxes_to_source",
@@ -17,5 +19,6 @@ __all__ = [
     "mask_to_source",
     "points_to_raw",
     "points_to_source",
+    "slices",
     "to_numpy",
 ]

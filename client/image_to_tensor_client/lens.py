@@ -8,30 +8,36 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from numpy.typing import ArrayLike, NDArray
 
-from .geometry import rows_of
+from ._geometry import rows_of
 
 if TYPE_CHECKING:
     from sensor_msgs.msg import CameraInfo
 
 # A lens bends a box's edges, so each is followed in this many steps.
 EDGE_STEPS = 32
+POLYNOMIAL_MODELS = "plumb_bob", "rational_polynomial", "radtan", "radial_tangential"
+FISHEYE_MODELS = "equidistant", "fisheye", "kannala_brandt"
 
 
 def _distort(rays: NDArray[np.float64], info: CameraInfo) -> NDArray[np.float64]:
     x, y = rays[..., 0] / rays[..., 2], rays[..., 1] / rays[..., 2]
-    r2, d = x * x + y * y, [*info.d, *[0.0] * 12]
-    if info.distortion_model == "equidistant":
+    r2, d = x * x + y * y, [*info.d, *[0.0] * 14]
+    model = info.distortion_model.strip().lower().replace(" ", "_").replace("-", "_")
+    if model in FISHEYE_MODELS:
         radius = np.sqrt(r2)
         angle = np.arctan(radius)
         scale = angle * polyval(angle**2, [1, *d[:4]]) / np.where(radius > 0, radius, 1)
         return np.stack([x * scale, y * scale], -1)
-    if info.distortion_model not in ("plumb_bob", "rational_polynomial"):
+    if model not in POLYNOMIAL_MODELS:
         raise ValueError(f"the distortion model is {info.distortion_model!r}: the node cannot have rectified by it")
-    k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4 = d[:12]
+    k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4, tilt_x, tilt_y = d[:14]
     radial = polyval(r2, [1, k1, k2, k3]) / polyval(r2, [1, k4, k5, k6])
     across = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x) + s1 * r2 + s2 * r2 * r2
     down = y * radial + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y + s3 * r2 + s4 * r2 * r2
-    return np.stack([across, down], -1)
+    # The sensor may be tilted against the optical axis.
+    (sin_x, sin_y), (cos_x, cos_y) = np.sin([tilt_x, tilt_y]), np.cos([tilt_x, tilt_y])
+    depth = sin_y * across - cos_y * sin_x * down + cos_y * cos_x
+    return np.stack([cos_x * across / depth, (cos_y * down - sin_x * sin_y * across) / depth], -1)
 
 
 def _binning(info: CameraInfo) -> NDArray[np.int64]:
@@ -47,7 +53,7 @@ def points_to_raw(xy: ArrayLike, camera_info: CameraInfo) -> NDArray[np.float64]
     if camera_info.k[0] == 0:
         raise ValueError("the camera_info's K is zero, so the camera is not calibrated")
     if not np.any(camera_info.d):
-        return points.copy()
+        return points
     # The matrices count between the centres of the sensor's pixels.
     origin = np.array([camera_info.roi.x_offset, camera_info.roi.y_offset]) // binning - 0.5
     on_sensor = np.concatenate([(points + origin) * binning, np.ones((*points.shape[:-1], 1))], -1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NoReturn
 
 import numpy as np
@@ -40,14 +41,14 @@ def _call(function: Any, *arguments: object) -> Any:
 class _HostMemory:
     """The base of a NumPy array, which keeps the loan. NumPy before 1.22 cannot take DLPack."""
 
-    def __init__(self, loan: _native.Owned, description: _native.Description) -> None:
+    def __init__(self, loan: _native.Owned, description: _native.Description, offset: int) -> None:
         self._loan = loan
         is_read_only = True
         self.__array_interface__ = {
             "version": 3,
             "shape": tuple(description.shape),
             "typestr": element_type(description.dtype_code, description.dtype_bits),
-            "data": (_call(_native.data, loan, None), is_read_only),
+            "data": ((_call(_native.data, loan, None) or 0) + offset, is_read_only),
         }
 
 
@@ -58,19 +59,46 @@ class BorrowedTensor:
     process's GPU work is done. So an array never changes under its owner.
     """
 
-    def __init__(self, loan: _native.Owned, description: _native.Description) -> None:
-        self._loan: _native.Owned | None = loan
-        self._description = description
-        gpu = _native.gpu(loan)
+    def __init__(
+        self, lender: _native.Owned | BorrowedTensor, description: _native.Description, offset: int = 0
+    ) -> None:
+        # A slice has the whole tensor here, so that it is released along with that.
+        self._lender: _native.Owned | BorrowedTensor | None = lender
+        self._description, self._offset = description, offset
+        gpu = _native.gpu(self._live_loan())
         self._device = (_DLPACK_CPU, 0) if gpu < 0 else (_DLPACK_CUDA, gpu)
 
     def release(self) -> None:
-        self._loan = None
+        self._lender = None
 
     def _live_loan(self) -> _native.Owned:
-        if loan := self._loan:
-            return loan
-        raise BufferError("the tensor has been released: use it inside its `with` block")
+        lender = self._lender
+        if isinstance(lender, BorrowedTensor):
+            return lender._live_loan()
+        if not lender:
+            raise BufferError("the tensor has been released: use it inside its `with` block")
+        return lender
+
+    @property
+    def is_on_gpu(self) -> bool:
+        return self._device[0] == _DLPACK_CUDA
+
+    def __bool__(self) -> bool:
+        """A tensor without entries is still a tensor."""
+        return True
+
+    def __len__(self) -> int:
+        return int(self._description.shape[0])
+
+    def __getitem__(self, entries: slice) -> BorrowedTensor:
+        """Neighbouring entries, such as `tensor[2:4]`, without a copy."""
+        if not isinstance(entries, slice) or entries.step not in (None, 1):
+            raise TypeError("a borrowed tensor gives only neighbouring entries, as in tensor[2:4]")
+        rows = range(len(self))[entries]
+        description = _native.Description.from_buffer_copy(self._description)
+        description.shape[0] = len(rows)
+        entry_bytes = math.prod(description.shape[1:]) * description.dtype_bits // 8
+        return BorrowedTensor(self, description, self._offset + rows.start * entry_bytes)
 
     def __enter__(self) -> BorrowedTensor:
         return self
@@ -83,12 +111,14 @@ class BorrowedTensor:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         """For `numpy.asarray`, which would otherwise wrap this object itself."""
-        if self._device[0] != _DLPACK_CPU:
+        if self.is_on_gpu:
             raise BorrowError(
                 "the tensor is in GPU memory: use torch.from_dlpack or cupy.from_dlpack, "
                 "or set the node's `shared_memory: host`"
             )
-        return (np.array if copy else np.asarray)(_HostMemory(self._live_loan(), self._description), dtype)
+        return (np.array if copy else np.asarray)(
+            _HostMemory(self._live_loan(), self._description, self._offset), dtype
+        )
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device
@@ -105,7 +135,7 @@ class BorrowedTensor:
         if copy or (dl_device is not None and tuple(dl_device) != self._device):
             raise BufferError("a shared tensor is lent where it is: take it as it is, then copy the array")
         stream_handle = stream if isinstance(stream, int) and stream > 0 else None
-        data = _call(_native.data, self._live_loan(), stream_handle)
+        data = (_call(_native.data, self._live_loan(), stream_handle) or 0) + self._offset
         return _native.export(self._live_loan(), self._description, data)
 
 

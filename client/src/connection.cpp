@@ -45,7 +45,8 @@ void check_status(uint32_t status) {
       throw BorrowError(
           "the node already serves as many readers as it may: close one, or subscribe to `tensor` instead");
     default:
-      throw Expired("the tensor has expired: a newer one took its slot. Subscribe with depth 1, and take the next");
+      throw Expired("the tensor has expired: a newer one took its slot. Subscribe with depth 1, and take the next. "
+                    "If the node's `batch_size` splits a frame, leave it at 0 and take slices of the one tensor");
   }
 }
 

@@ -53,5 +53,5 @@ for library in "$venv"/lib/*.so*; do
 done
 
 add_missing_rust_bindings action_msgs builtin_interfaces diagnostic_msgs geometry_msgs rcl_interfaces \
-  rosgraph_msgs sensor_msgs service_msgs std_msgs unique_identifier_msgs
+  rosgraph_msgs sensor_msgs service_msgs std_msgs type_description_interfaces unique_identifier_msgs
 echo "$wanted" >"$workspace/installed"

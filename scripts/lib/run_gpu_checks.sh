@@ -36,7 +36,7 @@ if command -v compute-sanitizer >/dev/null; then
 else
   echo "SKIPPED the sanitizer checks: compute-sanitizer is not on the PATH."
 fi
-check "${pytest[@]}" test/test_{outputs,shared,cameras,rigs,regions}.py
+check "${pytest[@]}" test/test_{outputs,shared,cameras,rigs,regions,calibration_files,doubtful_input}.py
 check "${pytest[@]}" -m gpu test/test_shared_{cpp,python}.py
 check "${pytest[@]}" -k 'not thousand' test/test_{component,cpp_api,python_*,ways_in}.py
 for process in "${meanwhile[@]}"; do wait "$process" || status=1; done

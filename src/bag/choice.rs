@@ -6,7 +6,6 @@ use super::Topic;
 use crate::pipeline::settings::{Settings, Transport};
 use crate::pipeline::topics::{camera_info_beside, compressed, without_transport};
 
-const CAMERA_INFO: &str = "sensor_msgs/msg/CameraInfo";
 const REGIONS: &str = "image_to_tensor_msgs/msg/Regions";
 
 /// The topics that the user has named.
@@ -55,8 +54,7 @@ impl Choice<'_> {
     /// Beside the image topic, as for the node, unless it was named.
     pub(super) fn camera_info<'a>(&self, topics: &'a [Topic], camera: &Topic) -> Result<&'a Topic> {
         let beside = camera_info_beside(&camera.name);
-        let (wanted, infos) =
-            (self.camera_info.unwrap_or(&beside), topics.iter().filter(|it| it.message_type == CAMERA_INFO));
+        let (wanted, infos) = (self.camera_info.unwrap_or(&beside), topics.iter().filter(|it| it.is_camera_info()));
         match infos.clone().find(|topic| is_same(&topic.name, wanted) && topic.messages > 0) {
             Some(topic) => Ok(topic),
             None => bail!(

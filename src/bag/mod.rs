@@ -40,6 +40,10 @@ impl Topic {
         self.message_type == "sensor_msgs/msg/CompressedImage"
     }
 
+    fn is_camera_info(&self) -> bool {
+        self.message_type == "sensor_msgs/msg/CameraInfo"
+    }
+
     fn is_camera(&self) -> bool {
         self.is_compressed() || self.message_type == "sensor_msgs/msg/Image"
     }

@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
 use super::message::{self, CameraMessage};
 use super::{Choice, Recording, Topic};
 use crate::pipeline::settings::{OnMissing, Settings};
-use crate::pipeline::{Batcher, Calibrations, Known, Nanos, Room, Work};
+use crate::pipeline::{Arrived, Batcher, Calibrated, Calibrations, Demand, Nanos, Room, Work};
 use crate::recipe::Recipe;
 
 /// Nothing offline falls behind, so the matcher should never drop a batch for the sake of a short queue.
@@ -27,30 +26,19 @@ pub(crate) struct Camera {
     /// Its place in `image_topics`.
     pub number: usize,
     pub topic: Topic,
-    /// Read only where `rectify` needs them.
-    pub calibrations: Option<Calibrations>,
+    /// Read only where `rectify` needs it.
+    pub info_topic: Option<Topic>,
 }
 
 /// A camera's message, with the `camera_info` that describes it.
-pub(crate) struct Shot<'a> {
-    pub message: CameraMessage<'a>,
-    pub known: Option<Arc<Known>>,
-}
+pub(crate) type Shot<'a> = Calibrated<CameraMessage<'a>>;
 
 /// Takes a batch, or why a message is unreadable, with its time of recording.
 type OnBatch<'a> = &'a mut dyn FnMut(i64, Result<Work<Shot>>) -> Result<()>;
 
-impl Camera {
-    fn shot<'a>(&self, recorded: i64, bytes: &'a [u8]) -> Result<Shot<'a>> {
-        let message = CameraMessage::parse(bytes, &self.topic)?;
-        let known = self.calibrations.as_ref().and_then(|all| all.at(&message.header.label(), recorded));
-        Ok(Shot { message, known })
-    }
-}
-
 impl Playlist {
-    pub fn new(mut recording: Recording, settings: &Settings, recipe: &Recipe, choice: Choice) -> Result<Self> {
-        let (chosen, mut cameras, mut damage) = (choice.cameras(&recording.topics, settings)?, Vec::new(), Vec::new());
+    pub fn new(recording: Recording, settings: &Settings, recipe: &Recipe, choice: Choice) -> Result<Self> {
+        let chosen = choice.cameras(&recording.topics, settings)?;
         let need_info = chosen.iter().filter(|(number, _)| recipe.camera_at(*number).needs_camera_info()).count();
         ensure!(need_info < 2 || choice.camera_info.is_none(), "--camera-info is for one camera: add --topic");
         ensure!(
@@ -58,15 +46,13 @@ impl Playlist {
             "a camera_info topic is named, but it is read only with `rectify`, and without `camera_info_url`"
         );
         ensure!(settings.cameras.use_regions || choice.regions.is_none(), "--regions needs `use_regions: true`");
+        let mut cameras = Vec::new();
         for (number, topic) in chosen {
             let info =
                 recipe.camera_at(number).needs_camera_info().then(|| choice.camera_info(&recording.topics, topic));
-            let empty = Calibrations::for_camera(&settings.cameras.image_topics, number);
-            let calibrations = info.map(|info| read_calibrations(&recording, info?, empty, &mut damage)).transpose()?;
-            cameras.push(Camera { number, topic: topic.clone(), calibrations });
+            cameras.push(Camera { number, topic: topic.clone(), info_topic: info.transpose()?.cloned() });
         }
         let regions = settings.cameras.use_regions.then(|| choice.regions(&recording.topics).cloned()).transpose()?;
-        recording.damage.extend(damage);
         Ok(Self { recording, cameras, regions, settings: settings.clone() })
     }
 
@@ -83,10 +69,12 @@ impl Playlist {
     /// Passes on each batch in turn. Returns what was lost, to damage or for want of a partner.
     pub fn play(&self, on_batch: OnBatch) -> Result<Vec<String>> {
         let mut losses = match (&self.cameras[..], &self.regions) {
-            ([only], None) => self.recording.read(&[&only.topic], |_, time, bytes| {
-                let shot = bytes.and_then(|bytes| only.shot(time, bytes));
-                on_batch(time, shot.map(|shot| Work::of_frames([(only.number, Some(shot))])))
-            })?,
+            ([only @ Camera { info_topic: None, .. }], None) => {
+                self.recording.read(&[&only.topic], |_, time, bytes| {
+                    let shot = bytes.and_then(|bytes| CameraMessage::parse(bytes, &only.topic)).map(Calibrated::alone);
+                    on_batch(time, shot.map(|shot| Work::of_frames([(only.number, Some(shot))])))
+                })?
+            }
             _ => self.play_matched(on_batch)?,
         };
         let mut seen = BTreeSet::new();
@@ -97,14 +85,15 @@ impl Playlist {
     fn play_matched(&self, on_batch: OnBatch) -> Result<Vec<String>> {
         // The node may be told to read one topic as two cameras.
         let mut topics: Vec<&Topic> = Vec::new();
-        for topic in self.cameras.iter().map(|camera| &camera.topic).chain(&self.regions) {
+        let info_topics = self.cameras.iter().filter_map(|camera| camera.info_topic.as_ref());
+        for topic in self.cameras.iter().map(|camera| &camera.topic).chain(&self.regions).chain(info_topics) {
             topics.extend(Some(topic).filter(|topic| topics.iter().all(|known| known.name != topic.name)));
         }
         let room = self.settings.input.room();
         let room = Room { items: room.items.max(SHORTEST_QUEUE), ..room };
         let mut run = Run {
             playlist: self,
-            batcher: Batcher::new(self.cameras.len(), &self.settings.cameras, room),
+            batcher: Batcher::new(self.calibrations()?, &self.settings.cameras, room),
             on_batch,
             now: 0,
             recorded: None,
@@ -112,7 +101,9 @@ impl Playlist {
             unmatched: 0,
             stalled: BTreeMap::new(),
             mismatch: None,
+            skew: None,
             misses: None,
+            unreadable_info: None,
         };
         let mut losses = self.recording.read(&topics, |topic, time, bytes| {
             // The recorder's clock may restart, and the matcher's may not.
@@ -120,6 +111,10 @@ impl Playlist {
             run.advance(Some(run.now.saturating_add(step).min(Nanos::MAX / 4)))?;
             match bytes.and_then(|bytes| run.push(topics[topic], time, bytes)) {
                 Ok(()) => run.deliver(),
+                Err(error) if topics[topic].is_camera_info() => {
+                    run.unreadable_info = Some(format!("a message on {} is left out: {error:#}", topics[topic].name));
+                    Ok(())
+                }
                 Err(error) => (run.on_batch)(time, Err(error.context(format!("on {}", topics[topic].name)))),
             }
         })?;
@@ -127,28 +122,30 @@ impl Playlist {
         losses.extend(run.losses());
         Ok(losses)
     }
-}
 
-fn read_calibrations(
-    recording: &Recording,
-    topic: &Topic,
-    mut calibrations: Calibrations,
-    damage: &mut Vec<String>,
-) -> Result<Calibrations> {
-    let mut unreadable = None;
-    let lost = recording.read(&[topic], |_, time, bytes| {
-        match bytes.and_then(message::camera_info) {
-            Ok((header, info)) => calibrations.note(&header.label(), time, info),
-            Err(error) => unreadable = Some(format!("a message on {} is left out: {error:#}", topic.name)),
+    /// For each camera, with the first calibration of each `frame_id` known from the start.
+    fn calibrations(&self) -> Result<Vec<Calibrations>> {
+        let mut all = Vec::new();
+        for camera in &self.cameras {
+            let mut calibrations = Calibrations::for_camera(&self.settings.cameras.image_topics, camera.number);
+            if let Some(topic) = &camera.info_topic {
+                calibrations.demand = Demand::Rectifying;
+                // Damage is reported when the topic is read again, with the frames.
+                self.recording.read(&[topic], |_, _, bytes| {
+                    if let Ok((header, info)) = bytes.and_then(message::camera_info) {
+                        calibrations.foresee(&header.label(), info);
+                    }
+                    Ok(())
+                })?;
+            }
+            all.push(calibrations);
         }
-        Ok(())
-    })?;
-    damage.extend(lost.into_iter().chain(unreadable));
-    Ok(calibrations)
+        Ok(all)
+    }
 }
 
 /// A camera's message, as it waits for its partners.
-type Stored = Rc<(i64, Vec<u8>)>;
+type Stored = Rc<Vec<u8>>;
 
 struct Run<'a, 'b> {
     playlist: &'a Playlist,
@@ -162,21 +159,34 @@ struct Run<'a, 'b> {
     /// The cameras that have stalled, and when each first did.
     stalled: BTreeMap<usize, Nanos>,
     mismatch: Option<String>,
+    /// The first sign that the cameras' clocks differ, where that has cost no batch.
+    skew: Option<String>,
     /// How many lists of regions found no frame, and why the last one did not.
     misses: Option<(usize, String)>,
+    unreadable_info: Option<String>,
 }
 
 impl Run<'_, '_> {
     fn push(&mut self, topic: &Topic, recorded: i64, bytes: &[u8]) -> Result<()> {
+        if topic.is_camera_info() {
+            let (header, info) = message::camera_info(bytes)?;
+            let reads_it = |camera: &Camera| camera.info_topic.as_ref().is_some_and(|it| it.name == topic.name);
+            for (place, _) in self.playlist.cameras.iter().enumerate().filter(|(_, camera)| reads_it(camera)) {
+                self.batcher.push_info(place, &header.label(), info.clone(), self.now);
+            }
+            return Ok(());
+        }
         if !topic.is_camera() {
             let (header, boxes) = message::regions(bytes).context("it is not a whole list of regions")?;
             self.batcher.push_boxes(header.label(), boxes, self.now);
             return Ok(());
         }
-        let (label, stored) = (CameraMessage::parse(bytes, topic)?.header.label(), Rc::new((recorded, bytes.to_vec())));
+        let (label, stored) = (CameraMessage::parse(bytes, topic)?.header.label(), Rc::new(bytes.to_vec()));
         for (place, _) in self.playlist.cameras.iter().enumerate().filter(|(_, camera)| camera.topic.name == topic.name)
         {
-            self.batcher.push(place, label.clone(), stored.clone(), bytes.len(), self.now);
+            let (label, message) = (label.clone(), stored.clone());
+            self.batcher
+                .push(Arrived { camera: place, label, message, bytes: bytes.len(), clock: Some(recorded) }, self.now);
             self.unmatched += 1;
             self.frames_read[place] += 1;
             // Until it has sent two frames, a camera that is slow or starts late looks like one that has stalled.
@@ -204,13 +214,17 @@ impl Run<'_, '_> {
         while let Some((work, _)) = self.batcher.next(self.now) {
             self.unmatched -= work.new_frames();
             let frames = work.frames.iter().map(|(place, stored)| {
-                let shot = stored.as_deref().map(|(recorded, bytes)| cameras[*place].shot(*recorded, bytes));
-                Ok((cameras[*place].number, shot.transpose()?))
+                let Camera { number, topic, .. } = &cameras[*place];
+                let shot = stored
+                    .as_ref()
+                    .map(|it| CameraMessage::parse(&it.message, topic).map(|parsed| it.with_message(parsed)));
+                Ok((*number, shot.transpose()?))
             });
             let shots = frames.collect::<Result<_>>().map(|frames| Work {
                 frames,
                 boxes: work.boxes.clone(),
                 is_repeat: work.is_repeat,
+                is_played: false,
             });
             (self.on_batch)(self.recorded.unwrap_or(0), shots)?;
         }
@@ -218,8 +232,14 @@ impl Run<'_, '_> {
         for place in trouble.stalled {
             self.stalled.entry(place).or_insert(self.now);
         }
-        self.mismatch =
-            self.mismatch.take().or(trouble.mismatch.map(|it| it.explain(|place| &cameras[place].topic.name)));
+        let topic = |place: usize| cameras[place].topic.name.as_str();
+        if let Some(mismatch) = trouble.mismatch {
+            self.mismatch.get_or_insert_with(|| mismatch.explain(topic));
+        }
+        if let Some(skew) = trouble.skew {
+            let report = if skew.is_proven { &mut self.mismatch } else { &mut self.skew };
+            report.get_or_insert_with(|| skew.explain(topic));
+        }
         let is_part_of_rig = cameras.len() < self.playlist.settings.camera_count();
         for miss in self.batcher.take_misses().iter().filter(|miss| !(is_part_of_rig && miss.is_for_another_camera())) {
             self.misses = Some((self.misses.take().map_or(1, |(count, _)| count + 1), miss.to_string()));
@@ -233,6 +253,7 @@ impl Run<'_, '_> {
         if self.unmatched > 0 && regions.is_none() {
             log::warn!("{} frames had no partner, and went into no batch", self.unmatched);
         }
+        self.skew.iter().for_each(|skew| log::warn!("{skew}"));
         let stalled = self.stalled.iter().filter(|_| settings.cameras.on_missing == OnMissing::Drop).map(|(&place, &at)| {
             format!(
                 "the camera {} has stalled, {:.1} s into the bag, so batches are missing: `on_missing: pad` keeps them",
@@ -241,6 +262,6 @@ impl Run<'_, '_> {
             )
         });
         let misses = self.misses.map(|(count, last)| format!("{count} lists of regions found no frame: {last}"));
-        stalled.chain(self.mismatch).chain(misses).collect()
+        stalled.chain(self.mismatch).chain(misses).chain(self.unreadable_info).collect()
     }
 }

@@ -12,8 +12,17 @@ pub const BATCH: usize = 256;
 /// Tiles or regions that `batch_size` may split into several batches.
 pub const ENTRIES: usize = 4096;
 
+/// Bytes in the maps that the frames of one batch are rectified by. A single map may be larger.
+pub const MAP_BYTES: u64 = 1 << 30;
+
 /// Bytes in a model's JSON file, which may list every class.
 pub const MODEL_CONFIG_BYTES: u64 = 16 << 20;
+
+/// Values in a model's JSON file, of which a tenth may be lists and objects.
+pub const MODEL_CONFIG_VALUES: usize = 500_000;
+
+/// Bytes in a JPEG or PNG file.
+pub const PICTURE_FILE_BYTES: u64 = 2 << 30;
 
 /// Bytes in a parameter file.
 pub const PARAMETER_FILE_BYTES: u64 = 1 << 20;

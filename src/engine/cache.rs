@@ -1,16 +1,14 @@
 //! The plans and maps that were used last.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use super::maps::Maps;
 use crate::error::Result;
-use crate::plan::{Map, Plan, Source};
+use crate::plan::{Plan, Source};
 use crate::recipe::{Calibration, CameraSettings, Recipe};
 
 /// Kept beside those of the largest batch: enough for previews, and for a camera's few sizes.
 const SPARE_PLANS: usize = 32;
-/// A map takes megabytes, so more than the fewest are kept only once one has had to be made twice.
-const MAPS: RangeInclusive<usize> = 4..=32;
 
 #[derive(Clone, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one, and is made for every frame")]
@@ -37,9 +35,7 @@ struct Cached {
 pub(super) struct Cache {
     plans: Vec<Cached>,
     uses: u64,
-    /// The most recent is at the end. A calibration is remembered for longer than its map.
-    maps: Vec<(Calibration, Option<Arc<Map>>)>,
-    maps_made_again: usize,
+    maps: Maps,
     most_entries: usize,
 }
 
@@ -51,7 +47,7 @@ impl Cache {
 
     pub fn plan(&mut self, recipe: &Recipe, subject: Subject) -> Result<Arc<Plan>> {
         self.uses += 1;
-        let map = subject.calibration().map(|calibration| self.map(calibration)).transpose()?;
+        let map = subject.calibration().map(|calibration| self.maps.get(calibration)).transpose()?;
         if let Some(cached) = self.plans.iter_mut().find(|it| it.subject == subject && it.recipe.has_options_of(recipe))
         {
             cached.last_use = self.uses;
@@ -71,49 +67,16 @@ impl Cache {
         Ok(plan)
     }
 
-    fn map(&mut self, calibration: &Calibration) -> Result<Arc<Map>> {
-        let known = self.maps.iter().position(|(known, _)| known == calibration).map(|index| self.maps.remove(index));
-        self.maps_made_again += usize::from(matches!(known, Some((_, None))));
-        let map = match known {
-            Some((_, Some(map))) => map,
-            _ => Arc::new(Map::new(calibration)?),
-        };
-        self.maps.push((calibration.clone(), Some(map.clone())));
-        let kept = (MAPS.start() + self.maps_made_again).min(*MAPS.end());
-        for stale in self.maps.iter_mut().rev().skip(kept).filter_map(|(_, map)| map.take()) {
-            self.plans.retain(|cached| cached.plan.map().is_none_or(|map| !Arc::ptr_eq(map, &stale)));
+    /// Lets go of the maps that are not worth their memory, and of the plans that hold them.
+    pub fn end_batch(&mut self) {
+        for dropped in self.maps.end_batch() {
+            self.plans.retain(|cached| cached.plan.map().is_none_or(|map| !Arc::ptr_eq(map, &dropped)));
         }
-        self.maps.drain(..self.maps.len().saturating_sub(*MAPS.end()));
-        Ok(map)
     }
 }
 
 impl Subject {
     fn calibration(&self) -> Option<&Calibration> {
         if let Self::Pixels { camera, .. } = self { camera.calibration.as_ref() } else { None }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::recipe::CameraInfo;
-
-    fn lens(number: u32) -> Calibration {
-        let (k, r) = ([8.0, 0.0, 4.0, 0.0, 8.0, 4.0, 0.0, 0.0, 1.0], [1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0]);
-        let p = [8.0, 0.0, 4.0, 0.0, 0.0, 8.0, 4.0, 0.0, 0.0, 0.0, 1.0, 0.0];
-        let (distortion_model, d) = ("plumb_bob".into(), vec![f64::from(number + 1) / 1000.0, 0.0, 0.0, 0.0, 0.0]);
-        Calibration::new(CameraInfo { width: 8, height: 8, distortion_model, d, k, r, p, ..Default::default() })
-            .unwrap()
-    }
-
-    #[test]
-    fn cameras_that_take_turns_keep_their_maps_and_past_calibrations_do_not() {
-        let mut cache = Cache::default();
-        let mut round = |lenses: std::ops::Range<u32>| Vec::from_iter(lenses.map(|n| cache.map(&lens(n)).unwrap()));
-        let past = round(100..200);
-        assert_eq!(past.iter().filter(|map| Arc::strong_count(map) > 1).count(), *MAPS.start());
-        let [_, second, third] = [(); 3].map(|()| round(0..12));
-        assert!(second.iter().zip(&third).all(|(a, b)| Arc::ptr_eq(a, b)));
     }
 }

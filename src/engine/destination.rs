@@ -10,7 +10,26 @@ use crate::tensor::TensorInfo;
 pub struct Destination<'a> {
     pub(super) place: Place<'a>,
     #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only the GPU has streams"))]
-    pub(super) stream: Option<*mut c_void>,
+    pub(super) stream: Option<Stream>,
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only the GPU reads frames after the call"))]
+    pub(super) keeps_frames: bool,
+}
+
+/// A CUDA stream of the caller's.
+#[derive(Clone, Copy, Debug)]
+pub struct Stream(*mut c_void);
+
+impl Stream {
+    /// # Safety
+    /// The handle must be a `CUstream` or `cudaStream_t`, for as long as the result is used. Null is the default stream.
+    pub unsafe fn new(handle: *mut c_void) -> Self {
+        Self(handle)
+    }
+
+    /// The `CUstream`.
+    pub fn handle(self) -> *mut c_void {
+        self.0
+    }
 }
 
 #[derive(Debug)]
@@ -22,7 +41,7 @@ pub(super) enum Place<'a> {
 impl<'a> Destination<'a> {
     /// Host memory, aligned for the element type. The tensor is complete when the engine returns.
     pub fn host(memory: &'a mut [u8]) -> Self {
-        Self { place: Place::Host(memory), stream: None }
+        Self { place: Place::Host(memory), stream: None, keeps_frames: false }
     }
 
     /// GPU memory at this `CUdeviceptr`, such as a TensorRT binding.
@@ -30,18 +49,26 @@ impl<'a> Destination<'a> {
     /// # Safety
     /// So many bytes must be there to write, until the tensor is complete.
     pub unsafe fn device(address: u64, bytes: usize) -> Self {
-        Self { place: Place::Device { address, bytes }, stream: None }
+        Self { place: Place::Device { address, bytes }, stream: None, keeps_frames: false }
     }
 
     /// Makes the tensor after the work that is on this stream now, and before any that is queued on it later.
     ///
-    /// For GPU memory the engine returns once it has read the frames in host memory. That waits for the stream only if
-    /// the batch is uploaded in several parts. The CPU back end ignores the stream.
+    /// For GPU memory the engine does not wait for the stream, unless a frame is in pinned memory. Such a frame is read
+    /// in the stream's order, and before the engine returns. The CPU back end ignores the stream.
     ///
     /// # Safety
     /// It must be a `CUstream` or `cudaStream_t`. Null is the default stream.
     pub unsafe fn on_stream(self, stream: *mut c_void) -> Self {
-        Self { stream: Some(stream), ..self }
+        Self { stream: Some(Stream(stream)), ..self }
+    }
+
+    /// Lets the engine return before its stream has read the frames in pinned memory.
+    ///
+    /// # Safety
+    /// They must stay allocated until the tensor is complete, and be changed only by later work on the stream.
+    pub unsafe fn keeping_pinned_frames(self) -> Self {
+        Self { keeps_frames: true, ..self }
     }
 
     pub(super) fn check(&self, info: &TensorInfo) -> Result<()> {

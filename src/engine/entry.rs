@@ -1,21 +1,22 @@
 //! What the entries of a tensor are made from.
 
 use crate::frame::Frame;
-use crate::recipe::{Calibration, CameraSettings};
+use crate::recipe::{Calibration, CameraSettings, Recipe};
 
 /// A frame, with what is to be taken from it. A [`Frame`] or an `Option<Frame>` serves as one.
 ///
 /// It becomes one entry of the tensor, or one for each of its tiles or boxes.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry<'a> {
-    pub(super) frame: Option<Frame<'a>>,
-    pub(super) camera: Option<&'a CameraSettings>,
-    pub(super) calibration: Option<&'a Calibration>,
-    pub(super) part: Part<'a>,
+    pub(crate) frame: Option<Frame<'a>>,
+    camera: Option<&'a CameraSettings>,
+    camera_number: Option<usize>,
+    calibration: Option<&'a Calibration>,
+    pub(crate) part: Part<'a>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Part<'a> {
+pub(crate) enum Part<'a> {
     /// The camera's crop, or its tiles.
     AsSet,
     Region([u32; 4]),
@@ -31,6 +32,11 @@ impl<'a> Entry<'a> {
     /// With these camera settings in place of the recipe's.
     pub fn with_camera(self, camera: &'a CameraSettings) -> Self {
         Self { camera: Some(camera), ..self }
+    }
+
+    /// From the recipe's camera with this number. Otherwise the entry's place in the batch says which camera it is from.
+    pub fn of_camera(self, number: usize) -> Self {
+        Self { camera_number: Some(number), ..self }
     }
 
     /// With this calibration for `rectify`, unless the camera's settings have one from `camera_info_url`.
@@ -49,6 +55,25 @@ impl<'a> Entry<'a> {
     pub fn with_boxes(self, boxes: &'a [[f64; 4]]) -> Self {
         Self { part: Part::Boxes(boxes), ..self }
     }
+
+    /// Whether only its place in the batch says which camera it is from.
+    pub(super) fn goes_by_place(&self) -> bool {
+        self.camera.is_none() && self.camera_number.is_none()
+    }
+
+    /// The camera that it is from, at this place in a batch. A recipe without a rig has only one.
+    pub(crate) fn camera_number(&self, recipe: &Recipe, place: usize) -> usize {
+        self.camera_number.unwrap_or(if recipe.cameras().is_empty() { 0 } else { place })
+    }
+
+    pub(crate) fn settings<'s>(&'s self, recipe: &'s Recipe, place: usize) -> &'s CameraSettings {
+        self.camera.unwrap_or(recipe.camera_at(self.camera_number(recipe, place)))
+    }
+
+    /// The one that it is to be rectified by, if it has these settings.
+    pub(crate) fn calibration<'s>(&'s self, settings: &'s CameraSettings) -> Option<&'s Calibration> {
+        settings.calibration.as_ref().or(self.calibration).filter(|_| settings.rectify)
+    }
 }
 
 impl<'a> From<Frame<'a>> for Entry<'a> {
@@ -60,6 +85,6 @@ impl<'a> From<Frame<'a>> for Entry<'a> {
 /// `None` gives an entry that is all padding, with an empty letterbox.
 impl<'a> From<Option<Frame<'a>>> for Entry<'a> {
     fn from(frame: Option<Frame<'a>>) -> Self {
-        Self { frame, camera: None, calibration: None, part: Part::AsSet }
+        Self { frame, camera: None, camera_number: None, calibration: None, part: Part::AsSet }
     }
 }

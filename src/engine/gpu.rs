@@ -7,7 +7,7 @@ use fearless_simd::Level;
 
 use super::gpu_decoder::GpuDecoder;
 use super::{Batch, Cache, Decoder, Destination, Engine, EngineOptions, Executor, runs_on_cpu};
-use crate::backend::cuda::{Cuda, DeviceBuffer};
+use crate::backend::cuda::{Cuda, DeviceBuffer, Gpu};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, FrameFormat, Plane};
 use crate::recipe::{Recipe, RecipeOptions};
@@ -95,6 +95,14 @@ impl Engine {
             Executor::Cuda(cuda) => Some(cuda.stream()),
             Executor::Cpu(_) => None,
         }
+    }
+
+    /// The engine's GPU, for results that other libraries take over. Make one and keep it.
+    ///
+    /// # Errors
+    /// If the engine runs on the CPU, or the GPU has failed.
+    pub fn gpu(&self) -> Result<Gpu> {
+        Gpu::beside(self.stream().ok_or_else(runs_on_cpu)?)
     }
 
     /// Writes a batch into GPU memory. It is complete on return, for use on any stream.

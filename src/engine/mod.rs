@@ -9,19 +9,24 @@ mod entry;
 mod gpu;
 #[cfg(feature = "cuda")]
 mod gpu_decoder;
+mod maps;
 mod planner;
 mod restore;
 
+use std::borrow::Cow;
+
 use fearless_simd::Level;
 
-pub use self::batch::Batch;
+pub use self::batch::{Batch, BatchPlan};
 use self::cache::Cache;
 pub use self::decoder::{Decoded, Decoder};
-pub use self::destination::Destination;
 use self::destination::Place;
+pub use self::destination::{Destination, Stream};
 pub use self::entry::Entry;
+pub(crate) use self::entry::Part;
 #[cfg(feature = "cuda")]
 pub use self::gpu::{DeviceFrames, DeviceTensor};
+pub(crate) use self::planner::{Planner, naming_camera};
 pub use self::restore::{ImageEncoding, ImageOptions};
 use crate::backend::Task;
 use crate::backend::cpu::Cpu;
@@ -30,6 +35,7 @@ use crate::backend::cuda::{Cuda, Output, Tidy};
 use crate::base::memory::Buffer;
 use crate::base::workers::Workers;
 use crate::error::{Error, Result};
+use crate::frame::Frame;
 use crate::params::{Parameters, choice, parameters};
 use crate::recipe::Recipe;
 use crate::tensor::{Padding, Tensor};
@@ -65,6 +71,8 @@ enum Executor {
 }
 
 /// Turns frames into tensors, and tensors back into images.
+///
+/// It takes every frame at its word. A [`Session`](crate::Session) also refuses those that would give a useless tensor.
 pub struct Engine {
     executor: Executor,
     cache: Cache,
@@ -153,7 +161,15 @@ impl Engine {
         recipe: &Recipe,
         entries: impl IntoIterator<Item = impl Into<Entry<'a>>>,
     ) -> Result<Vec<Batch<'a>>> {
-        planner::batches(&mut self.cache, recipe, &entries.into_iter().map(Into::into).collect::<Vec<_>>())
+        let entries: Vec<Entry> = entries.into_iter().map(Into::into).collect();
+        if entries.iter().all(|entry| entry.frame.is_none()) {
+            return Err(Error::BatchSize(0));
+        }
+        let mut planner = Planner::new(recipe, &entries)?;
+        for (place, entry) in entries.iter().enumerate() {
+            planner.add(self, place, entry).map_err(|cause| naming_camera(recipe, entry, place, cause))?;
+        }
+        planner.finish(self)
     }
 
     /// Writes a batch into `tensor`, which is resized as needed.
@@ -212,6 +228,18 @@ impl Engine {
         (&mut data[..batch.info().bytes()], &mut tensor.padding)
     }
 
+    /// The frame's first plane, once the work on `stream` is done. That of a frame on the GPU is copied to the host.
+    #[cfg_attr(not(feature = "cuda"), expect(unused_variables, reason = "only the GPU has streams"))]
+    pub(crate) fn samples_on_host<'a>(&mut self, frame: &Frame<'a>, stream: Option<Stream>) -> Result<Cow<'a, [u8]>> {
+        match &mut self.executor {
+            Executor::Cpu(_) if frame.first.is_on_device() => Err(runs_on_cpu()),
+            Executor::Cpu(_) => Ok(frame.first.data.into()),
+            #[cfg(feature = "cuda")]
+            // SAFETY: whoever made the frame and the stream has vouched for them.
+            Executor::Cuda(cuda) => unsafe { cuda.samples_on_host(frame, stream.map(Stream::handle)) },
+        }
+    }
+
     pub(crate) fn workers(&self) -> &Workers {
         match &self.executor {
             Executor::Cpu(cpu) => cpu.workers(),
@@ -233,7 +261,7 @@ impl Engine {
                     Place::Device { address, .. } => Output::Device(address),
                 };
                 // SAFETY: whoever made the destination has vouched for its address and its stream.
-                unsafe { cuda.run(tasks, output, destination.stream) }
+                unsafe { cuda.run(tasks, output, destination.stream.map(Stream::handle), destination.keeps_frames) }
             }
         }
     }

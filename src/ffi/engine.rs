@@ -1,29 +1,17 @@
-//! An engine with its recipe.
+//! The C functions and structures of an engine with its recipe.
 
-use std::collections::HashSet;
 use std::ffi::{c_char, c_void};
 
 use super::calibration::Calibration;
+use super::converter::Converter;
 use super::pixels::Pixels;
 use super::{Failure, attempt, slice, text};
-use crate::engine::{Batch, Decoded, Destination, Engine, Entry};
+use crate::engine::{Backend, Destination, Stream};
 use crate::error::Error;
-use crate::params::{self, Node, ParameterError, Source};
-use crate::pipeline::settings::Settings;
+use crate::params::{self, Node, Source};
 use crate::plan::Letterbox;
-use crate::recipe::{Layout, Recipe};
+use crate::recipe::Layout;
 use crate::tensor::TensorInfo;
-
-/// An engine with its recipe. One thread may use it at a time.
-pub struct Converter {
-    engine: Engine,
-    recipe: Recipe,
-    cameras: usize,
-    /// The kinds of warning that have been given.
-    warned: HashSet<String>,
-    /// Those of the last tensor.
-    entries: Vec<Placed>,
-}
 
 #[repr(C)]
 #[allow(dead_code, reason = "the caller makes them")]
@@ -46,24 +34,24 @@ pub struct Setting {
 #[repr(C)]
 pub struct Input {
     /// Null for a camera that is missing, whose entry is all padding.
-    pixels: *const Pixels,
+    pub(super) pixels: *const Pixels,
     /// The number of the camera whose settings apply, or -1 to go by the frame's place.
-    camera: i32,
+    pub(super) camera: i32,
     /// For `rectify` without `camera_info_url`. Otherwise it may be null.
-    calibration: *const Calibration,
+    pub(super) calibration: *const Calibration,
     /// Whether to make an entry of each box.
-    has_boxes: bool,
+    pub(super) has_boxes: bool,
     /// x1, y1, x2 and y2 of each.
-    boxes: *const f64,
-    box_count: usize,
+    pub(super) boxes: *const f64,
+    pub(super) box_count: usize,
 }
 
 /// One entry of a tensor.
 #[repr(C)]
 pub struct Placed {
-    letterbox: Letterbox,
+    pub(super) letterbox: Letterbox,
     /// The place of its frame among the inputs, or -1 for padding.
-    frame: i32,
+    pub(super) frame: i32,
 }
 
 /// Where the tensor goes. It must have exactly the tensor's size, or for boxes room for more entries.
@@ -139,7 +127,7 @@ pub extern "C" fn itt_converter_free(converter: Option<Box<Converter>>) {
 /// Whether the converter runs on a GPU.
 #[unsafe(no_mangle)]
 pub extern "C" fn itt_converter_is_on_gpu(converter: &Converter) -> bool {
-    converter.engine.backend() == crate::engine::Backend::Cuda
+    converter.backend() == Backend::Cuda
 }
 
 /// Turns `count` frames into a tensor, which it describes. With no target it only describes it.
@@ -163,8 +151,10 @@ pub unsafe extern "C" fn itt_convert(
     attempt(|| {
         // SAFETY: passed on to the caller.
         let converted = unsafe { converter.convert(slice(inputs, count), part.copied(), target) };
-        *description =
-            converted.map_err(|error| error.to_string().replace("use the one for several", "use `convert_part`"))?;
+        *description = converted.map_err(|error| match error {
+            Error::SeveralBatches(_) => format!("{error}: use `convert_part`"),
+            error => error.to_string(),
+        })?;
         *entries = converter.entries.as_ptr();
         Ok(())
     })
@@ -182,92 +172,18 @@ pub extern "C" fn itt_box_to_source(letterbox: &Letterbox, corners: &mut [f64; 4
     *corners = letterbox.box_to_source(*corners);
 }
 
-impl Converter {
-    fn new(settings: Settings) -> Result<Self, Error> {
-        let recipe = settings.to_recipe()?;
-        recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
-        let (engine, cameras) = (Engine::new(&settings.engine)?, settings.camera_count());
-        engine.decoder().prepare(&recipe)?;
-        Ok(Self { engine, recipe, cameras, warned: HashSet::new(), entries: Vec::new() })
-    }
-
-    unsafe fn convert(
-        &mut self,
-        inputs: &[Input],
-        part: Option<usize>,
-        target: Option<&Target>,
-    ) -> Result<Description, Error> {
-        // SAFETY: passed on to the caller.
-        let mut pixels = inputs.iter().filter_map(|input| unsafe { input.pixels.as_ref() });
-        if target.is_some() && pixels.all(Pixels::is_ready_to_stage) {
-            self.engine.workers().rouse();
-        }
-        let (recipe, mut decoded) = (self.recipe.clone(), Vec::from_iter(inputs.iter().map(|_| None)));
-        let entries = inputs.iter().zip(&mut decoded).enumerate();
-        // SAFETY: passed on to the caller.
-        let entries = entries.map(|(place, (input, storage))| unsafe { self.entry(&recipe, input, place, storage) });
-        let entries = entries.collect::<Result<Vec<_>, _>>()?;
-        let batches = self.engine.plan_batches(&recipe, entries)?;
-        let parts = batches.len();
-        if part.is_none() && target.is_some() && parts > 1 {
-            return Err(Error::SeveralBatches(parts));
-        }
-        let no_such_part = || ParameterError::new("part", format!("must be below {parts}, the number of tensors"));
-        let batch = batches.get(part.unwrap_or(0)).ok_or_else(no_such_part)?;
-        if let Some(target) = target {
-            target.check_size(batch, inputs.iter().any(|input| input.has_boxes))?;
-            // SAFETY: passed on to the caller.
-            self.engine.run_into(batch, unsafe { target.destination() }?)?;
-        }
-        let info = batch.info();
-        let placed =
-            |(&letterbox, frame): (_, Option<usize>)| Placed { letterbox, frame: frame.map_or(-1, |it| it as i32) };
-        self.entries = info.letterboxes.iter().zip(batch.frames()).map(placed).collect();
-        let (shape, (dtype_code, dtype_bits)) = (info.shape.map(|side| side as i64), info.dtype.dlpack());
-        Ok(Description {
-            shape,
-            is_nhwc: info.layout == Layout::Nhwc,
-            dtype_code,
-            dtype_bits,
-            bytes: info.bytes(),
-            parts,
-        })
-    }
-
-    unsafe fn entry<'a>(
-        &mut self,
-        recipe: &'a Recipe,
-        input: &'a Input,
-        place: usize,
-        storage: &'a mut Option<Decoded>,
-    ) -> Result<Entry<'a>, Error> {
-        // SAFETY: passed on to the caller.
-        let (pixels, calibration, corners) =
-            unsafe { (input.pixels.as_ref(), input.calibration.as_ref(), slice(input.boxes, input.box_count * 4)) };
-        let Some(pixels) = pixels else { return Ok(None.into()) };
-        let number = usize::try_from(input.camera).ok();
-        if let Some(number) = number.filter(|&number| number >= self.cameras) {
-            let problem = format!("is no camera: the last of `image_topics` is camera{}", self.cameras - 1);
-            return Err(ParameterError::new(&format!("camera{number}"), problem).into());
-        }
-        let camera = recipe.camera_at(number.unwrap_or(place));
-        // SAFETY: passed on to the caller.
-        let frame = unsafe { pixels.frame(self.engine.decoder(), camera, storage) }?;
-        for warning in camera.warnings(&frame) {
-            if self.warned.insert(warning.replace(|it: char| it.is_ascii_digit(), "")) {
-                log::warn!("{warning}");
-            }
-        }
-        let entry = Entry::new(frame).with_calibration(calibration.map(|it| &it.0));
-        let entry = if number.is_some() { entry.with_camera(camera) } else { entry };
-        Ok(if input.has_boxes { entry.with_boxes(corners.as_chunks().0) } else { entry })
+impl Description {
+    pub(super) fn new(info: &TensorInfo, parts: usize) -> Self {
+        let (dtype_code, dtype_bits) = info.dtype.dlpack();
+        let shape = info.shape.map(|side| side as i64);
+        Self { shape, is_nhwc: info.layout == Layout::Nhwc, dtype_code, dtype_bits, bytes: info.bytes(), parts }
     }
 }
 
 impl Target {
     /// A binding of another size is for another shape or type, and the network would read nonsense.
-    fn check_size(&self, batch: &Batch, may_have_spare_entries: bool) -> Result<(), Error> {
-        let info @ TensorInfo { dtype, shape, .. } = batch.info();
+    pub(super) fn check_size(&self, info: &TensorInfo, may_have_spare_entries: bool) -> Result<(), Error> {
+        let TensorInfo { dtype, shape, .. } = info;
         let (room, bytes) = (self.bytes, info.bytes());
         if room == bytes || (may_have_spare_entries && room > bytes && room.is_multiple_of(info.entry_bytes())) {
             return Ok(());
@@ -277,7 +193,26 @@ impl Target {
         )))
     }
 
-    unsafe fn destination<'a>(&self) -> Result<Destination<'a>, Error> {
+    /// CUDA gives the host and every GPU addresses of their own, so the kind of memory does not matter.
+    pub(super) fn check_apart_from(&self, pixels: &Pixels) -> Result<(), Error> {
+        let (start, frame) = (self.data.addr(), pixels.addresses());
+        if start < frame.end && frame.start < start.saturating_add(self.bytes) {
+            let problem = "it overlaps a frame, which would be overwritten while it is read: give other memory";
+            return Err(Error::Destination(problem.into()));
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// The stream must be as it is described, for as long as the result is used.
+    pub(super) unsafe fn stream(&self) -> Option<Stream> {
+        // SAFETY: passed on to the caller.
+        self.has_stream.then(|| unsafe { Stream::new(self.stream) })
+    }
+
+    /// # Safety
+    /// The memory and the stream must be as they are described, for as long as the result is used.
+    pub(super) unsafe fn destination<'a>(&self) -> Result<Destination<'a>, Error> {
         if self.data.is_null() {
             return Err(Error::Destination("its address is null".into()));
         }

@@ -1,6 +1,7 @@
 //! The C interface, on which `bindings/cpp` is built. A test keeps its headers up to date.
 
 mod calibration;
+mod converter;
 mod engine;
 pub(crate) mod logging;
 pub(crate) mod pixels;

@@ -1,12 +1,10 @@
 //! A caller's frame.
 
 use std::ffi::c_char;
+use std::ops::Range;
 
 use super::{slice, text};
-use crate::engine::{Decoded, Decoder};
-use crate::error::Error;
-use crate::frame::{Frame, FrameFormat, Picture, Plane, RawFrame};
-use crate::recipe::CameraSettings;
+use crate::frame::{Encoding, Frame, FrameError, FrameFormat, Picture, Plane, RawFrame};
 
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq)]
@@ -63,27 +61,33 @@ impl Pixels {
         self.memory == Memory::Ordinary && !self.is_compressed
     }
 
-    pub(super) unsafe fn frame<'a>(
+    pub(super) fn addresses(&self) -> Range<usize> {
+        self.data.addr()..self.data.addr().saturating_add(self.bytes)
+    }
+
+    pub(super) fn check_address(&self) -> Result<(), FrameError> {
+        if self.data.is_null() && self.bytes > 0 { Err(FrameError::Null(self.bytes)) } else { Ok(()) }
+    }
+
+    /// The frame, unless it must be decoded.
+    ///
+    /// # Safety
+    /// The memory must be as it is described, for as long as the result is used.
+    pub(super) unsafe fn raw_frame<'a>(
         &self,
-        decoder: &Decoder,
-        camera: &CameraSettings,
-        storage: &'a mut Option<Decoded>,
-    ) -> Result<Frame<'a>, Error> {
-        // SAFETY: passed on to the caller.
-        let label = unsafe { self.label() };
+        label: &str,
+        input_encoding: Option<Encoding>,
+    ) -> Result<Option<Frame<'a>>, FrameError> {
         if self.memory != Memory::Device {
             // SAFETY: passed on to the caller.
-            let picture = unsafe { self.picture(&label) };
-            let frame = decoder.frame(picture, camera, storage)?;
-            return Ok(if self.memory == Memory::Pinned && picture.raw().is_some() { frame.pinned() } else { frame });
+            let Some(raw) = unsafe { self.picture(label) }.raw() else { return Ok(None) };
+            let frame = Frame::new(raw, input_encoding)?;
+            return Ok(Some(if self.memory == Memory::Pinned { frame.pinned() } else { frame }));
         }
         let Self { width, height, step, is_big_endian: big_endian, .. } = *self;
-        let format = FrameFormat::of(
-            &RawFrame { width, height, step, encoding: &label, big_endian, data: &[] },
-            camera.input_encoding,
-        )?;
+        let fields = RawFrame { width, height, step, encoding: label, big_endian, data: &[] };
         // SAFETY: passed on to the caller.
         let first = unsafe { Plane::on_device(self.data.addr() as u64, step as usize) };
-        Ok(Frame::from_one_buffer(format, first, self.bytes)?)
+        Frame::from_one_buffer(FrameFormat::of(&fields, input_encoding)?, first, self.bytes).map(Some)
     }
 }

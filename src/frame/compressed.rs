@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use super::{Basis, Depth, Encoding, FrameError, FrameFormat, Image, Pixels, check_size, jpeg};
+use super::{Basis, Depth, Encoding, FrameError, FrameFormat, Image, Orientation, Pixels, check_size, jpeg};
 use crate::params::shortened;
 
 const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
@@ -126,5 +126,6 @@ fn decode_png(data: &[u8]) -> Result<Image, FrameError> {
     if depth == Depth::U16 {
         image.data.chunks_exact_mut(2).for_each(<[u8]>::reverse);
     }
+    image.orientation = Orientation::from_exif(reader.info().exif_metadata.as_deref());
     Ok(image)
 }

@@ -5,6 +5,7 @@ mod compressed;
 mod encoding;
 mod jpeg;
 mod layout;
+mod orientation;
 mod picture;
 mod plane;
 
@@ -14,8 +15,8 @@ pub(crate) use encoding::{ChromaRows, Depth, Pixels, YuvLayout};
 #[cfg(feature = "cuda")]
 pub(crate) use jpeg::UncheckedJpeg;
 pub(crate) use jpeg::is_jpeg;
+pub(crate) use orientation::Orientation;
 pub use picture::Picture;
-#[cfg(feature = "cuda")]
 pub(crate) use plane::Location;
 pub use plane::Plane;
 
@@ -72,6 +73,7 @@ pub struct Frame<'a> {
     /// The step as a message has it.
     pub(crate) stated_step: Option<u32>,
     pub(crate) basis: Basis,
+    pub(crate) orientation: Orientation,
 }
 
 /// A frame that owns its pixels, with no gaps between the rows and little-endian samples.
@@ -80,6 +82,7 @@ pub struct Image {
     pub(crate) format: FrameFormat,
     pub(crate) data: Vec<u8>,
     basis: Basis,
+    orientation: Orientation,
 }
 
 /// Why a frame cannot be read.
@@ -114,6 +117,10 @@ pub enum FrameError {
          plane in doubt: have the camera driver send the planes without a gap"
     )]
     Planes { format: FrameFormat, step: u32, found: usize, needed: u64 },
+    #[error("{0}")]
+    UnknownRange(String),
+    #[error("the address of the frame's {0} bytes is null")]
+    Null(usize),
     #[error("the frame cannot be read on the GPU: {0}")]
     Address(String),
     #[error("the compressed image cannot be decoded: {0}")]
@@ -239,7 +246,8 @@ impl<'a> Frame<'a> {
         let basis = if input_encoding.is_some() { Basis::Settled } else { Basis::Label { big_endian: raw.big_endian } };
         let (step, luma_rows) = layout::find(format, raw.step, raw.data)?;
         let first = Plane::new(raw.data, step);
-        Ok(Self { format, first, chroma: format.chroma_after(first, luma_rows), stated_step: Some(raw.step), basis })
+        let chroma = format.chroma_after(first, luma_rows);
+        Ok(Self { format, first, chroma, stated_step: Some(raw.step), basis, orientation: Orientation::UPRIGHT })
     }
 
     /// A frame whose planes are given one by one: the only one, or the luma and then the chroma. The chroma of I420
@@ -258,7 +266,8 @@ impl<'a> Frame<'a> {
                 return Err(FrameError::Shape { format, rule: "it has two planes, both on the host or both on a GPU" });
             }
         };
-        Ok(Self { format, first: format.fitted(first, luma)?, chroma, stated_step: None, basis: Basis::Planes })
+        let first = format.fitted(first, luma)?;
+        Ok(Self { format, first, chroma, stated_step: None, basis: Basis::Planes, orientation: Orientation::UPRIGHT })
     }
 
     /// A frame with no gaps between its rows.
@@ -324,13 +333,20 @@ impl std::fmt::Debug for Frame<'_> {
 
 impl Image {
     pub(crate) fn new(format: FrameFormat, data: Vec<u8>) -> Self {
-        Self { format, data, basis: Basis::Settled }
+        Self { format, data, basis: Basis::Settled, orientation: Orientation::UPRIGHT }
     }
 
     /// A view of the image.
     pub fn frame(&self) -> Frame<'_> {
         let first = Plane::new(&self.data, self.format.row_bytes() as usize);
-        Frame { format: self.format, first, chroma: None, stated_step: None, basis: self.basis }
+        Frame {
+            format: self.format,
+            first,
+            chroma: None,
+            stated_step: None,
+            basis: self.basis,
+            orientation: self.orientation,
+        }
     }
 
     /// The size and encoding.

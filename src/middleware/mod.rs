@@ -17,6 +17,7 @@ const MIB: u64 = 1 << 20;
 pub(crate) enum Middleware {
     FastDds,
     Cyclone,
+    Zenoh,
     Other(String),
 }
 
@@ -30,8 +31,14 @@ impl Middleware {
         Ok(match name.as_str() {
             "rmw_fastrtps_cpp" | "rmw_fastrtps_dynamic_cpp" => Self::FastDds,
             "rmw_cyclonedds_cpp" => Self::Cyclone,
+            "rmw_zenoh_cpp" => Self::Zenoh,
             _ => Self::Other(name),
         })
+    }
+
+    /// Whether it drops even a reliable publisher's messages when a link is congested, unless the history is keep_all.
+    pub fn drops_unless_all_are_kept(&self) -> bool {
+        *self == Self::Zenoh
     }
 
     /// What to do when large messages are lost on their way to this process.
@@ -39,6 +46,9 @@ impl Middleware {
         match self {
             Self::FastDds => fast_dds::advice_for_camera(),
             Self::Cyclone => cyclone::shortage().unwrap_or("see docs/large-images.md".into()),
+            Self::Zenoh => {
+                "have the camera publish reliably with the history keep_all, or Zenoh may drop its frames".into()
+            }
             Self::Other(_) => "see docs/large-images.md".into(),
         }
     }
@@ -49,6 +59,7 @@ impl fmt::Display for Middleware {
         f.write_str(match self {
             Self::FastDds => "Fast DDS",
             Self::Cyclone => "Cyclone DDS",
+            Self::Zenoh => "Zenoh",
             Self::Other(name) => name,
         })
     }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{ImportError, Result, refuse};
-use crate::base::limits::MODEL_CONFIG_BYTES;
+use crate::base::limits::{MODEL_CONFIG_BYTES, MODEL_CONFIG_VALUES};
 use crate::params::shortened;
 
 #[derive(Clone, Default)]
@@ -28,6 +28,13 @@ impl Config {
         let mut bytes = Vec::new();
         let read = File::open(file).and_then(|file| file.take(MODEL_CONFIG_BYTES).read_to_end(&mut bytes));
         read.map_err(|error| failed(format!("it cannot be read: {error}")))?;
+        if has_too_many_values(&bytes) {
+            return Err(failed(format!(
+                "it has over {MODEL_CONFIG_VALUES} values or {} lists and objects, which is past the limit: give only \
+                 the file that describes the preprocessing",
+                MODEL_CONFIG_VALUES / 10
+            )));
+        }
         let given = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
         let given = given.map_err(|error| {
             failed(format!(
@@ -78,4 +85,20 @@ impl Config {
         let colon = if reason.is_empty() { "" } else { ": " };
         refuse(format!("`{setting}` cannot be reproduced{colon}{reason}"))
     }
+}
+
+/// A parsed value takes up to a hundred times the bytes of its text, so the values are counted first.
+fn has_too_many_values(json: &[u8]) -> bool {
+    let (mut values, mut containers, mut is_in_string) = (0, 0, false);
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => _ = bytes.next(),
+            b',' if !is_in_string => values += 1,
+            b'[' | b'{' if !is_in_string => containers += 1,
+            _ => {}
+        }
+    }
+    values > MODEL_CONFIG_VALUES || containers > MODEL_CONFIG_VALUES / 10
 }

@@ -1,6 +1,7 @@
 //! Makes a recipe fit an ONNX model, or says why it does not.
 
 use super::{ImageInput, OnnxModel, Result, refuse, ultralytics};
+use crate::error::Error;
 use crate::frame::{ColorOrder, Encoding, FrameFormat};
 use crate::params::Parameters;
 use crate::plan::Plan;
@@ -10,11 +11,10 @@ use crate::recipe::{Recipe, RecipeOptions, ResizeMode};
 const USUAL_FRAMES: [[u32; 2]; 4] = [[1920, 1080], [640, 480], [1224, 1024], [720, 1280]];
 
 impl ImageInput {
-    /// These options, with the size, the batch, the layout and the type that this input has.
+    /// These options, with the size, the layout and the type that this input has.
     pub(super) fn adapt(&self, options: RecipeOptions) -> Result<RecipeOptions> {
         let color_order = if self.channels == Some(1) { ColorOrder::Gray } else { options.color_order };
-        let batch_size = self.batch.unwrap_or(0);
-        let options = RecipeOptions { dtype: self.dtype, layout: self.layout, color_order, batch_size, ..options };
+        let options = RecipeOptions { dtype: self.dtype, layout: self.layout, color_order, ..options };
         let fits = |&frame| tensor_size(&options, frame).is_ok_and(|size| self.size_for(size) == size);
         let is_padded_to_fit =
             options.pad_to_size.is_some_and(|size| self.size_for(size) == size) && USUAL_FRAMES.iter().any(fits);
@@ -65,6 +65,18 @@ fn tensor_size(options: &RecipeOptions, [width, height]: [u32; 2]) -> crate::err
     Ok(Plan::new(&recipe, format)?.size())
 }
 
+/// Why some camera's settings can make no tensor of a frame of this size.
+fn frame_misfit(recipe: &Recipe, frame @ [width, height]: [u32; 2]) -> Option<String> {
+    let cause = (0..recipe.cameras().len().max(1)).map(|camera| recipe.camera_at(camera)).find_map(|camera| {
+        let crop = camera.crop.filter(|&[x, y, across, down]| x + across > width || y + down > height);
+        let outside = crop.map(|crop| Error::CropOutside { crop, width, height });
+        let calibration = camera.calibration.as_ref().filter(|_| camera.rectify);
+        let other_size = calibration.and_then(|it| it.info().check_frame_size(frame).err());
+        outside.or(other_size.map(|cause| Error::Calibration(cause.to_string())))
+    })?;
+    Some(format!("{width}x{height} frames give no tensor: {cause}"))
+}
+
 /// The parameters that `to` has otherwise, as a file would set them.
 fn changes(from: &RecipeOptions, to: &RecipeOptions) -> String {
     let changed = to.named_values().into_iter().filter(|(name, value)| from.get(name).as_ref() != Some(value));
@@ -72,15 +84,19 @@ fn changes(from: &RecipeOptions, to: &RecipeOptions) -> String {
 }
 
 impl OnnxModel {
-    /// Whether the file says how its pixels are resized and normalised, so that [`misfits`](Self::misfits) checks that too.
-    pub fn has_recipe(&self) -> bool {
-        matches!(ultralytics::import(self), Ok(Some(_)))
+    /// Why [`misfits`](Self::misfits) cannot check the resizing, the colour order and the normalisation, if it cannot.
+    pub fn why_steps_are_unknown(&self) -> Option<String> {
+        match ultralytics::import(self) {
+            Ok(Some(_)) => None,
+            Ok(None) => Some("the file does not say what they are".into()),
+            Err(error) => Some(error.to_string()),
+        }
     }
 
     /// What to change before the recipe's tensors fit this model.
     ///
-    /// `entries` is how many each tensor has, unless that varies. `frame` is the camera's size, if it is known.
-    pub fn misfits(&self, recipe: &Recipe, entries: Option<u32>, frame: Option<[u32; 2]>) -> Vec<String> {
+    /// `frame` is the camera's size, if it is known.
+    pub fn misfits(&self, recipe: &Recipe, frame: Option<[u32; 2]>) -> Vec<String> {
         let (input, options) = (&self.input, recipe.options());
         let mut misfits = Vec::new();
         if options.dtype != input.dtype {
@@ -93,18 +109,16 @@ impl OnnxModel {
             let fix = if channels == 1 { "`color_order: gray`" } else { "it to rgb or bgr, as the model was trained" };
             misfits.push(format!("`color_order` is {}: set {fix}", options.color_order));
         }
-        if let Some(batch) = input.batch.filter(|&batch| entries != Some(batch)) {
-            let entries = entries.map_or("a varying number".into(), |count| count.to_string());
-            misfits
-                .push(format!("the model takes a batch of {batch}, and not of {entries}: set `batch_size: {batch}`"));
-        }
         // The size is judged with the model's own steps in place, so that the two pieces of advice agree.
         let mended = self.with_own_steps(recipe);
         let own_steps = changes(options, &mended);
         if !own_steps.is_empty() {
             misfits.push(format!("the pixels are not those that Ultralytics makes: set {own_steps}"));
         }
-        misfits.extend(self.size_misfit(&mended, frame));
+        match frame.and_then(|frame| frame_misfit(recipe, frame)) {
+            Some(misfit) => misfits.push(misfit),
+            None => misfits.extend(self.size_misfit(&mended, frame)),
+        }
         misfits
     }
 
@@ -116,7 +130,7 @@ impl OnnxModel {
         };
         let mut names = vec!["resize_mode", "interpolation", "size_multiple", "center_crop_size", "pad_to_size"];
         match own.options().resize_mode {
-            ResizeMode::Letterbox => names.extend(["placement", "size_rounding", "pad_value"]),
+            ResizeMode::Letterbox => names.extend(["placement", "size_rounding", "pad_value", "allow_upscale"]),
             ResizeMode::ShortestEdge => {
                 names.extend(["width", "height", "shortest_edge", "longest_edge", "center_crop", "crop_rounding"]);
             }

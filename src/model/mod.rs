@@ -2,6 +2,7 @@
 //!
 //! Each reader gives a recipe that equals the model's own preprocessing, or refuses and names the step. None guesses.
 
+mod batch;
 mod config;
 mod fit;
 mod onnx;
@@ -78,7 +79,7 @@ pub fn import(path: &Path, base: Option<&RecipeOptions>) -> Result<Imported> {
     }
     if base.is_some() {
         return refuse(format!(
-            "a preset or other settings are only for an .onnx file: import {} without them",
+            "a preset or a parameter file is only for an .onnx file: import {} without one",
             path.display()
         ));
     }

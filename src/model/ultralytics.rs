@@ -21,7 +21,10 @@ pub(super) fn import(model: &OnnxModel) -> Result<Option<Imported>> {
         return Ok(None);
     }
     let input = &model.input;
-    let exported_at = serde_json::from_str(model.text("imgsz")).map(|[height, width]: [u32; 2]| (width, height));
+    // Ultralytics rounds the size up to the stride before it predicts.
+    let rounded = |side: u32| side.checked_next_multiple_of(model.stride().unwrap_or(1)).unwrap_or(side);
+    let exported_at = serde_json::from_str(model.text("imgsz"));
+    let exported_at = exported_at.map(|[height, width]: [u32; 2]| (rounded(width), rounded(height)));
     let Some((width, height)) = input.width.zip(input.height).or(exported_at.ok()) else {
         return refuse("its metadata has no `imgsz`");
     };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::sections::{self, SECTION, Section};
 use super::yaml::{self, Yaml};
-use super::{ParameterError, Parameters, Value, node_key, presets, shortened, spelling};
+use super::{ParameterError, Parameters, Value, group_slips, node_key, presets, shortened, spelling};
 use crate::base::limits::PARAMETER_FILE_BYTES;
 
 /// Every rclcpp node has these, so a robot's files may set them for any node.
@@ -56,6 +56,8 @@ pub(crate) struct Loaded<P> {
     pub given: HashSet<String>,
     /// By their dotted names, such as `qos_overrides./tensor.publisher.depth`.
     pub qos_overrides: BTreeMap<String, Value>,
+    /// The warnings of settings that were probably meant for this node, and were not applied.
+    pub unapplied: Vec<String>,
 }
 
 /// Reads `sources` over the defaults, and validates the result as a whole. `warn` hears of whatever was not applied.
@@ -75,8 +77,15 @@ pub(crate) fn load_all<P: Parameters + Default>(
     node: Node<'_>,
     warn: &mut dyn FnMut(String),
 ) -> Result<Loaded<P>, LoadError> {
-    let (origins, key_ranks, qos_overrides) = Default::default();
-    let mut loader = Loader { parameters: P::default(), origins, key_ranks, qos_overrides, node, warn };
+    let mut loader = Loader {
+        parameters: P::default(),
+        origins: HashMap::new(),
+        key_ranks: HashMap::new(),
+        qos_overrides: BTreeMap::new(),
+        unapplied: Vec::new(),
+        node,
+        warn,
+    };
     for source in sources {
         let origin = match source {
             Source::Preset(name) => format!("preset {}", shortened(name)),
@@ -90,9 +99,9 @@ pub(crate) fn load_all<P: Parameters + Default>(
         };
         result.map_err(|problem| LoadError { origin, problem })?;
     }
-    let Loader { parameters, origins, qos_overrides, .. } = loader;
+    let Loader { parameters, origins, qos_overrides, unapplied, .. } = loader;
     match parameters.validate_given(&|name| origins.contains_key(name)) {
-        Ok(()) => Ok(Loaded { parameters, given: origins.into_keys().collect(), qos_overrides }),
+        Ok(()) => Ok(Loaded { parameters, given: origins.into_keys().collect(), qos_overrides, unapplied }),
         Err(error) => {
             let origin = origins.get(&error.name).map_or("the defaults", |origin| &origin.source).into();
             Err(LoadError { origin, problem: error.to_string() })
@@ -131,6 +140,7 @@ struct Loader<'a, P> {
     /// The keys that select this node, numbered as they first appeared.
     key_ranks: HashMap<String, usize>,
     qos_overrides: BTreeMap<String, Value>,
+    unapplied: Vec<String>,
     node: Node<'a>,
     warn: &'a mut dyn FnMut(String),
 }
@@ -147,9 +157,20 @@ impl<P: Parameters> Loader<'_, P> {
         !self.parameters.members_of(name).is_empty()
     }
 
+    /// Whether a name that is no parameter was meant to be one of ours.
+    fn is_probably_ours(&self, name: &str) -> bool {
+        let typed = name.split_once('.').filter(|(group, _)| self.is_group(group)).map_or(name, |(_, member)| member);
+        spelling::misspelt(typed, &self.parameters.names()).is_some() || spelling::misplaced(name).is_some()
+    }
+
+    fn warn_of_unapplied(&mut self, warning: String) {
+        (self.warn)(warning.clone());
+        self.unapplied.push(warning);
+    }
+
     fn report_unused(&mut self, origin: &str, keys: &str) -> Result<(), String> {
         match self.node {
-            Node::Named(name) => (self.warn)(format!(
+            Node::Named(name) => self.warn_of_unapplied(format!(
                 "{origin} was not applied: it is for {keys}, and this node is {name}. Use that name or /** as the key"
             )),
             Node::Offline(name) | Node::InAnyNamespace(name) => {
@@ -175,13 +196,16 @@ impl<P: Parameters> Loader<'_, P> {
             let fits_us = !entries.is_empty() && entries.iter().all(|(name, _)| is_ours(name));
             if node_key::is_misspelt(key, name) || (fits_us && !has_own_section) {
                 let key = shortened(key);
-                (self.warn)(format!("{origin}: the section {key} was not applied, since this node is {name}"));
+                self.warn_of_unapplied(format!(
+                    "{origin}: the section {key} was not applied, since this node is {name}"
+                ));
             }
         }
         if let Node::InAnyNamespace(name) = self.node {
             sections::check_one_node(&ours, name)?;
         }
         for (key, entries) in ours {
+            group_slips::check(&self.parameters, &entries).map_err(|error| error.to_string())?;
             let origin = Origin { source: origin.into(), key_rank: Some(self.rank_of(&key)) };
             let shared_key = node_key::is_shared(&key).then(|| shortened(&key));
             for (name, value) in entries {
@@ -200,10 +224,7 @@ impl<P: Parameters> Loader<'_, P> {
         self.rank_of(key);
         let value = yaml::parse(text).map_err(|error| format!("the value is not valid YAML: {error}"))?.pop();
         // A launch file gives its `SetParameter` to every node in this way.
-        let typed = name.split_once('.').filter(|(group, _)| self.is_group(group)).map_or(name, |(_, member)| member);
-        let is_ours =
-            spelling::misspelt(typed, &self.parameters.names()).is_some() || spelling::misplaced(name).is_some();
-        let may_be_for_others = matches!(self.node, Node::Named(_)) && key == ANY_NODE && !is_ours;
+        let may_be_for_others = matches!(self.node, Node::Named(_)) && key == ANY_NODE && !self.is_probably_ours(name);
         let origin = Origin { source: origin.into(), key_rank: None };
         self.set(name, value.unwrap_or(Yaml::Empty), &origin, may_be_for_others.then_some(key))
     }
@@ -229,11 +250,16 @@ impl<P: Parameters> Loader<'_, P> {
         let descriptor = match (self.parameters.descriptor(name), shared_key) {
             (Ok(descriptor), _) => descriptor,
             (Err(_), _) if STANDARD_NAMES.contains(&name) => return Ok(()),
-            (Err(unknown), Some(key)) => {
-                (self.warn)(format!("{}: {unknown} (ignored, since other nodes share the key {key})", origin.source));
+            (Err(unknown), Some(key)) if !group_slips::is_misspelt_group(&self.parameters, name, &value) => {
+                let warning = format!("{}: {unknown} (ignored, since other nodes share the key {key})", origin.source);
+                if self.is_probably_ours(name) {
+                    self.warn_of_unapplied(warning)
+                } else {
+                    (self.warn)(warning)
+                }
                 return Ok(());
             }
-            (Err(unknown), None) => return Err(unknown.to_string()),
+            (Err(unknown), _) => return Err(unknown.to_string()),
         };
         let earlier_rank = self.origins.get(name).and_then(|earlier| earlier.key_rank);
         if origin.key_rank.is_some() && origin.key_rank < earlier_rank {

@@ -3,6 +3,7 @@
 //! rcl's and rclrs's own loaders are not used. They ignore wildcard keys, let a file beat a later
 //! `-p`, refuse `255` for a float and panic on an empty list.
 
+mod group_slips;
 mod load;
 mod node_key;
 mod presets;
@@ -10,7 +11,7 @@ mod sections;
 mod spelling;
 mod table;
 mod value;
-mod yaml;
+pub(crate) mod yaml;
 
 pub(crate) use load::read_text;
 pub use load::{LoadError, Node, Source, load, to_file};
@@ -21,4 +22,5 @@ pub use table::{Descriptor, ParameterError, Parameters};
 pub(crate) use table::{parameter_groups, parameters, shortened};
 pub use value::{Kind, Value};
 pub(crate) use value::{ParameterType, choice};
-pub(crate) use yaml::{MOST_OPEN_BRACKETS, check_brackets};
+#[cfg(feature = "tool")]
+pub(crate) use yaml::check_brackets;

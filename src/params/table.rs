@@ -78,6 +78,11 @@ pub trait Parameters {
         Vec::new()
     }
 
+    /// The group that this name is a near miss of, as `camera_1` is of `camera1`.
+    fn group_meant_by(&self, _typed: &str) -> Option<String> {
+        None
+    }
+
     /// The parameters that are set within groups, by their dotted names.
     fn grouped_values(&self) -> Vec<(String, Value)> {
         Vec::new()
@@ -103,12 +108,14 @@ pub trait Parameters {
         let group = name.split_once('.').map(|(group, member)| (self.members_of(group), member));
         let (known, typed) = group.filter(|(members, _)| !members.is_empty()).unwrap_or((self.descriptors(), name));
         known.iter().copied().find(|descriptor| descriptor.name == typed).ok_or_else(|| {
-            let advice = match self.get(typed) {
-                Some(_) => format!("all cameras share `{typed}`, so set it outside the group"),
-                None if self.members_of(typed).is_empty() => {
-                    spelling::advice(typed, &known.iter().map(|descriptor| descriptor.name).collect::<Vec<_>>())
-                }
-                None => format!("it is a group, which holds parameters such as `{typed}.rotate`"),
+            let advice = if self.get(typed).is_some() {
+                format!("all cameras share `{typed}`, so set it outside the group")
+            } else if !self.members_of(typed).is_empty() {
+                format!("it is a group, which holds parameters such as `{typed}.rotate`")
+            } else if let Some(group) = self.group_meant_by(typed.split('.').next().unwrap_or_default()) {
+                format!("did you mean `{group}`?")
+            } else {
+                spelling::advice(typed, &known.iter().map(|descriptor| descriptor.name).collect::<Vec<_>>())
             };
             ParameterError::new(name, format!("is not a parameter: {advice}"))
         })
@@ -229,6 +236,10 @@ macro_rules! parameter_groups {
 
             fn members_of(&self, group: &str) -> Vec<&'static $crate::params::Descriptor> {
                 [$(self.$group.members_of(group)),+].concat()
+            }
+
+            fn group_meant_by(&self, typed: &str) -> Option<String> {
+                None$(.or_else(|| self.$group.group_meant_by(typed)))+
             }
 
             fn grouped_values(&self) -> Vec<(String, $crate::params::Value)> {

@@ -1,6 +1,7 @@
 //! YAML as a tree that keeps repeated keys, which rcl allows and users write.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
@@ -9,10 +10,10 @@ use super::Value;
 use crate::base::limits::PARAMETER_FILE_BYTES;
 
 /// The parser takes quadratic time in the nesting of brackets, and a parameter file needs about four.
-pub(crate) const MOST_OPEN_BRACKETS: usize = 256;
+const MOST_OPEN_BRACKETS: usize = 256;
 
 #[derive(Debug)]
-pub(super) enum Yaml {
+pub(crate) enum Yaml {
     Empty,
     Value(Value),
     /// A list that holds something other than plain values.
@@ -33,7 +34,7 @@ pub(crate) fn check_brackets(text: &str, most: usize) -> Result<(), String> {
 }
 
 /// The documents in `text`.
-pub(super) fn parse(text: &str) -> Result<Vec<Yaml>, String> {
+pub(crate) fn parse(text: &str) -> Result<Vec<Yaml>, String> {
     check_brackets(text, MOST_OPEN_BRACKETS)?;
     let room = Cell::new(PARAMETER_FILE_BYTES as usize);
     let documents = serde_yaml::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
@@ -124,9 +125,22 @@ impl<'de> Visitor<'de> for Builder<'_> {
         let mut entries = Vec::new();
         for mapping in merged.into_iter().rev() {
             let Yaml::Map(more) = mapping else { return Err(Error::custom("`<<` takes a mapping, or a list of them")) };
-            entries.extend(more);
+            overlay(&mut entries, more);
         }
-        entries.extend(own);
+        overlay(&mut entries, own);
         Ok(Yaml::Map(entries))
+    }
+}
+
+/// Adds `later` to `entries`. A key of both stays one entry, so a key is repeated only where the user has repeated it.
+fn overlay(entries: &mut Vec<(String, Yaml)>, later: Vec<(String, Yaml)>) {
+    let mut places: HashMap<_, _> = entries.iter().enumerate().map(|(place, (key, _))| (key.clone(), place)).collect();
+    for (key, value) in later {
+        match (places.remove(&key).map(|place| &mut entries[place].1), value) {
+            (Some(Yaml::Map(earlier)), Yaml::Map(members)) => overlay(earlier, members),
+            (Some(Yaml::Map(_)), Yaml::Empty) => {}
+            (Some(earlier), value) => *earlier = value,
+            (None, value) => entries.push((key, value)),
+        }
     }
 }

@@ -1,131 +1,164 @@
 //! Decides what goes into each batch, for the node and for bags alike. It takes its time as an argument.
+//!
+//! Frames are matched as soon as they arrive. A batch is then held until each of its frames has its calibration.
 
-use super::calibrations::Known;
+use super::calibrations::{Calibrations, Demand};
+use super::dictation::Dictation;
 use super::matcher::{Matcher, Trouble};
-use super::regions::{Label, Miss, RegionMatcher};
+use super::regions::{Miss, RegionMatcher};
 use super::settings::CameraOptions;
-use super::{Nanos, Room};
-use crate::engine::Entry;
-use crate::error::{Error, Result};
-use crate::frame::Frame;
-use crate::recipe::CameraSettings;
+use super::{Backlog, Calibrated, Label, Nanos, Room, Work, nanos};
+use crate::recipe::CameraInfo;
 
-/// What one batch is made from.
-pub(crate) struct Work<T> {
-    /// Each camera's number and its frame, or none for one that is padded.
-    pub frames: Vec<(usize, Option<T>)>,
-    /// With `use_regions`, the boxes to take from the one frame.
-    pub boxes: Option<Vec<[f64; 4]>>,
-    /// Whether that frame has been in a batch before.
-    pub is_repeat: bool,
+/// So many batches may wait for their calibrations, unless `queue_size` is more.
+const MOST_HELD: usize = 64;
+
+/// A camera's message, as it arrives.
+pub(crate) struct Arrived<T> {
+    pub camera: usize,
+    pub label: Label,
+    pub message: T,
+    pub bytes: usize,
+    /// The time on the clock that the cameras should have, if there is one.
+    pub clock: Option<Nanos>,
 }
 
-impl<T> Work<T> {
-    pub fn of_frames(frames: impl IntoIterator<Item = (usize, Option<T>)>) -> Self {
-        Self { frames: frames.into_iter().collect(), boxes: None, is_repeat: false }
-    }
-
-    pub fn present(&self) -> impl Iterator<Item = (usize, &T)> {
-        self.frames.iter().filter_map(|(camera, frame)| Some((*camera, frame.as_ref()?)))
-    }
-
-    /// The frames whose fate this work decides.
-    pub fn new_frames(&self) -> usize {
-        if self.is_repeat { 0 } else { self.present().count() }
-    }
-
-    /// What the engine is to make of one of its frames, whose `camera_info` is `known`.
-    pub fn entry<'a>(
-        &'a self,
-        frame: Frame<'a>,
-        camera: &'a CameraSettings,
-        known: Option<&'a Known>,
-    ) -> Result<Entry<'a>> {
-        let needed = known.filter(|_| camera.needs_camera_info()).map(|known| known.calibration.as_ref());
-        let calibration = needed.transpose().map_err(|cause| Error::Calibration(cause.to_string()))?;
-        let entry = Entry::new(frame).with_camera(camera).with_calibration(calibration);
-        Ok(self.boxes.as_ref().map_or(entry, |boxes| entry.with_boxes(boxes)))
-    }
-}
-
-pub(crate) enum Batcher<T> {
+enum Grouping<T> {
     /// A frame of each camera makes a batch.
     Cameras(Matcher<T>),
     /// A list of boxes and their frame make one.
     Regions(RegionMatcher<T>),
 }
 
+pub(crate) struct Batcher<T> {
+    grouping: Grouping<Calibrated<T>>,
+    dictation: Dictation<Calibrated<T>>,
+    /// One for each camera.
+    calibrations: Vec<Calibrations>,
+    held: Backlog<Work<Calibrated<T>>>,
+    room: Room,
+}
+
 impl<T: Clone> Batcher<T> {
-    /// `queue` is the room of the queue that the batches go to.
-    pub fn new(cameras: usize, options: &CameraOptions, queue: Room) -> Self {
-        match options.use_regions {
-            false => Self::Cameras(Matcher::new(cameras, options, queue)),
-            true => Self::Regions(RegionMatcher::new(cameras, options, queue)),
-        }
+    /// `calibrations` has one for each camera. `queue` is the room of the queue that the batches go to.
+    pub fn new(calibrations: Vec<Calibrations>, options: &CameraOptions, queue: Room) -> Self {
+        let cameras = calibrations.len();
+        let grouping = match options.use_regions {
+            false => Grouping::Cameras(Matcher::new(cameras, options, queue)),
+            true => Grouping::Regions(RegionMatcher::new(cameras, options, queue)),
+        };
+        let room = Room { items: queue.items.max(MOST_HELD), bytes: queue.bytes.saturating_mul(cameras) };
+        let mut batcher =
+            Self { grouping, dictation: Dictation::new(&[], 0), calibrations, held: Backlog::default(), room };
+        batcher.configure(options);
+        batcher
     }
 
     pub fn configure(&mut self, options: &CameraOptions) {
-        match self {
-            Self::Cameras(matcher) => matcher.configure(options),
-            Self::Regions(matcher) => matcher.configure(options),
+        self.calibrations.iter_mut().for_each(|it| it.timeout = nanos(options.camera_timeout));
+        match &mut self.grouping {
+            Grouping::Cameras(matcher) => matcher.configure(options),
+            Grouping::Regions(matcher) => matcher.configure(options),
         }
     }
 
+    pub fn set_demand(&mut self, camera: usize, demand: Demand) {
+        self.calibrations[camera].demand = demand;
+    }
+
     /// Adds a frame that has arrived `now`. Call [`next`](Self::next) afterwards until it gives nothing.
-    pub fn push(&mut self, camera: usize, label: Label, frame: T, bytes: usize, now: Nanos) {
-        match self {
-            Self::Cameras(matcher) => matcher.push(camera, label.stamp, frame, bytes, now),
-            Self::Regions(matcher) => matcher.push(camera, label, frame, bytes),
+    pub fn push(&mut self, Arrived { camera, label, message, bytes, clock }: Arrived<T>, now: Nanos) {
+        let frame = Calibrated { message, ticket: self.calibrations[camera].note_frame(&label, now) };
+        if self.dictation.awaits(camera, now) {
+            if let Some((work, bytes)) = self.dictation.push(camera, frame, bytes) {
+                self.held.push(work, bytes);
+            }
+            return;
+        }
+        self.dictate(&[], now);
+        match &mut self.grouping {
+            Grouping::Cameras(matcher) => {
+                matcher.clock_offset = clock.map(|clock| clock.saturating_sub(now));
+                matcher.push(camera, label.stamp, frame, bytes, now);
+            }
+            Grouping::Regions(matcher) => matcher.push(camera, label, frame, bytes),
         }
     }
 
     /// Likewise for a list of boxes.
     pub fn push_boxes(&mut self, label: Label, boxes: Vec<[f64; 4]>, now: Nanos) {
-        if let Self::Regions(matcher) = self {
+        if let Grouping::Regions(matcher) = &mut self.grouping {
             matcher.push_boxes(label, boxes, now);
         }
     }
 
+    /// Likewise for a message on a camera's `camera_info` topic.
+    pub fn push_info(&mut self, camera: usize, label: &Label, info: CameraInfo, now: Nanos) {
+        self.calibrations[camera].note_info(label, info, now);
+    }
+
+    /// Makes the next frame of each of these cameras one batch, whatever the matcher would say.
+    pub fn dictate(&mut self, cameras: &[bool], now: Nanos) {
+        self.dictation = Dictation::new(cameras, now);
+    }
+
     /// The next batch that can be decided by `now`, and its size in bytes.
-    pub fn next(&mut self, now: Nanos) -> Option<(Work<T>, usize)> {
-        match self {
-            Self::Cameras(matcher) => {
+    pub fn next(&mut self, now: Nanos) -> Option<(Work<Calibrated<T>>, usize)> {
+        self.calibrations.iter_mut().for_each(|calibrations| calibrations.decide(now));
+        while let Some((work, bytes)) = self.next_matched(now) {
+            self.held.push(work, bytes);
+        }
+        let oldest = self.held.iter().next()?;
+        if self.held.is_over(self.room) {
+            oldest.present().for_each(|(camera, frame)| self.calibrations[camera].decide_now(&frame.ticket, now));
+        }
+        let is_ready = oldest.present().all(|(_, frame)| frame.ticket.get().is_some());
+        if is_ready { self.held.pop() } else { None }
+    }
+
+    fn next_matched(&mut self, now: Nanos) -> Option<(Work<Calibrated<T>>, usize)> {
+        match &mut self.grouping {
+            Grouping::Cameras(matcher) => {
                 matcher.next(now).map(|(frames, bytes)| (Work::of_frames(frames.into_iter().enumerate()), bytes))
             }
-            Self::Regions(matcher) => matcher.next(now),
+            Grouping::Regions(matcher) => matcher.next(now),
         }
     }
 
     /// When to call [`next`](Self::next) again if nothing comes.
     pub fn wake(&self) -> Option<Nanos> {
-        match self {
-            Self::Cameras(matcher) => matcher.wake(),
-            Self::Regions(matcher) => matcher.wake(),
-        }
+        let of_matcher = match &self.grouping {
+            Grouping::Cameras(matcher) => matcher.wake(),
+            Grouping::Regions(matcher) => matcher.wake(),
+        };
+        self.calibrations.iter().filter_map(Calibrations::wake).chain(of_matcher).min()
     }
 
     /// The frames that it holds. Any other that it was given has been in a batch, or has been dropped.
     pub fn waiting(&self) -> usize {
-        match self {
-            Self::Cameras(matcher) => matcher.waiting(),
-            Self::Regions(matcher) => matcher.waiting(),
-        }
+        let unmatched = match &self.grouping {
+            Grouping::Cameras(matcher) => matcher.waiting(),
+            Grouping::Regions(matcher) => matcher.waiting(),
+        };
+        unmatched + self.dictation.waiting() + self.held.iter().map(Work::new_frames).sum::<usize>()
     }
 
-    /// Drops what it holds, and forgets what it has learnt of the cameras.
+    /// Drops the frames that it holds, and forgets their rates. The calibrations stay.
     pub fn reset(&mut self) {
-        match self {
-            Self::Cameras(matcher) => matcher.reset(),
-            Self::Regions(matcher) => matcher.reset(),
+        self.dictate(&[], 0);
+        self.held = Backlog::default();
+        match &mut self.grouping {
+            Grouping::Cameras(matcher) => matcher.reset(),
+            Grouping::Regions(matcher) => matcher.reset(),
         }
     }
 
     pub fn trouble(&self) -> Trouble {
-        if let Self::Cameras(matcher) = self { matcher.trouble() } else { Trouble::default() }
+        if let Grouping::Cameras(matcher) = &self.grouping { matcher.trouble() } else { Trouble::default() }
     }
 
     /// The lists of boxes that have found no frame since the last call.
     pub fn take_misses(&mut self) -> Vec<Miss> {
-        if let Self::Regions(matcher) = self { matcher.take_misses() } else { Vec::new() }
+        if let Grouping::Regions(matcher) = &mut self.grouping { matcher.take_misses() } else { Vec::new() }
     }
 }

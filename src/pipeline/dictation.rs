@@ -31,6 +31,9 @@ impl<T> Dictation<T> {
     pub fn push(&mut self, camera: usize, frame: T, bytes: usize) -> Option<(Work<T>, usize)> {
         (self.is_awaited[camera], self.frames[camera]) = (false, Some(frame));
         self.bytes += bytes;
-        (!self.is_awaited.contains(&true)).then(|| (Work::of_frames(self.frames.drain(..).enumerate()), self.bytes))
+        if self.is_awaited.contains(&true) {
+            return None;
+        }
+        Some((Work { is_played: true, ..Work::of_frames(self.frames.drain(..).enumerate()) }, self.bytes))
     }
 }

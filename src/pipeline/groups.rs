@@ -55,6 +55,14 @@ impl Parameters for CameraGroups {
         members
     }
 
+    fn group_meant_by(&self, typed: &str) -> Option<String> {
+        let word = typed.trim_end_matches(|it: char| it.is_ascii_digit());
+        let index: usize = typed[word.len()..].parse().ok()?;
+        let word = word.trim_end_matches(['_', '-', ' ']).to_lowercase();
+        let is_near = word == "cam" || (word.len() < 10 && strsim::osa_distance(&word, "camera") <= 1);
+        is_near.then(|| format!("camera{index}"))
+    }
+
     fn grouped_values(&self) -> Vec<(String, Value)> {
         self.iter().map(|(camera, member, value)| (format!("camera{camera}.{member}"), value.clone())).collect()
     }

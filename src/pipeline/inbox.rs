@@ -1,12 +1,15 @@
 //! Between the thread that receives frames and the one that converts them. Receiving never waits.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
-use super::dictation::Dictation;
-use super::{Backlog, Batcher, Fate, Label, Nanos, Room, SECOND, Statistics, Trouble, Work, duration, nanos};
+use super::settings::CameraOptions;
+use super::{
+    Arrived, Backlog, Batcher, Calibrated, Calibrations, Demand, Fate, Label, Nanos, Room, SECOND, Statistics, Trouble,
+    Work, duration, nanos,
+};
 use crate::base::sync::lock;
-use crate::pipeline::settings::CameraOptions;
+use crate::recipe::CameraInfo;
 
 /// A reliable publisher delivers up to this many frames at once after it has repaired a loss.
 pub(crate) const BURST_FRAMES: usize = 5;
@@ -21,9 +24,8 @@ pub(crate) struct Inbox<T> {
 
 /// The inbox without its threads and its clock.
 struct Queue<T> {
-    matcher: Batcher<T>,
-    dictation: Dictation<T>,
-    batches: Backlog<Work<T>>,
+    batcher: Batcher<T>,
+    batches: Backlog<Work<Calibrated<T>>>,
     room: Room,
     /// The batches that one round of the cameras gives.
     at_once: usize,
@@ -33,21 +35,29 @@ struct Queue<T> {
     due: Nanos,
     /// Since when the converter has had work without a break.
     busy_since: Option<Nanos>,
+    /// While the converter waits for a player between the tensors of one frame, how many of those it has sent.
+    sent_to_player: Option<usize>,
     is_closed: bool,
 }
 
 impl<T: Clone> Inbox<T> {
-    pub fn new(cameras: usize, room: Room, options: &CameraOptions, statistics: Arc<Statistics>) -> Self {
+    /// `calibrations` has one for each camera.
+    pub fn new(
+        calibrations: Vec<Calibrations>,
+        room: Room,
+        options: &CameraOptions,
+        statistics: Arc<Statistics>,
+    ) -> Self {
         let queue = Queue {
-            matcher: Batcher::new(cameras, options, room),
-            dictation: Dictation::new(&[], 0),
+            at_once: options.batches_at_once(calibrations.len()),
+            batcher: Batcher::new(calibrations, options, room),
             batches: Backlog::default(),
             room,
-            at_once: options.batches_at_once(cameras),
             statistics,
             max_rate: options.max_rate,
             due: 0,
             busy_since: None,
+            sent_to_player: None,
             is_closed: false,
         };
         Self { queue: Mutex::new(queue), has_changed: Condvar::new(), start: Instant::now() }
@@ -59,72 +69,99 @@ impl<T: Clone> Inbox<T> {
 
     pub fn configure(&self, options: &CameraOptions) {
         let mut queue = lock(&self.queue);
-        queue.matcher.configure(options);
+        queue.batcher.configure(options);
         (queue.max_rate, queue.due) = (options.max_rate, 0);
         self.has_changed.notify_one();
     }
 
-    /// Returns whether a batch is now waiting.
-    pub fn push(&self, camera: usize, label: Label, frame: T, bytes: usize) -> bool {
+    /// Says for each camera what its calibration is needed for.
+    pub fn set_demands(&self, demands: impl Iterator<Item = Demand>) {
         let mut queue = lock(&self.queue);
-        queue.push(camera, label, frame, bytes, self.now());
-        self.wake_converter(queue)
+        demands.enumerate().for_each(|(camera, demand)| queue.batcher.set_demand(camera, demand));
+    }
+
+    /// Returns whether a batch is now waiting.
+    pub fn push(&self, frame: Arrived<T>) -> bool {
+        self.change(1, |batcher, now| batcher.push(frame, now))
     }
 
     /// Returns whether a batch is now waiting.
     pub fn push_boxes(&self, label: Label, boxes: Vec<[f64; 4]>) -> bool {
-        let (mut queue, now) = (lock(&self.queue), self.now());
-        queue.statistics.note_regions();
-        queue.matcher.push_boxes(label, boxes, now);
-        let held = queue.matcher.waiting();
-        queue.take_batches(held, now);
-        self.wake_converter(queue)
+        self.change(0, |batcher, now| batcher.push_boxes(label, boxes, now))
     }
 
-    fn wake_converter(&self, queue: MutexGuard<Queue<T>>) -> bool {
+    /// Returns whether a batch is now waiting.
+    pub fn push_info(&self, camera: usize, label: &Label, info: CameraInfo) -> bool {
+        self.change(0, |batcher, now| batcher.push_info(camera, label, info, now))
+    }
+
+    /// Makes the next frame of each of these cameras one batch, whatever the matcher and `max_rate` would say.
+    pub fn dictate(&self, cameras: &[bool]) {
+        self.change(0, |batcher, now| batcher.dictate(cameras, now));
+    }
+
+    /// Lets `change` give the batcher so many frames, and queues the batches that follow from that.
+    fn change(&self, frames: usize, change: impl FnOnce(&mut Batcher<T>, Nanos)) -> bool {
+        let mut queue = lock(&self.queue);
+        queue.change(frames, self.now(), change);
         let has_batch = !queue.batches.is_empty();
         drop(queue);
         self.has_changed.notify_one();
         has_batch
     }
 
-    /// Makes the next frame of each of these cameras one batch, whatever the matcher and `max_rate` would say.
-    pub fn dictate(&self, cameras: &[bool]) {
-        lock(&self.queue).dictate(cameras, self.now());
-    }
-
     /// For when the cameras are unsubscribed: their silence is then no stall.
     pub fn forget_cameras(&self) {
-        lock(&self.queue).empty_matcher(Fate::NoSubscriber);
+        lock(&self.queue).empty_batcher(Fate::NoSubscriber);
     }
 
     pub fn trouble(&self) -> Trouble {
-        lock(&self.queue).matcher.trouble()
+        lock(&self.queue).batcher.trouble()
     }
 
     /// Waits for the next batch, or for the inbox to be closed.
-    pub fn pop(&self) -> Option<Work<T>> {
+    pub fn pop(&self) -> Option<Work<Calibrated<T>>> {
         let mut queue = lock(&self.queue);
         while !queue.is_closed {
             let now = self.now();
             if let Some(batch) = queue.pop(now) {
                 return Some(batch);
             }
-            let idle = duration(queue.matcher.wake().map_or(3600 * SECOND, |wake| wake - now));
+            let idle = duration(queue.batcher.wake().map_or(3600 * SECOND, |wake| wake - now));
             queue = self.has_changed.wait_timeout(queue, idle).unwrap_or_else(PoisonError::into_inner).0;
         }
         None
     }
 
     /// The next batch, if one is waiting.
-    pub fn try_pop(&self) -> Option<Work<T>> {
-        let (mut queue, now) = (lock(&self.queue), self.now());
-        if queue.batches.is_empty() { None } else { queue.pop(now) }
+    pub fn try_pop(&self) -> Option<Work<Calibrated<T>>> {
+        let mut queue = lock(&self.queue);
+        if queue.batches.is_empty() { None } else { queue.pop(self.now()) }
+    }
+
+    /// Holds back a frame's next tensor until the player has seen those that were `sent` reach every subscriber.
+    /// Another batch ends the wait, since the player has then gone on or gone away.
+    pub fn wait_for_player(&self, sent: usize) {
+        let mut queue = lock(&self.queue);
+        queue.sent_to_player = Some(sent);
+        let must_wait = |it: &mut Queue<T>| it.sent_to_player.is_some() && it.batches.is_empty() && !it.is_closed;
+        let mut queue = self.has_changed.wait_while(queue, must_wait).unwrap_or_else(PoisonError::into_inner);
+        queue.sent_to_player = None;
+    }
+
+    pub fn is_waiting_for_player(&self) -> bool {
+        lock(&self.queue).sent_to_player.is_some()
+    }
+
+    /// Lets the next tensor go, if the converter waits after so many.
+    pub fn note_delivered(&self, tensors: usize) {
+        lock(&self.queue).sent_to_player.take_if(|sent| *sent == tensors);
+        self.has_changed.notify_one();
     }
 
     pub fn close(&self) {
         let mut queue = lock(&self.queue);
-        queue.empty_matcher(Fate::Shutdown);
+        queue.empty_batcher(Fate::Shutdown);
         while let Some((batch, _)) = queue.batches.pop() {
             queue.statistics.count_dropped(Fate::Shutdown, &batch);
         }
@@ -134,49 +171,31 @@ impl<T: Clone> Inbox<T> {
 }
 
 impl<T: Clone> Queue<T> {
-    fn push(&mut self, camera: usize, label: Label, frame: T, bytes: usize, now: Nanos) {
+    fn change(&mut self, frames: usize, now: Nanos, change: impl FnOnce(&mut Batcher<T>, Nanos)) {
         if self.is_closed {
-            return self.statistics.count(Fate::Shutdown, 1);
+            return self.statistics.count(Fate::Shutdown, frames);
         }
-        if self.dictation.awaits(camera, now) {
-            if let Some((batch, bytes)) = self.dictation.push(camera, frame, bytes) {
-                self.batches.push(batch, bytes);
-                self.drop_surplus(now);
-            }
-            return;
-        }
-        self.dictate(&[], now);
-        let held = self.matcher.waiting() + 1;
-        self.matcher.push(camera, label, frame, bytes, now);
-        self.take_batches(held, now);
-    }
-
-    fn dictate(&mut self, cameras: &[bool], now: Nanos) {
-        let unfinished = std::mem::replace(&mut self.dictation, Dictation::new(cameras, now));
-        self.statistics.count(Fate::Unmatched, unfinished.waiting());
-    }
-
-    fn pop(&mut self, now: Nanos) -> Option<Work<T>> {
-        self.take_batches(self.matcher.waiting(), now);
-        self.drop_surplus(now);
-        let batch = self.batches.pop().map(|(batch, _)| batch);
-        self.busy_since = self.busy_since.filter(|_| batch.is_some());
-        batch
-    }
-
-    /// Queues what can be decided by now of the `held` frames that the matcher was given.
-    fn take_batches(&mut self, mut held: usize, now: Nanos) {
-        while let Some((batch, bytes)) = self.matcher.next(now) {
+        let mut held = self.batcher.waiting() + frames;
+        change(&mut self.batcher, now);
+        while let Some((batch, bytes)) = self.batcher.next(now) {
             held -= batch.new_frames();
-            if self.is_within_rate(now) {
+            if batch.is_played || self.is_within_rate(now) {
                 self.batches.push(batch, bytes);
                 self.drop_surplus(now);
             } else {
                 self.statistics.count_dropped(Fate::RateLimit, &batch);
             }
         }
-        self.statistics.count(Fate::Unmatched, held - self.matcher.waiting());
-        self.matcher.take_misses().into_iter().for_each(|miss| self.statistics.note_miss(miss));
+        self.statistics.count(Fate::Unmatched, held - self.batcher.waiting());
+        self.batcher.take_misses().into_iter().for_each(|miss| self.statistics.note_miss(miss));
+    }
+
+    fn pop(&mut self, now: Nanos) -> Option<Work<Calibrated<T>>> {
+        self.change(0, now, |_, _| {});
+        self.drop_surplus(now);
+        let batch = self.batches.pop().map(|(batch, _)| batch);
+        self.busy_since = self.busy_since.filter(|_| batch.is_some());
+        batch
     }
 
     fn is_within_rate(&mut self, now: Nanos) -> bool {
@@ -198,10 +217,9 @@ impl<T: Clone> Queue<T> {
         }
     }
 
-    fn empty_matcher(&mut self, fate: Fate) {
-        self.statistics.count(fate, self.matcher.waiting() + self.dictation.waiting());
-        self.dictation = Dictation::new(&[], 0);
-        self.matcher.reset();
+    fn empty_batcher(&mut self, fate: Fate) {
+        self.statistics.count(fate, self.batcher.waiting());
+        self.batcher.reset();
     }
 }
 
@@ -209,16 +227,22 @@ impl<T: Clone> Queue<T> {
 mod tests {
     use super::*;
 
+    fn inbox(cameras: usize, options: &CameraOptions) -> Inbox<Nanos> {
+        let calibrations = (0..cameras).map(|camera| Calibrations::for_camera(&[], camera)).collect();
+        Inbox::new(calibrations, Room { items: 1, bytes: 100 }, options, Arc::new(Statistics::new(cameras)))
+    }
+
     /// What is left of four frames of this size, the last of which comes so much later.
     fn kept(bytes: usize, later: Nanos) -> Vec<Nanos> {
-        let room = Room { items: 1, bytes: 100 };
-        let inbox = Inbox::new(1, room, &CameraOptions::default(), Arc::new(Statistics::new(1)));
+        let inbox = inbox(1, &CameraOptions::default());
         let mut queue = lock(&inbox.queue);
-        for (frame, time) in [(0, 0), (1, 0), (2, 0), (3, later)] {
-            queue.push(0, Label { stamp: frame, ..Label::default() }, frame, bytes, time);
+        for (stamp, time) in [(0, 0), (1, 0), (2, 0), (3, later)] {
+            let frame =
+                Arrived { camera: 0, label: Label { stamp, ..Label::default() }, message: stamp, bytes, clock: None };
+            queue.change(1, time, |batcher, now| batcher.push(frame, now));
         }
         assert_eq!(queue.statistics.totals().of(Fate::QueueFull), 4 - queue.batches.len() as u64);
-        queue.batches.iter().flat_map(Work::present).map(|(_, &frame)| frame).collect()
+        queue.batches.iter().flat_map(Work::present).map(|(_, frame)| frame.message).collect()
     }
 
     #[test]
@@ -230,10 +254,10 @@ mod tests {
     #[test]
     fn the_lists_of_a_whole_rig_are_one_burst() {
         let options = CameraOptions { use_regions: true, ..Default::default() };
-        let inbox = Inbox::new(8, Room { items: 1, bytes: 100 }, &options, Arc::new(Statistics::new(8)));
+        let inbox = inbox(8, &options);
         for camera in 0..8 {
             let label = Label { stamp: 1, frame_id: camera.to_string() };
-            inbox.push(camera, label.clone(), camera, 1);
+            inbox.push(Arrived { camera, label: label.clone(), message: 1, bytes: 1, clock: None });
             inbox.push_boxes(label, Vec::new());
         }
         assert_eq!(lock(&inbox.queue).batches.len(), 8);

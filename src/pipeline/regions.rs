@@ -2,19 +2,12 @@
 
 use std::fmt;
 
-use super::{Backlog, Nanos, Room, SECOND, Work, nanos};
+use super::{Backlog, Label, Nanos, Room, SECOND, Work, nanos};
 use crate::params::shortened;
 use crate::pipeline::settings::CameraOptions;
 
 /// So many frames of each camera are kept, and so many lists wait, unless `queue_size` is more.
 const MOST_KEPT: usize = 64;
-
-/// What a frame is known by.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Label {
-    pub stamp: Nanos,
-    pub frame_id: String,
-}
 
 /// A list of boxes that gave no tensor.
 #[derive(Clone, Debug, PartialEq)]
@@ -136,7 +129,8 @@ impl<T: Clone> RegionMatcher<T> {
                 Ok((camera, kept)) => {
                     let (frames, bytes) = (vec![(camera, Some(kept.frame.clone()))], kept.bytes);
                     let is_repeat = kept.was_used.replace(true);
-                    return Some((Work { frames, boxes: Some(self.requests.remove(index).boxes), is_repeat }, bytes));
+                    let boxes = Some(self.requests.remove(index).boxes);
+                    return Some((Work { frames, boxes, is_repeat, is_played: false }, bytes));
                 }
                 Err(cause) if must_go || cause == Cause::Ambiguous => {
                     self.misses.push(Miss { label: self.requests.remove(index).label, cause });

@@ -5,7 +5,7 @@ pub use super::groups::CameraGroups;
 use crate::base::limits;
 use crate::engine::{Backend, EngineOptions, ImageOptions};
 use crate::params::{ParameterError, Parameters, choice, parameter_groups, parameters};
-use crate::recipe::{CameraSettings, Recipe, RecipeOptions};
+use crate::recipe::{CalibrationFiles, CameraSettings, Recipe, RecipeOptions};
 
 choice! {
     /// Which message a camera is read from.
@@ -102,7 +102,7 @@ parameters! {
         live sync_tolerance: f64 = 0.1, 0..=1_000_000_000_000_i64;
         /// Whether frames are matched by their stamps, or by when they arrive, for cameras whose clocks differ.
         live match_by: MatchBy = MatchBy::Stamp;
-        /// Seconds that a frame waits for the other cameras, at most.
+        /// Seconds that a frame waits for the other cameras or for its own `camera_info`, at most.
         live camera_timeout: f64 = 0.5, 0.001..=3600.0;
         /// Whether a batch with a stalled camera is dropped, or published with that entry all padding.
         live on_missing: OnMissing = OnMissing::Drop;
@@ -138,6 +138,12 @@ impl Settings {
         self.cameras.image_topics.len().max(1)
     }
 
+    /// The entries that each round of the cameras gives, unless tiles or regions make that vary. `recipe` is their own.
+    pub(crate) fn fixed_entries(&self, recipe: &Recipe) -> Option<usize> {
+        let is_tiled = (0..self.camera_count()).any(|camera| recipe.camera_at(camera).tile_size.is_some());
+        (!is_tiled && !self.cameras.use_regions).then_some(self.camera_count())
+    }
+
     /// These settings as one camera has them, with its group in place of the shared values.
     pub fn of_camera(&self, index: usize) -> Self {
         let mut own = Self { groups: CameraGroups::default(), ..self.clone() };
@@ -149,7 +155,13 @@ impl Settings {
 
     /// The recipe, with each camera's own settings if there are any.
     pub fn to_recipe(&self) -> Result<Recipe, ParameterError> {
-        let (recipe, count) = (Recipe::new(self.recipe.clone())?, self.camera_count());
+        self.to_recipe_with(&mut CalibrationFiles::default())
+    }
+
+    /// The same, with the calibrations in `files` in place of their files. Any others are read, and added to it.
+    pub fn to_recipe_with(&self, files: &mut CalibrationFiles) -> Result<Recipe, ParameterError> {
+        let recipe = Recipe::with_files(self.recipe.clone(), files)?;
+        let count = self.camera_count();
         if let Some((camera, member, _)) = self.groups.iter().find(|&(camera, ..)| camera >= count) {
             let problem = format!("is for no camera: the last of `image_topics` is camera{}", count - 1);
             return Err(ParameterError::new(&format!("camera{camera}.{member}"), problem));
@@ -157,7 +169,7 @@ impl Settings {
         let mut cameras = Vec::new();
         for index in 0..count {
             let named = |it: ParameterError| ParameterError::new(&format!("camera{index}.{}", it.name), it.problem);
-            cameras.push(CameraSettings::new(&self.of_camera(index).recipe).map_err(named)?);
+            cameras.push(CameraSettings::with_files(&self.of_camera(index).recipe, files).map_err(named)?);
         }
         let are_alike = cameras.iter().all(|camera| camera == recipe.camera_at(0));
         Ok(if are_alike { recipe } else { recipe.with_cameras(cameras) })

@@ -23,10 +23,11 @@ pub(crate) enum Fate {
     Shutdown,
     NoOutput,
     NoCalibration,
+    Ambiguous,
 }
 
 /// In the order of [`Fate`].
-const FATE_NAMES: [&str; 9] = [
+const FATE_NAMES: [&str; 10] = [
     "converted",
     "dropped_malformed",
     "dropped_queue_full",
@@ -36,6 +37,7 @@ const FATE_NAMES: [&str; 9] = [
     "dropped_at_shutdown",
     "dropped_output_failed",
     "dropped_no_calibration",
+    "dropped_ambiguous",
 ];
 
 #[derive(Clone, Copy, Default)]
@@ -47,10 +49,14 @@ pub(crate) struct Totals {
     pub tensors: u64,
     /// Messages that an output had no time or no memory for.
     pub unsent: u64,
+    /// Shared tensors that their reader came too late for, or passed over.
+    pub missed: u64,
     /// The lists of boxes that have come, those that found no frame, and those that were dropped with their frame.
     regions: u64,
     pub regions_without_frame: u64,
     pub regions_dropped: u64,
+    /// Boxes that were inside out or not numbers.
+    pub boxes_invalid: u64,
 }
 
 impl Totals {
@@ -66,11 +72,13 @@ impl Totals {
     pub fn named(&self) -> impl Iterator<Item = (&'static str, String)> {
         let fates = FATE_NAMES.into_iter().zip(self.fates);
         let known = [("received", self.received)].into_iter().chain(fates);
-        let known = known.chain([("tensors", self.tensors), ("messages_unsent", self.unsent)]);
+        let known =
+            known.chain([("tensors", self.tensors), ("tensors_missed", self.missed), ("messages_unsent", self.unsent)]);
         let regions = [
             ("regions_received", self.regions),
             ("regions_without_frame", self.regions_without_frame),
             ("regions_dropped", self.regions_dropped),
+            ("boxes_invalid", self.boxes_invalid),
         ];
         let known = known.chain(regions);
         known.map(|(name, count)| (name, count.to_string())).chain([("lost_in_transport", count_or_unknown(self.lost))])
@@ -189,8 +197,16 @@ impl Statistics {
         lock(&self.0).last_miss.take()
     }
 
-    pub fn note_unsent(&self) {
-        lock(&self.0).totals.unsent += 1;
+    pub fn count_unsent(&self, messages: usize) {
+        lock(&self.0).totals.unsent += messages as u64;
+    }
+
+    pub fn count_missed(&self, tensors: u64) {
+        lock(&self.0).totals.missed += tensors;
+    }
+
+    pub fn count_invalid_boxes(&self, boxes: usize) {
+        lock(&self.0).totals.boxes_invalid += boxes as u64;
     }
 
     pub fn note_tensor(&self, processing: Duration, age: Option<f64>) {

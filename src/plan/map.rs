@@ -56,6 +56,12 @@ impl Map {
         Ok(Self { width: width as usize, squares })
     }
 
+    /// The memory that this calibration's map takes.
+    pub fn bytes_for(calibration: &Calibration) -> u64 {
+        let [width, height] = calibration.info().frame_size().map(u64::from);
+        width * height * size_of::<Square>() as u64
+    }
+
     pub fn row(&self, y: u32) -> &[Square] {
         &self.squares[y as usize * self.width..][..self.width]
     }

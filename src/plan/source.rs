@@ -117,9 +117,7 @@ impl Samples {
             // The range is clamped later, since a mosaic is demosaiced first.
             Some([low, high]) => Self { black: low, gain: [255.0; 3], divisor: high - low, ..stored },
             None if number == Number::F32 => stored,
-            None => {
-                Self { gain: [255.0; 3], divisor: ((1 << camera.input_bits) - 1) as f32, range: [0.0, 255.0], ..stored }
-            }
+            None => Self { gain: [255.0; 3], divisor: camera.brightest_sample() as f32, range: [0.0, 255.0], ..stored },
         })
     }
 }

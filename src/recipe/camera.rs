@@ -1,6 +1,6 @@
 //! The steps that belong to a camera, and not to the model.
 
-use super::{Calibration, Flip, JpegDecoder, RecipeOptions, Rotation, YuvMatrix};
+use super::{Calibration, CalibrationFiles, Flip, JpegDecoder, RecipeOptions, Rotation, YuvMatrix};
 use crate::base::limits::SOURCE_SIDE;
 use crate::frame::Encoding;
 use crate::params::ParameterError;
@@ -62,16 +62,20 @@ impl Default for CameraSettings {
 impl CameraSettings {
     /// Checks the camera's part of `options`, and reads the file that `camera_info_url` names.
     pub fn new(options: &RecipeOptions) -> Result<Self, ParameterError> {
-        let read = |url| {
-            Calibration::read(url)
-                .map_err(|error| ParameterError::new("camera_info_url", format!("is no use: {error}")))
+        Self::with_files(options, &mut CalibrationFiles::default())
+    }
+
+    pub(crate) fn with_files(options: &RecipeOptions, files: &mut CalibrationFiles) -> Result<Self, ParameterError> {
+        let unusable = |error| ParameterError::new("camera_info_url", format!("is unusable: {error}"));
+        let calibration = match options.camera_info_url.trim() {
+            "" => None,
+            url => Some(files.read(url).map_err(unusable)?),
         };
-        let calibration = Some(options.camera_info_url.trim()).filter(|url| !url.is_empty()).map(read).transpose()?;
         let settings = Self { calibration, ..Self::without_calibration(options) };
         settings.check().map(|()| settings)
     }
 
-    pub(super) fn without_calibration(options: &RecipeOptions) -> Self {
+    fn without_calibration(options: &RecipeOptions) -> Self {
         Self {
             crop: options.crop,
             input_encoding: options.input_encoding,
@@ -95,6 +99,11 @@ impl CameraSettings {
         self.rectify && self.calibration.is_none()
     }
 
+    /// The sample that becomes 255 in a 16-bit frame, unless there is an `input_range`.
+    pub(crate) fn brightest_sample(&self) -> u32 {
+        if self.input_bits == 0 { u16::MAX.into() } else { (1 << self.input_bits) - 1 }
+    }
+
     pub(crate) fn check(&self) -> Result<(), ParameterError> {
         let is_usable_range = |[low, high]: [f64; 2]| {
             let [low, high] = [low as f32, high as f32];
@@ -104,8 +113,8 @@ impl CameraSettings {
             ("crop", "has no area: give [x, y, width, height], or [] for no crop".into())
         } else if let Some(crop) = self.crop.filter(|crop| crop.iter().any(|&number| number > SOURCE_SIDE)) {
             ("crop", format!("is {crop:?}, and no frame is over {SOURCE_SIDE} pixels a side"))
-        } else if !(1..=16).contains(&self.input_bits) {
-            ("input_bits", "must be 1 to 16".into())
+        } else if self.input_bits > 16 {
+            ("input_bits", "must be 16 at most".into())
         } else if let Some(range) = self.input_range.filter(|&range| !is_usable_range(range)) {
             ("input_range", format!("is {range:?}: give a low value and then a higher one, both within {FLOAT_LIMIT}"))
         } else if !self.white_balance.iter().all(|&gain| gain > 0.0 && gain <= 255.0) {

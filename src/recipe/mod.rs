@@ -3,7 +3,6 @@
 mod calibration;
 mod camera;
 mod choices;
-mod doubts;
 mod lists;
 mod normalization;
 mod options;
@@ -12,7 +11,7 @@ mod pad_value;
 use std::fmt;
 use std::sync::Arc;
 
-pub use calibration::{Calibration, CalibrationError, CameraInfo};
+pub use calibration::{Calibration, CalibrationError, CalibrationFiles, CameraInfo};
 pub use camera::CameraSettings;
 pub(crate) use camera::{CAMERA_PARAMETERS, FLOAT_LIMIT};
 pub use choices::*;
@@ -40,6 +39,10 @@ pub struct Recipe {
 impl Recipe {
     /// Checks `options`, each by itself and against each other, and reads the file that `camera_info_url` names.
     pub fn new(options: RecipeOptions) -> Result<Self, ParameterError> {
+        Self::with_files(options, &mut CalibrationFiles::default())
+    }
+
+    pub(crate) fn with_files(options: RecipeOptions, files: &mut CalibrationFiles) -> Result<Self, ParameterError> {
         options.check_ranges()?;
         if options.color_order.channels() == 1 && !options.pad_value.is_gray() {
             return Err(ParameterError::new("pad_value", "has 3 values, but `color_order: gray` has 1: give one"));
@@ -52,7 +55,7 @@ impl Recipe {
             return Err(ParameterError::new("size_multiple", "does not fit in `width` and `height`: lower it"));
         }
         let recipe = Self {
-            camera: Arc::new(CameraSettings::new(&options)?),
+            camera: Arc::new(CameraSettings::with_files(&options, files)?),
             rig: Arc::default(),
             normalization: Normalization::new(&options)?,
             options: Arc::new(options),
@@ -120,6 +123,11 @@ impl Recipe {
         self.options.fixed_size()
     }
 
+    /// The most entries that one call may give, in all its tensors.
+    pub fn most_entries(&self) -> usize {
+        if self.options.batch_size == 0 { limits::BATCH } else { limits::ENTRIES }
+    }
+
     /// Whether a tensor of this many entries of this size is within the limit.
     pub(crate) fn fits(&self, entries: usize, [width, height]: [u32; 2]) -> bool {
         let pixel_bytes = self.options.color_order.channels() * self.options.dtype.size();
@@ -128,6 +136,21 @@ impl Recipe {
 
     /// What is valid here, but probably not meant.
     pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.warnings_of_tensor();
+        warnings.extend(self.unused_calibration());
+        warnings
+    }
+
+    /// The warning for a calibration file that no frame is rectified by.
+    pub(crate) fn unused_calibration(&self) -> Option<String> {
+        let cameras = if self.rig.is_empty() { std::slice::from_ref(&*self.camera) } else { &self.rig };
+        let is_used = |calibration| cameras.iter().any(|it| it.rectify && it.calibration.as_ref() == Some(calibration));
+        let is_unused = cameras.iter().filter_map(|camera| camera.calibration.as_ref()).any(|it| !is_used(it));
+        is_unused.then(|| "`camera_info_url` is set, but the frames stay distorted without `rectify: true`".into())
+    }
+
+    /// The other warnings.
+    pub(crate) fn warnings_of_tensor(&self) -> Vec<String> {
         let RecipeOptions { resize_mode, center_crop, shortest_edge, width, height, .. } = *self.options;
         let mut warnings = self.ineffective();
         if resize_mode == ResizeMode::ShortestEdge && center_crop && shortest_edge < width.min(height) {

@@ -11,8 +11,8 @@ parameters! {
     pub struct RecipeOptions {
         /// How to read the frames, where their own `encoding` is wrong or has no colour meaning, such as `8UC3`.
         live input_encoding: Option<Encoding> = None;
-        /// The significant low bits of 16-bit frames. Larger samples saturate.
-        live input_bits: u32 = 16, 1..=16;
+        /// The significant low bits of 16-bit frames. Larger samples saturate. 0 takes 16 once a camera shows that many.
+        live input_bits: u32 = 0, 0..=16;
         /// The colour matrix and range of YUV frames.
         live yuv_matrix: YuvMatrix = YuvMatrix::Bt601;
         /// What decodes JPEG. `nvjpeg` needs the GPU, and its pixels differ a little.
@@ -23,7 +23,7 @@ parameters! {
         live white_balance: [f64; 3] = [1.0; 3];
         /// Whether to undistort the frame by its `camera_info`, as image_proc does.
         live rectify: bool = false;
-        /// A camera_calibration YAML file, as a path or a `file://` URL, to use in place of the `camera_info` topic.
+        /// A calibration file to use in place of the `camera_info` topic: a path, or a `file://` or `package://` URL.
         live camera_info_url: String = String::new();
         /// The region of the frame to use. Empty for all of it.
         live crop: Option<[u32; 4]> = None, 0..=SOURCE_SIDE;

@@ -8,9 +8,9 @@ use super::arguments::Arguments;
 use super::camera_node::{self, Running};
 use super::host::Host;
 use super::host::container::{Container, interface};
+use super::lifecycle::{Lifecycle, Patience, Watchdog};
 use super::parameter_services::from_message;
 use super::runtime::Runtime;
-use super::stop::Stop;
 use crate::ffi::{Failure, attempt, logging};
 use crate::middleware::Middleware;
 use crate::params::{ParameterType, Source};
@@ -21,6 +21,7 @@ const ARGUMENTS: &str = "ros_arguments";
 /// A running node.
 pub struct Node {
     running: Running,
+    watchdog: Watchdog,
     sink: logging::Sink,
 }
 
@@ -30,15 +31,16 @@ pub struct Node {
 /// The host's functions must do what their documentation says.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn itt_node_start(host: interface::Host, node: &mut *mut Node) -> Option<Box<Failure>> {
-    // A failure ends the node's work, and nothing else in the process.
-    let stop = Stop::new(|| {});
+    let lifecycle = Lifecycle::of_component();
     // SAFETY: passed on to the caller.
-    let container = Arc::new(unsafe { Container::new(host, stop.clone()) });
+    let container = Arc::new(unsafe { Container::new(host, lifecycle.clone()) });
     let sink = container.sink();
     logging::within(Some(sink.clone()), || {
         attempt(|| {
-            let running = start(container, stop).map_err(|error| format!("cannot start: {error:#}"))?;
-            *node = Box::into_raw(Box::new(Node { running, sink }));
+            let watchdog = lifecycle.start_watchdog(Patience::default(), Some(sink.clone()));
+            let watchdog = watchdog.map_err(|error| format!("cannot start a thread: {error}"))?;
+            let running = start(container, lifecycle).map_err(|error| format!("cannot start: {error:#}"))?;
+            *node = Box::into_raw(Box::new(Node { running, watchdog, sink }));
             Ok(())
         })
     })
@@ -47,19 +49,20 @@ pub unsafe extern "C" fn itt_node_start(host: interface::Host, node: &mut *mut N
 /// Stops a node, and frees it.
 #[unsafe(no_mangle)]
 pub extern "C" fn itt_node_stop(node: Option<Box<Node>>) {
-    let Some(Node { running, sink }) = node.map(|node| *node) else { return };
+    let Some(Node { running, watchdog, sink }) = node.map(|node| *node) else { return };
     logging::within(Some(sink), || {
         attempt(|| {
             drop(running);
+            drop(watchdog);
             Ok(())
         })
     });
 }
 
-fn start(container: Arc<Container>, stop: Stop) -> Result<Running> {
+fn start(container: Arc<Container>, lifecycle: Lifecycle) -> Result<Running> {
     let sources = sources(&container)?;
     let middleware = Middleware::in_use().map_err(anyhow::Error::msg)?;
-    let (runtime, settings) = Runtime::new(Host::Container(container), stop, middleware, &sources)?;
+    let (runtime, settings) = Runtime::new(Host::Container(container), lifecycle, middleware, &sources)?;
     camera_node::start(&runtime, settings)
 }
 

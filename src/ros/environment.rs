@@ -21,7 +21,7 @@ impl Preparation {
         let setting = match preparation.middleware {
             Middleware::FastDds => preparation.for_fast_dds(),
             Middleware::Cyclone => preparation.for_cyclone(),
-            Middleware::Other(_) => None,
+            Middleware::Zenoh | Middleware::Other(_) => None,
         };
         if let Some((name, value)) = setting {
             // SAFETY: passed on to the caller.

@@ -40,7 +40,7 @@ impl Channel {
         Self { topic: topic.into(), message_type: T::TYPE_NAME, subscribe: Box::new(subscribe) }
     }
 
-    /// `on_frame` is also told how many were lost just before each one, if the middleware numbers them.
+    /// `on_frame` is also told how many were lost just before each one, if that is known.
     pub fn of_camera(
         topic: &str,
         is_compressed: bool,
@@ -80,6 +80,8 @@ pub(super) struct Input {
     current: usize,
     wish: Wish,
     subscription: Option<(Guard, QoSProfile)>,
+    /// Where only some publishers keep what they sent before, no one subscription hears both that and the others.
+    of_latched: Option<Guard>,
     arrivals: Arc<Mutex<Arrivals>>,
 }
 
@@ -96,6 +98,9 @@ impl Arrivals {
     fn note(&mut self, origin: Origin) -> Option<u64> {
         const MOST_PUBLISHERS: usize = 64;
         self.last = Instant::now();
+        if origin.is_within_process {
+            return Some(0);
+        }
         // A middleware without sequence numbers gives one of these.
         let number = Some(origin.sequence_number).filter(|number| ![0, u64::MAX].contains(number))?;
         if self.sequence_numbers.len() == MOST_PUBLISHERS {
@@ -109,7 +114,15 @@ impl Arrivals {
 impl Input {
     pub fn new(runtime: &Runtime, channels: Vec<Channel>, wish: Wish) -> Result<Self> {
         let arrivals = Arc::new(Mutex::new(Arrivals::new()));
-        let mut input = Self { runtime: runtime.clone(), channels, current: 0, wish, subscription: None, arrivals };
+        let mut input = Self {
+            runtime: runtime.clone(),
+            channels,
+            current: 0,
+            wish,
+            subscription: None,
+            of_latched: None,
+            arrivals,
+        };
         input.follow_publishers()?;
         Ok(input)
     }
@@ -166,6 +179,19 @@ impl Input {
             }
         }
         self.current = chosen;
+        self.follow_latched(&publishers, qos)
+    }
+
+    /// `qos` is that of the subscription that hears every publisher.
+    fn follow_latched(&mut self, publishers: &[Peer], qos: QoSProfile) -> Result<()> {
+        let is_unheard = qos != qos.transient_local() && publishers.iter().any(|it| it.is_latched);
+        if !(self.wish.wants_latched && is_unheard) {
+            self.of_latched = None;
+        } else if self.of_latched.is_none() {
+            let Channel { topic, subscribe, .. } = self.channel();
+            let qos = qos.reliable().transient_local();
+            self.of_latched = Some(subscribe(&self.runtime.host, topic, qos, self.arrivals.clone())?);
+        }
         Ok(())
     }
 

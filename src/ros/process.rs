@@ -1,6 +1,6 @@
 //! An executable's life: start, spin, stop, and an exit status that says whether to start it again.
 //!
-//! Only this file and `environment.rs` act on the whole process.
+//! Only this file, `environment.rs` and the watchdog act on the whole process.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -12,15 +12,13 @@ use rclrs::{Context, CreateBasicExecutor, Executor, InitOptions, IntoNodeOptions
 use super::arguments::{Arguments, USAGE};
 use super::environment::Preparation;
 use super::host::{Executable, Host};
+use super::lifecycle::{FAILED, Lifecycle, Patience, exit_now};
 use super::logging;
 use super::runtime::Runtime;
-use super::stop::Stop;
 use crate::error::Error;
 use crate::middleware::Middleware;
 use crate::params::{Loaded, Parameters, Source};
 
-/// Something failed in mid-run. The launch file starts the node again.
-const FAILED: u8 = 1;
 /// The node could not start with these settings, and would not the next time either.
 const MISCONFIGURED: u8 = 2;
 
@@ -35,18 +33,19 @@ pub(super) fn run<P: Parameters + Default, Parts>(
     }
     exit_on_panic();
     let (sender, stopped) = oneshot::channel();
-    let stop = Stop::new(move || sender.send(()).unwrap_or_default());
-    let (mut executor, node, middleware, sources) = match create(name, stop.clone()) {
+    let lifecycle = Lifecycle::of_executable(move || sender.send(()).unwrap_or_default());
+    let starting = lifecycle.watch("starting");
+    let (mut executor, host, middleware, sources) = match create(name, &lifecycle) {
         Ok(created) => created,
         Err(error) => {
             eprintln!("[ERROR] [{name}]: cannot start: {error:#}");
             return MISCONFIGURED.into();
         }
     };
-    let host = Executable::new(node.clone());
-    let heartbeat = host.heartbeat();
+    let node = host.node.clone();
+    let heartbeat = host.heartbeat(&lifecycle);
     let started =
-        Runtime::new(Host::Executable(host), stop.clone(), middleware, &sources).and_then(|(runtime, loaded)| {
+        Runtime::new(Host::Executable(host), lifecycle.clone(), middleware, &sources).and_then(|(runtime, loaded)| {
             let parts = start(&runtime, &node, loaded)?;
             Ok((runtime.every(Duration::from_secs(1), heartbeat)?, parts))
         });
@@ -58,12 +57,13 @@ pub(super) fn run<P: Parameters + Default, Parts>(
             return if was_waiting { ExitCode::SUCCESS } else { MISCONFIGURED.into() };
         }
     };
+    drop(starting);
     // A promise, because a request to halt is lost if it comes before the spinning starts.
     for error in executor.spin(SpinOptions::new().until_promise_resolved(stopped)) {
-        stop.fail(anyhow::Error::from(error));
+        lifecycle.fail(anyhow::Error::from(error));
     }
     drop(parts);
-    if stop.failure().is_some() { FAILED.into() } else { ExitCode::SUCCESS }
+    if lifecycle.failure().is_some() { FAILED.into() } else { ExitCode::SUCCESS }
 }
 
 /// A panic would otherwise end one thread, and leave a node that is alive but deaf.
@@ -75,24 +75,20 @@ fn exit_on_panic() {
     }));
 }
 
-/// Skips the exit handlers, which could wait for a lock or a GPU that will never be free.
-pub(super) fn exit_now() -> ! {
-    // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(FAILED.into()) }
-}
-
-fn create(name: &str, stop: Stop) -> Result<(Executor, Node, Middleware, Vec<Source>)> {
+fn create(name: &str, lifecycle: &Lifecycle) -> Result<(Executor, Executable, Middleware, Vec<Source>)> {
     let words = std::env::args_os().map(|word| word.into_string().map_err(|word| anyhow!("{word:?} is not UTF-8")));
     let Arguments { for_rcl, parameters } = Arguments::parse(words.collect::<Result<Vec<_>>>()?.into_iter())?;
     // SAFETY: no other thread has been started yet.
     let preparation = unsafe { Preparation::new(Middleware::in_use().map_err(anyhow::Error::msg)?) };
 
-    let on_signal = stop.clone();
-    ctrlc::set_handler(move || on_signal.finish())?;
-    let executor = Context::new(for_rcl, InitOptions::default())?.create_basic_executor();
+    // It also watches over the exit handlers, so it is never stopped.
+    std::mem::forget(lifecycle.start_watchdog(Patience::default(), None)?);
+    let on_signal = lifecycle.clone();
+    ctrlc::set_handler(move || on_signal.close())?;
+    let executor = Context::new(for_rcl.clone(), InitOptions::default())?.create_basic_executor();
     let node = executor.create_node(name.start_parameter_services(false))?;
     logging::install(node.logger())?;
-    Ok((executor, node, preparation.finish(), parameters))
+    Ok((executor, Executable::new(node, for_rcl), preparation.finish(), parameters))
 }
 
 #[cfg(test)]

@@ -9,8 +9,8 @@ use anyhow::Result;
 use rclrs::QoSProfile;
 
 use super::host::{Host, Plain, Publisher};
+use super::lifecycle::Lifecycle;
 use super::qos::QosOverrides;
-use super::stop::Stop;
 use crate::base::throttle::Throttle;
 use crate::error::Error;
 use crate::ffi::{contained, logging};
@@ -20,7 +20,7 @@ use crate::params::{self, Loaded, Parameters, Source};
 #[derive(Clone)]
 pub(super) struct Runtime {
     pub host: Host,
-    pub stop: Stop,
+    pub lifecycle: Lifecycle,
     pub middleware: Middleware,
     pub qos: Arc<QosOverrides>,
 }
@@ -29,19 +29,30 @@ impl Runtime {
     /// Reads the node's parameters, which also say how its topics are made.
     pub fn new<P: Parameters + Default>(
         host: Host,
-        stop: Stop,
+        lifecycle: Lifecycle,
         middleware: Middleware,
         sources: &[Source],
     ) -> Result<(Self, Loaded<P>)> {
         let mut loaded =
             params::load_all(sources, params::Node::Named(&host.full_name()), &mut |it| log::warn!("{it}"))?;
         let qos = Arc::new(QosOverrides(std::mem::take(&mut loaded.qos_overrides)));
-        Ok((Self { host, stop, middleware, qos }, loaded))
+        Ok((Self { host, lifecycle, middleware, qos }, loaded))
     }
 
     /// A reliable publisher, unless `qos_overrides` say otherwise.
     pub fn publisher<T: Plain>(&self, topic: &str, depth: usize) -> Result<Publisher<T>> {
-        let usual = QoSProfile::topics_default().keep_last(depth as u32);
+        self.advertise(topic, QoSProfile::topics_default().keep_last(depth as u32))
+    }
+
+    /// The same for large messages, on a thread that may be made to wait.
+    pub fn bulk_publisher<T: Plain>(&self, topic: &str, depth: usize) -> Result<Publisher<T>> {
+        if self.middleware.drops_unless_all_are_kept() {
+            return self.advertise(topic, QoSProfile::topics_default().keep_all());
+        }
+        self.publisher(topic, depth)
+    }
+
+    fn advertise<T: Plain>(&self, topic: &str, usual: QoSProfile) -> Result<Publisher<T>> {
         self.host.advertise(topic, self.qos.for_publisher(&self.host.resolve(topic)?, usual)?)
     }
 
@@ -59,25 +70,31 @@ impl Runtime {
 
     /// A thread that logs as this node, and whose error or panic is the node's failure.
     pub fn spawn(&self, name: &str, work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<JoinHandle<()>> {
-        let (stop, sink) =
-            (self.stop.clone(), if let Host::Container(host) = &self.host { Some(host.sink()) } else { None });
-        let run =
-            move || contained(|| work().map_err(|error| format!("{error:#}"))).unwrap_or_else(|cause| stop.fail(cause));
+        let lifecycle = self.lifecycle.clone();
+        let sink = if let Host::Container(host) = &self.host { Some(host.sink()) } else { None };
+        let run = move || {
+            if let Err(cause) = contained(|| work().map_err(|error| format!("{error:#}"))) {
+                lifecycle.fail(cause);
+            }
+        };
         Ok(thread::Builder::new().name(name.into()).spawn(move || logging::within(sink, run))?)
     }
 
     /// Calls `tick` after each period, on a thread of its own, until the result is dropped.
     pub fn every(&self, period: Duration, mut tick: impl FnMut() -> Result<()> + Send + 'static) -> Result<Ticker> {
         let (keep_going, dropped) = mpsc::channel::<()>();
-        let stop = self.stop.clone();
+        let lifecycle = self.lifecycle.clone();
         let thread = self.spawn("ticker", move || {
             while dropped.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
+                let _watched = lifecycle.watch("checking the topics");
                 // It goes on after a failure, which a node in a container still has to report.
-                tick().unwrap_or_else(|error| stop.failure().map_or_else(|| stop.fail(error), drop));
+                if let Err(error) = tick() {
+                    lifecycle.fail(error);
+                }
             }
             Ok(())
         })?;
-        Ok(Ticker(Some((keep_going, thread))))
+        Ok(Ticker { running: Some((keep_going, thread)), lifecycle: self.lifecycle.clone() })
     }
 
     /// Tries `attempt` until the GPU has room for it. The CPU is no way out: readers may need GPU memory.
@@ -88,7 +105,7 @@ impl Runtime {
                 // A container would serve none of its other nodes meanwhile, so there the load fails.
                 Err(error @ Error::GpuBusy(_)) if matches!(self.host, Host::Executable(_)) => {
                     throttle.log(log::Level::Warn, &format!("waiting, because {error}"));
-                    if !self.stop.sleep(Duration::from_secs(1)) {
+                    if !self.lifecycle.sleep(Duration::from_secs(1)) {
                         return Err(error);
                     }
                 }
@@ -98,13 +115,16 @@ impl Runtime {
     }
 }
 
-pub(super) struct Ticker(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
+pub(super) struct Ticker {
+    running: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    lifecycle: Lifecycle,
+}
 
 impl Drop for Ticker {
     fn drop(&mut self) {
-        if let Some((keep_going, thread)) = self.0.take() {
+        if let Some((keep_going, thread)) = self.running.take() {
             drop(keep_going);
-            thread.join().ok();
+            self.lifecycle.join(thread);
         }
     }
 }

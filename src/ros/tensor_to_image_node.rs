@@ -58,11 +58,11 @@ fn start(runtime: &Runtime, loaded: Loaded<TensorToImageSettings>) -> Result<imp
     let faults = Throttle::new(Throttle::FAULTS);
     let converter = Arc::new(Mutex::new(Converter { engine, options: settings.image.clone(), images, faults }));
 
-    let (converting, stop) = (converter.clone(), runtime.stop.clone());
+    let (converting, lifecycle) = (converter.clone(), runtime.lifecycle.clone());
     let channel = Channel::new(&topic, move |tensor: ours::Tensor| {
         let mut converter = lock(&converting);
         match converter.convert(&tensor) {
-            Err(error) if matches!(error.downcast_ref(), Some(Error::Gpu(_))) => stop.fail(error),
+            Err(error) if matches!(error.downcast_ref(), Some(Error::Gpu(_))) => lifecycle.fail(error),
             Err(error) => converter.faults.log(Level::Warn, &format!("dropped a tensor: {error:#}")),
             Ok(()) => {}
         }

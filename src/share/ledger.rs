@@ -2,7 +2,9 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Instant;
 
+use super::misses::Misses;
 use super::protocol::Reply;
 use crate::base::sync::{POLLING, lock, poll};
 
@@ -37,6 +39,7 @@ struct Slot {
 pub(super) struct Ledger {
     slots: Mutex<Vec<Slot>>,
     has_finished: Condvar,
+    pub misses: Mutex<Misses>,
 }
 
 /// The right to write a slot. Dropping it ends the wait of the readers who have asked for its tensor.
@@ -75,10 +78,14 @@ impl Ledger {
         poll(POLLING, || !must_wait(&mut lock(&self.slots)));
         let mut slots =
             self.has_finished.wait_while(lock(&self.slots), must_wait).unwrap_or_else(PoisonError::into_inner);
-        let slot = slots.get_mut(slot as usize).filter(|slot| slot.sequence == sequence)?;
+        let Some(slot) = slots.get_mut(slot as usize).filter(|slot| slot.sequence == sequence) else {
+            lock(&self.misses).note_expired(sequence);
+            return None;
+        };
         let Contents::Finished(offer) = &slot.contents else { return None };
         slot.loans += 1;
         slot.borrowers += usize::from(is_new_borrower);
+        lock(&self.misses).note_borrowed(sequence);
         Some(offer.clone())
     }
 
@@ -95,6 +102,12 @@ impl Borrowers {
     /// The readers that have borrowed the latest tensor.
     pub fn of_latest(&self) -> usize {
         lock(&self.0.slots).iter().max_by_key(|slot| slot.sequence).map_or(0, |slot| slot.borrowers)
+    }
+
+    /// The tensors since the last call that had expired when a reader asked for them, or that nobody borrowed although
+    /// a later one of their frame was.
+    pub fn take_missed(&self) -> u64 {
+        lock(&self.0.misses).take(Instant::now())
     }
 }
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Resource, getrlimit};
+
 #[cfg(feature = "cuda")]
 use super::device_memory::{self, DeviceMemory};
 use super::host_memory::HostMemory;
@@ -12,6 +14,8 @@ use super::server::Server;
 use super::{FEWEST_SLOTS, Handle, Memory, PROTOCOL_VERSION};
 #[cfg(feature = "cuda")]
 use crate::backend::cuda::{Tidy, keeping_callers_context};
+use crate::base::limits;
+use crate::base::sync::lock;
 use crate::engine::{Batch, Engine};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
@@ -19,12 +23,18 @@ use crate::tensor::{HighWater, Tensor};
 
 /// Work that takes no longer than this is announced before it is done. A reader would notice a longer wait.
 const QUICK: Duration = Duration::from_millis(2);
+/// The ring grows past this only in order to hold one whole frame.
+const MOST_OLDER_SLOTS: usize = 256;
+/// Shared GPU memory comes in multiples of this.
+const GPU_PAGE: usize = 2 << 20;
 
 /// Writes tensors into memory that other processes of the same user can borrow.
 pub struct Lender {
     memory: Memory,
     depth: usize,
     most_bytes: usize,
+    /// The most tensors that one frame has given.
+    largest_frame: usize,
     ledger: Arc<Ledger>,
     server: Server,
     slots: Vec<Option<Slot>>,
@@ -50,7 +60,7 @@ enum Storage {
 }
 
 impl Lender {
-    /// Starts serving readers. A tensor can be borrowed until `depth` newer ones have been begun.
+    /// Starts serving readers. A tensor can be borrowed until `depth` newer frames have been begun.
     ///
     /// Fails at once if `engine` cannot share this kind of memory.
     pub fn new(engine: &Engine, memory: Memory, depth: usize) -> Result<Self> {
@@ -61,6 +71,7 @@ impl Lender {
             memory,
             depth: depth.max(1),
             most_bytes: usize::MAX,
+            largest_frame: 1,
             ledger,
             server,
             slots: Vec::new(),
@@ -86,6 +97,22 @@ impl Lender {
         self.memory
     }
 
+    /// Says that the next so many tensors are one frame's, so that they are kept together. Otherwise each is a frame.
+    pub fn begin_frame(&mut self, tensors: usize) {
+        self.largest_frame = self.largest_frame.max(tensors);
+        lock(&self.ledger.misses).begin_frame(self.sequence + 1, tensors);
+    }
+
+    /// The slots that the ring needs for tensors with this much room.
+    fn ring_size(&self, room: usize) -> usize {
+        let bytes = if self.memory == Memory::Device { room.next_multiple_of(GPU_PAGE) } else { room };
+        let for_frames = (self.depth * self.largest_frame).min((self.most_bytes / bytes).max(FEWEST_SLOTS));
+        let for_one_frame = self.largest_frame.min(limits::TENSOR_BYTES as usize / bytes);
+        // Each slot holds a file descriptor, and the rest of the process needs some too.
+        let descriptors = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 2);
+        for_frames.min(self.depth.max(MOST_OLDER_SLOTS)).max(for_one_frame).min(descriptors).max(1)
+    }
+
     /// Runs `batch` into a free slot. Readers never make this wait. The tensor is complete on return.
     pub fn write(&mut self, engine: &mut Engine, batch: &Batch) -> Result<Handle> {
         self.write_and_announce(engine, batch, |handle| handle)
@@ -104,7 +131,7 @@ impl Lender {
     ) -> Result<T> {
         self.sequence += 1;
         let room = self.room.after(batch.info());
-        let claim = self.ledger.claim(self.depth.min((self.most_bytes / room).max(FEWEST_SLOTS)), self.sequence);
+        let claim = self.ledger.claim(self.ring_size(room), self.sequence);
         self.slots.resize_with(self.slots.len().max(claim.slot + 1), || None);
         claim.spare.iter().for_each(|&spare| self.slots[spare] = None);
         self.latest = claim.slot;
@@ -174,10 +201,11 @@ impl Slot {
         #[cfg(feature = "cuda")]
         if let Some(stream) = engine.stream() {
             let (memory, descriptor) = keeping_callers_context(|| DeviceMemory::export(stream.context(), bytes))?;
+            let memory = Tidy::new(memory);
             let reply =
                 Reply { mapping_bytes: memory.bytes as u64, gpu: device_memory::uuid(stream.context())?, ..reply };
             let offer = Offer { reply, descriptor: Arc::new(descriptor) };
-            return Ok(Self { offer, room: bytes, storage: Storage::Device(Tidy::new(memory), Default::default()) });
+            return Ok(Self { offer, room: bytes, storage: Storage::Device(memory, Default::default()) });
         }
         Err(Error::NoGpu(format!("tensors cannot be shared in GPU memory from {engine}")))
     }

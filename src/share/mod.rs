@@ -25,6 +25,7 @@ mod device_memory;
 mod host_memory;
 mod ledger;
 mod lender;
+mod misses;
 mod protocol;
 mod reader;
 mod server;

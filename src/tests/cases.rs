@@ -177,34 +177,9 @@ fn broken_frames_are_refused_with_their_numbers() {
 #[test]
 fn surplus_data_is_read_with_a_warning() {
     let data = vec![0; 399_360];
-    let warning =
-        Frame::new(raw(410, 308, 1230, "rgb8", &data), None).unwrap().warnings(&Default::default()).next().unwrap();
-    assert!(warning.contains("378840") && warning.contains("399360"));
-    assert_eq!(Frame::packed(410, 308, "rgb8", &data[..378_840]).unwrap().warnings(&Default::default()).count(), 0);
-}
-
-#[test]
-fn deep_samples_in_the_wrong_range_get_a_warning() {
-    let warning = |words, encoding, pixel: &[u8], big_endian| {
-        let data = pixel.repeat(50 * 40);
-        let frame = Frame::new(RawFrame { big_endian, ..raw(50, 40, 50 * pixel.len() as u32, encoding, &data) }, None);
-        frame.unwrap().warnings(recipe(words).options()).collect::<String>()
-    };
-    assert!(warning("", "mono16", &[0xff, 0x0f], false).contains("set `input_bits`"));
-    assert!(warning("", "bayer_rggb16", &[0x0f, 0xff], true).contains("set `input_bits`"));
-    assert!(warning("", "rgba16", &[0, 0, 0, 0, 9, 0, 0xff, 0xff], false).contains("set `input_bits`"));
-    assert!(warning("input_bits:=12", "mono16", &[0, 0x10], false).contains("raise `input_bits`"));
-    assert!(warning("", "mono32f", &1_f32.to_be_bytes(), true).contains("on 0..1"));
-    let fine = [
-        warning("", "mono16", &[0, 0x10], false),
-        warning("", "mono16", &[0, 0], false),
-        warning("", "mono8", &[1], false),
-        warning("input_bits:=12", "mono16", &[0xff, 0x0f], false),
-        warning("", "rgb32f", bytemuck::bytes_of(&[0.5, f32::NAN, 2.0]), false),
-    ];
-    assert_eq!(fine, [""; 5]);
-    let dark_with_surplus = Frame::packed(1, 1, "mono16", &[1, 0, 0]).unwrap();
-    assert_eq!(dark_with_surplus.warnings(&Default::default()).count(), 2);
+    let found = super::warnings(&recipe(""), Frame::new(raw(410, 308, 1230, "rgb8", &data), None).unwrap());
+    assert!(matches!(&found[..], [only] if only.contains("378840") && only.contains("399360")));
+    assert!(super::warnings(&recipe(""), Frame::packed(410, 308, "rgb8", &data[..378_840]).unwrap()).is_empty());
 }
 
 #[test]

@@ -30,14 +30,8 @@ fn colour_files_are_not_swapped_twice() {
         assert_eq!(decoded(format, &red, "bgr8"), ("rgb8", vec![255, 0, 0]));
     }
     assert_eq!(decoded("rgb8; png compressed rgb8", &red, "").0, "bgr8");
-    assert!(
-        Image::decode("png", &red, None)
-            .unwrap()
-            .frame()
-            .warnings(super::recipe("input_encoding:=bgr8").options())
-            .count()
-            == 1
-    );
+    let image = Image::decode("png", &red, None).unwrap();
+    assert_eq!(super::warnings(&super::recipe("input_encoding:=bgr8"), image.frame()).len(), 1);
 }
 
 #[test]
@@ -55,8 +49,7 @@ fn a_frame_that_its_sender_made_grey_stays_grey() {
     for original in ["bayer_rggb8", "bayer_gbrg16", "yuv422_yuy2", "nv21"] {
         let format = format!("{original}; jpeg compressed mono8");
         assert_eq!(decoded(&format, &file, "bayer_bggr8").0, "mono8");
-        let warnings: Vec<_> =
-            Image::decode(&format, &file, None).unwrap().frame().warnings(&Default::default()).collect();
+        let warnings = super::warnings(&Recipe::default(), Image::decode(&format, &file, None).unwrap().frame());
         assert!(matches!(&warnings[..], [only] if only.contains("dropped the colour")), "{warnings:?}");
     }
     assert_eq!(decoded("bayer_rggb8; jpeg compressed bayer_rggb8", &file, "").0, "bayer_rggb8");

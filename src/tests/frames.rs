@@ -15,7 +15,7 @@ fn pixels(frame: Frame) -> Vec<u8> {
 }
 
 fn notes(frame: Frame) -> Vec<String> {
-    frame.warnings(&Default::default()).collect()
+    super::warnings(&recipe("input_bits:=16"), frame)
 }
 
 fn refusal(raw: RawFrame) -> String {

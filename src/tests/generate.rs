@@ -48,7 +48,8 @@ impl Shot {
             }
         }
         let (width, height) = (format.width, format.height);
-        let calibration = Calibration::new(camera_info([width, height], seed)).ok();
+        let calibration =
+            (width.min(height) > 1).then(|| Calibration::new(camera_info([width, height], seed)).unwrap());
         Self { width, height, step, encoding: encoding.name(), big_endian, data, calibration }
     }
 
@@ -104,10 +105,12 @@ fn camera_info(size: [u32; 2], seed: u64) -> CameraInfo {
     let d = (0..count).map(|n| around(0.0, if n < 2 { 0.3 } else { 0.02 })).collect();
     let (focal, x, y) =
         (f64::from(width.max(height)) * around(0.8, 0.3), f64::from(width) / 2.0, f64::from(height) / 2.0);
-    let k = [focal, 0.0, around(x, 2.0), 0.0, focal * around(1.0, 0.05), around(y, 2.0), 0.0, 0.0, 1.0];
+    let k = [focal, 0.0, around(x, x / 8.0), 0.0, focal * around(1.0, 0.05), around(y, y / 8.0), 0.0, 0.0, 1.0];
     let zoomed = focal * around(0.9, 0.4);
-    let p = [zoomed, 0.0, around(x, 3.0), -40.0, 0.0, zoomed, around(y, 3.0), 0.0, 0.0, 0.0, 1.0, 0.0];
-    let [(a, b), (c, e)] = [(); 2].map(|()| if is_stereo { around(0.0, 0.1).sin_cos() } else { (0.0, 1.0) });
+    let p = [zoomed, 0.0, around(x, x / 8.0), -40.0, 0.0, zoomed, around(y, y / 8.0), 0.0, 0.0, 0.0, 1.0, 0.0];
+    // The rotation keeps the optical axis near the middle, however narrow the frame is.
+    let most_angle = (x.min(y) / zoomed / 8.0).min(0.1);
+    let [(a, b), (c, e)] = [(); 2].map(|()| if is_stereo { around(0.0, most_angle).sin_cos() } else { (0.0, 1.0) });
     let r = [b * e, -a, b * c, a * e, b, a * c, -c, 0.0, e];
     CameraInfo { width, height, distortion_model: model.into(), d, k, r, p, binning, roi }
 }

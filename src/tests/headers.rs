@@ -4,8 +4,8 @@ use std::path::Path;
 
 use cbindgen::{Config, DocumentationStyle, EnumConfig, ExportConfig, Language};
 
-/// Writes the header, and says whether that changed it.
-fn write(header: &str, sources: &[&str], preamble: &str, defined_elsewhere: &[&str]) -> bool {
+/// Whether the header is what cbindgen makes of the sources. It is written first only if `UPDATE_HEADERS` is set.
+fn is_current(header: &str, sources: &[&str], preamble: &str, defined_elsewhere: &[&str]) -> bool {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let config = Config {
         header: Some(format!("// Written by cbindgen from {}. The library's tests keep it up to date.", sources[0])),
@@ -26,13 +26,22 @@ fn write(header: &str, sources: &[&str], preamble: &str, defined_elsewhere: &[&s
     };
     let builder =
         sources.iter().fold(cbindgen::Builder::new().with_config(config), |it, file| it.with_src(root.join(file)));
-    builder.generate().unwrap().write_to_file(root.join(header))
+    let mut expected = Vec::new();
+    builder.generate().unwrap().write(&mut expected);
+    if std::env::var_os("UPDATE_HEADERS").is_some() {
+        std::fs::write(root.join(header), &expected).unwrap();
+    }
+    std::fs::read(root.join(header)).unwrap() == expected
 }
 
 #[test]
 fn the_c_headers_are_up_to_date() {
-    let engine_changed =
-        write("bindings/cpp/include/image_to_tensor/engine.h", &["src/ffi/mod.rs", "src/plan/geometry.rs"], "", &[]);
+    let is_engine_current = is_current(
+        "bindings/cpp/include/image_to_tensor/engine.h",
+        &["src/ffi/mod.rs", "src/plan/geometry.rs"],
+        "",
+        &[],
+    );
     let sources = ["src/ros/component.rs", "src/ros/host/container/interface.rs", "src/ffi/mod.rs"];
     let engine = ["Failure", "Pixels", "Memory", "Converter", "Description", "Setting", "SettingKind", "Target"];
     let engine = [&engine[..], &["Input", "Placed", "Calibration", "CameraInfo"]].concat();
@@ -45,6 +54,7 @@ fn the_c_headers_are_up_to_date() {
     .concat();
     let functions: Vec<_> = functions.iter().map(|name| format!("itt_{name}")).collect();
     let excluded: Vec<_> = engine.into_iter().chain(functions.iter().map(String::as_str)).collect();
-    let node_changed = write("bindings/cpp/src/node.h", &sources, "\n#include <image_to_tensor/engine.h>", &excluded);
-    assert!(!engine_changed && !node_changed, "the headers were out of date, and have been written anew: commit them");
+    let is_node_current =
+        is_current("bindings/cpp/src/node.h", &sources, "\n#include <image_to_tensor/engine.h>", &excluded);
+    assert!(is_engine_current && is_node_current, "the headers are out of date: run this test with UPDATE_HEADERS=1");
 }

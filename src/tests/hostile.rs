@@ -18,7 +18,7 @@ fn any_image_fields_give_a_tensor_or_an_error() {
     let names: Vec<_> = Encoding::ALL.iter().map(|encoding| encoding.name().to_string()).collect();
     let labels = prop_oneof![4 => select(names), 1 => "(8U|16U|32F)C[0-5]", 1 => ".{0,8}"];
     let fields = ([number(), number()], prop_oneof![0..200_u32, number()], labels, any::<bool>(), 0..3000_usize);
-    let (mut engine, mut tensor, mut outcomes) = (engine(Backend::Cpu), Tensor::new(), [0; 2]);
+    let (mut session, mut tensor, mut outcomes) = (Session::new(engine(Backend::Cpu)), Tensor::new(), [0; 2]);
     let overrides = prop::option::weighted(0.2, select(Encoding::ALL));
     for_all(
         5000,
@@ -28,8 +28,7 @@ fn any_image_fields_give_a_tensor_or_an_error() {
             let frame = Frame::new(RawFrame { width, height, step, encoding: &label, big_endian, data: &data }, wanted);
             let result = frame.map_err(Error::from).and_then(|frame| {
                 let recipe = Recipe::new(options)?;
-                frame.warnings(recipe.options()).for_each(drop);
-                engine.convert(&recipe, [frame], &mut tensor)
+                session.convert(&recipe, [frame], &mut tensor)
             });
             outcomes[usize::from(result.is_ok())] += 1;
         },
@@ -40,14 +39,17 @@ fn any_image_fields_give_a_tensor_or_an_error() {
 #[test]
 fn any_damage_to_a_png_gives_an_image_or_an_error() {
     let file = super::compressed::png([9, 7], png::ColorType::Rgb, png::BitDepth::Eight, &noise(189, 0));
-    let mut refused = 0;
+    let (whole, mut outcomes) = (Image::decode("png", &file, None).unwrap(), [0; 2]);
     for_all(2000, (0..file.len(), any::<u8>(), 0..file.len() * 2), |(position, byte, length)| {
         let mut file = file.clone();
         file[position] = byte;
         file.truncate(length);
-        refused += usize::from(Image::decode("png", &file, None).is_err());
+        let decoded = Image::decode("png", &file, None);
+        outcomes[usize::from(decoded.is_ok())] += 1;
+        // Checksums cover every byte that the pixels depend on.
+        assert!(decoded.iter().all(|image| image.data() == whole.data()));
     });
-    assert!(refused > 1000);
+    assert!(outcomes[0] > 1000 && outcomes[1] > 0, "{outcomes:?}");
 }
 
 #[test]
@@ -64,9 +66,10 @@ fn any_parameter_text_gives_a_working_recipe_or_an_error() {
     let (mut engine, mut tensor, mut outcomes) = (engine(Backend::Cpu), Tensor::new(), [0; 2]);
     for_all(2000, prop_oneof![4 => lines, 1 => "\\PC{0,60}"], |text| {
         let recipe = load_text(&text, "/node").map(|(options, _)| Recipe::new(options).unwrap());
-        outcomes[usize::from(recipe.is_ok())] += 1;
         let frame = Frame::packed(3, 2, "mono8", &[0, 50, 100, 150, 200, 255]).unwrap();
-        if recipe.is_ok_and(|recipe| engine.convert(&recipe, [frame], &mut tensor).is_ok()) {
+        let is_converted = recipe.is_ok_and(|recipe| engine.convert(&recipe, [frame], &mut tensor).is_ok());
+        outcomes[usize::from(is_converted)] += 1;
+        if is_converted {
             assert!(tensor.floats().step_by(101).all(f32::is_finite), "{text}");
         }
     });

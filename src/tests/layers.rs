@@ -15,6 +15,7 @@ const LAYERS: &[&str] = &[
     "backend",
     "tensor",
     "engine",
+    "session",
     "share",
     "pipeline",
     "middleware",

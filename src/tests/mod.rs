@@ -1,6 +1,7 @@
 //! The library's tests. Those that need a GPU or Python are ignored, and the scripts ask for them by name.
 
 mod backends;
+mod calibrations;
 mod cases;
 mod compressed;
 mod docs;
@@ -11,6 +12,8 @@ mod generate;
 mod gpu;
 #[cfg(feature = "cuda")]
 mod gpu_pinned;
+#[cfg(feature = "cuda")]
+mod gpu_streams;
 mod headers;
 #[cfg(feature = "cuda")]
 mod host_kernel;
@@ -21,11 +24,12 @@ mod reference;
 mod regions;
 mod restore;
 mod rigs;
+mod session;
 mod share;
 mod upstream;
 
 use crate::params::{self, Node, Source};
-use crate::{Backend, Engine, EngineOptions, Entry, Recipe, Tensor};
+use crate::{Backend, Engine, EngineOptions, Entry, Recipe, Session, Tensor};
 
 /// The tests' frames are small, and must reach both variants of every kernel.
 #[cfg(feature = "cuda")]
@@ -51,6 +55,13 @@ fn convert<'a>(recipe: &Recipe, frame: impl Into<Entry<'a>>) -> Tensor {
     let mut tensor = Tensor::new();
     engine(Backend::Cpu).convert(recipe, [frame], &mut tensor).unwrap();
     tensor
+}
+
+/// What a new session warns of.
+fn warnings<'a>(recipe: &Recipe, frame: impl Into<Entry<'a>>) -> Vec<String> {
+    let (mut session, mut found) = (Session::new(engine(Backend::Cpu)), Vec::new());
+    session.plan(recipe, &[frame.into()], None, &mut |warning| found.push(warning.to_string())).unwrap();
+    found
 }
 
 fn noise(bytes: usize, seed: u64) -> Vec<u8> {

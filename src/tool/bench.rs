@@ -39,7 +39,8 @@ fn resident_megabytes() -> Result<f64> {
 
 impl Bench {
     pub fn run(&self) -> Result<()> {
-        let (_, recipe, mut engine) = self.settings.start()?;
+        let (_, recipe, mut session) = self.settings.start()?;
+        let engine = session.engine_mut();
         let known = || format!("--encoding must be one of {}", Encoding::list(Encoding::ALL));
         let format =
             FrameFormat::new(self.size[0], self.size[1], Encoding::named(&self.encoding).with_context(known)?)?;

@@ -29,7 +29,7 @@ pub(super) struct Check {
 impl Check {
     /// Whether every frame matches, and nothing was lost.
     pub fn run(&self) -> Result<bool> {
-        let (settings, recipe, mut engine) = self.settings.start()?;
+        let (settings, recipe, mut session) = self.settings.start()?;
         let path = self.expect.display();
         ensure!(!self.expect.is_dir(), "{path} is a folder: give the frames.jsonl in it");
         let mut file = File::open(&self.expect).with_context(|| path.to_string())?;
@@ -40,7 +40,7 @@ impl Check {
         let mut expected = record::lines(file).map(|line| line.map(|(record, _)| record));
         let mut difference = None;
         // The run goes on after a difference, since damage, which may be its cause, is named only at the end.
-        let tally = self.inputs.open(&settings, &recipe)?.convert(&mut engine, &mut |_, found, _| {
+        let tally = self.inputs.open(&settings, &recipe)?.convert(&mut session, &mut |_, found, _| {
             if difference.is_none() {
                 difference = compare(Some(found), expected.next().transpose()?);
             }

@@ -10,8 +10,8 @@ use clap::Args;
 use super::inputs::{InputArguments, Inputs, Tally};
 use super::results::{self, Earlier, FRAMES, PARAMETERS, Replacement, SKIPPED, npy, preview};
 use super::{SettingsArguments, print};
-use crate::engine::Engine;
 use crate::params;
+use crate::session::Session;
 
 #[derive(Args)]
 pub(super) struct Convert {
@@ -36,14 +36,14 @@ pub(super) struct Convert {
 impl Convert {
     /// Whether nothing was lost.
     pub fn run(&self) -> Result<bool> {
-        let (settings, recipe, mut engine) = self.settings.start()?;
+        let (settings, recipe, mut session) = self.settings.start()?;
         let inputs = self.inputs.open(&settings, &recipe)?;
         let parameters = params::to_file(results::parameters::recorded(&settings));
         let output = self.output.display();
 
         let replacement = self.begin(&parameters).with_context(|| output.to_string())?;
         replacement.write(PARAMETERS, |file| Ok(file.write_all(parameters.as_bytes())?))?;
-        let (tally, has_previews) = self.write_frames(&replacement, &inputs, &mut engine)?;
+        let (tally, has_previews) = self.write_frames(&replacement, &inputs, &mut session)?;
         let (converted, skipped) = (tally.converted, tally.skipped.len());
         if converted == 0 && skipped == 0 {
             log::error!("the input holds no frames, or none that make a batch");
@@ -59,6 +59,7 @@ impl Convert {
             return Ok(false);
         }
         replacement.commit()?;
+        let engine = session.engine();
         print(format_args!("{converted} frames converted into {output}, {skipped} skipped: {recipe}; on {engine}"))?;
         Ok(is_whole)
     }
@@ -89,9 +90,9 @@ impl Convert {
     }
 
     /// Also says whether every preview that was asked for could be made.
-    fn write_frames(&self, replacement: &Replacement, inputs: &Inputs, engine: &mut Engine) -> Result<(Tally, bool)> {
+    fn write_frames(&self, replacement: &Replacement, inputs: &Inputs, session: &mut Session) -> Result<(Tally, bool)> {
         let (mut frames, mut has_previews) = (replacement.create(FRAMES)?, true);
-        let tally = inputs.convert(engine, &mut |engine, record, tensor| {
+        let tally = inputs.convert(session, &mut |engine, record, tensor| {
             if !self.hashes_only {
                 replacement.write(&results::tensor_name(record.index), |file| npy::write(file, tensor))?;
             }

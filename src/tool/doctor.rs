@@ -20,7 +20,7 @@ pub(super) struct Doctor {
     /// An ONNX model that the settings should fit
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
-    /// The camera's size, where the tensor's follows it
+    /// The camera's size, which a crop, a calibration or the tensor's size may depend on
     #[arg(long, value_name = "WIDTHxHEIGHT", value_parser = parse_size, requires = "model")]
     size: Option<[u32; 2]>,
     #[command(flatten)]
@@ -43,27 +43,25 @@ fn report(verdict: &str, subject: &str, text: &str) -> Result<()> {
 }
 
 fn examine_model(model: &OnnxModel, settings: &Settings, frame: Option<[u32; 2]>) -> Result<bool> {
-    let (recipe, cameras) = (settings.to_recipe()?, settings.camera_count());
-    let is_cut =
-        settings.cameras.use_regions || (0..cameras).any(|camera| recipe.camera_at(camera).tile_size.is_some());
-    let entries = match recipe.options().batch_size {
-        0 => (!is_cut).then_some(cameras as u32),
-        fixed => Some(fixed),
-    };
-    let misfits = model.misfits(&recipe, entries, frame);
-    match misfits.is_empty() {
-        true => report("ok", "model", &format!("these settings fit its input {}", model.input))?,
-        false => report("FAIL", "model", &format!("these settings do not fit its input {}", model.input))?,
+    let recipe = settings.to_recipe()?;
+    let (misfits, why_unknown) = (model.misfits(&recipe, frame), model.why_steps_are_unknown());
+    if misfits.is_empty() {
+        let steps = if why_unknown.is_none() { ", and its own resizing, colour order and normalisation" } else { "" };
+        let checked = format!("these settings fit the type, layout, channels and size of its input {}", model.input);
+        report("ok", "model", &format!("{checked}{steps}"))?;
+    } else {
+        report("FAIL", "model", &format!("these settings do not fit its input {}", model.input))?;
     }
     misfits.iter().try_for_each(|misfit| report("FAIL", "model", misfit))?;
-    recipe.warnings().iter().try_for_each(|warning| report("note", "model", warning))?;
-    if !model.has_recipe() {
-        report(
-            "note",
-            "model",
-            "the file does not say how its pixels are resized and normalised, so that is not checked",
-        )?;
+
+    let mut notes = model.batch_notes(settings.fixed_entries(&recipe), recipe.options().batch_size as usize);
+    notes.extend(recipe.warnings());
+    notes.extend(why_unknown.map(|why| format!("the resizing, colour order and normalisation are not checked: {why}")));
+    let needs_size = |camera| recipe.camera_at(camera).crop.is_some() || recipe.camera_at(camera).calibration.is_some();
+    if frame.is_none() && (recipe.fixed_size().is_none() || (0..settings.camera_count()).any(needs_size)) {
+        notes.push("what depends on the camera's size is not checked for yours: give its --size".into());
     }
+    notes.iter().try_for_each(|note| report("note", "model", note))?;
     Ok(misfits.is_empty())
 }
 
@@ -142,8 +140,12 @@ fn middleware() -> Vec<(&'static str, Finding)> {
             ("rmem_max", cyclone::shortage().map_or(Ok(format!("{} bytes", cyclone::rmem_max().unwrap_or(0))), Err)),
             ("subscribers", Ok(cyclone::advice_for_subscribers())),
         ],
+        Ok(zenoh @ Middleware::Zenoh) => vec![
+            ("middleware", Ok("Zenoh, which needs its router: ros2 run rmw_zenoh_cpp rmw_zenohd".into())),
+            ("camera", Ok(format!("for large frames, {}", zenoh.advice_on_losses()))),
+        ],
         Ok(other) => {
-            vec![("middleware", Err(format!("{other}, which the node leaves as it is: see docs/large-images.md")))]
+            vec![("middleware", Err(format!("{other}, which the node leaves as it is, and is not tested on")))]
         }
         Err(problem) => vec![("middleware", Err(problem))],
     };

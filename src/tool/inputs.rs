@@ -1,6 +1,5 @@
 //! Streams bags and picture files through an engine.
 
-use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -10,11 +9,13 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::record::{Record, Skipped};
 use crate::bag::{CameraMessage, Choice, Header, Pixels, Playlist, Recording, Shot};
-use crate::engine::{Decoded, Engine, Entry};
+use crate::base::limits;
+use crate::engine::{Batch, Decoded, Engine};
 use crate::error::Error;
-use crate::pipeline::Work;
 use crate::pipeline::settings::{OnMissing, Settings};
+use crate::pipeline::{Calibrated, Work};
 use crate::recipe::Recipe;
+use crate::session::{Judged, Session};
 use crate::tensor::Tensor;
 
 #[derive(Args)]
@@ -73,10 +74,14 @@ impl InputArguments {
             }
             let is_named_as_bag = path.extension().is_some_and(|it| it == "mcap" || it == "db3" || it == "zstd");
             ensure!(!is_named_as_bag, "it is empty, or does not start as MCAP or sqlite3 does");
+            let gibibytes = limits::PICTURE_FILE_BYTES >> 30;
+            let is_too_large = fs::metadata(path)?.len() > limits::PICTURE_FILE_BYTES;
+            ensure!(!is_too_large, "it is no bag, and is larger than the limit of {gibibytes} GiB for a picture");
             ensure!(!settings.cameras.use_regions, "`use_regions` is set, and only a bag has regions");
             Ok(Input::Picture(path.into(), choice.camera_of_pictures(settings)?))
         };
         let inputs = self.paths.iter().map(|path| open(path).with_context(|| path.display().to_string()));
+        warn_of_blanks(settings, recipe);
         Ok(Inputs {
             inputs: inputs.collect::<Result<_>>()?,
             recipe: recipe.clone(),
@@ -85,17 +90,29 @@ impl InputArguments {
     }
 }
 
+/// People take `batch_size` to join successive frames, as a data loader's does.
+fn warn_of_blanks(settings: &Settings, recipe: &Recipe) {
+    let size = recipe.options().batch_size as usize;
+    if let Some(entries) = settings.fixed_entries(recipe).filter(|&entries| entries < size) {
+        log::warn!(
+            "`batch_size` is {size}, so each tensor has {} entries of padding: successive frames are never joined. \
+             Remove it for one entry from each camera",
+            size - entries
+        );
+    }
+}
+
 type OnTensor<'a> = &'a mut dyn FnMut(&mut Engine, Record, &Tensor) -> Result<()>;
 
 impl Inputs {
     /// Gives `on_tensor` each tensor and its record, in order.
-    pub fn convert(&self, engine: &mut Engine, on_tensor: OnTensor) -> Result<Tally> {
+    pub fn convert(&self, session: &mut Session, on_tensor: OnTensor) -> Result<Tally> {
         let batches = self.inputs.iter().map(|it| if let Input::Bag(bag) = it { bag.expected_batches() } else { 1 });
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?;
         let progress = ProgressBar::new(batches.fold(0, u64::saturating_add));
         let progress = progress.with_style(style).with_finish(ProgressFinish::AndClear);
-        let (tally, tensor, warned) = Default::default();
-        let mut run = Run { inputs: self, engine, on_tensor, progress, tally, tensor, warned };
+        let mut run =
+            Run { inputs: self, session, on_tensor, progress, tally: Tally::default(), tensor: Tensor::new() };
 
         let mut damage = Vec::new();
         for input in &self.inputs {
@@ -106,7 +123,7 @@ impl Inputs {
                     let frame_id = path.file_name().unwrap_or_default().to_string_lossy().into();
                     let pixels = Pixels::Compressed { format: String::new(), data: &data };
                     let message = CameraMessage { header: Header { frame_id, ..Default::default() }, pixels };
-                    run.convert(path, Ok(Work::of_frames([(*camera, Some(Shot { message, known: None }))])))?;
+                    run.convert(path, Ok(Work::of_frames([(*camera, Some(Calibrated::alone(message)))])))?;
                 }
             }
         }
@@ -118,13 +135,11 @@ impl Inputs {
 
 struct Run<'a, 'b> {
     inputs: &'a Inputs,
-    engine: &'a mut Engine,
+    session: &'a mut Session,
     on_tensor: OnTensor<'b>,
     progress: ProgressBar,
     tally: Tally,
     tensor: Tensor,
-    /// The kinds of warning that have been given.
-    warned: HashSet<String>,
 }
 
 impl Run<'_, '_> {
@@ -135,72 +150,53 @@ impl Run<'_, '_> {
             Err(error) => return self.skip(origin, error),
         };
         let mut decoded = Vec::from_iter(work.frames.iter().map(|_| None));
-        let planned =
-            self.entries(&work, &mut decoded).and_then(|it| Ok(self.engine.plan_batches(&self.inputs.recipe, it)?));
-        let batches = match planned {
+        let batches = match self.plan(&work, &mut decoded) {
             Ok(batches) => batches,
-            Err(error) => return self.skip(origin, error),
+            Err(error) => return self.skip(origin, error.into()),
         };
         let header_of = |frame: Option<usize>| Some(work.frames[frame?].1.as_ref()?.message.header.clone());
         let first_frame = batches.iter().flat_map(|batch| batch.frames()).flatten().next().or(Some(0));
         for batch in &batches {
-            if let Err(error) = self.engine.run(batch, &mut self.tensor) {
+            if let Err(error) = self.session.engine_mut().run(batch, &mut self.tensor) {
                 return self.skip(origin, error.into());
             }
             let headers = batch.frames().map(|frame| header_of(frame).unwrap_or_default()).collect();
             let record =
                 Record::new(self.tally.total(), header_of(first_frame).unwrap_or_default(), headers, &self.tensor);
             self.tally.converted += 1;
-            (self.on_tensor)(self.engine, record, &self.tensor)?;
+            (self.on_tensor)(self.session.engine_mut(), record, &self.tensor)?;
         }
         Ok(())
     }
 
     /// As in the node, a bad frame costs the batch, or with `on_missing: pad` its own entry.
-    fn entries<'a>(&mut self, work: &'a Work<Shot>, decoded: &'a mut [Option<Decoded>]) -> Result<Vec<Entry<'a>>>
-    where
-        Self: 'a,
-    {
-        let mut entries = Vec::new();
-        for ((camera, shot), storage) in work.frames.iter().zip(decoded) {
-            let entry = shot.as_ref().map(|shot| self.entry(work, *camera, shot, storage));
-            entries.push(match entry {
-                None => None.into(),
-                Some(Ok(entry)) => entry,
-                Some(Err(error)) if work.frames.len() == 1 || error.is_of_gpu() => return Err(error.into()),
-                Some(Err(cause)) if self.inputs.on_missing == OnMissing::Drop => {
-                    return Err(Error::Camera { index: *camera, cause: Box::new(cause) }.into());
-                }
-                Some(Err(cause)) => {
-                    self.tally.is_damaged = true;
-                    self.warn(format_args!("frame {}: camera{camera} is all padding: {cause}", self.tally.total()));
-                    None.into()
-                }
-            });
-        }
-        Ok(entries)
-    }
+    fn plan<'a>(&mut self, work: &'a Work<Shot>, decoded: &'a mut [Option<Decoded>]) -> Result<Vec<Batch<'a>>, Error> {
+        let (recipe, decoder) = (&self.inputs.recipe, self.session.engine().decoder());
+        let mut storage = decoded.iter_mut();
+        let entries = work.entries(recipe, |place, message| {
+            let storage = storage.next().expect("there is one for each place");
+            decoder.frame(message.picture(), recipe.camera_at(work.frames[place].0), storage)
+        });
+        let Judged { verdicts, batches } = self.session.plan_each(recipe, entries);
 
-    fn entry<'a>(
-        &mut self,
-        work: &'a Work<Shot>,
-        camera: usize,
-        shot: &'a Shot,
-        storage: &'a mut Option<Decoded>,
-    ) -> Result<Entry<'a>, Error>
-    where
-        Self: 'a,
-    {
-        let settings = self.inputs.recipe.camera_at(camera);
-        let frame = self.engine.decoder().frame(shot.message.picture(), settings, storage)?;
-        // Each kind is given once, though a camera's numbers may change with every frame.
-        for warning in settings.warnings(&frame) {
-            if self.warned.insert(warning.replace(|it: char| it.is_ascii_digit(), "")) {
-                self.warn(format_args!("frame {}: {warning}", self.tally.total()));
+        let index = self.tally.total();
+        let refused = verdicts.iter().filter(|verdict| verdict.is_err()).count();
+        let may_pad = self.inputs.on_missing == OnMissing::Pad && refused < work.present().count();
+        for warning in verdicts.iter().flatten().flatten().filter(|warning| warning.is_new) {
+            self.warn(format_args!("frame {index}: {warning}"));
+        }
+        for (verdict, &(camera, _)) in verdicts.into_iter().zip(&work.frames) {
+            match verdict {
+                Ok(_) => {}
+                Err(error) if work.frames.len() == 1 || error.is_of_gpu() => return Err(error),
+                Err(cause) if !may_pad => return Err(Error::Camera { index: camera, cause: Box::new(cause) }),
+                Err(cause) => {
+                    self.tally.is_damaged = true;
+                    self.warn(format_args!("frame {index}: camera{camera} is all padding: {cause}"));
+                }
             }
         }
-        let entry = work.entry(frame, settings, shot.known.as_deref())?;
-        self.engine.plan_batches(&self.inputs.recipe, [entry]).map(|_| entry)
+        batches
     }
 
     fn skip(&mut self, origin: &Path, error: anyhow::Error) -> Result<()> {

@@ -9,17 +9,19 @@ mod inputs;
 mod record;
 mod results;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser, Subcommand};
 
 use crate::engine::Engine;
 use crate::params::{self, Node, Source};
 use crate::pipeline::settings::Settings;
 use crate::recipe::Recipe;
+use crate::session::Session;
 
 /// The work was done, and found a fault: a bad frame, a difference, a broken GPU.
 const FOUND_FAULT: u8 = 1;
@@ -66,20 +68,30 @@ struct SettingsArguments {
 
 impl SettingsArguments {
     fn load(&self) -> Result<Settings> {
-        let sources = self.preset.iter().cloned().map(Source::Preset);
+        self.load_over(Vec::new())
+    }
+
+    fn load_over(&self, first: Vec<Source>) -> Result<Settings> {
+        let sources = first.into_iter().chain(self.preset.iter().cloned().map(Source::Preset));
         let sources = sources.chain(self.params_file.iter().cloned().map(Source::File));
         let sources: Vec<_> = sources.chain(self.param.iter().cloned().map(Source::Override)).collect();
         let node = self.node.as_deref().map_or(Node::InAnyNamespace("image_to_tensor"), Node::Offline);
         Ok(params::load(&sources, node, &mut |warning| log::warn!("{warning}"))?)
     }
 
-    fn start(&self) -> Result<(Settings, Recipe, Engine)> {
+    fn start(&self) -> Result<(Settings, Recipe, Session)> {
         let settings = self.load()?;
+        if settings.cameras.max_rate > 0.0 {
+            // The robot's own file may have it, and must go on giving the frames that it always gave.
+            let fact = "`max_rate` limits only the live node, and every frame is converted here";
+            ensure!(!self.param.iter().any(|rule| rule.contains("max_rate:=")), "{fact}: leave it out");
+            log::warn!("{fact}");
+        }
         let recipe = settings.to_recipe()?;
         recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
         let engine = Engine::new(&settings.engine)?;
         engine.decoder().prepare(&recipe)?;
-        Ok((settings, recipe, engine))
+        Ok((settings, recipe, Session::new(engine)))
     }
 }
 
@@ -114,7 +126,12 @@ impl log::Log for ToStandardError {
 pub fn main() -> ExitCode {
     log::set_logger(&ToStandardError).expect("this is the only logger");
     log::set_max_level(log::LevelFilter::Warn);
-    let is_sound = match Arguments::parse().command {
+    run(std::env::args_os())
+}
+
+/// Runs these words, the first of which is the command's own name.
+pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let is_sound = match Arguments::parse_from(words).command {
         Command::Convert(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Import(command) => command.run().map(|()| true),

@@ -4,6 +4,7 @@
 #include <future>
 
 #include <image_to_tensor_client/geometry.hpp>
+#include <image_to_tensor_client/slices.hpp>
 
 #include "scenario.hpp"
 
@@ -16,6 +17,31 @@ void boxes_map_back() {
   turned.to_source = {0, 2, 0, -2, 0, 50};
   const image_to_tensor_client::Box in_source = {20, 0, 40, 40};
   CHECK(image_to_tensor_client::box_to_source({5, 10, 30, 20}, turned) == in_source);
+}
+
+void slices_show_every_entry_once() {
+  image_to_tensor_msgs::msg::TensorInfo info;
+  info.shape = {5, 3, 4, 2};
+  info.dtype_bits = 16;
+  info.letterboxes.resize(5);
+  for (std::size_t entry = 0; entry < 5; ++entry) info.letterboxes[entry].source_width = entry + 1;
+  for (std::size_t batch_size = 1; batch_size <= 5; ++batch_size) {
+    std::size_t next = 0;
+    for (const auto& slice : image_to_tensor_client::slices(info, batch_size)) {
+      CHECK(slice.offset + batch_size * 48 <= 5 * 48 && slice.info.shape[0] == static_cast<std::int64_t>(batch_size));
+      for (std::size_t row = 0; row < batch_size; ++row) {
+        CHECK(slice.info.letterboxes[row].source_width == (slice.entries[row] ? next + 1 : 0));
+        if (slice.entries[row]) CHECK(*slice.entries[row] == next && slice.offset / 48 + row == next++);
+      }
+    }
+    CHECK(next == 5);
+  }
+  try {
+    image_to_tensor_client::slices(info, 6);
+    CHECK(false);
+  } catch (const std::invalid_argument& error) {
+    CHECK(std::string{error.what()}.find("`batch_size: 6`") != std::string::npos);
+  }
 }
 
 void a_host_tensor_keeps_its_slot() {
@@ -91,6 +117,7 @@ void an_inherited_pointer_outlasts_the_parents_loan() {
 Scenarios host_scenarios() {
   return {
       SCENARIO(boxes_map_back),
+      SCENARIO(slices_show_every_entry_once),
       SCENARIO(a_host_tensor_keeps_its_slot),
       SCENARIO(empty_tensors_throw),
       SCENARIO(children_get_their_own_tensors_while_a_thread_borrows),

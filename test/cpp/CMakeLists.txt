@@ -37,10 +37,21 @@ add_executable(convert_messages convert_messages.cpp)
 target_link_libraries(convert_messages plain_rcl image_to_tensor_client::image_to_tensor_client)
 
 set(host ${CMAKE_CURRENT_SOURCE_DIR}/../../bindings/cpp/src)
-add_executable(rcl_container rcl_container.cpp ${host}/endpoints.cpp ${host}/host.cpp ${host}/waiter.cpp)
+add_executable(rcl_container rcl_container.cpp watch_rcl.cpp ${host}/endpoints.cpp ${host}/host.cpp ${host}/waiter.cpp)
 target_include_directories(rcl_container PRIVATE ${host})
 target_link_libraries(rcl_container plain_rcl image_to_tensor_msgs::image_to_tensor_msgs__rosidl_typesupport_c)
+target_link_options(rcl_container PRIVATE LINKER:--wrap=rcl_publisher_init,--wrap=rcl_publisher_fini)
 if(SANITIZE)
   target_compile_options(rcl_container PRIVATE -fsanitize=address)
   target_link_options(rcl_container PRIVATE -fsanitize=address)
+endif()
+
+find_package(rclcpp_components QUIET)
+if(rclcpp_components_FOUND)
+  add_library(in_process SHARED in_process.cpp)
+  target_link_libraries(in_process rclcpp_components::component image_to_tensor_cpp::engine
+    image_to_tensor_client::image_to_tensor_client ${image_to_tensor_msgs_TARGETS} ${sensor_msgs_TARGETS})
+  # With this, the build folder serves as an ament prefix.
+  file(GENERATE OUTPUT share/ament_index/resource_index/rclcpp_components/in_process
+    CONTENT "in_process::Camera;$<TARGET_FILE:in_process>\nin_process::Detector;$<TARGET_FILE:in_process>\n")
 endif()

@@ -1,6 +1,7 @@
 // Converts serialised messages with the C++ API, as one batch if there are several.
 // Usage: convert_messages PARAMS_FILE BACKEND MEMORY OUTPUT MESSAGE...
-// MEMORY is host, device, stream or resident (the frames too), or a mistake: small, large or misplaced (the frames).
+// MEMORY is host, device, stream or resident (the frames too), or a mistake: small, large, misplaced or null (the
+// frames), or inside (the destination is within the frame).
 // With "parts" it joins the tensors of a split batch. A file's extension is its message's type, and a CameraInfo or
 // Regions is for the frame before it. It prints the shape, and the whole tensor's box in the last frame. After a
 // CameraInfo it prints one more box in the raw frame, by the engine and by the client.
@@ -65,6 +66,10 @@ TensorInfo convert(Engine& engine, const std::vector<Frame>& frames, const std::
     tensor.resize(info.parts * info.bytes);
     for (std::size_t n = 0; n < info.parts; ++n) engine.convert_part(frames, n, on_host(&tensor[n * info.bytes], info.bytes));
     return info;
+  }
+  if (memory == "null") return engine.convert(Frame{nullptr, 192, 8, 8, 24, "rgb8"}, on_host(tensor.data(), tensor.size()));
+  if (memory == "inside") {
+    return engine.convert(Frame{&tensor[100], 192, 8, 8, 24, "rgb8"}, on_host(tensor.data(), tensor.size()));
   }
   if (memory == "small") return engine.convert(frames, on_host(tensor.data(), tensor.size() - 4));
   if (memory == "large") {

@@ -121,11 +121,25 @@ std::size_t subscribers_of(const rcl_publisher_t& publisher) {
 
 IttOrigin origin_of(const rmw_message_info_t& info) {
   IttOrigin origin{};
+  origin.is_within_process = info.from_intra_process;
   // rclcpp leaves the other fields of such a message's info unset.
-  if (info.from_intra_process) return origin;
+  if (origin.is_within_process) return origin;
   std::copy_n(info.publisher_gid.data, sizeof origin.publisher, origin.publisher);
   origin.sequence_number = info.publication_sequence_number;
   return origin;
+}
+
+std::shared_ptr<Endpoint> make_locked(const std::function<std::shared_ptr<Endpoint>()>& make) {
+  // It is never destroyed, since a node may outlive the process's static objects.
+  static auto& mutex = *new std::mutex;
+  std::unique_lock lock{mutex};
+  std::shared_ptr<Endpoint> made = make();
+  lock.unlock();
+  Endpoint* const endpoint = made.get();
+  return {endpoint, [made = std::move(made)](Endpoint*) mutable {
+            const std::lock_guard lock{mutex};
+            made.reset();
+          }};
 }
 
 std::shared_ptr<Endpoint> make_publisher(RclNode node, const char* topic, const void* type, rmw_qos_profile_t qos) {

@@ -1,6 +1,7 @@
 // The node's publishers, subscriptions and services. They are made with rcl, which needs no C++ message types.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -50,6 +51,10 @@ struct Endpoint {
   // A callback may hold it for longer than the endpoint lives.
   const std::shared_ptr<Gate> gate = std::make_shared<Gate>();
 };
+
+// rcl's init and fini functions are not thread-safe. So every endpoint in the process is made, and later destroyed, under
+// one lock.
+std::shared_ptr<Endpoint> make_locked(const std::function<std::shared_ptr<Endpoint>()>& make);
 
 std::shared_ptr<Endpoint> make_publisher(RclNode, const char* topic, const void* type_support, rmw_qos_profile_t);
 std::shared_ptr<Endpoint> make_subscription(

@@ -119,7 +119,7 @@ IttProblem list_publishers(void* state, const char* topic, IttOnPeer on_peer) no
 template <class Make>
 IttProblem add_endpoint(void* state, void** endpoint, const Make& make) noexcept {
   Host& host = host_of(state);
-  const IttProblem problem = attempt([&] { *endpoint = host.waiter.add(make(host)); });
+  const IttProblem problem = attempt([&] { *endpoint = host.waiter.add(make_locked([&] { return make(host); })); });
   if (!problem || rcl_context_is_valid(host.node->context)) return problem;
   return attempt([&] { *endpoint = host.waiter.add(std::make_shared<Endpoint>()); });
 }

@@ -34,7 +34,7 @@ using RunningNode = std::unique_ptr<IttNode, void (*)(IttNode*)>;
 // Throws if the node cannot start. The node keeps the host for as long as it needs it.
 RunningNode start_node(std::unique_ptr<Host> host);
 
-// Hands an Image or a CompressedImage to the node, which reads the pixels where they lie.
+// Hands an Image or a CompressedImage to the node, which reads pixels in CPU memory where they lie.
 template <class Message>
 void lend(std::shared_ptr<const Message> message, IttOrigin origin, IttOnFrame on_frame) {
   struct Loan {

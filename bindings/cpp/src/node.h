@@ -53,6 +53,8 @@ typedef struct IttOnReady {
 typedef struct IttOrigin {
   uint8_t publisher[16];
   uint64_t sequence_number;
+  // Whether it was handed over without the middleware, which is a way that loses none.
+  bool is_within_process;
 } IttOrigin;
 
 // A camera's message, which stays where it is until the node calls `release` with `owner`, once, from any thread.

@@ -28,8 +28,12 @@ Endpoint* Waiter::add(std::shared_ptr<Endpoint> endpoint) {
 
 void Waiter::remove(Endpoint* endpoint) {
   endpoint->gate->close();
+  // It is destroyed after the list is unlocked, since that may wait for another thread's endpoint.
+  std::shared_ptr<Endpoint> removed;
   const std::lock_guard lock{mutex_};
-  endpoints_.erase(std::find_if(endpoints_.begin(), endpoints_.end(), [&](auto& it) { return it.get() == endpoint; }));
+  const auto place = std::find_if(endpoints_.begin(), endpoints_.end(), [&](auto& it) { return it.get() == endpoint; });
+  removed = std::move(*place);
+  endpoints_.erase(place);
   wake();
 }
 

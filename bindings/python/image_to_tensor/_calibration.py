@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._letterbox import rows_of
+from ._geometry import rows_of
 
 MESSAGE_FIELDS = "width", "height", "distortion_model", "binning_x", "binning_y", "roi"
 
@@ -35,7 +35,7 @@ class Calibration:
 
     @classmethod
     def load(cls, file: str | os.PathLike[str]) -> Calibration:
-        """The calibration in a camera_calibration YAML file."""
+        """The calibration in a file of camera_calibration's or OpenCV's, by its path or URL."""
         calibration = cls.__new__(cls)
         calibration._native = _native.Calibration.read(os.fspath(file))
         return calibration

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
 import numpy as np
@@ -28,10 +30,11 @@ def is_on_gpu(tensor: SupportsDLPack) -> bool:
 
 def borrow(tensor: SupportsDLPack, stream: int | None) -> Array:
     """`stream` is None for a tensor on the host. Otherwise its library makes that stream wait for the tensor."""
-    try:
-        capsule = tensor.__dlpack__(stream=stream, max_version=(1, 0))
-    except TypeError:  # Its library is older than DLPack 1.0.
-        capsule = tensor.__dlpack__(stream=stream)
+    with nullcontext() if stream is None else _on_its_gpu(tensor):
+        try:
+            capsule = tensor.__dlpack__(stream=stream, max_version=(1, 0))
+        except TypeError:  # Its library is older than DLPack 1.0.
+            capsule = tensor.__dlpack__(stream=stream)
     found = _native.read_capsule(capsule)
 
     code, bits, lanes = found["dtype"]
@@ -40,14 +43,27 @@ def borrow(tensor: SupportsDLPack, stream: int | None) -> Array:
     dtype, shape = np.dtype(f"{KINDS[code]}{bits // 8}"), tuple(found["shape"])
     strides = tuple(stride * dtype.itemsize for stride in found["strides"] or contiguous_strides(shape, 1))
     gpu = None if stream is None else found["device"][1]
-    return Array(found["address"], shape, strides, dtype, gpu, found["is_writable"], capsule)
+    # What is written into a copy would never reach the caller.
+    is_writable = found["is_writable"] and not found["is_copy"]
+    return Array(found["address"], shape, strides, dtype, gpu, is_writable, capsule)
+
+
+def _on_its_gpu(tensor: Any) -> AbstractContextManager[object]:
+    """PyTorch and CuPy export a tensor only while its GPU is their current one."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    context: AbstractContextManager[object] = nullcontext()
+    if torch is not None and isinstance(tensor, torch.Tensor):
+        context = torch.cuda.device(tensor.get_device())
+    elif cupy is not None and isinstance(tensor, cupy.ndarray):
+        context = cupy.cuda.Device(tensor.device.id)
+    return context
 
 
 def device_of(array: Array) -> tuple[int, int]:
     return (CPU, 0) if array.gpu is None else (CUDA, array.gpu)
 
 
-def lend(array: Array, is_versioned: bool) -> Any:
+def lend(array: Array, is_versioned: bool, is_copy: bool) -> Any:
     """A capsule for a contiguous array."""
     description: _native._Description = {
         "address": array.address,
@@ -56,5 +72,6 @@ def lend(array: Array, is_versioned: bool) -> Any:
         "shape": list(array.shape),
         "strides": list(contiguous_strides(array.shape, 1)),
         "is_writable": array.is_writable,
+        "is_copy": is_copy,
     }
     return _native.to_capsule(description, array.owner, is_versioned)

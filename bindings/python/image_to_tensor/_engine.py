@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import os
 import warnings
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from . import _native
 from ._arrays import Array
 from ._calibration import Calibration
 from ._dlpack import SupportsDLPack
 from ._frames import FrameLike, Frames, is_array
-from ._letterbox import Letterbox, rows_of
+from ._geometry import rows_of
+from ._letterbox import Letterbox
 from ._recipe import Recipe
 from ._tensor import GpuWork, Tensor
 from ._warnings import PreprocessingWarning
@@ -43,6 +47,7 @@ class Engine:
     def __setstate__(self, options: tuple[str, int, int]) -> None:
         self._options = options
         self._worker: Worker | None = None
+        self._last_recipe: Recipe | None = None
         self._warned: set[str] = set()
 
     def __repr__(self) -> str:
@@ -71,8 +76,7 @@ class Engine:
         boxes: Makes an entry of each row (x1, y1, x2, y2). With several frames, a list has an array for each.
         out: An array on the host or the GPU to write into, with the tensor's shape and type.
         stream: A CUDA stream of PyTorch's or CuPy's, or its handle. The work takes its place in that stream, and a
-            call whose result is on the GPU returns without waiting, unless its batch is uploaded in parts. Without
-            one, the tensor is complete on return.
+            call whose result is on the GPU returns without waiting. Without one, the tensor is complete on return.
         """
         return self._convert(recipe, frames, encoding, camera_info, boxes, out, stream, may_split=False)[0]
 
@@ -113,13 +117,14 @@ class Engine:
         given = Frames(worker, native_recipe, frames, stream_handle)
         count = len(given.entries)
         calibrations = [None if it is None else it._native for it in _calibrations(camera_info, count)]
-        inputs = list(zip(given.entries, calibrations, _boxes(boxes, frames, count), strict=True))
-        batches = engine.plan(native_recipe, inputs)
+        inputs = list(zip(given.entries, calibrations, _boxes(native_recipe, boxes, frames, count), strict=True))
+        plan = engine.plan(native_recipe, recipe is not self._last_recipe, inputs, stream_handle)
+        self._last_recipe = recipe
+        for warning in plan.warnings:
+            self._warn_once(warning, stacklevel=4)
+        batches = plan.batches()
         if len(batches) > 1 and not may_split:
             raise ValueError(f"the entries make {len(batches)} tensors of `batch_size`: use convert_batches")
-        for place, frame in enumerate(given.entries):
-            for doubt in frame.warnings(native_recipe, place) if frame else ():
-                self._warn_once(doubt, stacklevel=4)
         if any(calibrations) and not native_recipe.rectifies():
             self._warn_once("`camera_info` has no effect unless the recipe has rectify=True", stacklevel=4)
 
@@ -130,13 +135,13 @@ class Engine:
             results = [worker.borrow(out)]
             _check_out(results[0], shape, dtype, given)
         spans = [result.span() for result in results]
-        engine.run(native_recipe, inputs, spans, stream_handle)
+        engine.run(plan, spans, stream_handle)
 
         work = None
         if gpu is not None and results[0].gpu is not None:
             work = GpuWork(gpu, gpu.mark(engine.stream))
             if stream_handle is not None:
-                worker.keep_until_done([span for span in (*given.spans, *spans) if span.is_on_gpu])
+                worker.keep_until_done([*given.spans_read_later, *spans])
         size: dict[str, Any] = {"tensor_width": shape[layout.index("w")], "tensor_height": shape[layout.index("h")]}
         tensors = []
         for result, batch in zip(results, batches, strict=True):
@@ -166,15 +171,23 @@ def _calibrations(given: Any, frames: int) -> list[Calibration | None]:
     return [it if it is None or isinstance(it, Calibration) else Calibration(it) for it in each]
 
 
-def _boxes(given: Any, frames: Any, count: int) -> list[list[list[float]] | None]:
+def _boxes(recipe: _native.Recipe, given: Any, frames: Any, count: int) -> list[list[list[float]] | None]:
     if given is None:
         return [None] * count
     is_one_frame = not isinstance(frames, list | tuple) and len(getattr(frames, "shape", ())) != 4
-    each = [given] if is_one_frame else list(given)
+    each = [given] if is_one_frame else list(islice(given, count + 1))
+    recipe.check_counts(0, sum(map(_box_count, each)))
     arrays = [None if it is None else rows_of(it, 4, "boxes") for it in each]
     if len(arrays) != count or any(it is not None and it.ndim != 2 for it in arrays):
         raise ValueError(f"`boxes` must be an array of shape (boxes, 4), or a list of {count} for a list of frames")
     return [None if it is None else it.tolist() for it in arrays]
+
+
+def _box_count(boxes: Any) -> int:
+    """It is found without a copy, so that too many are refused at once."""
+    if hasattr(boxes, "shape"):
+        return int(math.prod(boxes.shape) // 4)
+    return len(boxes) if isinstance(boxes, list | tuple) else 0
 
 
 def _handle_of(stream: Any) -> int | None:

@@ -40,7 +40,11 @@ class Frames:
         self._worker, self._recipe, self._stream = worker, recipe, stream
         self.entries: list[_native.Frame | None] = []
         self.spans: list[Span] = []
-        for frame in given if isinstance(given, list | tuple) else [given]:
+        # Those that the GPU reads where they are, perhaps after the call has returned.
+        self.spans_read_later: list[Span] = []
+        frames = given if isinstance(given, list | tuple) else [given]
+        recipe.check_counts(len(frames), 0)
+        for frame in frames:
             self._add(frame)
 
     def _add(self, frame: Any) -> None:
@@ -52,6 +56,8 @@ class Frames:
         elif is_array(frame):
             self._add_array(self._worker.borrow(frame))
         elif all(hasattr(frame, field) for field in IMAGE_FIELDS):
+            # Its data may have to be copied, so a size past the limit is refused first.
+            _native.Format(frame.width, frame.height, "mono8", False)
             self.entries.append(_native.Frame.of_message(purpose, self._bytes(frame.data), frame))
         elif hasattr(frame, "data") and isinstance(getattr(frame, "format", None), str):
             self.entries.append(_native.Frame.of_file(purpose, self._bytes(frame.data), frame.format))
@@ -75,21 +81,28 @@ class Frames:
             )
         if array.dtype.name not in GREY_ENCODINGS:
             raise TypeError(f"a frame cannot have elements of type {array.dtype}: use uint8, uint16 or float32")
-        self.spans.append(array.span())
-        frames = map(array.entry, range(array.shape[0])) if len(array.shape) == 4 else [array]
-        for frame in frames:
-            self.entries.append(self._frame_of(frame))
+        is_batch = len(array.shape) == 4
+        self._recipe.check_counts(len(self.entries) + (array.shape[0] if is_batch else 1), 0)
+        span = array.span()
+        is_pinned = self._worker.is_pinned(span)
+        self.spans.append(span)
+        if is_pinned or span.is_on_gpu:
+            self.spans_read_later.append(span)
+        for frame in map(array.entry, range(array.shape[0])) if is_batch else [array]:
+            self.entries.append(self._frame_of(frame, is_pinned))
 
-    def _frame_of(self, array: Array) -> _native.Frame:
+    def _frame_of(self, array: Array, is_pinned: bool) -> _native.Frame:
         encoding = self._recipe.input_encoding(len(self.entries)) or _grey_encoding(array)
         rows_for_two, may_have_gaps = _check_fits(array, encoding)
         rows, width = array.shape[:2]
+        frame_format = _native.Format(width, rows * 2 // rows_for_two, encoding, array.dtype.byteorder == ">")
         if not _has_plain_rows(array, may_have_gaps):
-            array = self._worker.packed_copy(array, self._stream)
+            is_on_stream = is_pinned or array.gpu is not None
+            array = self._worker.packed_copy(array, self._stream if is_on_stream else None)
+            is_pinned = False
         span = array.span()
         step = array.strides[0] if rows > 1 else span.length
-        size = width, rows * 2 // rows_for_two
-        return _native.Frame.of_rows(span, size, step, encoding, array.dtype.byteorder == ">")
+        return _native.Frame.of_rows(span, frame_format, step, is_pinned)
 
 
 def _channels(array: Array) -> int:

@@ -75,11 +75,11 @@ class Recipe:
 
     @property
     def values(self) -> dict[str, Any]:
-        """Every parameter with its value. `Recipe(**recipe.values)` equals the recipe."""
+        """Every parameter with its value. `Recipe(**recipe.values)` equals it, unless its files have changed."""
         return dict(self._native.values())
 
     def __eq__(self, other: object) -> bool:
-        return self.values == other.values if isinstance(other, Recipe) else NotImplemented
+        return self.__getstate__() == other.__getstate__() if isinstance(other, Recipe) else NotImplemented
 
     def __hash__(self) -> int:
         return hash(tuple(tuple(value) if isinstance(value, list) else value for value in self.values.values()))
@@ -88,11 +88,15 @@ class Recipe:
         return f"<Recipe: {self._native}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.values
+        """A copy carries the calibrations' numbers, since their files may have changed or be on another machine."""
+        calibrations = {url: calibration.fields() for url, calibration in self._native.calibrations().items()}
+        return {**self.values, "calibrations": calibrations}
 
-    def __setstate__(self, values: dict[str, Any]) -> None:
-        # The process that made the recipe has given its warnings.
-        self._native, _ = _native.Recipe.load(None, None, None, _as_overrides(values))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        values = dict(state)
+        calibrations = {url: _native.Calibration(fields) for url, fields in values.pop("calibrations", {}).items()}
+        urls = [(name, values.pop(name)) for name in state if name.endswith("camera_info_url")]
+        self._native = _native.Recipe.restore(_as_overrides(values), urls, calibrations)
 
 
 def _as_overrides(values: dict[str, object]) -> list[tuple[str, str]]:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _dlpack, _native
+from . import _dlpack, _geometry, _native
 from ._arrays import Array
-from ._letterbox import Letterbox, on_host, rows_of
+from ._letterbox import Letterbox
 from ._worker import download
 
 # DLPack's numbers for these two are not streams' handles.
@@ -54,16 +54,7 @@ class Tensor:
 
         They have the shape (entries, ..., 4). Or `entries` has the number of each box's entry, and they have any shape.
         """
-        boxes, count = rows_of(xyxy, 4, "boxes"), len(self._letterboxes)
-        owners = np.arange(count) if entries is None else on_host(entries)
-        if boxes.shape[:-1][: owners.ndim] != owners.shape or not np.isin(owners, range(count)).all():
-            raise ValueError(
-                f"boxes of shape {boxes.shape} do not fit {count} entries: give them as (entries, ..., 4), "
-                "or give each one's number in `entries`"
-            )
-        for entry, letterbox in enumerate(self._letterboxes):
-            boxes[owners == entry] = letterbox.boxes_to_source(boxes[owners == entry])
-        return boxes
+        return _geometry.batch_boxes_to_source(xyxy, self._letterboxes, entries)
 
     def numpy(self) -> NDArray[Any]:
         """A view of a tensor that is on the host, or a copy of one that is on the GPU."""
@@ -96,10 +87,10 @@ class Tensor:
         if copy or device != self.__dlpack_device__():
             if copy is False or device != (_dlpack.CPU, 0):
                 raise BufferError(f"the tensor is on {self.device}: take it as it is, then copy it with your library")
-            return _dlpack.lend(Array.of_numpy(self.__array__(copy=True)), is_versioned)
+            return _dlpack.lend(Array.of_numpy(self.__array__(copy=True)), is_versioned, is_copy=True)
         if self._work is not None and stream != NO_SYNCHRONISATION:
             self._work.done.hold_up(stream or LEGACY_DEFAULT_STREAM)
-        return _dlpack.lend(self._array, is_versioned)
+        return _dlpack.lend(self._array, is_versioned, is_copy=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """An address means nothing to another process, so a pickled tensor comes back on the host."""

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _dlpack, _native
-from ._arrays import Array, contiguous_strides
+from ._arrays import Array, Span, contiguous_strides
 from ._native import GpuError
 
 FORKED = (
@@ -81,13 +81,17 @@ class Worker:
             raise ValueError(f"the tensor is on GPU {other}, and the engine on GPU {own}: use Engine(gpu={other})")
         return _dlpack.borrow(array, self.engine.stream)
 
-    def packed_copy(self, array: Array, callers_stream: int | None) -> Array:
-        """A contiguous copy of a borrowed array, on the host."""
+    def is_pinned(self, span: Span) -> bool:
+        gpu = self.engine.gpu
+        return gpu is not None and not span.is_on_gpu and gpu.is_pinned(span)
+
+    def packed_copy(self, array: Array, writing_stream: int | None) -> Array:
+        """A contiguous copy of a borrowed array, on the host, made after the work on that stream."""
+        if writing_stream is not None:
+            self._gpu().mark(writing_stream).wait()
         if array.gpu is None:
             return Array.of_numpy(array.to_numpy().copy())
         self._gpu().mark(self.engine.stream).wait()
-        if callers_stream is not None:
-            self._gpu().mark(callers_stream).wait()
         return Array.of_numpy(np.ascontiguousarray(download(self._gpu(), array)))
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

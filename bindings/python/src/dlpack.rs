@@ -22,6 +22,8 @@ pub struct Description {
     shape: Vec<i64>,
     strides: Option<Vec<i64>>,
     is_writable: bool,
+    /// Whether it was made for this exchange, so that nobody else sees it.
+    is_copy: bool,
 }
 
 /// The capsule is left unconsumed, so it goes on owning the tensor and frees it when Python drops it.
@@ -30,7 +32,7 @@ pub fn read_capsule(capsule: &Bound<'_, PyCapsule>) -> PyResult<Description> {
     if !capsule.is_valid_checked(Some(DLManagedTensorVersioned::NAME)) {
         let managed = capsule.pointer_checked(Some(DLManagedTensor::NAME))?.cast::<DLManagedTensor>();
         // SAFETY: a capsule of this name holds a valid structure of this type.
-        return Ok(unsafe { describe(&managed.as_ref().dl_tensor, true) });
+        return Ok(unsafe { describe(&managed.as_ref().dl_tensor, 0) });
     }
     let pointer = capsule.pointer_checked(Some(DLManagedTensorVersioned::NAME))?;
     // SAFETY: every version of the structure starts with its version.
@@ -41,15 +43,13 @@ pub fn read_capsule(capsule: &Bound<'_, PyCapsule>) -> PyResult<Description> {
     // SAFETY: the name and the version say that it holds a valid structure of this type.
     unsafe {
         let managed = pointer.cast::<DLManagedTensorVersioned>().as_ref();
-        // What is written into a copy would never reach the caller.
-        let unwritable = u64::from(DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED);
-        Ok(describe(&managed.dl_tensor, managed.flags & unwritable == 0))
+        Ok(describe(&managed.dl_tensor, managed.flags))
     }
 }
 
 /// # Safety
 /// `shape` and `strides` must each be null or have `ndim` elements.
-unsafe fn describe(tensor: &DLTensor, is_writable: bool) -> Description {
+unsafe fn describe(tensor: &DLTensor, flags: u64) -> Description {
     let list = |first: *mut i64| {
         // SAFETY: passed on to the caller.
         (!first.is_null()).then(|| unsafe { std::slice::from_raw_parts(first, tensor.ndim as usize) }.to_vec())
@@ -60,7 +60,8 @@ unsafe fn describe(tensor: &DLTensor, is_writable: bool) -> Description {
         dtype: (tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes),
         shape: list(tensor.shape).unwrap_or_default(),
         strides: list(tensor.strides),
-        is_writable,
+        is_writable: flags & u64::from(DLPACK_FLAG_BITMASK_READ_ONLY) == 0,
+        is_copy: flags & u64::from(DLPACK_FLAG_BITMASK_IS_COPIED) != 0,
     }
 }
 
@@ -84,13 +85,13 @@ trait Managed: Sized {
     /// The name of its capsule, until a consumer takes the tensor and renames that.
     const NAME: &CStr;
 
-    fn new(dl_tensor: DLTensor, is_writable: bool) -> Self;
+    fn new(dl_tensor: DLTensor, flags: u64) -> Self;
 }
 
 impl Managed for DLManagedTensor {
     const NAME: &CStr = c"dltensor";
 
-    fn new(dl_tensor: DLTensor, _: bool) -> Self {
+    fn new(dl_tensor: DLTensor, _: u64) -> Self {
         Self { dl_tensor, manager_ctx: ptr::null_mut(), deleter: Some(delete::<Self>) }
     }
 }
@@ -98,9 +99,8 @@ impl Managed for DLManagedTensor {
 impl Managed for DLManagedTensorVersioned {
     const NAME: &CStr = c"dltensor_versioned";
 
-    fn new(dl_tensor: DLTensor, is_writable: bool) -> Self {
+    fn new(dl_tensor: DLTensor, flags: u64) -> Self {
         let version = DLPackVersion { major: DLPACK_MAJOR_VERSION, minor: 0 };
-        let flags = if is_writable { 0 } else { DLPACK_FLAG_BITMASK_READ_ONLY.into() };
         Self { version, manager_ctx: ptr::null_mut(), deleter: Some(delete::<Self>), flags, dl_tensor }
     }
 }
@@ -129,7 +129,9 @@ fn export<M: Managed>(
         strides: description.strides.as_mut().map_or(ptr::null_mut(), Vec::as_mut_ptr),
         byte_offset: 0,
     };
-    let managed = M::new(tensor, description.is_writable);
+    let read_only = if description.is_writable { 0 } else { DLPACK_FLAG_BITMASK_READ_ONLY };
+    let copied = if description.is_copy { DLPACK_FLAG_BITMASK_IS_COPIED } else { 0 };
+    let managed = M::new(tensor, (read_only | copied).into());
     let pointer = NonNull::from(Box::leak(Box::new(Exported { managed, description, owner }))).cast();
     // SAFETY: the pointer stays valid until `delete`, which either the consumer or the destructor calls.
     unsafe { PyCapsule::new_with_pointer_and_destructor(py, pointer, M::NAME, Some(delete_unless_consumed::<M>)) }

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::{Mutex, PoisonError};
 
 use image_to_tensor::params::{Parameters, Value};
-use image_to_tensor::{Batch, Decoder, Destination, EngineOptions, Entry, Letterbox, Result};
+use image_to_tensor::{BatchPlan, Decoder, Destination, EngineOptions, Entry, Letterbox, Result, Session, Stream};
 use pyo3::prelude::*;
 
 use crate::calibration::Calibration;
@@ -16,7 +16,7 @@ use crate::recipe::Recipe;
 
 #[pyclass(frozen, module = "image_to_tensor._native")]
 pub struct Engine {
-    engine: ProcessBound<Mutex<image_to_tensor::Engine>>,
+    session: ProcessBound<Mutex<Session>>,
     pub decoder: ProcessBound<Decoder>,
     #[pyo3(get)]
     description: String,
@@ -25,6 +25,23 @@ pub struct Engine {
     stream: usize,
     #[pyo3(get)]
     gpu: Option<Py<Gpu>>,
+}
+
+/// The batches of one call, and the frames that they were planned for.
+#[pyclass(frozen, module = "image_to_tensor._native")]
+pub struct Plan {
+    batches: Vec<BatchPlan>,
+    frames: Vec<Option<Py<Frame>>>,
+    /// Those that are new.
+    #[pyo3(get)]
+    warnings: Vec<String>,
+}
+
+#[pymethods]
+impl Plan {
+    fn batches(&self) -> Vec<Planned> {
+        self.batches.iter().map(Into::into).collect()
+    }
 }
 
 /// What a batch will be, as a dictionary.
@@ -37,8 +54,8 @@ struct Planned {
     frames: Vec<Option<usize>>,
 }
 
-impl From<&Batch<'_>> for Planned {
-    fn from(batch: &Batch) -> Self {
+impl From<&BatchPlan> for Planned {
+    fn from(batch: &BatchPlan) -> Self {
         let info = batch.info();
         let (letterboxes, frames) = (info.letterboxes.iter().map(Into::into).collect(), batch.frames().collect());
         Self { dtype: info.dtype.name(), shape: info.shape, layout: info.layout.name(), letterboxes, frames }
@@ -79,13 +96,13 @@ impl From<&Letterbox> for LetterboxFields {
 
 impl Engine {
     /// The GIL is released first, or a thread that waits for the engine would stop all the others.
-    fn with_engine<T: Send>(
+    fn with_session<T: Send>(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(&mut image_to_tensor::Engine) -> Result<T> + Send,
+        work: impl FnOnce(&mut Session) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let engine = self.engine.get()?;
-        py.detach(|| work(&mut engine.lock().unwrap_or_else(PoisonError::into_inner))).map_err(exception)
+        let session = self.session.get()?;
+        py.detach(|| work(&mut session.lock().unwrap_or_else(PoisonError::into_inner))).map_err(exception)
     }
 }
 
@@ -101,29 +118,40 @@ impl Engine {
         Ok(Self {
             description: engine.to_string(),
             stream: engine.stream().map_or(0, |stream| stream.cu_stream() as usize),
-            gpu: engine.stream().map(|stream| Py::new(py, Gpu::of(stream.context())?)).transpose()?,
+            gpu: Gpu::of(&engine)?.map(|gpu| Py::new(py, gpu)).transpose()?,
             decoder: ProcessBound::new(engine.decoder().clone()),
-            engine: ProcessBound::new(Mutex::new(engine)),
+            session: ProcessBound::new(Mutex::new(Session::new(engine))),
         })
     }
 
-    fn plan(&self, py: Python<'_>, recipe: &Recipe, inputs: Vec<Input>) -> PyResult<Vec<Planned>> {
-        let batches = self.with_engine(py, |engine| engine.plan_batches(&recipe.checked, entries(&inputs)))?;
-        Ok(batches.iter().map(Into::into).collect())
-    }
-
-    /// Writes each of the batches that `plan` described into one of `outs`. The engine still has their plans.
-    fn run(
+    /// `is_new_recipe` makes the warnings that were given for another one new again.
+    fn plan(
         &self,
         py: Python<'_>,
         recipe: &Recipe,
+        is_new_recipe: bool,
         inputs: Vec<Input>,
-        outs: Vec<Span>,
         stream: Option<usize>,
-    ) -> PyResult<()> {
-        self.with_engine(py, |engine| {
-            let batches = engine.plan_batches(&recipe.checked, entries(&inputs))?;
-            for (batch, out) in batches.iter().zip(&outs).filter(|(_, out)| out.length > 0) {
+    ) -> PyResult<Plan> {
+        let mut warnings = Vec::new();
+        let batches = self.with_session(py, |session| {
+            if is_new_recipe {
+                session.forget_warnings();
+            }
+            // SAFETY: the user gave this as a CUDA stream.
+            let stream = stream.map(|stream| unsafe { Stream::new(stream as *mut c_void) });
+            let entries: Vec<_> = entries(&inputs).collect();
+            let batches = session.plan(&recipe.checked, &entries, stream, &mut |it| warnings.push(it.to_string()))?;
+            Ok(batches.into_iter().map(|batch| batch.without_frames()).collect())
+        })?;
+        Ok(Plan { batches, frames: inputs.into_iter().map(|(frame, ..)| frame).collect(), warnings })
+    }
+
+    /// Writes each of the plan's batches into one of `outs`.
+    fn run(&self, py: Python<'_>, plan: &Plan, outs: Vec<Span>, stream: Option<usize>) -> PyResult<()> {
+        self.with_session(py, |session| {
+            let frames: Vec<_> = plan.frames.iter().map(|frame| frame.as_ref().map(|it| it.get().view())).collect();
+            for (batch, out) in plan.batches.iter().zip(&outs).filter(|(_, out)| out.length > 0) {
                 let mut destination = if out.is_on_gpu {
                     // SAFETY: the package keeps this memory until the tensor is complete.
                     unsafe { Destination::device(out.address as u64, out.length) }
@@ -132,10 +160,11 @@ impl Engine {
                     Destination::host(unsafe { std::slice::from_raw_parts_mut(out.address as *mut u8, out.length) })
                 };
                 if let Some(stream) = stream {
-                    // SAFETY: the user gave this as a CUDA stream.
-                    destination = unsafe { destination.on_stream(stream as *mut c_void) };
+                    // SAFETY: the user gave this as a CUDA stream, and the package keeps the frames until it is done.
+                    destination = unsafe { destination.on_stream(stream as *mut c_void).keeping_pinned_frames() };
                 }
-                engine.run_into(batch, destination)?;
+                // SAFETY: these are the frames that were planned.
+                session.engine_mut().run_into(&unsafe { batch.with_frames(&frames) }, destination)?;
             }
             Ok(())
         })

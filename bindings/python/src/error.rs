@@ -8,7 +8,7 @@ create_exception!(image_to_tensor, GpuError, PyRuntimeError, "The GPU is missing
 
 pub fn exception(error: impl Into<Error>) -> PyErr {
     let error = error.into();
-    let message = error.to_string().replace("say which camera a frame is from", "use recipe.of_camera(number)");
+    let message = error.to_string();
     match error {
         Error::NoGpu(_) | Error::GpuBusy(_) | Error::Gpu(_) => GpuError::new_err(message),
         Error::Allocation { .. } => PyMemoryError::new_err(message),

@@ -20,7 +20,7 @@ pub struct Span {
 impl Span {
     /// # Safety
     /// The span must be in host memory, and the slice must not outlive `owner`.
-    unsafe fn bytes(&self) -> &'static [u8] {
+    pub unsafe fn bytes(&self) -> &'static [u8] {
         if self.length == 0 {
             return &[];
         }
@@ -41,6 +41,20 @@ struct ImageFields {
 
 /// The engine that is to convert a frame, its recipe, and the frame's place in the batch.
 type Purpose = (Py<Engine>, Py<Recipe>, usize);
+
+/// A size and an encoding that fit each other and the limits. It is checked before any pixels are copied.
+#[pyclass(frozen, module = "image_to_tensor._native")]
+pub struct Format(FrameFormat);
+
+#[pymethods]
+impl Format {
+    #[new]
+    fn new(width: u64, height: u64, encoding: &str, big_endian: bool) -> PyResult<Self> {
+        let [width, height] = [width, height].map(|side| u32::try_from(side).unwrap_or(u32::MAX));
+        let format = FrameFormat::new(width, height, named(encoding)?).map_err(exception)?;
+        Ok(Self(if big_endian { format.big_endian() } else { format }))
+    }
+}
 
 enum Pixels {
     Borrowed { frame: image_to_tensor::Frame<'static>, _owner: Py<PyAny> },
@@ -75,17 +89,16 @@ impl Frame {
 impl Frame {
     /// An array's rows. Those of a chroma plane follow the luma's.
     #[staticmethod]
-    fn of_rows(rows: Span, size: (u32, u32), step: usize, encoding: &str, big_endian: bool) -> PyResult<Self> {
-        let ((width, height), encoding) = (size, named(encoding)?);
-        let format = FrameFormat::new(width, height, encoding).map_err(exception)?;
-        let format = if big_endian { format.big_endian() } else { format };
+    fn of_rows(rows: Span, format: &Format, step: usize, is_pinned: bool) -> PyResult<Self> {
+        let (format, encoding) = (format.0, format.0.encoding());
         let plane = |offset: usize, step: usize| {
             if rows.is_on_gpu {
                 // SAFETY: the package has checked the GPU, and keeps the frame until the work on it is done.
                 unsafe { Plane::on_device((rows.address + offset) as u64, step) }
             } else {
                 // SAFETY: the span is on the host, and the frame keeps its owner.
-                Plane::new(unsafe { rows.bytes() }.get(offset..).unwrap_or_default(), step)
+                let bytes = unsafe { rows.bytes() }.get(offset..).unwrap_or_default();
+                if is_pinned { Plane::pinned(bytes, step) } else { Plane::new(bytes, step) }
             }
         };
         let mut planes = vec![plane(0, step)];
@@ -93,7 +106,7 @@ impl Frame {
             // A row of NV24's chroma takes two of the array's rows, and one of I420's takes half a row.
             let chroma_step =
                 if encoding.is_planar() { step / 2 } else { encoding.lines(2).div_ceil(3) as usize * step };
-            planes.push(plane(height as usize * step, chroma_step));
+            planes.push(plane(format.height() as usize * step, chroma_step));
         }
         let frame = image_to_tensor::Frame::from_planes(format, &planes).map_err(exception)?;
         Ok(Self(Pixels::Borrowed { frame, _owner: rows.owner }))
@@ -113,10 +126,6 @@ impl Frame {
         // SAFETY: a file is on the host, and is decoded before its owner is dropped.
         let bytes = unsafe { data.bytes() };
         Self::of_picture(py, purpose, Picture::Compressed { format, data: bytes }, data)
-    }
-
-    fn warnings(&self, recipe: &Recipe, place: usize) -> Vec<String> {
-        recipe.checked.camera_at(place).warnings(&self.view()).collect()
     }
 }
 

@@ -18,9 +18,9 @@ mod _native {
     use crate::{
         calibration::Calibration,
         dlpack::{read_capsule, to_capsule},
-        engine::Engine,
+        engine::{Engine, Plan},
         error::GpuError,
-        frame::{Frame, samples_of},
+        frame::{Format, Frame, samples_of},
         gpu::{Event, Gpu, GpuMemory},
         recipe::Recipe,
     };

@@ -1,14 +1,16 @@
 //! Recipes, through the node's own loader.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use image_to_tensor::model;
 use image_to_tensor::params::{self, LoadError, Node, Parameters, Source, Value};
 use image_to_tensor::settings::Settings;
+use image_to_tensor::{CalibrationFiles, Error, model};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::calibration::Calibration;
 use crate::error::exception;
 
 /// Each is a name and a YAML value.
@@ -18,6 +20,18 @@ type Overrides = Vec<(String, String)>;
 pub struct Recipe {
     pub checked: image_to_tensor::Recipe,
     settings: Settings,
+    files: CalibrationFiles,
+}
+
+impl Recipe {
+    /// The calibrations in `files` stand in for their files.
+    fn new(settings: Settings, mut files: CalibrationFiles) -> PyResult<Self> {
+        let checked = settings.to_recipe_with(&mut files).map_err(exception)?;
+        let cameras = (0..settings.camera_count()).map(|camera| settings.of_camera(camera).recipe);
+        let urls: Vec<_> = cameras.chain([settings.recipe.clone()]).map(|options| options.camera_info_url).collect();
+        files.0.retain(|file, _| urls.iter().any(|url| url.trim() == file));
+        Ok(Self { checked, settings, files })
+    }
 }
 
 #[pymethods]
@@ -30,18 +44,44 @@ impl Recipe {
         node: Option<&str>,
         overrides: Overrides,
     ) -> PyResult<(Self, Vec<String>)> {
-        let mut sources = Vec::from_iter(preset.map(Source::Preset));
-        sources.extend(file.map(Source::File));
-        for (name, value) in overrides {
-            check_is_for_recipes(&name)?;
-            sources.push(Source::Override(format!("{name}:={value}")));
-        }
-        let node = node.map_or(Node::InAnyNamespace("image_to_tensor"), Node::Offline);
+        let sources = preset.map(Source::Preset).into_iter().chain(file.map(Source::File)).collect();
         let mut warnings = Vec::new();
-        let settings: Settings = params::load(&sources, node, &mut |it| warnings.push(it)).map_err(in_pythons_terms)?;
-        let checked = settings.to_recipe().map_err(exception)?;
-        warnings.extend(checked.warnings());
-        Ok((Self { checked, settings }, warnings))
+        let recipe = Self::new(load_settings(sources, overrides, node, &mut warnings)?, CalibrationFiles::default())?;
+        warnings.extend(recipe.checked.warnings());
+        Ok((recipe, warnings))
+    }
+
+    /// The recipe that gave these values and calibrations. Its files are not read again.
+    #[staticmethod]
+    fn restore(
+        values: Overrides,
+        urls: Vec<(String, String)>,
+        calibrations: BTreeMap<String, Py<Calibration>>,
+    ) -> PyResult<Self> {
+        // The loader would open the files in order to check them, so it is not told of them.
+        let mut settings = load_settings(Vec::new(), values, None, &mut Vec::new())?;
+        for (name, url) in urls {
+            settings.store(&name, &Value::Text(url));
+        }
+        let files = calibrations.into_iter().map(|(url, calibration)| (url, calibration.get().0.clone()));
+        Self::new(settings, CalibrationFiles(files.collect()))
+    }
+
+    /// What each `camera_info_url` held when the recipe was made.
+    fn calibrations(&self) -> BTreeMap<String, Calibration> {
+        self.files.0.iter().map(|(url, calibration)| (url.clone(), Calibration(calibration.clone()))).collect()
+    }
+
+    /// Refuses too many frames or boxes before the package looks at any.
+    fn check_counts(&self, frames: usize, boxes: usize) -> PyResult<()> {
+        let most = self.checked.most_entries();
+        if frames > most {
+            Err(exception(Error::BatchSize(frames)))
+        } else if boxes > most {
+            Err(exception(Error::TooManyEntries { entries: boxes, most }))
+        } else {
+            Ok(())
+        }
     }
 
     /// A model's parameters, and the warnings.
@@ -61,6 +101,7 @@ impl Recipe {
         Ok(Self {
             checked: self.checked.clone().with_input_encoding(options.input_encoding),
             settings: self.settings.clone(),
+            files: self.files.clone(),
         })
     }
 
@@ -88,13 +129,26 @@ impl Recipe {
         if number >= count {
             return Err(PyValueError::new_err(format!("there is no camera{number}: the recipe has {count} in all")));
         }
-        let settings = self.settings.of_camera(number);
-        Ok(Self { checked: settings.to_recipe().map_err(exception)?, settings })
+        Self::new(self.settings.of_camera(number), self.files.clone())
     }
 
     fn __str__(&self) -> String {
         self.checked.to_string()
     }
+}
+
+fn load_settings(
+    mut sources: Vec<Source>,
+    overrides: Overrides,
+    node: Option<&str>,
+    warnings: &mut Vec<String>,
+) -> PyResult<Settings> {
+    for (name, value) in overrides {
+        check_is_for_recipes(&name)?;
+        sources.push(Source::Override(format!("{name}:={value}")));
+    }
+    let node = node.map_or(Node::InAnyNamespace("image_to_tensor"), Node::Offline);
+    params::load(&sources, node, &mut |it| warnings.push(it)).map_err(in_pythons_terms)
 }
 
 /// The loader takes all the node's parameters, so it would accept `backend="cpu"` to no effect.

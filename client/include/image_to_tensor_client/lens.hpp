@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
+#include <initializer_list>
 #include <stdexcept>
+#include <string>
 
 #include <image_to_tensor_client/geometry.hpp>
 
@@ -22,23 +25,36 @@ Point ray(const Point& pixel, const CameraInfo& info) {
   return {(r[0] * x + r[3] * y + r[6]) / depth, (r[1] * x + r[4] * y + r[7]) / depth};
 }
 
+// Whether a distortion model has one of these names, however it is spelt.
+inline bool is_one_of(const std::string& model, std::initializer_list<const char*> names) {
+  std::string plain;
+  for (const unsigned char letter : model) {
+    if (std::isalpha(letter)) plain += static_cast<char>(std::tolower(letter));
+  }
+  return std::find(names.begin(), names.end(), plain) != names.end();
+}
+
 template <class CameraInfo>
 Point distort(const Point& ray, const CameraInfo& info) {
-  std::array<double, 12> d{};
+  std::array<double, 14> d{};
   std::copy_n(info.d.begin(), std::min(info.d.size(), d.size()), d.begin());
   const double x = ray[0], y = ray[1], r2 = x * x + y * y;
-  if (info.distortion_model == "equidistant") {
+  if (is_one_of(info.distortion_model, {"equidistant", "fisheye", "kannalabrandt"})) {
     const double radius = std::sqrt(r2), angle = std::atan(radius), a2 = angle * angle;
     const double scale = radius > 0 ? angle * (1 + (((d[3] * a2 + d[2]) * a2 + d[1]) * a2 + d[0]) * a2) / radius : 1;
     return {x * scale, y * scale};
   }
-  if (info.distortion_model != "plumb_bob" && info.distortion_model != "rational_polynomial") {
+  if (!is_one_of(info.distortion_model, {"plumbbob", "rationalpolynomial", "radtan", "radialtangential"})) {
     throw std::invalid_argument("the node cannot have rectified by the distortion model " + info.distortion_model);
   }
-  const auto [k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4] = d;
+  const auto [k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4, tilt_x, tilt_y] = d;
   const double radial = (1 + ((k3 * r2 + k2) * r2 + k1) * r2) / (1 + ((k6 * r2 + k5) * r2 + k4) * r2);
-  return {x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x) + s1 * r2 + s2 * r2 * r2,
-          y * radial + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y + s3 * r2 + s4 * r2 * r2};
+  const double across = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x) + s1 * r2 + s2 * r2 * r2;
+  const double down = y * radial + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y + s3 * r2 + s4 * r2 * r2;
+  // The sensor may be tilted against the optical axis.
+  const double sin_x = std::sin(tilt_x), cos_x = std::cos(tilt_x), sin_y = std::sin(tilt_y), cos_y = std::cos(tilt_y);
+  const double depth = sin_y * across - cos_y * sin_x * down + cos_y * cos_x;
+  return {cos_x * across / depth, (cos_y * down - sin_x * sin_y * across) / depth};
 }
 
 }  // namespace detail

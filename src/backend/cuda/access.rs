@@ -8,16 +8,14 @@ use cudarc::driver::sys::{self, CUdevice_attribute, CUpointer_attribute};
 use crate::backend::{Lines, Task};
 use crate::error::Result;
 use crate::frame::{Location, Plane};
-use crate::plan::{Filter, Pass};
+use crate::plan::{Filter, Pass, Taps};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum HostAccess {
-    /// Everything is copied first. This is for kernels that must wait behind a caller's work.
-    CopiedFirst,
     /// The GPU has memory of its own. Across the bus, a kernel reads only page-locked frames of which it skips many lines.
     AcrossBus,
-    /// It shares the host's memory, as Jetson Orin does. Locking an ordinary frame would take five times as long as
-    /// gathering it, so that is still gathered, and only its upload is saved.
+    /// It shares the host's memory, as Jetson Xavier and Orin do. It does not cache page-locked memory, so a kernel reads
+    /// that only if it needs each byte once. Locking an ordinary frame would take five times as long as gathering it.
     PageLocked,
     /// It follows the host's page tables too, as Jetson Thor does.
     Everything,
@@ -37,8 +35,18 @@ impl HostAccess {
         })
     }
 
-    pub(super) fn shares_memory(self) -> bool {
-        matches!(self, Self::PageLocked | Self::Everything)
+    /// Whether this task's kernel should read gathered lines where they lie, without an upload.
+    pub(crate) fn reads_gathered_lines(self, task: &Task) -> bool {
+        self != Self::AcrossBus && self.reads_in_place(task)
+    }
+
+    /// Whether this task's kernel should read a page-locked frame where it lies.
+    pub(crate) fn reads_in_place(self, task: &Task) -> bool {
+        match self {
+            Self::AcrossBus => skips_lines(task),
+            Self::PageLocked => reads_each_byte_once(task),
+            Self::Everything => true,
+        }
     }
 
     /// The tasks, with each frame in place as if on the device, page-locked indeed, or else ordinary.
@@ -59,8 +67,7 @@ impl HostAccess {
                 (Location::Pinned, _) => mapped_address(plane.data)?,
                 (Location::Ordinary, _) => return None,
             };
-            let is_in_place = self.shares_memory() || (self == Self::AcrossBus && skips_lines(task));
-            Some(if is_in_place { Plane { location: Location::Device(address), ..plane } } else { plane })
+            Some(if self.reads_in_place(task) { Plane { location: Location::Device(address), ..plane } } else { plane })
         };
         lines.replaced(locate).unwrap_or(Lines { first: Plane::new(lines.first.data, lines.first.step), ..lines })
     }
@@ -72,12 +79,23 @@ const KERNELS_SPEED: f64 = 7.0 / 8.0;
 /// Whether the kernel reads each line once, along its length, and skips enough of them to beat the copy engine, which
 /// takes a whole rectangle.
 pub(super) fn skips_lines(task: &Task) -> bool {
-    let pass @ Pass { rows, source, .. } = task.plan.reading_pass();
+    let Pass { rows, source, .. } = task.plan.reading_pass();
     let lines_for_a_row = rows.per_output + if source.mosaic_red().is_some() { 2 } else { 0 };
     let span = rows.all.first().zip(rows.all.last()).map_or(0, |(first, last)| first.index.abs_diff(last.index));
-    let is_read_once = matches!(pass.filter, Filter::Copy | Filter::Bilinear) && task.cutting.is_none();
     let lines_read = (rows.outputs() * lines_for_a_row) as f64;
-    is_read_once && !pass.transposed && lines_read < f64::from(span) * KERNELS_SPEED
+    reads_along_lines(task) && lines_read < f64::from(span) * KERNELS_SPEED
+}
+
+/// Whether neighbouring threads read neighbouring pixels, each with a few taps.
+fn reads_along_lines(task: &Task) -> bool {
+    let pass = task.plan.reading_pass();
+    matches!(pass.filter, Filter::Copy | Filter::Bilinear) && !pass.transposed && task.cutting.is_none()
+}
+
+fn reads_each_byte_once(task: &Task) -> bool {
+    let Pass { rows, columns, source, .. } = task.plan.reading_pass();
+    let are_apart = |taps: &Taps| taps.outputs() == 0 || taps.all.len() <= taps.span().len();
+    reads_along_lines(task) && source.mosaic_red().is_none() && are_apart(rows) && are_apart(columns)
 }
 
 /// Where the current context has this memory, if all of it is page-locked.

@@ -1,20 +1,53 @@
-//! cudarc makes its context current and leaves it so, which would send the caller's later work there.
+//! Keeps our CUDA calls from disturbing the other CUDA code in the process.
 
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 
-use cudarc::driver::CudaStream;
-use cudarc::driver::result::ctx;
+use cudarc::driver::result::{self, ctx};
+use cudarc::driver::sys::{self, CUstreamCaptureMode};
+use cudarc::driver::{CudaStream, DriverError};
 
 use crate::error::Result;
 
-/// Runs `action`, and then makes current again whichever context was, or none. The driver must be loaded.
+/// This thread's CUDA state as the caller had it, which a drop puts back.
+struct CallersState {
+    /// cudarc makes its own context current and leaves it so, which would send the caller's later work there.
+    context: sys::CUcontext,
+    /// In the default mode, any wait or allocation fails while another thread captures a graph, and ruins that graph.
+    capture_mode: CUstreamCaptureMode,
+}
+
+impl CallersState {
+    fn save() -> Self {
+        let context = ctx::get_current().ok().flatten().unwrap_or(std::ptr::null_mut());
+        let mut capture_mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the pointer is to a local.
+        unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut capture_mode) };
+        Self { context, capture_mode }
+    }
+}
+
+impl Drop for CallersState {
+    fn drop(&mut self) {
+        // SAFETY: the pointer is to a field. The context was current on this thread, and null stands for none.
+        unsafe {
+            sys::cuThreadExchangeStreamCaptureMode(&mut self.capture_mode);
+            ctx::set_current(self.context).ok();
+        }
+    }
+}
+
+/// Every call of the driver belongs within this. The driver must be loaded.
 pub(crate) fn keeping_callers_context<T>(action: impl FnOnce() -> T) -> T {
-    let callers = ctx::get_current().ok().flatten();
-    let outcome = action();
-    // SAFETY: this context was current on this thread a moment ago, and null stands for none.
-    unsafe { ctx::set_current(callers.unwrap_or(std::ptr::null_mut())) }.ok();
-    outcome
+    let _callers = CallersState::save();
+    action()
+}
+
+/// Waits for the work on all streams of the current context. Unlike `cuCtxSynchronize`, freeing memory does that
+/// without ruining a graph that another thread is capturing.
+pub(super) fn wait_for_all_streams() -> Result<(), DriverError> {
+    // SAFETY: the memory is freed without being used.
+    unsafe { result::free_sync(result::malloc_sync(1)?) }
 }
 
 /// Runs `action` with the stream's context current.

@@ -32,7 +32,7 @@ fn busy_or(lasting: fn(String) -> Error, error: DriverError) -> Error {
 pub(super) fn explain(error: DriverError) -> String {
     let fix = match error.0 {
         CUresult::CUDA_ERROR_NO_DEVICE => {
-            ": check nvidia-smi and CUDA_VISIBLE_DEVICES; Docker needs --gpus all, or on Jetson --runtime nvidia"
+            ": check nvidia-smi and CUDA_VISIBLE_DEVICES. docs/shared-tensors.md has Docker's flags"
         }
         CUresult::CUDA_ERROR_INVALID_DEVICE => ": set `gpu` to an index that nvidia-smi lists",
         CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => ": update the driver, or build with an older NVRTC_LIBRARY",
@@ -47,7 +47,9 @@ pub(crate) fn load_driver() -> Result<i32> {
     // SAFETY: this only tries to load the driver, which has no preconditions. cudarc would panic without one.
     if !unsafe { sys::is_culib_present() } {
         return Err(Error::NoGpu(
-            "there is no NVIDIA driver (libcuda.so); Docker needs --gpus all, or on Jetson --runtime nvidia".into(),
+            "there is no NVIDIA driver (libcuda.so). Docker needs --gpus all, or on Jetson --runtime nvidia and \
+             -e NVIDIA_VISIBLE_DEVICES=all"
+                .into(),
         ));
     }
     cudarc::driver::result::init().map_err(|error| busy_or(Error::NoGpu, error))?;
@@ -73,7 +75,15 @@ impl Device {
 
     pub fn open(index: u32) -> Result<Self> {
         let context = CudaContext::new(index as usize).map_err(|error| busy_or(Error::NoGpu, error))?;
-        Ok(Self { stream: context.new_stream()?, modules: Self::check_build()?, functions: HashMap::new() })
+        // While cudarc tracks events, its first stream waits for the whole context, which ruins a graph's capture.
+        // SAFETY: this context of cudarc's is new, so there is no memory to track meanwhile.
+        let stream = unsafe {
+            context.disable_event_tracking();
+            let stream = context.new_stream();
+            context.enable_event_tracking();
+            stream?
+        };
+        Ok(Self { stream, modules: Self::check_build()?, functions: HashMap::new() })
     }
 
     pub fn check_address(&self, address: u64, blame: fn(String) -> Error) -> Result<()> {

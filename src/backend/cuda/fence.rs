@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUevent_flags, CUresult};
-use cudarc::driver::{CudaContext, CudaStream};
+use cudarc::driver::{CudaContext, CudaStream, DriverError};
 
 use super::device::explain;
 use crate::base::sync::{POLLING, poll};
@@ -18,7 +18,7 @@ pub(super) struct Fence {
 
 // SAFETY: the driver lets any thread use an event.
 unsafe impl Send for Fence {}
-// SAFETY: as above.
+// SAFETY: the driver lets threads use an event at the same time.
 unsafe impl Sync for Fence {}
 
 impl Fence {
@@ -36,27 +36,11 @@ impl Fence {
         Ok(unsafe { sys::cuEventRecord(self.event, stream.cu_stream()) }.result()?)
     }
 
-    /// Returns whether the stream had work left to do.
-    ///
     /// # Safety
     /// `stream` must be a `CUstream`.
-    pub unsafe fn place_on_callers(&self, stream: *mut c_void) -> Result<bool> {
-        let unusable = |error| {
-            Error::Destination(format!("its stream is not one of this GPU's primary context: {}", explain(error)))
-        };
-        let mut capture = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        // SAFETY: the caller vouches for the stream, and the pointer is to a local.
-        unsafe { sys::cuStreamIsCapturing(stream.cast(), &mut capture) }.result().map_err(unusable)?;
-        if capture != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
-            let problem =
-                "its stream is capturing a graph, which would hold this one frame: convert before each launch";
-            return Err(Error::Destination(problem.into()));
-        }
-        // SAFETY: as above, and the event is alive.
-        unsafe {
-            let is_busy = sys::cuStreamQuery(stream.cast()) != CUresult::CUDA_SUCCESS;
-            sys::cuEventRecord(self.event, stream.cast()).result().map_err(unusable).map(|()| is_busy)
-        }
+    pub unsafe fn place_on_callers(&self, stream: *mut c_void) -> Result<()> {
+        // SAFETY: passed on to the caller, and the event is alive.
+        unsafe { sys::cuEventRecord(self.event, stream.cast()) }.result().map_err(unusable_stream)
     }
 
     /// Makes the later work on `stream` wait for this point.
@@ -89,6 +73,23 @@ impl Fence {
         // SAFETY: the event is alive.
         Ok(unsafe { sys::cuEventSynchronize(self.event) }.result()?)
     }
+}
+
+fn unusable_stream(error: DriverError) -> Error {
+    Error::Destination(format!("its stream is not one of this GPU's primary context: {}", explain(error)))
+}
+
+/// # Safety
+/// `stream` must be a `CUstream`.
+pub(super) unsafe fn check_not_capturing(stream: *mut c_void) -> Result<()> {
+    let mut capture = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+    // SAFETY: the caller vouches for the stream, and the pointer is to a local.
+    unsafe { sys::cuStreamIsCapturing(stream.cast(), &mut capture) }.result().map_err(unusable_stream)?;
+    if capture != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
+        let problem = "its stream is capturing a graph, which would hold this one frame: convert before each launch";
+        return Err(Error::Destination(problem.into()));
+    }
+    Ok(())
 }
 
 /// How the work ended, if it does so soon.

@@ -3,9 +3,10 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, PinnedHostSlice, result, sys};
+use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, sys};
 
 use super::context::{Tidy, keeping_callers_context};
+use super::pinned::PinnedBuffers;
 use crate::error::Result;
 
 /// Device memory.
@@ -22,8 +23,12 @@ impl DeviceBuffer {
         Self { slice: Some(Tidy::new(slice)), address }
     }
 
-    pub fn holding(stream: &Arc<CudaStream>, bytes: &[u8]) -> Result<Self> {
-        Ok(Self::new(stream.clone_htod(bytes)?))
+    /// Queues a copy of these bytes into memory of exactly their size.
+    pub(super) fn holding(stream: &Arc<CudaStream>, pinned: &mut PinnedBuffers, bytes: &[u8]) -> Result<Self> {
+        let mut buffer = Self::default();
+        buffer.reserve(stream, bytes.len())?;
+        buffer.overwrite(stream, pinned, bytes)?;
+        Ok(buffer)
     }
 
     pub fn address(&self) -> u64 {
@@ -50,39 +55,22 @@ impl DeviceBuffer {
     }
 
     /// Queues a copy of these bytes, after the work that reads the old ones, and returns their address.
-    pub fn overwrite(&mut self, stream: &Arc<CudaStream>, bytes: &[u8]) -> Result<u64> {
+    pub(super) fn overwrite(
+        &mut self,
+        stream: &Arc<CudaStream>,
+        pinned: &mut PinnedBuffers,
+        bytes: &[u8],
+    ) -> Result<u64> {
         let address = self.reserve_amply(stream, bytes.len())?;
-        if !bytes.is_empty() {
-            // SAFETY: the buffer is that long. The bytes are not page-locked, so the driver has read them on return.
-            unsafe { result::memcpy_htod_async(address, bytes, stream.cu_stream()) }?;
-        }
+        // SAFETY: the buffer is that long, and is freed in the stream's order.
+        unsafe { pinned.upload(bytes, address) }?;
         Ok(address)
     }
 }
 
 /// A buffer that grows like this is replaced only a few times, and wastes little once it is large.
-fn ample(bytes: usize) -> usize {
+pub(super) fn ample(bytes: usize) -> usize {
     bytes.next_power_of_two().min(bytes.next_multiple_of(8 << 20))
-}
-
-/// Page-locked host memory, which the GPU copies from at full speed. It is write-combined: never read it.
-#[derive(Default)]
-pub(super) struct PinnedBuffer(Option<PinnedHostSlice<u8>>);
-
-impl PinnedBuffer {
-    /// No copy from the buffer may be in flight.
-    pub fn reserve(&mut self, context: &Arc<CudaContext>, bytes: usize) -> Result<&mut [u8]> {
-        let slice = match self.0.take().filter(|slice| slice.len() >= bytes) {
-            Some(slice) => slice,
-            None => {
-                // SAFETY: the memory is filled before anything reads it.
-                let mut slice = unsafe { context.alloc_pinned::<u8>(ample(bytes)) }?;
-                slice.as_mut_slice()?.fill(0);
-                slice
-            }
-        };
-        Ok(&mut self.0.insert(slice).as_mut_slice()?[..bytes])
-    }
 }
 
 /// Keeps someone else's host memory page-locked, so that a tensor is downloaded straight into it.

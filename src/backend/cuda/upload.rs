@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use cudarc::driver::{CudaStream, sys};
 
 use super::access::{HostAccess, mapped_address};
-use super::fence::Fence;
-use super::memory::{DeviceBuffer, PinnedBuffer};
+use super::memory::DeviceBuffer;
+use super::pinned::PinnedBuffers;
 use super::program::FrameAddresses;
 use super::rectangles::{Rectangle, rectangles, room_for};
 use super::staging::Staging;
@@ -23,32 +23,22 @@ const PIECE_BYTES: usize = 128 << 10;
 /// An upload is queued once so many pieces are ready. A call of the driver costs about as much as gathering one.
 const PIECES_PER_UPLOAD: usize = 3;
 
-/// Queued work may go on reading the host's memory. Between two waves, and on return to the caller, either the stream is
-/// idle or the fence is behind that work. So waiting for the fence frees both the gathered lines and the caller's frames.
 pub(super) struct Uploader {
     pub workers: Workers,
-    pinned: PinnedBuffer,
+    pub pinned: PinnedBuffers,
     frames: DeviceBuffer,
-    uploaded: Fence,
-    is_unfenced: bool,
-    reads_callers_memory: bool,
 }
 
 impl Uploader {
-    pub fn new(stream: &CudaStream, threads: usize) -> Result<Self> {
-        let (pinned, frames) = Default::default();
-        Ok(Self {
+    pub fn new(stream: &Arc<CudaStream>, threads: usize) -> Self {
+        Self {
             workers: Workers::new(threads),
-            pinned,
-            frames,
-            uploaded: Fence::new(stream)?,
-            is_unfenced: false,
-            reads_callers_memory: false,
-        })
+            pinned: PinnedBuffers::new(stream.clone()),
+            frames: DeviceBuffer::default(),
+        }
     }
 
     /// Queues what must be done before a kernel can read these frames, and returns where they will be.
-    /// [`fence`](Self::fence) or [`note_idle`](Self::note_idle) must come before the next call.
     pub fn bring(
         &mut self,
         stream: &Arc<CudaStream>,
@@ -57,24 +47,11 @@ impl Uploader {
         frames: &[Task],
     ) -> Result<FrameAddresses> {
         let Task { lines, .. } = frames[0];
-        let reads_host = frames.iter().any(|task| task.lines.first.is_in_host_memory());
-        self.is_unfenced |= reads_host;
-        self.reads_callers_memory |= reads_host && lines.first.location != Location::Ordinary;
         match lines.first.location {
             Location::Device(_) => Ok(FrameAddresses::on_device(&lines, frames.get(1).map(|next| &next.lines))),
             Location::Pinned => self.copy(stream, staging, frames),
             Location::Ordinary => self.stage(stream, access, staging, frames),
         }
-    }
-
-    /// Marks the point in the stream by which the host's memory has been read.
-    pub fn fence(&mut self, stream: &CudaStream) -> Result<()> {
-        if std::mem::take(&mut self.is_unfenced) { self.uploaded.place(stream) } else { Ok(()) }
-    }
-
-    /// For when the whole stream has been waited for.
-    pub fn note_idle(&mut self) {
-        (self.is_unfenced, self.reads_callers_memory) = (false, false);
     }
 
     /// Gathers what `staging` takes from each frame, and uploads each piece while the next is gathered.
@@ -89,15 +66,14 @@ impl Uploader {
         if staging.bytes() == 0 {
             return Ok(at(self.frames.address()));
         }
-        self.uploaded.wait()?;
-        let pinned = self.pinned.reserve(stream.context(), wave.len() * staging.bytes())?;
+        let pinned = self.pinned.take(wave.len() * staging.bytes())?;
         let (frame_lines, piece_lines) = (staging.bytes() / staging.pitch, PIECE_BYTES.div_ceil(staging.pitch));
         let (source, bytes, piece_bytes) = (pinned.as_ptr(), pinned.len(), piece_lines * staging.pitch);
         let gather = |(index, piece): (usize, &mut [u8])| {
             let lines = (index * piece_lines..).map(|line| (wave[line / frame_lines].lines, line % frame_lines));
             staging.gather(lines, piece);
         };
-        if let Some(address) = access.shares_memory().then(|| mapped_address(pinned)).flatten() {
+        if let Some(address) = access.reads_gathered_lines(&wave[0]).then(|| mapped_address(pinned)).flatten() {
             self.workers.share(pinned.chunks_mut(piece_bytes).enumerate(), gather);
             return Ok(at(address));
         }
@@ -133,13 +109,9 @@ impl Uploader {
     fn copy(&mut self, stream: &Arc<CudaStream>, staging: &Staging, wave: &[Task]) -> Result<FrameAddresses> {
         let room = self.frames.reserve_amply(stream, wave.len() * room_for(&wave[0].lines))?;
         let (rectangles, copies) = rectangles(staging, wave.iter().map(|task| task.lines), room);
-        // SAFETY: the buffer has room for the copies, and `Cuda::run` keeps the frames borrowed until they are read.
+        // SAFETY: the buffer has room for the copies, and the schedule keeps the frames until they are read.
         rectangles.iter().try_for_each(|rectangle| unsafe { queue_copy(stream, rectangle) })?;
         Ok(copies)
-    }
-
-    pub fn wait_for_callers_memory(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.reads_callers_memory) { self.uploaded.wait() } else { Ok(()) }
     }
 }
 

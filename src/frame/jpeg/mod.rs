@@ -18,7 +18,7 @@ use self::structure::Scans;
 #[cfg(feature = "cuda")]
 pub(crate) use self::unchecked::UncheckedJpeg;
 use super::compressed::{blank, decoded_format, refuse};
-use super::{Depth, FrameError, FrameFormat, Image};
+use super::{Depth, FrameError, FrameFormat, Image, Orientation};
 use crate::base::workers::Workers;
 
 type Decoder<'a> = JpegDecoder<Cursor<&'a [u8]>>;
@@ -47,7 +47,12 @@ pub(super) fn decode(data: &[u8]) -> Result<Image, FrameError> {
     let (mut decoder, format) = read_headers(&file)?;
     let mut image = blank(format)?;
     decoder.decode_into(&mut image.data).map_err(refuse)?;
+    image.orientation = orientation(&decoder);
     Ok(image)
+}
+
+fn orientation(decoder: &Decoder) -> Orientation {
+    Orientation::from_exif(decoder.exif().map(Vec::as_slice))
 }
 
 /// A decoder that is ready for the pixels, and the format that it will give.

@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 
 use super::structure::{self, Scans};
-use super::{read_headers, whole_file};
+use super::{orientation, read_headers, whole_file};
 use crate::base::workers::Workers;
 use crate::frame::compressed::{is_depth, meaning};
-use crate::frame::{Encoding, Frame, FrameError, FrameFormat, Plane};
+use crate::frame::{Encoding, Frame, FrameError, FrameFormat, Orientation, Plane};
 
 /// A file whose segments are sound. Its scans may still be damaged or cut short.
 pub(crate) struct UncheckedJpeg<'a> {
@@ -18,6 +18,7 @@ pub(crate) struct UncheckedJpeg<'a> {
     pub file: Cow<'a, [u8]>,
     /// Grey or RGB.
     pub format: FrameFormat,
+    orientation: Orientation,
 }
 
 impl<'a> UncheckedJpeg<'a> {
@@ -30,7 +31,8 @@ impl<'a> UncheckedJpeg<'a> {
         let is_long_enough = file.len() * 4 >= (format.width * format.height / 64) as usize;
         let is_usual =
             is_luma_and_chroma && is_long_enough && !decoder.info()?.sof.is_progressive() && !is_depth(label);
-        is_usual.then_some(Self { label, data, file, format })
+        let orientation = orientation(&decoder);
+        is_usual.then_some(Self { label, data, file, format, orientation })
     }
 
     pub fn check_scans(&self, workers: &Workers) -> Result<(), FrameError> {
@@ -40,6 +42,6 @@ impl<'a> UncheckedJpeg<'a> {
     /// The frame that these decoded pixels are.
     pub fn frame<'b>(&self, pixels: Plane<'b>, input_encoding: Option<Encoding>) -> Result<Frame<'b>, FrameError> {
         let (format, basis) = meaning(self.format, self.label, input_encoding)?;
-        Ok(Frame { format, first: pixels, chroma: None, stated_step: None, basis })
+        Ok(Frame { format, first: pixels, chroma: None, stated_step: None, basis, orientation: self.orientation })
     }
 }

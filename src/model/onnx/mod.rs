@@ -17,6 +17,8 @@ use crate::recipe::{Dtype, Layout, RecipeOptions};
 pub struct OnnxModel {
     /// The input that takes the tensor.
     pub input: ImageInput,
+    /// The names of all the inputs that are like that one, in order. A stereo model has two.
+    pub image_inputs: Vec<String>,
     /// The names of the other inputs, which the caller must make.
     pub other_inputs: Vec<String>,
     pub(super) metadata: HashMap<String, String>,
@@ -44,8 +46,10 @@ impl OnnxModel {
         let read = graph::inputs(path).and_then(|inputs| Ok((inputs, graph::metadata(path)?)));
         let (inputs, metadata) = read.map_err(|error| ImportError(error.to_string()).of(path))?;
         let input = image_input(&inputs).map_err(|error| error.of(path))?;
-        let other_inputs = inputs.into_iter().map(|it| it.name).filter(|name| *name != input.name).collect();
-        Ok(Self { input, other_inputs, metadata })
+        let names = |are_images: bool| {
+            inputs.iter().filter(|it| layout(&it.shape).is_some() == are_images).map(|it| it.name.clone()).collect()
+        };
+        Ok(Self { input, image_inputs: names(true), other_inputs: names(false), metadata })
     }
 
     pub(super) fn import(&self, base: Option<&RecipeOptions>) -> Result<Imported> {
@@ -70,6 +74,13 @@ impl OnnxModel {
                 ));
             }
         };
+        if self.image_inputs.len() > 1 {
+            let names = shortened(&format!("{:?}", self.image_inputs));
+            imported.warnings.push(format!(
+                "the model takes the images {names}: list their cameras in that order in `image_topics`, and give each \
+                 input its entry of the tensor"
+            ));
+        }
         if !self.other_inputs.is_empty() {
             let names = shortened(&format!("{:?}", self.other_inputs));
             imported.warnings.push(format!("the model also takes {names}, which the detector must supply"));

@@ -1,8 +1,8 @@
 //! One camera's waiting frames, and whether it is still there.
 
 use super::Rules;
-use super::rhythm::{Axis, Rhythm, Timing};
-use crate::pipeline::{Backlog, Nanos};
+use super::rhythm::{Axis, Rhythm};
+use crate::pipeline::{Backlog, Nanos, Timing};
 
 pub(super) struct Camera<T> {
     pub waiting: Backlog<(Timing, T)>,

@@ -8,13 +8,15 @@ mod pairing;
 mod rhythm;
 #[cfg(test)]
 mod simulation;
+mod skew;
 
 use std::time::Duration;
 
 use self::camera::Camera;
 use self::pairing::{Pairing, Verdict};
-use self::rhythm::{Axis, Timing};
-use super::{Nanos, Room, SECOND, nanos};
+use self::rhythm::Axis;
+pub(crate) use self::skew::Skew;
+use super::{Nanos, Room, SECOND, Timing, nanos};
 use crate::pipeline::settings::{CameraOptions, MatchBy, OnMissing};
 
 /// The frames of one camera that may wait for the others, unless `queue_size` is more.
@@ -58,6 +60,7 @@ impl Mismatch {
 pub(crate) struct Trouble {
     pub stalled: Vec<usize>,
     pub mismatch: Option<Mismatch>,
+    pub skew: Option<Skew>,
 }
 
 struct Rules {
@@ -86,13 +89,26 @@ pub(crate) struct Matcher<T> {
     pacer: usize,
     /// The latest mismatch since the last batch, and when the first one was.
     mismatch: Option<(Mismatch, Nanos)>,
+    /// The latest skew, and since when every batch has had one.
+    skew: Option<(Skew, Nanos)>,
+    /// What to add to a time of arrival for the time on the clock that the cameras should have, if there is one.
+    pub clock_offset: Option<Nanos>,
     wake: Option<Nanos>,
 }
 
 impl<T> Matcher<T> {
     pub fn new(cameras: usize, options: &CameraOptions, queue: Room) -> Self {
         let cameras = (0..cameras).map(|_| Camera::new()).collect();
-        Self { cameras, rules: options.into(), queue, pacer: 0, mismatch: None, wake: None }
+        Self {
+            cameras,
+            rules: options.into(),
+            queue,
+            pacer: 0,
+            mismatch: None,
+            skew: None,
+            clock_offset: None,
+            wake: None,
+        }
     }
 
     pub fn configure(&mut self, options: &CameraOptions) {
@@ -107,7 +123,7 @@ impl<T> Matcher<T> {
     /// Drops the frames, and forgets what it has learnt of the cameras.
     pub fn reset(&mut self) {
         self.cameras.fill_with(Camera::new);
-        (self.mismatch, self.wake) = (None, None);
+        (self.mismatch, self.skew, self.wake) = (None, None, None);
     }
 
     /// When to call [`next`](Self::next) again if no frame comes.
@@ -120,7 +136,12 @@ impl<T> Matcher<T> {
         let now = self.last_arrival();
         let stalled = (0..self.cameras.len()).filter(|&index| self.cameras[index].has_stalled(&self.rules, now));
         let lasting = self.mismatch.filter(|(_, since)| now - since >= SECOND / 2);
-        Trouble { stalled: stalled.collect(), mismatch: lasting.map(|(mismatch, _)| mismatch) }
+        let skew = self.skew.filter(|(skew, since)| skew.is_proven || now - since >= SECOND);
+        Trouble {
+            stalled: stalled.collect(),
+            mismatch: lasting.map(|(mismatch, _)| mismatch),
+            skew: skew.map(|(skew, _)| skew),
+        }
     }
 
     fn last_arrival(&self) -> Nanos {
@@ -173,7 +194,13 @@ impl<T> Matcher<T> {
         let mut undecided_until = None;
         while let Some(verdict) = self.pairing(0, now).map(|pairing| pairing.verdict()) {
             match verdict {
-                Verdict::Batch(places) if !self.is_outdated(&places, now) => return Some(self.take(&places)),
+                Verdict::Batch(places) if !self.is_outdated(&places, now) => {
+                    self.note_skew(&places, now);
+                    let batch = self.take(&places);
+                    if !self.skew.is_some_and(|(skew, _)| skew.is_proven) {
+                        return Some(batch);
+                    }
+                }
                 Verdict::Batch(_) => drop(self.cameras[self.pacer].waiting.pop()),
                 Verdict::WaitUntil(time) if !self.cameras[self.pacer].waiting.is_over(self.room()) => {
                     undecided_until = Some(time);
@@ -228,6 +255,12 @@ impl<T> Matcher<T> {
     fn is_outdated(&self, places: &[Option<usize>], now: Nanos) -> bool {
         let later = || self.pairing(self.queue.items + 1, now).map(|pairing| pairing.verdict());
         places.contains(&None) && matches!(later(), Some(Verdict::Batch(places)) if places.contains(&None))
+    }
+
+    fn note_skew(&mut self, places: &[Option<usize>], now: Nanos) {
+        let frames = self.pairing(0, now).map(|pairing| pairing.matched_by_stamp(places)).unwrap_or_default();
+        let since = self.skew.map_or(now, |(_, since)| since);
+        self.skew = Skew::among(&frames, self.rules.tolerance, self.clock_offset).map(|skew| (skew, since));
     }
 
     fn give_up_anchor(&mut self, now: Nanos) {

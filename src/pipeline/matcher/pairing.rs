@@ -1,12 +1,12 @@
 //! Chooses the partners of one of the pacer's frames, the anchor.
 
 use super::camera::Camera;
-use super::rhythm::{Axis, Timing};
+use super::rhythm::Axis;
 use super::{Mismatch, Rules};
-use crate::pipeline::{Nanos, SECOND, duration};
+use crate::pipeline::{Nanos, SECOND, Timing, duration};
 
 /// Frames that were taken together arrive up to about this far apart, whatever tolerance their stamps have.
-const ARRIVAL_NOISE: Nanos = SECOND / 40;
+pub(super) const ARRIVAL_NOISE: Nanos = SECOND / 40;
 
 pub(super) enum Verdict {
     /// For each camera, the place of its frame among those that wait, or none for padding.
@@ -85,6 +85,12 @@ impl<T> Pairing<'_, T> {
         }
         let (behind, ahead) = if lateness > 0 { (camera, self.pacer) } else { (self.pacer, camera) };
         Some(Mismatch::Behind { behind, ahead, by: duration(lateness) })
+    }
+
+    /// Of the frames at these places, the pacer's and those that are matched to it by their stamps.
+    pub fn matched_by_stamp(&self, places: &[Option<usize>]) -> Vec<(usize, Timing)> {
+        let by_stamp = (0..self.cameras.len()).filter(|&index| index == self.pacer || self.axis(index) == Axis::Stamp);
+        by_stamp.filter_map(|index| Some((index, self.cameras[index].timings().nth(places[index]?)?))).collect()
     }
 
     fn partners(&self) -> impl Iterator<Item = usize> {

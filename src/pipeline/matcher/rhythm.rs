@@ -2,21 +2,14 @@
 
 use std::collections::VecDeque;
 
-use crate::pipeline::{Nanos, SECOND};
+use crate::pipeline::{Nanos, SECOND, Timing};
 
 /// Enough for a median that ignores a few lost frames.
 const FRAMES: usize = 10;
 /// A stamp that has not changed for so long comes from no clock.
 const FROZEN: Nanos = 3 * SECOND;
 
-/// A frame's two times.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Timing {
-    pub stamp: Nanos,
-    pub arrived: Nanos,
-}
-
-/// Which of the two is compared.
+/// Which of a frame's two times is compared.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Axis {
     Stamp,
@@ -24,13 +17,8 @@ pub(super) enum Axis {
 }
 
 impl Timing {
-    pub fn on(self, axis: Axis) -> Nanos {
+    pub(super) fn on(self, axis: Axis) -> Nanos {
         if axis == Axis::Stamp { self.stamp } else { self.arrived }
-    }
-
-    /// How much later this frame came than `other`, allowing for their stamps. A clock that is behind looks the same.
-    pub fn lateness_to(self, other: Self) -> Nanos {
-        (self.arrived - other.arrived) - (self.stamp - other.stamp)
     }
 }
 

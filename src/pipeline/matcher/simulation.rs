@@ -116,8 +116,11 @@ impl Run {
         self.settled().map(Made::true_spread).max().unwrap()
     }
 
+    /// A camera that is very late cannot be told from one whose clock is behind, so that warning is left aside.
     fn is_quiet(&self) -> bool {
-        self.troubles.iter().all(|trouble| *trouble == Trouble::default())
+        let is_fine =
+            |it: &Trouble| it.stalled.is_empty() && it.mismatch.is_none() && !it.skew.is_some_and(|it| it.is_proven);
+        self.troubles.iter().all(is_fine)
     }
 
     /// The times between batches.
@@ -134,6 +137,7 @@ fn play(sources: &[Source], options: &CameraOptions, random: &mut Rng) -> Run {
     arrivals.sort_by_key(|shot| shot.arrived);
     let mut arrivals = arrivals.into_iter().peekable();
     let mut matcher = Matcher::new(sources.len(), options, ROOM);
+    matcher.clock_offset = sources.iter().all(|it| matches!(it.clock, Clock::Offset(_))).then_some(EPOCH);
     let mut run = Run { sent, batches: Vec::new(), most_held: 0, troubles: Vec::new() };
     while let Some(now) = [arrivals.peek().map(|shot| shot.arrived), matcher.wake()].into_iter().flatten().min() {
         if let Some(shot) = arrivals.next_if(|shot| shot.arrived == now) {
@@ -304,6 +308,19 @@ fn the_tolerance_bounds_the_whole_batch_and_is_named_when_nothing_fits() {
 }
 
 #[test]
+fn clocks_that_differ_are_named_and_one_that_is_provably_ahead_makes_no_batch() {
+    let with_second = |clock, delay| {
+        let sources = [at_hertz(30), Source { clock: Clock::Offset(clock), delay, ..at_hertz(30) }];
+        let run = play(&sources, &Default::default(), &mut Rng::with_seed(0));
+        let skew = run.troubles.last().unwrap().skew.map(|it| (it.ahead, it.is_proven));
+        (skew, run.settled().count() > 0)
+    };
+    assert_eq!(with_second(300 * MS, 0), (Some((1, true)), false));
+    assert_eq!(with_second(-300 * MS, 0), (Some((0, false)), true));
+    assert_eq!(with_second(0, 80 * MS), (None, true));
+}
+
+#[test]
 fn a_looping_bag_never_mixes_its_passes() {
     for_seeds(30, |random| {
         let clock = Clock::Looping(random.choice([1, 3]).unwrap() * SECOND);
@@ -321,7 +338,7 @@ fn a_dead_camera_is_the_only_trouble_and_holds_few_frames_back() {
             sources[dead].dead = 3 * SECOND..10 * SECOND;
             let run = play(&sources, &CameraOptions { camera_timeout, ..Default::default() }, &mut Rng::with_seed(0));
             assert!(run.most_held <= most_held);
-            assert!(run.troubles.contains(&Trouble { stalled: vec![dead], mismatch: None }));
+            assert!(run.troubles.contains(&Trouble { stalled: vec![dead], mismatch: None, skew: None }));
             assert!(
                 run.troubles.iter().all(|it| it.mismatch.is_none() && it.stalled.iter().all(|&it| it == dead)),
                 "{camera_timeout} {dead}"

@@ -16,50 +16,76 @@ pub(super) struct Lens {
 
 #[derive(Debug)]
 enum Model {
-    /// `plumb_bob` and `rational_polynomial`: k1, k2, p1, p2, k3 to k6, and the thin prism's s1 to s4.
-    Polynomial([f64; 12]),
+    /// k1, k2, p1, p2, k3 to k6, and the thin prism's s1 to s4. A tilted sensor then has its own projection.
+    Polynomial([f64; 12], Option<Matrix>),
     Equidistant([f64; 4]),
 }
 
-impl Lens {
-    /// Nothing, for a lens without distortion.
-    pub fn new(info: &CameraInfo) -> Result<Option<Self>, String> {
-        let model = match info.distortion_model.as_str() {
-            "plumb_bob" | "rational_polynomial" | "equidistant" | "" if !info.has_distortion() => return Ok(None),
-            "plumb_bob" | "rational_polynomial" => Model::Polynomial(coefficients(info)?),
-            "equidistant" => Model::Equidistant(coefficients(info)?),
-            other => {
-                let name = shortened(other);
-                return Err(format!(
-                    "its distortion model is {name:?}: calibrate with plumb_bob, rational_polynomial or equidistant"
-                ));
+/// Which of OpenCV's two models a name stands for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Family {
+    Polynomial,
+    Fisheye,
+}
+
+impl Family {
+    pub fn named(name: &str) -> Option<Self> {
+        match name.trim().to_ascii_lowercase().replace([' ', '-'], "_").as_str() {
+            "plumb_bob" | "rational_polynomial" | "radtan" | "radial_tangential" => Some(Self::Polynomial),
+            "equidistant" | "fisheye" | "kannala_brandt" => Some(Self::Fisheye),
+            _ => None,
+        }
+    }
+
+    fn of(CameraInfo { distortion_model, d, .. }: &CameraInfo) -> Result<Self, String> {
+        let choices = "set `distortion_model` to plumb_bob, rational_polynomial or equidistant, as it was calibrated";
+        match Self::named(distortion_model) {
+            Some(family) => Ok(family),
+            None if distortion_model.is_empty() => {
+                Err(format!("its D has {} numbers and no model, so it may be a fisheye's or not: {choices}", d.len()))
             }
+            None => {
+                Err(format!("its distortion model is {:?}, which is unknown: {choices}", shortened(distortion_model)))
+            }
+        }
+    }
+}
+
+impl Lens {
+    pub fn new(info: &CameraInfo) -> Result<Self, String> {
+        let model = match Family::of(info)? {
+            Family::Polynomial => {
+                let [polynomial @ .., tilt_x, tilt_y] = coefficients::<14>(info)?;
+                Model::Polynomial(polynomial, ([tilt_x, tilt_y] != [0.0; 2]).then(|| tilt_projection(tilt_x, tilt_y)))
+            }
+            Family::Fisheye => Model::Equidistant(coefficients(info)?),
         };
         // Binning scales the focal lengths and the centres, as in image_geometry.
         let [across, down] = info.bins().map(|factor| f64::from(factor).recip());
         let (k, r, p) = (info.k, info.r, info.p);
         let projection = [[p[0] * across, p[1], p[2] * across], [p[4], p[5] * down, p[6] * down], [p[8], p[9], p[10]]];
         let rotated = projection.map(|[a, b, c]| [0, 1, 2].map(|n| a * r[n] + b * r[3 + n] + c * r[6 + n]));
-        Ok(Some(Self {
-            to_ray: inverse(rotated).ok_or("its P or R is not filled in: calibrate the camera again")?,
+        Ok(Self {
+            to_ray: inverse(rotated).ok_or("its P times R has no inverse: calibrate the camera again")?,
             model,
             focal_length: [k[0] * across, k[4] * down],
             center: [k[2] * across, k[5] * down],
-        }))
+        })
     }
 
     #[inline]
     pub fn distort(&self, [column, row]: [f64; 2]) -> [f64; 2] {
         let [x, y, depth] = self.to_ray.map(|[a, b, c]| row * b + c + column * a);
         let [x, y] = match self.model {
-            Model::Polynomial([k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4]) => {
+            Model::Polynomial([k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4], tilt) => {
                 let (x, y) = (x * depth.recip(), y * depth.recip());
                 let (r2, xy2) = (x * x + y * y, 2.0 * x * y);
                 let radial = (1.0 + ((k3 * r2 + k2) * r2 + k1) * r2) / (1.0 + ((k6 * r2 + k5) * r2 + k4) * r2);
-                [
+                let distorted = [
                     x * radial + p1 * xy2 + p2 * (r2 + 2.0 * x * x) + s1 * r2 + s2 * r2 * r2,
                     y * radial + p1 * (r2 + 2.0 * y * y) + p2 * xy2 + s3 * r2 + s4 * r2 * r2,
-                ]
+                ];
+                tilt.map_or(distorted, |tilt| project(tilt, distorted))
             }
             // The camera sees nothing behind itself.
             Model::Equidistant(_) if depth <= 0.0 => [f64::INFINITY; 2],
@@ -84,6 +110,18 @@ fn coefficients<const N: usize>(CameraInfo { d, distortion_model, .. }: &CameraI
         return Err(format!("its D has {} numbers, and {distortion_model} takes {expected}: check the model", d.len()));
     }
     Ok(std::array::from_fn(|n| d.get(n).copied().unwrap_or(0.0)))
+}
+
+/// From the plane at right angles to the optical axis, to a sensor that is turned by these angles.
+fn tilt_projection(tilt_x: f64, tilt_y: f64) -> Matrix {
+    let (sin_x, cos_x) = tilt_x.sin_cos();
+    let (sin_y, cos_y) = tilt_y.sin_cos();
+    [[cos_x, 0.0, 0.0], [-sin_x * sin_y, cos_y, 0.0], [sin_y, -cos_y * sin_x, cos_y * cos_x]]
+}
+
+fn project(matrix: Matrix, [x, y]: [f64; 2]) -> [f64; 2] {
+    let [x, y, depth] = matrix.map(|[a, b, c]| a * x + b * y + c);
+    [x * depth.recip(), y * depth.recip()]
 }
 
 fn inverse(m: Matrix) -> Option<Matrix> {

@@ -1,12 +1,18 @@
 //! A camera's calibration: where each pixel of the rectified image lies in the raw one.
 
+mod cache;
 mod file;
+mod ini;
 mod lens;
+mod plausibility;
+mod url;
 
 use std::sync::Arc;
 
-use self::lens::Lens;
+pub use self::cache::CalibrationFiles;
+use self::lens::{Family, Lens};
 use crate::base::limits::SOURCE_SIDE;
+use crate::params::{read_text, shortened};
 
 /// The fields of a `sensor_msgs/CameraInfo`, unchecked. Matrices are row-major.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,6 +49,15 @@ impl CameraInfo {
     /// image_geometry leaves a frame as it is when D is all zero, whatever R and P say.
     pub(crate) fn has_distortion(&self) -> bool {
         self.d.iter().any(|&coefficient| coefficient != 0.0)
+    }
+
+    /// Whether it is a fisheye, is turned or has another projection, so that a D of zeroes does not mean "rectified".
+    pub(crate) fn asks_for_more_than_distortion(&self) -> bool {
+        let Self { k, r, p, .. } = self;
+        let is_fisheye = Family::named(&self.distortion_model) == Some(Family::Fisheye);
+        let is_turned = [1, 2, 3, 5, 6, 7].iter().any(|&n| r[n].abs() > 1e-4);
+        let has_other_projection = p[0] != 0.0 && (0..6).any(|n| (k[n] - p[n / 3 * 4 + n % 3]).abs() > 0.5);
+        is_fisheye || is_turned || has_other_projection
     }
 
     /// Refuses frames of any other size than this describes.
@@ -84,27 +99,47 @@ impl PartialEq for Calibration {
 impl Calibration {
     /// Checks that frames can be rectified by `info`.
     pub fn new(info: CameraInfo) -> Result<Self, CalibrationError> {
-        let ([x, y, width, height], [across, down]) = (info.region(), info.bins());
-        let sensor = format!("{}x{}", info.width, info.height);
-        let problem = if info.k[0] == 0.0 {
-            "its K is zero, so the camera is not calibrated: calibrate it, and give the driver that file".into()
-        } else if !info.k.iter().chain(&info.r).chain(&info.p).chain(&info.d).all(|number| number.is_finite()) {
-            "it holds a number that is not finite: calibrate the camera again".into()
-        } else if x.saturating_add(width) > info.width || y.saturating_add(height) > info.height {
-            format!("its ROI {:?} reaches outside the {sensor} sensor: fix the camera driver", info.roi)
-        } else if !info.frame_size().iter().all(|side| (2..=SOURCE_SIDE).contains(side)) {
-            format!("its size {sensor}, after binning and ROI, is not within 2 to {SOURCE_SIDE} pixels a side")
-        } else {
-            let lens = Lens::new(&info).map_err(CalibrationError)?;
-            return Ok(Self(Arc::new(Checked { info, lens, origin: [x / across, y / down] })));
-        };
-        Err(CalibrationError(problem))
+        Self::checked(info).map_err(CalibrationError)
     }
 
-    /// Reads a camera_calibration YAML file, from a path or a `file://` URL.
+    fn checked(info: CameraInfo) -> Result<Self, String> {
+        let [x, y, width, height] = info.region();
+        let sensor = format!("{}x{}", info.width, info.height);
+        if info.k[0] == 0.0 {
+            return Err(
+                "its K is zero, so the camera is not calibrated: calibrate it, and give the driver that file".into()
+            );
+        }
+        if !info.k.iter().chain(&info.r).chain(&info.p).chain(&info.d).all(|number| number.is_finite()) {
+            return Err("it holds a number that is not finite: calibrate the camera again".into());
+        }
+        if x.saturating_add(width) > info.width || y.saturating_add(height) > info.height {
+            return Err(format!("its ROI {:?} reaches outside the {sensor} sensor: fix the camera driver", info.roi));
+        }
+        if !info.frame_size().iter().all(|side| (2..=SOURCE_SIDE).contains(side)) {
+            return Err(format!(
+                "its size {sensor}, after binning and ROI, is not within 2 to {SOURCE_SIDE} pixels a side"
+            ));
+        }
+        let [across, down] = info.bins();
+        let origin = [x / across, y / down];
+        if !info.has_distortion() {
+            return Ok(Self(Arc::new(Checked { info, lens: None, origin })));
+        }
+        plausibility::check_matrices(&info)?;
+        let lens = Some(Lens::new(&info)?);
+        let calibration = Self(Arc::new(Checked { info, lens, origin }));
+        plausibility::check_view(&calibration)?;
+        Ok(calibration)
+    }
+
+    /// Reads a calibration file, from a path, a `file://` URL or a `package://` URL.
     pub fn read(url: &str) -> Result<Self, CalibrationError> {
-        let calibration = file::read(url).map_err(CalibrationError).and_then(Self::new);
-        calibration.map_err(|cause| CalibrationError(format!("{}: {cause}", crate::params::shortened(url))))
+        let read = || {
+            let text = read_text(&url::resolve(url)?).map_err(|problem| format!("it {problem}"))?;
+            Self::checked(file::parse(&text)?)
+        };
+        read().map_err(|cause| CalibrationError(format!("{}: {cause}", shortened(url))))
     }
 
     /// The numbers that it was made from.

@@ -9,7 +9,7 @@ use super::queues::Queues;
 use crate::base::sync::lock;
 use crate::pipeline::settings::{Reliability, Settings, Transport};
 use crate::pipeline::topics::{camera_info_beside, compressed, without_transport};
-use crate::pipeline::{Gaps, Label};
+use crate::pipeline::{Arrived, Gaps, Label};
 use crate::ros::arrival::{Arrival, ImageMessage};
 use crate::ros::input::{Channel, Input, Wish};
 use crate::ros::messages::{label, nanoseconds, now, read_camera_info, sensor};
@@ -40,11 +40,13 @@ impl Camera {
 
         let shared = shared.clone();
         let store = move |info: sensor::CameraInfo| {
-            shared.calibrations[index].note(&label(&info.header), nanoseconds(&now()), read_camera_info(&info))
+            if shared.inbox.push_info(index, &label(&info.header), read_camera_info(&info)) {
+                shared.rouse_helpers();
+            }
         };
         let channel = Channel::new(&info_topic(runtime, settings, &topic)?, store);
-        let info =
-            Input::new(runtime, vec![channel], Wish { wants_latched: true, ..Wish::new(Reliability::Auto, depth) })?;
+        let wish = Wish { wants_latched: true, ..Wish::new(Reliability::Auto, Queues::SMALL_MESSAGES) };
+        let info = Input::new(runtime, vec![channel], wish)?;
         Ok(Self { frames, info, named: topic, receiver })
     }
 
@@ -76,7 +78,9 @@ impl Receiver {
         // Stamps can show that frames were lost, but never that none were.
         let lost = lost.or_else(|| Some(lock(&self.gaps).note(stamp)).filter(|&lost| lost > 0));
         self.shared.statistics.note_arrival(self.index, self.shared.age(stamp), lost);
-        if self.shared.inbox.push(self.index, label, Arc::new(Arrival { message, received: now() }), bytes) {
+        let message = Arc::new(Arrival { message, received: now() });
+        let clock = self.shared.clock().as_ref().map(nanoseconds);
+        if self.shared.inbox.push(Arrived { camera: self.index, label, message, bytes, clock }) {
             self.shared.rouse_helpers();
         }
     }

@@ -7,46 +7,56 @@ use std::time::Instant;
 use anyhow::Result;
 use log::Level;
 
-use super::decoder::{BatchDecoder, Ready};
+use super::decoder::{BatchDecoder, Frames, Ready};
 use super::outputs::{Outcome, Outputs};
-use super::{Shared, intrinsics};
+use super::{Live, Shared, intrinsics};
 use crate::base::throttle::Throttle;
-use crate::engine::{Batch, Decoded, Engine, Entry};
+use crate::engine::Batch;
 use crate::error::Error;
-use crate::frame::Frame;
+use crate::frame::{Frame, FrameError, FrameFormat};
 use crate::pipeline::settings::OnMissing;
-use crate::pipeline::{Fate, Known, Work};
-use crate::recipe::{CameraInfo, CameraSettings, Recipe};
+use crate::pipeline::{Calibrated, Fate};
+use crate::recipe::{CameraInfo, Recipe};
 use crate::ros::arrival::Arrival;
+use crate::ros::lifecycle::{Lifecycle, Watched};
 use crate::ros::messages::{self, nanoseconds};
+use crate::session::{Judged, Session, Verdict, is_invalid_box};
 
 pub(super) struct Converter {
     shared: Arc<Shared>,
+    lifecycle: Lifecycle,
+    /// Nothing, while the converter waits for others.
+    watched: Option<Watched>,
     /// The cameras as the log names them.
     names: Vec<String>,
-    engine: Engine,
+    session: Session,
     outputs: Outputs,
-    /// As it was when the present batch was taken.
-    has_subscriber: bool,
+    /// The parameters that the last batch had.
+    last_live: Option<Arc<Live>>,
     faults: Throttle,
-    warnings: Throttle,
     notes: Throttle,
 }
 
-/// A camera's message, with what is known of that camera.
-struct Shot<'a> {
-    camera: usize,
-    arrival: &'a Arrival,
-    settings: &'a CameraSettings,
-    known: Option<Arc<Known>>,
-}
-
 impl Converter {
-    pub fn new(shared: Arc<Shared>, topics: Vec<String>, engine: Engine, outputs: Outputs) -> Self {
+    pub fn new(
+        shared: Arc<Shared>,
+        lifecycle: Lifecycle,
+        topics: Vec<String>,
+        session: Session,
+        outputs: Outputs,
+    ) -> Self {
         let numbered = || topics.iter().enumerate().map(|(index, topic)| format!("{topic} (camera{index})")).collect();
-        let names = if topics.len() > 1 { numbered() } else { topics };
-        let [faults, warnings, notes] = [Throttle::FAULTS, Throttle::NOTES, Throttle::NOTES].map(Throttle::new);
-        Self { shared, names, engine, outputs, has_subscriber: false, faults, warnings, notes }
+        Self {
+            shared,
+            lifecycle,
+            watched: None,
+            names: if topics.len() > 1 { numbered() } else { topics },
+            session,
+            outputs,
+            last_live: None,
+            faults: Throttle::new(Throttle::FAULTS),
+            notes: Throttle::new(Throttle::NOTES),
+        }
     }
 
     /// Works until the inbox is closed. An error is one that the node cannot go on after.
@@ -54,141 +64,152 @@ impl Converter {
         let (shared, publishers) = (self.shared.clone(), self.outputs.publishers.clone());
         let decoder = BatchDecoder::new(shared.clone());
         let decode = |work| decoder.decode(work, publishers.has_subscriber());
-        let mut next = None;
-        while let Some(ready) = next.take().or_else(|| shared.inbox.pop().map(decode)) {
-            // A batch that is waiting already is decoded while this one is converted.
-            let helpers = decoder.helpers().filter(|_| ready.images.iter().any(Option::is_some));
-            let waiting = helpers.and_then(|helpers| Some((helpers, shared.inbox.try_pop()?)));
-            shared.steps.fetch_add(1, Relaxed);
-            let result;
-            (next, result) = match waiting {
-                Some((helpers, work)) => helpers.alongside(|| Some(decode(work)), || self.convert(&ready)),
-                None => (None, self.convert(&ready)),
-            };
-            shared.steps.fetch_add(1, Relaxed);
-            result?;
+        while let Some(work) = shared.inbox.pop() {
+            self.begin_step();
+            let mut next = Some(decode(work));
+            while let Some(ready) = next.take() {
+                self.begin_step();
+                // A batch that is waiting already is decoded while this one is converted.
+                let may_overlap = ready.images.iter().any(Option::is_some) && !ready.work.is_played;
+                let helpers = decoder.helpers().filter(|_| may_overlap);
+                let result = match helpers.and_then(|helpers| Some((helpers, shared.inbox.try_pop()?))) {
+                    Some((helpers, work)) => helpers.alongside(|| next = Some(decode(work)), || self.convert(ready)).1,
+                    None => self.convert(ready),
+                };
+                // The failure is made known before the engine is dropped, which may hang on a GPU that has failed.
+                result.inspect_err(|error| self.lifecycle.fail(error))?;
+            }
+            self.watched = None;
         }
         Ok(())
     }
 
-    fn convert(&mut self, &Ready { ref work, ref live, has_subscriber, ref images, start }: &Ready) -> Result<()> {
-        self.has_subscriber = has_subscriber;
-        self.shared.expects_raw_work.store(has_subscriber && images.iter().all(Option::is_none), Relaxed);
-        for image in images {
-            if let Some(Err(Error::Gpu(cause))) = image {
-                return Err(Error::Gpu(cause.clone()).into());
-            }
-        }
-        let shots: Vec<_> = work
-            .frames
-            .iter()
-            .map(|(camera, arrival)| Some(self.shot(*camera, arrival.as_ref()?, &live.recipe)))
-            .collect();
-        let entries = shots.iter().zip(images);
-        let entries: Vec<_> =
-            entries.map(|(shot, image)| self.check(work, shot.as_ref()?, &live.recipe, image)).collect();
-        let usable: Vec<_> = shots.iter().zip(&entries).filter_map(|(shot, entry)| entry.and(shot.as_ref())).collect();
-        let Some(first) = usable.first() else { return Ok(()) };
+    fn begin_step(&mut self) {
+        self.watched = Some(self.lifecycle.watch("converting a frame"));
+    }
 
-        let fate = if usable.len() < entries.len() && live.settings.cameras.on_missing == OnMissing::Drop {
-            Fate::Unmatched
-        } else {
-            let entries = entries.iter().map(|entry| entry.unwrap_or(None.into()));
-            match self.engine.plan_batches(&live.recipe, entries) {
-                Ok(batches) => self.publish(&batches, &shots, first, start)?,
+    fn convert(&mut self, Ready { work, live, has_subscriber, images, mut failures, start }: Ready) -> Result<()> {
+        let is_raw = work.present().all(|(_, frame)| !frame.message.is_compressed());
+        self.shared.expects_raw_work.store(has_subscriber && is_raw, Relaxed);
+        self.shared.latest_tensors.store(0, Relaxed);
+        if self.last_live.replace(live.clone()).is_some_and(|last| !Arc::ptr_eq(&last, &live)) {
+            self.session.forget_warnings();
+        }
+        // Raw frames are judged even for nobody, since that is cheap and finds a wrong setting early.
+        if !has_subscriber && !is_raw {
+            self.drop_for_nobody(&work, work.present().count());
+            return Ok(());
+        }
+
+        let recipe = &live.recipe;
+        let mut formats = Vec::new();
+        let entries = work.entries(recipe, |place, arrival| {
+            let camera = work.frames[place].0;
+            let frame = match (&images[place], failures[place].take()) {
+                (Some(image), _) => image.frame(),
+                (None, Some(error)) => return Err(error),
+                (None, None) => {
+                    let label = arrival.message.label();
+                    let raw = arrival.message.picture(&label).raw().expect("the others have been decoded");
+                    Frame::new(raw, recipe.camera_at(camera).input_encoding)?
+                }
+            };
+            formats.push((place, frame.format()));
+            Ok(frame)
+        });
+        let Judged { verdicts, batches } = self.session.plan_each(recipe, entries);
+        let usable = self.report(&work, verdicts)?;
+        let Some(&first) = usable.first() else { return Ok(()) };
+        if !has_subscriber {
+            self.drop_for_nobody(&work, usable.len());
+            return Ok(());
+        }
+
+        let fate = match batches {
+            _ if usable.len() < work.frames.len() && live.settings.cameras.on_missing == OnMissing::Drop => {
+                Fate::Unmatched
+            }
+            Ok(batches) => {
+                for (place, format) in formats.into_iter().filter(|(place, _)| usable.contains(place)) {
+                    self.describe(work.frames[place].0, format, recipe, &batches[0]);
+                }
+                self.publish(&work, recipe, &batches, first, start)?
+            }
+            Err(error) => {
+                self.faults.log(Level::Warn, &format!("dropped a batch from {}: {error}", self.names.join(", ")));
+                Fate::Malformed
+            }
+        };
+        self.shared.statistics.settle(fate, usable.len(), &work);
+        Ok(())
+    }
+
+    /// Logs and counts what is wrong with each frame, and returns the places of those that can be converted.
+    fn report(&mut self, work: &Frames, verdicts: Vec<Verdict>) -> Result<Vec<usize>> {
+        let mut usable = Vec::new();
+        for (place, verdict) in verdicts.into_iter().enumerate().filter(|(place, _)| work.frames[*place].1.is_some()) {
+            let camera = work.frames[place].0;
+            let name = &self.names[camera];
+            self.shared.concerns.note(camera, name, &verdict);
+            match verdict {
+                Ok(warnings) => {
+                    warnings.iter().filter(|it| it.is_new).for_each(|warning| log::warn!("{name}: {warning}"));
+                    usable.push(place);
+                }
+                Err(error @ Error::Gpu(_)) => return Err(error.into()),
                 Err(error) => {
-                    self.faults.log(Level::Warn, &format!("dropped a batch from {}: {error}", self.names.join(", ")));
-                    Fate::Malformed
+                    self.faults.log(Level::Warn, &format!("dropped a frame from {name}: {error}"));
+                    self.shared.statistics.settle(fate_of(&error), 1, work);
                 }
             }
-        };
-        self.shared.statistics.settle(fate, usable.len(), work);
-        Ok(())
-    }
-
-    fn shot<'a>(&self, camera: usize, arrival: &'a Arrival, recipe: &'a Recipe) -> Shot<'a> {
-        let (settings, calibrations) = (recipe.camera_at(camera), &self.shared.calibrations[camera]);
-        let label = messages::label(arrival.message.header());
-        if settings.needs_camera_info() && self.has_subscriber {
-            calibrations.wait_for(label.stamp);
         }
-        Shot { camera, arrival, settings, known: calibrations.at(&label, nanoseconds(&arrival.received)) }
+        if let Some(boxes) = &work.boxes {
+            self.shared.statistics.count_invalid_boxes(boxes.iter().filter(|it| is_invalid_box(it)).count());
+        }
+        Ok(usable)
     }
 
-    /// The frame, if it is to be converted. If not, it is counted, and what is wrong with it is logged.
-    fn check<'a>(
+    fn drop_for_nobody(&mut self, work: &Frames, frames: usize) {
+        let tensor = self.outputs.publishers.tensor.topic();
+        let note = format!("frames arrive, but none is converted until {tensor} or another output has a subscriber");
+        self.notes.log(Level::Info, &note);
+        self.shared.statistics.settle(Fate::NoSubscriber, frames, work);
+    }
+
+    fn describe(&mut self, camera: usize, format: FrameFormat, recipe: &Recipe, batch: &Batch) {
+        let [_, height, width] = batch.info().entry_shape();
+        let matrix =
+            format.encoding().is_yuv().then(|| format!(" (yuv_matrix {})", recipe.camera_at(camera).yuv_matrix));
+        let note = format!("{}: {format}{} becomes {width}x{height}", self.names[camera], matrix.unwrap_or_default());
+        self.notes.log(Level::Info, &note);
+    }
+
+    /// The batches go out under the header of the frame at the place `first`.
+    fn publish(
         &mut self,
-        work: &'a Work<Arc<Arrival>>,
-        shot: &'a Shot,
+        work: &Frames,
         recipe: &Recipe,
-        image: &'a Option<Result<Decoded, Error>>,
-    ) -> Option<Entry<'a>> {
-        let planned = |frame: Frame<'a>| {
-            let entry = work.entry(frame, shot.settings, shot.known.as_deref())?;
-            Ok((frame, entry, self.engine.plan_batches(recipe, [entry])?[0].info().entry_shape()))
-        };
-        // Raw frames are checked even for nobody, since that is free and finds a wrong setting early.
-        let label = shot.arrival.message.label();
-        let frame = match image {
-            Some(Ok(image)) => Some(Ok(image.frame())),
-            Some(Err(error)) => return self.refuse(work, shot, error),
-            None => shot.arrival.message.picture(&label).raw().map(|raw| Frame::new(raw, shot.settings.input_encoding)),
-        };
-        match frame.map(|frame| frame.map_err(Error::from).and_then(planned)) {
-            Some(Ok((frame, entry, [_, height, width]))) if self.has_subscriber => {
-                self.describe(shot, &frame, [width, height]);
-                Some(entry)
+        batches: &[Batch],
+        first: usize,
+        start: Instant,
+    ) -> Result<Fate> {
+        let arrival_at = |place: usize| work.frames[place].1.as_ref().map(|frame| &*frame.message);
+        let first = arrival_at(first).expect("a usable place has a frame");
+        let header = first.message.header();
+        let (stamp, received) = (nanoseconds(&header.stamp), nanoseconds(&first.received));
+        let mut fate = Fate::Converted;
+        self.shared.latest_tensors.store(batches.len(), Relaxed);
+        self.outputs.begin_frame(batches.len());
+        for (sent, batch) in batches.iter().enumerate() {
+            if work.is_played && sent > 0 {
+                self.watched = None;
+                self.shared.inbox.wait_for_player(sent);
             }
-            Some(Err(error)) => self.refuse(work, shot, &error),
-            _ => {
-                let tensor = self.outputs.publishers.tensor.topic();
-                self.notes.log(
-                    Level::Info,
-                    &format!("frames arrive, but none is converted until {tensor} or another output has a subscriber"),
-                );
-                self.shared.statistics.settle(Fate::NoSubscriber, 1, work);
-                None
-            }
-        }
-    }
-
-    fn refuse<'a>(&mut self, work: &Work<Arc<Arrival>>, shot: &Shot, error: &Error) -> Option<Entry<'a>> {
-        self.faults.log(Level::Warn, &format!("dropped a frame from {}: {error}", self.names[shot.camera]));
-        let fate = match error {
-            Error::NoCalibration | Error::Calibration(_) => Fate::NoCalibration,
-            Error::GpuBusy(_) => Fate::NoOutput,
-            _ => Fate::Malformed,
-        };
-        self.shared.statistics.settle(fate, 1, work);
-        None
-    }
-
-    fn describe(&mut self, shot: &Shot, frame: &Frame, [width, height]: [usize; 2]) {
-        let (name, format) = (&self.names[shot.camera], frame.format());
-        for warning in shot.settings.warnings(frame) {
-            self.warnings.log(Level::Warn, &format!("{name}: {warning}"));
-        }
-        let matrix = format.encoding().is_yuv().then(|| format!(" (yuv_matrix {})", shot.settings.yuv_matrix));
-        self.notes
-            .log(Level::Info, &format!("{name}: {format}{} becomes {width}x{height}", matrix.unwrap_or_default()));
-    }
-
-    /// `shots` has a place for each frame that the batches were planned from. They go out under the header of `first`.
-    fn publish(&mut self, batches: &[Batch], shots: &[Option<Shot>], first: &Shot, start: Instant) -> Result<Fate> {
-        let (header, mut fate) = (first.arrival.message.header(), Fate::Converted);
-        let (stamp, received) = (nanoseconds(&header.stamp), nanoseconds(&first.arrival.received));
-        self.outputs.expect(batches);
-        for batch in batches {
-            let of_entries: Vec<_> = batch.frames().map(|frame| shots[frame?].as_ref()).collect();
-            let header_of =
-                |shot: &Option<&Shot>| shot.map(|it| it.arrival.message.header().clone()).unwrap_or_default();
-            self.publish_intrinsics(batch, &of_entries)?;
-            match self.outputs.publish(
-                &mut self.engine,
-                batch,
-                header,
-                &Vec::from_iter(of_entries.iter().map(header_of)),
-            )? {
+            self.begin_step();
+            self.publish_intrinsics(work, recipe, batch)?;
+            let header_of = |place: Option<usize>| Some(arrival_at(place?)?.message.header().clone());
+            let headers: Vec<_> = batch.frames().map(|place| header_of(place).unwrap_or_default()).collect();
+            match self.outputs.publish(self.session.engine_mut(), batch, header, &headers)? {
                 Outcome::NoOutput => fate = Fate::NoOutput,
                 Outcome::Published => {
                     self.shared.statistics.note_tensor(start.elapsed(), self.shared.age(stamp));
@@ -199,29 +220,44 @@ impl Converter {
         Ok(fate)
     }
 
-    fn publish_intrinsics(&mut self, batch: &Batch, of_entries: &[Option<&Shot>]) -> Result<()> {
+    fn publish_intrinsics(&mut self, work: &Frames, recipe: &Recipe, batch: &Batch) -> Result<()> {
         let publisher = &self.outputs.publishers.camera_info;
         if !publisher.is_wanted() {
             return Ok(());
         }
         let [_, height, width] = batch.info().entry_shape().map(|side| side as u32);
-        for (letterbox, shot) in batch.info().letterboxes.iter().zip(of_entries) {
-            let Some(Shot { camera, arrival, settings, known }) = shot else { continue };
-            // A box outside the frame gets the message of an uncalibrated camera, so that message `n` is box `n`'s.
-            if letterbox.source_width == 0 {
-                publisher.publish(&messages::camera_info(&CameraInfo::default(), arrival.message.header()))?;
-                continue;
-            }
-            let info = settings.calibration.as_ref().map(|it| it.info()).or(known.as_ref().map(|it| &it.info));
+        for (letterbox, place) in batch.info().letterboxes.iter().zip(batch.frames()) {
+            let Some((camera, Some(frame))) = place.map(|place| &work.frames[place]) else { continue };
+            let settings = recipe.camera_at(*camera);
             let follow = |info| intrinsics::follow(info, settings.rectify, letterbox, [width, height]);
-            match info.ok_or("none has arrived yet".into()).and_then(|info| follow(info).map_err(|it| it.to_string())) {
-                Ok(model) => publisher.publish(&messages::camera_info(&model, arrival.message.header()))?,
-                Err(cause) => self.faults.log(
-                    Level::Warn,
-                    &format!("no use can be made of the camera_info beside {}: {cause}", self.names[*camera]),
-                ),
+            let model = match &settings.calibration {
+                // A box outside the frame gets the message of an uncalibrated camera, so that message `n` is box `n`'s.
+                _ if letterbox.source_width == 0 => Ok(CameraInfo::default()),
+                Some(from_file) => follow(from_file.info()).map_err(|cause| cause.to_string()),
+                None => from_topic(frame).and_then(|info| follow(info).map_err(|cause| cause.to_string())),
+            };
+            match model {
+                Ok(model) => publisher.publish(&messages::camera_info(&model, frame.message.message.header()))?,
+                Err(cause) => {
+                    let problem = format!("the camera_info for {} is unusable: {cause}", self.names[*camera]);
+                    self.faults.log(Level::Warn, &problem);
+                    self.shared.concerns.note_intrinsics(*camera, problem);
+                }
             }
         }
         Ok(())
+    }
+}
+
+fn from_topic(frame: &Calibrated<Arc<Arrival>>) -> Result<&CameraInfo, String> {
+    frame.camera_info().map(|known| &known.info).map_err(ToString::to_string)
+}
+
+fn fate_of(refusal: &Error) -> Fate {
+    match refusal {
+        Error::NoCalibration | Error::Calibration(_) => Fate::NoCalibration,
+        Error::Frame(FrameError::UnknownRange(_)) | Error::NormalizedBoxes { .. } => Fate::Ambiguous,
+        Error::GpuBusy(_) => Fate::NoOutput,
+        _ => Fate::Malformed,
     }
 }

@@ -7,18 +7,22 @@ use super::{Live, Shared};
 use crate::base::sync::lock;
 use crate::base::workers::Workers;
 use crate::engine::Decoded;
-use crate::error::Result;
-use crate::pipeline::Work;
+use crate::error::Error;
+use crate::pipeline::{Calibrated, Work};
 use crate::ros::arrival::Arrival;
+
+pub(super) type Frames = Work<Calibrated<Arc<Arrival>>>;
 
 /// A batch that is ready to be converted.
 pub(super) struct Ready {
-    pub work: Work<Arc<Arrival>>,
+    pub work: Frames,
     /// Taken once, so that a change applies between batches.
     pub live: Arc<Live>,
     pub has_subscriber: bool,
     /// One for each of the work's frames. Raw frames have none, and nothing is decoded for nobody.
-    pub images: Vec<Option<Result<Decoded>>>,
+    pub images: Vec<Option<Decoded>>,
+    /// Likewise, why it could not be decoded.
+    pub failures: Vec<Option<Error>>,
     pub start: Instant,
 }
 
@@ -38,23 +42,26 @@ impl BatchDecoder {
         self.workers.get().filter(|workers| workers.threads() > 1)
     }
 
-    pub fn decode(&self, work: Work<Arc<Arrival>>, has_subscriber: bool) -> Ready {
+    pub fn decode(&self, work: Frames, has_subscriber: bool) -> Ready {
         let (start, live) = (Instant::now(), lock(&self.shared.live).clone());
         let mut images: Vec<_> = work.frames.iter().map(|_| None).collect();
-        let frames = work
-            .frames
-            .iter()
-            .zip(&mut images)
-            .filter_map(|((camera, it), image)| Some((*camera, it.as_deref()?, image)));
-        let compressed: Vec<_> = frames.filter(|(_, arrival, _)| has_subscriber && arrival.is_compressed()).collect();
+        let mut failures: Vec<_> = work.frames.iter().map(|_| None).collect();
+        let mut compressed = Vec::new();
+        for ((camera, frame), results) in work.frames.iter().zip(images.iter_mut().zip(&mut failures)) {
+            if let Some(frame) = frame.as_ref().filter(|frame| has_subscriber && frame.message.is_compressed()) {
+                compressed.push((*camera, &frame.message.message, results));
+            }
+        }
         if !compressed.is_empty() {
             let workers = self.workers.get_or_init(|| Workers::new(threads(&live)));
-            workers.share(compressed.into_iter(), |(camera, Arrival { message, .. }, image)| {
-                *image =
-                    Some(self.shared.decoder.decode(message.picture(&message.label()), live.recipe.camera_at(camera)));
+            workers.share(compressed.into_iter(), |(camera, message, (image, failure))| {
+                match self.shared.decoder.decode(message.picture(&message.label()), live.recipe.camera_at(camera)) {
+                    Ok(decoded) => *image = Some(decoded),
+                    Err(error) => *failure = Some(error),
+                }
             });
         }
-        Ready { work, live, has_subscriber, images, start }
+        Ready { work, live, has_subscriber, images, failures, start }
     }
 }
 

@@ -26,22 +26,35 @@ pub(super) struct Period<'a> {
     pub now: Totals,
     pub trouble: Trouble,
     pub on_missing: OnMissing,
+    /// The warning for a calibration file that serves no output.
+    pub unused_calibration: Option<String>,
 }
 
 pub(super) struct Health {
     runtime: Runtime,
     throttle: Throttle,
+    notes: Throttle,
     dropped_packets: u64,
 }
 
 impl Health {
     pub fn new(runtime: &Runtime) -> Self {
-        Self { runtime: runtime.clone(), throttle: Throttle::new(Throttle::FAULTS), dropped_packets: 0 }
+        Self {
+            runtime: runtime.clone(),
+            throttle: Throttle::new(Throttle::FAULTS),
+            notes: Throttle::new(Throttle::NOTES),
+            dropped_packets: 0,
+        }
     }
 
     pub fn problems(&mut self, period: &Period) -> Result<Vec<String>> {
         let mut problems = Vec::new();
-        for (key, problem) in matching(period).chain(ages(period)).chain(misses(period)).chain(self.losses(period)) {
+        if let Some(warning) = &period.unused_calibration {
+            self.notes.log(Level::Warn, warning);
+            problems.push(warning.clone());
+        }
+        let of_input = matching(period).chain(ages(period)).chain(misses(period)).chain(self.losses(period));
+        for (key, problem) in of_input.chain(missed_tensors(period)) {
             if self.throttle.allows(&key) {
                 log::log!(Level::Warn, "{problem}");
             }
@@ -55,6 +68,8 @@ impl Health {
         let counts = [
             (frames(Fate::Malformed), "frames could not be converted; the log says why"),
             (frames(Fate::NoCalibration), "frames had no calibration to be rectified by; the log says why"),
+            (frames(Fate::Ambiguous), "frames were refused, because their meaning is in doubt"),
+            (now.boxes_invalid - before.boxes_invalid, "boxes were invalid"),
             (frames(Fate::NoOutput), "frames reached no output; the log says why"),
             (frames(Fate::QueueFull), "frames came faster than they could be converted"),
             (now.unsent - before.unsent, "messages were not sent: their output has failed, or its subscriber is stuck"),
@@ -88,7 +103,15 @@ fn matching(Period { cameras, trouble, on_missing, .. }: &Period) -> impl Iterat
         let problem = format!("the camera {} has stalled, and `on_missing` is {on_missing}", topic(camera));
         (problem.clone(), problem)
     });
-    stalls.chain(trouble.mismatch.map(|mismatch| ("mismatch".into(), mismatch.explain(topic))))
+    let mismatch = trouble.mismatch.map(|mismatch| ("mismatch".into(), mismatch.explain(topic)));
+    stalls.chain(mismatch).chain(trouble.skew.map(|skew| ("skew".into(), skew.explain(topic))))
+}
+
+fn missed_tensors(Period { before, now, .. }: &Period) -> Option<(String, String)> {
+    let count = now.missed - before.missed;
+    let advice = "Subscribe to tensor/shared with depth 1, and without `batch_size`, so that each frame is one tensor. \
+        A model with a fixed batch can take it in slices";
+    (count > 0).then(|| ("missed".into(), format!("{count} shared tensors had expired or were passed over. {advice}")))
 }
 
 fn misses(Period { before, now, last_miss, .. }: &Period) -> Option<(String, String)> {

@@ -1,10 +1,11 @@
 //! The `image_to_tensor` node.
 //!
 //! The host's thread receives: it matches the cameras' frames and leaves batches in the [`Inbox`]. The [`Converter`]
-//! makes the outputs on a thread of its own, as the [`Supervisor`] watches on one. Each output of large messages has one
-//! more, which publishes them.
+//! makes the outputs on a thread of its own, as the [`Supervisor`] watches on one. Each output of large messages starts
+//! one more, which publishes them.
 
 mod cameras;
+mod concerns;
 mod converter;
 mod decoder;
 mod health;
@@ -17,23 +18,27 @@ mod supervisor;
 
 use std::any::Any;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::thread::JoinHandle;
 
 use anyhow::Result;
-use ros_env::image_to_tensor_msgs::srv::rmw::{GetProgress, GetProgress_Request};
+use ros_env::image_to_tensor_msgs::srv::rmw::{
+    GetProgress, GetProgress_Request, ReportDelivery, ReportDelivery_Request, ReportDelivery_Response,
+};
 use ros_env::rosgraph_msgs::msg::rmw::Clock;
 
 use self::cameras::Camera;
+use self::concerns::Concerns;
 use self::converter::Converter;
 use self::outputs::Outputs;
 use self::publishers::Publishers;
 use self::queues::Queues;
 use self::supervisor::Supervisor;
 use super::arrival::Arrival;
+use super::host::Guard;
 use super::input::{Channel, Input, TICK, Wish};
+use super::lifecycle::Lifecycle;
 use super::messages::{Time, label, nanoseconds, now, ours};
 use super::parameter_services::ParameterServices;
 use super::process;
@@ -44,8 +49,9 @@ use crate::engine::{Backend, Decoder, Engine};
 use crate::error::Error;
 use crate::params::{Loaded, Parameters};
 use crate::pipeline::settings::{Reliability, Settings, SharedMemory};
-use crate::pipeline::{Calibrations, Inbox, LiveCalibrations, Nanos, Statistics};
+use crate::pipeline::{Calibrations, Demand, Inbox, Nanos, Statistics};
 use crate::recipe::Recipe;
+use crate::session::Session;
 use crate::share::{Lender, Memory};
 
 /// What both threads see.
@@ -53,8 +59,7 @@ struct Shared {
     inbox: Inbox<Arc<Arrival>>,
     statistics: Arc<Statistics>,
     live: Mutex<Arc<Live>>,
-    /// One for each camera.
-    calibrations: Vec<LiveCalibrations>,
+    concerns: Concerns,
     /// With `use_sim_time`: the last time on `/clock`, once there is one.
     simulated_time: Option<Mutex<Option<Time>>>,
     decoder: Decoder,
@@ -62,24 +67,26 @@ struct Shared {
     workers: Workers,
     /// Whether the last batch had a subscriber and nothing to decode, so that it needed those threads at once.
     expects_raw_work: AtomicBool,
-    /// Goes up as the converter starts and ends a batch, so it is odd in between.
-    steps: AtomicU64,
-    /// Whether the converter will never return.
-    is_stuck: AtomicBool,
+    /// Whether `tensor/camera_info` has a subscriber.
+    are_intrinsics_wanted: AtomicBool,
+    /// How many the latest frame gives.
+    latest_tensors: AtomicUsize,
 }
 
 /// The parameters as they are now.
 struct Live {
     settings: Settings,
     recipe: Recipe,
+    warnings: Vec<String>,
 }
 
 impl Live {
     fn new(settings: &Settings, decoder: &Decoder) -> Result<Arc<Self>> {
         let recipe = settings.to_recipe()?;
         decoder.prepare(&recipe)?;
-        recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
-        Ok(Arc::new(Self { settings: settings.clone(), recipe }))
+        let warnings = recipe.warnings_of_tensor();
+        warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        Ok(Arc::new(Self { settings: settings.clone(), recipe, warnings }))
     }
 }
 
@@ -96,20 +103,33 @@ impl Shared {
         let topics = settings.cameras.image_topics.iter().map(|topic| runtime.host.resolve(topic));
         let topics = topics.collect::<Result<Vec<_>>>()?;
         let statistics = Arc::new(Statistics::new(cameras));
-        Ok(Self {
-            inbox: Inbox::new(cameras, settings.input.room(), &settings.cameras, statistics.clone()),
+        let calibrations = (0..cameras).map(|camera| Calibrations::for_camera(&topics, camera)).collect();
+        let shared = Self {
+            inbox: Inbox::new(calibrations, settings.input.room(), &settings.cameras, statistics.clone()),
             statistics,
             live: Mutex::new(Live::new(settings, engine.decoder())?),
-            calibrations: (0..cameras)
-                .map(|camera| LiveCalibrations::new(Calibrations::for_camera(&topics, camera)))
-                .collect(),
+            concerns: Concerns::default(),
             simulated_time: settings.input.use_sim_time.then(Mutex::default),
             decoder: engine.decoder().clone(),
             workers: engine.workers().clone(),
             expects_raw_work: AtomicBool::new(false),
-            steps: AtomicU64::new(0),
-            is_stuck: AtomicBool::new(false),
-        })
+            are_intrinsics_wanted: AtomicBool::new(false),
+            latest_tensors: AtomicUsize::new(0),
+        };
+        shared.update_demands();
+        Ok(shared)
+    }
+
+    /// Tells the inbox which cameras' frames must wait for their `camera_info`.
+    fn update_demands(&self) {
+        let live = lock(&self.live);
+        let demand = |camera| match live.recipe.camera_at(camera) {
+            settings if settings.calibration.is_some() => Demand::None,
+            settings if settings.rectify => Demand::Rectifying,
+            _ if self.are_intrinsics_wanted.load(Ordering::Relaxed) => Demand::Intrinsics,
+            _ => Demand::None,
+        };
+        self.inbox.set_demands((0..live.settings.camera_count()).map(demand));
     }
 
     /// Valid settings can still fail here, if nvJPEG is missing or a calibration file has changed since it was checked.
@@ -118,6 +138,7 @@ impl Shared {
         log::info!("the parameters have changed: {live}");
         self.inbox.configure(&settings.cameras);
         *lock(&self.live) = live;
+        self.update_demands();
         Ok(())
     }
 
@@ -141,19 +162,23 @@ impl Shared {
 
 pub(super) struct Running {
     shared: Arc<Shared>,
-    converter: JoinHandle<()>,
+    lifecycle: Lifecycle,
+    converter: Option<JoinHandle<()>>,
     callbacks: Option<Box<dyn Any>>,
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
+        self.lifecycle.close();
         self.shared.inbox.close();
-        // The supervisor is still watching, so a converter that never returns holds up no container for ever.
-        while !self.converter.is_finished() && !self.shared.is_stuck.load(Ordering::Relaxed) {
-            thread::sleep(Duration::from_millis(1));
+        if let Some(converter) = self.converter.take() {
+            self.lifecycle.join(converter);
         }
         self.callbacks = None;
-        log::info!("stopped: {}", self.shared.statistics.totals());
+        // The log may be what is stuck.
+        if !self.lifecycle.is_stuck() {
+            log::info!("stopped: {}", self.shared.statistics.totals());
+        }
     }
 }
 
@@ -175,7 +200,7 @@ fn lender(engine: &Engine, settings: &Settings) -> Result<Lender, Error> {
 
 pub(super) fn start(
     runtime: &Runtime,
-    Loaded { parameters: settings, given, .. }: Loaded<Settings>,
+    Loaded { parameters: settings, given, unapplied, .. }: Loaded<Settings>,
 ) -> Result<Running> {
     let engine = runtime.when_gpu_is_free(|| Engine::unless_gpu_is_busy(&settings.engine))?;
     let lender = match runtime.when_gpu_is_free(|| lender(&engine, &settings)) {
@@ -187,8 +212,7 @@ pub(super) fn start(
     }
     let (count, shared) = (settings.camera_count(), Arc::new(Shared::new(runtime, &settings, &engine)?));
     let live = lock(&shared.live).clone();
-    let room = Queues::new(&settings).output;
-    let publishers = Arc::new(Publishers::new(runtime, room, count, &live.recipe, &shared.statistics)?);
+    let publishers = Arc::new(Publishers::new(runtime, &settings, &live.recipe, &shared.statistics)?);
     let cameras: Vec<_> =
         (0..count).map(|index| Camera::new(runtime, &settings, index, &shared)).collect::<Result<_>>()?;
     let topics: Vec<_> = cameras.iter().map(|camera| camera.topic().to_string()).collect();
@@ -199,20 +223,31 @@ pub(super) fn start(
 
     let clock = settings.input.use_sim_time.then(|| follow_clock(runtime, shared.clone())).transpose()?;
     let regions = settings.cameras.use_regions.then(|| follow_regions(runtime, shared.clone())).transpose()?;
-    let supervisor = Supervisor::new(runtime, shared.clone(), cameras, regions, publishers.clone(), &engine)?;
+    let mut supervisor = Supervisor::new(runtime, shared.clone(), cameras, regions, publishers.clone(), &engine)?;
+    supervisor.borrowers = lender.as_ref().ok().map(Lender::borrowers);
+    supervisor.unapplied_settings = unapplied;
     let supervisor = Arc::new(Mutex::new(supervisor));
-    let (asked, borrowers) = (supervisor.clone(), lender.as_ref().ok().map(Lender::borrowers));
-    let answer = move |request: GetProgress_Request| lock(&asked).progress(borrowers.as_ref(), &request);
+    let asked = supervisor.clone();
+    let answer = move |request: GetProgress_Request| lock(&asked).progress(&request);
     let progress = runtime.host.serve::<GetProgress>(&format!("{}/progress", publishers.tensor.topic()), answer)?;
+    let delivery = serve_delivery(runtime, publishers.tensor.topic(), shared.clone())?;
     let timer = runtime.every(TICK, move || lock(&supervisor).tick())?;
     let configured = shared.clone();
     let services = ParameterServices::new(runtime, settings, given, move |settings| configured.configure(settings))?;
 
     let outputs = Outputs::new(publishers, lender, shared.statistics.clone());
-    let converter = Converter::new(shared.clone(), topics, engine, outputs);
+    let converter = Converter::new(shared.clone(), runtime.lifecycle.clone(), topics, Session::new(engine), outputs);
     let converter = runtime.spawn("converter", move || converter.run())?;
     log::info!("{summary}");
-    Ok(Running { shared, converter, callbacks: Some(Box::new((clock, timer, progress, services))) })
+    let callbacks = Box::new((clock, timer, progress, delivery, services));
+    Ok(Running { shared, lifecycle: runtime.lifecycle.clone(), converter: Some(converter), callbacks: Some(callbacks) })
+}
+
+fn serve_delivery(runtime: &Runtime, tensor_topic: &str, shared: Arc<Shared>) -> Result<Guard> {
+    runtime.host.serve::<ReportDelivery>(&format!("{tensor_topic}/delivery"), move |request: ReportDelivery_Request| {
+        shared.inbox.note_delivered(request.delivered as usize);
+        ReportDelivery_Response { tensors: shared.latest_tensors.load(Ordering::Relaxed) as u32 }
+    })
 }
 
 fn follow_clock(runtime: &Runtime, shared: Arc<Shared>) -> Result<Input> {
@@ -228,11 +263,12 @@ fn follow_clock(runtime: &Runtime, shared: Arc<Shared>) -> Result<Input> {
 fn follow_regions(runtime: &Runtime, shared: Arc<Shared>) -> Result<Input> {
     let receive = move |regions: ours::Regions| {
         let boxes = regions.boxes.iter().map(|it| [it.x1, it.y1, it.x2, it.y2]);
+        shared.statistics.note_regions();
         if shared.inbox.push_boxes(label(&regions.header), boxes.collect()) {
             shared.rouse_helpers();
         }
     };
-    let wish = Wish::new(Reliability::Auto, Queues::REGIONS_DEPTH);
+    let wish = Wish::new(Reliability::Auto, Queues::SMALL_MESSAGES);
     Input::new(runtime, vec![Channel::new(&runtime.host.resolve("regions")?, receive)], wish)
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use rosidl_runtime_rs::Sequence;
 
-use super::outlet::burst_limit;
+use super::outlet::Parcel;
 use super::publishers::Publishers;
 use crate::base::throttle::Throttle;
 use crate::engine::{Batch, Engine};
@@ -15,7 +15,7 @@ use crate::recipe::Layout;
 use crate::ros::messages::standard::{Float32MultiArray, Header};
 use crate::ros::messages::{self, ours};
 use crate::share::{Lender, Memory};
-use crate::tensor::{HighWater, Tensor, TensorInfo};
+use crate::tensor::{Tensor, TensorInfo};
 
 /// A tensor that is made in its outgoing message's own buffer.
 #[derive(Default)]
@@ -70,7 +70,9 @@ pub(super) struct Outputs {
     lender: Result<Lender, String>,
     tensors: Pool<TensorParcel>,
     arrays: Pool<Bare<Float32MultiArray>>,
-    largest: HighWater,
+    /// Whether the next batch is the first of its frame's.
+    starts_frame: bool,
+    is_shared_wanted: bool,
     statistics: Arc<Statistics>,
     faults: Throttle,
 }
@@ -83,23 +85,26 @@ pub(super) enum Outcome {
 
 impl Outputs {
     pub fn new(publishers: Arc<Publishers>, lender: Result<Lender, String>, statistics: Arc<Statistics>) -> Self {
-        let (tensors, arrays, largest) = Default::default();
-        Self { publishers, lender, tensors, arrays, largest, statistics, faults: Throttle::new(Throttle::FAULTS) }
+        Self {
+            publishers,
+            lender,
+            tensors: Pool::default(),
+            arrays: Pool::default(),
+            starts_frame: true,
+            is_shared_wanted: false,
+            statistics,
+            faults: Throttle::new(Throttle::FAULTS),
+        }
     }
 
-    /// Prepares for the batches of one frame, none of which may displace another on its way to a subscriber.
-    pub fn expect(&mut self, batches: &[Batch]) {
-        let Publishers { tensor, array, preview, .. } = &*self.publishers;
-        tensor.expect_burst(batches.len());
-        array.expect_burst(batches.len());
-        preview.expect_burst(batches.len());
-        let most = burst_limit(batches[0].info().bytes());
-        if batches.len() > most && tensor.subscribers() + array.subscribers() > 0 {
-            self.statistics.note_unsent();
-            let (count, topic) = (batches.len(), tensor.topic());
-            let advice = "so subscribers may miss some: cut fewer tiles or regions, or use a smaller `dtype`";
-            self.faults
-                .log(log::Level::Warn, &format!("a frame gives {count} tensors, and {topic} keeps {most}, {advice}"));
+    /// Says that the next so many batches are one frame's, so that they are kept and sent together.
+    pub fn begin_frame(&mut self, batches: usize) {
+        self.starts_frame = true;
+        self.is_shared_wanted = self.publishers.shared.is_wanted();
+        if self.is_shared_wanted
+            && let Ok(lender) = &mut self.lender
+        {
+            lender.begin_frame(batches);
         }
     }
 
@@ -113,19 +118,27 @@ impl Outputs {
     ) -> Result<Outcome> {
         let publishers = &*self.publishers.clone();
         let info = messages::tensor_info(batch.info(), headers);
-        let shared = publishers.shared.is_wanted().then(|| self.share(engine, batch, header, &info));
-        let is_shared = shared.map(|result| self.survive(&publishers.shared.topic, result)).transpose()?;
+        let mut is_shared = false;
+        if self.is_shared_wanted {
+            let result = self.share(engine, batch, header, &info);
+            is_shared = self.survive(&publishers.shared.topic, result)?;
+        }
         if publishers.letterbox.is_wanted() {
             info.letterboxes.iter().try_for_each(|letterbox| publishers.letterbox.publish(letterbox))?;
         }
         if publishers.letterbox_array.is_wanted() {
             publishers.letterbox_array.publish(&messages::letterbox_array(&batch.info().letterboxes))?;
         }
-        let needs_copy =
+        let is_copy_wanted =
             publishers.tensor.subscribers() + publishers.array.subscribers() + publishers.preview.subscribers() > 0;
-        let copied = needs_copy.then(|| self.copy(engine, batch, header, info, is_shared == Some(true)));
-        let is_copied = copied.map(|result| self.survive(publishers.tensor.topic(), result)).transpose()?;
-        Ok(if is_shared.max(is_copied) == Some(false) { Outcome::NoOutput } else { Outcome::Published })
+        let mut is_copied = false;
+        if is_copy_wanted {
+            let result = self.copy(engine, batch, header, info, is_shared);
+            is_copied = self.survive(publishers.tensor.topic(), result)?;
+        }
+        self.starts_frame = false;
+        let has_failed = (self.is_shared_wanted || is_copy_wanted) && !is_shared && !is_copied;
+        Ok(if has_failed { Outcome::NoOutput } else { Outcome::Published })
     }
 
     /// Whether this output's message was sent. An error is one that the node cannot go on after.
@@ -134,7 +147,7 @@ impl Outputs {
             Ok(()) => Ok(true),
             Err(error) if matches!(error.downcast_ref(), None | Some(Error::Gpu(_))) => Err(error),
             Err(error) => {
-                self.statistics.note_unsent();
+                self.statistics.count_unsent(1);
                 self.faults.log(log::Level::Warn, &format!("nothing is sent on {topic}: {error}"));
                 Ok(false)
             }
@@ -178,22 +191,27 @@ impl Outputs {
             result
         })?;
         let (info, data) = (batch.info(), &parcel.message.data);
-        let most_elements = self.largest.after(info) / info.dtype.size();
+        let starts_frame = self.starts_frame;
+        let usual_elements = publishers.usual_entries * info.entry_bytes() / info.dtype.size();
         if publishers.tensor.subscribers() > 0 {
-            publishers.tensor.send(parcel.clone(), data.len(), most_elements * info.dtype.size());
+            let usual_bytes = usual_elements * info.dtype.size();
+            publishers.tensor.send(Parcel { message: parcel.clone(), bytes: data.len(), usual_bytes, starts_frame })?;
         }
         if publishers.array.subscribers() > 0 {
             let array = self.arrays.fill(data.len(), |Bare(array)| fill_array(array, info, data));
-            let sent = array.map(|array| {
-                publishers.array.send(array.clone(), size_of_val(&*array.0.data), most_elements * size_of::<f32>())
+            let sent = array.map_err(Into::into).and_then(|array| {
+                let (bytes, usual_bytes) = (size_of_val(&*array.0.data), usual_elements * size_of::<f32>());
+                publishers.array.send(Parcel { message: array, bytes, usual_bytes, starts_frame })
             });
-            self.survive(publishers.array.topic(), sent.map_err(Into::into))?;
+            self.survive(publishers.array.topic(), sent)?;
         }
         if publishers.preview.subscribers() > 0 && !data.is_empty() {
-            let image = engine.preview(info, data).map(|image| Arc::new(Bare(messages::image(&image, header))));
-            let most_bytes = most_elements / info.color_order.channels() * 3;
-            let sent = image.map(|image| publishers.preview.send(image.clone(), image.0.data.len(), most_bytes));
-            self.survive(publishers.preview.topic(), sent.map_err(Into::into))?;
+            let sent = engine.preview(info, data).map_err(Into::into).and_then(|image| {
+                let (bytes, usual_bytes) = (image.data().len(), usual_elements / info.color_order.channels() * 3);
+                let message = Arc::new(Bare(messages::image(&image, header)));
+                publishers.preview.send(Parcel { message, bytes, usual_bytes, starts_frame })
+            });
+            self.survive(publishers.preview.topic(), sent)?;
         }
         Ok(())
     }

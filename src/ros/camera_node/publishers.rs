@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::outlet::Outlet;
+use super::outlet::{Outlet, Yield};
+use super::queues::Queues;
 use crate::base::limits;
-use crate::pipeline::{Room, Statistics};
+use crate::pipeline::Statistics;
+use crate::pipeline::settings::Settings;
 use crate::recipe::Recipe;
 use crate::ros::host::Publisher;
 use crate::ros::messages::standard::{Float32MultiArray, Float64MultiArray};
@@ -24,35 +26,43 @@ pub(super) struct Publishers {
     pub camera_info: Publisher<sensor::CameraInfo>,
     pub letterbox: Publisher<ours::Letterbox>,
     pub letterbox_array: Publisher<Float64MultiArray>,
+    /// In a tensor, unless tiles or regions make that vary.
+    pub usual_entries: usize,
 }
 
 impl Publishers {
-    /// Each keeps as many batches of `cameras` frames as there is `room` for, for subscribers that are behind.
-    pub fn new(
-        runtime: &Runtime,
-        room: Room,
-        cameras: usize,
-        recipe: &Recipe,
-        statistics: &Arc<Statistics>,
-    ) -> Result<Self> {
-        let (options, [width, height]) = (recipe.options(), recipe.fixed_size().unwrap_or(LIKELY_SIZE));
-        let entries = if options.batch_size > 0 { options.batch_size as usize } else { cameras };
-        // Tiles or regions give many messages at once on the topics that have one for each entry.
-        let entry_depth = (room.items * cameras).max(limits::BATCH);
-        let pixels = entries * width as usize * height as usize;
+    /// `recipe` is the settings' own.
+    pub fn new(runtime: &Runtime, settings: &Settings, recipe: &Recipe, statistics: &Arc<Statistics>) -> Result<Self> {
+        let (options, cameras) = (recipe.options(), settings.camera_count());
+        let room = Queues::new(settings).output;
+        let batch_size = options.batch_size as usize;
+        let usual_entries = if batch_size > 0 { batch_size } else { cameras };
+        // Tiles can be turned on while the node runs, so the topics of small messages always allow for them.
+        let tensor_depth = room.items.max(if batch_size > 0 { limits::ENTRIES } else { 1 });
+        let entry_depth = (room.items * cameras).max(recipe.most_entries());
+        let frames_give = match settings.fixed_entries(recipe) {
+            Some(entries) => Yield::Messages(entries.div_ceil(usual_entries)),
+            None if batch_size > 0 => Yield::AnyMessages,
+            None => Yield::AnyEntries,
+        };
+        let [width, height] = recipe.fixed_size().unwrap_or(LIKELY_SIZE);
+        let pixels = usual_entries * width as usize * height as usize;
         let elements = pixels * options.color_order.channels();
 
-        let tensor = Outlet::new(runtime, "tensor", room, elements * options.dtype.size(), statistics.clone())?;
+        let tensor_bytes = elements * options.dtype.size();
+        let tensor = Outlet::new(runtime, "tensor", room, frames_give, tensor_bytes, statistics.clone())?;
         let letterbox = runtime.publisher("letterbox", entry_depth)?;
         let below_tensor = |name| format!("{}/{name}", tensor.topic());
+        let array_bytes = elements * size_of::<f32>();
         Ok(Self {
-            array: Outlet::new(runtime, &below_tensor("array"), room, elements * size_of::<f32>(), statistics.clone())?,
-            preview: Outlet::new(runtime, &below_tensor("preview"), room, pixels * 3, statistics.clone())?,
-            shared: runtime.publisher(&below_tensor("shared"), room.items)?,
+            array: Outlet::new(runtime, &below_tensor("array"), room, frames_give, array_bytes, statistics.clone())?,
+            preview: Outlet::new(runtime, &below_tensor("preview"), room, frames_give, pixels * 3, statistics.clone())?,
+            shared: runtime.publisher(&below_tensor("shared"), tensor_depth)?,
             camera_info: runtime.publisher(&below_tensor("camera_info"), entry_depth)?,
-            letterbox_array: runtime.publisher(&format!("{}/array", letterbox.topic), room.items)?,
+            letterbox_array: runtime.publisher(&format!("{}/array", letterbox.topic), tensor_depth)?,
             tensor,
             letterbox,
+            usual_entries,
         })
     }
 

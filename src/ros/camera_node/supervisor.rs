@@ -1,4 +1,4 @@
-//! Watches the cameras and the converter on a steady clock, and reports on them.
+//! Watches the cameras on a steady clock, and reports on them.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,16 +15,13 @@ use super::publishers::Publishers;
 use crate::base::sync::lock;
 use crate::params::Parameters;
 use crate::pipeline::{Fate, Totals};
-use crate::ros::host::{Host, Publisher};
+use crate::ros::host::Publisher;
 use crate::ros::input::{Input, TICK};
 use crate::ros::messages::standard::Header;
-use crate::ros::process;
 use crate::ros::runtime::Runtime;
 use crate::share::Borrowers;
 
 const TICKS_PER_REPORT: u64 = 1000 / TICK.as_millis() as u64;
-/// Counted in ticks, so that a suspended process is not taken for a stuck one.
-const STUCK_TICKS: u64 = 60 * TICKS_PER_REPORT;
 /// After so many reports without a tensor, the last one's age is no longer shown.
 const QUIET_REPORTS: u32 = 3;
 
@@ -34,13 +31,15 @@ pub(super) struct Supervisor {
     cameras: Vec<Camera>,
     regions: Option<Input>,
     publishers: Arc<Publishers>,
+    /// The readers of `tensor/shared`, if the node can share.
+    pub borrowers: Option<Borrowers>,
+    /// The warnings of settings that were meant for this node, and that it did not take.
+    pub unapplied_settings: Vec<String>,
     health: Health,
     diagnostics: Publisher<DiagnosticArray>,
     /// What never changes in the report.
     status: DiagnosticStatus,
     ticks: u64,
-    /// The converter's step count, and the tick at which it was first seen.
-    last_step: (u64, u64),
     reported: (Instant, Totals),
     reports_without_tensor: u32,
 }
@@ -75,7 +74,8 @@ impl Supervisor {
             publishers,
             status,
             ticks: 0,
-            last_step: (0, 0),
+            borrowers: None,
+            unapplied_settings: Vec::new(),
             reported: (Instant::now(), Totals::default()),
             reports_without_tensor: 0,
         })
@@ -83,10 +83,13 @@ impl Supervisor {
 
     pub fn tick(&mut self) -> Result<()> {
         self.ticks += 1;
-        if let Some(failure) = self.runtime.stop.failure() {
+        if let Some(failure) = self.runtime.lifecycle.failure() {
             return self.report_failure(&failure);
         }
-        self.end_if_stuck();
+        let are_intrinsics_wanted = self.publishers.camera_info.is_wanted();
+        if self.shared.are_intrinsics_wanted.swap(are_intrinsics_wanted, Relaxed) != are_intrinsics_wanted {
+            self.shared.update_demands();
+        }
         let is_idle = !self.publishers.has_subscriber();
         let is_asleep = is_idle && lock(&self.shared.live).settings.cameras.lazy;
         if is_asleep && self.ticks == TICKS_PER_REPORT {
@@ -106,13 +109,14 @@ impl Supervisor {
     }
 
     /// The answer of the `progress` service.
-    pub fn progress(&self, borrowers: Option<&Borrowers>, request: &GetProgress_Request) -> Progress {
+    pub fn progress(&self, request: &GetProgress_Request) -> Progress {
         if request.next_batch.len() == self.cameras.len() && self.regions.is_none() {
             self.shared.inbox.dictate(&request.next_batch);
         }
         // In the order in which a frame passes them, so that one that moves on meanwhile is not missed.
         let (before, publishers) = (self.shared.statistics.totals(), &self.publishers);
-        let is_busy = before.settled() < before.received || !publishers.are_idle();
+        let is_converting = before.settled() < before.received && !self.shared.inbox.is_waiting_for_player();
+        let is_busy = is_converting || !publishers.are_idle();
         let totals = self.shared.statistics.totals();
         let mut progress = Progress {
             is_listening: self.cameras.iter().all(|camera| camera.frames.is_listening()),
@@ -124,7 +128,7 @@ impl Supervisor {
             shared_subscribers: publishers.shared.subscribers() as u32,
             array_subscribers: publishers.array.subscribers() as u32,
             preview_subscribers: publishers.preview.subscribers() as u32,
-            borrowers: borrowers.map_or(0, Borrowers::of_latest) as u32,
+            borrowers: self.borrowers.as_ref().map_or(0, Borrowers::of_latest) as u32,
             ..Default::default()
         };
         if request.with_settings {
@@ -135,19 +139,6 @@ impl Supervisor {
                 self.cameras.iter().map(|it| it.info.channel().topic.as_str().into()).collect();
         }
         progress
-    }
-
-    fn end_if_stuck(&mut self) {
-        let steps = self.shared.steps.load(Relaxed);
-        if steps != self.last_step.0 || steps.is_multiple_of(2) {
-            self.last_step = (steps, self.ticks);
-        } else if self.ticks - self.last_step.1 > STUCK_TICKS {
-            self.runtime.stop.fail("one frame has taken a minute, so the GPU or the middleware is stuck");
-            self.shared.is_stuck.store(true, Relaxed);
-            if let Host::Executable(_) = self.runtime.host {
-                process::exit_now();
-            }
-        }
     }
 
     /// An executable ends after a failure. A node in a container cannot, so it lets go of its cameras and says why.
@@ -162,23 +153,28 @@ impl Supervisor {
 
     fn report(&mut self, is_idle: bool) -> Result<()> {
         let statistics = &self.shared.statistics;
+        statistics.count_missed(self.borrowers.as_ref().map_or(0, Borrowers::take_missed));
         let (now, reports) = (statistics.totals(), statistics.take_camera_reports());
         let (then, before) = std::mem::replace(&mut self.reported, (Instant::now(), now));
         self.reports_without_tensor = if now.tensors == before.tensors { self.reports_without_tensor + 1 } else { 0 };
         if self.reports_without_tensor == QUIET_REPORTS {
             statistics.forget_ages();
         }
-        let (trouble, on_missing) = (self.shared.inbox.trouble(), lock(&self.shared.live).settings.cameras.on_missing);
-        let problems = self.health.problems(&Period {
+        let live = lock(&self.shared.live).clone();
+        let mut problems = self.health.problems(&Period {
             cameras: &self.cameras,
             regions: self.regions.as_ref(),
             last_miss: statistics.take_last_miss(),
             reports: &reports,
             before,
             now,
-            trouble,
-            on_missing,
+            trouble: self.shared.inbox.trouble(),
+            on_missing: live.settings.cameras.on_missing,
+            unused_calibration: live.recipe.unused_calibration().filter(|_| !self.publishers.camera_info.is_wanted()),
         })?;
+        // These were logged when they arose.
+        problems.extend(self.shared.concerns.take_report());
+        problems.extend(live.warnings.iter().chain(&self.unapplied_settings).cloned());
 
         let mut status = self.status.clone();
         (status.level, status.message) = match problems.is_empty() {

@@ -1,34 +1,33 @@
 //! A node in a process of its own, through rclrs.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rclrs::{
     IntoPrimitiveOptions, MessageInfo, Node, Publisher, QoSDurabilityPolicy, QoSProfile, QoSReliabilityPolicy, Worker,
 };
 use rosidl_runtime_rs::Service;
 
-use super::{Guard, Origin, Peer, Plain};
-use crate::ros::messages::standard::Empty;
+use super::{Guard, Origin, Peer, Plain, remapping};
+use crate::base::sync::lock;
+use crate::ros::lifecycle::Lifecycle;
 
 #[derive(Clone)]
 pub(in crate::ros) struct Executable {
     pub node: Node,
     /// Callbacks run on a worker, since the node's own subscriptions ignore their queue depth.
     worker: Worker<()>,
+    arguments: Arc<[String]>,
 }
 
 impl Executable {
-    pub fn new(node: Node) -> Self {
-        Self { worker: node.create_worker(()), node }
+    /// `arguments` are those that the node's context was made with.
+    pub fn new(node: Node, arguments: Vec<String>) -> Self {
+        Self { worker: node.create_worker(()), node, arguments: arguments.into() }
     }
 
     pub(super) fn resolve(&self, topic: &str) -> Result<String> {
-        // rclrs reveals it only through an endpoint. Outside ROS's naming conventions, no ROS tool or topic sees one.
-        let qos = QoSProfile { avoid_ros_namespace_conventions: true, ..QoSProfile::topics_default() };
-        Ok(self.advertise::<Empty>(topic, qos)?.topic_name())
+        remapping::resolve(topic, &self.node.name(), &self.node.namespace(), &self.arguments)
     }
 
     pub(super) fn publishers(&self, topic: Option<&str>) -> Result<Vec<Peer>> {
@@ -62,7 +61,10 @@ impl Executable {
     ) -> Result<Guard> {
         let callback = move |message: T, info: MessageInfo| {
             let publisher = std::array::from_fn(|byte| info.publisher_gid.data[byte]);
-            on_message(message, Origin { publisher, sequence_number: info.publication_sequence_number })
+            on_message(
+                message,
+                Origin { publisher, sequence_number: info.publication_sequence_number, is_within_process: false },
+            )
         };
         Ok(Box::new(self.worker.create_subscription::<T, _>(topic.qos(qos), callback)?))
     }
@@ -85,14 +87,15 @@ impl Executable {
         Ok(Box::new(self.node.create_async_service::<S, _>(name.qos(qos), callback)?))
     }
 
-    /// To be called once a second. It fails when the worker has stopped, which rclrs does silently after any error.
-    pub fn heartbeat(&self) -> impl FnMut() -> Result<()> + Send + use<> {
-        const MOST_MISSED: u32 = 60;
-        let (worker, missed) = (self.worker.clone(), Arc::new(AtomicU32::new(0)));
+    /// To be called once a second. It shows the watchdog a worker that has stopped, which rclrs does silently after any
+    /// error.
+    pub fn heartbeat(&self, lifecycle: &Lifecycle) -> impl FnMut() -> Result<()> + Send + use<> {
+        let (worker, lifecycle) = (self.worker.clone(), lifecycle.clone());
+        let unanswered = Arc::new(Mutex::new(None));
         move || {
-            ensure!(missed.fetch_add(1, Relaxed) < MOST_MISSED, "the thread that receives has not run for a minute");
-            let missed = missed.clone();
-            drop(worker.run(move |()| missed.store(0, Relaxed)));
+            lock(&unanswered).get_or_insert_with(|| lifecycle.watch("receiving"));
+            let unanswered = unanswered.clone();
+            drop(worker.run(move |()| drop(lock(&unanswered).take())));
             Ok(())
         }
     }

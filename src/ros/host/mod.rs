@@ -2,6 +2,7 @@
 
 pub(super) mod container;
 mod executable;
+mod remapping;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -33,6 +34,7 @@ pub(super) type Guard = Box<dyn Any + Send>;
 pub(super) struct Origin {
     pub publisher: [u8; 16],
     pub sequence_number: u64,
+    pub is_within_process: bool,
 }
 
 /// Somebody's publisher.

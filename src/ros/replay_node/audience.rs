@@ -1,18 +1,19 @@
 //! The live node and its subscribers, as a replay waits for them.
 //!
-//! The node's `progress` service says when it is done with a frame, and how many readers have borrowed the tensor.
-//! DDS never says when a subscriber has taken a message from its queue. But a node answers its parameter services
-//! from the same executor as its subscriptions, so two answers in a row show that it has been round all that was ready.
+//! The node's `progress` service says when it has sent a tensor, and how many readers have borrowed that. The
+//! subscribers of copies are asked themselves.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use rclrs::{Client, Node, QoSReliabilityPolicy, TopicEndpointInfo};
-use ros_env::image_to_tensor_msgs::srv::rmw::{GetProgress, GetProgress_Request, GetProgress_Response as Progress};
-use ros_env::rcl_interfaces::srv::rmw::ListParameters;
+use ros_env::image_to_tensor_msgs::srv::rmw::{
+    GetProgress, GetProgress_Request, GetProgress_Response as Progress, ReportDelivery, ReportDelivery_Request,
+};
 
 use super::calls::{call, call_with, pause, sleep};
+use super::executors::{Executor, full_name};
 use crate::ros::input::TICK;
 use crate::ros::runtime::Runtime;
 
@@ -36,10 +37,11 @@ pub(super) struct Audience {
     tensor_topic: String,
     patience: Duration,
     node: Client<GetProgress>,
+    delivery: Client<ReportDelivery>,
     /// The node's last answer.
     progress: Progress,
-    /// The nodes that subscribe to copies of the tensor, by name.
-    paced: Vec<(String, Client<ListParameters>)>,
+    /// Of the nodes that subscribe to copies of the tensor.
+    executors: Vec<Executor>,
     /// Why somebody may not have had every tensor.
     pub losses: BTreeSet<String>,
 }
@@ -49,16 +51,17 @@ impl Audience {
         let tensor_topic = runtime.host.resolve("tensor")?;
         log::info!("waiting for the node, and for a subscriber of {tensor_topic} or one of its sub-topics");
         let node = own_node.create_client(&format!("{tensor_topic}/progress"))?;
-        let (progress, paced, losses) = Default::default();
+        let delivery = own_node.create_client(&format!("{tensor_topic}/delivery"))?;
         Ok(Self {
             runtime: runtime.clone(),
             own_node: own_node.clone(),
             tensor_topic,
             patience,
             node,
-            progress,
-            paced,
-            losses,
+            delivery,
+            progress: Progress::default(),
+            executors: Vec::new(),
+            losses: BTreeSet::new(),
         })
     }
 
@@ -106,8 +109,6 @@ impl Audience {
     }
 
     fn meet_subscribers(&mut self) -> Result<()> {
-        let full_name =
-            |it: &TopicEndpointInfo| format!("{}/{}", it.node_namespace.trim_end_matches('/'), it.node_name);
         let subscriptions: Vec<_> =
             [self.subscriptions("")?, self.subscriptions("/array")?].into_iter().flatten().collect();
         for name in subscriptions
@@ -121,16 +122,13 @@ impl Audience {
         }
         let nodes: BTreeMap<_, _> = subscriptions.iter().map(|it| (full_name(it), it)).collect();
         for (name, subscription) in nodes {
-            let (node, service) = (&self.own_node, format!("{name}/list_parameters"));
-            let services =
-                node.get_service_names_and_types_by_node(&subscription.node_name, &subscription.node_namespace);
-            let has_service = services.is_ok_and(|services| services.contains_key(&service));
-            let client = has_service.then(|| node.create_client(&service)).transpose()?;
-            let start = Instant::now();
-            let answer = client.as_ref().map(|it| call(&self.runtime, it, || Ok(start.elapsed() < self.patience)));
-            match client.zip(answer.transpose()?.flatten()) {
-                Some((client, _)) => self.paced.push((name, client)),
-                None => log::warn!("{name} answers no parameter service, so its pace is unknown: give it a deep queue"),
+            match Executor::find(&self.runtime, &self.own_node, subscription, self.patience)? {
+                Some(executor) => self.executors.push(executor),
+                None => self.note_loss(format!(
+                    "{name} answers no parameter service, so it can fall behind and miss tensors unnoticed: start it \
+                     with those services, or let it borrow from {}/shared",
+                    self.tensor_topic
+                )),
             }
         }
         Ok(())
@@ -183,24 +181,51 @@ impl Audience {
         Ok(())
     }
 
-    /// Waits until the messages that were just `sent` have reached everybody. Returns whether they became one batch.
+    /// Waits until the tensors of the messages that were just `sent` have reached everybody. Returns whether they did.
     pub fn follow(&mut self, frame: u64, sent: u64) -> Result<bool> {
-        let (before, patience) = (&self.progress, self.patience);
+        let before = &self.progress;
         if self.wait_until(TRANSPORT, |now| now.received >= before.received + sent)?.is_none() {
             log::warn!("frame {frame} was lost on its way to the node: {}", self.runtime.middleware.advice_on_losses());
             return Ok(false);
         }
-        let done = self
-            .wait_until(patience, |now| !now.is_busy)?
-            .with_context(|| format!("the node is stuck on frame {frame}"))?;
-        if done.received > before.received + sent {
+        let mut now = self.wait_for_node(frame)?;
+        if now.received > before.received + sent {
             bail!("the node receives frames from another publisher too: stop that, or remap `image`");
         }
-        if done.converted < before.converted + sent || done.messages_unsent > before.messages_unsent {
-            log::warn!("frame {frame} gave no tensor; the node's log says why");
-            return Ok(false);
+        let tensors = self.report_delivery(0)?;
+        for delivered in 1..=tensors {
+            if now.messages_unsent == before.messages_unsent {
+                self.wait_for_subscribers(frame)?;
+            }
+            if delivered < tensors {
+                self.report_delivery(delivered)?;
+                now = self.wait_for_node(frame)?;
+            }
         }
-        let is_borrowed = |now: &Progress| now.borrowers >= now.shared_subscribers.min(before.shared_subscribers);
+        let is_whole = now.converted >= before.converted + sent && now.messages_unsent == before.messages_unsent;
+        if !is_whole {
+            log::warn!("frame {frame} gave no tensor; the node's log says why");
+        }
+        Ok(is_whole)
+    }
+
+    /// Waits until the node has sent all that it may.
+    fn wait_for_node(&self, frame: u64) -> Result<Progress> {
+        let progress = self.wait_until(self.patience, |now| !now.is_busy)?;
+        progress.with_context(|| format!("the node is stuck on frame {frame}"))
+    }
+
+    /// Lets the node send the frame's next tensor. Returns how many the frame gives.
+    fn report_delivery(&self, delivered: u32) -> Result<u32> {
+        let (start, request) = (Instant::now(), ReportDelivery_Request { delivered });
+        let answer = call_with(&self.runtime, &self.delivery, &request, || Ok(start.elapsed() < self.patience))?;
+        Ok(answer.context("the node no longer answers; its log says why")?.tensors)
+    }
+
+    /// Waits until everybody has had the tensor that was sent last.
+    fn wait_for_subscribers(&self, frame: u64) -> Result<()> {
+        let (readers, patience) = (self.progress.shared_subscribers, self.patience);
+        let is_borrowed = |now: &Progress| now.borrowers >= now.shared_subscribers.min(readers);
         self.wait_until(patience, is_borrowed)?.with_context(|| {
             format!(
                 "a subscriber of {}/shared has not borrowed frame {frame} after {patience:?}: raise `patience` for a \
@@ -208,22 +233,6 @@ impl Audience {
                 self.tensor_topic
             )
         })?;
-        self.wait_for_executors(frame)?;
-        Ok(true)
-    }
-
-    fn wait_for_executors(&self, frame: u64) -> Result<()> {
-        for (name, client) in self.paced.iter().flat_map(|node| [node; 2]) {
-            let start = Instant::now();
-            let may_wait = || Ok(client.service_is_ready()? && start.elapsed() < self.patience);
-            // One that has gone is noticed before the next frame.
-            if call(&self.runtime, client, may_wait)?.is_none() && client.service_is_ready()? {
-                bail!(
-                    "{name} is still busy with frame {frame} after {:?}: raise `patience` if it is that slow",
-                    self.patience
-                );
-            }
-        }
-        Ok(())
+        self.executors.iter().try_for_each(|executor| executor.wait(&self.runtime, frame, patience))
     }
 }

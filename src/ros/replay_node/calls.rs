@@ -13,7 +13,7 @@ use crate::ros::runtime::Runtime;
 const REPEAT: Duration = Duration::from_secs(1);
 
 pub(super) fn sleep(runtime: &Runtime, time: Duration) -> Result<()> {
-    ensure!(runtime.stop.sleep(time), "the replay was stopped before the bag's end");
+    ensure!(runtime.lifecycle.sleep(time), "the replay was stopped before the bag's end");
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! The publishers that stand in for the recorded cameras.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use ros_env::image_to_tensor_msgs::srv::rmw::GetProgress_Response as Progress;
 
 use crate::bag::{CameraMessage, Pixels, Playlist, Shot};
@@ -33,7 +33,7 @@ impl Cameras {
         let mut cameras = Vec::new();
         for ((camera, read), info) in playlist.cameras.iter().zip(&*node.image_topics).zip(&*node.camera_info_topics) {
             let topic = if has_named_topics { read.to_string() } else { "image".into() };
-            let info = camera.calibrations.as_ref().map(|_| runtime.publisher(&info.to_string(), DEPTH)).transpose()?;
+            let info = camera.info_topic.as_ref().map(|_| runtime.publisher(&info.to_string(), DEPTH)).transpose()?;
             cameras.push(Camera { frames: Frames::new(runtime, &topic, camera.topic.is_compressed())?, info });
         }
         Ok(Self(cameras))
@@ -43,12 +43,23 @@ impl Cameras {
         self.0.iter().all(|camera| camera.frames.is_heard() && camera.info.as_ref().is_none_or(Publisher::is_wanted))
     }
 
+    /// The node would rectify a frame that has no calibration in the bag by the last one that it was sent.
+    pub fn check_calibrations(&self, work: &Work<Shot>) -> Result<()> {
+        for (_, (_, shot)) in self.0.iter().zip(&work.frames).filter(|(camera, _)| camera.info.is_some()) {
+            if let Some(Err(cause)) = shot.as_ref().map(Shot::camera_info) {
+                bail!("it has no calibration, because {cause}");
+            }
+        }
+        Ok(())
+    }
+
     pub fn publish(&self, work: &Work<Shot>) -> Result<()> {
         for (camera, (_, shot)) in self.0.iter().zip(&work.frames) {
-            let Some(Shot { message: CameraMessage { header, pixels }, known }) = shot else { continue };
+            let Some(shot) = shot else { continue };
+            let CameraMessage { header, pixels } = &shot.message;
             let stamp = Time { sec: header.stamp.sec, nanosec: header.stamp.nanosec };
             let header = Header { stamp, frame_id: header.frame_id.as_str().into() };
-            if let Some((publisher, known)) = camera.info.as_ref().zip(known.as_ref()) {
+            if let Some((publisher, known)) = camera.info.as_ref().zip(shot.camera_info().ok()) {
                 publisher.publish(&messages::camera_info(&known.info, &header))?;
             }
             camera.frames.publish(header, pixels)?;
@@ -60,10 +71,10 @@ impl Cameras {
 impl Frames {
     fn new(runtime: &Runtime, topic: &str, is_compressed: bool) -> Result<Self> {
         if !is_compressed {
-            return Ok(Self::Raw(runtime.publisher(topic, DEPTH)?));
+            return Ok(Self::Raw(runtime.bulk_publisher(topic, DEPTH)?));
         }
         let below = format!("{}/compressed", runtime.host.resolve(topic)?);
-        Ok(Self::Compressed([runtime.publisher(topic, DEPTH)?, runtime.publisher(&below, DEPTH)?]))
+        Ok(Self::Compressed([runtime.bulk_publisher(topic, DEPTH)?, runtime.bulk_publisher(&below, DEPTH)?]))
     }
 
     fn is_heard(&self) -> bool {

@@ -6,6 +6,7 @@
 mod audience;
 mod calls;
 mod cameras;
+mod executors;
 
 use std::process::ExitCode;
 use std::thread::{self, JoinHandle};
@@ -79,6 +80,7 @@ fn play(runtime: &Runtime, node: &Node, recording: Recording, options: &ReplayOp
         }
         previous = Some((recorded, Instant::now()));
         calls::sleep(runtime, Duration::ZERO)?;
+        let work = work.and_then(|work| cameras.check_calibrations(&work).map(|()| work));
         let has_frame: Vec<_> = work.iter().flat_map(|work| &work.frames).map(|(_, shot)| shot.is_some()).collect();
         audience.check_attendance(frames, Some(&has_frame))?;
         match work {
@@ -111,8 +113,8 @@ fn start(runtime: &Runtime, node: &Node, Loaded { parameters: options, .. }: Loa
     let recording = Recording::open(options.bag.as_ref()).with_context(|| format!("`bag` is {:?}", options.bag))?;
     let (runtime, node) = (runtime.clone(), node.clone());
     let thread = thread::spawn(move || match play(&runtime, &node, recording, &options) {
-        Ok(()) => runtime.stop.finish(),
-        Err(error) => runtime.stop.fail(error),
+        Ok(()) => runtime.lifecycle.close(),
+        Err(error) => runtime.lifecycle.fail(error),
     });
     Ok(Playing(Some(thread)))
 }

@@ -62,6 +62,7 @@ fn sample(shot: &Shot, options: &RecipeOptions, index: usize, y: usize) -> f64 {
     match size {
         1 => bits.into(),
         2 if options.input_range.is_some() => stretched(bits.into(), options),
+        2 if options.input_bits == 0 => f64::from(bits) * 255.0 / 65_535.0,
         2 => (f64::from(bits) * 255.0 / (2_f64.powi(options.input_bits as i32) - 1.0)).min(255.0),
         _ if f32::from_bits(bits).is_nan() => 0.0,
         _ => stretched(f32::from_bits(bits).into(), options),

@@ -38,6 +38,12 @@ inline void throw_if_failed(IttFailure* failure) {
   if (failure) throw Error{itt_failure_message(failure)};
 }
 
+// From Lyrical on, a message's `data` is a rosidl::Buffer, whose bytes need not be in CPU memory.
+template <class Data, class = void>
+constexpr bool kHasBackends = false;
+template <class Data>
+constexpr bool kHasBackends<Data, std::void_t<decltype(std::declval<const Data&>().get_backend_type())>> = true;
+
 }  // namespace detail
 
 // The node's parameters. They are read and checked when an engine is made from them.
@@ -98,7 +104,7 @@ public:
     make(itt_calibration_new, &info);
   }
 
-  // From a camera_calibration YAML file, as a path or a file:// URL.
+  // From a file, named as in `camera_info_url`.
   static Calibration read(const std::string& url) {
     Calibration calibration;
     calibration.make(itt_calibration_read, url.c_str());
@@ -144,16 +150,17 @@ enum class Memory { ordinary = IttMemory_Ordinary, pinned = IttMemory_Pinned, de
 // memory must stay unchanged until the tensor is complete.
 class Frame {
 public:
-  // From a sensor_msgs/Image.
+  // From a sensor_msgs/Image. Its `data` is copied only if that is not in CPU memory.
   template <class Image, decltype(&Image::encoding) = nullptr>
-  Frame(const Image& image)
-  : Frame{image.data.data(), image.data.size(), image.width, image.height, image.step, image.encoding} {
+  Frame(const Image& image) : Frame{nullptr, 0, image.width, image.height, image.step, image.encoding} {
+    view(image.data);
     pixels_.is_big_endian = image.is_bigendian;
   }
 
   // From a sensor_msgs/CompressedImage.
   template <class CompressedImage, decltype(&CompressedImage::format) = nullptr>
-  Frame(const CompressedImage& image) : Frame{compressed(image.data.data(), image.data.size())} {
+  Frame(const CompressedImage& image) : Frame{compressed(nullptr, 0)} {
+    view(image.data);
     label_ = image.format;
   }
 
@@ -210,6 +217,20 @@ public:
 private:
   friend class Engine;
 
+  template <class Data>
+  void view(const Data& data) {
+    pixels_.bytes = data.size();
+    if constexpr (detail::kHasBackends<Data>) {
+      if (data.get_backend_type() != "cpu") {
+        copy_ = std::make_shared<const std::vector<std::uint8_t>>(data.to_vector());
+        pixels_.data = copy_->data();
+        pixels_.bytes = copy_->size();
+        return;
+      }
+    }
+    pixels_.data = data.data();
+  }
+
   IttInput input(const IttPixels* pixels) const {
     return {is_missing_ ? nullptr : pixels, camera_, calibration_ ? calibration_->get() : nullptr, corners_.has_value(),
             corners_ ? corners_->data() : nullptr, corners_ ? corners_->size() / 4 : 0};
@@ -217,6 +238,7 @@ private:
 
   IttPixels pixels_;
   std::string label_;
+  std::shared_ptr<const std::vector<std::uint8_t>> copy_;
   bool is_missing_ = false;
   std::int32_t camera_ = -1;
   std::optional<Calibration> calibration_;
@@ -232,8 +254,8 @@ inline Destination on_host(void* data, std::size_t bytes) { return {data, bytes,
 // The tensor is complete when `convert` returns.
 inline Destination on_device(void* data, std::size_t bytes) { return {data, bytes, true, false, nullptr}; }
 
-// Work that you queue on the stream after `convert` sees the complete tensor. `convert` waits for the stream only if the
-// batch is uploaded in several parts.
+// Work that you queue on the stream after `convert` sees the complete tensor. `convert` does not wait for the stream,
+// unless a frame is in pinned memory. Such a frame is read after the work that is on the stream now.
 inline Destination on_device(void* data, std::size_t bytes, CUstream_st* stream) {
   return {data, bytes, true, true, stream};
 }

@@ -26,6 +26,8 @@ pub struct Qos {
 pub struct Origin {
     pub publisher: [u8; 16],
     pub sequence_number: u64,
+    /// Whether it was handed over without the middleware, which is a way that loses none.
+    pub is_within_process: bool,
 }
 
 /// Somebody's publisher.

@@ -16,14 +16,14 @@ use self::interface::{LentFrame, OnFrame, OnPeer, OnReady, Problem};
 use super::{Guard, Origin, Peer, Plain};
 use crate::ffi::{c_text, contained, logging, text};
 use crate::ros::arrival::{ImageMessage, Lent};
-use crate::ros::stop::Stop;
+use crate::ros::lifecycle::Lifecycle;
 
 pub(in crate::ros) struct Container {
     functions: interface::Host,
     pub name: String,
     pub namespace: String,
-    /// Hears of a panic in a callback.
-    stop: Stop,
+    /// Hears of a callback that panics or hangs.
+    lifecycle: Lifecycle,
 }
 
 // SAFETY: the interface lets any thread call the host's functions.
@@ -59,12 +59,13 @@ impl<A> Callback<A> {
         // SAFETY: passed on to the caller.
         let this = unsafe { &*state.cast::<Self>() };
         let Some(host) = this.host.upgrade() else { return };
+        let _watched = host.lifecycle.watch("receiving");
         logging::within(Some(host.sink()), || {
             let called = contained(|| {
                 (this.action)(&host, argument);
                 Ok(())
             });
-            called.unwrap_or_else(|panic| host.stop.fail(panic));
+            called.unwrap_or_else(|panic| host.lifecycle.fail(panic));
         });
     }
 }
@@ -104,10 +105,10 @@ fn check(problem: Problem) -> Result<()> {
 impl Container {
     /// # Safety
     /// The functions must keep to the interface, until `release` has been called.
-    pub unsafe fn new(functions: interface::Host, stop: Stop) -> Self {
+    pub unsafe fn new(functions: interface::Host, lifecycle: Lifecycle) -> Self {
         // SAFETY: passed on to the caller.
         let (name, namespace) = unsafe { (text(functions.name), text(functions.namespace_name)) };
-        Self { functions, name, namespace, stop }
+        Self { functions, name, namespace, lifecycle }
     }
 
     /// Where this node's log goes.
@@ -276,8 +277,8 @@ impl Drop for Handle {
 }
 
 impl From<&interface::Origin> for Origin {
-    fn from(&interface::Origin { publisher, sequence_number }: &interface::Origin) -> Self {
-        Self { publisher, sequence_number }
+    fn from(&interface::Origin { publisher, sequence_number, is_within_process }: &interface::Origin) -> Self {
+        Self { publisher, sequence_number, is_within_process }
     }
 }
 

@@ -1,8 +1,10 @@
 //! Checks the sourced ROS 2 for the nodes, and compiles the kernels.
 
-#[path = "../src/backend/cuda/kernel.rs"]
+#[path = "src/backend/cuda/kernel.rs"]
 mod kernel;
+#[path = "build_script/kernels.rs"]
 mod kernels;
+#[path = "build_script/ros.rs"]
 mod ros;
 
 use std::env;
@@ -11,8 +13,10 @@ use std::path::PathBuf;
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     println!("cargo::rerun-if-changed=build_script");
+    println!("cargo::rustc-check-cfg=cfg(has_type_descriptions)");
     if env::var_os("CARGO_FEATURE_ROS").is_some() {
         ros::check();
+        ros::detect_type_descriptions();
         ros::link_sole_middleware(&out);
         // Its threads may outlive a container's `dlclose`. Cargo passes these on to dependent libraries, such as the
         // Python module, but that one is built without this feature.

@@ -1,0 +1,200 @@
+//! What a tensor needs of its GPU once it has left the engine: memory, events and the way to the host.
+
+use std::ffi::c_void;
+use std::mem;
+use std::sync::{Arc, Mutex};
+
+use cudarc::driver::{CudaStream, result};
+
+use super::access::mapped_address;
+use super::context::{Tidy, in_context, wait_for_all_streams};
+use super::fence::Fence;
+use crate::base::sync::lock;
+use crate::error::Result;
+
+/// Released blocks gather until they reach either of these.
+const SPARE_BLOCKS: usize = 8;
+const SPARE_BYTES: usize = 256 << 20;
+
+/// An engine's GPU, for results that other libraries take over. Any thread may use it, and it may outlive the engine.
+#[derive(Clone)]
+pub struct Gpu(Arc<Shared>);
+
+struct Shared {
+    /// Not the engine's, which may be waiting for a caller's.
+    stream: Arc<Tidy<Arc<CudaStream>>>,
+    /// Never locked during a wait for the GPU.
+    spare: Mutex<Spare>,
+}
+
+/// A consumer drops a tensor as soon as its own kernels are queued, and does not say when they have run. So released
+/// memory is used again only after a wait for the whole GPU, and one such wait serves several blocks.
+#[derive(Default)]
+struct Spare {
+    /// Queued work may still read these.
+    released: Vec<Block>,
+    idle: Vec<Block>,
+}
+
+struct Block {
+    stream: Arc<Tidy<Arc<CudaStream>>>,
+    address: u64,
+    bytes: usize,
+}
+
+/// One result's memory. It is not used again until all the work that was queued before its drop is done.
+pub struct GpuMemory {
+    block: Option<Block>,
+    gpu: Gpu,
+}
+
+/// A point in a stream.
+pub struct Event {
+    fence: Tidy<Fence>,
+    gpu: Gpu,
+}
+
+impl Gpu {
+    pub(crate) fn beside(engines_stream: &CudaStream) -> Result<Self> {
+        let stream = in_context(engines_stream, || Ok(Tidy::new(engines_stream.context().new_stream()?)))?;
+        Ok(Self(Arc::new(Shared { stream: Arc::new(stream), spare: Mutex::default() })))
+    }
+
+    fn run<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<T> {
+        in_context(&self.0.stream, action)
+    }
+
+    /// Its index, as CUDA counts them.
+    pub fn index(&self) -> usize {
+        self.0.stream.context().ordinal()
+    }
+
+    /// Whether all of this host memory is page-locked, so that a stream may be writing it.
+    pub fn is_pinned(&self, memory: &[u8]) -> bool {
+        self.run(|| Ok(mapped_address(memory).is_some())).unwrap_or(false)
+    }
+
+    /// Memory whose contents are undefined. About every eighth call waits for the whole GPU.
+    ///
+    /// # Errors
+    /// If the GPU is out of memory, or has failed.
+    pub fn allocate(&self, bytes: usize) -> Result<GpuMemory> {
+        let block = match self.reuse(bytes)? {
+            Some(block) => block,
+            None => {
+                // SAFETY: only the address is given out, so nothing safe can read the memory.
+                let address = self.run(|| Ok(unsafe { result::malloc_sync(bytes) }?))?;
+                Block { stream: self.0.stream.clone(), address, bytes }
+            }
+        };
+        Ok(GpuMemory { block: Some(block), gpu: self.clone() })
+    }
+
+    fn reuse(&self, bytes: usize) -> Result<Option<Block>> {
+        let mut spare = lock(&self.0.spare);
+        let idle = spare.take_idle(bytes);
+        if idle.is_some() || !spare.is_full() {
+            return Ok(idle);
+        }
+        let released = mem::take(&mut spare.released);
+        drop(spare);
+        self.run(|| Ok(wait_for_all_streams()?))?;
+        let of_other_sizes = mem::replace(&mut lock(&self.0.spare).idle, released);
+        drop(of_other_sizes);
+        Ok(lock(&self.0.spare).take_idle(bytes))
+    }
+
+    /// The point after the work that is on `stream` now.
+    ///
+    /// # Errors
+    /// If the stream is not of this GPU's primary context.
+    ///
+    /// # Safety
+    /// `stream` must be a `CUstream`.
+    pub unsafe fn mark(&self, stream: *mut c_void) -> Result<Event> {
+        self.run(|| {
+            let fence = Tidy::new(Fence::new(&self.0.stream)?);
+            // SAFETY: passed on to the caller.
+            unsafe { fence.place_on_callers(stream) }?;
+            Ok(Event { fence, gpu: self.clone() })
+        })
+    }
+
+    /// Fills `host` from GPU memory, and waits for no other stream.
+    ///
+    /// # Errors
+    /// If the GPU has failed.
+    ///
+    /// # Safety
+    /// As many bytes must lie at `address`, and the work that writes them must be done.
+    pub unsafe fn download(&self, address: u64, host: &mut [u8]) -> Result<()> {
+        self.run(|| {
+            // SAFETY: the caller vouches for the address, and the wait keeps `host` borrowed.
+            let queued = unsafe { result::memcpy_dtoh_async(host, address, self.0.stream.cu_stream()) };
+            self.0.stream.synchronize()?;
+            Ok(queued?)
+        })
+    }
+}
+
+impl Spare {
+    fn is_full(&self) -> bool {
+        let bytes: usize = self.released.iter().map(|block| block.bytes).sum();
+        self.released.len() >= SPARE_BLOCKS || bytes >= SPARE_BYTES
+    }
+
+    fn take_idle(&mut self, bytes: usize) -> Option<Block> {
+        let position = self.idle.iter().position(|block| block.bytes == bytes)?;
+        Some(self.idle.swap_remove(position))
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: the block owns the memory, and freeing waits for the work that may still read it.
+        in_context(&self.stream, || Ok(unsafe { result::free_sync(self.address) }?)).ok();
+    }
+}
+
+impl GpuMemory {
+    /// Its `CUdeviceptr`.
+    pub fn address(&self) -> u64 {
+        self.block.as_ref().map_or(0, |block| block.address)
+    }
+}
+
+impl Drop for GpuMemory {
+    fn drop(&mut self) {
+        let mut spare = lock(&self.gpu.0.spare);
+        if !spare.is_full() {
+            spare.released.extend(self.block.take());
+        }
+    }
+}
+
+impl Event {
+    /// Whether the stream has got there.
+    pub fn is_complete(&self) -> bool {
+        self.gpu.run(|| Ok(self.fence.is_passed())).unwrap_or(false)
+    }
+
+    /// Waits until it has.
+    ///
+    /// # Errors
+    /// If the GPU has failed.
+    pub fn wait(&self) -> Result<()> {
+        self.gpu.run(|| self.fence.wait())
+    }
+
+    /// Makes the later work on `stream` wait for this point.
+    ///
+    /// # Errors
+    /// If the GPU has failed.
+    ///
+    /// # Safety
+    /// `stream` must be a `CUstream`.
+    pub unsafe fn hold_up(&self, stream: *mut c_void) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        self.gpu.run(|| unsafe { self.fence.hold_up(stream) })
+    }
+}

@@ -1,0 +1,185 @@
+//! The `camera_info` messages with one `frame_id`, and which of them describes a frame.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::{Assigned, Known, Missing};
+use crate::pipeline::{Nanos, SECOND, Timing};
+use crate::recipe::{Calibration, CameraInfo};
+
+/// So many changes are remembered, and the stamps of so many messages.
+const REMEMBERED: usize = 256;
+/// A calibration is steady once so many messages in a row have had it.
+const STEADY_MESSAGES: usize = 64;
+/// So many frames show whether the camera sends a message with each.
+const WITNESSES: usize = 8;
+/// Stamps that are about as far behind their arrival are from one clock.
+const SAME_CLOCK: Nanos = 2 * SECOND;
+/// A camera that sends no message for this long has stopped changing, and one that sends no rival has none.
+const SILENCE: Nanos = 2 * SECOND;
+
+/// What a frame gets if nothing more arrives, and until when something may.
+pub(super) struct Choice {
+    pub so_far: Assigned,
+    pub open_until: Option<Nanos>,
+}
+
+impl Choice {
+    pub fn until(time: Nanos, so_far: Assigned) -> Self {
+        Self { so_far, open_until: Some(time) }
+    }
+
+    fn settled(so_far: Assigned) -> Self {
+        Self { so_far, open_until: None }
+    }
+}
+
+/// Messages in a row that have the same calibration.
+struct Run {
+    first_stamp: Nanos,
+    last_stamp: Nanos,
+    messages: usize,
+    known: Arc<Known>,
+}
+
+impl Run {
+    fn new(stamp: Nanos, info: CameraInfo) -> Self {
+        let known = Arc::new(Known { calibration: Calibration::new(info.clone()), info });
+        Self { first_stamp: stamp, last_stamp: stamp, messages: 1, known }
+    }
+
+    fn covers(&self, stamp: Nanos) -> bool {
+        (self.first_stamp..=self.last_stamp).contains(&stamp)
+    }
+}
+
+pub(super) struct History {
+    latest: Run,
+    /// The oldest first.
+    earlier: VecDeque<Run>,
+    has_forgotten: bool,
+    /// Of the latest messages, the oldest first.
+    stamps: VecDeque<Nanos>,
+    last_arrival: Nanos,
+    /// When two calibrations last came with one stamp.
+    contested_at: Option<Nanos>,
+}
+
+impl History {
+    pub fn new(message: Timing, info: CameraInfo) -> Self {
+        Self {
+            latest: Run::new(message.stamp, info),
+            earlier: VecDeque::new(),
+            has_forgotten: false,
+            stamps: [message.stamp].into(),
+            last_arrival: message.arrived,
+            contested_at: None,
+        }
+    }
+
+    pub fn last_arrival(&self) -> Nanos {
+        self.last_arrival
+    }
+
+    pub fn is_changing(&self) -> bool {
+        !self.earlier.is_empty() && self.latest.messages < STEADY_MESSAGES
+    }
+
+    fn runs(&self) -> impl DoubleEndedIterator<Item = &Run> {
+        self.earlier.iter().chain([&self.latest])
+    }
+
+    pub fn note(&mut self, message @ Timing { stamp, arrived }: Timing, info: CameraInfo) {
+        self.last_arrival = arrived;
+        if stamp < self.latest.last_stamp {
+            // It is delivered twice or its bag loops, or else its clock has started again.
+            if stamp == 0 || !self.runs().any(|run| run.covers(stamp) && run.known.info == info) {
+                *self = Self::new(message, info);
+            }
+            return;
+        }
+        if info == self.latest.known.info {
+            self.latest.last_stamp = stamp;
+            self.latest.messages += 1;
+        } else {
+            let has_clock = self.stamps.front() != self.stamps.back();
+            if stamp == self.latest.last_stamp && has_clock {
+                self.contested_at = Some(arrived);
+            }
+            self.earlier.push_back(std::mem::replace(&mut self.latest, Run::new(stamp, info)));
+        }
+        self.stamps.push_back(stamp);
+        if self.stamps.len() > REMEMBERED {
+            self.stamps.pop_front();
+        }
+        if self.earlier.len() > REMEMBERED {
+            self.earlier.pop_front();
+            self.has_forgotten = true;
+        }
+    }
+
+    /// `frames` are the camera's latest, the oldest first.
+    pub fn choose(&self, frame: Timing, frames: &VecDeque<Timing>, timeout: Nanos) -> Choice {
+        if self.contested_at.is_some_and(|time| frame.arrived - time < SILENCE) {
+            Choice::settled(Err(Missing::Contested))
+        } else if frame.stamp == 0 || self.latest.last_stamp == 0 {
+            Choice::settled(Ok(self.latest.known.clone()))
+        } else if frame.stamp <= self.latest.last_stamp {
+            Choice::settled(self.for_earlier_frame(frame, frames))
+        } else {
+            self.for_later_frame(frame, frames, timeout)
+        }
+    }
+
+    /// For a frame whose own message, if it has one, has come by now.
+    fn for_earlier_frame(&self, frame: Timing, frames: &VecDeque<Timing>) -> Assigned {
+        let in_effect = self.runs().rfind(|run| run.first_stamp <= frame.stamp);
+        let comes_with_each_frame = || self.comes_with_each_frame(frames) == Some(true);
+        let run = match in_effect {
+            Some(run) if run.covers(frame.stamp) => run,
+            Some(_) if comes_with_each_frame() => return Err(Missing::Lost),
+            None if self.has_forgotten && comes_with_each_frame() => return Err(Missing::Forgotten),
+            _ if !self.has_clock_of(frame) => &self.latest,
+            Some(run) => run,
+            None if self.has_forgotten => return Err(Missing::Forgotten),
+            None => self.earlier.front().unwrap_or(&self.latest),
+        };
+        Ok(run.known.clone())
+    }
+
+    /// For a frame that is newer than every message.
+    fn for_later_frame(&self, frame: Timing, frames: &VecDeque<Timing>, timeout: Nanos) -> Choice {
+        let (latest, last_stamp) = (Ok(self.latest.known.clone()), self.latest.last_stamp);
+        let is_recent = frame.stamp.saturating_sub(last_stamp) < SAME_CLOCK;
+        if !self.comes_with_each_frame(frames).unwrap_or(is_recent) {
+            // A message for this frame would come about as long after it as the last one did after its own.
+            let first_described = frames.iter().find(|it| it.stamp >= last_stamp).unwrap_or(&frame);
+            let lateness = self.last_arrival - first_described.arrived;
+            if self.is_changing() && (1..timeout).contains(&lateness) {
+                return Choice::until(frame.arrived + timeout.min(lateness * 3 / 2), latest);
+            }
+            return Choice::settled(latest);
+        }
+        let first_without = frames.iter().find(|it| it.stamp > last_stamp).unwrap_or(&frame);
+        let silent_since = self.last_arrival.max(first_without.arrived);
+        if !self.is_changing() {
+            Choice::until(frame.arrived.min(silent_since) + timeout, latest)
+        } else if frame.arrived - silent_since < SILENCE.max(timeout) {
+            Choice::until(frame.arrived + timeout, Err(Missing::Late))
+        } else {
+            Choice::settled(latest)
+        }
+    }
+
+    /// Whether most of the last frames that could have had a message with their stamp did. Nothing, if none could.
+    fn comes_with_each_frame(&self, frames: &VecDeque<Timing>) -> Option<bool> {
+        let covered = *self.stamps.front()?..=self.latest.last_stamp;
+        let witnesses = frames.iter().rev().filter(|frame| covered.contains(&frame.stamp)).take(WITNESSES);
+        let have_own: Vec<_> = witnesses.map(|frame| self.stamps.binary_search(&frame.stamp).is_ok()).collect();
+        (!have_own.is_empty()).then(|| have_own.iter().filter(|&&has| has).count() * 2 > have_own.len())
+    }
+
+    fn has_clock_of(&self, frame: Timing) -> bool {
+        frame.lateness_to(Timing { stamp: self.latest.last_stamp, arrived: self.last_arrival }).abs() < SAME_CLOCK
+    }
+}

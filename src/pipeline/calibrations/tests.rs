@@ -1,0 +1,135 @@
+//! Cameras at 30 Hz. A calibration is known by its width, and time counts in milliseconds.
+
+use super::*;
+
+const MS: Nanos = SECOND / 1000;
+const EPOCH: Nanos = 1000 * SECOND;
+
+enum Event {
+    Frame { stamp: Nanos },
+    Info { stamp: Nanos, frame_id: &'static str, width: u32 },
+}
+
+fn stamp_of(number: i64) -> Nanos {
+    EPOCH + number * 33 * MS
+}
+
+fn frames(count: i64) -> Vec<(Nanos, Event)> {
+    (0..count).map(|n| (n * 33, Event::Frame { stamp: stamp_of(n) })).collect()
+}
+
+/// A message for each of these frames, which comes `late` after it.
+fn infos(
+    numbers: impl IntoIterator<Item = i64>,
+    late: Nanos,
+    frame_id: &'static str,
+    width: fn(i64) -> i64,
+) -> Vec<(Nanos, Event)> {
+    let info = |n| (n * 33 + late, Event::Info { stamp: stamp_of(n), frame_id, width: width(n) as u32 });
+    numbers.into_iter().map(info).collect()
+}
+
+/// What each frame of the camera `left` gets, and the longest wait of those after the tenth.
+fn play(topics: &[&str], streams: Vec<Vec<(Nanos, Event)>>) -> (Vec<Result<i64, Missing>>, Nanos) {
+    let mut calibrations = Calibrations::for_camera(&Vec::from_iter(topics.iter().map(|it| it.to_string())), 0);
+    (calibrations.demand, calibrations.timeout) = (Demand::Rectifying, 500 * MS);
+    let events: Vec<_> = streams.into_iter().flatten().collect();
+    let (mut tickets, mut longest_wait) = (Vec::new(), 0);
+    for now in -2000..events.iter().map(|(time, _)| *time).max().unwrap() + 2000 {
+        for (_, event) in events.iter().filter(|(time, _)| *time == now) {
+            match *event {
+                Event::Frame { stamp } => {
+                    tickets.push((now, calibrations.note_frame(&Label { stamp, frame_id: "left".into() }, now * MS)));
+                }
+                Event::Info { stamp, frame_id, width } => {
+                    let label = Label { stamp, frame_id: frame_id.into() };
+                    calibrations.note_info(&label, CameraInfo { width, ..Default::default() }, now * MS);
+                }
+            }
+            calibrations.decide(now * MS);
+        }
+        if calibrations.wake().is_some_and(|wake| wake <= now * MS) {
+            calibrations.decide(now * MS);
+        }
+        let waiting = tickets.iter().skip(10).find(|(_, ticket)| ticket.get().is_none());
+        longest_wait = longest_wait.max(waiting.map_or(0, |(arrived, _)| now + 1 - arrived));
+    }
+    let width = |(_, ticket): &(_, Ticket)| ticket.get().unwrap().clone().map(|known| known.info.width.into());
+    (tickets.iter().map(width).collect(), longest_wait)
+}
+
+fn each(count: i64, width: fn(i64) -> i64) -> Vec<Result<i64, Missing>> {
+    (0..count).map(|n| Ok(width(n))).collect()
+}
+
+#[test]
+fn a_frame_gets_its_own_calibration_and_waits_no_longer_than_that_takes() {
+    for late in [-20, 0, 1, 80, 450] {
+        let found = play(&[], vec![frames(90), infos(0..90, late, "left", |n| n)]);
+        assert_eq!(found, (each(90, |n| n), late.max(0)), "{late} ms late");
+    }
+}
+
+#[test]
+fn a_frame_whose_own_is_too_late_or_lost_gets_none_while_the_calibration_changes() {
+    let (found, _) = play(&[], vec![frames(90), infos(0..90, 700, "left", |n| n)]);
+    assert!(found[15..].iter().all(|it| *it == Err(Missing::Late)), "{found:?}");
+    let (found, _) = play(&[], vec![frames(30), infos((0..30).filter(|&n| n != 20), 5, "left", |n| n)]);
+    assert_eq!(found[19..22], [Ok(19), Err(Missing::Lost), Ok(21)]);
+}
+
+#[test]
+fn a_steady_calibration_serves_through_losses_and_after_its_last_message() {
+    let (found, _) = play(&[], vec![frames(120), infos((0..60).filter(|n| n % 7 != 3), 5, "left", |_| 1)]);
+    assert_eq!(found, each(120, |_| 1));
+    let (found, _) = play(&[], vec![frames(120), infos(0..20, 5, "left", |n| n)]);
+    assert!(found[20..].iter().all(|it| matches!(it, Ok(19) | Err(Missing::Late))) && found[90] == Ok(19));
+}
+
+#[test]
+fn an_occasional_change_applies_from_its_own_frame_on_and_costs_no_wait() {
+    let changes = || infos([-100, 30, 60], -1, "left", |n| n.max(0));
+    let (found, wait) = play(&[], vec![frames(90), changes(), infos([-61], 61 * 33 - 1900, "left", |_| 0)]);
+    assert_eq!((found, wait), (each(90, |n| n / 30 * 30), 0));
+    let (found, _) = play(&[], vec![frames(90), infos((0..90).step_by(3), 80, "left", |n| n)]);
+    assert_eq!(found[9..], each(90, |n| n / 3 * 3)[9..]);
+}
+
+#[test]
+fn a_change_without_a_useful_stamp_applies_from_its_arrival() {
+    for stamps in [[0, 0], [1, 2], [EPOCH * 2, EPOCH * 2 + SECOND]] {
+        let info = |time, stamp, width| (time, Event::Info { stamp, frame_id: "left", width });
+        let found = play(&[], vec![frames(60), vec![info(-10, stamps[0], 0), info(985, stamps[1], 1)]]);
+        assert_eq!(found, (each(60, |n| n / 30), 0), "{stamps:?}");
+    }
+}
+
+#[test]
+fn a_neighbours_calibration_never_serves_even_if_it_comes_first_and_more_often() {
+    let right = || infos(0..400, -1, "right", |n| 1000 + n);
+    assert_eq!(play(&[], vec![frames(400), right(), infos([30], 0, "left", |_| 1)]).0, each(400, |_| 1));
+    let (found, _) = play(&[], vec![frames(60), right(), infos(0..60, 0, "top", |_| 2)]);
+    assert!(found.iter().all(|it| matches!(it, Err(Missing::ForOthers { .. }))));
+}
+
+#[test]
+fn a_lone_calibration_with_another_id_serves_unless_the_topic_has_two_cameras() {
+    let streams = || vec![frames(90), infos(0..90, 1, "optical", |n| n)];
+    assert_eq!(play(&["/left/image", "/right/image"], streams()).0, each(90, |n| n));
+    assert!(play(&["/stereo/left", "/stereo/right/compressed"], streams()).0.iter().all(Result::is_err));
+}
+
+#[test]
+fn two_calibrations_under_one_header_serve_nobody() {
+    let (found, _) = play(&[], vec![infos(-2..30, -2, "left", |_| 1), infos(-2..30, -1, "left", |_| 2), frames(30)]);
+    assert_eq!(found, vec![Err(Missing::Contested); 30]);
+}
+
+#[test]
+fn a_bag_that_loops_gets_the_same_calibrations_again() {
+    let pass = |start: Nanos| {
+        let events = [frames(40), infos(0..40, 2, "left", |n| n / 10)].into_iter().flatten();
+        events.map(|(time, event)| (start + time, event)).collect()
+    };
+    assert_eq!(play(&[], vec![pass(0), pass(1500)]).0, each(80, |n| n % 40 / 10));
+}

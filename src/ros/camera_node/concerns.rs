@@ -1,0 +1,46 @@
+//! What the converter has had to say of each camera's frames, for `/diagnostics`.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use crate::base::sync::lock;
+use crate::session::{Verdict, WarningKind};
+
+/// By the camera, and the kind of warning or none for a refusal.
+type Texts = BTreeMap<(usize, Option<WarningKind>), String>;
+
+#[derive(Default)]
+struct State {
+    /// A slow camera's concern stands between its frames.
+    of_latest_frames: Texts,
+    /// And one that passes is reported once.
+    since_report: Texts,
+}
+
+#[derive(Default)]
+pub(super) struct Concerns(Mutex<State>);
+
+impl Concerns {
+    pub fn note(&self, camera: usize, name: &str, verdict: &Verdict) {
+        let texts = match verdict {
+            Ok(warnings) => warnings.iter().map(|it| ((camera, Some(it.kind)), format!("{name}: {it}"))).collect(),
+            Err(error) => vec![((camera, None), format!("a frame from {name} gave no tensor: {error}"))],
+        };
+        let mut state = lock(&self.0);
+        state.of_latest_frames.retain(|&(of_camera, _), _| of_camera != camera);
+        state.of_latest_frames.extend(texts.iter().cloned());
+        state.since_report.extend(texts);
+    }
+
+    /// For a frame that `tensor/camera_info` has no message for.
+    pub fn note_intrinsics(&self, camera: usize, problem: String) {
+        lock(&self.0).since_report.insert((camera, Some(WarningKind::Calibration)), problem);
+    }
+
+    pub fn take_report(&self) -> Vec<String> {
+        let mut state = lock(&self.0);
+        let mut texts = std::mem::take(&mut state.since_report);
+        texts.extend(state.of_latest_frames.clone());
+        texts.into_values().collect()
+    }
+}

@@ -1,0 +1,63 @@
+//! The messages that the middleware keeps for subscribers that are behind.
+//!
+//! It bounds them only in number, and it keeps their memory. So the publisher is replaced when the size of an entry
+//! changes a great deal. That pauses the stream, so a change in the number of entries never does it.
+
+use crate::base::limits;
+use crate::pipeline::Room;
+
+/// Messages smaller than this are not worth a pause in the stream.
+const WORTH_FREEING: usize = 16 << 20;
+/// So that sizes that take turns cause no replacement each time.
+const SMALLER_IN_A_ROW: usize = 16;
+/// A message with many entries may be larger than the middleware's buffers, and later ones must not displace it while
+/// its missing parts are sent again.
+const FRAMES_OF_ANY_SIZE: usize = 10;
+
+/// What a frame gives on an output.
+#[derive(Clone, Copy)]
+pub(in crate::ros::camera_node) enum Yield {
+    /// So many messages, of a fixed number of entries.
+    Messages(usize),
+    /// One message, of any number of entries.
+    AnyEntries,
+    /// Any number of messages.
+    AnyMessages,
+}
+
+pub(super) struct History {
+    /// Its items are frames.
+    room: Room,
+    frames_give: Yield,
+    pub depth: usize,
+    largest: usize,
+    smaller_in_a_row: usize,
+}
+
+impl History {
+    /// `bytes` is the size of a message with the usual number of entries.
+    pub fn new(room: Room, frames_give: Yield, bytes: usize) -> Self {
+        let whole_frame = |messages| Room { items: messages, bytes: limits::TENSOR_BYTES as usize }.for_items_of(bytes);
+        let depth = match frames_give {
+            Yield::Messages(count) => {
+                Room { items: room.items * count, ..room }.for_items_of(bytes).max(whole_frame(count))
+            }
+            Yield::AnyEntries => Room { items: FRAMES_OF_ANY_SIZE, ..room }.for_items_of(bytes),
+            Yield::AnyMessages => whole_frame(limits::ENTRIES),
+        };
+        Self { room, frames_give, depth, largest: 0, smaller_in_a_row: 0 }
+    }
+
+    /// If so, the depth has become the new publisher's.
+    pub fn needs_replacing(&mut self, bytes: usize) -> bool {
+        self.largest = self.largest.max(bytes);
+        self.smaller_in_a_row = if bytes <= self.largest / 4 { self.smaller_in_a_row + 1 } else { 0 };
+        let fitting = Self::new(self.room, self.frames_give, bytes);
+        let has_grown = self.depth > fitting.depth * 3 / 2;
+        let has_shrunk = self.smaller_in_a_row >= SMALLER_IN_A_ROW && self.largest >= WORTH_FREEING;
+        if has_grown || has_shrunk {
+            *self = Self { largest: bytes, ..fitting };
+        }
+        has_grown || has_shrunk
+    }
+}

@@ -1,0 +1,310 @@
+//! A node's life: its phase, and the watchdog that ends it when any of its threads is stuck.
+//!
+//! ```text
+//! Running --fail--> Failed    In a container, which the node cannot end. It goes on reporting its failure.
+//!    |                 |
+//!    +------close------+----> Closing    An executable goes here at once when it fails.
+//!
+//! Any phase --a watched task or the closing takes too long--> Stuck    An executable then exits.
+//! ```
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::{self, JoinHandle, ThreadId};
+use std::time::{Duration, Instant};
+
+use crate::base::sync::lock;
+use crate::ffi::logging;
+
+/// The exit status after a failure in mid-run. The launch file starts the node again.
+pub(super) const FAILED: u8 = 1;
+
+/// Time is counted in the watchdog's own ticks, so that a suspended process is not taken for a stuck one.
+const TICK: Duration = Duration::from_millis(100);
+/// The log may be what is stuck, so the watchdog's last line is waited for no longer than this.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+/// How long things may take.
+#[derive(Clone, Copy)]
+pub(super) struct Patience {
+    pub task: Duration,
+    pub closing: Duration,
+}
+
+impl Default for Patience {
+    /// `ros2 launch` kills a node ten seconds after it has asked it to stop.
+    fn default() -> Self {
+        Self { task: Duration::from_secs(60), closing: Duration::from_secs(6) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Phase {
+    Running,
+    Failed,
+    Closing,
+    Stuck,
+}
+
+/// Any thread may use it.
+#[derive(Clone)]
+pub(super) struct Lifecycle(Arc<Shared>);
+
+struct Shared {
+    owns_process: bool,
+    state: Mutex<State>,
+    has_changed: Condvar,
+}
+
+struct State {
+    phase: Phase,
+    failure: Option<String>,
+    on_close: Option<Box<dyn FnOnce() + Send>>,
+    tasks: Vec<Task>,
+    tasks_begun: u64,
+    closing_for: Duration,
+}
+
+struct Task {
+    number: u64,
+    name: &'static str,
+    thread: ThreadId,
+    running_for: Duration,
+}
+
+/// A task that the watchdog times, until this is dropped.
+pub(super) struct Watched(Lifecycle, u64);
+
+/// The watchdog runs until this is dropped.
+pub(super) struct Watchdog(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
+
+impl Lifecycle {
+    /// `on_close` is called once, when the node begins to close.
+    pub fn of_executable(on_close: impl FnOnce() + Send + 'static) -> Self {
+        Self::new(true, Some(Box::new(on_close)))
+    }
+
+    /// A failure ends such a node's work, and nothing else in the process.
+    pub fn of_component() -> Self {
+        Self::new(false, None)
+    }
+
+    fn new(owns_process: bool, on_close: Option<Box<dyn FnOnce() + Send>>) -> Self {
+        let state = State {
+            phase: Phase::Running,
+            failure: None,
+            on_close,
+            tasks: Vec::new(),
+            tasks_begun: 0,
+            closing_for: Duration::ZERO,
+        };
+        Self(Arc::new(Shared { owns_process, state: Mutex::new(state), has_changed: Condvar::new() }))
+    }
+
+    pub fn close(&self) {
+        let mut state = lock(&self.0.state);
+        if state.phase != Phase::Stuck {
+            state.phase = Phase::Closing;
+        }
+        let on_close = state.on_close.take();
+        drop(state);
+        self.0.has_changed.notify_all();
+        if let Some(on_close) = on_close {
+            on_close();
+        }
+    }
+
+    /// Only the first failure counts.
+    pub fn fail(&self, cause: impl std::fmt::Display) {
+        let cause = format!("{cause:#}");
+        let mut state = lock(&self.0.state);
+        if state.failure.is_some() {
+            return;
+        }
+        state.failure = Some(cause.clone());
+        if state.phase == Phase::Running {
+            state.phase = Phase::Failed;
+        }
+        drop(state);
+        let logging = self.watch("logging");
+        log::error!("stopping: {cause}");
+        drop(logging);
+        self.0.has_changed.notify_all();
+        if self.0.owns_process {
+            self.close();
+        }
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        lock(&self.0.state).failure.clone()
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        lock(&self.0.state).phase == Phase::Stuck
+    }
+
+    /// Whether the node is still running after this time. Its end cuts the wait short. A thread that sleeps is not stuck.
+    pub fn sleep(&self, time: Duration) -> bool {
+        let is_running = |state: &mut State| state.phase == Phase::Running;
+        let waited = self.0.has_changed.wait_timeout_while(lock(&self.0.state), time, is_running);
+        let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
+        for task in state.tasks.iter_mut().filter(|task| task.thread == thread::current().id()) {
+            task.running_for = Duration::ZERO;
+        }
+        is_running(&mut state)
+    }
+
+    /// Waits for a thread that has been told to end. It is left behind if it is stuck.
+    pub fn join(&self, thread: JoinHandle<()>) {
+        let start = Instant::now();
+        while !thread.is_finished() {
+            if self.is_stuck() && start.elapsed() > LAST_WORDS {
+                return;
+            }
+            thread::sleep(Duration::from_micros(200));
+        }
+        thread.join().ok();
+    }
+
+    /// `name` completes the sentence "... has taken 60 s".
+    pub fn watch(&self, name: &'static str) -> Watched {
+        let mut state = lock(&self.0.state);
+        state.tasks_begun += 1;
+        let number = state.tasks_begun;
+        state.tasks.push(Task { number, name, thread: thread::current().id(), running_for: Duration::ZERO });
+        Watched(self.clone(), number)
+    }
+
+    /// `sink` is where a component logs.
+    pub fn start_watchdog(&self, patience: Patience, sink: Option<logging::Sink>) -> std::io::Result<Watchdog> {
+        let (keep_going, dropped) = mpsc::channel();
+        let lifecycle = self.clone();
+        let thread = thread::Builder::new().name("watchdog".into()).spawn(move || {
+            while dropped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                if let Some(cause) = lifecycle.tick(patience) {
+                    return lifecycle.give_up(cause, sink);
+                }
+            }
+        })?;
+        Ok(Watchdog(Some((keep_going, thread))))
+    }
+
+    /// What has taken too long, if anything has.
+    fn tick(&self, patience: Patience) -> Option<String> {
+        let mut state = lock(&self.0.state);
+        state.tasks.iter_mut().for_each(|task| task.running_for += TICK);
+        if state.phase == Phase::Closing {
+            state.closing_for += TICK;
+        }
+        let overdue = state.tasks.iter().find(|task| task.running_for > patience.task);
+        let (name, time) = match overdue {
+            Some(task) => (task.name, patience.task),
+            None if state.closing_for > patience.closing => ("closing", patience.closing),
+            None => return None,
+        };
+        Some(format!("{name} has taken {time:?}, so the GPU, the middleware or the log's reader is stuck"))
+    }
+
+    fn give_up(&self, cause: String, sink: Option<logging::Sink>) {
+        let mut state = lock(&self.0.state);
+        state.phase = Phase::Stuck;
+        state.failure.get_or_insert(cause.clone());
+        drop(state);
+        self.0.has_changed.notify_all();
+
+        let (has_logged, logged) = mpsc::channel::<()>();
+        let log = move || {
+            logging::within(sink, || log::error!("stopping: {cause}"));
+            drop(has_logged);
+        };
+        if thread::Builder::new().name("last-words".into()).spawn(log).is_ok() {
+            logged.recv_timeout(LAST_WORDS).ok();
+        }
+        if self.0.owns_process {
+            exit_now();
+        }
+    }
+}
+
+/// Skips the exit handlers, which could wait for a lock or a GPU that will never be free.
+pub(super) fn exit_now() -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(FAILED.into()) }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        let Self(lifecycle, number) = self;
+        lock(&lifecycle.0.state).tasks.retain(|task| task.number != *number);
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        if let Some((keep_going, thread)) = self.0.take() {
+            drop(keep_going);
+            thread.join().ok();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    const BRIEF: Patience = Patience { task: Duration::from_millis(300), closing: Duration::from_millis(300) };
+
+    fn for_ever() {
+        loop {
+            thread::park();
+        }
+    }
+
+    #[test]
+    fn only_a_task_that_neither_ends_nor_sleeps_is_overdue() {
+        let lifecycle = Lifecycle::of_component();
+        let waiting = lifecycle.watch("waiting");
+        for _ in 0..10 {
+            let _short = lifecycle.watch("a short task");
+            assert!(lifecycle.tick(BRIEF).is_none() && lifecycle.sleep(Duration::ZERO));
+        }
+        let verdicts: Vec<_> = (0..4).filter_map(|_| lifecycle.tick(BRIEF)).collect();
+        assert!(matches!(&verdicts[..], [only] if only.starts_with("waiting has taken 300ms")), "{verdicts:?}");
+        drop(waiting);
+        assert_eq!(lifecycle.tick(BRIEF), None);
+    }
+
+    #[test]
+    fn a_component_lets_go_of_a_thread_that_hangs_after_a_failure_while_its_log_hangs_too() {
+        let lifecycle = Lifecycle::of_component();
+        let _watchdog = lifecycle.start_watchdog(BRIEF, Some(Arc::new(|_, _| for_ever()))).unwrap();
+        lifecycle.fail("the first cause");
+        assert!(!lifecycle.sleep(Duration::from_secs(3600)) && !lifecycle.is_stuck());
+        lifecycle.close();
+        lifecycle.join(thread::spawn(for_ever));
+        assert!(lifecycle.is_stuck());
+        assert_eq!(lifecycle.failure().unwrap(), "the first cause");
+    }
+
+    #[test]
+    fn an_executable_exits_when_a_task_or_its_closing_hangs() {
+        if let Ok(hang) = std::env::var("HANG") {
+            let lifecycle = Lifecycle::of_executable(|| {});
+            let _watchdog = lifecycle.start_watchdog(BRIEF, None).unwrap();
+            let _task = (hang == "in a task").then(|| lifecycle.watch("decoding"));
+            match hang.as_str() {
+                "after a signal" => lifecycle.close(),
+                "after a failure" => lifecycle.fail("a cause"),
+                _ => {}
+            }
+            for_ever();
+        }
+        for hang in ["in a task", "after a signal", "after a failure"] {
+            let mut this_test = Command::new(std::env::current_exe().unwrap());
+            let output = this_test.arg("an_executable_exits_when").env("HANG", hang).output().unwrap();
+            assert_eq!(output.status.code(), Some(FAILED.into()), "{hang}");
+        }
+    }
+}

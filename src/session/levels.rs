@@ -1,0 +1,168 @@
+//! A message does not say how much of its samples' range it uses. So a range that the user has stated is believed, and
+//! otherwise a camera must show that it uses the whole range before its frames are converted.
+
+use std::collections::HashMap;
+
+use super::probes::{Spread, spread};
+use super::{Warning, WarningKind};
+use crate::engine::{Engine, Stream};
+use crate::error::Result;
+use crate::frame::{Depth, Encoding, Frame, FrameError, Location};
+use crate::recipe::CameraSettings;
+
+/// A 16-bit sample from here on needs more than the 14 bits that the deepest usual sensors have.
+const PAST_14_BITS: f32 = 16_384.0;
+/// 16-bit samples that span less than this become fewer than eight levels.
+const FLAT: f32 = 2048.0;
+/// Floats on 0..255 reach the first of these, unlike those on 0..1. Even with a filter's overshoot, they stay within the
+/// other two.
+const BRIGHT_FLOAT: f32 = 16.0;
+const LOWEST_FLOAT: f32 = -64.0;
+const HIGHEST_FLOAT: f32 = 512.0;
+/// A data set may have any number of sizes, and only so many are remembered.
+const MOST_FORMATS: usize = 4096;
+
+/// The most that a camera has shown of its range.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+enum Shown {
+    #[default]
+    Nothing,
+    Brightness,
+    /// Brightness, and much darker pixels in the same frame.
+    Contrast,
+}
+
+/// By the camera's number, and its frames' width, height and encoding.
+#[derive(Default)]
+pub(super) struct Levels(HashMap<(usize, u32, u32, &'static str), Shown>);
+
+impl Levels {
+    pub fn judge(
+        &mut self,
+        engine: &mut Engine,
+        camera: usize,
+        frame: &Frame,
+        settings: &CameraSettings,
+        stream: Option<Stream>,
+    ) -> Result<Option<Warning>> {
+        let format = frame.format;
+        let encoding = format.encoding;
+        let warn = |text: Option<String>| Ok(text.map(|text| Warning::new(WarningKind::Levels, text)));
+        if encoding.depth == Depth::U8 {
+            return warn(settings.input_range.and_then(|range| range_for_deeper_samples(range, encoding)));
+        }
+
+        let key = (camera, format.width, format.height, encoding.name());
+        let mut shown = self.0.get(&key).copied().unwrap_or_default();
+        let is_stated = settings.input_range.is_some() || (settings.input_bits > 0 && encoding.depth == Depth::U16);
+        // To look at any other frame is to wait for the GPU, which is done only until the range is known.
+        let is_at_hand = match frame.first.location {
+            Location::Ordinary => true,
+            Location::Pinned => stream.is_none(),
+            Location::Device(_) => false,
+        };
+        let found = if is_at_hand {
+            spread(frame, frame.first.data)
+        } else if is_stated || shown > Shown::Nothing {
+            return Ok(None);
+        } else {
+            spread(frame, &engine.samples_on_host(frame, stream)?)
+        };
+
+        let text = match found {
+            // Black is black in any range.
+            Some(Spread { is_all_zero: true, .. }) if settings.input_range.is_none_or(|[low, _]| low <= 0.0) => None,
+            None if is_stated || shown > Shown::Nothing => Some(not_numbers(encoding)),
+            None => return Err(FrameError::UnknownRange(not_numbers(encoding)).into()),
+            Some(found) if is_stated => outside_stated_range(found, encoding, settings),
+            Some(found) if encoding.depth == Depth::U16 => judge_integers(found, encoding, &mut shown)?,
+            Some(found) => judge_floats(found, encoding, &mut shown).map(|()| None)?,
+        };
+        if shown > Shown::Nothing {
+            if self.0.len() == MOST_FORMATS && !self.0.contains_key(&key) {
+                self.0.clear();
+            }
+            self.0.insert(key, shown);
+        }
+        warn(text)
+    }
+}
+
+fn judge_integers(found: Spread, encoding: Encoding, shown: &mut Shown) -> Result<Option<String>, FrameError> {
+    let Spread { low, high, .. } = found;
+    if high < PAST_14_BITS && *shown == Shown::Nothing {
+        let bits = [8, 10, 12].into_iter().find(|bits| high < (1 << bits) as f32).unwrap_or(14);
+        return Err(FrameError::UnknownRange(format!(
+            "the {encoding} samples lie between {low} and {high}, so on 0..65535 they would be nearly black: set \
+             `input_bits` to the sensor's depth, which may be {bits}, or 16 if the scene is that dark. For \
+             temperatures or distances, set `input_range`"
+        )));
+    }
+    if high < PAST_14_BITS || *shown == Shown::Contrast {
+        return Ok(None);
+    }
+    *shown = if high - low < FLAT { Shown::Brightness } else { Shown::Contrast };
+    Ok((*shown == Shown::Brightness && low < high).then(|| {
+        format!(
+            "the {encoding} samples lie between {low} and {high}, so on 0..65535 the tensor is a flat grey: set \
+             `input_range` to the scene's values, or `input_bits: 16` to keep it so"
+        )
+    }))
+}
+
+fn judge_floats(Spread { low, high, .. }: Spread, encoding: Encoding, shown: &mut Shown) -> Result<(), FrameError> {
+    let is_too_dark = high < BRIGHT_FLOAT && *shown == Shown::Nothing;
+    if !is_too_dark && low >= LOWEST_FLOAT && high <= HIGHEST_FLOAT {
+        *shown = Shown::Brightness;
+        return Ok(());
+    }
+    let likely = match (low, high) {
+        (-1.5..-0.1, ..1.5) => "[-1, 1]".into(),
+        (-0.1.., ..1.5) => "[0, 1]".into(),
+        (0.0.., PAST_14_BITS..=65_535.0) => "[0, 65535]".into(),
+        _ => format!("[{}, {}]", low.floor().min(0.0), high.ceil()),
+    };
+    Err(FrameError::UnknownRange(format!(
+        "the {encoding} samples lie between {low} and {high}, but floats are read on 0..255: state their range, as in \
+         `input_range: {likely}`"
+    )))
+}
+
+fn outside_stated_range(found: Spread, encoding: Encoding, settings: &CameraSettings) -> Option<String> {
+    let Spread { low, high, .. } = found;
+    let Some(range @ [black, white]) = settings.input_range else {
+        let bits = settings.input_bits;
+        let text =
+            || format!("the {encoding} samples need more than {bits} bits, so they saturate: raise `input_bits`");
+        return (high > settings.brightest_sample() as f32).then(text);
+    };
+    let color = if f64::from(high) <= black {
+        "black"
+    } else if f64::from(low) >= white {
+        "white"
+    } else {
+        return None;
+    };
+    Some(format!(
+        "the {encoding} samples lie between {low} and {high}, outside the `input_range` of {range:?}, so the tensor is \
+         all {color}: set that to the scene's values"
+    ))
+}
+
+fn range_for_deeper_samples(range @ [low, high]: [f64; 2], encoding: Encoding) -> Option<String> {
+    let color = if low >= 255.0 || high >= 4096.0 {
+        "black"
+    } else if high <= 1.0 {
+        "white"
+    } else {
+        return None;
+    };
+    Some(format!(
+        "`input_range` is {range:?}, but the {encoding} samples are on 0..255, so the tensor is nearly {color}: set it \
+         only for the cameras that it is meant for. `divide_by` sets the tensor's own range"
+    ))
+}
+
+fn not_numbers(encoding: Encoding) -> String {
+    format!("the {encoding} samples are all NaN or infinite, so they show no picture: check what fills the frame")
+}
