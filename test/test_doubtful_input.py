@@ -54,6 +54,16 @@ def test_nor_do_the_tool_python_and_cpp(engine, backend, tmp_path):
     assert "`input_bits`" in printed and not tensor
 
 
+def test_in_python_one_cameras_range_vouches_for_no_other(engine):
+    rig, bright = Recipe(image_topics=["a", "b"]), TWELVE_BITS * 16
+    for _ in range(2):
+        engine.convert(rig.of_camera(0), bright)
+        engine.convert(rig.of_camera(0), TWELVE_BITS)
+    for recipe, frames in (rig.of_camera(1), TWELVE_BITS), (rig, [bright, TWELVE_BITS]), (Recipe(), TWELVE_BITS):
+        with pytest.raises(ValueError, match="`input_bits`"):
+            engine.convert(recipe, frames)
+
+
 def test_boxes_on_0_to_1_give_no_tensor_and_invalid_ones_are_counted(ros):
     node = ros.start(use_regions=True, width=16, height=16)
     tensors, reports = ros.collect(), ros.collect("/diagnostics", DiagnosticArray)

@@ -122,12 +122,13 @@ def test_a_wrong_frame_is_a_clear_exception(engine, frames, encoding, error, mes
 
 
 def test_a_doubtful_frame_warns_once(engine):
+    recipe = Recipe(input_range=[0, 1])
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for _ in range(3):
-            engine.convert(SMALL, np.full((8, 8), 0.5, np.float32))
+            engine.convert(recipe, np.full((8, 8), 2, np.float32))
     assert [(warning.category, warning.filename) for warning in caught] == [(PreprocessingWarning, __file__)]
-    assert "0..1" in str(caught[0].message)
+    assert "outside the `input_range`" in str(caught[0].message)
 
 
 def test_a_bags_messages_give_the_hashes_of_the_offline_tool(engine, backend, tmp_path):

@@ -84,7 +84,7 @@ def test_gpu_memory_as_out(engine, torch, cupy):
     assert_same(out.get(), expected(rgb))
 
     with pytest.raises(ValueError, match="overlaps"):
-        engine.convert(SMALL, batch[0, 0], out=batch[:1])
+        engine.convert(SMALL, batch[0, 0].fill_(99), out=batch[:1])
     with pytest.raises(GpuError, match="runs on the CPU"):
         Engine(backend="cpu").convert(SMALL, rgb, encoding="rgb8", out=out)
 

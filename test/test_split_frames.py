@@ -9,7 +9,7 @@ import pytest
 from diagnostic_msgs.msg import DiagnosticArray
 from image_to_tensor_client import BorrowError, TensorReader, slices, to_numpy
 from image_to_tensor_msgs.msg import Region, Regions, SharedTensor
-from rig import header, image, noise, seconds, values
+from rig import header, image, noise, seconds, values, without_data
 
 RGB = noise(64, 48)
 NAMES = "a", "b", "c", "d", "e"
@@ -81,7 +81,8 @@ def test_tensors_that_a_short_queue_passes_over_are_counted(ros):
 
 def test_a_deep_queue_gets_all_of_a_hundred_tensors_or_each_loss_is_counted(ros):
     send, reader = start_regions(ros, batch_size=1, width=32, height=32), TensorReader()
-    shared, reports = ros.collect("tensor/shared", SharedTensor), ros.collect("/diagnostics", DiagnosticArray)
+    shared = ros.collect("tensor/shared", SharedTensor, depth=2000)
+    reports = ros.collect("/diagnostics", DiagnosticArray)
     ros.connect(send, shared)
 
     def expired(stamp, count):
@@ -101,10 +102,10 @@ def test_a_deep_queue_gets_all_of_a_hundred_tensors_or_each_loss_is_counted(ros)
 
 
 def test_a_sudden_rise_in_the_number_of_boxes_loses_nothing(ros):
-    send, stamps = start_regions(ros, width=224, height=224), ros.collect(keep=seconds)
-    ros.connect(send, stamps)
+    send, tensors = start_regions(ros, width=224, height=224), ros.collect(keep=without_data)
+    ros.connect(send, tensors)
     counts = [3] * 3 + [70] + [3] * 20
     for number, count in enumerate(counts):
         send(2e6 + number, count)
-        ros.wait_for(lambda it=number: len(stamps) > it)
-    assert stamps == [2e6 + number for number in range(len(counts))]
+        ros.wait_for(lambda it=number: len(tensors) > it)
+    assert list(map(seconds, tensors)) == [2e6 + number for number in range(len(counts))]

@@ -11,6 +11,7 @@ pub struct Entry<'a> {
     pub(crate) frame: Option<Frame<'a>>,
     camera: Option<&'a CameraSettings>,
     camera_number: Option<usize>,
+    pub(crate) rig: u64,
     calibration: Option<&'a Calibration>,
     pub(crate) part: Part<'a>,
 }
@@ -39,6 +40,12 @@ impl<'a> Entry<'a> {
         Self { camera_number: Some(number), ..self }
     }
 
+    /// From the rig with this number, where one [`Session`](crate::Session) serves several. It then keeps what it has
+    /// learnt of their cameras apart.
+    pub fn of_rig(self, rig: u64) -> Self {
+        Self { rig, ..self }
+    }
+
     /// With this calibration for `rectify`, unless the camera's settings have one from `camera_info_url`.
     pub fn with_calibration(self, calibration: impl Into<Option<&'a Calibration>>) -> Self {
         Self { calibration: calibration.into(), ..self }
@@ -61,7 +68,12 @@ impl<'a> Entry<'a> {
         self.camera.is_none() && self.camera_number.is_none()
     }
 
-    /// The camera that it is from, at this place in a batch. A recipe without a rig has only one.
+    /// What tells its camera from the others, even where they all have the same settings.
+    pub(crate) fn sender(&self, place: usize) -> (u64, usize) {
+        (self.rig, self.camera_number.unwrap_or(place))
+    }
+
+    /// The camera whose settings it has, at this place in a batch. A recipe without a rig has only one.
     pub(crate) fn camera_number(&self, recipe: &Recipe, place: usize) -> usize {
         self.camera_number.unwrap_or(if recipe.cameras().is_empty() { 0 } else { place })
     }
@@ -85,6 +97,6 @@ impl<'a> From<Frame<'a>> for Entry<'a> {
 /// `None` gives an entry that is all padding, with an empty letterbox.
 impl<'a> From<Option<Frame<'a>>> for Entry<'a> {
     fn from(frame: Option<Frame<'a>>) -> Self {
-        Self { frame, camera: None, camera_number: None, calibration: None, part: Part::AsSet }
+        Self { frame, camera: None, camera_number: None, rig: 0, calibration: None, part: Part::AsSet }
     }
 }

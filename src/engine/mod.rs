@@ -167,7 +167,9 @@ impl Engine {
         }
         let mut planner = Planner::new(recipe, &entries)?;
         for (place, entry) in entries.iter().enumerate() {
-            planner.add(self, place, entry).map_err(|cause| naming_camera(recipe, entry, place, cause))?;
+            if let Err(cause) = planner.add(self, place, entry) {
+                return planner.abandon(self, naming_camera(recipe, entry, place, cause));
+            }
         }
         planner.finish(self)
     }

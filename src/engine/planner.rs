@@ -95,7 +95,19 @@ impl<'r, 'a> Planner<'r, 'a> {
     }
 
     /// One batch, or as many as `batch_size` makes.
-    pub fn finish(mut self, engine: &mut Engine) -> Result<Vec<Batch<'a>>> {
+    pub fn finish(self, engine: &mut Engine) -> Result<Vec<Batch<'a>>> {
+        let batches = self.into_batches(engine);
+        engine.cache.end_batch();
+        batches
+    }
+
+    /// Gives the error back, and lets the engine drop the maps that were made in vain.
+    pub fn abandon(self, engine: &mut Engine, error: Error) -> Result<Vec<Batch<'a>>> {
+        engine.cache.end_batch();
+        Err(error)
+    }
+
+    fn into_batches(mut self, engine: &mut Engine) -> Result<Vec<Batch<'a>>> {
         self.check_room(0)?;
         let recipe = self.recipe;
         let first_size = self.pieces.iter().find_map(|piece| piece.plan.as_ref()).map(|plan| plan.size());
@@ -121,7 +133,6 @@ impl<'r, 'a> Planner<'r, 'a> {
             }
             entries.push(Planned { plan, lines, frame, cutting });
         }
-        engine.cache.end_batch();
         let mut entries = entries.into_iter();
         Ok((0..count).map(|_| Batch::new(recipe, size, entries.by_ref().take(per_batch).collect())).collect())
     }

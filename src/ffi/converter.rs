@@ -1,9 +1,11 @@
 //! What a C caller's engine does with a call.
 
+use std::ops::Range;
+
 use super::engine::{Description, Input, Placed, Target};
 use super::pixels::Pixels;
 use super::slice;
-use crate::engine::{Backend, BatchPlan, Decoded, Engine, Entry, Stream};
+use crate::engine::{Backend, BatchPlan, Decoded, Engine, Entry};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, FrameFormat};
 use crate::params::ParameterError;
@@ -17,7 +19,7 @@ pub struct Converter {
     recipe: Recipe,
     cameras: usize,
     /// A caller asks for a split batch part by part, and perhaps for its description first. What the last such call has
-    /// decoded, by the frame's place, and what it has planned, serve the next.
+    /// decoded, by the frame's place, and what the last part has planned, serve the next.
     files: Vec<Option<DecodedFile>>,
     planned: Option<Planned>,
     /// Those of the last tensor.
@@ -41,6 +43,8 @@ struct Planned {
 #[derive(PartialEq)]
 struct Request {
     format: Option<FrameFormat>,
+    /// Regions of one frame share its upload, so the plans say which inputs are the same frame.
+    addresses: Option<Range<usize>>,
     camera: i32,
     calibration: Option<Calibration>,
     /// As bits, so that a NaN equals itself.
@@ -97,7 +101,7 @@ impl Converter {
             frames.push(pixels.map(|pixels| unsafe { self.frame(pixels, camera, file) }).transpose()?);
         }
         // SAFETY: passed on to the caller.
-        let planned = unsafe { self.plan(inputs, &frames, part, target.and_then(|target| target.stream())) }?;
+        let planned = unsafe { self.plan(inputs, &frames, part, target) }?;
         let parts = planned.batches.len();
         if part.is_none() && target.is_some() && parts > 1 {
             return Err(Error::SeveralBatches(parts));
@@ -116,7 +120,8 @@ impl Converter {
         self.entries = batch.info().letterboxes.iter().zip(batch.frames()).map(placed).collect();
         let description = Description::new(batch.info(), parts);
         if parts > 1 || target.is_none() {
-            (self.files, self.planned) = (files, Some(planned));
+            self.files = files;
+            self.planned = target.map(|_| planned);
         }
         Ok(description)
     }
@@ -157,13 +162,13 @@ impl Converter {
     }
 
     /// # Safety
-    /// The inputs' calibrations and boxes must be as they are described.
+    /// The inputs and the target must be as they are described.
     unsafe fn plan(
         &mut self,
         inputs: &[Input],
         frames: &[Option<Frame>],
         part: Option<usize>,
-        stream: Option<Stream>,
+        target: Option<&Target>,
     ) -> Result<Planned> {
         let (mut requests, mut entries) = (Vec::new(), Vec::new());
         for (input, &frame) in inputs.iter().zip(frames) {
@@ -175,8 +180,8 @@ impl Converter {
                 return Err(ParameterError::new("boxes", "is null, but `box_count` is not 0").into());
             }
             // SAFETY: passed on to the caller.
-            let (calibration, corners) =
-                unsafe { (input.calibration.as_ref(), slice(input.boxes, input.box_count * 4)) };
+            let (pixels, calibration, corners) =
+                unsafe { (input.pixels.as_ref(), input.calibration.as_ref(), slice(input.boxes, input.box_count * 4)) };
             let calibration = calibration.map(|calibration| &calibration.0);
             let mut entry = Entry::from(frame).with_calibration(calibration);
             if let Ok(number) = usize::try_from(input.camera) {
@@ -185,6 +190,7 @@ impl Converter {
             entries.push(if input.has_boxes { entry.with_boxes(corners.as_chunks().0) } else { entry });
             requests.push(Request {
                 format: frame.map(|frame| frame.format()),
+                addresses: pixels.filter(|it| !it.is_compressed).map(Pixels::addresses),
                 camera: input.camera,
                 calibration: calibration.cloned(),
                 corners: input.has_boxes.then(|| bytemuck::cast_slice(corners).into()),
@@ -195,7 +201,59 @@ impl Converter {
         if let Some(planned) = self.planned.take().filter(|planned| is_later_part && planned.requests == requests) {
             return Ok(planned);
         }
-        let batches = self.session.plan(&self.recipe, &entries, stream, &mut |warning| log::warn!("{warning}"))?;
+        let batches = match target {
+            Some(target) => {
+                // SAFETY: passed on to the caller.
+                let stream = unsafe { target.stream() };
+                self.session.plan(&self.recipe, &entries, stream, &mut |warning| log::warn!("{warning}"))?
+            }
+            // A caller may ask for the description before it has filled the frame, so the pixels are not judged.
+            None => self.session.engine_mut().plan_batches(&self.recipe, entries)?,
+        };
         Ok(Planned { requests, batches: batches.into_iter().map(|batch| batch.without_frames()).collect() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ptr;
+
+    use super::*;
+    use crate::frame::Picture;
+
+    fn gray_png(width: u32) -> Vec<u8> {
+        let mut file = Vec::new();
+        let mut writer = png::Encoder::new(&mut file, width, 8).write_header().unwrap();
+        writer.write_image_data(&vec![0; width as usize * 8]).unwrap();
+        writer.finish().unwrap();
+        file
+    }
+
+    /// The test changes what the converter has kept, and sees whether the change shows.
+    #[test]
+    fn later_parts_reuse_what_the_first_has_decoded_and_planned_unless_the_file_changes() {
+        let mut settings = Settings::default();
+        settings.engine.backend = Backend::Cpu;
+        (settings.recipe.tile_size, settings.recipe.tile_overlap, settings.recipe.batch_size) = (Some([8, 8]), 0.0, 1);
+        let parts = |converter: &mut Converter, width, part| {
+            let file = gray_png(width);
+            let (pixels, calibration, boxes) = (&Pixels::of_file(&file), ptr::null(), ptr::null());
+            let input = Input { pixels, camera: -1, calibration, has_boxes: false, boxes, box_count: 0 };
+            let mut tensor = vec![0_f32; 3 * 640 * 640];
+            // SAFETY: the file and the tensor outlive the call.
+            unsafe { converter.convert(&[input], Some(part), Some(&Target::on_host(&mut tensor))) }.unwrap().parts
+        };
+        let mut converter = Converter::new(settings).unwrap();
+        assert_eq!(parts(&mut converter, 32, 0), 4);
+
+        converter.planned.as_mut().unwrap().batches.pop();
+        assert_eq!(parts(&mut converter, 32, 1), 3);
+
+        let (narrower, camera) = (gray_png(16), converter.recipe.camera());
+        let narrower =
+            converter.session.engine().decoder().decode(Picture::Compressed { format: "", data: &narrower }, &camera);
+        converter.files[0].as_mut().unwrap().image = narrower.unwrap();
+        assert_eq!(parts(&mut converter, 32, 1), 2);
+        assert_eq!(parts(&mut converter, 40, 1), 5);
     }
 }

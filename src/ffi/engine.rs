@@ -76,7 +76,7 @@ pub struct Description {
     dtype_bits: u8,
     bytes: usize,
     /// How many tensors `batch_size` makes of these frames.
-    parts: usize,
+    pub(super) parts: usize,
 }
 
 /// Makes a converter from the node's own settings, later ones winning. `node` is the node's full name, or null where
@@ -181,6 +181,12 @@ impl Description {
 }
 
 impl Target {
+    #[cfg(test)]
+    pub(super) fn on_host(tensor: &mut [f32]) -> Self {
+        let (bytes, stream) = (size_of_val(tensor), std::ptr::null_mut());
+        Self { data: tensor.as_mut_ptr().cast(), bytes, is_on_device: false, has_stream: false, stream }
+    }
+
     /// A binding of another size is for another shape or type, and the network would read nonsense.
     pub(super) fn check_size(&self, info: &TensorInfo, may_have_spare_entries: bool) -> Result<(), Error> {
         let TensorInfo { dtype, shape, .. } = info;

@@ -19,7 +19,7 @@ pub enum Memory {
 /// The fields of an `Image`, or the `format` and `data` of a `CompressedImage`.
 #[repr(C)]
 pub struct Pixels {
-    is_compressed: bool,
+    pub(super) is_compressed: bool,
     width: u32,
     height: u32,
     step: u32,
@@ -32,6 +32,12 @@ pub struct Pixels {
 }
 
 impl Pixels {
+    #[cfg(test)]
+    pub(super) fn of_file(file: &[u8]) -> Self {
+        let (label, data, bytes, memory) = (c"".as_ptr(), file.as_ptr(), file.len(), Memory::Ordinary);
+        Self { is_compressed: true, width: 0, height: 0, step: 0, is_big_endian: false, label, data, bytes, memory }
+    }
+
     /// # Safety
     /// The memory must be as it is described, for as long as the result is used.
     pub(crate) unsafe fn picture<'a, 'label>(&self, label: &'label str) -> Picture<'a, 'label> {

@@ -175,6 +175,15 @@ impl Lifecycle {
         Watched(self.clone(), number)
     }
 
+    /// Does work that may rightly take any time, whatever this thread is watched for.
+    pub fn unwatched<T>(&self, work: impl FnOnce() -> T) -> T {
+        let is_ours = |task: &mut Task| task.thread == thread::current().id();
+        let paused: Vec<_> = lock(&self.0.state).tasks.extract_if(.., is_ours).collect();
+        let result = work();
+        lock(&self.0.state).tasks.extend(paused);
+        result
+    }
+
     /// `sink` is where a component logs.
     pub fn start_watchdog(&self, patience: Patience, sink: Option<logging::Sink>) -> std::io::Result<Watchdog> {
         let (keep_going, dropped) = mpsc::channel();
@@ -270,6 +279,7 @@ mod tests {
             let _short = lifecycle.watch("a short task");
             assert!(lifecycle.tick(BRIEF).is_none() && lifecycle.sleep(Duration::ZERO));
         }
+        assert!(lifecycle.unwatched(|| (0..10).all(|_| lifecycle.tick(BRIEF).is_none())));
         let verdicts: Vec<_> = (0..4).filter_map(|_| lifecycle.tick(BRIEF)).collect();
         assert!(matches!(&verdicts[..], [only] if only.starts_with("waiting has taken 300ms")), "{verdicts:?}");
         drop(waiting);

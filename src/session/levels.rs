@@ -32,15 +32,17 @@ enum Shown {
     Contrast,
 }
 
-/// By the camera's number, and its frames' width, height and encoding.
+/// A camera's rig and number, and its frames' width, height and encoding.
+type Key = ((u64, usize), u32, u32, &'static str);
+
 #[derive(Default)]
-pub(super) struct Levels(HashMap<(usize, u32, u32, &'static str), Shown>);
+pub(super) struct Levels(HashMap<Key, Shown>);
 
 impl Levels {
     pub fn judge(
         &mut self,
         engine: &mut Engine,
-        camera: usize,
+        camera: (u64, usize),
         frame: &Frame,
         settings: &CameraSettings,
         stream: Option<Stream>,
@@ -53,9 +55,11 @@ impl Levels {
         }
 
         let key = (camera, format.width, format.height, encoding.name());
-        let mut shown = self.0.get(&key).copied().unwrap_or_default();
+        let known = self.0.get(&key).copied();
+        let mut shown = known.unwrap_or_default();
         let is_stated = settings.input_range.is_some() || (settings.input_bits > 0 && encoding.depth == Depth::U16);
-        // To look at any other frame is to wait for the GPU, which is done only until the range is known.
+        // To look at any other frame is to wait for the GPU, which is done only until the range is known. A stated
+        // range is checked once, if the call waits anyway.
         let is_at_hand = match frame.first.location {
             Location::Ordinary => true,
             Location::Pinned => stream.is_none(),
@@ -63,7 +67,7 @@ impl Levels {
         };
         let found = if is_at_hand {
             spread(frame, frame.first.data)
-        } else if is_stated || shown > Shown::Nothing {
+        } else if shown > Shown::Nothing || (is_stated && (known.is_some() || stream.is_some())) {
             return Ok(None);
         } else {
             spread(frame, &engine.samples_on_host(frame, stream)?)
@@ -71,25 +75,23 @@ impl Levels {
 
         let text = match found {
             // Black is black in any range.
-            Some(Spread { is_all_zero: true, .. }) if settings.input_range.is_none_or(|[low, _]| low <= 0.0) => None,
+            Some(Spread { low: 0.0, high: 0.0 }) if settings.input_range.is_none_or(|[low, _]| low <= 0.0) => None,
             None if is_stated || shown > Shown::Nothing => Some(not_numbers(encoding)),
             None => return Err(FrameError::UnknownRange(not_numbers(encoding)).into()),
             Some(found) if is_stated => outside_stated_range(found, encoding, settings),
             Some(found) if encoding.depth == Depth::U16 => judge_integers(found, encoding, &mut shown)?,
             Some(found) => judge_floats(found, encoding, &mut shown).map(|()| None)?,
         };
-        if shown > Shown::Nothing {
-            if self.0.len() == MOST_FORMATS && !self.0.contains_key(&key) {
-                self.0.clear();
-            }
-            self.0.insert(key, shown);
+        if self.0.len() == MOST_FORMATS && known.is_none() {
+            self.0.clear();
         }
+        self.0.insert(key, shown);
         warn(text)
     }
 }
 
 fn judge_integers(found: Spread, encoding: Encoding, shown: &mut Shown) -> Result<Option<String>, FrameError> {
-    let Spread { low, high, .. } = found;
+    let Spread { low, high } = found;
     if high < PAST_14_BITS && *shown == Shown::Nothing {
         let bits = [8, 10, 12].into_iter().find(|bits| high < (1 << bits) as f32).unwrap_or(14);
         return Err(FrameError::UnknownRange(format!(
@@ -110,7 +112,7 @@ fn judge_integers(found: Spread, encoding: Encoding, shown: &mut Shown) -> Resul
     }))
 }
 
-fn judge_floats(Spread { low, high, .. }: Spread, encoding: Encoding, shown: &mut Shown) -> Result<(), FrameError> {
+fn judge_floats(Spread { low, high }: Spread, encoding: Encoding, shown: &mut Shown) -> Result<(), FrameError> {
     let is_too_dark = high < BRIGHT_FLOAT && *shown == Shown::Nothing;
     if !is_too_dark && low >= LOWEST_FLOAT && high <= HIGHEST_FLOAT {
         *shown = Shown::Brightness;
@@ -129,7 +131,7 @@ fn judge_floats(Spread { low, high, .. }: Spread, encoding: Encoding, shown: &mu
 }
 
 fn outside_stated_range(found: Spread, encoding: Encoding, settings: &CameraSettings) -> Option<String> {
-    let Spread { low, high, .. } = found;
+    let Spread { low, high } = found;
     let Some(range @ [black, white]) = settings.input_range else {
         let bits = settings.input_bits;
         let text =

@@ -17,14 +17,17 @@ use crate::error::{Error, Result};
 use crate::recipe::Recipe;
 use crate::tensor::Tensor;
 
+/// A caller may have any number of rigs, and only so many of their warnings are remembered.
+const MOST_WARNINGS: usize = 1 << 16;
+
 /// An [`Engine`], with what it has learnt of its cameras.
 ///
 /// It refuses input whose meaning is in doubt, such as 12-bit samples in a 16-bit frame without `input_bits`.
 pub struct Session {
     engine: Engine,
     levels: Levels,
-    /// By the camera's number.
-    warned: HashSet<(usize, WarningKind)>,
+    /// By the camera's rig and number.
+    warned: HashSet<(u64, usize, WarningKind)>,
 }
 
 /// The warnings for a frame that is in the batch, or why it is not.
@@ -89,12 +92,18 @@ impl Session {
             return Err(Error::BatchSize(0));
         }
         let mut planner = Planner::new(recipe, entries)?;
+        let mut warnings = Vec::with_capacity(entries.len());
         for (place, entry) in entries.iter().enumerate() {
-            let verdict = self.admit(&mut planner, recipe, place, entry, stream);
-            let warnings = verdict.map_err(|cause| naming_camera(recipe, entry, place, cause))?;
-            warnings.iter().filter(|warning| warning.is_new).for_each(&mut *warn);
+            match self.admit(&mut planner, recipe, place, entry, stream) {
+                Ok(own) => warnings.push(own),
+                Err(cause) => return planner.abandon(&mut self.engine, naming_camera(recipe, entry, place, cause)),
+            }
         }
-        planner.finish(&mut self.engine)
+        let batches = planner.finish(&mut self.engine)?;
+        for (place, (entry, own)) in entries.iter().zip(warnings).enumerate() {
+            self.mark_new(recipe, place, entry, own).iter().filter(|warning| warning.is_new).for_each(&mut *warn);
+        }
+        Ok(batches)
     }
 
     /// Plans the entries that can be. An error among `entries` is a frame that could not even be read.
@@ -109,7 +118,10 @@ impl Session {
         };
         let mut verdicts = Vec::with_capacity(entries.len());
         for (place, entry) in entries.into_iter().enumerate() {
-            let verdict = entry.and_then(|entry| self.admit(&mut planner, recipe, place, &entry, None));
+            let verdict = entry.and_then(|entry| {
+                let warnings = self.admit(&mut planner, recipe, place, &entry, None)?;
+                Ok(self.mark_new(recipe, place, &entry, warnings))
+            });
             if verdict.is_err() {
                 planner.add_padding();
             }
@@ -131,7 +143,6 @@ impl Session {
         entry: &Entry<'a>,
         stream: Option<Stream>,
     ) -> Verdict {
-        let camera = entry.camera_number(recipe, place);
         let mut warnings = Vec::new();
         if let Some(frame) = entry.frame {
             let settings = entry.settings(recipe, place);
@@ -139,15 +150,22 @@ impl Session {
             let frame = frame.read_as(settings.input_encoding)?;
             warnings.extend(warning::of_frame(&frame, settings));
             warnings.extend(entry.calibration(settings).and_then(warning::of_calibration));
-            warnings.extend(self.levels.judge(&mut self.engine, camera, &frame, settings, stream)?);
+            warnings.extend(self.levels.judge(&mut self.engine, entry.sender(place), &frame, settings, stream)?);
             if let Part::Boxes(boxes) = entry.part {
                 warnings.extend(boxes::judge(boxes, frame.format())?);
             }
         }
         planner.add(&mut self.engine, place, entry)?;
-        for warning in &mut warnings {
-            warning.is_new = self.warned.insert((camera, warning.kind));
-        }
         Ok(warnings)
+    }
+
+    fn mark_new(&mut self, recipe: &Recipe, place: usize, entry: &Entry, mut warnings: Vec<Warning>) -> Vec<Warning> {
+        if self.warned.len() > MOST_WARNINGS {
+            self.warned.clear();
+        }
+        for warning in &mut warnings {
+            warning.is_new = self.warned.insert((entry.rig, entry.camera_number(recipe, place), warning.kind));
+        }
+        warnings
     }
 }

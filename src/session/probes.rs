@@ -9,13 +9,11 @@ const ONE_OUTLIER_IN: usize = 100;
 /// Steps of this fraction of the width spread the probes evenly, and never along one column.
 const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
 
-/// The range of the finite samples.
+/// The range of the finite samples, without the outliers.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Spread {
-    /// These two leave out the outliers.
     pub low: f32,
     pub high: f32,
-    pub is_all_zero: bool,
 }
 
 /// `data` is the frame's first plane. There is nothing if no sample is finite.
@@ -46,5 +44,5 @@ pub(super) fn spread(frame: &Frame, data: &[u8]) -> Option<Spread> {
     let outliers = (samples.len() / ONE_OUTLIER_IN).max(if samples.len() >= 16 * colors { colors } else { 0 });
     let low = *samples.select_nth_unstable_by(outliers, f32::total_cmp).1;
     let high = *samples.select_nth_unstable_by(last - outliers, f32::total_cmp).1;
-    Some(Spread { low, high, is_all_zero: samples.iter().all(|&sample| sample == 0.0) })
+    Some(Spread { low, high })
 }

@@ -5,6 +5,9 @@ use std::fmt;
 use crate::frame::{Basis, Frame, Orientation, Plane};
 use crate::recipe::{Calibration, CameraSettings, Flip, Rotation};
 
+/// Where the principal point lies across the image. Many cameras are cropped at the top or bottom, and few at a side.
+const USUAL_CENTER: std::ops::RangeInclusive<f64> = 0.38..=0.65;
+
 /// Why a tensor may not be what was meant. Its text names the cause and the fix.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Warning {
@@ -57,10 +60,20 @@ pub(super) fn of_frame(frame: &Frame, camera: &CameraSettings) -> impl Iterator<
 
 pub(super) fn of_calibration(calibration: &Calibration) -> Option<Warning> {
     let info = calibration.info();
-    let text = "the calibration's D is all zero, so as in image_proc the frame is left as it is, whatever its model, R \
-        and P say. To apply those, make a number of D tiny, such as 1e-12";
-    let is_ignored = !info.has_distortion() && info.asks_for_more_than_distortion();
-    is_ignored.then(|| Warning::new(WarningKind::Calibration, text.into()))
+    let (center, width) = (info.k[2], info.width);
+    let text = if !info.has_distortion() && info.asks_for_more_than_distortion() {
+        "the calibration's D is all zero, so as in image_proc the frame is left as it is, whatever its model, R and P \
+         say. To apply those, make a number of D tiny, such as 1e-12"
+            .into()
+    } else if info.has_distortion() && !USUAL_CENTER.contains(&(center / f64::from(width))) {
+        format!(
+            "the calibration's K has its centre {center:.1} pixels across an image of {width}. Unless the frames are \
+             cropped on one side, it is for another resolution: scale it, or calibrate at this one"
+        )
+    } else {
+        return None;
+    };
+    Some(Warning::new(WarningKind::Calibration, text))
 }
 
 fn other_colors(frame: &Frame, camera: &CameraSettings) -> Option<String> {

@@ -1,5 +1,6 @@
 //! The writing side: a ring of slots that the back end fills directly.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,6 +26,8 @@ use crate::tensor::{HighWater, Tensor};
 const QUICK: Duration = Duration::from_millis(2);
 /// The ring grows past this only in order to hold one whole frame.
 const MOST_OLDER_SLOTS: usize = 256;
+/// The ring shrinks again once a frame of many tensors is this many frames ago.
+const REMEMBERED_FRAMES: usize = 100;
 /// Shared GPU memory comes in multiples of this.
 const GPU_PAGE: usize = 2 << 20;
 
@@ -33,8 +36,8 @@ pub struct Lender {
     memory: Memory,
     depth: usize,
     most_bytes: usize,
-    /// The most tensors that one frame has given.
-    largest_frame: usize,
+    /// How many tensors each of the last frames has given.
+    recent_frames: VecDeque<usize>,
     ledger: Arc<Ledger>,
     server: Server,
     slots: Vec<Option<Slot>>,
@@ -71,7 +74,7 @@ impl Lender {
             memory,
             depth: depth.max(1),
             most_bytes: usize::MAX,
-            largest_frame: 1,
+            recent_frames: VecDeque::new(),
             ledger,
             server,
             slots: Vec::new(),
@@ -99,15 +102,17 @@ impl Lender {
 
     /// Says that the next so many tensors are one frame's, so that they are kept together. Otherwise each is a frame.
     pub fn begin_frame(&mut self, tensors: usize) {
-        self.largest_frame = self.largest_frame.max(tensors);
+        self.recent_frames.truncate(self.depth.max(REMEMBERED_FRAMES));
+        self.recent_frames.push_front(tensors);
         lock(&self.ledger.misses).begin_frame(self.sequence + 1, tensors);
     }
 
     /// The slots that the ring needs for tensors with this much room.
     fn ring_size(&self, room: usize) -> usize {
         let bytes = if self.memory == Memory::Device { room.next_multiple_of(GPU_PAGE) } else { room };
-        let for_frames = (self.depth * self.largest_frame).min((self.most_bytes / bytes).max(FEWEST_SLOTS));
-        let for_one_frame = self.largest_frame.min(limits::TENSOR_BYTES as usize / bytes);
+        let largest_frame = self.recent_frames.iter().copied().max().unwrap_or(1);
+        let for_frames = (self.depth * largest_frame).min((self.most_bytes / bytes).max(FEWEST_SLOTS));
+        let for_one_frame = largest_frame.min(limits::TENSOR_BYTES as usize / bytes);
         // Each slot holds a file descriptor, and the rest of the process needs some too.
         let descriptors = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 2);
         for_frames.min(self.depth.max(MOST_OLDER_SLOTS)).max(for_one_frame).min(descriptors).max(1)

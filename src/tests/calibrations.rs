@@ -52,6 +52,7 @@ fn without_a_usable_calibration_there_is_no_tensor() {
             "no model",
         ),
         ("camera_name: front", "camera_model: fisheye", "it says that the camera is a fisheye"),
+        ("projection_matrix", "R: [1, 0, 0, 0, 1, 0, 0, 0, 1]\nT", "may be the camera's pose"),
         ("camera_name: front", "cam0: {intrinsics: [7, 7, 4, 3]}", "Kalibr"),
     ] {
         let found = Calibration::read(file(&CALIBRATION.replace(old, new)).path().to_str().unwrap()).unwrap_err();
@@ -105,4 +106,16 @@ fn a_calibration_file_that_nothing_uses_gets_a_warning() {
     let warnings = |words| recipe(&format!("camera_info_url:={} {words}", file.path().display())).warnings();
     assert!(matches!(&warnings("")[..], [only] if only.contains("`rectify: true`")));
     assert!(warnings("rectify:=true").is_empty());
+}
+
+#[test]
+fn unusual_calibrations_are_used_and_one_that_may_be_for_another_width_is_warned_of() {
+    let warnings = |old, new| {
+        let lens = Calibration::read(file(&CALIBRATION.replace(old, new)).path().to_str().unwrap()).unwrap();
+        let frame = Entry::new(Frame::packed(8, 6, "mono8", &[0; 48]).unwrap());
+        super::warnings(&recipe("rectify:=true"), frame.with_calibration(&lens)).concat()
+    };
+    assert_eq!(warnings("0., 0., 1.]", "0, 0, 0]"), "");
+    assert_eq!(warnings("[1, 0, 0, 0, 1, 0, 0, 0, 1]", "[0.8, 0, 0.6, 0, 1, 0, -0.6, 0, 0.8]"), "");
+    assert!(warnings("7., 0., 4.", "7, 0, 2.67").contains("for another resolution"));
 }

@@ -70,6 +70,9 @@ fn a_camera_that_has_shown_its_full_range_works_in_the_dark_and_its_neighbour_do
         assert_eq!(verdict(&mut session, "", entry(encoding, &bright)), Ok(String::new()));
         assert_eq!(verdict(&mut session, "", entry(encoding, &dark)), Ok(String::new()));
         assert!(verdict(&mut session, "", entry(encoding, &dark).of_camera(1)).is_err());
+        assert!(verdict(&mut session, "", entry(encoding, &dark).of_rig(1)).is_err());
+        let batch = [entry(encoding, &bright), entry(encoding, &dark)];
+        assert!(session.plan(&Recipe::default(), &batch, None, &mut |_| ()).is_err());
     }
 }
 

@@ -47,7 +47,6 @@ class Engine:
     def __setstate__(self, options: tuple[str, int, int]) -> None:
         self._options = options
         self._worker: Worker | None = None
-        self._last_recipe: Recipe | None = None
         self._warned: set[str] = set()
 
     def __repr__(self) -> str:
@@ -118,8 +117,7 @@ class Engine:
         count = len(given.entries)
         calibrations = [None if it is None else it._native for it in _calibrations(camera_info, count)]
         inputs = list(zip(given.entries, calibrations, _boxes(native_recipe, boxes, frames, count), strict=True))
-        plan = engine.plan(native_recipe, recipe is not self._last_recipe, inputs, stream_handle)
-        self._last_recipe = recipe
+        plan = engine.plan(native_recipe, inputs, stream_handle)
         for warning in plan.warnings:
             self._warn_once(warning, stacklevel=4)
         batches = plan.batches()

@@ -124,23 +124,12 @@ impl Engine {
         })
     }
 
-    /// `is_new_recipe` makes the warnings that were given for another one new again.
-    fn plan(
-        &self,
-        py: Python<'_>,
-        recipe: &Recipe,
-        is_new_recipe: bool,
-        inputs: Vec<Input>,
-        stream: Option<usize>,
-    ) -> PyResult<Plan> {
+    fn plan(&self, py: Python<'_>, recipe: &Recipe, inputs: Vec<Input>, stream: Option<usize>) -> PyResult<Plan> {
         let mut warnings = Vec::new();
         let batches = self.with_session(py, |session| {
-            if is_new_recipe {
-                session.forget_warnings();
-            }
             // SAFETY: the user gave this as a CUDA stream.
             let stream = stream.map(|stream| unsafe { Stream::new(stream as *mut c_void) });
-            let entries: Vec<_> = entries(&inputs).collect();
+            let entries: Vec<_> = entries(&inputs).map(|entry| entry.of_rig(recipe.rig)).collect();
             let batches = session.plan(&recipe.checked, &entries, stream, &mut |it| warnings.push(it.to_string()))?;
             Ok(batches.into_iter().map(|batch| batch.without_frames()).collect())
         })?;

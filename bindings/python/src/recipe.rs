@@ -1,6 +1,7 @@
 //! Recipes, through the node's own loader.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 
 use image_to_tensor::params::{self, LoadError, Node, Parameters, Source, Value};
@@ -19,6 +20,8 @@ type Overrides = Vec<(String, String)>;
 #[pyclass(frozen, module = "image_to_tensor._native")]
 pub struct Recipe {
     pub checked: image_to_tensor::Recipe,
+    /// Frames with other settings, or of another `of_camera`, are from other cameras.
+    pub rig: u64,
     settings: Settings,
     files: CalibrationFiles,
 }
@@ -30,7 +33,7 @@ impl Recipe {
         let cameras = (0..settings.camera_count()).map(|camera| settings.of_camera(camera).recipe);
         let urls: Vec<_> = cameras.chain([settings.recipe.clone()]).map(|options| options.camera_info_url).collect();
         files.0.retain(|file, _| urls.iter().any(|url| url.trim() == file));
-        Ok(Self { checked, settings, files })
+        Ok(Self { checked, rig: hash(format!("{settings:?}")), settings, files })
     }
 }
 
@@ -102,6 +105,7 @@ impl Recipe {
             checked: self.checked.clone().with_input_encoding(options.input_encoding),
             settings: self.settings.clone(),
             files: self.files.clone(),
+            rig: self.rig,
         })
     }
 
@@ -129,12 +133,17 @@ impl Recipe {
         if number >= count {
             return Err(PyValueError::new_err(format!("there is no camera{number}: the recipe has {count} in all")));
         }
-        Self::new(self.settings.of_camera(number), self.files.clone())
+        let recipe = Self::new(self.settings.of_camera(number), self.files.clone())?;
+        Ok(Self { rig: hash((self.rig, number)), ..recipe })
     }
 
     fn __str__(&self) -> String {
         self.checked.to_string()
     }
+}
+
+fn hash(value: impl std::hash::Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 fn load_settings(

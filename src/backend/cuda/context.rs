@@ -44,7 +44,8 @@ pub(crate) fn keeping_callers_context<T>(action: impl FnOnce() -> T) -> T {
 }
 
 /// Waits for the work on all streams of the current context. Unlike `cuCtxSynchronize`, freeing memory does that
-/// without ruining a graph that another thread is capturing.
+/// without ruining a graph that another thread is capturing. CUDA does not promise that it waits,
+/// so a GPU test holds each machine to it.
 pub(super) fn wait_for_all_streams() -> Result<(), DriverError> {
     // SAFETY: the memory is freed without being used.
     unsafe { result::free_sync(result::malloc_sync(1)?) }

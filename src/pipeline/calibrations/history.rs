@@ -60,7 +60,10 @@ pub(super) struct History {
     has_forgotten: bool,
     /// Of the latest messages, the oldest first.
     stamps: VecDeque<Nanos>,
-    last_arrival: Nanos,
+    /// The one that came last, which is an old one again when a bag loops.
+    last_message: Timing,
+    /// Whether a message has ever been stamped by the frames' clock.
+    has_frames_clock: bool,
     /// When two calibrations last came with one stamp.
     contested_at: Option<Nanos>,
 }
@@ -72,13 +75,24 @@ impl History {
             earlier: VecDeque::new(),
             has_forgotten: false,
             stamps: [message.stamp].into(),
-            last_arrival: message.arrived,
+            last_message: message,
+            has_frames_clock: false,
             contested_at: None,
         }
     }
 
     pub fn last_arrival(&self) -> Nanos {
-        self.last_arrival
+        self.last_message.arrived
+    }
+
+    /// Whether it sent messages steadily, and has stopped.
+    pub fn has_ended(&self, now: Nanos) -> bool {
+        self.stamps.len() >= WITNESSES && now - self.last_arrival() > SILENCE
+    }
+
+    /// Whether a message that describes this frame may still come.
+    pub fn is_behind(&self, frame: Timing) -> bool {
+        (1..frame.stamp).contains(&self.latest.last_stamp)
     }
 
     pub fn is_changing(&self) -> bool {
@@ -89,8 +103,13 @@ impl History {
         self.earlier.iter().chain([&self.latest])
     }
 
+    /// Learns whether the frames and the messages have one clock.
+    pub fn compare_clocks(&mut self, frame: Timing) {
+        self.has_frames_clock |= self.is_in_step_with(frame);
+    }
+
     pub fn note(&mut self, message @ Timing { stamp, arrived }: Timing, info: CameraInfo) {
-        self.last_arrival = arrived;
+        self.last_message = message;
         if stamp < self.latest.last_stamp {
             // It is delivered twice or its bag loops, or else its clock has started again.
             if stamp == 0 || !self.runs().any(|run| run.covers(stamp) && run.known.info == info) {
@@ -125,7 +144,11 @@ impl History {
         } else if frame.stamp == 0 || self.latest.last_stamp == 0 {
             Choice::settled(Ok(self.latest.known.clone()))
         } else if frame.stamp <= self.latest.last_stamp {
-            Choice::settled(self.for_earlier_frame(frame, frames))
+            // When time has jumped back, the first message of the new time may come after its frame.
+            let is_before_all = self.runs().all(|run| frame.stamp < run.first_stamp);
+            let has_jumped = is_before_all && self.has_frames_clock && !self.is_in_step_with(frame);
+            let open_until = (has_jumped && self.is_changing()).then_some(frame.arrived + timeout);
+            Choice { so_far: self.for_earlier_frame(frame, frames), open_until }
         } else {
             self.for_later_frame(frame, frames, timeout)
         }
@@ -139,7 +162,7 @@ impl History {
             Some(run) if run.covers(frame.stamp) => run,
             Some(_) if comes_with_each_frame() => return Err(Missing::Lost),
             None if self.has_forgotten && comes_with_each_frame() => return Err(Missing::Forgotten),
-            _ if !self.has_clock_of(frame) => &self.latest,
+            _ if !self.has_frames_clock && !self.is_in_step_with(frame) => &self.latest,
             Some(run) => run,
             None if self.has_forgotten => return Err(Missing::Forgotten),
             None => self.earlier.front().unwrap_or(&self.latest),
@@ -154,14 +177,14 @@ impl History {
         if !self.comes_with_each_frame(frames).unwrap_or(is_recent) {
             // A message for this frame would come about as long after it as the last one did after its own.
             let first_described = frames.iter().find(|it| it.stamp >= last_stamp).unwrap_or(&frame);
-            let lateness = self.last_arrival - first_described.arrived;
+            let lateness = self.last_arrival() - first_described.arrived;
             if self.is_changing() && (1..timeout).contains(&lateness) {
                 return Choice::until(frame.arrived + timeout.min(lateness * 3 / 2), latest);
             }
             return Choice::settled(latest);
         }
         let first_without = frames.iter().find(|it| it.stamp > last_stamp).unwrap_or(&frame);
-        let silent_since = self.last_arrival.max(first_without.arrived);
+        let silent_since = self.last_arrival().max(first_without.arrived);
         if !self.is_changing() {
             Choice::until(frame.arrived.min(silent_since) + timeout, latest)
         } else if frame.arrived - silent_since < SILENCE.max(timeout) {
@@ -171,15 +194,17 @@ impl History {
         }
     }
 
-    /// Whether most of the last frames that could have had a message with their stamp did. Nothing, if none could.
+    /// Of the last frames that could have had a message with their stamp, whether most did, or the last two. Nothing, if
+    /// none could.
     fn comes_with_each_frame(&self, frames: &VecDeque<Timing>) -> Option<bool> {
         let covered = *self.stamps.front()?..=self.latest.last_stamp;
         let witnesses = frames.iter().rev().filter(|frame| covered.contains(&frame.stamp)).take(WITNESSES);
         let have_own: Vec<_> = witnesses.map(|frame| self.stamps.binary_search(&frame.stamp).is_ok()).collect();
-        (!have_own.is_empty()).then(|| have_own.iter().filter(|&&has| has).count() * 2 > have_own.len())
+        let have_most = have_own.iter().filter(|&&has| has).count() * 2 > have_own.len();
+        (!have_own.is_empty()).then(|| have_most || have_own.starts_with(&[true, true]))
     }
 
-    fn has_clock_of(&self, frame: Timing) -> bool {
-        frame.lateness_to(Timing { stamp: self.latest.last_stamp, arrived: self.last_arrival }).abs() < SAME_CLOCK
+    fn is_in_step_with(&self, frame: Timing) -> bool {
+        frame.lateness_to(self.last_message).abs() < SAME_CLOCK
     }
 }

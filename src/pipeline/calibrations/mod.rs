@@ -37,6 +37,10 @@ pub(crate) enum Missing {
     ForOthers { offered: String, wanted: String },
     #[error("it changes with each frame, and this frame's own `camera_info` has not come: raise `camera_timeout`")]
     Late,
+    #[error("the frames that wait for their `camera_info` have filled `queue_memory`: raise that")]
+    NoRoom,
+    #[error("the `camera_info` has another `frame_id`, and serves only once the frame's own has had 1.5 s to come")]
+    Listening,
     #[error("it has just changed, and this frame's own `camera_info` was lost")]
     Lost,
     #[error("the frame is older than the calibrations that are remembered")]
@@ -74,7 +78,11 @@ pub(crate) struct Calibrations {
     histories: BTreeMap<String, History>,
     /// Whether the node has another camera on this topic, so that only the `frame_id` can say whose a message is.
     is_topic_shared: bool,
+    /// In a recording a wait costs nothing, so every frame waits for any message that may describe it.
+    is_recorded: bool,
     first_heard: Option<Nanos>,
+    /// That of the latest frame.
+    frame_id: String,
     /// The oldest first.
     frames: VecDeque<Timing>,
     undecided: Vec<(String, Timing, Ticket)>,
@@ -93,7 +101,9 @@ impl Calibrations {
         Self {
             histories: BTreeMap::new(),
             is_topic_shared: topics.get(camera).is_some_and(|own| topics.iter().any(|other| is_neighbour(own, other))),
+            is_recorded: false,
             first_heard: None,
+            frame_id: String::new(),
             frames: VecDeque::new(),
             undecided: Vec::new(),
             wake: None,
@@ -109,6 +119,12 @@ impl Calibrations {
         if let Some(history) = self.histories.get_mut(&label.frame_id) {
             return history.note(message, info);
         }
+        // A lone calibration has been renamed, as when its driver is restarted with other settings.
+        let is_replaced = |(id, history): (&String, &History)| *id != self.frame_id && history.has_ended(now);
+        if self.histories.len() == 1 && self.histories.iter().all(is_replaced) {
+            self.histories.clear();
+            self.first_heard = Some(now);
+        }
         if self.histories.len() == MOST_IDS {
             let quietest = self.histories.iter().min_by_key(|(_, history)| history.last_arrival());
             let quietest = quietest.map(|(id, _)| id.clone()).unwrap_or_default();
@@ -119,6 +135,7 @@ impl Calibrations {
 
     /// For a recording, before its start: the first message with each `frame_id` also serves the frames before it.
     pub fn foresee(&mut self, label: &Label, info: CameraInfo) {
+        self.is_recorded = true;
         if !self.histories.contains_key(&label.frame_id) {
             self.note_info(label, info, -LISTENING);
         }
@@ -128,11 +145,13 @@ impl Calibrations {
     pub fn note_frame(&mut self, label: &Label, now: Nanos) -> Ticket {
         let (frame, ticket) = (Timing { stamp: label.stamp, arrived: now }, Ticket::default());
         // When a bag loops, the frames of the earlier pass say nothing of this one.
-        self.frames.retain(|earlier| earlier.stamp <= frame.stamp);
+        self.frames.retain(|earlier| earlier.stamp < frame.stamp);
         if self.frames.len() == MOST_FRAMES {
             self.frames.pop_front();
         }
         self.frames.push_back(frame);
+        self.frame_id.clone_from(&label.frame_id);
+        self.histories.values_mut().for_each(|history| history.compare_clocks(frame));
         self.undecided.push((label.frame_id.clone(), frame, ticket.clone()));
         ticket
     }
@@ -155,7 +174,8 @@ impl Calibrations {
     pub fn decide_now(&mut self, ticket: &Ticket, now: Nanos) {
         let Some(place) = self.undecided.iter().position(|(.., it)| Arc::ptr_eq(&it.0, &ticket.0)) else { return };
         let (frame_id, frame, _) = self.undecided.remove(place);
-        ticket.0.set(self.choose(&frame_id, frame, now).so_far).ok();
+        let so_far = self.choose(&frame_id, frame, now).so_far;
+        ticket.0.set(so_far.map_err(|why| if why == Missing::Late { Missing::NoRoom } else { why })).ok();
     }
 
     /// When to call [`decide`](Self::decide) again if nothing comes.
@@ -187,9 +207,16 @@ impl Calibrations {
         match self.history_for(frame_id) {
             None => Choice::until(timeout, for_others()),
             Some((id, _)) if id != frame_id && !id.is_empty() && now < first_heard + LISTENING => {
-                Choice::until(first_heard + LISTENING, for_others())
+                Choice::until(first_heard + LISTENING, Err(Missing::Listening))
             }
-            Some((_, history)) => history.choose(frame, &self.frames, self.timeout),
+            Some((_, history)) => {
+                let choice = history.choose(frame, &self.frames, self.timeout);
+                if self.is_recorded && history.is_behind(frame) {
+                    Choice::until(timeout, choice.so_far)
+                } else {
+                    choice
+                }
+            }
         }
     }
 }

@@ -31,7 +31,10 @@ fn infos(
 
 /// What each frame of the camera `left` gets, and the longest wait of those after the tenth.
 fn play(topics: &[&str], streams: Vec<Vec<(Nanos, Event)>>) -> (Vec<Result<i64, Missing>>, Nanos) {
-    let mut calibrations = Calibrations::for_camera(&Vec::from_iter(topics.iter().map(|it| it.to_string())), 0);
+    play_to(Calibrations::for_camera(&Vec::from_iter(topics.iter().map(|it| it.to_string())), 0), streams)
+}
+
+fn play_to(mut calibrations: Calibrations, streams: Vec<Vec<(Nanos, Event)>>) -> (Vec<Result<i64, Missing>>, Nanos) {
     (calibrations.demand, calibrations.timeout) = (Demand::Rectifying, 500 * MS);
     let events: Vec<_> = streams.into_iter().flatten().collect();
     let (mut tickets, mut longest_wait) = (Vec::new(), 0);
@@ -132,4 +135,37 @@ fn a_bag_that_loops_gets_the_same_calibrations_again() {
         events.map(|(time, event)| (start + time, event)).collect()
     };
     assert_eq!(play(&[], vec![pass(0), pass(1500)]).0, each(80, |n| n % 40 / 10));
+}
+
+fn looping(length: Nanos, pass: impl Fn() -> [Vec<(Nanos, Event)>; 2]) -> Vec<Vec<(Nanos, Event)>> {
+    let from = |start: Nanos| pass().into_iter().flatten().map(|(time, event)| (start + time, event)).collect();
+    vec![from(0), from(length)]
+}
+
+#[test]
+fn so_does_a_long_one_with_a_single_change_or_with_more_than_are_remembered() {
+    let once = looping(7000, || [frames(200), infos([0, 150], -1, "left", |n| n)]);
+    assert_eq!(play(&[], once).0, each(400, |n| n % 200 / 150 * 150));
+    let always = looping(10_500, || [frames(300), infos(0..300, 80, "left", |n| n)]);
+    assert_eq!(play(&[], always).0, each(600, |n| n % 300));
+}
+
+#[test]
+fn in_a_recording_the_first_change_applies_from_its_own_frame_even_if_it_comes_late() {
+    let mut calibrations = Calibrations::for_camera(&[], 0);
+    calibrations.foresee(&Label { stamp: stamp_of(0), frame_id: "left".into() }, CameraInfo::default());
+    let (found, _) = play_to(calibrations, vec![frames(120), infos([0, 90], 80, "left", |n| n)]);
+    assert_eq!(found, each(120, |n| n / 90 * 90));
+}
+
+#[test]
+fn a_lone_calibration_may_come_back_under_another_id() {
+    let streams = vec![frames(240), infos(0..60, 1, "optical", |_| 1), infos(150..240, 1, "renamed", |_| 2)];
+    assert_eq!(play(&[], streams).0[151..], each(89, |_| 2));
+}
+
+#[test]
+fn two_messages_in_a_row_show_that_each_frame_now_has_its_own() {
+    let (found, _) = play(&[], vec![frames(60), infos([-100], 2000, "left", |_| 0), infos(30..60, 5, "left", |n| n)]);
+    assert_eq!(found[32..], each(60, |n| n)[32..]);
 }

@@ -27,6 +27,10 @@ pub(super) fn parse(text: &str) -> Result<CameraInfo, String> {
     }
     let missing = |names: Names| format!("it has no `{}`: {USUAL_FORMAT}", names[0]);
     let k = fields.matrix(K)?.ok_or_else(|| missing(K))?;
+    if fields.find(&R[1..])?.is_some() && fields.find(P)?.is_none() {
+        let fix = "remove it, or call it `rectification_matrix` if the picture is to be turned by it";
+        return Err(format!("it has an `R` and no `P`, so that may be the camera's pose: {fix}"));
+    }
     // Without R and P, the rectified image has the camera's own matrix, as from OpenCV's `undistort`.
     let plain_projection = [k[0], k[1], k[2], 0.0, k[3], k[4], k[5], 0.0, k[6], k[7], k[8], 0.0];
     Ok(CameraInfo {

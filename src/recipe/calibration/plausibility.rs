@@ -9,6 +9,8 @@ const FAR_FROM_MIDDLE: [f64; 2] = [0.36, 0.70];
 const MOST_ASPECT: f64 = 5.0;
 /// Likewise between P's and K's. The whole view of a fisheye takes about 5.
 const MOST_ZOOM: f64 = 20.0;
+/// The cosine of 10 degrees. An R that turns the view by more is meant to look away from the middle.
+const TURNED_VIEW: f64 = 0.985;
 /// The rectified image is tried on a grid of this many points a side, of which at least a tenth must show the frame.
 const GRID: u32 = 15;
 
@@ -37,7 +39,8 @@ fn check_k(info: &CameraInfo) -> Result<(), String> {
     if fx <= 0.0 || !is_within_factor(fx, fy, MOST_ASPECT) {
         return Err(format!("its K has fx {fx} and fy {fy}, which no camera has: {shape}"));
     }
-    if !is_near([a, b, c], [0.0, 0.0, 1.0]) {
+    // Some drivers fill in only the four numbers that are used.
+    if !is_near([a, b, c], [0.0, 0.0, 1.0]) && [a, b, c] != [0.0; 3] {
         return Err(format!("its K has the last row [{a}, {b}, {c}]: {shape}"));
     }
     check_center("K has the centre", [cx, cy], info)
@@ -60,6 +63,9 @@ fn check_p(info: &CameraInfo) -> Result<(), String> {
     }
     if !is_near([p[8], p[9], p[10]], [0.0, 0.0, 1.0]) {
         return Err(format!("its P has the last row {:?}: {fix}", &p[8..]));
+    }
+    if r[8] < TURNED_VIEW {
+        return Ok(());
     }
     // The P of a verged stereo camera has its centre far off, and R then brings the optical axis back.
     let [x, y, depth] = [0, 1, 2].map(|row| p[row * 4] * r[2] + p[row * 4 + 1] * r[5] + p[row * 4 + 2] * r[8]);

@@ -79,7 +79,8 @@ impl Receiver {
         let lost = lost.or_else(|| Some(lock(&self.gaps).note(stamp)).filter(|&lost| lost > 0));
         self.shared.statistics.note_arrival(self.index, self.shared.age(stamp), lost);
         let message = Arc::new(Arrival { message, received: now() });
-        let clock = self.shared.clock().as_ref().map(nanoseconds);
+        // A simulated clock moves in steps and at its own pace, so it cannot prove that a camera's is ahead.
+        let clock = self.shared.simulated_time.is_none().then(|| nanoseconds(&message.received));
         if self.shared.inbox.push(Arrived { camera: self.index, label, message, bytes, clock }) {
             self.shared.rouse_helpers();
         }

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use crate::base::sync::lock;
 use crate::session::{Verdict, WarningKind};
+
+/// A node that has had no frame for this long is idle, and its last frames are no longer a concern.
+const IDLE: Duration = Duration::from_secs(10);
 
 /// By the camera, and the kind of warning or none for a refusal.
 type Texts = BTreeMap<(usize, Option<WarningKind>), String>;
@@ -15,6 +19,7 @@ struct State {
     of_latest_frames: Texts,
     /// And one that passes is reported once.
     since_report: Texts,
+    last_frame: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -27,6 +32,7 @@ impl Concerns {
             Err(error) => vec![((camera, None), format!("a frame from {name} gave no tensor: {error}"))],
         };
         let mut state = lock(&self.0);
+        state.last_frame = Some(Instant::now());
         state.of_latest_frames.retain(|&(of_camera, _), _| of_camera != camera);
         state.of_latest_frames.extend(texts.iter().cloned());
         state.since_report.extend(texts);
@@ -39,6 +45,9 @@ impl Concerns {
 
     pub fn take_report(&self) -> Vec<String> {
         let mut state = lock(&self.0);
+        if state.last_frame.is_some_and(|time| time.elapsed() > IDLE) {
+            state.of_latest_frames.clear();
+        }
         let mut texts = std::mem::take(&mut state.since_report);
         texts.extend(state.of_latest_frames.clone());
         texts.into_values().collect()

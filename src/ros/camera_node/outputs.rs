@@ -70,8 +70,8 @@ pub(super) struct Outputs {
     lender: Result<Lender, String>,
     tensors: Pool<TensorParcel>,
     arrays: Pool<Bare<Float32MultiArray>>,
-    /// Whether the next batch is the first of its frame's.
-    starts_frame: bool,
+    /// How many batches the frame gives, if the next one is its first.
+    starts_frame_of: Option<usize>,
     is_shared_wanted: bool,
     statistics: Arc<Statistics>,
     faults: Throttle,
@@ -90,7 +90,7 @@ impl Outputs {
             lender,
             tensors: Pool::default(),
             arrays: Pool::default(),
-            starts_frame: true,
+            starts_frame_of: Some(1),
             is_shared_wanted: false,
             statistics,
             faults: Throttle::new(Throttle::FAULTS),
@@ -99,7 +99,7 @@ impl Outputs {
 
     /// Says that the next so many batches are one frame's, so that they are kept and sent together.
     pub fn begin_frame(&mut self, batches: usize) {
-        self.starts_frame = true;
+        self.starts_frame_of = Some(batches);
         self.is_shared_wanted = self.publishers.shared.is_wanted();
         if self.is_shared_wanted
             && let Ok(lender) = &mut self.lender
@@ -136,7 +136,7 @@ impl Outputs {
             let result = self.copy(engine, batch, header, info, is_shared);
             is_copied = self.survive(publishers.tensor.topic(), result)?;
         }
-        self.starts_frame = false;
+        self.starts_frame_of = None;
         let has_failed = (self.is_shared_wanted || is_copy_wanted) && !is_shared && !is_copied;
         Ok(if has_failed { Outcome::NoOutput } else { Outcome::Published })
     }
@@ -191,17 +191,22 @@ impl Outputs {
             result
         })?;
         let (info, data) = (batch.info(), &parcel.message.data);
-        let starts_frame = self.starts_frame;
+        let starts_frame_of = self.starts_frame_of;
         let usual_elements = publishers.usual_entries * info.entry_bytes() / info.dtype.size();
         if publishers.tensor.subscribers() > 0 {
             let usual_bytes = usual_elements * info.dtype.size();
-            publishers.tensor.send(Parcel { message: parcel.clone(), bytes: data.len(), usual_bytes, starts_frame })?;
+            publishers.tensor.send(Parcel {
+                message: parcel.clone(),
+                bytes: data.len(),
+                usual_bytes,
+                starts_frame_of,
+            })?;
         }
         if publishers.array.subscribers() > 0 {
             let array = self.arrays.fill(data.len(), |Bare(array)| fill_array(array, info, data));
             let sent = array.map_err(Into::into).and_then(|array| {
                 let (bytes, usual_bytes) = (size_of_val(&*array.0.data), usual_elements * size_of::<f32>());
-                publishers.array.send(Parcel { message: array, bytes, usual_bytes, starts_frame })
+                publishers.array.send(Parcel { message: array, bytes, usual_bytes, starts_frame_of })
             });
             self.survive(publishers.array.topic(), sent)?;
         }
@@ -209,7 +214,7 @@ impl Outputs {
             let sent = engine.preview(info, data).map_err(Into::into).and_then(|image| {
                 let (bytes, usual_bytes) = (image.data().len(), usual_elements / info.color_order.channels() * 3);
                 let message = Arc::new(Bare(messages::image(&image, header)));
-                publishers.preview.send(Parcel { message, bytes, usual_bytes, starts_frame })
+                publishers.preview.send(Parcel { message, bytes, usual_bytes, starts_frame_of })
             });
             self.survive(publishers.preview.topic(), sent)?;
         }

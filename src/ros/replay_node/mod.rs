@@ -110,7 +110,9 @@ impl Drop for Playing {
 }
 
 fn start(runtime: &Runtime, node: &Node, Loaded { parameters: options, .. }: Loaded<ReplayOptions>) -> Result<Playing> {
-    let recording = Recording::open(options.bag.as_ref()).with_context(|| format!("`bag` is {:?}", options.bag))?;
+    // A bag without an index is read whole here.
+    let recording = runtime.lifecycle.unwatched(|| Recording::open(options.bag.as_ref()));
+    let recording = recording.with_context(|| format!("`bag` is {:?}", options.bag))?;
     let (runtime, node) = (runtime.clone(), node.clone());
     let thread = thread::spawn(move || match play(&runtime, &node, recording, &options) {
         Ok(()) => runtime.lifecycle.close(),

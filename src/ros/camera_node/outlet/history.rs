@@ -1,7 +1,7 @@
 //! The messages that the middleware keeps for subscribers that are behind.
 //!
 //! It bounds them only in number, and it keeps their memory. So the publisher is replaced when the size of an entry
-//! changes a great deal. That pauses the stream, so a change in the number of entries never does it.
+//! changes a great deal, or tiles are turned on. That pauses the stream, so the number of boxes never does it.
 
 use crate::base::limits;
 use crate::pipeline::Room;
@@ -48,16 +48,36 @@ impl History {
         Self { room, frames_give, depth, largest: 0, smaller_in_a_row: 0 }
     }
 
-    /// If so, the depth has become the new publisher's.
-    pub fn needs_replacing(&mut self, bytes: usize) -> bool {
+    /// For a frame that gives so many messages of this size. If so, the depth has become the new publisher's.
+    pub fn needs_replacing(&mut self, messages: usize, bytes: usize) -> bool {
+        if matches!(self.frames_give, Yield::Messages(expected) if messages > expected) {
+            self.frames_give = Yield::AnyMessages;
+        }
         self.largest = self.largest.max(bytes);
         self.smaller_in_a_row = if bytes <= self.largest / 4 { self.smaller_in_a_row + 1 } else { 0 };
         let fitting = Self::new(self.room, self.frames_give, bytes);
         let has_grown = self.depth > fitting.depth * 3 / 2;
         let has_shrunk = self.smaller_in_a_row >= SMALLER_IN_A_ROW && self.largest >= WORTH_FREEING;
-        if has_grown || has_shrunk {
+        let is_too_shallow = self.depth < messages.min(fitting.depth);
+        let needs_replacing = has_grown || has_shrunk || is_too_shallow;
+        if needs_replacing {
             *self = Self { largest: bytes, ..fitting };
         }
-        has_grown || has_shrunk
+        needs_replacing
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tiles_that_are_turned_on_later_get_room_once() {
+        let mut history = History::new(Room { items: 5, bytes: 128 << 20 }, Yield::Messages(1), 5 << 20);
+        assert_eq!(
+            [1, 12, 32, 1].map(|messages| history.needs_replacing(messages, 5 << 20)),
+            [false, true, false, false]
+        );
+        assert!(history.depth >= 32);
     }
 }

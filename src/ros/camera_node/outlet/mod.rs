@@ -32,8 +32,8 @@ pub(super) struct Parcel<T> {
     pub bytes: usize,
     /// Its size if it had the usual number of entries.
     pub usual_bytes: usize,
-    /// Whether it is the first of its frame's.
-    pub starts_frame: bool,
+    /// How many messages its frame gives, if this is the first of them.
+    pub starts_frame_of: Option<usize>,
 }
 
 pub(super) struct Outlet<T: Plain> {
@@ -123,7 +123,7 @@ impl<T: Plain> Outlet<T> {
         if let Some(sender) = lock(&self.unstarted).take() {
             sender.runtime.clone().spawn("outlet", move || sender.run())?;
         }
-        let Parcel { bytes, starts_frame, .. } = parcel;
+        let (bytes, starts_frame) = (parcel.bytes, parcel.starts_frame_of.is_some());
         let mut queue = lock(&self.shared.queue);
         self.shared.statistics.count_unsent(queue.parcels.push(parcel, bytes, starts_frame));
         queue.last_added = Instant::now();
@@ -200,7 +200,7 @@ impl<T: Plain> Sender<T> {
     /// Returns how long to rest before the next.
     fn publish(&mut self, parcel: Parcel<T>) -> Result<Duration> {
         let mut place = lock(&self.shared.publisher);
-        if parcel.starts_frame && self.history.needs_replacing(parcel.usual_bytes) {
+        if parcel.starts_frame_of.is_some_and(|messages| self.history.needs_replacing(messages, parcel.usual_bytes)) {
             thread::sleep(HANDOVER);
             // Fast DDS frees a topic's buffers only when its last publisher has gone.
             *place = None;
