@@ -156,7 +156,7 @@ def test_no_loss_is_reported_for_frames_from_within_the_process(ros):
         ros.spin(0.2)
     reports.clear()
     ros.wait_for(lambda: len(reports) >= 2)
-    assert values(reports)["lost_in_transport"] in ("0", "unknown") and "lost on the way" not in container.process.log
+    assert values(reports)["lost_in_transport"] == "0" and "lost on the way" not in container.process.log
     assert container.finish() == 0, container.process.log[-8000:]
 
 
