@@ -212,6 +212,16 @@ def test_doctor_says_what_it_has_checked(tmp_path):
     assert 'are not checked: Ultralytics\' task "world"' in notes(file)
     assert "give its --size" in notes(file, "crop:=[0, 0, 2000, 2000]")
     assert "reaches outside" in doctor(file, "yolox", "crop:=[0, 0, 2000, 2000]", size=("--size", "640x480"))
+    assert "264 tiles" in doctor(file, "yolox", "tile_size:=224", size=("--size", "3840x2160"))
+    free, rig = write(tmp_path, ["batch", 3, "h", "w"]), ("image_topics:=[a, b]", "camera1.rotate:=90")
+    assert "one shape" in doctor(free, "yolox", "pad_multiple:=32", *rig, size=("--size", "1280x720"))
+
+
+def test_an_export_with_its_own_recipe_keeps_the_cameras_settings(tmp_path):
+    file = write(tmp_path, [1, 3, 640, 640], metadata=YOLO)
+    result = tool("import", file, "--preset", "yolox", "-p", "rotate:=180", "-p", "input_bits:=12", check=True)
+    (tmp_path / "model.yaml").write_text(result.stdout)
+    assert Recipe.load(tmp_path / "model.yaml") == Recipe.preset("ultralytics", rotate=180, input_bits=12)
 
 
 def test_a_dynamic_exports_size_is_rounded_up_to_its_stride(tmp_path):

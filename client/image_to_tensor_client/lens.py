@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 # A lens bends a box's edges, so each is followed in this many steps.
 EDGE_STEPS = 32
-POLYNOMIAL_MODELS = "plumb_bob", "rational_polynomial", "radtan", "radial_tangential"
-FISHEYE_MODELS = "equidistant", "fisheye", "kannala_brandt"
+POLYNOMIAL_MODELS = "plumb_bob", "rational_polynomial", "radtan", "radial_tangential", "brown_conrady"
+FISHEYE_MODELS = "equidistant", "fisheye", "equi", "kannala_brandt", "kannala_brandt4"
 
 
 def _distort(rays: NDArray[np.float64], info: CameraInfo) -> NDArray[np.float64]:

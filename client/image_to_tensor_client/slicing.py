@@ -28,9 +28,11 @@ def slices(tensor: Any, info: TensorInfo, batch_size: int) -> Iterator[Slice]:
     They are views, so the last may begin with entries that the one before had. Only a tensor with too few entries for
     one slice is copied.
     """
-    count = len(info.letterboxes)
-    if batch_size < 1:
-        raise ValueError(f"`batch_size` is {batch_size}: give the model's own, which is 1 or more")
+    if not isinstance(info, TensorInfo):
+        raise TypeError(f"`info` is of type {type(info).__name__}: give message.info")
+    if not isinstance(batch_size, int | np.integer) or batch_size < 1:
+        raise ValueError(f"`batch_size` is {batch_size!r}: give the model's own. A dynamic batch needs no slices")
+    count, batch_size = len(info.letterboxes), int(batch_size)
     if len(tensor) != count:
         raise ValueError(f"the tensor has {len(tensor)} entries, and its info has {count}: give message.info")
     if 0 < count < batch_size:

@@ -1,7 +1,6 @@
 //! Makes a recipe fit an ONNX model, or says why it does not.
 
 use super::{ImageInput, OnnxModel, Result, refuse, ultralytics};
-use crate::error::Error;
 use crate::frame::{ColorOrder, Encoding, FrameFormat};
 use crate::params::Parameters;
 use crate::plan::Plan;
@@ -65,18 +64,6 @@ fn tensor_size(options: &RecipeOptions, [width, height]: [u32; 2]) -> crate::err
     Ok(Plan::new(&recipe, format)?.size())
 }
 
-/// Why some camera's settings can make no tensor of a frame of this size.
-fn frame_misfit(recipe: &Recipe, frame @ [width, height]: [u32; 2]) -> Option<String> {
-    let cause = (0..recipe.cameras().len().max(1)).map(|camera| recipe.camera_at(camera)).find_map(|camera| {
-        let crop = camera.crop.filter(|&[x, y, across, down]| x + across > width || y + down > height);
-        let outside = crop.map(|crop| Error::CropOutside { crop, width, height });
-        let calibration = camera.calibration.as_ref().filter(|_| camera.rectify);
-        let other_size = calibration.and_then(|it| it.info().check_frame_size(frame).err());
-        outside.or(other_size.map(|cause| Error::Calibration(cause.to_string())))
-    })?;
-    Some(format!("{width}x{height} frames give no tensor: {cause}"))
-}
-
 /// The parameters that `to` has otherwise, as a file would set them.
 fn changes(from: &RecipeOptions, to: &RecipeOptions) -> String {
     let changed = to.named_values().into_iter().filter(|(name, value)| from.get(name).as_ref() != Some(value));
@@ -115,10 +102,7 @@ impl OnnxModel {
         if !own_steps.is_empty() {
             misfits.push(format!("the pixels are not those that Ultralytics makes: set {own_steps}"));
         }
-        match frame.and_then(|frame| frame_misfit(recipe, frame)) {
-            Some(misfit) => misfits.push(misfit),
-            None => misfits.extend(self.size_misfit(&mended, frame)),
-        }
+        misfits.extend(self.size_misfit(&mended, frame));
         misfits
     }
 

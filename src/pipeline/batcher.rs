@@ -68,6 +68,8 @@ impl<T: Clone> Batcher<T> {
 
     /// Adds a frame that has arrived `now`. Call [`next`](Self::next) afterwards until it gives nothing.
     pub fn push(&mut self, Arrived { camera, label, message, bytes, clock }: Arrived<T>, now: Nanos) {
+        let number = self.calibrations[camera].camera;
+        self.calibrations.iter_mut().for_each(|it| it.note_rigs_frame(number, &label.frame_id));
         let frame = Calibrated { message, ticket: self.calibrations[camera].note_frame(&label, now) };
         if self.dictation.awaits(camera, now) {
             if let Some((work, bytes)) = self.dictation.push(camera, frame, bytes) {

@@ -14,9 +14,11 @@ use crate::recipe::CameraSettings;
 const PAST_14_BITS: f32 = 16_384.0;
 /// 16-bit samples that span less than this become fewer than eight levels.
 const FLAT: f32 = 2048.0;
-/// Floats on 0..255 reach the first of these, unlike those on 0..1. Even with a filter's overshoot, they stay within the
-/// other two.
+/// Floats on 0..255 reach this, unlike those on 0..1.
 const BRIGHT_FLOAT: f32 = 16.0;
+/// They mostly reach this too, unlike temperatures in Celsius and distances in metres.
+const USUAL_FLOAT: f32 = 64.0;
+/// Even with a filter's overshoot, they stay within these.
 const LOWEST_FLOAT: f32 = -64.0;
 const HIGHEST_FLOAT: f32 = 512.0;
 /// A data set may have any number of sizes, and only so many are remembered.
@@ -28,7 +30,7 @@ enum Shown {
     #[default]
     Nothing,
     Brightness,
-    /// Brightness, and much darker pixels in the same frame.
+    /// Enough of it to leave no doubt.
     Contrast,
 }
 
@@ -80,7 +82,7 @@ impl Levels {
             None => return Err(FrameError::UnknownRange(not_numbers(encoding)).into()),
             Some(found) if is_stated => outside_stated_range(found, encoding, settings),
             Some(found) if encoding.depth == Depth::U16 => judge_integers(found, encoding, &mut shown)?,
-            Some(found) => judge_floats(found, encoding, &mut shown).map(|()| None)?,
+            Some(found) => judge_floats(found, encoding, &mut shown)?,
         };
         if self.0.len() == MOST_FORMATS && known.is_none() {
             self.0.clear();
@@ -112,16 +114,27 @@ fn judge_integers(found: Spread, encoding: Encoding, shown: &mut Shown) -> Resul
     }))
 }
 
-fn judge_floats(Spread { low, high }: Spread, encoding: Encoding, shown: &mut Shown) -> Result<(), FrameError> {
+fn judge_floats(
+    Spread { low, high }: Spread,
+    encoding: Encoding,
+    shown: &mut Shown,
+) -> Result<Option<String>, FrameError> {
     let is_too_dark = high < BRIGHT_FLOAT && *shown == Shown::Nothing;
-    if !is_too_dark && low >= LOWEST_FLOAT && high <= HIGHEST_FLOAT {
-        *shown = Shown::Brightness;
-        return Ok(());
+    if !is_too_dark && (LOWEST_FLOAT..=256.0).contains(&low) && high <= HIGHEST_FLOAT {
+        let is_dim = high < USUAL_FLOAT && *shown != Shown::Contrast;
+        *shown = if is_dim { Shown::Brightness } else { Shown::Contrast };
+        return Ok(is_dim.then(|| {
+            format!(
+                "the {encoding} samples lie between {low} and {high}, so on 0..255 the tensor is dark: set \
+                 `input_range` to the scene's values, or to [0, 255] to keep it so"
+            )
+        }));
     }
     let likely = match (low, high) {
         (-1.5..-0.1, ..1.5) => "[-1, 1]".into(),
         (-0.1.., ..1.5) => "[0, 1]".into(),
         (0.0.., PAST_14_BITS..=65_535.0) => "[0, 65535]".into(),
+        (256.0.., _) => format!("[{}, {}]", low.floor(), high.ceil().max(low.floor() + 1.0)),
         _ => format!("[{}, {}]", low.floor().min(0.0), high.ceil()),
     };
     Err(FrameError::UnknownRange(format!(
@@ -139,15 +152,17 @@ fn outside_stated_range(found: Spread, encoding: Encoding, settings: &CameraSett
         return (high > settings.brightest_sample() as f32).then(text);
     };
     let color = if f64::from(high) <= black {
-        "black"
+        "all black"
     } else if f64::from(low) >= white {
-        "white"
+        "all white"
+    } else if white <= 1.0 && high >= USUAL_FLOAT {
+        "mostly white"
     } else {
         return None;
     };
     Some(format!(
         "the {encoding} samples lie between {low} and {high}, outside the `input_range` of {range:?}, so the tensor is \
-         all {color}: set that to the scene's values"
+         {color}: set that to the scene's values"
     ))
 }
 

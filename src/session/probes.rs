@@ -1,6 +1,6 @@
 //! The range of a 16-bit or float frame's samples, judged from a few of its pixels.
 
-use crate::frame::{Frame, Pixels};
+use crate::frame::{Depth, Frame, Pixels};
 
 /// So many pixels are looked at.
 const PROBES: usize = 512;
@@ -39,6 +39,11 @@ pub(super) fn spread(frame: &Frame, data: &[u8]) -> Option<Spread> {
         samples.extend(levels.filter(|level: &f32| level.is_finite()));
     }
 
+    // This value also marks rows of metadata and pixels without a distance, so it shows nothing of the range.
+    let is_marker = |&sample: &f32| format.encoding.depth == Depth::U16 && sample == f32::from(u16::MAX);
+    if !samples.iter().all(is_marker) {
+        samples.retain(|sample| !is_marker(sample));
+    }
     let last = samples.len().checked_sub(1)?;
     // Even a small frame may have one hot pixel.
     let outliers = (samples.len() / ONE_OUTLIER_IN).max(if samples.len() >= 16 * colors { colors } else { 0 });

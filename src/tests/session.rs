@@ -42,6 +42,7 @@ fn a_range_that_is_in_doubt_is_refused_with_its_setting_and_believed_once_it_is_
         ("mono16", [0.0, 900.0], "or 16 if", "input_bits:=16"),
         ("rgb32f", [0.0, 1.0], "`input_range: [0, 1]`", "input_range:=[0,1]"),
         ("mono32f", [-1.0, 1.0], "`input_range: [-1, 1]`", "input_range:=[-1,1]"),
+        ("mono32f", [291.0, 310.0], "`input_range: [291, 310]`", "input_range:=[291,310]"),
         ("mono32f", [0.0, 65_535.0], "`input_range: [0, 65535]`", "input_range:=[0,65535]"),
     ] {
         let data = ramp(encoding, range);
@@ -60,6 +61,8 @@ fn a_hot_pixel_anywhere_proves_nothing() {
         assert!(session.plan(&Recipe::default(), &frame, None, &mut |_| ()).is_err(), "{hot}");
         data[hot + 1] = before;
     }
+    data[..8 * 2 * WIDTH as usize].fill(0xff);
+    assert!(verdict(&mut session, "", entry("mono16", &data)).is_err(), "nor do rows of metadata");
 }
 
 #[test]
@@ -83,6 +86,8 @@ fn a_stated_range_that_the_scene_misses_is_warned_of_once() {
         ("mono32f", [15.0, 40.0], "input_range:=[280,320]", "all black"),
         ("mono16", [0.0, 16_383.0], "input_bits:=12", "raise `input_bits`"),
         ("mono16", [29_000.0, 30_000.0], "", "a flat grey"),
+        ("mono32f", [18.0, 37.0], "", "the tensor is dark"),
+        ("rgb32f", [-20.0, 255.0], "input_range:=[0,1]", "mostly white"),
         ("rgb8", [0.0, 255.0], "input_range:=[0,1]", "nearly white"),
     ] {
         let (mut session, data) = (session(), ramp(encoding, range));

@@ -7,9 +7,11 @@ use clap::Args;
 
 use super::{SettingsArguments, parse_size, print};
 use crate::engine::{Backend, Engine, EngineOptions};
+use crate::frame::{Encoding, Frame, FrameFormat, Plane};
 use crate::middleware::{Middleware, cyclone, fast_dds, segments};
 use crate::model::OnnxModel;
 use crate::pipeline::settings::{Settings, SharedMemory};
+use crate::recipe::{CameraSettings, Recipe};
 use crate::share::{Lender, Memory};
 
 /// What is fine, or what is not and its fix.
@@ -44,7 +46,12 @@ fn report(verdict: &str, subject: &str, text: &str) -> Result<()> {
 
 fn examine_model(model: &OnnxModel, settings: &Settings, frame: Option<[u32; 2]>) -> Result<bool> {
     let recipe = settings.to_recipe()?;
-    let (misfits, why_unknown) = (model.misfits(&recipe, frame), model.why_steps_are_unknown());
+    let (mut misfits, why_unknown) = (model.misfits(&recipe, frame), model.why_steps_are_unknown());
+    if let Some(size @ [width, height]) = frame
+        && let Err(cause) = plan_blank_frames(&recipe, settings.camera_count(), size)
+    {
+        misfits.push(format!("{width}x{height} frames give no tensor: {cause}"));
+    }
     if misfits.is_empty() {
         let steps = if why_unknown.is_none() { ", and its own resizing, colour order and normalisation" } else { "" };
         let checked = format!("these settings fit the type, layout, channels and size of its input {}", model.input);
@@ -63,6 +70,23 @@ fn examine_model(model: &OnnxModel, settings: &Settings, frame: Option<[u32; 2]>
     }
     notes.iter().try_for_each(|note| report("note", "model", note))?;
     Ok(misfits.is_empty())
+}
+
+/// Does all that the node would with frames of this size, short of reading them.
+fn plan_blank_frames(recipe: &Recipe, cameras: usize, [width, height]: [u32; 2]) -> Result<()> {
+    let format = FrameFormat::new(width, height, Encoding::named("mono8").expect("it is an encoding"))?;
+    let pixels = vec![0; format.packed_bytes()];
+    let frame = Frame::from_planes(format, &[Plane::new(&pixels, width as usize)])?;
+    // Neither the frames' encoding nor their `camera_info` is known here.
+    let for_blank_frame = |own: &CameraSettings| CameraSettings {
+        input_encoding: None,
+        rectify: own.rectify && own.calibration.is_some(),
+        ..own.clone()
+    };
+    let recipe = recipe.clone().with_cameras((0..cameras).map(|camera| for_blank_frame(recipe.camera_at(camera))));
+    let mut engine = Engine::new(&EngineOptions { backend: Backend::Cpu, ..Default::default() })?;
+    engine.plan_batches(&recipe, vec![frame; cameras])?;
+    Ok(())
 }
 
 fn examine_machine(settings: &Settings) -> Result<bool> {

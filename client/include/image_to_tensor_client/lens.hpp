@@ -39,12 +39,12 @@ Point distort(const Point& ray, const CameraInfo& info) {
   std::array<double, 14> d{};
   std::copy_n(info.d.begin(), std::min(info.d.size(), d.size()), d.begin());
   const double x = ray[0], y = ray[1], r2 = x * x + y * y;
-  if (is_one_of(info.distortion_model, {"equidistant", "fisheye", "kannalabrandt"})) {
+  if (is_one_of(info.distortion_model, {"equidistant", "fisheye", "equi", "kannalabrandt"})) {
     const double radius = std::sqrt(r2), angle = std::atan(radius), a2 = angle * angle;
     const double scale = radius > 0 ? angle * (1 + (((d[3] * a2 + d[2]) * a2 + d[1]) * a2 + d[0]) * a2) / radius : 1;
     return {x * scale, y * scale};
   }
-  if (!is_one_of(info.distortion_model, {"plumbbob", "rationalpolynomial", "radtan", "radialtangential"})) {
+  if (!is_one_of(info.distortion_model, {"plumbbob", "rationalpolynomial", "radtan", "radialtangential", "brownconrady"})) {
     throw std::invalid_argument("the node cannot have rectified by the distortion model " + info.distortion_model);
   }
   const auto [k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4, tilt_x, tilt_y] = d;

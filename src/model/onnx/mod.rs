@@ -9,8 +9,8 @@ use std::path::Path;
 
 use self::graph::{Dimension, Input};
 use super::{ImportError, Imported, Result, refuse, ultralytics};
-use crate::params::shortened;
-use crate::recipe::{Dtype, Layout, RecipeOptions};
+use crate::params::{Parameters, shortened};
+use crate::recipe::{CAMERA_PARAMETERS, Dtype, Layout, RecipeOptions};
 
 /// An ONNX model, without its graph and its weights.
 #[derive(Clone, Debug)]
@@ -56,9 +56,15 @@ impl OnnxModel {
         let input = &self.input;
         let mut imported = match (ultralytics::import(self), base) {
             (Ok(Some(imported)), None) => imported,
-            (Ok(Some(imported)), Some(_)) => {
-                let warning = "the preset and settings are not used, since the model has its own recipe";
-                Imported { warnings: vec![warning.into()], ..imported }
+            (Ok(Some(own)), Some(base)) => {
+                let mut options = RecipeOptions { batch_size: base.batch_size, ..own.recipe.options().clone() };
+                for (name, value) in base.named_values() {
+                    if CAMERA_PARAMETERS.contains(&name.as_str()) {
+                        options.store(&name, &value);
+                    }
+                }
+                let warning = "the model has its own recipe, so only the cameras' settings are taken from those given";
+                Imported { warnings: vec![warning.into()], ..Imported::new(options, own.origin)? }
             }
             (_, Some(base)) => Imported::new(
                 input.adapt(base.clone())?,

@@ -15,6 +15,10 @@ const STEADY_MESSAGES: usize = 64;
 const WITNESSES: usize = 8;
 /// Stamps that are about as far behind their arrival are from one clock.
 const SAME_CLOCK: Nanos = 2 * SECOND;
+/// A driver may read its clock once for the frame, and again for its message.
+const SAME_MOMENT: Nanos = SECOND / 500;
+/// Messages that are further apart than this are not taken for one with each frame, until frames show that they are.
+const FRAME_PERIOD: Nanos = SECOND / 2;
 /// A camera that sends no message for this long has stopped changing, and one that sends no rival has none.
 const SILENCE: Nanos = 2 * SECOND;
 
@@ -58,6 +62,8 @@ pub(super) struct History {
     /// The oldest first.
     earlier: VecDeque<Run>,
     has_forgotten: bool,
+    /// Whether there have ever been two calibrations.
+    pub has_varied: bool,
     /// Of the latest messages, the oldest first.
     stamps: VecDeque<Nanos>,
     /// The one that came last, which is an old one again when a bag loops.
@@ -74,6 +80,7 @@ impl History {
             latest: Run::new(message.stamp, info),
             earlier: VecDeque::new(),
             has_forgotten: false,
+            has_varied: false,
             stamps: [message.stamp].into(),
             last_message: message,
             has_frames_clock: false,
@@ -110,10 +117,11 @@ impl History {
 
     pub fn note(&mut self, message @ Timing { stamp, arrived }: Timing, info: CameraInfo) {
         self.last_message = message;
+        self.has_varied |= info != self.latest.known.info;
         if stamp < self.latest.last_stamp {
             // It is delivered twice or its bag loops, or else its clock has started again.
             if stamp == 0 || !self.runs().any(|run| run.covers(stamp) && run.known.info == info) {
-                *self = Self::new(message, info);
+                *self = Self { has_varied: self.has_varied, ..Self::new(message, info) };
             }
             return;
         }
@@ -139,6 +147,7 @@ impl History {
 
     /// `frames` are the camera's latest, the oldest first.
     pub fn choose(&self, frame: Timing, frames: &VecDeque<Timing>, timeout: Nanos) -> Choice {
+        let frame = Timing { stamp: self.message_for(frame.stamp).unwrap_or(frame.stamp), ..frame };
         if self.contested_at.is_some_and(|time| frame.arrived - time < SILENCE) {
             Choice::settled(Err(Missing::Contested))
         } else if frame.stamp == 0 || self.latest.last_stamp == 0 {
@@ -152,6 +161,25 @@ impl History {
         } else {
             self.for_later_frame(frame, frames, timeout)
         }
+    }
+
+    /// For a frame whose `frame_id` another camera has too. Only a message that alone has its very stamp is its own.
+    pub fn choose_by_stamp(&self, frame: Timing, timeout: Nanos) -> Choice {
+        let mut runs = self.runs().filter(|run| run.covers(frame.stamp) && self.stamps.contains(&frame.stamp));
+        match (runs.next(), runs.next()) {
+            (Some(run), None) if frame.stamp != 0 && self.contested_at.is_none() => {
+                Choice::settled(Ok(run.known.clone()))
+            }
+            (None, _) => Choice::until(frame.arrived + timeout, Err(Missing::Contested)),
+            _ => Choice::settled(Err(Missing::Contested)),
+        }
+    }
+
+    /// The stamp of the message that is from the same moment as this frame's stamp.
+    fn message_for(&self, stamp: Nanos) -> Option<Nanos> {
+        let first = self.stamps.partition_point(|&it| it < stamp - SAME_MOMENT);
+        let near = self.stamps.range(first..).take_while(|&&it| it <= stamp + SAME_MOMENT);
+        near.copied().min_by_key(|it| it.abs_diff(stamp))
     }
 
     /// For a frame whose own message, if it has one, has come by now.
@@ -174,7 +202,9 @@ impl History {
     fn for_later_frame(&self, frame: Timing, frames: &VecDeque<Timing>, timeout: Nanos) -> Choice {
         let (latest, last_stamp) = (Ok(self.latest.known.clone()), self.latest.last_stamp);
         let is_recent = frame.stamp.saturating_sub(last_stamp) < SAME_CLOCK;
-        if !self.comes_with_each_frame(frames).unwrap_or(is_recent) {
+        let is_frequent =
+            self.stamps.iter().nth_back(1).is_none_or(|before| (1..FRAME_PERIOD).contains(&(last_stamp - before)));
+        if !self.comes_with_each_frame(frames).unwrap_or(is_recent && is_frequent) {
             // A message for this frame would come about as long after it as the last one did after its own.
             let first_described = frames.iter().find(|it| it.stamp >= last_stamp).unwrap_or(&frame);
             let lateness = self.last_arrival() - first_described.arrived;
@@ -197,9 +227,9 @@ impl History {
     /// Of the last frames that could have had a message with their stamp, whether most did, or the last two. Nothing, if
     /// none could.
     fn comes_with_each_frame(&self, frames: &VecDeque<Timing>) -> Option<bool> {
-        let covered = *self.stamps.front()?..=self.latest.last_stamp;
+        let covered = self.stamps.front()? - SAME_MOMENT..=self.latest.last_stamp + SAME_MOMENT;
         let witnesses = frames.iter().rev().filter(|frame| covered.contains(&frame.stamp)).take(WITNESSES);
-        let have_own: Vec<_> = witnesses.map(|frame| self.stamps.binary_search(&frame.stamp).is_ok()).collect();
+        let have_own: Vec<_> = witnesses.map(|frame| self.message_for(frame.stamp).is_some()).collect();
         let have_most = have_own.iter().filter(|&&has| has).count() * 2 > have_own.len();
         (!have_own.is_empty()).then(|| have_most || have_own.starts_with(&[true, true]))
     }

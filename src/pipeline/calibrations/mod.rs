@@ -45,7 +45,7 @@ pub(crate) enum Missing {
     Lost,
     #[error("the frame is older than the calibrations that are remembered")]
     Forgotten,
-    #[error("two cameras publish their `camera_info` with one `frame_id` and stamp: give each its own `frame_id`")]
+    #[error("two cameras publish their `camera_info` with one `frame_id`: give each its own `frame_id`")]
     Contested,
 }
 
@@ -74,10 +74,13 @@ pub(crate) enum Demand {
 
 /// One camera's side of a `camera_info` topic.
 pub(crate) struct Calibrations {
+    /// Its place among the rig's image topics.
+    pub camera: usize,
     /// By `frame_id`.
     histories: BTreeMap<String, History>,
-    /// Whether the node has another camera on this topic, so that only the `frame_id` can say whose a message is.
-    is_topic_shared: bool,
+    /// The node's other cameras on this topic, with the `frame_id` of each one's latest frame. If there are any, only the
+    /// `frame_id` can say whose a message is.
+    neighbours: BTreeMap<usize, Option<String>>,
     /// In a recording a wait costs nothing, so every frame waits for any message that may describe it.
     is_recorded: bool,
     first_heard: Option<Nanos>,
@@ -98,9 +101,11 @@ impl Calibrations {
         let is_neighbour = |a: &String, b: &String| {
             without_transport(a) != without_transport(b) && camera_info_beside(a) == camera_info_beside(b)
         };
+        let neighbours = (0..topics.len()).filter(|&other| is_neighbour(&topics[camera], &topics[other]));
         Self {
             histories: BTreeMap::new(),
-            is_topic_shared: topics.get(camera).is_some_and(|own| topics.iter().any(|other| is_neighbour(own, other))),
+            neighbours: neighbours.map(|other| (other, None)).collect(),
+            camera,
             is_recorded: false,
             first_heard: None,
             frame_id: String::new(),
@@ -156,6 +161,13 @@ impl Calibrations {
         ticket
     }
 
+    /// Hears of a frame from any camera of the rig.
+    pub fn note_rigs_frame(&mut self, camera: usize, frame_id: &str) {
+        if let Some(known) = self.neighbours.get_mut(&camera).filter(|known| known.as_deref() != Some(frame_id)) {
+            *known = Some(frame_id.into());
+        }
+    }
+
     /// Fills in the tickets of the frames that have nothing more to wait for.
     pub fn decide(&mut self, now: Nanos) {
         self.wake = None;
@@ -193,7 +205,7 @@ impl Calibrations {
 
     /// That of this `frame_id`, or else the only one.
     fn history_for(&self, frame_id: &str) -> Option<(&String, &History)> {
-        let is_lone = self.histories.len() == 1 && !self.is_topic_shared;
+        let is_lone = self.histories.len() == 1 && self.neighbours.is_empty();
         self.histories.get_key_value(frame_id).or(self.histories.first_key_value().filter(|_| is_lone))
     }
 
@@ -209,9 +221,13 @@ impl Calibrations {
             Some((id, _)) if id != frame_id && !id.is_empty() && now < first_heard + LISTENING => {
                 Choice::until(first_heard + LISTENING, Err(Missing::Listening))
             }
+            Some((id, history)) if history.has_varied && self.neighbours.values().flatten().any(|it| it == id) => {
+                history.choose_by_stamp(frame, self.timeout)
+            }
             Some((_, history)) => {
                 let choice = history.choose(frame, &self.frames, self.timeout);
-                if self.is_recorded && history.is_behind(frame) {
+                let may_be_contested = history.has_varied && self.neighbours.values().any(Option::is_none);
+                if may_be_contested || (self.is_recorded && history.is_behind(frame)) {
                     Choice::until(timeout, choice.so_far)
                 } else {
                     choice

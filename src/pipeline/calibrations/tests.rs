@@ -169,3 +169,32 @@ fn two_messages_in_a_row_show_that_each_frame_now_has_its_own() {
     let (found, _) = play(&[], vec![frames(60), infos([-100], 2000, "left", |_| 0), infos(30..60, 5, "left", |n| n)]);
     assert_eq!(found[32..], each(60, |n| n)[32..]);
 }
+
+#[test]
+fn where_a_neighbour_has_the_same_id_only_a_frames_very_stamp_tells_the_calibrations_apart() {
+    let beside_twin = |streams| {
+        let mut calibrations = Calibrations::for_camera(&["/stereo/a".into(), "/stereo/b".into()], 0);
+        calibrations.note_rigs_frame(1, "left");
+        play_to(calibrations, streams).0
+    };
+    let info = |time, stamp, width| (time, Event::Info { stamp, frame_id: "left", width });
+    for stamps in [[0, 0], [SECOND, 2 * SECOND], [2 * SECOND, SECOND]] {
+        let latched = vec![info(-20, stamps[0], 1), info(-10, stamps[1], 2)];
+        assert_eq!(beside_twin(vec![frames(30), latched]), vec![Err(Missing::Contested); 30], "{stamps:?}");
+    }
+    assert_eq!(beside_twin(vec![frames(30), vec![info(-10, 0, 1)]]), each(30, |_| 1));
+    let twins = (0..30).map(|n| info(n * 33 + 10, stamp_of(n) + 10 * MS, 2)).collect();
+    assert_eq!(beside_twin(vec![frames(30), infos(0..30, 1, "left", |_| 1), twins]), each(30, |_| 1));
+}
+
+#[test]
+fn a_message_that_is_stamped_a_moment_after_its_frame_is_that_frames() {
+    let info = |n| (n * 33 + 5, Event::Info { stamp: stamp_of(n) + MS, frame_id: "left", width: n as u32 });
+    assert_eq!(play(&[], vec![frames(60), (0..60).map(info).collect()]).0, each(60, |n| n));
+}
+
+#[test]
+fn a_change_just_before_the_first_frame_is_not_taken_for_one_with_each_frame() {
+    let changes = [infos([-900], 28_000, "left", |_| 1), infos([-30], 0, "left", |_| 2)];
+    assert_eq!(play(&[], [frames(30)].into_iter().chain(changes).collect()).0, each(30, |_| 2));
+}

@@ -31,8 +31,10 @@ pub(super) enum Family {
 impl Family {
     pub fn named(name: &str) -> Option<Self> {
         match name.trim().to_ascii_lowercase().replace([' ', '-'], "_").as_str() {
-            "plumb_bob" | "rational_polynomial" | "radtan" | "radial_tangential" => Some(Self::Polynomial),
-            "equidistant" | "fisheye" | "kannala_brandt" => Some(Self::Fisheye),
+            "plumb_bob" | "rational_polynomial" | "radtan" | "radial_tangential" | "brown_conrady" => {
+                Some(Self::Polynomial)
+            }
+            "equidistant" | "fisheye" | "equi" | "kannala_brandt" | "kannala_brandt4" => Some(Self::Fisheye),
             _ => None,
         }
     }

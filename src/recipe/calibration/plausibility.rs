@@ -64,6 +64,11 @@ fn check_p(info: &CameraInfo) -> Result<(), String> {
     if !is_near([p[8], p[9], p[10]], [0.0, 0.0, 1.0]) {
         return Err(format!("its P has the last row {:?}: {fix}", &p[8..]));
     }
+    if r[8] < 0.1 {
+        return Err(format!(
+            "its R is {r:?}, which looks away from the frame: if that is a pose, set R to the identity"
+        ));
+    }
     if r[8] < TURNED_VIEW {
         return Ok(());
     }
