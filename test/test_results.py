@@ -139,6 +139,13 @@ def test_released_results_still_match_and_are_written_alike(tmp_path):
         assert (tmp_path / name).read_bytes() == (results / name).read_bytes(), name
 
 
+def test_released_regions_and_skipped_frames_still_match():
+    """Commit 8bf642b wrote these. Frame 1 has 12 bits, which its `params.yaml` reads as 16, and frame 2 is bad."""
+    bag, results = RELEASED / "regions/bag.mcap", RELEASED / "regions/results"
+    result = tool("check", bag, "--expect", results / "frames.jsonl", "--params-file", results / "params.yaml")
+    assert (result.returncode, result.stdout.split()[0]) == (0, "2")
+
+
 @pytest.mark.parametrize("left_out", [[], ["*.png"], ["*.png", "*.npy"]])
 def test_released_results_are_replaced(tmp_path, left_out):
     output = shutil.copytree(RELEASED / "results", tmp_path / "out", ignore=shutil.ignore_patterns(*left_out))

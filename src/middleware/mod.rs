@@ -101,3 +101,19 @@ fn installed_config(name: &str) -> String {
         None => format!("$(ros2 pkg prefix --share image_to_tensor)/config/{name}"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_middleware_has_its_section_and_only_zenoh_needs_keep_all() {
+        let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/large-images.md")).unwrap();
+        for middleware in [Middleware::FastDds, Middleware::Cyclone, Middleware::Zenoh] {
+            assert!(page.contains(&format!("## {middleware}")), "{middleware}");
+            let is_zenoh = middleware == Middleware::Zenoh;
+            assert_eq!(middleware.drops_unless_all_are_kept(), is_zenoh);
+            assert!(!is_zenoh || middleware.advice_on_losses().contains("keep_all"));
+        }
+    }
+}
