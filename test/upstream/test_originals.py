@@ -150,4 +150,4 @@ def test_import_of_an_ultralytics_export(tmp_path, monkeypatch, architecture, ar
     def original(rgb):
         return exported.predictor.preprocess([np.ascontiguousarray(rgb[..., ::-1])])
 
-    assert_equal_to(original, tmp_path, *settings, "-p", "batch_size:=0")
+    assert_equal_to(original, tmp_path, *settings)
