@@ -204,7 +204,12 @@ impl History {
         let is_recent = frame.stamp.saturating_sub(last_stamp) < SAME_CLOCK;
         let is_frequent =
             self.stamps.iter().nth_back(1).is_none_or(|before| (1..FRAME_PERIOD).contains(&(last_stamp - before)));
-        if !self.comes_with_each_frame(frames).unwrap_or(is_recent && is_frequent) {
+        let comes_with_each_frame = self.comes_with_each_frame(frames);
+        if comes_with_each_frame.is_none() && is_recent && !is_frequent && self.is_changing() {
+            // It may be a slow camera's or an occasional change, so the frame waits but does not insist.
+            return Choice::until(frame.arrived + timeout, latest);
+        }
+        if !comes_with_each_frame.unwrap_or(is_recent) {
             // A message for this frame would come about as long after it as the last one did after its own.
             let first_described = frames.iter().find(|it| it.stamp >= last_stamp).unwrap_or(&frame);
             let lateness = self.last_arrival() - first_described.arrived;

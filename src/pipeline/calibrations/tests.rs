@@ -198,3 +198,10 @@ fn a_change_just_before_the_first_frame_is_not_taken_for_one_with_each_frame() {
     let changes = [infos([-900], 28_000, "left", |_| 1), infos([-30], 0, "left", |_| 2)];
     assert_eq!(play(&[], [frames(30)].into_iter().chain(changes).collect()).0, each(30, |_| 2));
 }
+
+#[test]
+fn a_slow_cameras_first_frame_waits_for_its_own_though_earlier_messages_have_come() {
+    let frames = [0, 30, 60].map(|n| (n * 33, Event::Frame { stamp: stamp_of(n) })).into();
+    let found = play(&[], vec![frames, infos([-60, -30, 0, 30, 60], 80, "left", |n| n + 60)]).0;
+    assert_eq!(found, [Ok(60), Ok(90), Ok(120)]);
+}
