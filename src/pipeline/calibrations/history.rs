@@ -157,7 +157,16 @@ impl History {
             let is_before_all = self.runs().all(|run| frame.stamp < run.first_stamp);
             let has_jumped = is_before_all && self.has_frames_clock && !self.is_in_step_with(frame);
             let open_until = (has_jumped && self.is_changing()).then_some(frame.arrived + timeout);
-            Choice { so_far: self.for_earlier_frame(frame, frames), open_until }
+            let so_far = self.for_earlier_frame(frame, frames);
+            // Its own was sent before the topic was heard. A second message shows whether another will do.
+            let has_lost_own = is_before_all && !self.has_forgotten && self.comes_with_each_frame(frames) == Some(true);
+            if has_lost_own && self.has_varied {
+                Choice::settled(Err(Missing::Lost))
+            } else if has_lost_own && self.stamps.len() == 1 {
+                Choice::until(self.last_arrival() + timeout, so_far)
+            } else {
+                Choice { so_far, open_until }
+            }
         } else {
             self.for_later_frame(frame, frames, timeout)
         }
@@ -201,7 +210,9 @@ impl History {
     /// For a frame that is newer than every message.
     fn for_later_frame(&self, frame: Timing, frames: &VecDeque<Timing>, timeout: Nanos) -> Choice {
         let (latest, last_stamp) = (Ok(self.latest.known.clone()), self.latest.last_stamp);
-        let is_recent = frame.stamp.saturating_sub(last_stamp) < SAME_CLOCK;
+        let first_without = frames.iter().find(|it| it.stamp > last_stamp).unwrap_or(&frame);
+        let is_recent = first_without.stamp.saturating_sub(last_stamp) < SAME_CLOCK
+            && frame.arrived - first_without.arrived < SILENCE;
         let is_frequent =
             self.stamps.iter().nth_back(1).is_none_or(|before| (1..FRAME_PERIOD).contains(&(last_stamp - before)));
         let comes_with_each_frame = self.comes_with_each_frame(frames);
@@ -218,7 +229,6 @@ impl History {
             }
             return Choice::settled(latest);
         }
-        let first_without = frames.iter().find(|it| it.stamp > last_stamp).unwrap_or(&frame);
         let silent_since = self.last_arrival().max(first_without.arrived);
         if !self.is_changing() {
             Choice::until(frame.arrived.min(silent_since) + timeout, latest)

@@ -205,3 +205,17 @@ fn a_slow_cameras_first_frame_waits_for_its_own_though_earlier_messages_have_com
     let found = play(&[], vec![frames, infos([-60, -30, 0, 30, 60], 80, "left", |n| n + 60)]).0;
     assert_eq!(found, [Ok(60), Ok(90), Ok(120)]);
 }
+
+#[test]
+fn frames_from_before_the_topic_was_heard_take_its_first_calibration_only_if_that_is_steady() {
+    let (found, _) = play(&[], vec![frames(30), infos(5..30, 80, "left", |n| n)]);
+    assert_eq!((&found[..5], &found[5..]), (&vec![Err(Missing::Lost); 5][..], &each(30, |n| n)[5..]));
+    assert_eq!(play(&[], vec![frames(30), infos(5..30, 80, "left", |_| 1)]).0, each(30, |_| 1));
+}
+
+#[test]
+fn a_frame_waits_behind_one_whose_message_is_held_up() {
+    let frames = [(0, 30), (100, 90)].map(|(time, n)| (time, Event::Frame { stamp: stamp_of(n) })).into();
+    let info = |time, n| (time, Event::Info { stamp: stamp_of(n), frame_id: "left", width: n as u32 });
+    assert_eq!(play(&[], vec![frames, vec![info(-20, 0), info(170, 30), info(180, 90)]]).0, [Ok(30), Ok(90)]);
+}
