@@ -89,8 +89,7 @@ pub enum Error {
 
 impl Error {
     /// Whether the GPU is at fault, and not the frame or the settings.
-    #[cfg(feature = "tool")]
-    pub(crate) fn is_of_gpu(&self) -> bool {
+    pub fn is_of_gpu(&self) -> bool {
         matches!(self, Self::Gpu(_) | Self::GpuBusy(_))
     }
 }

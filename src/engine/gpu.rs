@@ -124,7 +124,6 @@ impl Engine {
     ///
     /// # Safety
     /// The batch must lie at `address`, on this engine's GPU.
-    #[cfg(feature = "ros")]
     pub(crate) unsafe fn download<B: crate::base::memory::Buffer>(
         &mut self,
         batch: &Batch,

@@ -85,9 +85,11 @@ impl Engine {
         Self::start(options, |_| true)
     }
 
-    /// The same, except that `auto` does not give up on a GPU that may soon be free.
-    #[cfg(feature = "ros")]
-    pub(crate) fn unless_gpu_is_busy(options: &EngineOptions) -> Result<Self> {
+    /// Like [`new`](Self::new), except that `auto` does not give up on a GPU that may soon be free.
+    ///
+    /// # Errors
+    /// As `new`, and [`Error::GpuBusy`] with `auto` too.
+    pub fn unless_gpu_is_busy(options: &EngineOptions) -> Result<Self> {
         Self::start(options, |reason| !matches!(reason, Error::GpuBusy(_)))
     }
 
@@ -205,7 +207,6 @@ impl Engine {
     }
 
     /// Fills `tensor` with a batch that has already been run into `made`.
-    #[cfg(feature = "ros")]
     pub(crate) fn copy<B: Buffer>(&self, batch: &Batch, made: &[u8], tensor: &mut Tensor<B>) -> Result<()> {
         tensor.resize(batch.info().bytes())?;
         let (data, padding) = self.prepare(batch, tensor);

@@ -62,8 +62,10 @@ impl Engine {
     }
 
     /// What the network sees, in rgb8, with the entries one below the other. It may be higher than any frame.
-    #[cfg(any(feature = "ros", feature = "tool"))]
-    pub(crate) fn preview(&mut self, info: &TensorInfo, data: &[u8]) -> Result<Image> {
+    ///
+    /// # Errors
+    /// As [`restore`](Self::restore).
+    pub fn preview(&mut self, info: &TensorInfo, data: &[u8]) -> Result<Image> {
         let mut stack = self.restore(info, data, 0, &ImageOptions::default())?;
         for entry in 1..info.shape[0] {
             let image = self.restore(info, data, entry, &ImageOptions::default())?;
