@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rig
 from image_to_tensor_client import TensorReader, to_numpy
 from image_to_tensor_msgs.msg import SharedTensor, Tensor
 from python_peers import Result, percentiles
+
+from support import rig
 
 HERE = Path(__file__).resolve().parent
 WARM_UP, FRAMES = 30, 60

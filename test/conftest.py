@@ -2,7 +2,8 @@ import importlib
 import shlex
 
 import pytest
-from rig import Rig
+
+from support.rig import Rig
 
 
 def pytest_addoption(parser):

@@ -7,13 +7,12 @@ import tempfile
 import time
 from pathlib import Path
 
-import oracle
-import recordings
-import rig
 from image_to_tensor_client import to_numpy
 from PIL import Image as Picture
 from PIL import ImageDraw, ImageOps
 from sensor_msgs.msg import Image
+
+from support import oracle, recordings, rig
 
 PANEL, MARGIN = 420, 24
 

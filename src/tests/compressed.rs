@@ -1,4 +1,4 @@
-//! PNG, and what a message's format means. test/test_jpeg.py holds JPEG to OpenCV.
+//! PNG, and what a message's format means. test/tool/test_jpeg.py holds JPEG to OpenCV.
 
 use png::{BitDepth, ColorType};
 

@@ -41,7 +41,11 @@ fn compile() -> Library {
     let status = Command::new("c++")
         .args(["-std=c++17", "-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing"])
         .args(["-Wall", "-Wextra", "-Werror", "-Wno-unknown-pragmas"])
-        .args([&format!("-DKERNELS={kernels}"), concat!(env!("CARGO_MANIFEST_DIR"), "/test/host_kernel.cpp"), "-o"])
+        .args([
+            &format!("-DKERNELS={kernels}"),
+            concat!(env!("CARGO_MANIFEST_DIR"), "/test/support/host_kernel.cpp"),
+            "-o",
+        ])
         .arg(&library)
         .status();
     assert!(status.unwrap().success());

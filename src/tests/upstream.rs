@@ -46,6 +46,7 @@ fn the_reference_equals_opencv_and_pillow() {
     assert!(descriptions.len() > 1500);
     fs::write(folder.path().join("cases.json"), serde_json::to_string(&descriptions).unwrap()).unwrap();
 
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/test/check_reference.py");
-    assert!(Command::new("python").arg(script).arg(folder.path()).status().unwrap().success());
+    let mut check = Command::new("python");
+    check.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/test"));
+    assert!(check.args(["-m", "support.check_reference"]).arg(folder.path()).status().unwrap().success());
 }

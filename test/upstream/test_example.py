@@ -4,20 +4,21 @@ import importlib
 import itertools
 import math
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-import recordings
 import torch
 import transformers
 from image_to_tensor_client import TensorReader, to_numpy
 from image_to_tensor_msgs.msg import Regions, SharedTensor
 from PIL import Image as Picture
-from rig import image, pixels_of, preset
 from sensor_msgs.msg import Image
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from support import REPOSITORY, recordings
+from support.launching import launch
+from support.rig import image, pixels_of, preset
+
+EXAMPLES = REPOSITORY / "examples"
 sys.path.append(str(EXAMPLES))
 example = importlib.import_module("detr_detector")
 
@@ -72,8 +73,6 @@ def test_the_classifier_sees_the_detectors_boxes_as_transformers_would(ros):
 
 def test_the_launch_file_draws_the_detections(ros, tmp_path):
     pytest.importorskip("launch_ros", reason="launch and launch_ros are not installed")
-    from test_launch import launch
-
     launch(ros, "examples/detr.launch.py", image="/camera/image_raw")
     frame, camera = image(recordings.photographs()["coffee"]), ros.camera("/camera/image_raw")
     drawn = ros.collect("detections/image", Image)

@@ -2,24 +2,23 @@
 
 import importlib
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import oracle
 import pytest
-import recordings
 import torch
 import transformers
 import ultralytics
 from image_to_tensor_client import TensorReader
 from image_to_tensor_msgs.msg import SharedTensor
 from PIL import Image as Picture
-from rig import header, image, preset
-from test_tool import tool
 from ultralytics.data.augment import LetterBox
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from support import REPOSITORY, oracle, recordings
+from support.offline import tool
+from support.rig import header, image, preset
+
+EXAMPLES = REPOSITORY / "examples"
 sys.path.append(str(EXAMPLES))
 example = importlib.import_module("onnx_model")
 DETR = "facebook/detr-resnet-50"

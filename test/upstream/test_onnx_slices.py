@@ -1,7 +1,6 @@
 """The ONNX example gives a model with a fixed batch every camera of a rig."""
 
 import importlib
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -9,8 +8,10 @@ import onnx.parser
 import pytest
 from image_to_tensor_client import TensorReader
 from image_to_tensor_msgs.msg import SharedTensor
-from rig import image
-from test_tool import tool
+
+from support import REPOSITORY
+from support.offline import tool
+from support.rig import image
 
 # Its one detection has the frame's grey level in all six columns.
 MODEL = """
@@ -44,7 +45,7 @@ def test_each_camera_gets_its_own_detection(ros, tmp_path, monkeypatch, batch):
     ros.connect(send, shared)
     send(2e6)
     (message,) = ros.wait_for(lambda: shared)
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    monkeypatch.syspath_prepend(REPOSITORY / "examples")
     example = importlib.import_module("onnx_model").Model(str(file), "yolo", 0.1, 0.7)
     with TensorReader().borrow(message) as tensor:
         frames = example.detect(tensor, message.info)

@@ -5,7 +5,6 @@ import re
 
 import mmcv
 import numpy as np
-import oracle
 import pytest
 import timm
 import torch
@@ -15,11 +14,13 @@ from huggingface_hub import snapshot_download
 from image_to_tensor import Engine, Recipe
 from mmengine.model import ImgDataPreprocessor
 from PIL import Image
-from rig import noise
-from test_presets import assert_equal_to
-from test_tool import tool
 from torchvision import transforms
 from ultralytics.data.augment import LetterBox
+
+from support import oracle
+from support.offline import tool
+from support.presets import assert_equal_to
+from support.rig import noise
 
 COUNT = 60
 

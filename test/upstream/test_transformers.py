@@ -5,18 +5,18 @@ import random
 import re
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pytest
-import recordings
 import transformers
 from image_to_tensor import Engine, Recipe
 from PIL import Image
-from rig import noise
 from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
 
-MANUAL = (Path(__file__).parents[2] / "docs/presets.md").read_text()
+from support import REPOSITORY, recordings
+from support.rig import noise
+
+MANUAL = (REPOSITORY / "docs/presets.md").read_text()
 MODEL_TYPES = {kind: classes["pil"] for kind, classes in IMAGE_PROCESSOR_MAPPING_NAMES.items() if classes.get("pil")}
 CLASSES = {*MODEL_TYPES.values(), *(name for name in dir(transformers) if name.endswith("ImageProcessorPil"))}
 FAMILIES = sorted({name.split("ImageProcessor")[0] for name in CLASSES} - {"TimmWrapper"})

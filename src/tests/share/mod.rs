@@ -1,4 +1,4 @@
-//! The Rust reader against the lender. test/test_shared*.py have the other clients, in other processes.
+//! The Rust reader against the lender. The tests in test/client have the other clients, in other processes.
 
 mod forks;
 #[cfg(feature = "cuda")]

@@ -1,0 +1,89 @@
+// The kernels, compiled for the host so that a machine without a GPU can check their results.
+// src/tests/host_kernel.rs builds this file, with KERNELS listing what the build script compiles.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <string>
+
+#define __device__
+#define __noinline__
+using std::max;
+using std::min;
+
+template <class T>
+T __ldg(const T* address) {
+  return *address;
+}
+
+template <class To, class From>
+To bit_cast(From from) {
+  To to;
+  std::memcpy(&to, &from, sizeof(to));
+  return to;
+}
+
+float __uint_as_float(uint32_t bits) { return bit_cast<float>(bits); }
+uint32_t __float_as_uint(float value) { return bit_cast<uint32_t>(value); }
+
+uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
+  return (uint64_t(high) << 32 | low) >> (shift & 31);
+}
+
+uint32_t __funnelshift_rc(uint32_t low, uint32_t high, uint32_t shift) {
+  return (uint64_t(high) << 32 | low) >> min(shift, 32u);
+}
+
+uint32_t dot_bytes(uint32_t a, uint32_t b, uint32_t sum) {
+  for (int shift = 0; shift < 32; shift += 8) sum += uint8_t(a >> shift) * uint8_t(b >> shift);
+  return sum;
+}
+
+uint32_t dot_low_pair(uint32_t halves, uint32_t bytes) {
+  return uint16_t(halves) * uint8_t(bytes) + (halves >> 16) * uint8_t(bytes >> 8);
+}
+
+uint32_t dot_high_pair(uint32_t halves, uint32_t bytes) { return dot_low_pair(halves, bytes >> 16); }
+
+uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
+  uint32_t word = 0;
+  for (int byte = 0; byte < 4; ++byte) {
+    word |= uint32_t(uint8_t((uint64_t(high) << 32 | low) >> 8 * (selector >> 4 * byte & 7))) << 8 * byte;
+  }
+  return word;
+}
+
+// The caller supplies these, since not every compiler has a 16-bit float.
+uint16_t (*to_half)(float);
+float (*from_half)(uint16_t);
+
+#include "../../kernels/convert.cu"
+
+// What the __global__ function does, with a warp's threads taking turns on each side of its barrier.
+template <class Source, class Filter, int N>
+void run(const Job& job, const u32* grid) {
+  Group<typename Filter::Pixel, N> tile[kWarp];
+  const u32 end_row = min(job.end_row, job.first_row + grid[1] * kRowsPerBlock);
+  for (u32 entry = 0; entry < grid[2]; ++entry) {
+    for (u32 y = job.first_row; y < end_row; ++y) {
+      for (u32 x = 0; x < grid[0] * kWarp * N; x += kWarp * N) {
+        for (u32 thread = 0; thread < kWarp; ++thread) {
+          scatter(sample<Source, Filter, N>(job, {x, y, entry, thread}), thread, tile);
+        }
+        for (u32 thread = 0; thread < kWarp; ++thread) store(job, {x, y, entry, thread}, tile[thread]);
+      }
+    }
+  }
+}
+
+extern "C" bool launch(const char* name, const Job* job, size_t job_bytes, const u32* grid, uint16_t (*to)(float),
+                       float (*from)(uint16_t)) {
+  to_half = to;
+  from_half = from;
+  if (job_bytes != sizeof(Job)) return false;
+#define KERNEL(Source, Filter, N) \
+  if (std::string(name) == #Source " " #Filter " " #N) return run<Source, Filter, N>(*job, grid), true;
+  KERNELS
+  return false;
+}
