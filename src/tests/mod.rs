@@ -27,6 +27,7 @@ mod rigs;
 mod session;
 mod share;
 mod upstream;
+mod vectors;
 
 use crate::params::{self, Node, Source};
 use crate::{Backend, Engine, EngineOptions, Entry, Recipe, Session, Tensor};

@@ -3,21 +3,11 @@
 #include <atomic>
 #include <future>
 
-#include <image_to_tensor_client/geometry.hpp>
 #include <image_to_tensor_client/slices.hpp>
 
 #include "scenario.hpp"
 
 namespace {
-
-void boxes_map_back() {
-  image_to_tensor_msgs::msg::Letterbox turned;
-  turned.source_width = 100;
-  turned.source_height = 50;
-  turned.to_source = {0, 2, 0, -2, 0, 50};
-  const image_to_tensor_client::Box in_source = {20, 0, 40, 40};
-  CHECK(image_to_tensor_client::box_to_source({5, 10, 30, 20}, turned) == in_source);
-}
 
 void slices_show_every_entry_once() {
   image_to_tensor_msgs::msg::TensorInfo info;
@@ -116,7 +106,6 @@ void an_inherited_pointer_outlasts_the_parents_loan() {
 
 Scenarios host_scenarios() {
   return {
-      SCENARIO(boxes_map_back),
       SCENARIO(slices_show_every_entry_once),
       SCENARIO(a_host_tensor_keeps_its_slot),
       SCENARIO(empty_tensors_throw),

@@ -1,34 +1,20 @@
 """The C++ client, built and used as a detector's package would."""
 
 import ctypes
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
+from support import cmake
 from support.shared_scene import Scene
 
 
-@pytest.fixture(scope="module")
-def build(tmp_path_factory):
-    if not shutil.which("cmake"):
-        pytest.skip("needs CMake")
-    source, folder = Path(__file__).parent, tmp_path_factory.mktemp("client")
-    subprocess.run(["cmake", "-S", source, "-B", folder, f"-DPython3_EXECUTABLE={sys.executable}"], check=True)
-    subprocess.run(["cmake", "--build", folder], check=True)
-    return folder
-
-
 @pytest.fixture
-def read_tensor(request):
-    """The GPU checks bring it ready made."""
-    return shutil.which("read_tensor") or request.getfixturevalue("build") / "read_tensor"
+def read_tensor():
+    return cmake.program("read_tensor", "client")
 
 
-def test_a_component_that_subscribes_links_and_loads(build):
-    component = ctypes.CDLL(str(build / "libcomponent.so"))
+def test_a_component_that_subscribes_links_and_loads():
+    component = ctypes.CDLL(str(cmake.built("client") / "libcomponent.so"))
     component.type_support_name.restype = ctypes.c_char_p
     assert component.type_support_name().startswith(b"rosidl_typesupport_")
 
@@ -36,7 +22,6 @@ def test_a_component_that_subscribes_links_and_loads(build):
 @pytest.mark.parametrize(
     "scenario",
     [
-        "boxes_map_back",
         "slices_show_every_entry_once",
         "a_host_tensor_keeps_its_slot",
         "empty_tensors_throw",

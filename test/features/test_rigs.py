@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
-from image_to_tensor import Calibration, Engine, Recipe
-from image_to_tensor_client import boxes_to_raw, points_to_raw, to_numpy
+from image_to_tensor import Engine, Recipe
+from image_to_tensor_client import to_numpy
 from rcl_interfaces.srv import GetParameters, ListParameters
-from sensor_msgs.msg import CameraInfo, CompressedImage, RegionOfInterest
+from sensor_msgs.msg import CameraInfo, CompressedImage
 
 from support import REPOSITORY, containers, cpp_api, oracle, recordings
-from support.lenses import LENSES, TILTED, camera_info, write_calibration
+from support.lenses import LENSES, camera_info, write_calibration
 from support.offline import digest, records, tool
 from support.rig import header, image, noise, seconds, values
 
@@ -242,34 +242,3 @@ def test_a_bags_calibration_may_change_and_must_be_there(tmp_path):
     assert tool(*convert, "--camera-info", "/lens").returncode == 0
     for n, (_, _, info) in enumerate(infos):
         oracle.assert_same(np.load(tmp_path / f"out/00000{n}.npy"), oracle.nchw(oracle.rectify(rgb, info)))
-
-
-@pytest.mark.parametrize(
-    ("model", "spelling", "d"),
-    [
-        *((it, it, d) for it, d in LENSES.items()),
-        ("equidistant", "Kannala-Brandt", None),
-        ("plumb_bob", "radtan", TILTED),
-    ],
-)
-def test_every_client_maps_back_to_where_opencv_reads(tmp_path, model, spelling, d):
-    roi = RegionOfInterest(x_offset=41, y_offset=30, width=400, height=300)
-    info, corners = (
-        camera_info(640, 480, model, binning_x=2, binning_y=3, roi=roi, d=d or LENSES[model]),
-        [20.5, 10.5, 180.5, 90.5],
-    )
-    centres = np.stack(np.meshgrid(np.arange(200), np.arange(100)), -1) + 0.5
-    shown = oracle.rectify(np.dstack([centres, np.ones((100, 200))]).astype(np.float32), info)
-    inside = shown[..., 2] == 1
-    around = shown[10:91, 20:181, :2][inside[10:91, 20:181]]
-    expected_box = [*around.min(0), *around.max(0)]
-
-    info.distortion_model = spelling
-    calibration = Calibration(info)
-    for found in points_to_raw(centres, info), calibration.points_to_raw(centres):
-        assert inside.mean() > 0.5 and np.abs(found - shown[..., :2])[inside].max() < 0.016
-    box = boxes_to_raw(corners, info)
-    assert np.abs(box - expected_box).max() < (0.05 if inside[10:91, 20:181].all() else 0.6)
-    assert np.allclose(calibration.boxes_to_raw([corners]), [box])
-    printed = cpp_api.convert(tmp_path, [image(noise(200, 100)), info])[0]
-    assert np.allclose(np.array(printed.split()[-8:], float), [*box, *box], atol=1e-3)

@@ -1,38 +1,19 @@
 """Processes that host the component: ROS's own container, or one built on rcl alone where there is no rclcpp."""
 
-import functools
 import json
 import os
 import re
-import shutil
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 from ament_index_python import get_package_prefix, has_resource
 
-from support import REPOSITORY
+from support import cmake
 from support.rig import CAMERA_PROFILE, CONFIG, as_parameters
 
 KINDS = "rcl", "rclcpp"
 # The manual asks this of a container whose frames or tensors cross to another process.
 PROFILES = {**CAMERA_PROFILE, "CYCLONEDDS_URI": f"file://{CONFIG}/cyclonedds_large_images.xml"}
-
-
-@functools.cache
-def _built():
-    folder = tempfile.TemporaryDirectory()
-    source = REPOSITORY / "test/support/cpp"
-    subprocess.run(["cmake", "-S", source, "-B", folder.name, f"-DPython3_EXECUTABLE={sys.executable}"], check=True)
-    subprocess.run(["cmake", "--build", folder.name, "--parallel", "2"], check=True)
-    return folder
-
-
-def program(name):
-    """One of those in cpp/. The GPU checks bring them ready made."""
-    return shutil.which(name) or Path(_built().name, name)
 
 
 def start(ros, kind):
@@ -46,7 +27,7 @@ class RclContainer:
         self.commands = os.fdopen(writing, "w", buffering=1)
         # The path is opened by the child, so this end stays open until that has answered.
         self.process = ros.spawn(
-            program("rcl_container"), f"/proc/{os.getpid()}/fd/{reading}", **PROFILES, **environment
+            cmake.program("rcl_container"), f"/proc/{os.getpid()}/fd/{reading}", **PROFILES, **environment
         )
         self.ask("")
         os.close(reading)
@@ -84,7 +65,7 @@ class RclcppContainer:
         self.services = pytest.importorskip("composition_interfaces.srv")
         self.ros, self.loaded = ros, {}
         executable = Path(get_package_prefix("rclcpp_components"), "lib/rclcpp_components/component_container")
-        prefixes = f"{os.environ['AMENT_PREFIX_PATH']}:{_built().name}"
+        prefixes = f"{os.environ['AMENT_PREFIX_PATH']}:{cmake.built()}"
         self.process = ros.spawn(
             executable, "--ros-args", "-r", "__node:=cameras", AMENT_PREFIX_PATH=prefixes, **PROFILES
         )

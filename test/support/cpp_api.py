@@ -4,7 +4,7 @@ import subprocess
 
 from rclpy.serialization import serialize_message
 
-from support import containers
+from support import cmake
 from support.rig import preset
 
 
@@ -16,7 +16,7 @@ def convert(folder, messages, backend="cpu", memory="host", params_file=None):
     output = folder / "tensor"
     output.write_bytes(b"")
     command = [
-        containers.program("convert_messages"),
+        cmake.program("convert_messages"),
         params_file or preset("yolox")[1],
         backend,
         memory,

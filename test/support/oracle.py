@@ -47,18 +47,29 @@ def saturated(levels):
     return np.rint(levels).clip(0, 255).astype(np.uint8)
 
 
-def rectify(pixels, info):
-    """The calls that image_geometry makes for image_proc."""
-    if not np.any(info.d):
-        return pixels
+def _rectifying_maps(info, width, height, map_type):
+    """The call that image_geometry makes, cut to a frame of this size, and where that frame starts on the sensor."""
     across, down = max(info.binning_x, 1), max(info.binning_y, 1)
     k, p = (np.reshape(matrix, (3, -1)) * [[1 / across], [1 / down], [1]] for matrix in (info.k, info.p))
     make = (cv2.fisheye if info.distortion_model == "equidistant" else cv2).initUndistortRectifyMap
     size = info.width // across, info.height // down
-    whole, fractions = make(k, np.array(info.d), np.reshape(info.r, (3, 3)), p, size, cv2.CV_16SC2)
+    maps = make(k, np.array(info.d), np.reshape(info.r, (3, 3)), p, size, map_type)
     x, y = info.roi.x_offset // across, info.roi.y_offset // down
-    region = np.s_[y : y + pixels.shape[0], x : x + pixels.shape[1]]
-    return cv2.remap(pixels, whole[region] - np.int16([x, y]), fractions[region], cv2.INTER_LINEAR)
+    return [it[y : y + height, x : x + width] for it in maps], np.int16([x, y])
+
+
+def raw_positions(info, width, height):
+    """Where each pixel of the rectified image lies in the raw frame, counted between pixel centres."""
+    maps, origin = _rectifying_maps(info, width, height, cv2.CV_32FC1)
+    return np.dstack(maps).astype(float) - origin
+
+
+def rectify(pixels, info):
+    """As image_proc does it."""
+    if not np.any(info.d):
+        return pixels
+    (whole, fractions), origin = _rectifying_maps(info, pixels.shape[1], pixels.shape[0], cv2.CV_16SC2)
+    return cv2.remap(pixels, whole - origin, fractions, cv2.INTER_LINEAR)
 
 
 def resize(pixels, size, interpolation):

@@ -34,7 +34,10 @@ endforeach()
 target_link_libraries(plain_rcl INTERFACE image_to_tensor_cpp::engine Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(convert_messages convert_messages.cpp)
-target_link_libraries(convert_messages plain_rcl image_to_tensor_client::image_to_tensor_client)
+target_link_libraries(convert_messages plain_rcl)
+
+add_executable(map_back map_back.cpp)
+target_link_libraries(map_back plain_rcl image_to_tensor_client::image_to_tensor_client)
 
 set(host ${CMAKE_CURRENT_SOURCE_DIR}/../../../bindings/cpp/src)
 add_executable(rcl_container rcl_container.cpp watch_rcl.cpp ${host}/endpoints.cpp ${host}/host.cpp ${host}/waiter.cpp)

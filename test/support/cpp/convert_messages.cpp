@@ -3,8 +3,7 @@
 // MEMORY is host, device, stream or resident (the frames too), or a mistake: small, large, misplaced or null (the
 // frames), or inside (the destination is within the frame).
 // With "parts" it joins the tensors of a split batch. A file's extension is its message's type, and a CameraInfo or
-// Regions is for the frame before it. It prints the shape, and the whole tensor's box in the last frame. After a
-// CameraInfo it prints one more box in the raw frame, by the engine and by the client.
+// Regions is for the frame before it. It prints the shape, and the whole tensor's box in the last frame.
 
 #include <dlfcn.h>
 
@@ -14,7 +13,6 @@
 #include <list>
 
 #include <image_to_tensor/engine.hpp>
-#include <image_to_tensor_client/lens.hpp>
 #include <image_to_tensor_msgs/msg/regions.hpp>
 #include <rmw/rmw.h>
 #include <rosidl_typesupport_cpp/message_type_support.hpp>
@@ -95,11 +93,10 @@ int main(int count, char** arguments) try {
   std::list<sensor_msgs::msg::Image> images;
   std::list<sensor_msgs::msg::CompressedImage> files;
   std::vector<Frame> frames;
-  std::optional<sensor_msgs::msg::CameraInfo> lens;
   for (const std::string& path : std::vector<std::string>{arguments + 5, arguments + count}) {
     const std::string type = path.substr(path.rfind('.') + 1);
     if (type == "CameraInfo") {
-      frames.back() = frames.back().with_calibration(lens.emplace(read<sensor_msgs::msg::CameraInfo>(path)));
+      frames.back() = frames.back().with_calibration(read<sensor_msgs::msg::CameraInfo>(path));
     } else if (type == "Regions") {
       std::vector<Box> boxes;
       for (const auto& box : read<image_to_tensor_msgs::msg::Regions>(path).boxes) boxes.push_back({box.x1, box.y1, box.x2, box.y2});
@@ -119,11 +116,6 @@ int main(int count, char** arguments) try {
   std::ofstream{arguments[4], std::ios::binary} << tensor;
   for (const auto side : info.shape) std::cout << side << ' ';
   for (const double corner : box_to_source({0, 0, 1e4, 1e4}, info.letterboxes.back())) std::cout << corner << ' ';
-  if (!lens) return 0;
-  const Box box{20.5, 10.5, 180.5, 90.5};
-  for (const Box& raw : {Calibration{*lens}.box_to_raw(box), image_to_tensor_client::box_to_raw(box, *lens)}) {
-    for (const double corner : raw) std::cout << corner << ' ';
-  }
 } catch (const Error& error) {
   std::cout << "Error: " << error.what();
   return 2;
