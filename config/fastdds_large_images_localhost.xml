@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- fastdds_large_images.xml for Humble with ROS_LOCALHOST_ONLY=1, where ROS adds its own UDP transport for
-     loopback, and another would open the other interfaces. -->
+<!-- Use this instead of fastdds_large_images.xml under Humble with ROS_LOCALHOST_ONLY=1. ROS then adds its own UDP
+     transport for loopback, and a second one here would open the other network interfaces. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

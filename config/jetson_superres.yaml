@@ -1,4 +1,4 @@
-# jetson-inference's super-resolution input. The way back is tensor_to_image, with
+# jetson-inference's super-resolution input. To turn the network's output into an image, run tensor_to_image with
 # `encoding: rgba32f` and `interpolation: nearest_float32`.
 /**:
   ros__parameters:

@@ -1,4 +1,5 @@
-# PaddleX's Normalize. Its CUDA kernel swaps the coefficients but not the channels; this gives true RGB.
+# PaddleX's Normalize. Its CUDA kernel swaps the red and blue coefficients but not the channels.
+# This preset gives true RGB.
 /**:
   ros__parameters:
     resize_mode: none

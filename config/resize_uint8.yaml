@@ -1,4 +1,5 @@
-# CUDA_Resize's batched 8-bit resize, with true bilinear weights and no limit at 3840 columns.
+# CUDA_Resize's batched 8-bit resize. Unlike that kernel, this preset uses true bilinear weights,
+# and is not limited to 3840 columns.
 /**:
   ros__parameters:
     resize_mode: stretch

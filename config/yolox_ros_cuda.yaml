@@ -1,5 +1,5 @@
-# YOLOX-ROS's CUDA resize and blob kernels, except that enlarging clamps at the first row and column
-# where they extrapolate. Stock YOLOX weights want the yolox preset.
+# YOLOX-ROS's CUDA resize and blob kernels. When they enlarge, they extrapolate at the first row and column,
+# while this preset repeats the edge pixel. For stock YOLOX weights, use the yolox preset instead.
 /**:
   ros__parameters:
     resize_mode: stretch

@@ -22,6 +22,7 @@ from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image
+from std_msgs.msg import Header
 from transformers import DetrForObjectDetection
 
 MODEL = "facebook/detr-resnet-50"
@@ -37,24 +38,28 @@ class Detection(NamedTuple):
 @torch.inference_mode()
 def detect(model: DetrForObjectDetection, tensor: torch.Tensor, letterbox: Letterbox) -> list[Detection]:
     output = model.to(tensor.device)(pixel_values=tensor)
+    # The last class means "no object".
     scores, labels = output.logits[0].softmax(-1)[:, :-1].max(-1)
     # The boxes are centres and sizes, as fractions of the tensor.
     height, width = tensor.shape[2:]
-    centres, sizes = (output.pred_boxes[0].cpu() * torch.tensor([width, height] * 2)).split(2, -1)
-    boxes = boxes_to_source(torch.cat([centres - sizes / 2, centres + sizes / 2], -1).numpy(), letterbox)
+    scaled = output.pred_boxes[0].cpu() * torch.tensor([width, height, width, height])
+    centres, sizes = scaled.split(2, -1)
+    corners = torch.cat([centres - sizes / 2, centres + sizes / 2], -1)
+    boxes = boxes_to_source(corners.numpy(), letterbox)
     found = zip(labels.tolist(), scores.tolist(), boxes.tolist(), strict=True)
     return [Detection(model.config.id2label[label], score, box) for label, score, box in found if score > THRESHOLD]
 
 
 def annotate(frame: Image, detections: list[Detection]) -> Image:
-    size, order = (frame.width, frame.height), frame.encoding[:3].upper()
-    picture = Picture.frombytes("RGB", size, bytes(frame.data), "raw", order, frame.step)
+    width, height = frame.width, frame.height
+    order = "RGB" if frame.encoding == "rgb8" else "BGR"
+    picture = Picture.frombytes("RGB", (width, height), bytes(frame.data), "raw", order, frame.step)
     draw = ImageDraw.Draw(picture)
     for label, score, box in detections:
         draw.rectangle(box, outline="yellow", width=2)
         draw.text((box[0] + 4, box[1] + 2), f"{label} {score:.2f}", "yellow", stroke_width=2, stroke_fill="black")
     data = array.array("B", picture.tobytes())
-    return Image(header=frame.header, width=size[0], height=size[1], encoding="rgb8", step=size[0] * 3, data=data)
+    return Image(header=frame.header, width=width, height=height, encoding="rgb8", step=width * 3, data=data)
 
 
 class Detector(Node):
@@ -63,7 +68,7 @@ class Detector(Node):
         self.model = DetrForObjectDetection.from_pretrained(MODEL).eval()
         self.reader = TensorReader()
         self.frames: deque[Image] = deque(maxlen=30)
-        self.results: deque[tuple[SharedTensor, list[Detection]]] = deque(maxlen=1)
+        self.undrawn: tuple[Header, list[Detection]] | None = None
         self.annotated = self.create_publisher(Image, "detections/image", 1)
         self.regions = self.create_publisher(Regions, "regions", 5)
         self.create_subscription(Image, "image", self.on_frame, qos_profile_sensor_data)
@@ -81,7 +86,7 @@ class Detector(Node):
         self.get_logger().info(", ".join(f"{it.label} {it.score:.2f}" for it in detections) or "nothing found")
         boxes = [Region(x1=x1, y1=y1, x2=x2, y2=y2) for _, _, (x1, y1, x2, y2) in detections]
         self.regions.publish(Regions(header=message.header, boxes=boxes))
-        self.results.append((message, detections))
+        self.undrawn = (message.header, detections)
         self.draw()
 
     def on_frame(self, frame: Image) -> None:
@@ -92,10 +97,15 @@ class Detector(Node):
             self.get_logger().warning(f"detections are drawn on rgb8 and bgr8, not {frame.encoding}", once=True)
 
     def draw(self) -> None:
-        """Publishes the latest result once its frame is here; either may come first."""
+        """Publishes the latest detections once their frame is here. Either may arrive first."""
+        if self.undrawn is None:
+            return
+        header, detections = self.undrawn
         for frame in self.frames:
-            if self.results and self.results[0][0].header == frame.header:
-                self.annotated.publish(annotate(frame, self.results.pop()[1]))
+            if frame.header == header:
+                self.annotated.publish(annotate(frame, detections))
+                self.undrawn = None
+                return
 
 
 def main() -> None:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs an ONNX detector on `tensor/shared`, without a copy, and publishes `detections` in source pixels.
+"""Runs an ONNX detector on `tensor/shared`, without a copy, and publishes `detections` in the frame's pixels.
 
 Parameters: `model`, the .onnx file; `family`, one of yolo, detr and rtdetr; `threshold`; and `overlap`, for NMS.
 Needs: pip install onnxruntime-gpu (or onnxruntime), and apt install ros-$ROS_DISTRO-vision-msgs
@@ -27,9 +27,11 @@ except ImportError:
 
 def to_message(header: Header, found: Found, names: dict[int, str]) -> Detection2DArray:
     message = Detection2DArray(header=header)
-    for (x1, y1, x2, y2), score, number in zip(*(it.tolist() for it in found), strict=True):
+    objects = zip(found.boxes.tolist(), found.scores.tolist(), found.classes.tolist(), strict=True)
+    for (x1, y1, x2, y2), score, number in objects:
         result = ObjectHypothesisWithPose()
-        result.hypothesis.class_id, result.hypothesis.score = names.get(number, str(number)), score
+        result.hypothesis.class_id = names.get(number, str(number))
+        result.hypothesis.score = score
         detection = Detection2D(header=header, results=[result])
         box = detection.bbox
         box.center.position.x, box.center.position.y = (x1 + x2) / 2, (y1 + y2) / 2
@@ -41,11 +43,14 @@ def to_message(header: Header, found: Found, names: dict[int, str]) -> Detection
 class Detector(Node):
     def __init__(self) -> None:
         super().__init__("onnx_detector")
-        defaults = {"model": "", "family": "yolo", "threshold": 0.25, "overlap": 0.7}
-        file, family, threshold, overlap = (self.declare_parameter(*it).value for it in defaults.items())
+        file = self.declare_parameter("model", "").value
+        family = self.declare_parameter("family", "yolo").value
+        threshold = self.declare_parameter("threshold", 0.25).value
+        overlap = self.declare_parameter("overlap", 0.7).value
         if not Path(file).is_file():
             raise ValueError(f"`model` is {file!r}: set it to an .onnx file")
-        self.model, self.reader = Model(file, family, threshold, overlap), TensorReader()
+        self.model = Model(file, family, threshold, overlap)
+        self.reader = TensorReader()
         self.detections = self.create_publisher(Detection2DArray, "detections", 10)
         # Depth 1: while the model runs, only the newest tensor is kept.
         self.create_subscription(SharedTensor, "tensor/shared", self.on_tensor, 1)

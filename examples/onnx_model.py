@@ -1,4 +1,4 @@
-"""An ONNX detector that takes a borrowed tensor where it lies, and gives boxes in source pixels."""
+"""An ONNX detector that reads a borrowed tensor without a copy, and gives boxes in the frame's pixels."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from image_to_tensor_msgs.msg import Letterbox, TensorInfo
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+# A header's frame_id, seconds and nanoseconds.
+FrameKey = tuple[str, int, int]
 DLPACK_CUDA = 2
 SUPPORTED = (
     "`family` is yolo for a YOLO detector from the ultralytics package, and detr or rtdetr for a model from "
@@ -36,21 +38,25 @@ def corners(centres_and_sizes: Array) -> Array:
     return np.concatenate([centres - sizes / 2, centres + sizes / 2], -1)
 
 
-def without_overlaps(found: Found, overlap: float) -> Found:
-    """Keeps the best of the boxes of one class whose intersection over union is above `overlap`."""
-    boxes, areas = found.boxes, (found.boxes[:, 2:] - found.boxes[:, :2]).prod(-1)
-    kept, rest = [], np.argsort(-found.scores, kind="stable")
+def non_maximum_suppression(found: Found, overlap: float) -> Found:
+    """Drops each box whose intersection over union with a better box of its class is above `overlap`."""
+    boxes = found.boxes
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(-1)
+    kept = []
+    rest = np.argsort(-found.scores, kind="stable")
     while len(rest):
         best, rest = rest[0], rest[1:]
         kept.append(best)
         sides = np.minimum(boxes[best, 2:], boxes[rest, 2:]) - np.maximum(boxes[best, :2], boxes[rest, :2])
-        common = sides.clip(0).prod(-1)
-        is_apart = common <= overlap * (areas[best] + areas[rest] - common)
-        rest = rest[is_apart | (found.classes[rest] != found.classes[best])]
+        intersection = sides.clip(0).prod(-1)
+        union = areas[best] + areas[rest] - intersection
+        is_other_class = found.classes[rest] != found.classes[best]
+        rest = rest[is_other_class | (intersection <= overlap * union)]
     return found.pick(np.array(kept, int))
 
 
-# Each takes the outputs for one entry, and the tensor's width and height. Its boxes are in the tensor's pixels.
+# A decoder takes the model's outputs for one entry, and the tensor's width and height.
+# It returns boxes in the tensor's pixels.
 Decoder = Callable[[Sequence[Array], Array], Found]
 
 
@@ -59,28 +65,33 @@ def yolo(outputs: Sequence[Array], _: Array) -> Found:
     return Found(corners(boxes), scores.max(-1), scores.argmax(-1))
 
 
-def finished_yolo(outputs: Sequence[Array], _: Array) -> Found:
-    return Found(outputs[0][:, :4], outputs[0][:, 4], outputs[0][:, 5].astype(int))
+def yolo_with_nms(outputs: Sequence[Array], _: Array) -> Found:
+    rows = outputs[0]
+    return Found(rows[:, :4], rows[:, 4], rows[:, 5].astype(int))
 
 
 def detr(outputs: Sequence[Array], size: Array) -> Found:
-    odds = np.exp(outputs[0] - outputs[0].max(-1, keepdims=True))
-    # The last class stands for no object.
-    scores = (odds / odds.sum(-1, keepdims=True))[:, :-1]
-    return Found(corners(outputs[1]) * np.tile(size, 2), scores.max(-1), scores.argmax(-1))
+    logits, boxes = outputs
+    exponentials = np.exp(logits - logits.max(-1, keepdims=True))
+    softmax = exponentials / exponentials.sum(-1, keepdims=True)
+    scores = softmax[:, :-1]  # The last class means "no object".
+    return Found(corners(boxes) * np.tile(size, 2), scores.max(-1), scores.argmax(-1))
 
 
 def rtdetr(outputs: Sequence[Array], size: Array) -> Found:
-    # Each class is scored by itself, so one box may have several.
-    rows, classes = np.indices(outputs[0].shape).reshape(2, -1)
-    return Found((corners(outputs[1]) * np.tile(size, 2))[rows], 1 / (1 + np.exp(-outputs[0].ravel())), classes)
+    logits, boxes = outputs
+    # Each class has its own sigmoid, so every pair of a box and a class is a candidate.
+    rows, classes = np.indices(logits.shape).reshape(2, -1)
+    scores = 1 / (1 + np.exp(-logits.ravel()))
+    return Found(corners(boxes)[rows] * np.tile(size, 2), scores, classes)
 
 
 class Model:
     def __init__(self, file: str, family: str, threshold: float, overlap: float) -> None:
         providers = [it for it in onnxruntime.get_available_providers() if it.startswith(("CUDA", "CPU"))]
         self.session = onnxruntime.InferenceSession(file, providers=providers)
-        self.threshold, self.overlap = threshold, overlap
+        self.threshold = threshold
+        self.overlap = overlap
         metadata = self.session.get_modelmeta().custom_metadata_map
         self.names: dict[int, str] = ast.literal_eval(metadata.get("names", "{}"))
         self.outputs = [it.name for it in self.session.get_outputs()]
@@ -90,15 +101,16 @@ class Model:
 
         self.decode: Decoder
         if family in ("detr", "rtdetr") and {"logits", "pred_boxes"} <= set(self.outputs):
-            self.decode, self.outputs = detr if family == "detr" else rtdetr, ["logits", "pred_boxes"]
+            self.decode = detr if family == "detr" else rtdetr
+            self.outputs = ["logits", "pred_boxes"]
         elif family == "yolo" and metadata.get("task") == "detect" and not is_ultralytics_rtdetr(metadata):
             has_nms = metadata.get("end2end") == "True" or ast.literal_eval(metadata.get("args", "{}")).get("nms")
-            self.decode = finished_yolo if has_nms else yolo
+            self.decode = yolo_with_nms if has_nms else yolo
         else:
             raise ValueError(f"{file} is no {family} detector. {SUPPORTED}")
 
     def run(self, tensor: BorrowedTensor, info: TensorInfo) -> list[Array]:
-        """The model has finished with the tensor when this returns."""
+        """Runs the model, which has finished with the tensor when this returns."""
         if tensor.__dlpack_device__()[0] == DLPACK_CUDA and "CUDAExecutionProvider" not in self.session.get_providers():
             raise ValueError("the tensor is on the GPU: install onnxruntime-gpu, or set `shared_memory: host`")
         image, *others = self.session.get_inputs()
@@ -117,33 +129,43 @@ class Model:
 
     def run_entries(self, tensor: BorrowedTensor, info: TensorInfo) -> Iterator[tuple[Letterbox, list[Array]]]:
         """The outputs for each entry that shows a frame. A model with a fixed batch takes the tensor in slices."""
-        for part in slices(tensor, info, self.fixed_batch or max(len(tensor), 1)):
+        batch_size = self.fixed_batch or max(len(tensor), 1)
+        for part in slices(tensor, info, batch_size):
             outputs = self.run(part.tensor, part.info)
             for row, letterbox in enumerate(part.info.letterboxes):
                 if letterbox.source_width > 0:
                     yield letterbox, [output[row] for output in outputs]
 
     def detect(self, tensor: BorrowedTensor, info: TensorInfo) -> list[tuple[Letterbox, Found]]:
-        """What is in each frame of the batch. The tiles of one frame are merged."""
+        """Returns the objects in each frame of the batch, with a letterbox that has the frame's header."""
         size = np.array(size_of(info))
-        frames: dict[tuple[str, int, int], list[tuple[Letterbox, Found]]] = {}
+        letterboxes: dict[FrameKey, Letterbox] = {}
+        tiles: dict[FrameKey, list[Found]] = {}
         for letterbox, outputs in self.run_entries(tensor, info):
             found = self.decode(outputs, size)
             found = found.pick(found.scores > self.threshold)
-            found = without_overlaps(found, self.overlap) if self.decode is yolo else found
-            key = letterbox.header.frame_id, letterbox.header.stamp.sec, letterbox.header.stamp.nanosec
-            frames.setdefault(key, []).append(
-                (letterbox, found._replace(boxes=boxes_to_source(found.boxes, letterbox)))
-            )
-        return [(entries[0][0], self.merge([found for _, found in entries])) for entries in frames.values()]
+            if self.decode is yolo:
+                found = non_maximum_suppression(found, self.overlap)
+            found = Found(boxes_to_source(found.boxes, letterbox), found.scores, found.classes)
+
+            header = letterbox.header
+            frame = (header.frame_id, header.stamp.sec, header.stamp.nanosec)
+            letterboxes.setdefault(frame, letterbox)
+            tiles.setdefault(frame, []).append(found)
+        return [(letterbox, self.merge(tiles[frame])) for frame, letterbox in letterboxes.items()]
 
     def merge(self, tiles: list[Found]) -> Found:
-        together = Found(*map(np.concatenate, zip(*tiles, strict=True)))
-        return without_overlaps(together, self.overlap) if len(tiles) > 1 else together
+        """Joins the results of one frame's tiles, which see an object twice where they overlap."""
+        if len(tiles) == 1:
+            return tiles[0]
+        boxes, scores, classes = zip(*tiles, strict=True)
+        together = Found(np.concatenate(boxes), np.concatenate(scores), np.concatenate(classes))
+        return non_maximum_suppression(together, self.overlap)
 
 
 def is_ultralytics_rtdetr(metadata: dict[str, str]) -> bool:
-    return "rtdetr" in (metadata.get("head") or metadata.get("description", "")).lower().replace("-", "")
+    name = metadata.get("head") or metadata.get("description", "")
+    return "rtdetr" in name.lower().replace("-", "")
 
 
 def size_of(info: TensorInfo) -> tuple[int, int]:
@@ -152,7 +174,9 @@ def size_of(info: TensorInfo) -> tuple[int, int]:
 
 
 def pixel_mask(info: TensorInfo) -> Array:
-    mask = np.zeros((len(info.letterboxes), *size_of(info)[::-1]), np.int64)
+    """Transformers' `pixel_mask`, which is 1 on the image and 0 on the padding."""
+    width, height = size_of(info)
+    mask = np.zeros((len(info.letterboxes), height, width), np.int64)
     for entry, it in zip(mask, info.letterboxes, strict=True):
         entry[it.pad_top : it.pad_top + it.content_height, it.pad_left : it.pad_left + it.content_width] = 1
     return mask

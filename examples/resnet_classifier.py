@@ -25,10 +25,10 @@ def classify(model: ResNetForImageClassification, crops: torch.Tensor) -> list[t
     """A label and its score for each entry."""
     if len(crops) == 0:
         return []
-    scores, labels = model.to(crops.device)(pixel_values=crops).logits.softmax(-1).max(-1)
-    return [
-        (model.config.id2label[label], score) for label, score in zip(labels.tolist(), scores.tolist(), strict=True)
-    ]
+    output = model.to(crops.device)(pixel_values=crops)
+    scores, labels = output.logits.softmax(-1).max(-1)
+    names = [model.config.id2label[label] for label in labels.tolist()]
+    return list(zip(names, scores.tolist(), strict=True))
 
 
 class Classifier(Node):

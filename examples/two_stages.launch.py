@@ -11,7 +11,8 @@ from launch import LaunchDescription
 
 
 def generate_launch_description() -> LaunchDescription:
-    examples, namespace = Path(__file__).parent, LaunchConfiguration("namespace")
+    examples = Path(__file__).parent
+    namespace = LaunchConfiguration("namespace")
     detector = IncludeLaunchDescription(PythonLaunchDescriptionSource(str(examples / "detr.launch.py")))
     cutter = Node(
         package="image_to_tensor",
