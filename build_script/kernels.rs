@@ -20,14 +20,10 @@ pub fn compile(out: &Path) {
     println!("cargo::rerun-if-env-changed=CUDA_HOME");
     let table = match Nvrtc::find() {
         Some(nvrtc) => {
-            let kernels: Vec<_> = Kernel::all().collect();
-            let modules = thread::scope(|scope| {
-                let compiling = kernels.iter().map(|kernel| scope.spawn(|| nvrtc.compile(kernel)));
-                compiling
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .map(|thread| thread.join().expect("the kernel compiles"))
-                    .collect::<Vec<_>>()
+            let nvrtc = &nvrtc;
+            let modules: Vec<String> = thread::scope(|scope| {
+                let threads: Vec<_> = Kernel::all().map(|kernel| scope.spawn(move || nvrtc.compile(&kernel))).collect();
+                threads.into_iter().map(|thread| thread.join().expect("the kernel compiles")).collect()
             });
             format!("Ok(&{modules:?})")
         }
@@ -59,7 +55,7 @@ impl Nvrtc {
     /// # Safety
     /// `T` must be the function's type in nvrtc.h.
     unsafe fn function<T>(&self, name: &str) -> Symbol<'_, T> {
-        // SAFETY: the caller vouches for the type.
+        // SAFETY: the caller gives the type that the header declares.
         unsafe { self.0.get(name) }.unwrap_or_else(|error| panic!("NVRTC 11.2 or newer is needed: {error}"))
     }
 

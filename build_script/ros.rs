@@ -7,8 +7,8 @@ use std::{env, fs};
 /// Stops the build with the cause, where rclrs would stop it with a page of unresolved names.
 pub fn check() {
     let output = Command::new("bash").args(["scripts/check-prerequisites", "--ros-only"]).output().expect("bash runs");
-    for line in String::from_utf8_lossy(&output.stderr).lines().filter(|_| !output.status.success()) {
-        println!("cargo::error={line}");
+    if !output.status.success() {
+        String::from_utf8_lossy(&output.stderr).lines().for_each(|line| println!("cargo::error={line}"));
     }
 }
 
@@ -31,7 +31,9 @@ pub fn link_sole_middleware(out: &Path) {
     let index =
         prefixes.iter().filter_map(|it| it.join("share/ament_index/resource_index/rmw_typesupport").read_dir().ok());
     let mut middlewares = index.flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    if let Some(name) = middlewares.find(|name| is_installed(name)).filter(|_| !is_installed("rmw_implementation")) {
+    if !is_installed("rmw_implementation")
+        && let Some(name) = middlewares.find(|name| is_installed(name))
+    {
         // A linker takes a script in place of a library.
         fs::write(out.join("librmw_implementation.so"), format!("INPUT(-l{name})")).expect("OUT_DIR is writable");
         println!("cargo::rustc-link-search=native={}", out.display());

@@ -1,4 +1,4 @@
-// The fused kernel: fetch, sample, store. The build script compiles it once for each SOURCE, FILTER and PIXELS_PER_THREAD.
+// The fused kernel: fetch, sample, store. The build script compiles it for each SOURCE, FILTER and PIXELS_PER_THREAD.
 // The grid's depth counts the entries of one job, or with IS_LISTED a list of jobs with one entry each.
 //
 // A warp makes a tile: 32 * N neighbouring pixels of one row. Neighbouring threads sample neighbouring

@@ -70,14 +70,15 @@ struct Convolve {
     const auto add = [&](const RowTap& row, u32 x, int weight) {
       const Word word = Source::fetch(frame, row, x);
 #pragma unroll
-      for (int i = 0; i < 3; ++i) sums[i] += int(lane(word, i)) * weight;
+      for (int i = 0; i < 3; ++i) sums[i] += int(byte_of(word, i)) * weight;
     };
     if (filtering.along_rows) {
       const RowTap row = taps.row(0);
-      in_groups(filtering.column_taps, [&](u32 n, bool counts) { add(row, taps.column(n).x, counts * taps.column(n).weight); });
+      in_groups(filtering.column_taps,
+                [&](u32 n, bool is_tap) { add(row, taps.column(n).x, is_tap * taps.column(n).weight); });
     } else {
       const u32 x = taps.column(0).x;
-      in_groups(filtering.row_taps, [&](u32 n, bool counts) { add(taps.row(n), x, counts * taps.row(n).weight); });
+      in_groups(filtering.row_taps, [&](u32 n, bool is_tap) { add(taps.row(n), x, is_tap * taps.row(n).weight); });
     }
     const auto level = [&](int i) { return u32(min(max(sums[i] >> 22, 0), 255)); };
     return level(0) | level(1) << 8 | level(2) << 16;
@@ -105,38 +106,40 @@ struct Float {
 #pragma unroll
     for (int i = 0; i < 3; ++i) {
       // Adding zero turns the -0 of a small negative sum into 0.
-      const float level = filtering.rounds ? rintf(sum.lanes[i] * filtering.rounding_scale) + 0.0f : sum.lanes[i];
-      sum.lanes[i] = filtering.saturate ? clamp(level, 0.0f, 255.0f) : level;
+      const float level = filtering.rounds ? rintf(sum.channels[i] * filtering.rounding_scale) + 0.0f : sum.channels[i];
+      sum.channels[i] = filtering.saturate ? clamp(level, 0.0f, 255.0f) : level;
     }
     return sum;
   }
 
   __device__ static Color widen(Color color) { return color; }
-  __device__ static Color widen(Word word) { return {{float(lane(word, 0)), float(lane(word, 1)), float(lane(word, 2))}}; }
+  __device__ static Color widen(Word word) {
+    return {{float(byte_of(word, 0)), float(byte_of(word, 1)), float(byte_of(word, 2))}};
+  }
 
   __device__ static void add_weighted(Color& sum, Color color, int weight) {
 #pragma unroll
-    for (int i = 0; i < 3; ++i) sum.lanes[i] += color.lanes[i] * __uint_as_float(weight);
+    for (int i = 0; i < 3; ++i) sum.channels[i] += color.channels[i] * __uint_as_float(weight);
   }
 };
 
 // The raw pixels behind the rectified pixel that the taps pick.
 struct Corners {
-  Square square;
+  MapPoint point;
   u32 x;
   RowTap upper, lower;
 
   __device__ Corners(const Taps& taps) {
     const Remapping& remapping = taps.job.remapping;
-    square = remapping.squares[u64(taps.row(0).lines[0]) * remapping.width + taps.column(0).x];
-    x = square.x - remapping.first_column;
-    const u32 line = square.y - remapping.first_line;
+    point = remapping.points[u64(taps.row(0).lines[0]) * remapping.width + taps.column(0).x];
+    x = point.x - remapping.first_column;
+    const u32 line = point.y - remapping.first_line;
     upper = {{line, line, line}, 0};
     lower = {{line + 1, line + 1, line + 1}, 0};
   }
 
-  // Such a square may lie outside what was uploaded.
-  __device__ bool is_black() const { return square.left + square.right == 0; }
+  // Such a point may lie outside what was uploaded.
+  __device__ bool is_black() const { return point.left + point.right == 0; }
 };
 
 struct Remap {
@@ -149,9 +152,10 @@ struct Remap {
     const Neighbours upper = Source::fetch(frame, at.upper, at.x, at.x + 1);
     const Neighbours lower = Source::fetch(frame, at.lower, at.x, at.x + 1);
     const auto along = [&](Neighbours pair, int i) {
-      return lane(pair.left, i) * at.square.left + lane(pair.right, i) * at.square.right;
+      return byte_of(pair.left, i) * at.point.left + byte_of(pair.right, i) * at.point.right;
     };
-    const auto level = [&](int i) { return (along(upper, i) * at.square.above + along(lower, i) * at.square.below + 512) >> 10; };
+    const u32 above = at.point.above, below = at.point.below;
+    const auto level = [&](int i) { return (along(upper, i) * above + along(lower, i) * below + 512) >> 10; };
     return level(0) | level(1) << 8 | level(2) << 16;
   }
 };
@@ -165,12 +169,13 @@ struct FloatRemap {
     if (at.is_black()) return {};
     const Color a = Source::fetch(frame, at.upper, at.x), b = Source::fetch(frame, at.upper, at.x + 1);
     const Color c = Source::fetch(frame, at.lower, at.x), d = Source::fetch(frame, at.lower, at.x + 1);
-    const float left = at.square.left, right = at.square.right, above = at.square.above, below = at.square.below;
+    const float left = at.point.left, right = at.point.right, above = at.point.above, below = at.point.below;
     Color color;
 #pragma unroll
     for (int i = 0; i < 3; ++i) {
-      const float upper = a.lanes[i] * left + b.lanes[i] * right, lower = c.lanes[i] * left + d.lanes[i] * right;
-      color.lanes[i] = (upper * above + lower * below) / 1024.0f;
+      const float upper = a.channels[i] * left + b.channels[i] * right;
+      const float lower = c.channels[i] * left + d.channels[i] * right;
+      color.channels[i] = (upper * above + lower * below) / 1024.0f;
     }
     return color;
   }

@@ -14,7 +14,8 @@ struct alignas(8) ColumnTap {
   int weight;
 };
 
-// `lines` are those of Source::lines. A mosaic's follow each other, so it gives the first, and then whether it has red.
+// `lines` are those of `Source::lines` in src/plan/source.rs. A mosaic's three lines follow each other, so for a mosaic
+// they are the first line, and then whether the middle one has red samples.
 struct alignas(16) RowTap {
   u32 lines[3];
   int weight;
@@ -30,7 +31,7 @@ struct YuvCoefficients {
 
 struct Samples {
   Number number;
-  u32 size, big_endian, lane_stride;
+  u32 size, big_endian, channel_stride;
   float black, gain[3], divisor, bias[3], low, high;
 };
 
@@ -56,20 +57,20 @@ struct Filtering {
 struct Output {
   u32 width, height, left, top, content_width, content_height;
   u32 channels, interleaved, element_bytes, is_plain;
-  u32 lanes[3], padding[3], alpha;
+  u32 source_channels[3], padding[3], alpha;
   Number number;
   float divide_by, mean[3], std[3], quant_scale, quant_zero_point;
 };
 
-// The two by two raw pixels that make a rectified one. `Square` in src/plan/map.rs describes it.
-struct alignas(8) Square {
+// Where a rectified pixel lies among two by two raw ones. `MapPoint` in src/plan/map.rs describes it.
+struct alignas(8) MapPoint {
   u16 x, y;
   u8 left, right, above, below;
 };
 
-// A square's x and y, less `first_column` and `first_line`, are its place in the source.
+// A point's x and y, less `first_column` and `first_line`, are its place in the source.
 struct Remapping {
-  const Square* squares;
+  const MapPoint* points;
   u32 width, first_column, first_line;
   u32 unused;
 };
@@ -89,14 +90,14 @@ struct Job {
   Remapping remapping;
 };
 
-// An 8-bit pixel has a lane in each of its low three bytes; the fourth byte is arbitrary.
+// An 8-bit pixel has a channel in each of its low three bytes; the fourth byte is arbitrary.
 using Word = u32;
 
 struct Color {
-  float lanes[3];
+  float channels[3];
 };
 
-__device__ inline u32 lane(Word word, u32 index) { return __byte_perm(word, 0, 0x4440 + index); }
+__device__ inline u32 byte_of(Word word, u32 index) { return __byte_perm(word, 0, 0x4440 + index); }
 
 template <class T>
 __device__ inline T clamp(T value, T low, T high) {

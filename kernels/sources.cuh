@@ -132,8 +132,8 @@ struct Deep {
     Color color;
 #pragma unroll
     for (int i = 0; i < 3; ++i) {
-      const u8* address = frame.line(row.lines[i]) + (x * frame.input.pixel_bytes + i * samples.lane_stride);
-      color.lanes[i] = load_sample(samples, i, address);
+      const u8* address = frame.line(row.lines[i]) + (x * frame.input.pixel_bytes + i * samples.channel_stride);
+      color.channels[i] = load_sample(samples, i, address);
     }
     return color;
   }
@@ -156,11 +156,12 @@ struct DeepBayer {
 
 __device__ inline Word to_gray(const Gray& gray, Word word) {
   const u32* k = gray.integer;
-  return (lane(word, 0) * k[0] + lane(word, 1) * k[1] + lane(word, 2) * k[2] + (1 << 14)) >> 15;
+  return (byte_of(word, 0) * k[0] + byte_of(word, 1) * k[1] + byte_of(word, 2) * k[2] + (1 << 14)) >> 15;
 }
 
 __device__ inline Color to_gray(const Gray& gray, Color color) {
-  color.lanes[0] = color.lanes[0] * gray.real[0] + color.lanes[1] * gray.real[1] + color.lanes[2] * gray.real[2];
+  const float* k = gray.real;
+  color.channels[0] = color.channels[0] * k[0] + color.channels[1] * k[1] + color.channels[2] * k[2];
   return color;
 }
 

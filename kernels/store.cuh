@@ -16,7 +16,7 @@ struct Elements {
 
 template <int N>
 __device__ inline void normalise(const Job& job, const Word (&words)[N], Elements<N>& elements) {
-  const auto level = [&](int pixel, int channel) { return lane(words[pixel], job.output.lanes[channel]); };
+  const auto level = [&](int pixel, int channel) { return byte_of(words[pixel], job.output.source_channels[channel]); };
   if (!job.output.is_plain) {
     elements.fill([&](int pixel, int channel) { return __ldg(job.table + channel * 256 + level(pixel, channel)); });
   } else if (job.output.number == Number::F32) {
@@ -31,8 +31,10 @@ template <int N>
 __device__ inline void normalise(const Job& job, const Color (&colors)[N], Elements<N>& elements) {
   const Output& output = job.output;
   elements.fill([&](int pixel, int channel) -> u32 {
-    const float* lanes = colors[pixel].lanes;
-    const float level = output.lanes[channel] == 0 ? lanes[0] : output.lanes[channel] == 1 ? lanes[1] : lanes[2];
+    const float* channels = colors[pixel].channels;
+    const float level = output.source_channels[channel] == 0   ? channels[0]
+                        : output.source_channels[channel] == 1 ? channels[1]
+                                                               : channels[2];
     const float value = (level / output.divide_by - output.mean[channel]) / output.std[channel];
     if (output.number == Number::F32) return __float_as_uint(value);
     if (output.number == Number::F16) return to_half(value);

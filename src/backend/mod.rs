@@ -5,14 +5,15 @@ pub(crate) mod cpu;
 pub(crate) mod cuda;
 mod prefetch;
 
-#[cfg(feature = "cuda")]
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
+use crate::error::Result;
 use crate::frame::{Frame, Plane};
 use crate::plan::Plan;
 
-/// The rows that a pass reads, numbered through all the planes.
+/// The stored rows of bytes that a pass reads, numbered through all the planes. A row of the picture may need several
+/// such lines, as for luma and chroma.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Lines<'a> {
     pub first: Plane<'a>,
@@ -31,15 +32,14 @@ impl<'a> Lines<'a> {
 
     /// Everything from the start of this line on.
     pub fn starting_at(&self, line: u32) -> &'a [u8] {
-        let (start, plane) = self.chroma.filter(|&(start, _)| line >= start).unwrap_or((0, self.first));
-        &plane.data[(line - start) as usize * plane.step..]
+        match self.chroma {
+            Some((start, plane)) if line >= start => &plane.data[(line - start) as usize * plane.step..],
+            _ => &self.first.data[line as usize * self.first.step..],
+        }
     }
 
     /// The same, made up to this many bytes in `copy` if the data ends sooner.
-    fn at_least<'b>(&self, line: u32, bytes: usize, copy: &'b mut Vec<u8>) -> &'b [u8]
-    where
-        'a: 'b,
-    {
+    fn at_least(&self, line: u32, bytes: usize, copy: &'a mut Vec<u8>) -> &'a [u8] {
         let rest = self.starting_at(line);
         if rest.len() >= bytes {
             return rest;
@@ -56,13 +56,8 @@ impl<'a> Lines<'a> {
         std::iter::once(self.first).chain(self.chroma.map(|(_, plane)| plane))
     }
 
-    /// With each plane replaced, if there is a replacement for all of them.
-    fn replaced(self, replace: impl Fn(Plane<'a>) -> Option<Plane<'a>>) -> Option<Self> {
-        let chroma = match self.chroma {
-            Some((start, plane)) => Some((start, replace(plane)?)),
-            None => None,
-        };
-        Some(Self { first: replace(self.first)?, chroma })
+    fn planes_mut(&mut self) -> impl Iterator<Item = &mut Plane<'a>> {
+        std::iter::once(&mut self.first).chain(self.chroma.as_mut().map(|(_, plane)| plane))
     }
 }
 
@@ -73,36 +68,44 @@ pub(crate) struct Task<'a> {
     pub lines: Lines<'a>,
     /// Whether the destination already holds this plan's padding.
     pub is_padded: bool,
-    /// Set for a tile or a region. Neighbouring tasks with the same number are cut from one frame, in one way.
+    /// Set for a tile or a region. Neighbouring tasks with the same number share a frame and its settings.
     #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only the GPU shares work among them"))]
     pub cutting: Option<usize>,
 }
 
+impl Task<'_> {
+    /// Rows that are all padding are written once for each buffer, not for each frame.
+    fn rows_to_write(&self) -> Range<usize> {
+        let target = self.plan.target();
+        if self.is_padded { target.rows.clone() } else { 0..target.height }
+    }
+}
+
 /// The parts of a tensor that these tasks write.
-#[cfg(feature = "cuda")]
 pub(crate) fn written_bytes(tasks: &[Task]) -> impl Iterator<Item = Range<usize>> {
     tasks.iter().enumerate().flat_map(|(entry, task)| {
-        let (target, rows) = (task.plan.target(), task.plan.rows_to_write(task.is_padded));
+        let (target, rows) = (task.plan.target(), task.rows_to_write());
         let planes = (entry * target.bytes()..(entry + 1) * target.bytes()).step_by(target.plane_bytes());
         planes.map(move |plane| plane + rows.start * target.row_bytes()..plane + rows.end * target.row_bytes())
     })
 }
 
-/// What a back end derives from a plan or a map, kept for as long as that is.
-struct Derived<From, T>(Vec<(Weak<From>, T)>);
+/// What a back end derives from a plan or a map, kept for as long as that lives.
+struct WeakCache<Key, Value>(Vec<(Weak<Key>, Value)>);
 
-impl<From, T> Derived<From, T> {
-    fn new() -> Self {
+impl<Key, Value> Default for WeakCache<Key, Value> {
+    fn default() -> Self {
         Self(Vec::new())
     }
+}
 
-    fn get_or_make<E>(&mut self, from: &Arc<From>, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+impl<Key, Value> WeakCache<Key, Value> {
+    fn get_or_make(&mut self, key: &Arc<Key>, make: impl FnOnce() -> Result<Value>) -> Result<&Value> {
         self.0.retain(|(known, _)| known.strong_count() > 0);
-        let position = self.0.iter().position(|(known, _)| known.as_ptr() == Arc::as_ptr(from));
-        let position = position.unwrap_or(self.0.len());
-        if position == self.0.len() {
-            self.0.push((Arc::downgrade(from), make()?));
+        if let Some(position) = self.0.iter().position(|(known, _)| known.as_ptr() == Arc::as_ptr(key)) {
+            return Ok(&self.0[position].1);
         }
-        Ok(&self.0[position].1)
+        self.0.push((Arc::downgrade(key), make()?));
+        Ok(&self.0[self.0.len() - 1].1)
     }
 }

@@ -2,7 +2,8 @@
 
 use std::io::Cursor;
 
-use super::{Basis, Depth, Encoding, FrameError, FrameFormat, Image, Orientation, Pixels, check_size, jpeg};
+use super::format::check_size;
+use super::{Basis, ColorOrder, Depth, Encoding, FrameError, FrameFormat, Image, Orientation, Pixels, jpeg, zeroed};
 use crate::params::shortened;
 
 const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
@@ -18,15 +19,20 @@ impl Image {
     /// A file with one channel is read as `input_encoding`, or as the Bayer pattern that `format` names, unless
     /// `format` says that it was made grey. A colour file knows its own channels. EXIF orientation is ignored, as
     /// in cv_bridge.
+    ///
+    /// # Errors
+    /// [`FrameError::Compressed`] for a damaged or unsupported file, and those of [`FrameFormat::new`].
     pub fn decode(format: &str, data: &[u8], input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
-        let mut image = match data {
-            _ if is_depth(format) => return Err(refuse("it is a depth image: subscribe to a colour topic")),
-            _ if jpeg::is_jpeg(data) => jpeg::decode(data)?,
-            _ if data.starts_with(PNG_SIGNATURE) => decode_png(data)?,
-            _ => {
-                let named = if format.is_empty() { String::new() } else { format!(" of {:?}", shortened(format)) };
-                return Err(refuse(format!("its {} bytes{named} are neither JPEG nor PNG", data.len())));
-            }
+        if is_depth(format) {
+            return Err(FrameError::undecodable("it is a depth image: subscribe to a colour topic"));
+        }
+        let mut image = if jpeg::is_jpeg(data) {
+            jpeg::decode(data)?
+        } else if data.starts_with(PNG_SIGNATURE) {
+            decode_png(data)?
+        } else {
+            let named = if format.is_empty() { String::new() } else { format!(" of {:?}", shortened(format)) };
+            return Err(FrameError::undecodable(format!("its {} bytes{named} are neither JPEG nor PNG", data.len())));
         };
         (image.format, image.basis) = meaning(image.format, format, input_encoding)?;
         Ok(image)
@@ -50,78 +56,59 @@ pub(super) fn meaning(
     // It converts no mosaic on the way into a PNG.
     let stored = stored.filter(|stored| !(stored.is_gray() && compression.contains("png")));
     if !format.encoding.is_gray() {
-        let swapped = match (format.encoding.pixels, stored.map(|stored| stored.pixels)) {
-            // OpenCV's encoder took these channels for BGR; image_transport swaps them back too.
-            (Pixels::Packed { samples, .. }, Some(Pixels::Packed { order: crate::frame::ColorOrder::Rgb, .. })) => {
-                find(Pixels::Packed { order: crate::frame::ColorOrder::Bgr, samples }, format.encoding.depth)
-            }
-            _ => None,
-        };
-        return Ok((FrameFormat { encoding: swapped.unwrap_or(format.encoding), ..format }, Basis::Settled));
+        // OpenCV's encoder took RGB for BGR; image_transport swaps the channels back too.
+        if let Some(Pixels::Packed { order: ColorOrder::Rgb, .. }) = stored.map(|stored| stored.pixels)
+            && let Pixels::Packed { samples, .. } = format.encoding.pixels
+            && let Some(encoding) =
+                Encoding::find(Pixels::Packed { order: ColorOrder::Bgr, samples }, format.encoding.depth)
+        {
+            return Ok((FrameFormat { encoding, ..format }, Basis::Settled));
+        }
+        return Ok((format, Basis::Settled));
     }
     let is_mosaic = original.is_some_and(Encoding::is_bayer) && !stored.is_some_and(Encoding::is_gray);
-    if let Some(original) = original.filter(|original| !original.is_gray() && !is_mosaic) {
-        return Ok((format, Basis::MadeGray { original }));
-    }
-    let labelled = one_channel_as(format, stored.filter(|stored| stored.is_bayer()).or(original))?;
+    let labelled = match (original, stored) {
+        (Some(original), _) if !original.is_gray() && !is_mosaic => return Ok((format, Basis::MadeGray { original })),
+        (_, Some(stored)) if stored.is_bayer() => one_channel_as(format, stored)?,
+        (Some(original), _) => one_channel_as(format, original)?,
+        (None, _) => format,
+    };
     match input_encoding {
-        Some(_) => Ok((one_channel_as(labelled, input_encoding)?, Basis::Settled)),
+        Some(wanted) => Ok((one_channel_as(labelled, wanted)?, Basis::Settled)),
         None => Ok((labelled, Basis::OneChannelFile)),
     }
 }
 
 /// A file's one channel as grey or as a mosaic, if `wanted` is either.
-pub(super) fn one_channel_as(format: FrameFormat, wanted: Option<Encoding>) -> Result<FrameFormat, FrameError> {
+pub(super) fn one_channel_as(format: FrameFormat, wanted: Encoding) -> Result<FrameFormat, FrameError> {
     // The file's depth counts: a 16-bit mosaic has 8 bits once it is a JPEG.
-    let wanted = wanted.filter(|wanted| wanted.is_gray() || wanted.is_bayer());
-    let encoding = wanted.and_then(|wanted| find(wanted.pixels, format.encoding.depth));
-    FrameFormat::new(format.width, format.height, encoding.unwrap_or(format.encoding))
-}
-
-fn find(pixels: Pixels, depth: Depth) -> Option<Encoding> {
-    Encoding::ALL.iter().copied().find(|encoding| encoding.pixels == pixels && encoding.depth == depth)
-}
-
-pub(super) fn refuse(cause: impl ToString) -> FrameError {
-    FrameError::Compressed(cause.to_string().trim().into())
-}
-
-/// That of a file with so many samples in a pixel.
-pub(super) fn decoded_format(width: u32, height: u32, samples: usize, depth: Depth) -> Result<FrameFormat, FrameError> {
-    let order = if samples == 1 { crate::frame::ColorOrder::Gray } else { crate::frame::ColorOrder::Rgb };
-    let encoding = find(Pixels::Packed { order, samples: samples as u32 }, depth);
-    FrameFormat::new(width, height, encoding.ok_or_else(|| refuse("its pixel format is not known"))?)
-}
-
-/// A black image, for a decoder to fill.
-pub(super) fn blank(format: FrameFormat) -> Result<Image, FrameError> {
-    Ok(Image::new(format, zeroed(format.packed_bytes())?))
-}
-
-/// A few bytes of header can ask for gigabytes.
-fn zeroed(bytes: usize) -> Result<Vec<u8>, FrameError> {
-    bytemuck::try_zeroed_vec(bytes).map_err(|()| refuse(format!("there is no memory for its {bytes} bytes")))
+    match Encoding::find(wanted.pixels, format.encoding.depth) {
+        Some(encoding) if wanted.is_gray() || wanted.is_bayer() => {
+            FrameFormat::new(format.width, format.height, encoding)
+        }
+        _ => Ok(format),
+    }
 }
 
 fn decode_png(data: &[u8]) -> Result<Image, FrameError> {
     let mut decoder = png::Decoder::new(Cursor::new(data));
     decoder.set_transformations(png::Transformations::EXPAND);
-    let (width, height) = decoder.read_header_info().map_err(refuse)?.size();
+    let (width, height) = decoder.read_header_info().map_err(FrameError::undecodable)?.size();
     check_size(width, height)?;
-    let mut reader = decoder.read_info().map_err(refuse)?;
+    let mut reader = decoder.read_info().map_err(FrameError::undecodable)?;
     let (color, bits) = reader.output_color_type();
     let depth = if bits == png::BitDepth::Sixteen { Depth::U16 } else { Depth::U8 };
-    let mut image;
-    if color == png::ColorType::GrayscaleAlpha {
-        image = blank(decoded_format(width, height, 1, depth)?)?;
+    let is_gray_with_alpha = color == png::ColorType::GrayscaleAlpha;
+    let samples = if is_gray_with_alpha { 1 } else { color.samples() };
+    let mut image = Image::blank(FrameFormat::of_file(width, height, samples, depth)?)?;
+    if is_gray_with_alpha {
         let mut with_alpha = zeroed(image.data.len() * 2)?;
-        reader.next_frame(&mut with_alpha).map_err(refuse)?;
+        reader.next_frame(&mut with_alpha).map_err(FrameError::undecodable)?;
         for (gray, both) in image.data.chunks_exact_mut(depth as usize).zip(with_alpha.chunks(2 * depth as usize)) {
             gray.copy_from_slice(&both[..depth as usize]);
         }
     } else {
-        image = blank(decoded_format(width, height, color.samples(), depth)?)?;
-        reader.next_frame(&mut image.data).map_err(refuse)?;
+        reader.next_frame(&mut image.data).map_err(FrameError::undecodable)?;
     }
     if depth == Depth::U16 {
         image.data.chunks_exact_mut(2).for_each(<[u8]>::reverse);

@@ -123,6 +123,10 @@ impl Encoding {
         Self::ALL.iter().copied().find(|encoding| encoding.name.eq_ignore_ascii_case(name))
     }
 
+    pub(super) fn find(pixels: Pixels, depth: Depth) -> Option<Self> {
+        Self::ALL.iter().copied().find(|encoding| encoding.pixels == pixels && encoding.depth == depth)
+    }
+
     /// The name, as in `sensor_msgs/Image`.
     pub fn name(self) -> &'static str {
         self.name
@@ -133,9 +137,21 @@ impl Encoding {
         matches!(self.pixels, Pixels::Yuv(_))
     }
 
+    /// Whether the chroma is a plane of its own.
+    pub fn has_two_planes(self) -> bool {
+        self.chroma_plane().is_some()
+    }
+
     /// Whether U and V each have a plane of their own.
     pub fn is_planar(self) -> bool {
-        matches!(self.pixels, Pixels::Yuv(YuvLayout { chroma_rows: ChromaRows::Planar, .. }))
+        self.chroma_plane() == Some(ChromaRows::Planar)
+    }
+
+    pub(super) fn chroma_plane(self) -> Option<ChromaRows> {
+        match self.pixels {
+            Pixels::Yuv(layout) if layout.chroma_rows != ChromaRows::Interleaved => Some(layout.chroma_rows),
+            _ => None,
+        }
     }
 
     pub(super) fn is_gray(self) -> bool {
@@ -163,23 +179,22 @@ impl Encoding {
     /// How many steps of data a frame of this height has, in all its planes.
     pub fn lines(self, height: u32) -> u64 {
         let height = u64::from(height);
-        match self.pixels {
-            Pixels::Yuv(YuvLayout { chroma_rows: ChromaRows::HalfHeight | ChromaRows::Planar, .. }) => {
-                height + height / 2
-            }
-            Pixels::Yuv(YuvLayout { chroma_rows: ChromaRows::DoubleWidth, .. }) => height * 3,
+        match self.chroma_plane() {
+            Some(ChromaRows::HalfHeight | ChromaRows::Planar) => height + height / 2,
+            Some(ChromaRows::DoubleWidth) => height * 3,
             _ => height,
         }
     }
 
     /// The encodings that a matrix type such as `8UC3` could stand for.
     pub(super) fn meanings_of(matrix_type: &str) -> Vec<Self> {
-        let depths = [("8UC", Depth::U8), ("16UC", Depth::U16), ("32FC", Depth::F32)];
         let matches = |encoding: &Self| {
-            depths.iter().any(|&(prefix, depth)| {
-                let samples = encoding.pixel_bytes() / depth as u32;
-                encoding.depth == depth && matrix_type.eq_ignore_ascii_case(&format!("{prefix}{samples}"))
-            })
+            let element = match encoding.depth {
+                Depth::U8 => "8U",
+                Depth::U16 => "16U",
+                Depth::F32 => "32F",
+            };
+            matrix_type.eq_ignore_ascii_case(&format!("{element}C{}", encoding.pixel_bytes() / encoding.sample_bytes()))
         };
         Self::ALL.iter().copied().filter(matches).collect()
     }

@@ -1,6 +1,6 @@
 //! Where a frame's rows and planes lie in its data, which drivers often describe loosely.
 
-use super::{FrameError, FrameFormat};
+use super::{FrameError, FrameFormat, Plane};
 
 /// Hardware rounds the rows of a plane up to a multiple of one of these, and a buffer up to whole pages.
 const ROW_ALIGNMENTS: [usize; 3] = [16, 32, 64];
@@ -11,56 +11,53 @@ const PAGE: usize = 4096;
 /// The step is judged from about this many places in the picture.
 const PROBES: usize = 2048;
 
-/// The bytes from one row to the next, and the rows before a chroma plane.
-pub(super) fn find(format: FrameFormat, step: u32, data: &[u8]) -> Result<(usize, usize), FrameError> {
-    let height = format.height as usize;
-    if step < format.row_bytes() {
-        // No row can be that short, and data of exactly this length has only one reading.
-        let is_packed = data.len() == format.packed_bytes();
-        return if is_packed {
-            Ok((format.row_bytes() as usize, height))
-        } else {
-            Err(FrameError::Step { format, step })
-        };
+/// The bytes from one row to the next, in data of this length.
+pub(super) fn step(format: FrameFormat, stated: u32, bytes: usize) -> Result<u32, FrameError> {
+    if stated >= format.row_bytes() {
+        Ok(stated)
+    } else if bytes == format.packed_bytes() {
+        // No row can be as short as stated, and data of exactly this length has only one reading.
+        Ok(format.row_bytes())
+    } else {
+        Err(FrameError::Step { format, step: stated })
     }
-    check_halves(format, step)?;
-    let (found, needed) = (data.len(), u64::from(step) * format.encoding.lines(format.height));
-    if found as u64 == needed || ends_with_its_last_pixel(format, step, found) {
-        return Ok((step as usize, height));
+}
+
+/// Checks that a frame fits the `found` bytes from its first plane's start, and finds its chroma plane among them.
+pub(super) fn chroma_plane(format: FrameFormat, first: Plane, found: usize) -> Result<Option<Plane>, FrameError> {
+    let (step, height) = (first.step as u32, format.height as usize);
+    // The chroma planes of I420 have half the step.
+    if format.encoding.is_planar() && step % 2 == 1 {
+        return Err(FrameError::Shape { format, rule: "its step must be even" });
     }
+    let (luma, chroma) = format.extents();
+    // A region of a larger picture has no padding behind its last row.
+    if chroma.is_none() && found == luma.bytes(step as usize) {
+        return Ok(None);
+    }
+    let needed = u64::from(step) * format.encoding.lines(format.height);
     if (found as u64) < needed {
         return Err(FrameError::Length { format, step, found, needed });
     }
-    if let Some(likely) = truer_step(format, step as usize, data) {
+    let has_surplus = found as u64 > needed;
+    if has_surplus && let Some(likely) = likelier_step(format, first.step, first.data) {
         return Err(FrameError::Slanted { format, step, found, likely });
     }
     let luma_rows =
-        luma_rows(format, step as usize, found).ok_or(FrameError::Planes { format, step, found, needed })?;
-    Ok((step as usize, luma_rows))
-}
-
-/// The chroma planes of I420 have half the step.
-pub(super) fn check_halves(format: FrameFormat, step: u32) -> Result<(), FrameError> {
-    match format.encoding.is_planar() && step % 2 == 1 {
-        true => Err(FrameError::Shape { format, rule: "its step must be even" }),
-        false => Ok(()),
-    }
-}
-
-/// As a region of a larger picture does, whose last row has no padding behind it.
-pub(super) fn ends_with_its_last_pixel(format: FrameFormat, step: u32, bytes: usize) -> bool {
-    let length = u64::from(step) * u64::from(format.height - 1) + u64::from(format.row_bytes());
-    !format.encoding.has_two_planes() && bytes as u64 == length
+        if has_surplus && chroma.is_some() { padded_luma_rows(format, first.step, found) } else { Some(height) };
+    let luma_rows = luma_rows.ok_or(FrameError::Planes { format, step, found, needed })?;
+    Ok(format.chroma_after(first, luma_rows))
 }
 
 /// A longer step that the data has room for, and at which the picture's rows line up far better.
-fn truer_step(format: FrameFormat, step: usize, data: &[u8]) -> Option<usize> {
+fn likelier_step(format: FrameFormat, step: usize, data: &[u8]) -> Option<usize> {
     let longest = data.len() / format.encoding.lines(format.height) as usize;
     let (width, pixel_bytes) = (format.width as usize, format.encoding.pixel_bytes() as usize);
-    let aligned =
-        (2..=8).flat_map(|power| [step.next_multiple_of(1 << power), width.next_multiple_of(1 << power) * pixel_bytes]);
-    let mut candidates: Vec<_> =
-        aligned.chain([longest]).filter(|other| (step + 1..=longest).contains(other)).collect();
+    let mut candidates = vec![longest];
+    for alignment in [4, 8, 16, 32, 64, 128, 256] {
+        candidates.extend([step.next_multiple_of(alignment), width.next_multiple_of(alignment) * pixel_bytes]);
+    }
+    candidates.retain(|other| (step + 1..=longest).contains(other));
     candidates.sort_unstable();
     candidates.dedup();
 
@@ -73,32 +70,35 @@ fn truer_step(format: FrameFormat, step: usize, data: &[u8]) -> Option<usize> {
     (starts >= PROBES && roughness(step) > best * 3 / 2 + probes.len()).then_some(likely)
 }
 
-/// The rows of the luma plane, unused ones included, as the data's length shows them. Nothing, if that leaves them in doubt.
-pub(super) fn luma_rows(format: FrameFormat, step: usize, bytes: usize) -> Option<usize> {
+/// The rows of the luma plane, unused ones included, unless the data's length leaves them in doubt.
+fn padded_luma_rows(format: FrameFormat, step: usize, bytes: usize) -> Option<usize> {
     let height = format.height as usize;
-    if !format.encoding.has_two_planes() {
-        return Some(height);
-    }
     let chroma_lines = |rows: usize| format.encoding.lines(rows as u32) as usize - rows;
-    let luma_rows_if = |alignments: &[usize], is_the_length: &dyn Fn(usize) -> bool| {
-        alignments.iter().copied().find_map(|alignment| {
+    let packed = step * (height + chroma_lines(height));
+    let is_packed_in_pages = packed.next_multiple_of(PAGE) == bytes;
+    if format.encoding.is_planar() {
+        // Any other surplus could lie after any of the three planes.
+        return is_packed_in_pages.then_some(height);
+    }
+    // The aligned height that explains the length, if the buffer is rounded up to whole units.
+    let aligned_rows = |alignments: &[usize], unit: usize| {
+        alignments.iter().find_map(|&alignment| {
             let (luma, chroma) = (height.next_multiple_of(alignment), chroma_lines(height));
             let chroma_planes = [chroma, chroma_lines(luma), chroma.next_multiple_of(alignment)];
-            chroma_planes.into_iter().any(|chroma| is_the_length(step * (luma + chroma))).then_some(luma)
+            chroma_planes.iter().any(|chroma| (step * (luma + chroma)).next_multiple_of(unit) == bytes).then_some(luma)
         })
     };
-    let packed = step * (height + chroma_lines(height));
-    if format.encoding.is_planar() {
-        // A surplus could lie after any of the three planes.
-        return [packed, packed.next_multiple_of(PAGE)].contains(&bytes).then_some(height);
+    if let Some(rows) = aligned_rows(&ROW_ALIGNMENTS, 1) {
+        return Some(rows);
+    }
+    if is_packed_in_pages {
+        return Some(height);
+    }
+    if let Some(rows) = aligned_rows(&ROW_ALIGNMENTS, PAGE) {
+        return Some(rows);
     }
     let least_gap = height.next_multiple_of(ROW_ALIGNMENTS[0]) - height;
-    let may_be_rarely_aligned =
-        luma_rows_if(&RARE_ALIGNMENTS, &|length| length == bytes).is_some_and(|rows| rows > height);
-    let has_no_gap = !may_be_rarely_aligned && (least_gap == 0 || bytes < packed + least_gap * step);
-    let luma_rows = luma_rows_if(&ROW_ALIGNMENTS, &|length| length == bytes)
-        .or((packed.next_multiple_of(PAGE) == bytes).then_some(height))
-        .or_else(|| luma_rows_if(&ROW_ALIGNMENTS, &|length| length.next_multiple_of(PAGE) == bytes))
-        .or(has_no_gap.then_some(height))?;
-    Some(luma_rows)
+    let has_room_for_gap = least_gap > 0 && bytes >= packed + least_gap * step;
+    let may_be_rarely_aligned = aligned_rows(&RARE_ALIGNMENTS, 1).is_some_and(|rows| rows > height);
+    if has_room_for_gap || may_be_rarely_aligned { None } else { Some(height) }
 }

@@ -11,10 +11,13 @@ impl Orientation {
 
     /// Damaged EXIF data says nothing.
     pub(super) fn from_exif(data: Option<&[u8]>) -> Self {
-        let read = |data: &[u8]| {
-            let fields = Reader::new().read_raw(data.into()).ok()?;
-            fields.get_field(Tag::Orientation, In::PRIMARY)?.value.get_uint(0)
-        };
-        data.and_then(read).filter(|value| (1..=8).contains(value)).map_or(Self::UPRIGHT, Self)
+        if let Some(data) = data
+            && let Ok(fields) = Reader::new().read_raw(data.into())
+            && let Some(field) = fields.get_field(Tag::Orientation, In::PRIMARY)
+            && let Some(value @ 1..=8) = field.value.get_uint(0)
+        {
+            return Self(value);
+        }
+        Self::UPRIGHT
     }
 }

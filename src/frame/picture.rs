@@ -1,6 +1,23 @@
 //! Either of a camera's two messages, on its way to being a [`Frame`](super::Frame).
 
-use super::{RawFrame, compressed};
+use super::compressed;
+
+/// The fields of a `sensor_msgs/Image`, unchecked.
+#[derive(Clone, Copy, Debug)]
+pub struct RawFrame<'data, 'label> {
+    /// Pixels in a row.
+    pub width: u32,
+    /// Rows.
+    pub height: u32,
+    /// Bytes from one row to the next.
+    pub step: u32,
+    /// The name of an [`Encoding`](super::Encoding).
+    pub encoding: &'label str,
+    /// The byte order of 16-bit and float samples.
+    pub big_endian: bool,
+    /// The rows.
+    pub data: &'data [u8],
+}
 
 /// The pixels of a `sensor_msgs/Image` or `CompressedImage`, unchecked. A [`Decoder`](crate::Decoder) takes both.
 #[derive(Clone, Copy, Debug)]

@@ -55,9 +55,15 @@ impl Letterbox {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum TensorAxis {
+    X,
+    Y,
+}
+
 /// One of the tensor's two axes, and the source axis that feeds it.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Axis {
+pub(super) struct AxisGeometry {
     /// The cropped range of source pixels.
     pub origin: u32,
     pub length: u32,
@@ -72,7 +78,11 @@ pub(super) struct Axis {
     pub extent: u32,
 }
 
-impl Axis {
+impl AxisGeometry {
+    pub fn is_resized(&self) -> bool {
+        self.resized != self.length
+    }
+
     fn resize(&mut self, resized: u32) {
         (self.resized, self.content, self.extent) = (resized, resized, resized);
     }
@@ -83,9 +93,11 @@ impl Axis {
     }
 
     fn letterbox(&mut self, bound: u32, options: &RecipeOptions) {
-        self.resize(self.resized.min(bound - bound.checked_rem(options.size_multiple).unwrap_or(0)));
+        let multiple = options.size_multiple.max(1);
+        self.resize(self.resized.min(bound / multiple * multiple));
         let slack = bound - self.content;
-        self.pad_to(self.content + slack.checked_rem(options.pad_multiple).unwrap_or(slack), options.placement);
+        let padding = if options.pad_multiple == 0 { slack } else { slack % options.pad_multiple };
+        self.pad_to(self.content + padding, options.placement);
     }
 
     fn crop_center(&mut self, extent: u32, rounding: Rounding) {
@@ -96,7 +108,7 @@ impl Axis {
         self.pad = if rounding == Rounding::Floor { padding.div_ceil(2) } else { padding / 2 };
     }
 
-    /// source = slope * tensor + offset
+    /// The slope and offset for which source = slope * tensor + offset.
     fn line_to_source(&self) -> (f64, f64) {
         let slope = f64::from(self.length) / f64::from(self.resized);
         let offset = (f64::from(self.skipped) - f64::from(self.pad)) * slope;
@@ -110,24 +122,21 @@ impl Axis {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Geometry {
     pub source_size: [u32; 2],
-    pub x: Axis,
-    pub y: Axis,
+    pub x: AxisGeometry,
+    pub y: AxisGeometry,
     /// Whether the tensor's x axis runs along the source's y axis.
     pub transposed: bool,
 }
 
 impl Geometry {
-    pub fn new(
-        options: &RecipeOptions,
-        camera: &CameraSettings,
-        source_size @ [width, height]: [u32; 2],
-    ) -> Result<Self> {
+    pub fn new(options: &RecipeOptions, camera: &CameraSettings, source_size: [u32; 2]) -> Result<Self> {
+        let [width, height] = source_size;
         let crop @ [left, top, crop_width, crop_height] = camera.crop.unwrap_or([0, 0, width, height]);
         if left + crop_width > width || top + crop_height > height {
             return Err(Error::CropOutside { crop, width, height });
         }
-        let columns = Axis { origin: left, length: crop_width, ..Axis::default() };
-        let rows = Axis { origin: top, length: crop_height, ..Axis::default() };
+        let columns = AxisGeometry { origin: left, length: crop_width, ..AxisGeometry::default() };
+        let rows = AxisGeometry { origin: top, length: crop_height, ..AxisGeometry::default() };
         let transposed = matches!(camera.rotate, Rotation::Quarter | Rotation::ThreeQuarters);
         let (mut x, mut y) = if transposed { (rows, columns) } else { (columns, rows) };
         x.reversed = matches!(camera.rotate, Rotation::Quarter | Rotation::Half) ^ (camera.flip == Flip::Horizontal);
@@ -151,14 +160,10 @@ impl Geometry {
         Ok(Self { source_size, x, y, transposed })
     }
 
-    /// The axes that run along the source's columns and rows, in that order.
-    pub fn source_axes(&self) -> [Axis; 2] {
-        if self.transposed { [self.y, self.x] } else { [self.x, self.y] }
-    }
-
     pub fn letterbox(&self) -> Letterbox {
         let Self { source_size: [source_width, source_height], x, y, transposed } = *self;
-        let ((x_slope, x_offset), (y_slope, y_offset)) = (x.line_to_source(), y.line_to_source());
+        let (x_slope, x_offset) = x.line_to_source();
+        let (y_slope, y_offset) = y.line_to_source();
         Letterbox {
             source_width,
             source_height,

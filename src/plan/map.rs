@@ -12,10 +12,10 @@ const WHOLE: i32 = 1 << FRACTION_BITS;
 /// The fraction bits of a column's weight times a row's.
 pub(crate) const REMAP_BITS: u32 = 2 * FRACTION_BITS;
 
-/// The two by two raw pixels that make a rectified one. All four lie within the frame.
+/// Where a rectified pixel lies among two by two raw ones. All four lie within the frame.
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(8))]
-pub(crate) struct Square {
+pub(crate) struct MapPoint {
     /// The top left pixel.
     pub x: u16,
     pub y: u16,
@@ -23,52 +23,51 @@ pub(crate) struct Square {
     pub weights: [u8; 4],
 }
 
-impl Square {
+impl MapPoint {
     pub fn is_black(&self) -> bool {
         self.weights == [0; 4]
     }
 }
 
-/// A square for every pixel of the rectified image, row by row. The plans of one camera share it.
+/// A point for every pixel of the rectified image, row by row. The plans of one camera share it.
 #[derive(Debug)]
 pub(crate) struct Map {
     pub width: usize,
-    pub squares: Vec<Square>,
+    pub points: Vec<MapPoint>,
 }
 
 impl Map {
     pub fn new(calibration: &Calibration) -> Result<Self> {
-        let ([width, height], [left, top]) = (calibration.info().frame_size(), calibration.origin());
+        let [width, height] = calibration.info().frame_size();
+        let [left, top] = calibration.origin();
         let pixels = width as usize * height as usize;
-        let no_memory = |()| Error::Allocation {
-            bytes: pixels * size_of::<Square>(),
-            cause: std::io::ErrorKind::OutOfMemory.into(),
-        };
-        let mut squares: Vec<Square> = bytemuck::try_zeroed_vec(pixels).map_err(no_memory)?;
-        for (row, y) in squares.chunks_exact_mut(width as usize).zip(top..) {
-            for (square, x) in row.iter_mut().zip(left..) {
+        let bytes = pixels * size_of::<MapPoint>();
+        let no_memory = |()| Error::Allocation { bytes, cause: std::io::ErrorKind::OutOfMemory.into() };
+        let mut points: Vec<MapPoint> = bytemuck::try_zeroed_vec(pixels).map_err(no_memory)?;
+        for (row, y) in points.chunks_exact_mut(width as usize).zip(top..) {
+            for (point, x) in row.iter_mut().zip(left..) {
                 let [raw_x, raw_y] = calibration.on_sensor([x.into(), y.into()]);
-                if let Some(((x, [a, b]), (y, [c, d]))) = pair(raw_x, left, width).zip(pair(raw_y, top, height)) {
-                    *square = Square { x, y, weights: [a, b, c, d] };
-                }
+                let Some((x, [before, after])) = neighbours(raw_x, left, width) else { continue };
+                let Some((y, [above, below])) = neighbours(raw_y, top, height) else { continue };
+                *point = MapPoint { x, y, weights: [before, after, above, below] };
             }
         }
-        Ok(Self { width: width as usize, squares })
+        Ok(Self { width: width as usize, points })
     }
 
     /// The memory that this calibration's map takes.
     pub fn bytes_for(calibration: &Calibration) -> u64 {
         let [width, height] = calibration.info().frame_size().map(u64::from);
-        width * height * size_of::<Square>() as u64
+        width * height * size_of::<MapPoint>() as u64
     }
 
-    pub fn row(&self, y: u32) -> &[Square] {
-        &self.squares[y as usize * self.width..][..self.width]
+    pub fn row(&self, y: u32) -> &[MapPoint] {
+        &self.points[y as usize * self.width..][..self.width]
     }
 }
 
 /// The first of two neighbours within `length` pixels from `origin`, and their weights. Nothing, in the black border.
-fn pair(position: f64, origin: u32, length: u32) -> Option<(u16, [u8; 2])> {
+fn neighbours(position: f64, origin: u32, length: u32) -> Option<(u16, [u8; 2])> {
     let fixed = (position * f64::from(WHOLE)).round_ties_even() - f64::from(origin) * f64::from(WHOLE);
     let last = length as i32 - 1;
     if !(f64::from(1 - WHOLE)..f64::from((last + 1) * WHOLE)).contains(&fixed) {
@@ -99,7 +98,7 @@ impl Remapping {
     pub(super) fn new(map: &Arc<Map>, columns: &[u32], rows: &[u32]) -> Self {
         let (mut low, mut high) = ([u16::MAX; 2], [0; 2]);
         for row in rows.iter().map(|&y| map.row(y)) {
-            for Square { x, y, .. } in columns.iter().map(|&x| row[x as usize]).filter(|square| !square.is_black()) {
+            for MapPoint { x, y, .. } in columns.iter().map(|&x| row[x as usize]).filter(|point| !point.is_black()) {
                 (low, high) = ([low[0].min(x), low[1].min(y)], [high[0].max(x), high[1].max(y)]);
             }
         }

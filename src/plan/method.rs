@@ -2,9 +2,9 @@
 //!
 //! The arithmetic follows the original's to the order of its operations, because that decides the last bit of a weight.
 
-use super::geometry::Geometry;
+use super::geometry::{AxisGeometry, Geometry, TensorAxis};
 use super::pass::Filter;
-use super::taps::{Tap, Weights};
+use super::taps::{Tap, Taps, Weights};
 use crate::recipe::Interpolation;
 
 /// The weight of a whole pixel in OpenCV's bilinear and cubic filters.
@@ -35,20 +35,6 @@ enum Formula {
     AreaBlocks(u32),
     /// What OpenCV does for `area` unless both axes shrink.
     AreaLinear,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Output {
-    number: u32,
-    /// Its centre in the source, as Pillow adds it up step by step. The rounding errors decide the ties.
-    summed_position: f64,
-}
-
-/// The outputs along an axis, when `from` pixels become `to`.
-pub(super) fn outputs([from, to]: [u32; 2]) -> impl Iterator<Item = Output> {
-    let step = f64::from(from) / f64::from(to);
-    let positions = std::iter::successors(Some(step / 2.0), move |position| Some(position + step));
-    (0..to).zip(positions).map(|(number, summed_position)| Output { number, summed_position })
 }
 
 impl Method {
@@ -100,9 +86,32 @@ impl Method {
         self.is_rounded && self.float_filter().is_some()
     }
 
+    /// The table for one of the tensor's axes, with the crop and the flip in its indices.
+    pub fn taps(self, axis: &AxisGeometry, name: TensorAxis) -> Taps {
+        // Pillow adds up the outputs' centres step by step, and the rounding errors decide the ties.
+        let step = f64::from(axis.length) / f64::from(axis.resized);
+        let summed_centers = std::iter::successors(Some(step / 2.0), |center| Some(center + step));
+        // A box of a new size comes with every frame, so all the outputs share these three lists.
+        let (mut taps, mut listed, mut ends) = (Vec::new(), Vec::new(), vec![0]);
+        for output in (0..axis.skipped + axis.content).zip(summed_centers).skip(axis.skipped as usize) {
+            self.add_taps(output, axis, name, &mut taps);
+            // A pixel with no weight need not be read, nor its row uploaded.
+            taps.retain(|tap| tap.weight != 0);
+            for tap in &mut taps {
+                tap.index = axis.origin + if axis.reversed { axis.length - 1 - tap.index } else { tap.index };
+            }
+            if !self.depends_on_order() {
+                taps.sort_by_key(|tap| tap.index);
+            }
+            listed.append(&mut taps);
+            ends.push(listed.len());
+        }
+        Taps::from_lists(ends.windows(2).map(|bounds| &listed[bounds[0]..bounds[1]]))
+    }
+
     /// Adds the taps of one output, when `from` pixels become `to`. OpenCV treats the two axes differently.
-    pub fn find_taps(self, output: Output, [from, to]: [u32; 2], is_tensor_x: bool, taps: &mut Vec<Tap>) {
-        let Output { number: output, summed_position } = output;
+    fn add_taps(self, (output, summed_center): (u32, f64), axis: &AxisGeometry, name: TensorAxis, taps: &mut Vec<Tap>) {
+        let &AxisGeometry { length: from, resized: to, .. } = axis;
         let weights = Weights::new(self.float_filter().is_some());
         let single = |index: u32| Tap { index: index.min(from - 1), weight: weights.one() };
         let float = |(index, weight): (u32, f64)| Tap { index, weight: bytemuck::cast(weight as f32) };
@@ -111,16 +120,17 @@ impl Method {
         match self.formula {
             Formula::Linear if self.is_rounded => {
                 let position = center(output, from, to) as f32;
-                // Columns clamp the position. Rows clamp only the index, so an edge row is weighed, and truncated, twice.
-                let position = if is_tensor_x { position.clamp(0.0, last) } else { position };
+                // Columns clamp the position. Rows clamp only the index, so an edge row is truncated twice.
+                let position = if name == TensorAxis::X { position.clamp(0.0, last) } else { position };
                 taps.extend(opencv_pair(position.floor(), position - position.floor(), last));
             }
             Formula::AreaLinear => {
                 let (before, fraction) = area_linear(output, from, to);
-                let fraction = if is_tensor_x && before >= from - 1 { 0.0 } else { fraction };
-                match self.is_rounded {
-                    true => taps.extend(opencv_pair(before as f32, fraction, last)),
-                    false => taps.extend(pair(before, fraction.into(), from).map(float)),
+                let fraction = if name == TensorAxis::X && before >= from - 1 { 0.0 } else { fraction };
+                if self.is_rounded {
+                    taps.extend(opencv_pair(before as f32, fraction, last));
+                } else {
+                    taps.extend(pair(before, fraction.into(), from).map(float));
                 }
             }
             // OpenCV's vector code adds the rows from the last to the first.
@@ -128,7 +138,7 @@ impl Method {
             _ if from == to => taps.push(single(output)),
             Formula::Nearest => taps.push(single((f64::from(output) * opencv_scale(from, to)) as u32)),
             Formula::NearestFloat32 => taps.push(single((output as f32 * (from as f32 / to as f32)) as u32)),
-            Formula::PillowNearest => taps.push(single(summed_position as u32)),
+            Formula::PillowNearest => taps.push(single(summed_center as u32)),
             Formula::Linear => taps.extend(linear(output, from, to).map(float)),
             Formula::PillowBilinear => taps.extend(pillow(output, from, to, triangle, 1.0).map(weighed)),
             Formula::PillowBicubic => taps.extend(pillow(output, from, to, |x| keys(x, -0.5), 2.0).map(weighed)),
@@ -175,15 +185,15 @@ fn area_linear(output: u32, from: u32, to: u32) -> (u32, f32) {
 
 fn area_shares(output: u32, from: u32, to: u32) -> impl Iterator<Item = (u32, f64)> {
     /// OpenCV leaves out a smaller part of a pixel.
-    const SLIVER: f64 = 1e-3;
+    const NEGLIGIBLE: f64 = 1e-3;
     let scale = opencv_scale(from, to);
     let start = f64::from(output) * scale;
     let (end, length) = (start + scale, scale.min(f64::from(from) - start));
     let last = (end as u32).min(from - 1);
     let first_whole = (start.ceil() as u32).min(last);
     let (head, tail) = (f64::from(first_whole) - start, end - f64::from(last));
-    let head = (head > SLIVER).then(|| (first_whole - 1, head));
-    let tail = (tail > SLIVER).then(|| (last, tail.min(1.0).min(length)));
+    let head = (head > NEGLIGIBLE).then(|| (first_whole - 1, head));
+    let tail = (tail > NEGLIGIBLE).then(|| (last, tail.min(1.0).min(length)));
     let covered = head.into_iter().chain((first_whole..last).map(|index| (index, 1.0))).chain(tail);
     covered.map(move |(index, share)| (index, share / length))
 }

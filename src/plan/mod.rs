@@ -1,7 +1,7 @@
 //! All geometry and rounding, decided once on the host. Back ends only execute plans.
 
-mod develop;
 mod geometry;
+mod input_passes;
 mod map;
 mod method;
 mod pass;
@@ -11,14 +11,11 @@ mod source;
 mod taps;
 mod target;
 
-#[cfg(feature = "cuda")]
-use std::ops::Range;
 use std::sync::Arc;
 
-use develop::Development;
-use geometry::Geometry;
 pub use geometry::Letterbox;
-pub(crate) use map::{Map, REMAP_BITS, Remapping, Square};
+use geometry::{Geometry, TensorAxis};
+pub(crate) use map::{Map, MapPoint, REMAP_BITS, Remapping};
 use method::Method;
 pub(crate) use method::{BILINEAR_ONE, CONVOLVE_BITS};
 pub(crate) use pass::{Filter, GRAY_BITS, Gray, Pass};
@@ -44,6 +41,9 @@ pub struct Plan {
 
 impl Plan {
     /// Plans `recipe` for whole frames of this format. Rectifying changes neither the size nor the letterbox.
+    ///
+    /// # Errors
+    /// [`Error::CropOutside`] if the frame is too small for `crop`, and [`Error::TensorTooLarge`].
     pub fn new(recipe: &Recipe, format: FrameFormat) -> Result<Self> {
         let camera = recipe.camera();
         Self::for_source(recipe, &camera, Source::of_frame(&format, &camera), None, false)
@@ -70,15 +70,23 @@ impl Plan {
         if !recipe.fits(1, [x.extent, y.extent]) {
             return Err(Error::TensorTooLarge { entries: 1, width: x.extent, height: y.extent });
         }
-        let development = Development { frame: source, camera, map };
-        let mut passes = resizing(recipe, &geometry, Source { order: development.order(), ..source }, with_alpha);
-        development.precede(&mut passes);
+        let has_decoding_pass = input_passes::needs_decoding_pass(&source, camera, map.is_some());
+        let order = if has_decoding_pass { ColorOrder::Rgb } else { source.order };
+        let mut passes = resizing_passes(recipe, &geometry, Source { order, ..source }, with_alpha);
+        if let Some(map) = map {
+            let rectifying = input_passes::rectifying_pass(source, map, &mut passes[0]);
+            passes.insert(0, rectifying);
+        }
+        if has_decoding_pass {
+            let decoding = input_passes::decoding_pass(source, camera, &mut passes[0]);
+            passes.insert(0, decoding);
+        }
         Ok(Self { letterbox: geometry.letterbox(), passes })
     }
 
     /// An entry that is all padding.
     pub(crate) fn blank(recipe: &Recipe, [width, height]: [u32; 2]) -> Self {
-        let whole = Target::filled(width as usize, height as usize, elements(recipe, ColorOrder::Gray, false));
+        let whole = Target::filled(width as usize, height as usize, Elements::new(recipe, ColorOrder::Gray, false));
         let pass = Pass {
             source: Source::between_passes([0, 0], ColorOrder::Gray, false),
             gray: None,
@@ -100,69 +108,45 @@ impl Plan {
     pub(crate) fn map(&self) -> Option<&Arc<Map>> {
         self.passes.iter().find_map(|pass| if let Filter::Remap(used) = &pass.filter { Some(&used.map) } else { None })
     }
-
-    /// Rows that are all padding are written once for each buffer, not for each frame.
-    #[cfg(feature = "cuda")]
-    pub(crate) fn rows_to_write(&self, is_padded: bool) -> Range<usize> {
-        if is_padded { self.target().rows.clone() } else { 0..self.target().height }
-    }
-
-    /// The pass that reads the frame.
-    #[cfg(feature = "cuda")]
-    pub(crate) fn reading_pass(&self) -> &Pass {
-        &self.passes[0]
-    }
 }
 
 /// One pass, or one for each axis.
-fn resizing(recipe: &Recipe, geometry: &Geometry, source: Source, with_alpha: bool) -> Vec<Pass> {
-    let (options, Geometry { x, y, transposed, .. }) = (recipe.options(), *geometry);
-    let method = Method::new(options.interpolation, geometry, source.is_deep());
-    let [column_axis, row_axis] = geometry.source_axes();
-    let mut pass = Pass {
-        source,
-        gray: Gray::between(source.order, options.color_order),
-        columns: Taps::new(&column_axis, method, !transposed),
-        rows: Taps::new(&row_axis, method, transposed),
-        filter: Filter::Copy,
-        transposed,
-        target: Target {
-            width: x.extent as usize,
-            height: y.extent as usize,
-            columns: x.pad as usize..(x.pad + x.content) as usize,
-            rows: y.pad as usize..(y.pad + y.content) as usize,
-            elements: elements(recipe, source.order, with_alpha),
-        },
+fn resizing_passes(recipe: &Recipe, geometry: &Geometry, source: Source, with_alpha: bool) -> Vec<Pass> {
+    let Geometry { x, y, transposed, .. } = *geometry;
+    let method = Method::new(recipe.options().interpolation, geometry, source.is_deep());
+    let x_taps = method.taps(&x, TensorAxis::X);
+    let y_taps = method.taps(&y, TensorAxis::Y);
+    let (mut columns, mut rows) = if transposed { (y_taps, x_taps) } else { (x_taps, y_taps) };
+    let filter = if let Some(filter) = method.float_filter() {
+        filter
+    } else if method.is_pillow() && (x.is_resized() || y.is_resized()) {
+        Filter::Convolve
+    } else if columns.per_output > 1 || rows.per_output > 1 {
+        columns.pad_to_pairs();
+        rows.pad_to_pairs();
+        Filter::Bilinear
+    } else {
+        Filter::Copy
     };
-    let is_resized = [column_axis, row_axis].map(|axis| axis.resized != axis.length);
-    if let Some(filter) = method.float_filter() {
-        pass.filter = filter;
-    } else if method.is_pillow() && is_resized != [false; 2] {
-        pass.filter = Filter::Convolve;
-    } else if pass.columns.per_output > 1 || pass.rows.per_output > 1 {
-        (pass.filter, pass.columns, pass.rows) = (Filter::Bilinear, pass.columns.into_pairs(), pass.rows.into_pairs());
-    }
-    // OpenCV starts along the tensor's rows, and a single pass along the source's.
-    if transposed && method.depends_on_order() {
-        return vec![pass.split_off_first(false), pass];
-    }
-    if !method.is_pillow() || is_resized != [true; 2] {
-        return vec![pass];
-    }
-    // Pillow 13 starts with the vertical pass when that removes far more than the other would.
-    let [removed_columns, removed_rows] = [x, y].map(|axis| i64::from(axis.length) - i64::from(axis.resized));
-    let vertical_first = removed_rows > 0 && removed_rows > 2 * removed_columns;
-    vec![pass.split_off_first(vertical_first == transposed), pass]
-}
+    let target = Target {
+        width: x.extent as usize,
+        height: y.extent as usize,
+        columns: x.pad as usize..(x.pad + x.content) as usize,
+        rows: y.pad as usize..(y.pad + y.content) as usize,
+        elements: Elements::new(recipe, source.order, with_alpha),
+    };
+    let gray = Gray::between(source.order, recipe.options().color_order);
+    let mut pass = Pass { source, gray, columns, rows, filter, transposed, target };
 
-fn elements(recipe: &Recipe, lanes: ColorOrder, with_alpha: bool) -> Elements {
-    let options = recipe.options();
-    let channels = options.color_order.channels() + usize::from(with_alpha);
-    Elements::new(
-        channels,
-        options.layout,
-        [lanes, options.color_order],
-        recipe.normalization,
-        options.pad_value.0.map(|level| level as f32),
-    )
+    let first_axis = if transposed && method.depends_on_order() {
+        // OpenCV starts along the tensor's rows, and a single pass along the source's.
+        TensorAxis::X
+    } else if method.is_pillow() && x.is_resized() && y.is_resized() {
+        // Pillow 13 starts with the vertical pass when that removes far more than the other would.
+        let [removed_columns, removed_rows] = [x, y].map(|axis| i64::from(axis.length) - i64::from(axis.resized));
+        if removed_rows > 0 && removed_rows > 2 * removed_columns { TensorAxis::Y } else { TensorAxis::X }
+    } else {
+        return vec![pass];
+    };
+    vec![pass.split_off(first_axis), pass]
 }

@@ -1,5 +1,6 @@
 //! One trip from stored pixels, through a filter, to stored pixels.
 
+use super::geometry::TensorAxis;
 use super::map::Remapping;
 use super::source::{Decoding, Source};
 use super::taps::{Taps, Weights};
@@ -10,11 +11,11 @@ use crate::recipe::Dtype;
 /// The fraction bits of [`Gray::integer`].
 pub(crate) const GRAY_BITS: u32 = 15;
 
-/// Decode, filter, store.
+/// Decodes the pixels that have taps, filters them and stores them.
 #[derive(Debug)]
 pub(crate) struct Pass {
     pub source: Source,
-    /// Applied to each decoded pixel, leaving grey in the first lane.
+    /// Applied to each decoded pixel, leaving grey in the first channel.
     pub gray: Option<Gray>,
     /// Along the source's x axis.
     pub columns: Taps,
@@ -38,11 +39,11 @@ pub(crate) enum Filter {
     /// Sums in float32, from zero and in the order of the taps: along each row, then down the rows.
     /// With a `rounding_scale`, each sum is then multiplied by that and rounded, with ties to even.
     Float { saturate: bool, rounding_scale: Option<f32> },
-    /// The one tap picks a square of the map, whose four pixels are weighed along each row and then down the rows.
+    /// The one tap picks a point of the map, whose four pixels are weighed along each row and then down the rows.
     Remap(Remapping),
 }
 
-/// OpenCV's weight for each lane.
+/// OpenCV's weight for each channel.
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(crate) struct Gray {
@@ -52,28 +53,25 @@ pub(crate) struct Gray {
 
 impl Gray {
     pub(super) fn between(from: ColorOrder, to: ColorOrder) -> Option<Self> {
-        match (from, to) {
-            (ColorOrder::Rgb, ColorOrder::Gray) => {
-                Some(Self { integer: [9798, 19235, 3735], float: [0.299, 0.587, 0.114] })
-            }
-            (ColorOrder::Bgr, ColorOrder::Gray) => {
-                Some(Self { integer: [3735, 19235, 9798], float: [0.114, 0.587, 0.299] })
-            }
-            _ => None,
-        }
+        let (integer, float) = match (from, to) {
+            (ColorOrder::Rgb, ColorOrder::Gray) => ([9798, 19235, 3735], [0.299, 0.587, 0.114]),
+            (ColorOrder::Bgr, ColorOrder::Gray) => ([3735, 19235, 9798], [0.114, 0.587, 0.299]),
+            _ => return None,
+        };
+        Some(Self { integer, float })
     }
 }
 
 impl Pass {
     /// A pass that leaves its pixels for the next one, in the order that its source has them.
-    pub(super) fn before_another(source: Source, [columns, rows]: [Taps; 2], filter: Filter) -> Self {
+    pub(super) fn intermediate(source: Source, [columns, rows]: [Taps; 2], filter: Filter) -> Self {
         let is_float = source.is_deep() || matches!(filter, Filter::Float { .. });
-        let elements = Elements::between_passes([ColorOrder::Rgb; 2], is_float);
+        let elements = Elements::between_passes(ColorOrder::Rgb, is_float);
         let target = Target::filled(columns.outputs(), rows.outputs(), elements);
         Self { source, gray: None, columns, rows, filter, transposed: false, target }
     }
 
-    /// What the next pass reads, if the lanes that this one stores are in this `order`.
+    /// What the next pass reads, if the channels that this one stores are in this `order`.
     pub(super) fn result(&self, order: ColorOrder) -> Source {
         let is_float = self.target.elements.dtype() == Dtype::Float32;
         Source::between_passes([self.target.width as u32, self.target.height as u32], order, is_float)
@@ -94,29 +92,29 @@ impl Pass {
         if let Filter::Float { rounding_scale, .. } = self.filter { rounding_scale } else { None }
     }
 
-    /// Whether the stored bytes are the lanes, with nothing to decode.
-    pub fn is_ready_to_filter(&self) -> bool {
+    /// Whether the stored bytes are the channels, with nothing to decode.
+    pub fn needs_no_decoding(&self) -> bool {
         self.source.decoding == Decoding::Packed && self.gray.is_none()
     }
 
     /// Moves the decoding and one axis's filter into a pass that runs before this one.
-    pub(super) fn split_off_first(&mut self, columns_first: bool) -> Self {
+    pub(super) fn split_off(&mut self, axis: TensorAxis) -> Self {
+        let columns_first = (axis == TensorAxis::X) != self.transposed;
         let weights = Weights::new(matches!(self.filter, Filter::Float { .. }));
         let filter = match self.rounding_scale() {
             Some(_) => Filter::Float { saturate: false, rounding_scale: None },
             None => self.filter.clone(),
         };
-        let (now, later) = match columns_first {
-            true => (&mut self.columns, &mut self.rows),
-            false => (&mut self.rows, &mut self.columns),
-        };
-        let span = later.span();
+        let (now, later) =
+            if columns_first { (&mut self.columns, &mut self.rows) } else { (&mut self.rows, &mut self.columns) };
         let filtered = std::mem::replace(now, Taps::identity(0..now.outputs() as u32, weights));
-        *later = later.clone().relative_to(span.start);
+        // The first pass keeps only the span that the other axis reads.
+        let span = later.span();
+        later.all.iter_mut().for_each(|tap| tap.index -= span.start);
         let kept = Taps::identity(span, weights);
         let taps = if columns_first { [filtered, kept] } else { [kept, filtered] };
 
-        let first = Self { gray: self.gray.take(), ..Self::before_another(self.source, taps, filter) };
+        let first = Self { gray: self.gray.take(), ..Self::intermediate(self.source, taps, filter) };
         self.source = first.result(self.source.order);
         first
     }

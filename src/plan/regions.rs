@@ -7,7 +7,8 @@ use crate::recipe::CameraSettings;
 /// SAHI's grid over `area`, row by row, and then the area itself if the camera's settings ask for it.
 pub(crate) fn tiles(area: [u32; 4], size: [u32; 2], camera: &CameraSettings) -> Result<Vec<[u32; 4]>> {
     let [left, top, width, height] = area;
-    let (columns, rows) = (starts(width, size[0], camera.tile_overlap), starts(height, size[1], camera.tile_overlap));
+    let columns = starts(width, size[0], camera.tile_overlap);
+    let rows = starts(height, size[1], camera.tile_overlap);
     let entries = columns.len() * rows.len();
     if entries > limits::ENTRIES {
         return Err(Error::TooManyEntries { entries, most: limits::ENTRIES });
@@ -28,8 +29,9 @@ fn starts(length: u32, tile: u32, overlap: f64) -> Vec<u32> {
 pub(crate) fn pixels_under([x1, y1, x2, y2]: [f64; 4], [width, height]: [u32; 2]) -> Option<[u32; 4]> {
     let along = |from: f64, to: f64, side: u32| {
         let (start, end) = (from.floor() as u32, (to.ceil() as u32).min(side));
-        (from < to && start < end).then(|| (start, end - start))
+        if from < to && start < end { Some((start, end - start)) } else { None }
     };
-    let ((x, width), (y, height)) = along(x1, x2, width).zip(along(y1, y2, height))?;
+    let (x, width) = along(x1, x2, width)?;
+    let (y, height) = along(y1, y2, height)?;
     Some([x, y, width, height])
 }

@@ -1,4 +1,4 @@
-//! The size that each `resize_mode` gives. The order of the operations is the original's, since it decides the last pixel.
+//! The size that each `resize_mode` gives. The original's order of operations is kept: it decides the last pixel.
 
 use crate::recipe::{RecipeOptions, ResizeMode, Rounding};
 
@@ -32,9 +32,9 @@ fn by_shortest_edge(sides @ [width, height]: [f64; 2], options: &RecipeOptions) 
     let (new_short, new_long) = (exact.round_ties_even(), (exact * long / short).floor());
     // YOLOS, the one that rounds down to a multiple, resizes an upright image even if its width stays the same.
     let is_yolos = options.size_multiple > 1 && options.size_rounding == Rounding::Floor;
-    match width < height {
-        true if new_short != short || is_yolos => [new_short, new_long],
-        false if new_short != short => [new_long, new_short],
-        _ => sides,
+    let is_upright = width < height;
+    if new_short == short && !(is_upright && is_yolos) {
+        return sides;
     }
+    if is_upright { [new_short, new_long] } else { [new_long, new_short] }
 }

@@ -1,6 +1,6 @@
-//! How a pass turns stored bytes into a pixel of three lanes.
+//! How a pass turns stored bytes into a pixel of three channels.
 //!
-//! Packed pixels keep the order that they are stored in; the target picks its channels from the lanes.
+//! Packed pixels keep the order that they are stored in; the target picks its own channels from them.
 
 use crate::frame::{ChromaRows, ColorOrder, Depth, FrameFormat, Pixels, YuvLayout};
 use crate::recipe::{CameraSettings, Dtype, FLOAT_LIMIT, YuvMatrix};
@@ -13,12 +13,12 @@ pub(crate) struct Source {
     pub width: u32,
     pub height: u32,
     pub pixel_bytes: u32,
-    /// What the lanes hold. Grey is in the first.
+    /// The order of the decoded channels. Grey is in the first.
     pub order: ColorOrder,
     pub decoding: Decoding,
 }
 
-/// The first three give 8-bit lanes, the others floats.
+/// The first three give 8-bit channels. The deep ones read 16-bit samples, floats or a tensor, and give floats.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Decoding {
     Packed,
@@ -29,7 +29,7 @@ pub(crate) enum Decoding {
     Bayer {
         red: [u32; 2],
     },
-    /// With `planar`, each lane has its own `height` lines.
+    /// With `planar`, each channel has its own `height` lines.
     Deep {
         samples: Samples,
         planar: bool,
@@ -52,7 +52,7 @@ pub(crate) struct YuvCoefficients {
     pub blue_u: i32,
 }
 
-/// lane = (sample - black) * gain / divisor + bias, kept within `range`. NaN reads as 0.
+/// channel = (sample - black) * gain / divisor + bias, kept within `range`. NaN reads as 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Samples {
     pub number: Number,
@@ -193,14 +193,8 @@ impl Source {
         if self.mosaic_red().is_some() { x.clamp(1, self.width - 2) } else { x }
     }
 
-    /// The bytes of the first plane, without gaps.
-    #[cfg(feature = "cuda")]
-    pub fn bytes(&self) -> usize {
-        self.width as usize * self.height as usize * self.pixel_bytes as usize
-    }
-
     /// The lines, numbered through all the planes, that row `y` is decoded from: luma and
-    /// chroma; the mosaic's rows above, at and below; or a line for each lane.
+    /// chroma; the mosaic's rows above, at and below; or a line for each channel.
     pub fn lines(&self, y: u32) -> [u32; 3] {
         match self.decoding {
             Decoding::Bayer { .. } | Decoding::DeepBayer { .. } => {
@@ -220,8 +214,8 @@ impl Source {
         }
     }
 
-    /// Bytes from one lane's sample to the next within its line.
-    pub fn lane_stride(&self) -> u32 {
+    /// Bytes from one channel's sample to the next within its line.
+    pub fn channel_stride(&self) -> u32 {
         match self.decoding {
             Decoding::Deep { samples, planar: false } if self.order != ColorOrder::Gray => samples.number.size() as u32,
             _ => 0,

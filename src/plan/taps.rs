@@ -2,9 +2,6 @@
 
 use std::ops::Range;
 
-use super::geometry::Axis;
-use super::method::{Method, outputs};
-
 #[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(crate) struct Tap {
@@ -48,30 +45,15 @@ impl Weights {
 }
 
 impl Taps {
-    pub(super) fn new(axis: &Axis, method: Method, is_tensor_x: bool) -> Self {
-        let from = axis.length;
-        // A box of a new size comes with every frame, so all the outputs share these three lists.
-        let (mut taps, mut listed, mut ends) = (Vec::new(), Vec::new(), vec![0]);
-        for output in outputs([from, axis.resized]).skip(axis.skipped as usize).take(axis.content as usize) {
-            method.find_taps(output, [from, axis.resized], is_tensor_x, &mut taps);
-            // A pixel with no weight need not be read, nor its row uploaded.
-            taps.retain(|tap| tap.weight != 0);
-            for tap in &mut taps {
-                tap.index = axis.origin + if axis.reversed { from - 1 - tap.index } else { tap.index };
-            }
-            if !method.depends_on_order() {
-                taps.sort_by_key(|tap| tap.index);
-            }
-            listed.append(&mut taps);
-            ends.push(listed.len());
-        }
-        Self::from_lists(ends.windows(2).map(|bounds| &listed[bounds[0]..bounds[1]]))
-    }
-
-    fn from_lists<'a>(lists: impl Iterator<Item = &'a [Tap]> + Clone) -> Self {
+    /// From a list of taps for each output.
+    pub(super) fn from_lists<'a>(lists: impl Iterator<Item = &'a [Tap]> + Clone) -> Self {
         let per_output = lists.clone().map(<[Tap]>::len).max().unwrap_or(1);
-        let nth = |taps: &[Tap], n: usize| taps.get(n).copied().unwrap_or(Tap { weight: 0, ..taps[taps.len() - 1] });
-        Self { all: (0..per_output).flat_map(|n| lists.clone().map(move |taps| nth(taps, n))).collect(), per_output }
+        let mut all = Vec::new();
+        for n in 0..per_output {
+            let nth = |taps: &[Tap]| taps.get(n).copied().unwrap_or(Tap { weight: 0, ..taps[taps.len() - 1] });
+            all.extend(lists.clone().map(nth));
+        }
+        Self { all, per_output }
     }
 
     /// Takes each of `indices` as it is.
@@ -103,15 +85,19 @@ impl Taps {
         self.all.iter().copied().skip(output).step_by(self.outputs())
     }
 
+    /// The index of every tap.
+    pub fn indices(&self) -> impl Iterator<Item = u32> + '_ {
+        self.all.iter().map(|tap| tap.index)
+    }
+
     /// The smallest range that holds every index.
     pub fn span(&self) -> Range<u32> {
-        let indices = || self.all.iter().map(|tap| tap.index);
-        indices().min().unwrap_or(0)..indices().max().map_or(0, |last| last + 1)
+        self.indices().min().unwrap_or(0)..self.indices().max().map_or(0, |last| last + 1)
     }
 
     /// Makes this the table for a source that has only the indices with taps, and returns those.
-    pub(super) fn close_gaps(&mut self) -> Vec<u32> {
-        let mut indices: Vec<u32> = self.all.iter().map(|tap| tap.index).collect();
+    pub fn close_gaps(&mut self) -> Vec<u32> {
+        let mut indices: Vec<u32> = self.indices().collect();
         indices.sort_unstable();
         indices.dedup();
         for tap in &mut self.all {
@@ -120,18 +106,11 @@ impl Taps {
         indices
     }
 
-    /// The table for a source that starts at `origin`.
-    pub(super) fn relative_to(mut self, origin: u32) -> Self {
-        self.all.iter_mut().for_each(|tap| tap.index -= origin);
-        self
-    }
-
     /// Gives a table of single taps a second, empty one.
-    pub(super) fn into_pairs(mut self) -> Self {
+    pub(super) fn pad_to_pairs(&mut self) {
         if self.per_output == 1 {
             self.all.extend(self.all.clone().into_iter().map(|tap| Tap { weight: 0, ..tap }));
             self.per_output = 2;
         }
-        self
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::frame::ColorOrder;
-use crate::recipe::{Dtype, Layout, Normalization};
+use crate::recipe::{Dtype, Layout, Normalization, Recipe};
 
 /// One entry of a tensor.
 #[derive(Clone, Debug)]
@@ -16,14 +16,14 @@ pub(crate) struct Target {
     pub elements: Elements,
 }
 
-/// From a pixel's lanes to its elements.
+/// From a pixel's channels to its elements.
 #[derive(Clone, Debug)]
 pub(crate) struct Elements {
     /// 1, 3, or 4 with alpha at full scale.
     pub channels: usize,
     pub layout: Layout,
-    /// The lane that each channel takes.
-    pub lanes: [usize; 3],
+    /// For each of the target's channels, the source's channel that it takes.
+    pub source_channels: [usize; 3],
     pub normalization: Normalization,
     /// Each channel's element of padding.
     pub padding: [u32; 3],
@@ -34,34 +34,35 @@ pub(crate) struct Elements {
 }
 
 impl Elements {
-    pub(super) fn new(
-        channels: usize,
-        layout: Layout,
-        [from, to]: [ColorOrder; 2],
-        normalization: Normalization,
-        pad_value: [f32; 3],
-    ) -> Self {
-        let lanes = match (from, to) {
+    /// For a recipe's tensor, from pixels whose channels are in this `order`.
+    pub(super) fn new(recipe: &Recipe, order: ColorOrder, with_alpha: bool) -> Self {
+        let (options, normalization) = (recipe.options(), recipe.normalization);
+        let channels = options.color_order.channels() + usize::from(with_alpha);
+        Self {
+            channels,
+            layout: if channels == 1 { Layout::Nchw } else { options.layout },
+            padding: [0, 1, 2].map(|channel| normalization.element(channel, options.pad_value.0[channel] as f32)),
+            ..Self::interleaved(order, options.color_order, normalization)
+        }
+    }
+
+    /// For the next pass to read as RGB, from pixels whose channels are in this `order`.
+    pub(super) fn between_passes(order: ColorOrder, is_float: bool) -> Self {
+        let unchanged = Normalization::identity(if is_float { Dtype::Float32 } else { Dtype::Uint8 });
+        Self::interleaved(order, ColorOrder::Rgb, unchanged)
+    }
+
+    /// Four samples a pixel, and no padding.
+    fn interleaved(from: ColorOrder, to: ColorOrder, normalization: Normalization) -> Self {
+        let source_channels = match (from, to) {
             (ColorOrder::Gray, _) | (_, ColorOrder::Gray) => [0; 3],
             _ if from == to => [0, 1, 2],
             _ => [2, 1, 0],
         };
         let levels = |channel| std::array::from_fn(|level| normalization.element(channel, level as f32));
-        Self {
-            channels,
-            layout: if channels == 1 { Layout::Nchw } else { layout },
-            lanes,
-            normalization,
-            padding: [0, 1, 2].map(|channel| normalization.element(channel, pad_value[channel])),
-            table: Box::new([0, 1, 2].map(levels)),
-            is_plain: normalization.is_identity(),
-        }
-    }
-
-    /// Four samples a pixel, for the next pass to read.
-    pub(super) fn between_passes(orders: [ColorOrder; 2], is_float: bool) -> Self {
-        let unchanged = Normalization::identity(if is_float { Dtype::Float32 } else { Dtype::Uint8 });
-        Self::new(4, Layout::Nhwc, orders, unchanged, [0.0; 3])
+        let table = Box::new([0, 1, 2].map(levels));
+        let is_plain = normalization.is_identity();
+        Self { channels: 4, layout: Layout::Nhwc, source_channels, normalization, padding: [0; 3], table, is_plain }
     }
 
     pub fn dtype(&self) -> Dtype {

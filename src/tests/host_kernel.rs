@@ -11,18 +11,18 @@ use super::generate::{Shot, cases, for_all, large_cases};
 use super::regions::rigs;
 use super::{LARGE_LAUNCH, convert, engine, reference};
 use crate::backend::Task;
+use crate::backend::cuda::groups::{frames_of, launch_groups};
 use crate::backend::cuda::job::Job;
 use crate::backend::cuda::kernel::Kernel;
+use crate::backend::cuda::launch::{Argument, for_frames, for_regions};
 use crate::backend::cuda::program::{Addresses, FrameAddresses, Program, Tables, bytes_between_passes};
-use crate::backend::cuda::rectangles::{rectangles, room_for};
-use crate::backend::cuda::sheet::Sheet;
+use crate::backend::cuda::rectangles::{copy_bytes, rectangles};
 use crate::backend::cuda::staging::Staging;
-use crate::backend::cuda::waves::{frames_of, waves};
 use crate::frame::Location;
 use crate::tensor::Padding;
 use crate::*;
 
-type Launch =
+type HostLaunch =
     extern "C" fn(*const c_char, &Job, usize, &[u32; 3], extern "C" fn(f32) -> u16, extern "C" fn(u16) -> f32) -> bool;
 
 extern "C" fn to_half(value: f32) -> u16 {
@@ -59,17 +59,17 @@ fn aligned(bytes: usize) -> Aligned {
     buffer
 }
 
-/// The frames of a wave as they are uploaded, and where they then lie.
-fn upload(wave: &[Task], staging: &Staging) -> (Aligned, FrameAddresses) {
-    let frames = frames_of(wave);
+/// The frames of a group as they are uploaded, and where they then lie.
+fn upload(group: &[Task], staging: &Staging) -> (Aligned, FrameAddresses) {
+    let frames = frames_of(group);
     let lines = frames[0].lines;
     if lines.first.is_on_device() {
         return (aligned(0), FrameAddresses::on_device(&lines, frames.get(1).map(|next| &next.lines)));
     }
     if lines.first.location == Location::Pinned {
-        let mut room = aligned(frames.len() * room_for(&lines));
+        let mut room = aligned(frames.len() * copy_bytes(&lines));
         let start = room.as_ptr() as u64;
-        let (rectangles, addresses) = rectangles(staging, frames.iter().map(|task| task.lines), start);
+        let (rectangles, addresses) = rectangles(staging, frames, start);
         for it in &rectangles {
             for offset in (0..it.rows()).map(|row| row * it.step) {
                 let row = &it.from[offset..][..it.row_bytes];
@@ -86,25 +86,22 @@ fn upload(wave: &[Task], staging: &Staging) -> (Aligned, FrameAddresses) {
     (staged, addresses)
 }
 
-/// Does what the back end does with a wave, and returns the number of launches. The host stands in for the device.
-fn run_wave(launch: Launch, wave: &[Task], tensor: &mut [u8]) -> usize {
-    let (Task { plan, lines, cutting, .. }, mut tables) = (wave[0], Tables::new());
-    let is_staged = lines.first.location == Location::Ordinary;
-    let sheet = cutting.map(|_| Sheet::new(wave, is_staged, &mut tables));
-    let staging = Staging::new([plan.reading_pass()]);
-    let program = sheet.is_none().then(|| Program::new(plan, is_staged.then_some(&staging), &mut tables));
-    let (_staged, frames) = upload(wave, sheet.as_ref().map_or(&staging, |sheet| &sheet.staging));
+/// Does what the back end does with a group, and returns the number of launches. The host stands in for the device.
+fn run_group(launch: HostLaunch, group: &[Task], tensor: &mut [u8]) -> usize {
+    let mut tables = Tables::new();
+    let program = Program::new(group, &mut tables);
+    let (_staged, frames) = upload(group, &program.staging);
 
-    let mut between = aligned(wave.iter().map(|task| bytes_between_passes(task.plan)).sum());
+    let mut between = aligned(group.iter().map(|task| bytes_between_passes(task.plan)).sum());
     let mut loaded = aligned(size_of_val(tables.as_slice()));
     loaded.copy_from_slice(bytemuck::cast_slice(&tables));
     let at = Addresses {
         tables: loaded.as_ptr() as u64,
-        map: wave.iter().find_map(|task| task.plan.map()).map_or(0, |map| map.squares.as_ptr() as u64),
+        map: group.iter().find_map(|task| task.plan.map()).map_or(0, |map| map.points.as_ptr() as u64),
         frames,
         between_passes: between.as_mut_ptr() as u64,
         tensor: tensor.as_mut_ptr() as u64,
-        entries: wave.len(),
+        entries: group.len(),
     };
     let run = |kernel: Kernel, job: &Job, grid: (u32, u32, u32)| {
         let name = CString::new(kernel.arguments().join(" ")).unwrap();
@@ -113,34 +110,37 @@ fn run_wave(launch: Launch, wave: &[Task], tensor: &mut [u8]) -> usize {
             "{name:?}"
         );
     };
-    if let Some(program) = program {
-        let launches = |is_padded| program.launches(at, plan.rows_to_write(is_padded), LARGE_LAUNCH);
-        let kernels = |is_padded| launches(is_padded).map(|it| it.kernel);
-        assert!(
-            plan.letterbox().source_width == 0 || kernels(true).eq(kernels(false)),
-            "a reused buffer needs another kernel"
-        );
-        return launches(false).inspect(|it| run(it.kernel, &it.argument, it.grid)).count();
-    }
-    let (jobs, launches) = sheet.unwrap().launches(wave, at);
+    let (jobs, launches) = if group[0].is_region() {
+        for_regions(&program, group, at)
+    } else {
+        let launches = |is_padded| for_frames(&program, &Task { is_padded, ..group[0] }, at, LARGE_LAUNCH);
+        let kernels = |is_padded| launches(is_padded).into_iter().map(|it| it.kernel);
+        let is_blank = group[0].plan.letterbox().source_width == 0;
+        assert!(is_blank || kernels(true).eq(kernels(false)), "a reused buffer needs another kernel");
+        (Vec::new(), launches(false))
+    };
     for it in &launches {
-        let listed = &jobs[it.argument as usize / size_of::<Job>()..][..it.grid.2 as usize];
-        listed.iter().for_each(|job| run(it.kernel, job, (it.grid.0, it.grid.1, 1)));
+        assert_eq!(it.kernel.is_listed, matches!(it.argument, Argument::Listed { .. }));
+        match &it.argument {
+            Argument::Job(job) => run(it.kernel, job, it.grid),
+            Argument::Listed { first } => {
+                for job in &jobs[*first..][..it.grid.2 as usize] {
+                    run(it.kernel, job, (it.grid.0, it.grid.1, 1));
+                }
+            }
+        }
     }
     launches.len()
 }
 
-/// The tensor, and the launches for each wave.
-fn run(launch: Launch, batch: &Batch) -> (Aligned, Vec<usize>) {
+/// The tensor, and the launches for each group.
+fn run(launch: HostLaunch, batch: &Batch) -> (Aligned, Vec<usize>) {
     let (mut tensor, mut launches) = (aligned(batch.info().bytes()), Vec::new());
     let write = |tasks: &[Task]| {
         let mut rest = &mut *tensor;
-        for wave in waves(tasks) {
-            launches.push(run_wave(
-                launch,
-                wave,
-                rest.split_off_mut(..wave.len() * batch.info().entry_bytes()).unwrap(),
-            ));
+        for group in launch_groups(tasks) {
+            let entries = rest.split_off_mut(..group.len() * batch.info().entry_bytes()).unwrap();
+            launches.push(run_group(launch, group, entries));
         }
         Ok(())
     };
@@ -161,7 +161,7 @@ fn as_on_device(shot: &Shot) -> (Aligned, [Frame<'static>; 2]) {
 fn kernel_source_equals_the_reference_on_the_host() {
     let (library, mut planner) = (compile(), engine(Backend::Cpu));
     // SAFETY: this is the function's type in host_kernel.cpp.
-    let launch = *unsafe { library.get::<Launch>("launch") }.unwrap();
+    let launch = *unsafe { library.get::<HostLaunch>("launch") }.unwrap();
     let mut check = |(shot, options): (Shot, RecipeOptions)| {
         let (recipe, (_copies, on_device)) = (Recipe::new(options).unwrap(), as_on_device(&shot));
         let cpu = convert(&recipe, shot.entry());
@@ -188,7 +188,7 @@ fn kernel_source_equals_the_reference_on_the_host() {
         }
     });
 
-    // However many boxes there are, their frame is one wave, and each kind of pass is one launch.
+    // However many boxes there are, their frame is one group, and each kind of pass is one launch.
     let shot = Shot::new([300, 200], "bayer_rggb8", 0, false, 0);
     let boxes: Vec<_> = (0..50).map(f64::from).map(|n| [n, n, 120.0 + 2.0 * n, 110.0 + n]).collect();
     for (words, launches) in [("", 1), ("rectify:=true", 3), ("interpolation:=pillow_bicubic", 2)] {

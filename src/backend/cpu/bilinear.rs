@@ -2,19 +2,19 @@
 
 use fearless_simd::{Level, Simd, dispatch, i16x32, prelude::*, u32x16};
 
-use super::decode::{Decoder, VECTOR};
+use super::decode::{RowDecoder, VECTOR};
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
 use crate::plan::{Pass, Taps};
 
 pub(super) struct Bilinear {
     /// Yields every output's left tap, then every output's right one.
-    decoder: Decoder,
+    decoder: RowDecoder,
     column_weights: Vec<u32>,
 }
 
 /// An output's two weights, in the halves of a word.
-fn weight_pair(taps: &Taps, output: usize) -> u32 {
+pub(super) fn weight_pair(taps: &Taps, output: usize) -> u32 {
     (taps.nth(0)[output].weight | taps.nth(1)[output].weight << 16) as u32
 }
 
@@ -24,7 +24,7 @@ impl Bilinear {
         let padded = || (0..outputs.next_multiple_of(VECTOR)).map(|output| output.min(outputs - 1));
         let columns = (0..2).flat_map(|n| padded().map(move |output| pass.columns.nth(n)[output].index));
         Self {
-            decoder: Decoder::new(pass, columns),
+            decoder: RowDecoder::new(pass, columns),
             column_weights: padded().map(|output| weight_pair(&pass.columns, output)).collect(),
         }
     }
@@ -36,8 +36,11 @@ impl RowFilter for Bilinear {
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
         let Scratch { decoded, spare, words, .. } = scratch;
         let rows = [0, 1].map(|n| pass.rows.nth(n)[output].index);
-        let upcoming = |y| pass.rows.upcoming(usize::from(y == rows[1]), output);
-        let rows = decoded.get(rows, |y, words| self.decoder.decode(level, lines, [y, upcoming(y)], words, spare));
+        for y in rows {
+            let upcoming = pass.rows.upcoming(usize::from(y == rows[1]), output);
+            decoded.load(y, |words| self.decoder.decode(level, lines, [y, upcoming], words, spare));
+        }
+        let rows = rows.map(|y| decoded.get(y));
         let row_weights = weight_pair(&pass.rows, output);
         words.resize(self.column_weights.len(), 0);
         dispatch!(level, simd => blend(simd, rows, &self.column_weights, row_weights, pass.transposed, words));
@@ -47,8 +50,8 @@ impl RowFilter for Bilinear {
 
 #[inline(always)]
 fn blend<S: Simd>(simd: S, rows: [&[u32]; 2], columns: &[u32], row_weights: u32, transposed: bool, out: &mut [u32]) {
-    let ((top_left, top_right), (bottom_left, bottom_right)) =
-        (rows[0].split_at(out.len()), rows[1].split_at(out.len()));
+    let (top_left, top_right) = rows[0].split_at(out.len());
+    let (bottom_left, bottom_right) = rows[1].split_at(out.len());
     let row_weights = u32x16::splat(simd, row_weights);
     for (start, out) in (0..).step_by(VECTOR).zip(out.chunks_exact_mut(VECTOR)) {
         let range = start..start + VECTOR;
@@ -78,8 +81,8 @@ fn blend_pixels<S: Simd>(near: [u32x16<S>; 2], far: [u32x16<S>; 2], first: u32x1
 #[inline(always)]
 fn first_pass<S: Simd>([a, b]: [u32x16<S>; 2], weights: u32x16<S>) -> [u32x16<S>; 3] {
     let (low, high) = (a & 0xffff | b << 16, a >> 16 | b & 0xffff_0000);
-    const LANES: u32 = 0x00ff_00ff;
-    [dot(low & LANES, weights) >> 4, dot(low >> 8 & LANES, weights) >> 4, dot(high & LANES, weights) >> 4]
+    const CHANNELS: u32 = 0x00ff_00ff;
+    [dot(low & CHANNELS, weights) >> 4, dot(low >> 8 & CHANNELS, weights) >> 4, dot(high & CHANNELS, weights) >> 4]
 }
 
 #[inline(always)]

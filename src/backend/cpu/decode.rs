@@ -1,10 +1,11 @@
-//! Decodes chosen columns of an 8-bit row into words, a lane in each of the low three bytes.
+//! Decodes chosen columns of an 8-bit row into 32-bit words, with a channel in each of the low three bytes.
 //!
 //! The loops over words are plain, and are compiled to vector code for each instruction set.
 
 use fearless_simd::{Level, Simd, dispatch};
 
 use super::gather::Gather;
+use super::{RowFilter, Scratch};
 use crate::backend::Lines;
 use crate::frame::YuvLayout;
 use crate::plan::{Decoding, GRAY_BITS, Gray, Pass, Source, YUV_BITS, YuvCoefficients};
@@ -12,7 +13,10 @@ use crate::plan::{Decoding, GRAY_BITS, Gray, Pass, Source, YUV_BITS, YuvCoeffici
 /// Rows of words are padded to a multiple of this, so that vector loops have no remainder.
 pub(super) const VECTOR: usize = 16;
 
-pub(super) struct Decoder {
+/// Memory for the second and third line that a row is decoded from.
+pub(super) type SpareRows = [Vec<u32>; 2];
+
+pub(super) struct RowDecoder {
     source: Source,
     gray: Option<Gray>,
     columns: Vec<u32>,
@@ -21,7 +25,7 @@ pub(super) struct Decoder {
     chroma: Gather,
 }
 
-impl Decoder {
+impl RowDecoder {
     pub fn new(pass: &Pass, columns: impl IntoIterator<Item = u32>) -> Self {
         let source = pass.source;
         let mut columns: Vec<u32> = columns.into_iter().map(|x| source.column(x)).collect();
@@ -39,7 +43,7 @@ impl Decoder {
     }
 
     /// Decodes the first of two `rows` into `words`, which it sizes, and prefetches the second.
-    pub fn decode(&self, level: Level, lines: Lines, rows: [u32; 2], words: &mut Vec<u32>, spare: &mut [Vec<u32>; 2]) {
+    pub fn decode(&self, level: Level, lines: Lines, rows: [u32; 2], words: &mut Vec<u32>, spare: &mut SpareRows) {
         for row in std::iter::once(&mut *words).chain(&mut *spare) {
             row.resize(self.columns.len(), 0);
         }
@@ -47,15 +51,8 @@ impl Decoder {
     }
 
     #[inline(always)]
-    fn decode_with<S: Simd>(
-        &self,
-        simd: S,
-        lines: Lines,
-        rows: [u32; 2],
-        words: &mut [u32],
-        spare: &mut [Vec<u32>; 2],
-    ) {
-        let (numbers, upcoming) = (self.source.lines(rows[0]), self.source.lines(rows[1]));
+    fn decode_with<S: Simd>(&self, simd: S, lines: Lines, rows: [u32; 2], words: &mut [u32], spare: &mut SpareRows) {
+        let [numbers, upcoming] = [self.source.lines(rows[0]), self.source.lines(rows[1])];
         let line = |n: usize| [lines.starting_at(numbers[n]), lines.starting_at(upcoming[n])];
         let [second_words, third_words] = spare;
         self.main.run(simd, line(0), words);
@@ -65,7 +62,7 @@ impl Decoder {
                 if self.source.is_planar_yuv() {
                     self.chroma.run(simd, line(2), third_words);
                     for (group, &second_plane) in second_words.iter_mut().zip(&*third_words) {
-                        *group = lane(*group, 0) | second_plane << 8;
+                        *group = byte_of(*group, 0) | second_plane << 8;
                     }
                 }
                 yuv_to_rgb(words, second_words, layout, coefficients);
@@ -80,23 +77,34 @@ impl Decoder {
         }
         if let Some(Gray { integer: [a, b, c], .. }) = self.gray {
             for word in words {
-                *word = (lane(*word, 0) * a + lane(*word, 1) * b + lane(*word, 2) * c + (1 << (GRAY_BITS - 1)))
-                    >> GRAY_BITS;
+                let sum = byte_of(*word, 0) * a + byte_of(*word, 1) * b + byte_of(*word, 2) * c;
+                *word = (sum + (1 << (GRAY_BITS - 1))) >> GRAY_BITS;
             }
         }
     }
 }
 
+/// With one tap for each output, decoding is all that there is to do.
+impl RowFilter for RowDecoder {
+    type Pixel = u32;
+
+    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
+        let rows = [pass.rows.all[output].index, pass.rows.upcoming(0, output)];
+        self.decode(level, lines, rows, &mut scratch.words, &mut scratch.spare);
+        &scratch.words
+    }
+}
+
 #[inline(always)]
-pub(super) fn lane(word: u32, lane: u32) -> u32 {
-    (word >> (8 * lane)) & 0xff
+pub(super) fn byte_of(word: u32, index: u32) -> u32 {
+    (word >> (8 * index)) & 0xff
 }
 
 #[inline(always)]
 fn yuv_to_rgb(words: &mut [u32], chroma: &[u32], layout: YuvLayout, k: YuvCoefficients) {
     for (word, &chroma) in words.iter_mut().zip(chroma) {
-        let luma = (lane(*word, 0) as i32 - k.black).max(0) * k.luma + (1 << (YUV_BITS - 1));
-        let (u, v) = (lane(chroma, layout.u_offset) as i32 - 128, lane(chroma, layout.v_offset) as i32 - 128);
+        let luma = (byte_of(*word, 0) as i32 - k.black).max(0) * k.luma + (1 << (YUV_BITS - 1));
+        let (u, v) = (byte_of(chroma, layout.u_offset) as i32 - 128, byte_of(chroma, layout.v_offset) as i32 - 128);
         let level = |chroma: i32| ((luma + chroma) >> YUV_BITS).clamp(0, 255) as u32;
         *word = level(k.red_v * v) | level(k.green_u * u + k.green_v * v) << 8 | level(k.blue_u * u) << 16;
     }
@@ -107,9 +115,9 @@ fn yuv_to_rgb(words: &mut [u32], chroma: &[u32], layout: YuvLayout, k: YuvCoeffi
 #[inline(always)]
 fn demosaic(words: &mut [u32], row: &[u32], below: &[u32], columns: &[u32], parity: u32, is_red_row: bool) {
     let (own_shift, other_shift) = if is_red_row { (0, 16) } else { (16, 0) };
-    let sides = |word| lane(word, 0) + lane(word, 2);
+    let sides = |word| byte_of(word, 0) + byte_of(word, 2);
     for (((word, &row), &below), &x) in words.iter_mut().zip(row).zip(below).zip(columns) {
-        let (center, horizontal, vertical) = (lane(row, 1), sides(row), lane(*word, 1) + lane(below, 1));
+        let (center, horizontal, vertical) = (byte_of(row, 1), sides(row), byte_of(*word, 1) + byte_of(below, 1));
         let is_green = x % 2 != parity;
         let own = if is_green { (horizontal + 1) >> 1 } else { center };
         let green = if is_green { center } else { (horizontal + vertical + 2) >> 2 };

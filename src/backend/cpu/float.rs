@@ -3,30 +3,28 @@
 use fearless_simd::{Level, dispatch};
 use half::f16;
 
-use super::decode::{Decoder, lane};
+use super::decode::{RowDecoder, byte_of};
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
-use crate::plan::{Decoding, Gray, Number, Pass, Samples, Source};
+use crate::plan::{Decoding, Gray, Number, Pass, Samples, Source, Tap};
 
-/// Three lanes, and a fourth that fills a vector register.
+/// Three channels, and a fourth that fills a vector register.
 pub(super) type Color = [f32; 4];
 
 pub(super) struct Float {
     /// The distinct columns that have taps.
     columns: Vec<u32>,
-    /// Each output's taps, side by side: a position in `columns`, and a weight.
-    taps: Vec<(u32, f32)>,
-    eight_bit: Option<Decoder>,
+    /// Each output's taps, side by side. Their indices are positions in `columns`.
+    taps: Vec<Tap>,
+    eight_bit: Option<RowDecoder>,
 }
 
 impl Float {
     pub fn new(pass: &Pass) -> Self {
-        let mut columns: Vec<u32> = pass.columns.all.iter().map(|tap| tap.index).collect();
-        columns.sort_unstable();
-        columns.dedup();
-        let taps = (0..pass.columns.outputs()).flat_map(|output| pass.columns.of(output));
-        let taps = taps.map(|tap| (columns.partition_point(|&x| x < tap.index) as u32, tap.float_weight())).collect();
-        let eight_bit = (!pass.source.is_deep()).then(|| Decoder::new(pass, columns.iter().copied()));
+        let mut table = pass.columns.clone();
+        let columns = table.close_gaps();
+        let taps = (0..table.outputs()).flat_map(|output| table.of(output)).collect();
+        let eight_bit = (!pass.source.is_deep()).then(|| RowDecoder::new(pass, columns.iter().copied()));
         Self { columns, taps, eight_bit }
     }
 
@@ -58,21 +56,22 @@ impl RowFilter for Float {
             match &self.eight_bit {
                 Some(decoder) => {
                     decoder.decode(level, lines, [y, pass.rows.upcoming(0, output)], words, spare);
-                    decoded.extend(words.iter().map(|&word| {
-                        [lane(word, 0) as f32, lane(word, 1) as f32, lane(word, 2) as f32, lane(word, 3) as f32]
-                    }));
+                    let float = |word: u32, index| byte_of(word, index) as f32;
+                    decoded.extend(words.iter().map(|&it| [float(it, 0), float(it, 1), float(it, 2), float(it, 3)]));
                 }
                 None => self.decode_deep(pass, lines, y, decoded),
             }
-            let weigh = |sum, &(position, weight): &(u32, f32)| add_weighted(sum, decoded[position as usize], weight);
+            let weigh = |sum, tap: &Tap| add_weighted(sum, decoded[tap.index as usize], tap.float_weight());
             row.clear();
             row.extend(self.taps.chunks(pass.columns.per_output).map(|taps| taps.iter().fold([0.0; 4], weigh)));
         };
         sums.clear();
         sums.resize(pass.columns.outputs(), [0.0; 4]);
         for tap in pass.rows.of(output) {
-            let row = filtered.get(tap.index, &mut filter_along_row);
-            sums.iter_mut().zip(row).for_each(|(sum, &color)| *sum = add_weighted(*sum, color, tap.float_weight()));
+            filtered.load(tap.index, |row| filter_along_row(tap.index, row));
+            for (sum, &color) in sums.iter_mut().zip(filtered.get(tap.index)) {
+                *sum = add_weighted(*sum, color, tap.float_weight());
+            }
         }
         if let Some(scale) = pass.rounding_scale() {
             // Adding zero turns the -0 of a small negative sum into 0.
@@ -93,7 +92,7 @@ fn add_weighted([a, b, c, d]: Color, color: Color, weight: f32) -> Color {
 }
 
 #[inline]
-fn sample(samples: &Samples, lane: usize, bytes: &[u8]) -> f32 {
+fn sample(samples: &Samples, channel: usize, bytes: &[u8]) -> f32 {
     let short = || [u16::from_le_bytes, u16::from_be_bytes][usize::from(samples.big_endian)]([bytes[0], bytes[1]]);
     let number = match samples.number {
         Number::F32 if samples.big_endian => f32::from_be_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]),
@@ -103,13 +102,13 @@ fn sample(samples: &Samples, lane: usize, bytes: &[u8]) -> f32 {
         Number::U8 => bytes[0].into(),
         Number::I8 => (bytes[0] as i8).into(),
     };
-    let level = (number - samples.black) * samples.gain[lane] / samples.divisor + samples.bias[lane];
+    let level = (number - samples.black) * samples.gain[channel] / samples.divisor + samples.bias[channel];
     if level.is_nan() { 0.0 } else { level.clamp(samples.range[0], samples.range[1]) }
 }
 
 fn unpack(source: &Source, samples: &Samples, rows: [&[u8]; 3], x: u32) -> Color {
-    let (start, stride) = (x as usize * source.pixel_bytes as usize, source.lane_stride() as usize);
-    let level = |lane: usize| sample(samples, lane, &rows[lane][start + lane * stride..]);
+    let (start, stride) = (x as usize * source.pixel_bytes as usize, source.channel_stride() as usize);
+    let level = |channel: usize| sample(samples, channel, &rows[channel][start + channel * stride..]);
     [level(0), level(1), level(2), 0.0]
 }
 
@@ -118,9 +117,10 @@ fn demosaic(samples: &Samples, rows: [&[u8]; 3], [x, y]: [u32; 2], [red_x, red_y
     let sides = |row| at(row, x - 1) + at(row, x + 1);
     let (center, horizontal, vertical) = (at(1, x), sides(1), at(0, x) + at(2, x));
     let is_red_row = y % 2 == red_y;
-    let [own, green, other] = match (x % 2 == red_x) == is_red_row {
-        true => [center, (horizontal + vertical) * 0.25, (sides(0) + sides(2)) * 0.25],
-        false => [horizontal * 0.5, center, vertical * 0.5],
+    let is_green = (x % 2 == red_x) != is_red_row;
+    let [own, green, other] = match is_green {
+        false => [center, (horizontal + vertical) * 0.25, (sides(0) + sides(2)) * 0.25],
+        true => [horizontal * 0.5, center, vertical * 0.5],
     };
     if is_red_row { [own, green, other, 0.0] } else { [other, green, own, 0.0] }
 }

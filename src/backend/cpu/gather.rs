@@ -12,20 +12,21 @@ pub(super) struct Gather {
     /// For each group: where its bytes start, and which to take from there.
     shuffles: Vec<(u32, [u8; 16])>,
     /// The most bytes that a group spans.
-    reach: u32,
+    widest_group: u32,
 }
 
 impl Gather {
     /// The number of offsets must be a multiple of four.
     pub fn new(offsets: Vec<u32>) -> Self {
-        let mut reach = 0;
-        let shuffle = |group: &[u32; GROUP]| {
+        let mut widest_group = 0;
+        let mut shuffles = Vec::with_capacity(offsets.len() / GROUP);
+        for group in offsets.as_chunks::<GROUP>().0 {
             let start = group.iter().copied().fold(u32::MAX, u32::min);
-            reach = group.iter().fold(reach, |reach, offset| reach.max(offset - start + 4));
-            (start, std::array::from_fn(|byte| (group[byte / 4] - start + byte as u32 % 4) as u8))
-        };
-        let shuffles = offsets.as_chunks().0.iter().map(shuffle).collect();
-        Self { offsets, shuffles, reach }
+            let end = group.iter().copied().fold(0, u32::max) + 4;
+            widest_group = widest_group.max(end - start);
+            shuffles.push((start, std::array::from_fn(|byte| (group[byte / 4] - start + byte as u32 % 4) as u8)));
+        }
+        Self { offsets, shuffles, widest_group }
     }
 
     /// Bytes past the end of `line` read as zero. The same places of the `upcoming` line are prefetched.
@@ -34,7 +35,7 @@ impl Gather {
         let groups = bytemuck::cast_slice_mut::<u32, u8>(words).as_chunks_mut::<16>().0;
         let groups = groups.iter_mut().zip(&self.shuffles).zip(self.offsets.as_chunks::<GROUP>().0);
         // Three loops, so that the choice is not made again for every group.
-        if self.reach <= 16 {
+        if self.widest_group <= 16 {
             for ((group, &(start, pattern)), offsets) in groups {
                 prefetch(upcoming, start as usize);
                 match line.get(start as usize..start as usize + 16) {
@@ -42,13 +43,13 @@ impl Gather {
                     None => pick(line, offsets, group),
                 }
             }
-        } else if self.reach <= 32 {
+        } else if self.widest_group <= 32 {
             for ((group, &(start, pattern)), offsets) in groups {
                 prefetch(upcoming, start as usize);
                 match line.get(start as usize..start as usize + 32) {
                     Some(bytes) => {
-                        let (low, high) =
-                            (u8x16::from_slice(simd, &bytes[..16]), u8x16::from_slice(simd, &bytes[16..]));
+                        let low = u8x16::from_slice(simd, &bytes[..16]);
+                        let high = u8x16::from_slice(simd, &bytes[16..]);
                         low.concat_swizzle_dyn(high, pattern).store_slice(group);
                     }
                     None => pick(line, offsets, group),
@@ -73,7 +74,9 @@ fn pick(line: &[u8], offsets: &[u32; GROUP], group: &mut [u8; 16]) {
     }
 }
 
+/// The bytes from `offset` on, with zeroes for those past the end.
 #[cold]
-fn last_bytes(line: &[u8], offset: usize) -> [u8; 4] {
-    std::array::from_fn(|byte| line.get(offset + byte).copied().unwrap_or(0))
+pub(super) fn last_bytes<const N: usize>(data: &[u8], offset: usize) -> [u8; N] {
+    let rest = data.get(offset..).unwrap_or_default();
+    std::array::from_fn(|byte| rest.get(byte).copied().unwrap_or(0))
 }

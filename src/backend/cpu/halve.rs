@@ -17,7 +17,7 @@ pub(super) struct Halve {
     /// The bytes of a row before the first pixel that is read.
     start: usize,
     pixel_bytes: usize,
-    /// From a load, the two samples of each lane of each output.
+    /// From a load, the two samples of each channel of each output.
     in_pairs: [u8; 64],
 }
 
@@ -34,27 +34,27 @@ impl Halve {
         Self { start: pass.columns.all[0].index as usize * pixel_bytes, pixel_bytes, in_pairs }
     }
 
-    /// The bytes that the loads for these many outputs reach, from the first pixel on.
-    fn reach(&self, outputs: usize) -> usize {
+    /// How many bytes the loads for so many outputs touch, from the first pixel on.
+    fn bytes_loaded(&self, outputs: usize) -> usize {
         (outputs - 2) * 2 * self.pixel_bytes + LOAD
     }
 
     #[inline(always)]
     fn average<S: Simd>(&self, simd: S, rows: [&[u8]; 2], upcoming: [&[u8]; 2], out: &mut [u32]) {
-        let (step, reach) = (VECTOR * 2 * self.pixel_bytes, self.reach(VECTOR));
+        let (step, loaded) = (VECTOR * 2 * self.pixel_bytes, self.bytes_loaded(VECTOR));
         for (start, out) in (self.start..).step_by(step).zip(out.chunks_exact_mut(VECTOR)) {
             for row in upcoming {
                 prefetch(row, start);
                 prefetch(row, start + 64);
             }
-            let (upper, lower) = (&rows[0][start..][..reach], &rows[1][start..][..reach]);
+            let (upper, lower) = (&rows[0][start..][..loaded], &rows[1][start..][..loaded]);
             let first = (self.pair_sums(simd, upper, 0) + self.pair_sums(simd, lower, 0) + 2) >> 2;
             let second = (self.pair_sums(simd, upper, 4) + self.pair_sums(simd, lower, 4) + 2) >> 2;
             simd.relaxed_narrow_u16x32(first, second).bitcast::<u32x16<S>>().store_slice(out);
         }
     }
 
-    /// Four lanes for each of eight outputs, from the load with this number on.
+    /// Four channels for each of eight outputs, from the load with this number on.
     #[inline(always)]
     fn pair_sums<S: Simd>(&self, simd: S, row: &[u8], first_load: usize) -> u16x32<S> {
         let mut loads = [u8x16::splat(simd, 0); 4];
@@ -73,8 +73,8 @@ impl RowFilter for Halve {
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
         let Scratch { words, last_rows: [first, second], .. } = scratch;
         words.resize(pass.columns.outputs().next_multiple_of(VECTOR), 0);
-        let ([upper, lower], end) =
-            ([0, 1].map(|n| pass.rows.nth(n)[output].index), self.start + self.reach(words.len()));
+        let [upper, lower] = [0, 1].map(|n| pass.rows.nth(n)[output].index);
+        let end = self.start + self.bytes_loaded(words.len());
         let rows = [lines.at_least(upper, end, first), lines.at_least(lower, end, second)];
         let upcoming = [0, 1].map(|n| lines.starting_at(pass.rows.upcoming(n, output)));
         dispatch!(level, simd => self.average(simd, rows, upcoming, words));

@@ -11,58 +11,61 @@ mod remap;
 mod row_cache;
 mod store;
 
-use std::convert::Infallible;
 use std::ops::Range;
 
 use fearless_simd::Level;
 
 use self::bilinear::Bilinear;
-use self::convolve::{AcrossRows, AlongRows};
-use self::decode::Decoder;
+use self::convolve::{AcrossRows, AlongRows, ConvolveScratch};
+use self::decode::{RowDecoder, SpareRows};
 use self::float::{Color, Float};
 use self::halve::Halve;
 use self::packed_bilinear::PackedBilinear;
 use self::remap::{FloatRemap, Remap};
-use self::row_cache::{RowCache, RowRing};
+use self::row_cache::RowCache;
 use self::store::Pixel;
-use super::{Derived, Lines, Task};
+use super::{Lines, Task, WeakCache};
 use crate::base::memory::{Aligned, Buffer};
 use crate::base::workers::Workers;
 use crate::error::{Error, Result};
 use crate::plan::{Filter, Pass, Plan};
 
 pub(crate) struct Cpu {
-    executor: Executor,
+    threads: Threads,
     /// One for each pass of a plan.
-    programs: Derived<Plan, Vec<Program>>,
+    filters: WeakCache<Plan, Vec<Box<dyn PassFilter>>>,
     /// A pass reads the first and writes the second, and then they change places.
-    between_passes: [Option<Aligned>; 2],
+    between_passes: [ImageBuffer; 2],
 }
 
-struct Executor {
+/// The threads that share a pass, with their instruction set and their memory.
+struct Threads {
     level: Level,
     workers: Workers,
     /// One for each thread.
     scratch: Vec<Scratch>,
-    /// An image that is still to be turned.
-    turned: Option<Aligned>,
+    /// An image that is still to be transposed.
+    columns: ImageBuffer,
 }
 
 /// A thread's rows, reused from frame to frame.
 #[derive(Default)]
 struct Scratch {
-    decoded: RowCache<u32>,
-    filtered: RowRing<Color>,
-    convolve: convolve::Scratch,
-    spare: [Vec<u32>; 2],
+    /// The two rows of a bilinear filter.
+    decoded: RowCache<u32, 2>,
+    /// Four rows are all that a cubic filter reads.
+    filtered: RowCache<Color, 4>,
+    convolve: ConvolveScratch,
+    spare: SpareRows,
     last_rows: [Vec<u8>; 2],
     words: Vec<u32>,
-    /// For each rectified pixel: its upper two pixels, its lower two, and their weights.
-    squares: [Vec<u64>; 3],
+    /// For each rectified pixel: its upper two raw pixels, its lower two, and its point of the map.
+    remap: [Vec<u64>; 3],
     colors: [Vec<Color>; 2],
 }
 
-trait RowFilter: Sync {
+/// A pass's tables, in the form that its filter runs fastest with.
+trait RowFilter: Send + Sync {
     type Pixel: Pixel;
 
     /// The pixels for one output of `pass.rows`: one for each output of `pass.columns`, and maybe spare ones.
@@ -76,47 +79,22 @@ trait RowFilter: Sync {
     ) -> &'a [Self::Pixel];
 }
 
-/// A pass's tables, in the form that its filter runs fastest with.
-enum Program {
-    Copy(Decoder),
-    Bilinear(Bilinear),
-    PackedBilinear(PackedBilinear),
-    Halve(Halve),
-    AlongRows(AlongRows),
-    AcrossRows(AcrossRows),
-    Float(Float),
-    Remap(Remap),
-    FloatRemap(FloatRemap),
+/// Any [`RowFilter`], with the loop over the rows compiled for it.
+trait PassFilter: Send + Sync {
+    fn run(&self, threads: &mut Threads, pass: &Pass, lines: Lines, entry: &mut [u8]) -> Result<()>;
 }
 
-impl Program {
-    fn new(pass: &Pass) -> Self {
-        match &pass.filter {
-            Filter::Copy => Self::Copy(Decoder::new(pass, pass.columns.all.iter().map(|tap| tap.index))),
-            Filter::Bilinear if Halve::suits(pass) => Self::Halve(Halve::new(pass)),
-            Filter::Bilinear if PackedBilinear::suits(pass) => Self::PackedBilinear(PackedBilinear::new(pass)),
-            Filter::Bilinear => Self::Bilinear(Bilinear::new(pass)),
-            Filter::Convolve if pass.convolves_along_rows() => Self::AlongRows(AlongRows::new(pass)),
-            Filter::Convolve => Self::AcrossRows(AcrossRows::new(pass)),
-            Filter::Float { .. } => Self::Float(Float::new(pass)),
-            Filter::Remap(remapping) if pass.source.is_deep() => Self::FloatRemap(FloatRemap(remapping.clone())),
-            Filter::Remap(remapping) => Self::Remap(Remap::new(pass, remapping)),
-        }
-    }
-}
-
-impl RowFilter for Decoder {
-    type Pixel = u32;
-
-    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
-        self.decode(
-            level,
-            lines,
-            [pass.rows.all[output].index, pass.rows.upcoming(0, output)],
-            &mut scratch.words,
-            &mut scratch.spare,
-        );
-        &scratch.words
+fn filter_for(pass: &Pass) -> Box<dyn PassFilter> {
+    match &pass.filter {
+        Filter::Copy => Box::new(RowDecoder::new(pass, pass.columns.indices())),
+        Filter::Bilinear if Halve::suits(pass) => Box::new(Halve::new(pass)),
+        Filter::Bilinear if PackedBilinear::suits(pass) => Box::new(PackedBilinear::new(pass)),
+        Filter::Bilinear => Box::new(Bilinear::new(pass)),
+        Filter::Convolve if pass.convolves_along_rows() => Box::new(AlongRows::new(pass)),
+        Filter::Convolve => Box::new(AcrossRows::new(pass)),
+        Filter::Float { .. } => Box::new(Float::new(pass)),
+        Filter::Remap(remapping) if pass.source.is_deep() => Box::new(FloatRemap(remapping.clone())),
+        Filter::Remap(remapping) => Box::new(Remap::new(pass, remapping)),
     }
 }
 
@@ -124,48 +102,85 @@ impl Cpu {
     pub fn new(threads: usize, level: Level) -> Self {
         let workers = Workers::new(threads);
         let scratch = (0..workers.threads()).map(|_| Scratch::default()).collect();
-        Self {
-            executor: Executor { level, workers, scratch, turned: None },
-            programs: Derived::new(),
-            between_passes: [None, None],
-        }
+        let threads = Threads { level, workers, scratch, columns: ImageBuffer::default() };
+        Self { threads, filters: WeakCache::default(), between_passes: Default::default() }
     }
 
     pub fn workers(&self) -> &Workers {
-        &self.executor.workers
+        &self.threads.workers
     }
 
     pub fn describe(&self) -> String {
-        let level = format!("{:?}", self.executor.level);
+        let level = format!("{:?}", self.threads.level);
         let instructions = level.split('(').next().unwrap_or_default().to_uppercase();
-        match self.executor.workers.threads() {
+        match self.workers().threads() {
             1 => format!("cpu ({instructions}, 1 thread)"),
             threads => format!("cpu ({instructions}, {threads} threads)"),
         }
     }
 
     pub fn run(&mut self, tasks: &[Task], tensor: &mut [u8]) -> Result<()> {
-        for (task, out) in tasks.iter().zip(tensor.chunks_exact_mut(tasks[0].plan.target().bytes())) {
+        for (task, entry) in tasks.iter().zip(tensor.chunks_exact_mut(tasks[0].plan.target().bytes())) {
             let passes = &task.plan.passes;
-            let make = || Ok::<_, Infallible>(passes.iter().map(Program::new).collect());
-            let Ok(programs) = self.programs.get_or_make(task.plan, make);
+            let filters = self.filters.get_or_make(task.plan, || Ok(passes.iter().map(filter_for).collect()))?;
             if !task.is_padded {
-                store::pad(task.plan.target(), out);
+                store::pad(task.plan.target(), entry);
             }
-            for (index, (pass, program)) in passes.iter().zip(programs).enumerate() {
+            for (index, (pass, filter)) in passes.iter().zip(filters).enumerate() {
                 let [read, written] = &mut self.between_passes;
-                let lines = match passes[..index].last().zip(read.as_deref()) {
-                    Some((Pass { target, .. }, stored)) => Lines::packed(&stored[..target.bytes()], target.row_bytes()),
+                let lines = match passes[..index].last() {
+                    Some(Pass { target, .. }) => Lines::packed(read.reserve(target.bytes())?, target.row_bytes()),
                     None => task.lines,
                 };
                 if index + 1 == passes.len() {
-                    self.executor.run(pass, program, lines, out)?;
+                    filter.run(&mut self.threads, pass, lines, entry)?;
                 } else {
-                    self.executor.run(pass, program, lines, reserve(written, pass.target.bytes())?)?;
+                    filter.run(&mut self.threads, pass, lines, written.reserve(pass.target.bytes())?)?;
                     self.between_passes.swap(0, 1);
                 }
             }
         }
+        Ok(())
+    }
+}
+
+impl<F: RowFilter> PassFilter for F {
+    fn run(&self, threads: &mut Threads, pass: &Pass, lines: Lines, entry: &mut [u8]) -> Result<()> {
+        let &mut Threads { level, ref workers, ref mut scratch, ref mut columns } = threads;
+        for scratch in scratch.iter_mut() {
+            scratch.decoded.clear();
+            scratch.filtered.clear();
+            scratch.convolve.clear();
+        }
+        let bands = bands(pass, entry, scratch.len());
+        if !pass.transposed {
+            workers.share(bands.zip(scratch), |(mut band, scratch)| {
+                for y in band.rows.clone() {
+                    band.store(level, pass, y, self.row(level, pass, lines, y, scratch));
+                }
+            });
+            return Ok(());
+        }
+
+        // The filter's rows are the target's columns, so all of them are made before any row is stored.
+        let (width, height) = (pass.rows.outputs(), pass.columns.outputs());
+        let columns: &mut [F::Pixel] =
+            bytemuck::cast_slice_mut(columns.reserve(width * height * size_of::<F::Pixel>())?);
+        let part_width = width.div_ceil(scratch.len());
+        let parts = columns.chunks_mut(part_width * height).enumerate();
+        workers.share(parts.zip(scratch), |((part, columns), scratch)| {
+            for (x, column) in (part * part_width..).zip(columns.chunks_mut(height)) {
+                column.copy_from_slice(&self.row(level, pass, lines, x, scratch)[..height]);
+            }
+        });
+        workers.share(bands, |mut band| {
+            let mut pixels = Vec::with_capacity(width);
+            for y in band.rows.clone() {
+                pixels.clear();
+                pixels.extend(columns[y..].iter().step_by(height));
+                band.store::<F::Pixel>(level, pass, y, &pixels);
+            }
+        });
         Ok(())
     }
 }
@@ -202,68 +217,17 @@ fn bands<'a>(pass: &Pass, entry: &'a mut [u8], count: usize) -> impl ExactSizeIt
     })
 }
 
-impl Executor {
-    fn run(&mut self, pass: &Pass, program: &Program, lines: Lines, entry: &mut [u8]) -> Result<()> {
-        for scratch in &mut self.scratch {
-            scratch.decoded.clear();
-            scratch.filtered.clear();
-            scratch.convolve.clear();
-        }
-        match program {
-            Program::Copy(filter) => self.run_filter(pass, filter, lines, entry),
-            Program::Bilinear(filter) => self.run_filter(pass, filter, lines, entry),
-            Program::PackedBilinear(filter) => self.run_filter(pass, filter, lines, entry),
-            Program::Halve(filter) => self.run_filter(pass, filter, lines, entry),
-            Program::AlongRows(filter) => self.run_filter(pass, filter, lines, entry),
-            Program::AcrossRows(filter) => self.run_filter(pass, filter, lines, entry),
-            Program::Float(filter) => self.run_filter(pass, filter, lines, entry),
-            Program::Remap(filter) => self.run_filter(pass, filter, lines, entry),
-            Program::FloatRemap(filter) => self.run_filter(pass, filter, lines, entry),
-        }
-    }
+/// Memory that only ever grows.
+#[derive(Default)]
+struct ImageBuffer(Option<Aligned>);
 
-    fn run_filter(&mut self, pass: &Pass, filter: &impl RowFilter, lines: Lines, entry: &mut [u8]) -> Result<()> {
-        let level = self.level;
-        if pass.transposed {
-            return self.run_transposed(pass, filter, lines, entry);
-        }
-        self.workers.share(bands(pass, entry, self.scratch.len()).zip(&mut self.scratch), |(mut band, scratch)| {
-            for row in band.rows.clone() {
-                band.store(level, pass, row, filter.row(level, pass, lines, row, scratch));
-            }
-        });
-        Ok(())
+impl ImageBuffer {
+    /// Its first bytes. They keep their values unless it has to grow.
+    fn reserve(&mut self, bytes: usize) -> Result<&mut [u8]> {
+        let buffer = match self.0.take().filter(|buffer| buffer.len() >= bytes) {
+            Some(buffer) => buffer,
+            None => Aligned::allocate(bytes).map_err(|cause| Error::Allocation { bytes, cause })?,
+        };
+        Ok(&mut self.0.insert(buffer)[..bytes])
     }
-
-    /// The filter's rows are the target's columns, so the image is turned in between.
-    fn run_transposed<F: RowFilter>(&mut self, pass: &Pass, filter: &F, lines: Lines, entry: &mut [u8]) -> Result<()> {
-        let (level, width, height) = (self.level, pass.rows.outputs(), pass.columns.outputs());
-        let columns: &mut [F::Pixel] =
-            bytemuck::cast_slice_mut(reserve(&mut self.turned, width * height * size_of::<F::Pixel>())?);
-        let share = width.div_ceil(self.scratch.len());
-        self.workers.share(
-            columns.chunks_mut(share * height).enumerate().zip(&mut self.scratch),
-            |((part, columns), scratch)| {
-                for (x, column) in (part * share..).zip(columns.chunks_mut(height)) {
-                    column.copy_from_slice(&filter.row(level, pass, lines, x, scratch)[..height]);
-                }
-            },
-        );
-        self.workers.share(bands(pass, entry, self.scratch.len()), |mut band| {
-            let mut pixels = Vec::with_capacity(width);
-            for y in band.rows.clone() {
-                pixels.clear();
-                pixels.extend(columns[y..].iter().step_by(height));
-                band.store::<F::Pixel>(level, pass, y, &pixels);
-            }
-        });
-        Ok(())
-    }
-}
-
-/// The start of a buffer that only ever grows.
-fn reserve(buffer: &mut Option<Aligned>, bytes: usize) -> Result<&mut [u8]> {
-    let kept = buffer.take().filter(|buffer| buffer.len() >= bytes);
-    let kept = kept.map_or_else(|| Aligned::allocate(bytes), Ok).map_err(|cause| Error::Allocation { bytes, cause })?;
-    Ok(&mut buffer.insert(kept)[..bytes])
 }

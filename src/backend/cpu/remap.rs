@@ -1,18 +1,18 @@
-//! Rectifies. The raw pixels of a row are fetched one square at a time, and are then weighed in vectors.
+//! Rectifies. The raw pixels of a row are fetched for one point of the map at a time, and are then weighed in vectors.
 
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64, u16x32, u32x16, u64x8};
 
 use super::bilinear::dot;
 use super::decode::VECTOR;
 use super::float::Color;
+use super::gather::last_bytes;
+use super::packed_bilinear::{LOAD, shuffle_by_channel};
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
 use crate::backend::prefetch::prefetch;
 use crate::frame::Plane;
-use crate::plan::{Decoding, Pass, REMAP_BITS, Remapping, Square};
+use crate::plan::{Decoding, MapPoint, Pass, REMAP_BITS, Remapping};
 
-/// Holds two neighbouring pixels.
-const LOAD: usize = 8;
 /// The raw rows that later outputs will read are prefetched from this far below.
 const ROWS_AHEAD: [usize; 2] = [4, 5];
 
@@ -20,28 +20,23 @@ pub(super) struct Remap {
     remapping: Remapping,
     /// Those of the map, made up to whole vectors.
     columns: Vec<u32>,
-    /// From two loads, each lane's taps in the order: first left, second left, first right, second right.
-    by_lane: [u8; 64],
+    by_channel: [u8; 64],
 }
 
 impl Remap {
     pub fn new(pass: &Pass, remapping: &Remapping) -> Self {
-        let by_lane = std::array::from_fn(|byte| {
-            let (lane, is_second_load, is_right_tap) = (byte / 4 % 4, byte % 2, byte / 2 % 2);
-            (is_second_load * LOAD + is_right_tap * pass.source.pixel_bytes as usize + lane) as u8
-        });
-        let mut columns: Vec<u32> = pass.columns.all.iter().map(|tap| tap.index).collect();
+        let mut columns: Vec<u32> = pass.columns.indices().collect();
         columns.resize(columns.len().next_multiple_of(VECTOR), columns[0]);
-        Self { remapping: remapping.clone(), columns, by_lane }
+        Self { remapping: remapping.clone(), columns, by_channel: shuffle_by_channel(pass.source.pixel_bytes) }
     }
 
-    /// Copies this output's squares out of the map, and prefetches the next output's.
-    fn pick_squares(&self, pass: &Pass, output: usize, squares: &mut [u64]) {
-        let row = |y: u32| bytemuck::cast_slice::<Square, u64>(self.remapping.map.row(y));
+    /// Copies this output's points out of the map, and prefetches the next output's.
+    fn pick_points(&self, pass: &Pass, output: usize, points: &mut [u64]) {
+        let row = |y: u32| bytemuck::cast_slice::<MapPoint, u64>(self.remapping.map.row(y));
         let (row, upcoming) = (row(pass.rows.all[output].index), row(pass.rows.upcoming(0, output)));
-        for (squares, taps) in squares.chunks_exact_mut(4).zip(self.columns.as_chunks::<4>().0) {
-            prefetch(bytemuck::cast_slice(upcoming), taps[0] as usize * size_of::<Square>());
-            squares.copy_from_slice(&taps.map(|x| row[x as usize]));
+        for (points, taps) in points.chunks_exact_mut(4).zip(self.columns.as_chunks::<4>().0) {
+            prefetch(bytemuck::cast_slice(upcoming), taps[0] as usize * size_of::<MapPoint>());
+            points.copy_from_slice(&taps.map(|x| row[x as usize]));
         }
     }
 
@@ -53,16 +48,16 @@ impl Remap {
         }
     }
 
-    /// Four lanes for each of eight outputs. Each 128-bit block works on two outputs, a lane of colour to a word.
+    /// Four channels for each of eight outputs. Each 128-bit block works on two outputs, with a word for each channel.
     #[inline(always)]
-    fn weigh_eight<S: Simd>(&self, simd: S, [uppers, lowers, squares]: &[Vec<u64>; 3], start: usize) -> u16x32<S> {
-        let (upper, lower) = (eight(simd, uppers, start), eight(simd, lowers, start));
-        let upper = upper.swizzle_dyn_within_blocks(self.by_lane).bitcast::<u16x32<S>>();
-        let lower = lower.swizzle_dyn_within_blocks(self.by_lane).bitcast::<u16x32<S>>();
-        let squares = eight(simd, squares, start);
-        let columns = squares.swizzle_dyn_within_blocks(const { spread([0, 1]) }).bitcast::<u16x32<S>>();
-        let above = squares.swizzle_dyn_within_blocks(const { spread([2, 2]) }).bitcast::<u16x32<S>>();
-        let below = squares.swizzle_dyn_within_blocks(const { spread([3, 3]) }).bitcast::<u16x32<S>>();
+    fn weigh_eight<S: Simd>(&self, simd: S, [uppers, lowers, points]: &[Vec<u64>; 3], start: usize) -> u16x32<S> {
+        let (upper, lower) = (load_eight(simd, uppers, start), load_eight(simd, lowers, start));
+        let upper = upper.swizzle_dyn_within_blocks(self.by_channel).bitcast::<u16x32<S>>();
+        let lower = lower.swizzle_dyn_within_blocks(self.by_channel).bitcast::<u16x32<S>>();
+        let points = load_eight(simd, points, start);
+        let columns = points.swizzle_dyn_within_blocks(const { spread([0, 1]) }).bitcast::<u16x32<S>>();
+        let above = points.swizzle_dyn_within_blocks(const { spread([2, 2]) }).bitcast::<u16x32<S>>();
+        let below = points.swizzle_dyn_within_blocks(const { spread([3, 3]) }).bitcast::<u16x32<S>>();
 
         // Nothing is rounded before the end, so the rows can be weighed first, which fits 16 bits.
         let first = (upper & 0xff) * (above & 0xff) + (lower & 0xff) * (below & 0xff);
@@ -74,80 +69,74 @@ impl Remap {
 }
 
 #[inline(always)]
-fn eight<S: Simd>(simd: S, loads: &[u64], start: usize) -> u8x64<S> {
+fn load_eight<S: Simd>(simd: S, loads: &[u64], start: usize) -> u8x64<S> {
     u64x8::from_slice(simd, &loads[start..start + 8]).bitcast()
 }
 
-/// Puts these two of a square's weights where `by_lane` puts its left and its right tap.
+/// Puts these two of a point's weights where `by_channel` puts its left and its right tap.
 const fn spread(weights: [usize; 2]) -> [u8; 64] {
     let (mut pattern, mut byte) = ([0; 64], 0);
     while byte < 64 {
-        let (is_second_square, is_right_tap) = (byte % 2, byte / 2 % 2);
-        let weights_start = is_second_square * size_of::<Square>() + std::mem::offset_of!(Square, weights);
+        let (is_second_point, is_right_tap) = (byte % 2, byte / 2 % 2);
+        let weights_start = is_second_point * size_of::<MapPoint>() + std::mem::offset_of!(MapPoint, weights);
         pattern[byte] = (weights_start + weights[is_right_tap]) as u8;
         byte += 1;
     }
     pattern
 }
 
-/// From a word for each lane, with the two outputs in its halves, to the four lanes of each output in turn.
+/// From a word for each channel, with the two outputs in its halves, to the four channels of each output in turn.
 const BY_OUTPUT: [u8; 64] = {
     let (mut pattern, mut byte) = ([0; 64], 0);
     while byte < 64 {
-        let (output, lane) = (byte / 8 % 2, byte / 2 % 4);
-        pattern[byte] = (lane * 4 + output * 2 + byte % 2) as u8;
+        let (output, channel) = (byte / 8 % 2, byte / 2 % 4);
+        pattern[byte] = (channel * 4 + output * 2 + byte % 2) as u8;
         byte += 1;
     }
     pattern
 };
 
-/// Loads the upper and the lower two pixels of each square. It is not inlined, so that its loop has the registers.
+/// Loads the upper and the lower two pixels of each point. It is not inlined, so that its loop has the registers.
 #[inline(never)]
-fn fetch(plane: Plane, pixel_bytes: usize, origin: usize, squares: &[u64], uppers: &mut [u64], lowers: &mut [u64]) {
+fn fetch(plane: Plane, pixel_bytes: usize, origin: usize, points: &[u64], uppers: &mut [u64], lowers: &mut [u64]) {
     let (upper_rows, lower_rows) = (plane.data, &plane.data[plane.step..]);
     // One comparison then shows that both loads are within the data.
     let safe_offsets = (lower_rows.len() + 1).saturating_sub(LOAD);
     let groups = uppers.as_chunks_mut::<8>().0.iter_mut().zip(lowers.as_chunks_mut::<8>().0);
-    for ((uppers, lowers), squares) in groups.zip(bytemuck::cast_slice::<u64, Square>(squares).as_chunks::<8>().0) {
-        // A black square may lie before the origin. Whatever it reads has no weight.
-        let offset_of = |square: Square| {
-            (usize::from(square.y) * plane.step + usize::from(square.x) * pixel_bytes).wrapping_sub(origin)
+    for ((uppers, lowers), points) in groups.zip(bytemuck::cast_slice::<u64, MapPoint>(points).as_chunks::<8>().0) {
+        // A black point may lie before the origin. Whatever it reads has no weight.
+        let offset_of = |point: MapPoint| {
+            (usize::from(point.y) * plane.step + usize::from(point.x) * pixel_bytes).wrapping_sub(origin)
         };
         for rows in ROWS_AHEAD {
-            prefetch(plane.data, offset_of(squares[0]).wrapping_add(rows * plane.step));
+            prefetch(plane.data, offset_of(points[0]).wrapping_add(rows * plane.step));
         }
-        for ((upper, lower), &square) in uppers.iter_mut().zip(lowers).zip(squares) {
-            let offset = offset_of(square);
+        for ((upper, lower), &point) in uppers.iter_mut().zip(lowers).zip(points) {
+            let offset = offset_of(point);
             (*upper, *lower) = if offset < safe_offsets {
                 // SAFETY: the shorter slice has eight bytes from this offset on.
                 let load = |rows: &[u8]| unsafe { rows.as_ptr().add(offset).cast::<u64>().read_unaligned() };
                 (load(upper_rows), load(lower_rows))
             } else {
-                (last_bytes(upper_rows, offset), last_bytes(lower_rows, offset))
+                (u64::from_le_bytes(last_bytes(upper_rows, offset)), u64::from_le_bytes(last_bytes(lower_rows, offset)))
             };
         }
     }
-}
-
-#[cold]
-fn last_bytes(data: &[u8], offset: usize) -> u64 {
-    let rest = data.get(offset..).unwrap_or_default();
-    u64::from_le_bytes(std::array::from_fn(|byte| rest.get(byte).copied().unwrap_or(0)))
 }
 
 impl RowFilter for Remap {
     type Pixel = u32;
 
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
-        let Scratch { squares, words, .. } = scratch;
+        let Scratch { remap: fetched, words, .. } = scratch;
         words.resize(self.columns.len(), 0);
-        squares.iter_mut().for_each(|part| part.resize(words.len(), 0));
-        let [uppers, lowers, picked] = squares;
-        self.pick_squares(pass, output, picked);
+        fetched.iter_mut().for_each(|part| part.resize(words.len(), 0));
+        let [uppers, lowers, picked] = fetched;
+        self.pick_points(pass, output, picked);
         let ([left, top], pixel_bytes) = (self.remapping.origin, pass.source.pixel_bytes as usize);
         let origin = top as usize * lines.first.step + left as usize * pixel_bytes;
         fetch(lines.first, pixel_bytes, origin, picked, uppers, lowers);
-        dispatch!(level, simd => self.weigh(simd, squares, words));
+        dispatch!(level, simd => self.weigh(simd, fetched, words));
         words
     }
 }
@@ -160,25 +149,26 @@ impl RowFilter for FloatRemap {
 
     fn row<'a>(&self, _: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [Color] {
         let Decoding::Deep { samples, .. } = &pass.source.decoding else { unreachable!("its source is deep") };
-        let (Remapping { map, origin: [left, top], .. }, width) = (&self.0, pass.source.width as usize);
+        let Remapping { map, origin: [left, top], .. } = &self.0;
+        let width = pass.source.width as usize;
         let stored: &[Color] = bytemuck::cast_slice(lines.first.data);
         let (gain, [low, high]) = ([samples.gain[0], samples.gain[1], samples.gain[2], 0.0], samples.range);
-        let weigh = |square: Square| -> Color {
-            if square.is_black() {
+        let weigh = |point: MapPoint| -> Color {
+            if point.is_black() {
                 return [0.0; 4];
             }
-            let start = (u32::from(square.y) - top) as usize * width + (u32::from(square.x) - left) as usize;
+            let start = (u32::from(point.y) - top) as usize * width + (u32::from(point.x) - left) as usize;
             let corners = [stored[start], stored[start + 1], stored[start + width], stored[start + width + 1]];
-            let [left, right, above, below] = square.weights.map(f32::from);
-            std::array::from_fn(|lane| {
-                let level = |corner: usize| (corners[corner][lane] * gain[lane]).max(low).min(high);
+            let [left, right, above, below] = point.weights.map(f32::from);
+            std::array::from_fn(|channel| {
+                let level = |corner: usize| (corners[corner][channel] * gain[channel]).max(low).min(high);
                 let (upper, lower) = (level(0) * left + level(1) * right, level(2) * left + level(3) * right);
                 (upper * above + lower * below) / (1 << REMAP_BITS) as f32
             })
         };
         let (row, colors) = (map.row(pass.rows.all[output].index), &mut scratch.colors[0]);
         colors.clear();
-        colors.extend(pass.columns.all.iter().map(|tap| weigh(row[tap.index as usize])));
+        colors.extend(pass.columns.indices().map(|x| weigh(row[x as usize])));
         colors
     }
 }

@@ -2,7 +2,7 @@
 
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x16};
 
-use super::decode::lane;
+use super::decode::byte_of;
 use super::float::Color;
 use crate::plan::{Elements, Target};
 use crate::recipe::{Dtype, Layout};
@@ -17,12 +17,12 @@ impl Pixel for u32 {
         let is_plain = elements.is_plain;
         match (elements.dtype(), elements.layout) {
             (Dtype::Float32, Layout::Nchw) if is_plain => {
-                dispatch!(level, _ => store_floats(words, elements.lanes[plane] as u32, row));
+                dispatch!(level, _ => store_floats(words, elements.source_channels[plane] as u32, row));
             }
             (Dtype::Uint8, _) if is_plain => dispatch!(level, simd => store_bytes(simd, elements, plane, words, row)),
             (Dtype::Uint8, _) if elements.channels == 4 => store_levels(elements, words, row),
-            _ => store_each(elements, plane, bytemuck::cast_slice(words), row, |lanes: &[u8; 4], channel| {
-                elements.table[channel][usize::from(lanes[elements.lanes[channel]])]
+            _ => store_each(elements, plane, bytemuck::cast_slice(words), row, |pixel: &[u8; 4], channel| {
+                elements.table[channel][usize::from(pixel[elements.source_channels[channel]])]
             }),
         }
     }
@@ -30,7 +30,7 @@ impl Pixel for u32 {
 
 impl Pixel for Color {
     fn store(_: Level, elements: &Elements, plane: usize, colors: &[Color], row: &mut [u8]) {
-        let level = |color: &Color, channel: usize| color[elements.lanes[channel]];
+        let level = |color: &Color, channel: usize| color[elements.source_channels[channel]];
         let normalization = elements.normalization;
         if elements.is_plain && elements.dtype() == Dtype::Float32 {
             store_each(elements, plane, colors, row, |color, channel| level(color, channel).to_bits());
@@ -43,16 +43,16 @@ impl Pixel for Color {
 }
 
 #[inline(always)]
-fn store_floats(words: &[u32], from_lane: u32, row: &mut [u8]) {
+fn store_floats(words: &[u32], channel: u32, row: &mut [u8]) {
     for (element, &word) in row.as_chunks_mut().0.iter_mut().zip(words) {
-        *element = (lane(word, from_lane) as f32).to_le_bytes();
+        *element = (byte_of(word, channel) as f32).to_le_bytes();
     }
 }
 
 /// Leaves a camera's changed levels for the next pass, a word at a time.
-fn store_levels(Elements { table, lanes, .. }: &Elements, words: &[u32], row: &mut [u8]) {
+fn store_levels(Elements { table, source_channels, .. }: &Elements, words: &[u32], row: &mut [u8]) {
     for (out, &word) in row.as_chunks_mut().0.iter_mut().zip(words) {
-        let level = |channel: usize| table[channel][lane(word, lanes[channel] as u32) as usize];
+        let level = |channel: usize| table[channel][byte_of(word, source_channels[channel] as u32) as usize];
         *out = (level(0) | level(1) << 8 | level(2) << 16).to_le_bytes();
     }
 }
@@ -66,7 +66,9 @@ fn store_bytes<S: Simd>(simd: S, elements: &Elements, plane: usize, words: &[u32
     }
     let mut pattern = [0; 16];
     for (pixel, places) in pattern.chunks_exact_mut(pixel_bytes).take(4).enumerate() {
-        places.iter_mut().zip(&elements.lanes[plane..]).for_each(|(place, lane)| *place = (pixel * 4 + lane) as u8);
+        for (place, channel) in places.iter_mut().zip(&elements.source_channels[plane..]) {
+            *place = (pixel * 4 + channel) as u8;
+        }
     }
     // Each store spills into the next pixels' place, and the next store overwrites that.
     while row.len() >= 16 {
@@ -74,7 +76,7 @@ fn store_bytes<S: Simd>(simd: S, elements: &Elements, plane: usize, words: &[u32
         (bytes, row) = (&bytes[16..], &mut row[4 * pixel_bytes..]);
     }
     for (elements, pixel) in row.chunks_exact_mut(pixel_bytes).zip(bytes.chunks_exact(4)) {
-        elements.iter_mut().zip(pattern).for_each(|(element, lane)| *element = pixel[usize::from(lane)]);
+        elements.iter_mut().zip(pattern).for_each(|(element, channel)| *element = pixel[usize::from(channel)]);
     }
 }
 

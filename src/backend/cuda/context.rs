@@ -59,17 +59,17 @@ pub(super) fn in_context<T>(stream: &CudaStream, action: impl FnOnce() -> Result
     })
 }
 
-/// A value of cudarc's whose drop leaves the caller's context alone.
+/// Holds a value of cudarc's, and restores the caller's current context after that value's drop has changed it.
 #[derive(Debug)]
-pub(crate) struct Tidy<T>(ManuallyDrop<T>);
+pub(crate) struct ContextGuard<T>(ManuallyDrop<T>);
 
-impl<T> Tidy<T> {
+impl<T> ContextGuard<T> {
     pub fn new(value: T) -> Self {
         Self(ManuallyDrop::new(value))
     }
 }
 
-impl<T> Deref for Tidy<T> {
+impl<T> Deref for ContextGuard<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -77,13 +77,13 @@ impl<T> Deref for Tidy<T> {
     }
 }
 
-impl<T> DerefMut for Tidy<T> {
+impl<T> DerefMut for ContextGuard<T> {
     fn deref_mut(&mut self) -> &mut T {
         &mut self.0
     }
 }
 
-impl<T> Drop for Tidy<T> {
+impl<T> Drop for ContextGuard<T> {
     fn drop(&mut self) {
         // SAFETY: nothing uses the value after this.
         keeping_callers_context(|| unsafe { ManuallyDrop::drop(&mut self.0) });

@@ -9,11 +9,14 @@ use cudarc::nvrtc::Ptx;
 
 use super::job::{Job, ROWS_PER_BLOCK, WARP};
 use super::kernel::Kernel;
-use super::program::Launch;
+use super::launch::{Argument, Launch};
 use crate::error::{Error, Result};
 
 /// The PTX of each of [`Kernel::all`], or why the build script could not compile them.
-const MODULES: Result<&[&str], &str> = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
+pub(super) fn compiled_modules() -> Result<&'static [&'static str]> {
+    let modules: Result<&[&str], &str> = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
+    modules.map_err(|reason| Error::NoGpu(reason.into()))
+}
 
 impl From<DriverError> for Error {
     fn from(error: DriverError) -> Self {
@@ -21,7 +24,7 @@ impl From<DriverError> for Error {
     }
 }
 
-/// Tells the faults that pass from those that are `lasting`.
+/// A fault that may pass is [`Error::GpuBusy`], and any other is `lasting`.
 fn busy_or(lasting: fn(String) -> Error, error: DriverError) -> Error {
     match error.0 {
         CUresult::CUDA_ERROR_OUT_OF_MEMORY | CUresult::CUDA_ERROR_SYSTEM_NOT_READY => Error::GpuBusy(explain(error)),
@@ -69,11 +72,7 @@ pub(super) struct Device {
 }
 
 impl Device {
-    pub fn check_build() -> Result<&'static [&'static str]> {
-        MODULES.map_err(|reason| Error::NoGpu(reason.into()))
-    }
-
-    pub fn open(index: u32) -> Result<Self> {
+    pub fn open(index: u32, modules: &'static [&'static str]) -> Result<Self> {
         let context = CudaContext::new(index as usize).map_err(|error| busy_or(Error::NoGpu, error))?;
         // While cudarc tracks events, its first stream waits for the whole context, which ruins a graph's capture.
         // SAFETY: this context of cudarc's is new, so there is no memory to track meanwhile.
@@ -83,35 +82,42 @@ impl Device {
             context.enable_event_tracking();
             stream?
         };
-        Ok(Self { stream, modules: Self::check_build()?, functions: HashMap::new() })
+        Ok(Self { stream, modules, functions: HashMap::new() })
     }
 
-    pub fn check_address(&self, address: u64, blame: fn(String) -> Error) -> Result<()> {
-        let (own, mut gpu) = (self.stream.context().ordinal(), -1_i32);
+    /// Says what is wrong with an address that is not in this GPU's memory.
+    pub fn check_address(&self, address: u64) -> Result<(), String> {
+        let own = self.stream.context().ordinal();
         let attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+        let mut gpu = -1_i32;
         // SAFETY: this attribute is an `int`, and the pointer is to a local one.
-        let problem = match unsafe { sys::cuPointerGetAttribute((&raw mut gpu).cast(), attribute, address) }.result() {
-            Ok(()) if gpu as usize == own => return Ok(()),
-            Ok(()) => format!("it is on GPU {gpu}, and the engine on GPU {own}: set `gpu`"),
-            Err(_) => format!("{address:#x} is not an address in GPU memory"),
-        };
-        Err(blame(problem))
+        match unsafe { sys::cuPointerGetAttribute((&raw mut gpu).cast(), attribute, address) }.result() {
+            Ok(()) if gpu as usize == own => Ok(()),
+            Ok(()) => Err(format!("it is on GPU {gpu}, and the engine on GPU {own}: set `gpu`")),
+            Err(_) => Err(format!("{address:#x} is not an address in GPU memory")),
+        }
     }
 
     /// Queues a kernel, which the driver compiles on its first use.
     ///
     /// # Safety
-    /// The argument must be the kernel's, with addresses that are valid until the stream has run it.
-    pub unsafe fn launch(&mut self, Launch { kernel, argument, grid }: Launch<impl DeviceRepr>) -> Result<()> {
-        if !self.functions.contains_key(&kernel) {
-            let mut modules = Kernel::all().zip(self.modules);
-            let (_, ptx) = modules.find(|(it, _)| *it == kernel).expect("a plan's kernel exists");
-            let module = self.stream.context().load_module(Ptx::from_src(*ptx))?;
-            self.functions.insert(kernel, module.load_function("convert")?);
+    /// - If the launch reads a list of jobs, that must lie at `job_list`.
+    /// - The list, and every address in the jobs, must be valid until the stream has run the kernel.
+    pub unsafe fn launch(&mut self, Launch { kernel, argument, grid }: &Launch, job_list: u64) -> Result<()> {
+        if !self.functions.contains_key(kernel) {
+            let index = Kernel::all().position(|it| it == *kernel).expect("a plan's kernel exists");
+            let module = self.stream.context().load_module(Ptx::from_src(self.modules[index]))?;
+            self.functions.insert(*kernel, module.load_function("convert")?);
         }
-        let config = LaunchConfig { grid_dim: grid, block_dim: (WARP, ROWS_PER_BLOCK, 1), shared_mem_bytes: 0 };
-        // SAFETY: passed on to the caller.
-        unsafe { self.stream.launch_builder(&self.functions[&kernel]).arg(&argument).launch(config) }?;
+        let config = LaunchConfig { grid_dim: *grid, block_dim: (WARP, ROWS_PER_BLOCK, 1), shared_mem_bytes: 0 };
+        let mut call = self.stream.launch_builder(&self.functions[kernel]);
+        // SAFETY: a launch has the kind of argument that its kernel takes, and the caller keeps the addresses valid.
+        unsafe {
+            match argument {
+                Argument::Job(job) => call.arg(job).launch(config),
+                Argument::Listed { first } => call.arg(&(job_list + (first * size_of::<Job>()) as u64)).launch(config),
+            }
+        }?;
         Ok(())
     }
 }

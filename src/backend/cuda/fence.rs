@@ -3,12 +3,61 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUevent_flags, CUresult};
+use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstreamCaptureStatus};
 use cudarc::driver::{CudaContext, CudaStream, DriverError};
 
 use super::device::explain;
 use crate::base::sync::{POLLING, poll};
 use crate::error::{Error, Result};
+
+/// A stream that somebody else owns, usually the caller.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct RawStream(sys::CUstream);
+
+impl RawStream {
+    /// # Safety
+    /// `handle` must be a `CUstream`, and must stay one for as long as the result or a copy of it is used.
+    pub unsafe fn new(handle: *mut c_void) -> Self {
+        Self(handle.cast())
+    }
+
+    pub fn is(self, stream: &CudaStream) -> bool {
+        self.0 == stream.cu_stream()
+    }
+
+    pub fn is_busy(self) -> bool {
+        // SAFETY: `new` requires a live stream.
+        unsafe { sys::cuStreamQuery(self.0) != CUresult::CUDA_SUCCESS }
+    }
+
+    pub fn check_not_capturing(self) -> Result<()> {
+        let mut capture = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: `new` requires a live stream, and the pointer is to a local.
+        unsafe { sys::cuStreamIsCapturing(self.0, &mut capture) }.result().map_err(unusable_stream)?;
+        if capture != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
+            let problem =
+                "its stream is capturing a graph, which would hold this one frame: convert before each launch";
+            return Err(Error::Destination(problem.into()));
+        }
+        Ok(())
+    }
+
+    /// Places `fence` after the work that is on this stream now.
+    pub fn record(self, fence: &Fence) -> Result<()> {
+        // SAFETY: `new` requires a live stream, and the fence owns its event.
+        unsafe { sys::cuEventRecord(fence.event, self.0) }.result().map_err(unusable_stream)
+    }
+
+    /// Makes the later work on this stream wait for `fence`.
+    pub fn wait_for(self, fence: &Fence) -> Result<()> {
+        // SAFETY: `new` requires a live stream, and the fence owns its event.
+        Ok(unsafe { sys::cuStreamWaitEvent(self.0, fence.event, 0) }.result()?)
+    }
+}
+
+fn unusable_stream(error: DriverError) -> Error {
+    Error::Destination(format!("its stream is not one of this GPU's primary context: {}", explain(error)))
+}
 
 /// A point in a stream that the host can wait for without burning a core. Its context must be current.
 pub(super) struct Fence {
@@ -31,42 +80,38 @@ impl Fence {
         Ok(Self { event, context: stream.context().clone() })
     }
 
-    pub fn place(&self, stream: &CudaStream) -> Result<()> {
-        // SAFETY: both are alive.
+    /// Places the fence after the work that is on `stream` now.
+    pub fn record(&self, stream: &CudaStream) -> Result<()> {
+        // SAFETY: the event and the stream are alive.
         Ok(unsafe { sys::cuEventRecord(self.event, stream.cu_stream()) }.result()?)
     }
 
-    /// # Safety
-    /// `stream` must be a `CUstream`.
-    pub unsafe fn place_on_callers(&self, stream: *mut c_void) -> Result<()> {
-        // SAFETY: passed on to the caller, and the event is alive.
-        unsafe { sys::cuEventRecord(self.event, stream.cast()) }.result().map_err(unusable_stream)
-    }
-
     /// Makes the later work on `stream` wait for this point.
-    ///
-    /// # Safety
-    /// `stream` must be a `CUstream`.
-    pub unsafe fn hold_up(&self, stream: *mut c_void) -> Result<()> {
-        // SAFETY: passed on to the caller, and the event is alive.
-        Ok(unsafe { sys::cuStreamWaitEvent(stream.cast(), self.event, 0) }.result()?)
+    pub fn delay(&self, stream: &CudaStream) -> Result<()> {
+        RawStream(stream.cu_stream()).wait_for(self)
     }
 
-    pub fn is_passed(&self) -> bool {
+    fn status(&self) -> CUresult {
         // SAFETY: the event is alive.
-        unsafe { sys::cuEventQuery(self.event) == CUresult::CUDA_SUCCESS }
+        unsafe { sys::cuEventQuery(self.event) }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.status() == CUresult::CUDA_SUCCESS
     }
 
     pub fn wait(&self) -> Result<()> {
-        // SAFETY: the event is alive.
-        finished(|| unsafe { sys::cuEventQuery(self.event) }).unwrap_or_else(|| self.sleep())
+        if ends_soon(|| self.status())? { Ok(()) } else { self.sleep() }
     }
 
     /// Waits for all that is on the stream. Most waits are over before they need the fence.
     pub fn wait_for(&self, stream: &CudaStream) -> Result<()> {
         // SAFETY: the stream is alive.
-        let outcome = finished(|| unsafe { sys::cuStreamQuery(stream.cu_stream()) });
-        outcome.unwrap_or_else(|| self.place(stream).and_then(|()| self.sleep()))
+        if ends_soon(|| unsafe { sys::cuStreamQuery(stream.cu_stream()) })? {
+            return Ok(());
+        }
+        self.record(stream)?;
+        self.sleep()
     }
 
     fn sleep(&self) -> Result<()> {
@@ -75,36 +120,24 @@ impl Fence {
     }
 }
 
-fn unusable_stream(error: DriverError) -> Error {
-    Error::Destination(format!("its stream is not one of this GPU's primary context: {}", explain(error)))
-}
-
-/// # Safety
-/// `stream` must be a `CUstream`.
-pub(super) unsafe fn check_not_capturing(stream: *mut c_void) -> Result<()> {
-    let mut capture = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-    // SAFETY: the caller vouches for the stream, and the pointer is to a local.
-    unsafe { sys::cuStreamIsCapturing(stream.cast(), &mut capture) }.result().map_err(unusable_stream)?;
-    if capture != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
-        let problem = "its stream is capturing a graph, which would hold this one frame: convert before each launch";
-        return Err(Error::Destination(problem.into()));
-    }
-    Ok(())
-}
-
-/// How the work ended, if it does so soon.
-fn finished(query: impl Fn() -> CUresult) -> Option<Result<()>> {
+/// Polls for a short while, and says whether the work has ended. Work that has failed is an error.
+fn ends_soon(query: impl Fn() -> CUresult) -> Result<bool> {
     let mut status = CUresult::CUDA_ERROR_NOT_READY;
     let has_ended = poll(POLLING, || {
         status = query();
         status != CUresult::CUDA_ERROR_NOT_READY
     });
-    has_ended.then(|| Ok(status.result()?))
+    if has_ended {
+        status.result()?;
+    }
+    Ok(has_ended)
 }
 
 impl Drop for Fence {
     fn drop(&mut self) {
-        // SAFETY: nothing uses the event after this.
-        self.context.bind_to_thread().and_then(|()| unsafe { sys::cuEventDestroy_v2(self.event) }.result()).ok();
+        if self.context.bind_to_thread().is_ok() {
+            // SAFETY: nothing uses the event after this.
+            unsafe { sys::cuEventDestroy_v2(self.event) };
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What a launch is told. `kernels/job.cuh` declares the same structs.
+//! What a launch is told. `kernels/job.cuh` declares the same structs, and explains their fields.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -22,15 +22,15 @@ pub(crate) struct Job {
     pub table: u64,
     pub first_row: u32,
     pub end_row: u32,
-    pub input: Input,
-    pub filtering: Filtering,
-    pub output: Output,
-    pub remapping: Remapping,
+    pub input: JobInput,
+    pub filtering: JobFiltering,
+    pub output: JobOutput,
+    pub remapping: JobRemapping,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Input {
+pub(crate) struct JobInput {
     pub pitch: u32,
     pub chroma_pitch: u32,
     pub pixel_bytes: u32,
@@ -38,16 +38,16 @@ pub(crate) struct Input {
     gray: Gray,
     yuv: [u32; 6],
     coefficients: YuvCoefficients,
-    samples: Samples,
+    samples: JobSamples,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Samples {
+struct JobSamples {
     number: u32,
     size: u32,
     big_endian: u32,
-    lane_stride: u32,
+    channel_stride: u32,
     black: f32,
     gain: [f32; 3],
     divisor: f32,
@@ -57,7 +57,7 @@ struct Samples {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Filtering {
+pub(crate) struct JobFiltering {
     column_outputs: u32,
     column_taps: u32,
     row_outputs: u32,
@@ -71,7 +71,7 @@ pub(crate) struct Filtering {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Output {
+pub(crate) struct JobOutput {
     pub width: u32,
     pub height: u32,
     left: u32,
@@ -82,7 +82,7 @@ pub(crate) struct Output {
     interleaved: u32,
     pub element_bytes: u32,
     is_plain: u32,
-    lanes: [u32; 3],
+    source_channels: [u32; 3],
     padding: [u32; 3],
     alpha: u32,
     number: u32,
@@ -95,8 +95,8 @@ pub(crate) struct Output {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Remapping {
-    pub squares: u64,
+pub(crate) struct JobRemapping {
+    pub points: u64,
     pub width: u32,
     pub first_column: u32,
     pub first_line: u32,
@@ -107,7 +107,7 @@ pub(crate) struct Remapping {
 impl Job {
     /// Everything that follows from the pass alone: no addresses and no range of rows.
     pub fn new(pass: &Pass) -> Self {
-        let filtering = Filtering {
+        let filtering = JobFiltering {
             column_outputs: pass.columns.outputs() as u32,
             column_taps: pass.columns.per_output as u32,
             row_outputs: pass.rows.outputs() as u32,
@@ -119,11 +119,11 @@ impl Job {
             rounding_scale: pass.rounding_scale().unwrap_or(1.0),
         };
         let entry_stride = pass.target.bytes() as u64;
-        Self { entry_stride, input: Input::new(pass), filtering, output: Output::new(pass), ..Self::zeroed() }
+        Self { entry_stride, input: JobInput::new(pass), filtering, output: JobOutput::new(pass), ..Self::zeroed() }
     }
 }
 
-impl Input {
+impl JobInput {
     fn new(Pass { source, gray, .. }: &Pass) -> Self {
         let mut input = Self { pixel_bytes: source.pixel_bytes, gray: gray.unwrap_or_default(), ..Self::zeroed() };
         if let Decoding::Yuv { layout: yuv, coefficients } = source.decoding {
@@ -135,11 +135,11 @@ impl Input {
             input.red_x = red_x;
         }
         if let Decoding::Deep { samples, .. } | Decoding::DeepBayer { samples, .. } = source.decoding {
-            input.samples = Samples {
+            input.samples = JobSamples {
                 number: samples.number as u32,
                 size: samples.number.size() as u32,
                 big_endian: samples.big_endian.into(),
-                lane_stride: source.lane_stride(),
+                channel_stride: source.channel_stride(),
                 black: samples.black,
                 gain: samples.gain,
                 divisor: samples.divisor,
@@ -151,7 +151,7 @@ impl Input {
     }
 }
 
-impl Output {
+impl JobOutput {
     fn new(Pass { target, .. }: &Pass) -> Self {
         let (elements, normalization) = (&target.elements, target.elements.normalization);
         let number = Number::from(normalization.dtype);
@@ -166,7 +166,7 @@ impl Output {
             interleaved: (elements.layout == Layout::Nhwc).into(),
             element_bytes: number.size() as u32,
             is_plain: (elements.is_plain && matches!(number, Number::F32 | Number::U8)).into(),
-            lanes: elements.lanes.map(|lane| lane as u32),
+            source_channels: elements.source_channels.map(|channel| channel as u32),
             padding: elements.padding,
             alpha: elements.alpha(),
             number: number as u32,

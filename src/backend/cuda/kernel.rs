@@ -1,8 +1,11 @@
 //! The kernels that exist. The build script includes this file, and compiles each of [`Kernel::all`].
 
+use self::FilterKind::*;
+use self::SourceKind::*;
+
 /// A struct of `kernels/sources.cuh`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Source {
+pub(crate) enum SourceKind {
     Packed,
     Yuv,
     PlanarYuv,
@@ -13,7 +16,7 @@ pub(crate) enum Source {
 
 /// A struct of `kernels/filters.cuh`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Filter {
+pub(crate) enum FilterKind {
     Copy,
     Bilinear,
     Convolve,
@@ -24,9 +27,9 @@ pub(crate) enum Filter {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Kernel {
-    pub source: Source,
+    pub source: SourceKind,
     pub is_grayed: bool,
-    pub filter: Filter,
+    pub filter: FilterKind,
     pub pixels_per_thread: u32,
     /// Whether it takes a list of jobs in GPU memory, and not one job as its parameter.
     pub is_listed: bool,
@@ -35,18 +38,12 @@ pub(crate) struct Kernel {
 impl Kernel {
     pub fn all() -> impl Iterator<Item = Self> {
         let mut all = Vec::new();
-        for source in [Source::Packed, Source::Yuv, Source::PlanarYuv, Source::Bayer, Source::Deep, Source::DeepBayer] {
-            for filter in
-                [Filter::Copy, Filter::Bilinear, Filter::Convolve, Filter::Float, Filter::Remap, Filter::FloatRemap]
-            {
+        for source in [Packed, Yuv, PlanarYuv, Bayer, Deep, DeepBayer] {
+            for filter in [Copy, Bilinear, Convolve, Float, Remap, FloatRemap] {
                 for (is_grayed, pixels_per_thread) in [(false, 1), (false, 4), (true, 1), (true, 4)] {
-                    all.extend([false, true].map(|is_listed| Self {
-                        source,
-                        is_grayed,
-                        filter,
-                        pixels_per_thread,
-                        is_listed,
-                    }));
+                    for is_listed in [false, true] {
+                        all.push(Self { source, is_grayed, filter, pixels_per_thread, is_listed });
+                    }
                 }
             }
         }
@@ -55,17 +52,16 @@ impl Kernel {
 
     pub fn exists(&self) -> bool {
         let is_planned = match (self.source, self.filter) {
-            (Source::Packed, Filter::Remap) | (Source::Deep, Filter::FloatRemap) => !self.is_grayed,
-            (Source::PlanarYuv, Filter::Copy) => !self.is_grayed,
-            (Source::PlanarYuv, _) | (_, Filter::Remap | Filter::FloatRemap) => false,
-            (Source::Deep | Source::DeepBayer, filter) => filter == Filter::Float,
+            (Packed, Remap) | (Deep, FloatRemap) | (PlanarYuv, Copy) => !self.is_grayed,
+            (PlanarYuv, _) | (_, Remap | FloatRemap) => false,
+            (Deep | DeepBayer, filter) => filter == Float,
             _ => true,
         };
         let may_be_wide = match self.filter {
-            Filter::Copy | Filter::Bilinear => !(self.is_listed && self.is_grayed),
-            Filter::Float => !self.is_listed,
+            Copy | Bilinear => !(self.is_listed && self.is_grayed),
+            Float => !self.is_listed,
             // These spend their time on their taps, and four times their code would take the driver half a second.
-            Filter::Convolve | Filter::Remap | Filter::FloatRemap => false,
+            Convolve | Remap | FloatRemap => false,
         };
         is_planned && (self.pixels_per_thread == 1 || may_be_wide)
     }

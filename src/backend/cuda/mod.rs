@@ -2,12 +2,14 @@
 //! the rows that changed.
 
 pub(crate) mod access;
+mod cache;
 mod context;
 mod device;
 mod fence;
+pub(crate) mod groups;
 pub(crate) mod job;
 pub(crate) mod kernel;
-mod loaded;
+pub(crate) mod launch;
 mod memory;
 pub(crate) mod nvjpeg;
 mod pinned;
@@ -15,31 +17,29 @@ pub(crate) mod program;
 pub(crate) mod rectangles;
 mod results;
 mod schedule;
-pub(crate) mod sheet;
 pub(crate) mod staging;
 mod upload;
-pub(crate) mod waves;
 
 use std::borrow::Cow;
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaStream, result, sys};
+use cudarc::driver::{CudaStream, result};
 
 use self::access::{HostAccess, skips_lines};
+use self::cache::{DeviceCache, LoadedProgram};
 use self::context::in_context;
-pub(crate) use self::context::{Tidy, keeping_callers_context};
+pub(crate) use self::context::{ContextGuard, ContextGuard as Tidy, keeping_callers_context};
 use self::device::Device;
 pub(crate) use self::device::load_driver;
-use self::fence::{Fence, check_not_capturing};
-use self::job::Job;
-use self::loaded::{Loaded, LoadedProgram, LoadedSheet};
+use self::fence::{Fence, RawStream};
+use self::groups::{frames_of, launch_groups};
+use self::launch::Launch;
 pub(crate) use self::memory::{DeviceBuffer, PageLock};
-use self::program::{Addresses, Launch, bytes_between_passes};
+use self::program::{Addresses, bytes_between_passes};
 pub use self::results::{Event, Gpu, GpuMemory};
-use self::schedule::{Call, CallersStream, Pixels, Step};
+use self::schedule::{Call, CallersStream, Step};
 use self::upload::Uploader;
-use self::waves::{frames_of, waves};
 use super::Task;
 use crate::base::workers::Workers;
 use crate::error::{Error, Result};
@@ -51,22 +51,14 @@ pub(crate) enum Output<'a> {
     Device(u64),
 }
 
-/// The launches of a wave whose uploads have been queued.
-enum Launches {
-    /// Each has its job as its argument.
-    Direct(Vec<Launch<Job>>),
-    /// Each has the address of its list of jobs.
-    Listed(Vec<Launch<u64>>),
-}
-
 pub(crate) struct Cuda {
     device: Device,
     uploader: Uploader,
     finished: Fence,
     /// Orders this back end's stream with a caller's, in either direction.
     handover: Fence,
-    loaded: Loaded,
-    listed_jobs: DeviceBuffer,
+    cache: DeviceCache,
+    job_list: DeviceBuffer,
     between_passes: DeviceBuffer,
     /// Where a tensor is made on its way to the host.
     output: DeviceBuffer,
@@ -76,20 +68,20 @@ pub(crate) struct Cuda {
 }
 
 impl Cuda {
-    pub fn new(index: u32, threads: usize) -> Result<Tidy<Self>> {
-        Device::check_build()?;
+    pub fn new(index: u32, threads: usize) -> Result<ContextGuard<Self>> {
+        let modules = device::compiled_modules()?;
         load_driver()?;
         keeping_callers_context(|| {
-            let device = Device::open(index)?;
-            Ok(Tidy::new(Self {
+            let device = Device::open(index, modules)?;
+            Ok(ContextGuard::new(Self {
                 uploader: Uploader::new(&device.stream, threads),
                 finished: Fence::new(&device.stream)?,
                 handover: Fence::new(&device.stream)?,
-                loaded: Loaded::new(device.stream.clone()),
-                listed_jobs: DeviceBuffer::default(),
+                cache: DeviceCache::default(),
+                job_list: DeviceBuffer::default(),
                 between_passes: DeviceBuffer::default(),
                 output: DeviceBuffer::default(),
-                large_launch: program::LARGE_LAUNCH,
+                large_launch: launch::LARGE_LAUNCH,
                 access: HostAccess::of(device.stream.context())?,
                 device,
             }))
@@ -112,13 +104,20 @@ impl Cuda {
     /// # Safety
     /// `memory` must stay allocated, and in place, until the lock is dropped.
     pub unsafe fn lock(&self, memory: &mut [u8]) -> PageLock {
-        // SAFETY: passed on to the caller.
+        // SAFETY: the caller keeps the memory for as long as the lock.
         unsafe { PageLock::new(self.stream().context(), memory) }
     }
 
     /// Refuses an address that a kernel would fault on, which would end all CUDA work in the process.
     pub fn check_address(&self, address: u64) -> Result<()> {
-        in_context(self.stream(), || self.device.check_address(address, Error::Destination))
+        in_context(self.stream(), || self.device.check_address(address).map_err(Error::Destination))
+    }
+
+    fn check_frame(&self, location: Location) -> Result<()> {
+        if let Location::Device(address) = location {
+            self.device.check_address(address).map_err(FrameError::Address)?;
+        }
+        Ok(())
     }
 
     /// Writes the tasks' entries one after another.
@@ -127,8 +126,9 @@ impl Cuda {
     /// the work that is on it now, and before any that is queued on it later.
     ///
     /// # Safety
-    /// A device output must have room for them on this GPU, and `callers_stream` must be a `CUstream`. With
-    /// `keeps_frames`, frames in pinned memory must stay until the entries are complete.
+    /// - A device output must have room for the entries, on this GPU.
+    /// - `callers_stream` must be a live `CUstream`.
+    /// - With `keeps_frames`, frames in pinned memory must stay until the entries are complete.
     pub unsafe fn run(
         &mut self,
         tasks: &[Task],
@@ -136,31 +136,33 @@ impl Cuda {
         callers_stream: Option<*mut c_void>,
         keeps_frames: bool,
     ) -> Result<()> {
-        let stream = self.device.stream.clone();
-        in_context(&stream, || {
-            for task in waves(tasks).flat_map(frames_of) {
+        in_context(&self.stream().clone(), || {
+            for task in launch_groups(tasks).flat_map(frames_of) {
                 self.check_frame(task.lines.first.location)?;
             }
-            // SAFETY: the caller vouches for the stream.
-            let (order, access) = unsafe { (self.order_with(callers_stream)?, self.access_behind(callers_stream)) };
+            // SAFETY: the caller's stream is alive during this call.
+            let callers_stream = callers_stream.map(|handle| unsafe { RawStream::new(handle) });
+            let stream = self.classify(callers_stream)?;
+            let mut access = self.access;
+            // A kernel that read an ordinary frame in place would make the call wait for a busy stream.
+            if access == HostAccess::Everything && callers_stream.is_some_and(RawStream::is_busy) {
+                access = HostAccess::PageLocked;
+            }
             let located = access.locate_all(tasks);
-            let waves: Vec<_> = waves(&located).collect();
-            let is_gathered = |task: &Task| task.lines.first.location == Location::Ordinary;
+            let groups: Vec<_> = launch_groups(&located).collect();
             let is_borrowed = |(given, located): (&Task, &Task)| {
                 let is_kept = keeps_frames && given.lines.first.location == Location::Pinned;
-                located.lines.first.is_in_host_memory() && !is_gathered(located) && !is_kept
+                located.has_host_memory() && !located.is_staged() && !is_kept
             };
             let call = Call {
-                waves: waves
-                    .iter()
-                    .map(|it| if is_gathered(&it[0]) { Pixels::Gathered } else { Pixels::ReadByGpu })
-                    .collect(),
-                stream: order,
+                groups: groups.len(),
+                is_first_staged: located.first().is_some_and(Task::is_staged),
+                stream,
                 is_output_on_host: matches!(output, Output::Host(_)),
                 reads_borrowed_memory: tasks.iter().zip(&located).any(is_borrowed),
             };
-            // SAFETY: the caller vouches for the output and the stream.
-            let queued = unsafe { self.follow(&call.steps(), &waves, output, callers_stream.unwrap_or_default()) };
+            // SAFETY: the caller gives an output with room, and the steps wait wherever a frame is only borrowed.
+            let queued = unsafe { self.execute(&call.steps(), &groups, output) };
             if queued.is_err() {
                 // What has been queued may still read or write memory that is only borrowed.
                 self.finish()?;
@@ -169,72 +171,49 @@ impl Cuda {
         })
     }
 
-    fn check_frame(&self, location: Location) -> Result<()> {
-        let Location::Device(address) = location else { return Ok(()) };
-        self.device.check_address(address, |problem| FrameError::Address(problem).into())
-    }
-
-    /// # Safety
-    /// `callers_stream` must be a `CUstream`.
-    unsafe fn order_with(&self, callers_stream: Option<*mut c_void>) -> Result<CallersStream> {
-        match callers_stream {
-            None => Ok(CallersStream::None),
-            Some(stream) if stream == self.stream().cu_stream().cast() => Ok(CallersStream::Ours),
-            // SAFETY: passed on to the caller.
-            Some(stream) => unsafe { check_not_capturing(stream) }.map(|()| CallersStream::Other),
+    fn classify(&self, callers_stream: Option<RawStream>) -> Result<CallersStream<RawStream>> {
+        let Some(stream) = callers_stream else { return Ok(CallersStream::None) };
+        if stream.is(self.stream()) {
+            return Ok(CallersStream::Ours);
         }
-    }
-
-    /// A kernel that read an ordinary frame in place would make the call wait for a busy stream, so that is gathered.
-    ///
-    /// # Safety
-    /// `callers_stream` must be a `CUstream`.
-    unsafe fn access_behind(&self, callers_stream: Option<*mut c_void>) -> HostAccess {
-        // SAFETY: passed on to the caller.
-        let is_busy = |stream: *mut c_void| unsafe { sys::cuStreamQuery(stream.cast()) }.result().is_err();
-        match self.access {
-            HostAccess::Everything if callers_stream.is_some_and(is_busy) => HostAccess::PageLocked,
-            access => access,
-        }
+        stream.check_not_capturing()?;
+        Ok(CallersStream::Other(stream))
     }
 
     /// # Safety
-    /// The output must have room for the waves. If a step needs `callers_stream`, that must be a `CUstream`.
-    unsafe fn follow(
-        &mut self,
-        steps: &[Step],
-        waves: &[&[Task]],
-        mut output: Output,
-        callers_stream: *mut c_void,
-    ) -> Result<()> {
-        let stream = self.device.stream.clone();
-        let bytes_of = |wave: &&[Task]| wave.len() * wave[0].plan.target().bytes();
-        // These are the present wave's: its place in the output, where it is made, and its launches.
-        let (mut place, mut tensor, mut launches) = (0..0, 0, Launches::Direct(Vec::new()));
+    /// - The output must have room for the groups' entries.
+    /// - The output and the frames that the GPU reads must stay until the stream has done the work.
+    unsafe fn execute(&mut self, steps: &[Step<RawStream>], groups: &[&[Task]], mut output: Output) -> Result<()> {
+        let stream = self.stream().clone();
+        // Of the present group: its bytes in the output, the address at which it is made, and its launches.
+        let (mut bytes, mut tensor, mut launches) = (0..0, 0, Vec::new());
         for &step in steps {
             match step {
-                Step::Upload(wave) => {
-                    place = place.end..place.end + bytes_of(&waves[wave]);
+                Step::Upload(index) => {
+                    let group = groups[index];
+                    bytes = bytes.end..bytes.end + group.len() * group[0].plan.target().bytes();
                     tensor = match output {
-                        Output::Host(_) => self.output.reserve_amply(&stream, place.len())?,
-                        Output::Device(address) => address + place.start as u64,
+                        Output::Host(_) => self.output.grow_to(&stream, bytes.len())?,
+                        Output::Device(address) => address + bytes.start as u64,
                     };
-                    launches = self.upload(waves[wave], tensor)?;
+                    launches = self.upload(group, tensor)?;
                 }
-                // SAFETY: each buffer was sized for this wave, and the caller vouches for the frames and the output.
-                Step::Launch(_) => unsafe { self.launch(&mut launches) }?,
-                Step::Download(wave) => {
+                Step::Launch(_) => {
+                    for launch in &launches {
+                        // SAFETY: our buffers were sized for this group, and the caller keeps its frames and output.
+                        unsafe { self.device.launch(launch, self.job_list.address()) }?;
+                    }
+                }
+                Step::Download(index) => {
                     let Output::Host(memory) = &mut output else { unreachable!("only such a call has this step") };
-                    // SAFETY: the wave was just made there, and `Finish` follows.
-                    unsafe { self.queue_download(waves[wave], tensor, &mut memory[place.clone()]) }?;
+                    // SAFETY: the group was just made there, and `Finish` follows.
+                    unsafe { self.queue_download(groups[index], tensor, &mut memory[bytes.clone()]) }?;
                 }
                 Step::FenceStaging => self.uploader.pinned.fence()?,
-                // SAFETY: the caller vouches for its stream.
-                Step::WaitForCaller => unsafe { self.wait_for_caller(callers_stream) }?,
-                Step::HoldUpCaller => {
-                    self.handover.place(&stream)?;
-                    // SAFETY: the caller vouches for its stream.
-                    unsafe { self.handover.hold_up(callers_stream) }?;
+                Step::WaitForCaller(callers_stream) => self.wait_for_caller(callers_stream)?,
+                Step::MakeCallerWait(callers_stream) => {
+                    self.handover.record(&stream)?;
+                    callers_stream.wait_for(&self.handover)?;
                 }
                 Step::Finish => self.finish()?,
             }
@@ -242,14 +221,9 @@ impl Cuda {
         Ok(())
     }
 
-    /// # Safety
-    /// `callers_stream` must be a `CUstream`.
-    unsafe fn wait_for_caller(&self, callers_stream: *mut c_void) -> Result<()> {
-        // SAFETY: the caller vouches for its stream, and ours is alive.
-        unsafe {
-            self.handover.place_on_callers(callers_stream)?;
-            self.handover.hold_up(self.stream().cu_stream().cast())
-        }
+    fn wait_for_caller(&self, callers_stream: RawStream) -> Result<()> {
+        callers_stream.record(&self.handover)?;
+        self.handover.delay(self.stream())
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -258,76 +232,51 @@ impl Cuda {
         Ok(())
     }
 
-    /// Queues the uploads of a wave's tables and frames. Its launches will write at `tensor`.
-    fn upload(&mut self, wave: &[Task], tensor: u64) -> Result<Launches> {
-        let (stream, Task { plan, lines, is_padded, cutting }) = (self.device.stream.clone(), wave[0]);
-        let is_staged = lines.first.location == Location::Ordinary;
-        let between_bytes = wave.iter().map(|task| bytes_between_passes(task.plan)).sum();
-        let between_passes = self.between_passes.reserve_amply(&stream, between_bytes)?;
-        let map = self.loaded.map(&mut self.uploader.pinned, wave)?;
-        let at = |frames, tables: &DeviceBuffer| Addresses {
-            tables: tables.address(),
-            map,
-            frames,
-            between_passes,
-            tensor,
-            entries: wave.len(),
-        };
+    /// Queues the uploads of a group's tables and frames, and returns the launches that will write it at `tensor`.
+    fn upload(&mut self, group: &[Task], tensor: u64) -> Result<Vec<Launch>> {
+        let between_bytes = group.iter().map(|task| bytes_between_passes(task.plan)).sum();
+        let between_passes = self.between_passes.grow_to(&self.device.stream, between_bytes)?;
+        let map = self.cache.map(&mut self.uploader.pinned, group)?;
+        let LoadedProgram { program, tables } = self.cache.program(&mut self.uploader.pinned, group)?;
+        let frames = self.uploader.upload(self.access, &program.staging, frames_of(group))?;
+        let at = Addresses { tables: tables.address(), map, frames, between_passes, tensor, entries: group.len() };
 
-        if cutting.is_none() {
-            let LoadedProgram { staging, program, tables } =
-                self.loaded.program(&mut self.uploader.pinned, plan, is_staged)?;
-            let frames = self.uploader.bring(&stream, self.access, staging, wave)?;
-            // Four pixels a thread make fewer requests on the bus, however small the launch.
-            let is_across_bus = self.access == HostAccess::AcrossBus && !is_staged && lines.first.is_in_host_memory();
-            let large_launch = if is_across_bus && skips_lines(&wave[0]) { 0 } else { self.large_launch };
-            let launches = program.launches(at(frames, tables), plan.rows_to_write(is_padded), large_launch);
-            return Ok(Launches::Direct(launches.collect()));
+        let first = &group[0];
+        if first.is_region() {
+            let (jobs, launches) = launch::for_regions(program, group, at);
+            self.uploader.pinned.upload(bytemuck::cast_slice(&jobs), &mut self.job_list)?;
+            return Ok(launches);
         }
-        let LoadedSheet { sheet, tables } = self.loaded.sheet(&mut self.uploader.pinned, wave, is_staged)?;
-        let frames = self.uploader.bring(&stream, self.access, &sheet.staging, frames_of(wave))?;
-        let (jobs, mut launches) = sheet.launches(wave, at(frames, tables));
-        let list = self.listed_jobs.overwrite(&stream, &mut self.uploader.pinned, bytemuck::cast_slice(&jobs))?;
-        launches.iter_mut().for_each(|launch| launch.argument += list);
-        Ok(Launches::Listed(launches))
-    }
-
-    /// # Safety
-    /// Every address in the launches must be valid until the stream has run them.
-    unsafe fn launch(&mut self, launches: &mut Launches) -> Result<()> {
-        // SAFETY: passed on to the caller.
-        unsafe {
-            match launches {
-                Launches::Direct(all) => all.drain(..).try_for_each(|launch| self.device.launch(launch)),
-                Launches::Listed(all) => all.drain(..).try_for_each(|launch| self.device.launch(launch)),
-            }
-        }
+        // Four pixels a thread make fewer requests on the bus, however small the launch.
+        let is_across_bus = self.access == HostAccess::AcrossBus && !first.is_staged() && first.has_host_memory();
+        let large_launch = if is_across_bus && skips_lines(first) { 0 } else { self.large_launch };
+        Ok(launch::for_frames(program, first, at, large_launch))
     }
 
     /// The frame's first plane, once the work on the caller's stream and on ours is done.
     ///
     /// # Safety
-    /// A frame on the device must be as it is described, and `callers_stream` must be a `CUstream`.
+    /// - A frame on the device must be as it is described.
+    /// - `callers_stream` must be a live `CUstream`.
     pub unsafe fn samples_on_host<'a>(
         &mut self,
         frame: &Frame<'a>,
         callers_stream: Option<*mut c_void>,
     ) -> Result<Cow<'a, [u8]>> {
-        let stream = self.device.stream.clone();
-        in_context(&stream, || {
+        in_context(&self.stream().clone(), || {
             self.check_frame(frame.first.location)?;
-            // SAFETY: the caller vouches for its stream.
-            unsafe {
-                if self.order_with(callers_stream)? == CallersStream::Other {
-                    self.wait_for_caller(callers_stream.unwrap_or_default())?;
-                }
+            // SAFETY: the caller's stream is alive during this call.
+            let callers_stream = callers_stream.map(|handle| unsafe { RawStream::new(handle) });
+            if let CallersStream::Other(stream) = self.classify(callers_stream)? {
+                self.wait_for_caller(stream)?;
             }
             let Location::Device(address) = frame.first.location else {
-                return self.finish().map(|()| frame.first.data.into());
+                self.finish()?;
+                return Ok(frame.first.data.into());
             };
             let mut copy = vec![0; frame.format.extents().0.bytes(frame.first.step)];
-            // SAFETY: the caller vouches for the frame, and the wait keeps the copy alive.
-            let queued = unsafe { result::memcpy_dtoh_async(&mut copy, address, stream.cu_stream()) };
+            // SAFETY: the frame has this many bytes, and the wait keeps the copy alive.
+            let queued = unsafe { result::memcpy_dtoh_async(&mut copy, address, self.stream().cu_stream()) };
             self.finish()?;
             queued?;
             Ok(copy.into())
@@ -337,28 +286,25 @@ impl Cuda {
     /// Copies what the tasks have written at `address` to the host.
     ///
     /// # Safety
-    /// Their entries must lie there.
-    #[cfg(feature = "ros")]
+    /// Their entries must lie at `address`, on this GPU.
     pub unsafe fn download(&self, tasks: &[Task], address: u64, tensor: &mut [u8]) -> Result<()> {
         in_context(self.stream(), || {
-            // SAFETY: passed on to the caller; the wait keeps the tensor borrowed, even after an error.
+            // SAFETY: the entries lie there, and the wait keeps the tensor borrowed, even after an error.
             let queued = unsafe { self.queue_download(tasks, address, tensor) };
-            queued.and(self.finished.wait_for(self.stream()))
+            let waited = self.finished.wait_for(self.stream());
+            queued?;
+            waited
         })
     }
 
     /// # Safety
-    /// The tasks' entries must lie at `address`, and `tensor` must stay until the stream has copied them.
+    /// - The tasks' entries must lie at `address`, on this GPU.
+    /// - `tensor` must stay until the stream has copied them.
     unsafe fn queue_download(&self, tasks: &[Task], address: u64, tensor: &mut [u8]) -> Result<()> {
         for range in super::written_bytes(tasks) {
-            // SAFETY: passed on to the caller.
-            unsafe {
-                result::memcpy_dtoh_async(
-                    &mut tensor[range.clone()],
-                    address + range.start as u64,
-                    self.stream().cu_stream(),
-                )
-            }?;
+            let from = address + range.start as u64;
+            // SAFETY: the range lies within the entries, and the caller keeps the tensor.
+            unsafe { result::memcpy_dtoh_async(&mut tensor[range], from, self.stream().cu_stream()) }?;
         }
         Ok(())
     }

@@ -1,14 +1,14 @@
 //! The page-locked buffers that all uploads are staged in.
 //!
-//! Our stream may be waiting for a caller's, with earlier uploads still on it. A call then takes another buffer, so that
-//! it need not wait too.
+//! Our stream may be waiting for a caller's, with earlier uploads still on it. A call then takes another buffer, so
+//! that it need not wait too.
 
 use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, PinnedHostSlice, result};
 
 use super::fence::Fence;
-use super::memory::ample;
+use super::memory::{DeviceBuffer, with_headroom};
 use crate::error::Result;
 
 /// Past either of these, a call waits for the oldest upload.
@@ -19,7 +19,7 @@ const SMALLEST: usize = 64 << 10;
 const PIECE_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum BufferState {
     Free,
     /// The work that reads it is still being queued.
     Taken,
@@ -27,17 +27,17 @@ enum State {
     Fenced,
 }
 
-struct Buffer {
+struct PinnedBuffer {
     /// It is write-combined: never read it.
     memory: PinnedHostSlice<u8>,
-    state: State,
+    state: BufferState,
     read: Fence,
 }
 
 pub(super) struct PinnedBuffers {
-    stream: Arc<CudaStream>,
+    pub stream: Arc<CudaStream>,
     /// In the order in which they were last taken.
-    buffers: Vec<Buffer>,
+    buffers: Vec<PinnedBuffer>,
 }
 
 impl PinnedBuffers {
@@ -51,28 +51,28 @@ impl PinnedBuffers {
             Some(buffer) => buffer,
             None => self.allocate(bytes)?,
         };
-        buffer.state = State::Taken;
+        buffer.state = BufferState::Taken;
         let place = self.buffers.len();
         self.buffers.push(buffer);
         Ok(&mut self.buffers[place].memory.as_mut_slice()?[..bytes])
     }
 
-    fn take_free(&mut self, bytes: usize) -> Result<Option<Buffer>> {
+    fn take_free(&mut self, bytes: usize) -> Result<Option<PinnedBuffer>> {
         // The stream passes the fences in order, so the first that it has not passed ends the search.
-        for buffer in self.buffers.iter_mut().filter(|buffer| buffer.state == State::Fenced) {
-            if !buffer.read.is_passed() {
+        for buffer in self.buffers.iter_mut().filter(|buffer| buffer.state == BufferState::Fenced) {
+            if !buffer.read.is_complete() {
                 break;
             }
-            buffer.state = State::Free;
+            buffer.state = BufferState::Free;
         }
-        let fitting =
-            self.buffers.iter().enumerate().filter(|(_, it)| it.state == State::Free && it.memory.len() >= bytes);
+        let free = self.buffers.iter().enumerate().filter(|(_, buffer)| buffer.state == BufferState::Free);
+        let fitting = free.filter(|(_, buffer)| buffer.memory.len() >= bytes);
         if let Some((smallest, _)) = fitting.min_by_key(|(_, buffer)| buffer.memory.len()) {
             return Ok(Some(self.buffers.remove(smallest)));
         }
         // Freeing a buffer waits for the whole GPU, so one that is too small goes only when its room is needed.
         while self.is_full(bytes)
-            && let Some(oldest) = self.buffers.iter().position(|buffer| buffer.state != State::Taken)
+            && let Some(oldest) = self.buffers.iter().position(|buffer| buffer.state != BufferState::Taken)
         {
             self.buffers[oldest].read.wait()?;
             let buffer = self.buffers.remove(oldest);
@@ -88,47 +88,54 @@ impl PinnedBuffers {
         bytes + more > MOST_BYTES || self.buffers.len() >= MOST_BUFFERS
     }
 
-    fn allocate(&self, bytes: usize) -> Result<Buffer> {
+    fn allocate(&self, bytes: usize) -> Result<PinnedBuffer> {
         // SAFETY: the memory is filled before anything reads it.
-        let mut memory = unsafe { self.stream.context().alloc_pinned::<u8>(ample(bytes).max(SMALLEST)) }?;
+        let mut memory = unsafe { self.stream.context().alloc_pinned::<u8>(with_headroom(bytes).max(SMALLEST)) }?;
         memory.as_mut_slice()?.fill(0);
-        Ok(Buffer { memory, state: State::Free, read: Fence::new(&self.stream)? })
+        Ok(PinnedBuffer { memory, state: BufferState::Free, read: Fence::new(&self.stream)? })
     }
 
-    /// Queues a copy of these bytes, which are free again on return.
-    ///
-    /// # Safety
-    /// There must be room for them at `address`, until the stream has copied them.
-    pub unsafe fn upload(&mut self, bytes: &[u8], address: u64) -> Result<()> {
+    /// Queues a copy of these bytes into `buffer`, after the work that reads its old contents. It grows if it must.
+    pub fn upload(&mut self, bytes: &[u8], buffer: &mut DeviceBuffer) -> Result<()> {
         let stream = self.stream.clone();
+        let address = buffer.grow_to(&stream, bytes.len())?;
         for (index, piece) in bytes.chunks(PIECE_BYTES).enumerate() {
             let staged = self.take(piece.len())?;
             staged.copy_from_slice(piece);
-            // SAFETY: the caller vouches for the address, and the buffer is not written until its fence is passed.
+            // SAFETY: the device buffer is long enough, and is freed in the stream's order. The pinned one is not
+            // written again until its fence is passed.
             unsafe { result::memcpy_htod_async(address + (index * PIECE_BYTES) as u64, staged, stream.cu_stream()) }?;
             if piece.len() == PIECE_BYTES {
-                self.buffers.last_mut().map_or(Ok(()), |buffer| buffer.fence(&stream))?;
+                self.buffers.last_mut().expect("`take` has just put it there").fence(&stream)?;
             }
         }
         Ok(())
     }
 
+    /// Queues a copy of these bytes into device memory of exactly their size.
+    pub fn upload_to_new_buffer(&mut self, bytes: &[u8]) -> Result<DeviceBuffer> {
+        let mut buffer = DeviceBuffer::default();
+        buffer.reserve(&self.stream, bytes.len())?;
+        self.upload(bytes, &mut buffer)?;
+        Ok(buffer)
+    }
+
     /// For when all the work that reads the taken buffers has been queued.
     pub fn fence(&mut self) -> Result<()> {
-        let mut taken = self.buffers.iter_mut().filter(|buffer| buffer.state == State::Taken);
+        let mut taken = self.buffers.iter_mut().filter(|buffer| buffer.state == BufferState::Taken);
         taken.try_for_each(|buffer| buffer.fence(&self.stream))
     }
 
     /// For when the whole stream has been waited for.
     pub fn free_all(&mut self) {
-        self.buffers.iter_mut().for_each(|buffer| buffer.state = State::Free);
+        self.buffers.iter_mut().for_each(|buffer| buffer.state = BufferState::Free);
     }
 }
 
-impl Buffer {
+impl PinnedBuffer {
     fn fence(&mut self, stream: &CudaStream) -> Result<()> {
-        self.read.place(stream)?;
-        self.state = State::Fenced;
+        self.read.record(stream)?;
+        self.state = BufferState::Fenced;
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::program::FrameAddresses;
 use super::staging::Staging;
-use crate::backend::Lines;
+use crate::backend::{Lines, Task};
 use crate::frame::{Location, Plane};
 
 /// Rows that lie `step` bytes apart, in the frame and in its copy.
@@ -24,42 +24,40 @@ impl Rectangle<'_> {
 }
 
 /// The device memory for a frame's copy.
-pub(crate) fn room_for(frame: &Lines) -> usize {
-    frame.planes().map(|plane| room_for_plane(&plane)).sum()
+pub(crate) fn copy_bytes(frame: &Lines) -> usize {
+    frame.planes().map(|plane| plane_copy_bytes(&plane)).sum()
 }
 
 /// Kernels read whole words.
-fn room_for_plane(plane: &Plane) -> usize {
+fn plane_copy_bytes(plane: &Plane) -> usize {
     plane.data.len().next_multiple_of(4)
 }
 
-/// What to copy of frames that are laid out alike, and where they then lie.
+/// What to copy of frames that are laid out alike, and where they lie once they are copied to `address` and onwards.
 pub(crate) fn rectangles<'a>(
     staging: &Staging,
-    frames: impl IntoIterator<Item = Lines<'a>>,
-    mut room: u64,
+    frames: &[Task<'a>],
+    mut address: u64,
 ) -> (Vec<Rectangle<'a>>, FrameAddresses) {
     let (mut rectangles, mut copies) = (Vec::new(), Vec::new());
-    for frame in frames {
-        let mut copy = |plane: Plane<'a>, lines: Range<u32>| {
-            rectangles.extend(rectangle(staging, plane, lines, room));
-            let copy = Plane { data: &[], step: plane.step, location: Location::Device(room) };
-            room += room_for_plane(&plane) as u64;
-            copy
-        };
-        let first = copy(frame.first, 0..frame.chroma.map_or(u32::MAX, |(start, _)| start));
-        let chroma = frame.chroma.map(|(start, plane)| (start, copy(plane, start..u32::MAX)));
-        copies.push(Lines { first, chroma });
+    for &Task { lines: mut frame, .. } in frames {
+        let chroma_start = frame.chroma.map_or(u32::MAX, |(start, _)| start);
+        for (plane, lines) in frame.planes_mut().zip([0..chroma_start, chroma_start..u32::MAX]) {
+            rectangles.extend(rectangle(staging, *plane, lines, address));
+            plane.location = Location::Device(address);
+            address += plane_copy_bytes(plane) as u64;
+        }
+        copies.push(frame);
     }
     (rectangles, FrameAddresses::on_device(&copies[0], copies.get(1)))
 }
 
-/// Nothing, if none of the plane's `lines` is read.
+/// The part of a plane that is read, if any is. The plane has these `lines`, and its copy lies at `copy`.
 fn rectangle<'a>(staging: &Staging, plane: Plane<'a>, lines: Range<u32>, copy: u64) -> Option<Rectangle<'a>> {
-    let [first, end] = [lines.start, lines.end].map(|bound| staging.lines().partition_point(|(it, _)| *it < bound));
-    let read = &staging.lines()[first..end];
-    let ((top, bytes), (bottom, _)) = read.first().zip(read.last())?;
+    let [first, end] = [lines.start, lines.end].map(|bound| staging.lines.partition_point(|(it, _)| *it < bound));
+    let (top, bytes) = staging.lines[first..end].first()?;
+    let (bottom, _) = staging.lines[end - 1];
     let offset = |line: u32| (line - lines.start) as usize * plane.step;
-    let (start, end) = (offset(*top) + bytes.start, offset(*bottom) + bytes.end);
+    let (start, end) = (offset(*top) + bytes.start, offset(bottom) + bytes.end);
     Some(Rectangle { from: &plane.data[start..end], to: copy + start as u64, step: plane.step, row_bytes: bytes.len() })
 }

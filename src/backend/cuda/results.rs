@@ -7,66 +7,67 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::{CudaStream, result};
 
 use super::access::mapped_address;
-use super::context::{Tidy, in_context, wait_for_all_streams};
-use super::fence::Fence;
+use super::context::{ContextGuard, in_context, wait_for_all_streams};
+use super::fence::{Fence, RawStream};
 use crate::base::sync::lock;
 use crate::error::Result;
 
-/// Released blocks gather until they reach either of these.
-const SPARE_BLOCKS: usize = 8;
+/// Released allocations gather until they reach either of these.
+const SPARE_ALLOCATIONS: usize = 8;
 const SPARE_BYTES: usize = 256 << 20;
 
 /// An engine's GPU, for results that other libraries take over. Any thread may use it, and it may outlive the engine.
 #[derive(Clone)]
-pub struct Gpu(Arc<Shared>);
-
-struct Shared {
+pub struct Gpu {
     /// Not the engine's, which may be waiting for a caller's.
-    stream: Arc<Tidy<Arc<CudaStream>>>,
+    stream: SharedStream,
     /// Never locked during a wait for the GPU.
-    spare: Mutex<Spare>,
+    spare: Arc<Mutex<Spare>>,
 }
 
+/// With the outer count, only the last owner's drop calls the driver.
+type SharedStream = Arc<ContextGuard<Arc<CudaStream>>>;
+
 /// A consumer drops a tensor as soon as its own kernels are queued, and does not say when they have run. So released
-/// memory is used again only after a wait for the whole GPU, and one such wait serves several blocks.
+/// memory is used again only after a wait for the whole GPU, and one such wait serves several allocations.
 #[derive(Default)]
 struct Spare {
     /// Queued work may still read these.
-    released: Vec<Block>,
-    idle: Vec<Block>,
+    released: Vec<Allocation>,
+    idle: Vec<Allocation>,
 }
 
-struct Block {
-    stream: Arc<Tidy<Arc<CudaStream>>>,
+struct Allocation {
+    stream: SharedStream,
     address: u64,
     bytes: usize,
 }
 
 /// One result's memory. It is not used again until all the work that was queued before its drop is done.
 pub struct GpuMemory {
-    block: Option<Block>,
+    allocation: Option<Allocation>,
     gpu: Gpu,
 }
 
 /// A point in a stream.
 pub struct Event {
-    fence: Tidy<Fence>,
+    fence: ContextGuard<Fence>,
     gpu: Gpu,
 }
 
 impl Gpu {
     pub(crate) fn beside(engines_stream: &CudaStream) -> Result<Self> {
-        let stream = in_context(engines_stream, || Ok(Tidy::new(engines_stream.context().new_stream()?)))?;
-        Ok(Self(Arc::new(Shared { stream: Arc::new(stream), spare: Mutex::default() })))
+        let stream = in_context(engines_stream, || Ok(ContextGuard::new(engines_stream.context().new_stream()?)))?;
+        Ok(Self { stream: Arc::new(stream), spare: Arc::default() })
     }
 
     fn run<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<T> {
-        in_context(&self.0.stream, action)
+        in_context(&self.stream, action)
     }
 
     /// Its index, as CUDA counts them.
     pub fn index(&self) -> usize {
-        self.0.stream.context().ordinal()
+        self.stream.context().ordinal()
     }
 
     /// Whether all of this host memory is page-locked, so that a stream may be writing it.
@@ -77,21 +78,19 @@ impl Gpu {
     /// Memory whose contents are undefined. About every eighth call waits for the whole GPU.
     ///
     /// # Errors
-    /// If the GPU is out of memory, or has failed.
+    /// [`GpuBusy`](crate::Error::GpuBusy) if the GPU is out of memory, and [`Gpu`](crate::Error::Gpu) if it has failed.
     pub fn allocate(&self, bytes: usize) -> Result<GpuMemory> {
-        let block = match self.reuse(bytes)? {
-            Some(block) => block,
-            None => {
-                // SAFETY: only the address is given out, so nothing safe can read the memory.
-                let address = self.run(|| Ok(unsafe { result::malloc_sync(bytes) }?))?;
-                Block { stream: self.0.stream.clone(), address, bytes }
-            }
-        };
-        Ok(GpuMemory { block: Some(block), gpu: self.clone() })
+        let mut allocation = self.reuse(bytes)?;
+        if allocation.is_none() {
+            // SAFETY: only the address is given out, so nothing safe can read the memory.
+            let address = self.run(|| Ok(unsafe { result::malloc_sync(bytes) }?))?;
+            allocation = Some(Allocation { stream: self.stream.clone(), address, bytes });
+        }
+        Ok(GpuMemory { allocation, gpu: self.clone() })
     }
 
-    fn reuse(&self, bytes: usize) -> Result<Option<Block>> {
-        let mut spare = lock(&self.0.spare);
+    fn reuse(&self, bytes: usize) -> Result<Option<Allocation>> {
+        let mut spare = lock(&self.spare);
         let idle = spare.take_idle(bytes);
         if idle.is_some() || !spare.is_full() {
             return Ok(idle);
@@ -99,23 +98,24 @@ impl Gpu {
         let released = mem::take(&mut spare.released);
         drop(spare);
         self.run(|| Ok(wait_for_all_streams()?))?;
-        let of_other_sizes = mem::replace(&mut lock(&self.0.spare).idle, released);
+        // Freeing waits for the GPU, so it comes after the lock is released.
+        let of_other_sizes = mem::replace(&mut lock(&self.spare).idle, released);
         drop(of_other_sizes);
-        Ok(lock(&self.0.spare).take_idle(bytes))
+        Ok(lock(&self.spare).take_idle(bytes))
     }
 
     /// The point after the work that is on `stream` now.
     ///
     /// # Errors
-    /// If the stream is not of this GPU's primary context.
+    /// [`Destination`](crate::Error::Destination) if the stream is not of this GPU's primary context.
     ///
     /// # Safety
-    /// `stream` must be a `CUstream`.
+    /// `stream` must be a live `CUstream`.
     pub unsafe fn mark(&self, stream: *mut c_void) -> Result<Event> {
         self.run(|| {
-            let fence = Tidy::new(Fence::new(&self.0.stream)?);
-            // SAFETY: passed on to the caller.
-            unsafe { fence.place_on_callers(stream) }?;
+            let fence = ContextGuard::new(Fence::new(&self.stream)?);
+            // SAFETY: the caller's stream is alive during this call.
+            unsafe { RawStream::new(stream) }.record(&fence)?;
             Ok(Event { fence, gpu: self.clone() })
         })
     }
@@ -123,15 +123,15 @@ impl Gpu {
     /// Fills `host` from GPU memory, and waits for no other stream.
     ///
     /// # Errors
-    /// If the GPU has failed.
+    /// [`Gpu`](crate::Error::Gpu) if the GPU has failed.
     ///
     /// # Safety
     /// As many bytes must lie at `address`, and the work that writes them must be done.
     pub unsafe fn download(&self, address: u64, host: &mut [u8]) -> Result<()> {
         self.run(|| {
-            // SAFETY: the caller vouches for the address, and the wait keeps `host` borrowed.
-            let queued = unsafe { result::memcpy_dtoh_async(host, address, self.0.stream.cu_stream()) };
-            self.0.stream.synchronize()?;
+            // SAFETY: the bytes lie at the address, and the wait keeps `host` borrowed.
+            let queued = unsafe { result::memcpy_dtoh_async(host, address, self.stream.cu_stream()) };
+            self.stream.synchronize()?;
             Ok(queued?)
         })
     }
@@ -139,19 +139,19 @@ impl Gpu {
 
 impl Spare {
     fn is_full(&self) -> bool {
-        let bytes: usize = self.released.iter().map(|block| block.bytes).sum();
-        self.released.len() >= SPARE_BLOCKS || bytes >= SPARE_BYTES
+        let bytes: usize = self.released.iter().map(|allocation| allocation.bytes).sum();
+        self.released.len() >= SPARE_ALLOCATIONS || bytes >= SPARE_BYTES
     }
 
-    fn take_idle(&mut self, bytes: usize) -> Option<Block> {
-        let position = self.idle.iter().position(|block| block.bytes == bytes)?;
+    fn take_idle(&mut self, bytes: usize) -> Option<Allocation> {
+        let position = self.idle.iter().position(|allocation| allocation.bytes == bytes)?;
         Some(self.idle.swap_remove(position))
     }
 }
 
-impl Drop for Block {
+impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: the block owns the memory, and freeing waits for the work that may still read it.
+        // SAFETY: the allocation owns the memory, and freeing waits for the work that may still read it.
         in_context(&self.stream, || Ok(unsafe { result::free_sync(self.address) }?)).ok();
     }
 }
@@ -159,15 +159,15 @@ impl Drop for Block {
 impl GpuMemory {
     /// Its `CUdeviceptr`.
     pub fn address(&self) -> u64 {
-        self.block.as_ref().map_or(0, |block| block.address)
+        self.allocation.as_ref().map_or(0, |allocation| allocation.address)
     }
 }
 
 impl Drop for GpuMemory {
     fn drop(&mut self) {
-        let mut spare = lock(&self.gpu.0.spare);
+        let mut spare = lock(&self.gpu.spare);
         if !spare.is_full() {
-            spare.released.extend(self.block.take());
+            spare.released.extend(self.allocation.take());
         }
     }
 }
@@ -175,13 +175,13 @@ impl Drop for GpuMemory {
 impl Event {
     /// Whether the stream has got there.
     pub fn is_complete(&self) -> bool {
-        self.gpu.run(|| Ok(self.fence.is_passed())).unwrap_or(false)
+        self.gpu.run(|| Ok(self.fence.is_complete())).unwrap_or(false)
     }
 
     /// Waits until it has.
     ///
     /// # Errors
-    /// If the GPU has failed.
+    /// [`Gpu`](crate::Error::Gpu) if the GPU has failed.
     pub fn wait(&self) -> Result<()> {
         self.gpu.run(|| self.fence.wait())
     }
@@ -189,12 +189,12 @@ impl Event {
     /// Makes the later work on `stream` wait for this point.
     ///
     /// # Errors
-    /// If the GPU has failed.
+    /// [`Gpu`](crate::Error::Gpu) if the GPU has failed.
     ///
     /// # Safety
-    /// `stream` must be a `CUstream`.
+    /// `stream` must be a live `CUstream`.
     pub unsafe fn hold_up(&self, stream: *mut c_void) -> Result<()> {
-        // SAFETY: passed on to the caller.
-        self.gpu.run(|| unsafe { self.fence.hold_up(stream) })
+        // SAFETY: the caller's stream is alive during this call.
+        self.gpu.run(|| unsafe { RawStream::new(stream) }.wait_for(&self.fence))
     }
 }

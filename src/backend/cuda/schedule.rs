@@ -1,71 +1,64 @@
 //! The order of one call's work, as plain data. All the rules of stream order are here, and nothing here calls CUDA.
 
-/// Where a wave's pixels come from.
+/// The stream that the caller has named. The schedule only passes its handle on.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Pixels {
-    /// The CPU gathers them during the call. No stream can be writing such memory.
-    Gathered,
-    /// The GPU reads the caller's memory, which the caller's stream may still be writing.
-    ReadByGpu,
-}
-
-/// The stream that the caller has named.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum CallersStream {
+pub(super) enum CallersStream<Handle> {
     None,
     /// The back end's own, which needs no ordering.
     Ours,
-    Other,
+    Other(Handle),
 }
 
 #[derive(Debug)]
-pub(super) struct Call {
-    pub waves: Vec<Pixels>,
-    pub stream: CallersStream,
+pub(super) struct Call<Handle> {
+    /// The number of launch groups.
+    pub groups: usize,
+    /// Whether the CPU gathers the first group's pixels. No stream can be writing such memory.
+    pub is_first_staged: bool,
+    pub stream: CallersStream<Handle>,
     pub is_output_on_host: bool,
     /// Whether the GPU reads host memory that the caller may free or change once the call has returned.
     pub reads_borrowed_memory: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Step {
+pub(super) enum Step<Handle> {
     /// Our stream waits for the work that is on the caller's.
-    WaitForCaller,
-    /// Each of these three has its wave's number.
+    WaitForCaller(Handle),
+    /// Each of these three has its group's number.
     Upload(usize),
     Launch(usize),
     Download(usize),
     /// Marks the point in our stream from which the staging buffers in use are free again.
     FenceStaging,
     /// The caller's stream waits for ours.
-    HoldUpCaller,
+    MakeCallerWait(Handle),
     /// The host waits for our stream.
     Finish,
 }
 
-impl Call {
-    pub fn steps(&self) -> Vec<Step> {
-        let returns_early =
-            self.stream != CallersStream::None && !self.is_output_on_host && !self.reads_borrowed_memory;
+impl<Handle: Copy + PartialEq> Call<Handle> {
+    pub fn steps(&self) -> Vec<Step<Handle>> {
+        let host_waits = self.stream == CallersStream::None || self.is_output_on_host || self.reads_borrowed_memory;
         let mut steps = Vec::new();
-        for wave in 0..self.waves.len() {
-            steps.extend([Step::Upload(wave), Step::Launch(wave)]);
-            if returns_early || wave + 1 < self.waves.len() {
+        for group in 0..self.groups {
+            steps.extend([Step::Upload(group), Step::Launch(group)]);
+            if !host_waits || group + 1 < self.groups {
                 steps.push(Step::FenceStaging);
             }
             if self.is_output_on_host {
-                steps.push(Step::Download(wave));
+                steps.push(Step::Download(group));
             }
         }
-        if self.stream == CallersStream::Other {
-            // Gathered lines are ours, so their upload can go on beside the caller's work.
-            let place = usize::from(self.waves.first() == Some(&Pixels::Gathered));
-            steps.insert(place, Step::WaitForCaller);
+        if let CallersStream::Other(stream) = self.stream {
+            // Staged lines are ours, so their upload can go on beside the caller's work.
+            let position = if self.is_first_staged { 1 } else { 0 };
+            steps.insert(position, Step::WaitForCaller(stream));
         }
-        if !returns_early {
+        if host_waits {
             steps.push(Step::Finish);
-        } else if self.stream == CallersStream::Other {
-            steps.push(Step::HoldUpCaller);
+        } else if let CallersStream::Other(stream) = self.stream {
+            steps.push(Step::MakeCallerWait(stream));
         }
         steps
     }
@@ -75,14 +68,14 @@ impl Call {
 mod tests {
     use super::*;
 
-    fn every_call() -> Vec<Call> {
+    fn every_call() -> Vec<Call<()>> {
         let mut calls = Vec::new();
-        for count in 1..=3 {
-            for choices in 0..4 << count {
+        for groups in 1..=3 {
+            for choices in 0..8 {
                 let is_set = |bit: usize| choices >> bit & 1 == 1;
-                let pixels = |wave: usize| if is_set(2 + wave) { Pixels::Gathered } else { Pixels::ReadByGpu };
-                calls.extend([CallersStream::None, CallersStream::Ours, CallersStream::Other].map(|stream| Call {
-                    waves: (0..count).map(pixels).collect(),
+                calls.extend([CallersStream::None, CallersStream::Ours, CallersStream::Other(())].map(|stream| Call {
+                    groups,
+                    is_first_staged: is_set(2),
                     stream,
                     is_output_on_host: is_set(0),
                     reads_borrowed_memory: is_set(1),
@@ -94,10 +87,10 @@ mod tests {
 
     #[test]
     fn nothing_touches_the_callers_memory_before_its_stream_has_got_there() {
-        for call in every_call().iter().filter(|call| call.stream == CallersStream::Other) {
+        for call in every_call().iter().filter(|call| call.stream == CallersStream::Other(())) {
             let steps = call.steps();
-            let wait = steps.iter().position(|&step| step == Step::WaitForCaller).unwrap();
-            let is_ours = |step: &Step| matches!(*step, Step::Upload(wave) if call.waves[wave] == Pixels::Gathered);
+            let wait = steps.iter().position(|&step| step == Step::WaitForCaller(())).unwrap();
+            let is_ours = |step: &Step<()>| *step == Step::Upload(0) && call.is_first_staged;
             assert!(steps[..wait].iter().all(is_ours), "{call:?}");
         }
     }
@@ -108,36 +101,36 @@ mod tests {
             let must_wait = call.stream == CallersStream::None || call.is_output_on_host || call.reads_borrowed_memory;
             let steps = call.steps();
             assert_eq!(steps.contains(&Step::Finish), must_wait, "{call:?}");
-            if must_wait || call.stream == CallersStream::Other {
-                assert!(matches!(steps.last(), Some(Step::Finish | Step::HoldUpCaller)), "{call:?}");
+            if must_wait || call.stream == CallersStream::Other(()) {
+                assert!(matches!(steps.last(), Some(Step::Finish | Step::MakeCallerWait(()))), "{call:?}");
             }
         }
     }
 
     #[test]
-    fn every_wave_is_made_in_order_and_its_staging_is_freed_only_after_its_launch() {
+    fn every_group_is_made_in_order_and_its_staging_is_freed_only_after_its_launch() {
         for call in every_call() {
             let (mut launched, mut downloaded, mut is_uploaded, mut holds_staging) = (0, 0, false, false);
             for step in call.steps() {
                 match step {
-                    Step::Upload(wave) => {
-                        assert!(wave == launched && !holds_staging, "{call:?}");
+                    Step::Upload(group) => {
+                        assert!(group == launched && !holds_staging, "{call:?}");
                         (is_uploaded, holds_staging) = (true, true);
                     }
-                    Step::Launch(wave) => {
-                        assert!(wave == launched && std::mem::take(&mut is_uploaded), "{call:?}");
+                    Step::Launch(group) => {
+                        assert!(group == launched && std::mem::take(&mut is_uploaded), "{call:?}");
                         launched += 1;
                     }
-                    Step::Download(wave) => {
-                        assert!(wave + 1 == launched && wave == downloaded, "{call:?}");
+                    Step::Download(group) => {
+                        assert!(group + 1 == launched && group == downloaded, "{call:?}");
                         downloaded += 1;
                     }
                     Step::FenceStaging | Step::Finish => holds_staging = is_uploaded,
-                    Step::WaitForCaller | Step::HoldUpCaller => {}
+                    Step::WaitForCaller(()) | Step::MakeCallerWait(()) => {}
                 }
             }
             let expected_downloads = if call.is_output_on_host { launched } else { 0 };
-            assert_eq!((launched, downloaded, holds_staging), (call.waves.len(), expected_downloads, false));
+            assert_eq!((launched, downloaded, holds_staging), (call.groups, expected_downloads, false));
         }
     }
 }

@@ -7,13 +7,14 @@ use crate::plan::{Decoding, Filter, Pass};
 
 /// Which line is prefetched while one is copied.
 const LINES_AHEAD: usize = 2;
+const CACHE_LINE: usize = 64;
 
 pub(crate) struct Staging {
     /// Even, so that chroma pairs and mosaic tiles keep their places.
     pub first_column: u32,
     pub pitch: usize,
     /// In ascending order, each with the bytes to take from it.
-    lines: Vec<(u32, Range<usize>)>,
+    pub lines: Vec<(u32, Range<usize>)>,
     /// For each line of the frame, how many staged ones come before it.
     positions: Vec<u32>,
 }
@@ -21,29 +22,31 @@ pub(crate) struct Staging {
 impl Staging {
     /// All of `passes` read one source, except those of blank entries, which read nothing.
     pub fn new<'a>(passes: impl IntoIterator<Item = &'a Pass>) -> Self {
-        let (mut source, mut span, mut is_read) = (None, None::<Range<u32>>, Vec::new());
+        let mut source = None;
+        let mut is_read = Vec::new();
+        let (mut start, mut end) = (u32::MAX, 0);
         for pass in passes.into_iter().filter(|pass| pass.rows.outputs() > 0) {
             source = Some(pass.source);
             // No frame has more than three lines for a row.
             is_read.resize(pass.source.height as usize * 3, false);
-            let mut note_row = |y| pass.source.lines(y).into_iter().for_each(|line| is_read[line as usize] = true);
+            let note_row = |y| pass.source.lines(y).into_iter().for_each(|line| is_read[line as usize] = true);
             let columns = if let Filter::Remap(remapping) = &pass.filter {
                 remapping.rows.clone().for_each(note_row);
                 remapping.columns.clone()
             } else {
-                pass.rows.all.iter().for_each(|tap| note_row(tap.index));
+                pass.rows.indices().for_each(note_row);
                 pass.columns.span()
             };
-            span = Some(span.map_or(columns.clone(), |span| span.start.min(columns.start)..span.end.max(columns.end)));
+            (start, end) = (start.min(columns.start), end.max(columns.end));
         }
-        let Some((source, span)) = source.zip(span) else {
-            return Self { first_column: 0, pitch: 64, lines: Vec::new(), positions: Vec::new() };
+        let Some(source) = source else {
+            return Self { first_column: 0, pitch: CACHE_LINE, lines: Vec::new(), positions: Vec::new() };
         };
 
         // Two columns cover a mosaic's border, which is decoded one further in, and that one's neighbour.
         let margin = if source.mosaic_red().is_some() { 2 } else { 0 };
-        let (start, end) =
-            (span.start.saturating_sub(margin) & !1, (span.end + margin).next_multiple_of(2).min(source.width));
+        let start = start.saturating_sub(margin) / 2 * 2;
+        let end = (end + margin).next_multiple_of(2).min(source.width);
         let byte = |line: u32, x: u32| match source.decoding {
             Decoding::Yuv { layout, .. } if line >= source.height => (x >> layout.chroma_shift) * layout.chroma_stride,
             _ => x * source.pixel_bytes,
@@ -55,12 +58,8 @@ impl Staging {
                 lines.push((line, byte(line, start) as usize..byte(line, end) as usize));
             }
         }
-        let pitch = lines.iter().map(|(_, bytes)| bytes.len()).fold(1, usize::max).next_multiple_of(64);
+        let pitch = lines.iter().map(|(_, bytes)| bytes.len()).fold(1, usize::max).next_multiple_of(CACHE_LINE);
         Self { first_column: start, pitch, lines, positions }
-    }
-
-    pub fn lines(&self) -> &[(u32, Range<usize>)] {
-        &self.lines
     }
 
     pub fn bytes(&self) -> usize {
@@ -78,10 +77,11 @@ impl Staging {
             // Whole cache lines are copied where the frame has them, since a part of one would have to be read first.
             let bytes_at = |(line, bytes): &(u32, Range<usize>)| {
                 let rest = &frame.starting_at(*line)[bytes.start..];
-                &rest[..rest.len().min(bytes.len().next_multiple_of(64))]
+                &rest[..rest.len().min(bytes.len().next_multiple_of(CACHE_LINE))]
             };
-            let (from, ahead) = (bytes_at(&self.lines[position]), self.lines.get(position + LINES_AHEAD).map(bytes_at));
-            copy_past_cache(from, &mut out[..from.len()], ahead.unwrap_or(from));
+            let from = bytes_at(&self.lines[position]);
+            let ahead = self.lines.get(position + LINES_AHEAD).map_or(from, bytes_at);
+            copy_past_cache(from, &mut out[..from.len()], ahead);
         }
         // SAFETY: every x86-64 processor has this. It ends the stores that bypass the cache before anything reads them.
         #[cfg(target_arch = "x86_64")]
@@ -97,22 +97,22 @@ fn copy_past_cache(from: &[u8], to: &mut [u8], #[allow(unused_variables)] ahead:
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx") {
         // SAFETY: the processor has just been found to have it.
-        return unsafe { stream(from, to, ahead) };
+        return unsafe { copy_non_temporal(from, to, ahead) };
     }
     to.copy_from_slice(from);
 }
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx")]
-fn stream(from: &[u8], to: &mut [u8], ahead: &[u8]) {
+fn copy_non_temporal(from: &[u8], to: &mut [u8], ahead: &[u8]) {
     use std::arch::x86_64::{__m256i, _mm256_stream_si256};
 
     let (head, cache_lines, tail) = bytemuck::pod_align_to_mut::<u8, [__m256i; 2]>(to);
     let (from_head, from) = from.split_at(head.len());
     let (from_lines, from_tail) = from.split_at(size_of_val(cache_lines));
     head.copy_from_slice(from_head);
-    for (index, (halves, bytes)) in cache_lines.iter_mut().zip(from_lines.as_chunks::<64>().0).enumerate() {
-        crate::backend::prefetch::prefetch(ahead, index * 64);
+    for (index, (halves, bytes)) in cache_lines.iter_mut().zip(from_lines.as_chunks::<CACHE_LINE>().0).enumerate() {
+        crate::backend::prefetch::prefetch(ahead, index * CACHE_LINE);
         for (half, vector) in halves.iter_mut().zip(bytemuck::cast::<_, [__m256i; 2]>(*bytes)) {
             // SAFETY: the vector is aligned and ours to write, and `gather` ends with a fence.
             unsafe { _mm256_stream_si256(half, vector) };

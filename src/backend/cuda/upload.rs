@@ -1,17 +1,17 @@
-//! Brings frames within a kernel's reach.
+//! Puts frames where a kernel can read them.
 
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use cudarc::driver::{CudaStream, sys};
+use cudarc::driver::{CudaStream, DriverError, result, sys};
 
 use super::access::{HostAccess, mapped_address};
 use super::memory::DeviceBuffer;
 use super::pinned::PinnedBuffers;
 use super::program::FrameAddresses;
-use super::rectangles::{Rectangle, rectangles, room_for};
+use super::rectangles::{Rectangle, copy_bytes, rectangles};
 use super::staging::Staging;
 use crate::backend::Task;
 use crate::base::workers::Workers;
@@ -39,46 +39,41 @@ impl Uploader {
     }
 
     /// Queues what must be done before a kernel can read these frames, and returns where they will be.
-    pub fn bring(
-        &mut self,
-        stream: &Arc<CudaStream>,
-        access: HostAccess,
-        staging: &Staging,
-        frames: &[Task],
-    ) -> Result<FrameAddresses> {
+    pub fn upload(&mut self, access: HostAccess, staging: &Staging, frames: &[Task]) -> Result<FrameAddresses> {
         let Task { lines, .. } = frames[0];
         match lines.first.location {
             Location::Device(_) => Ok(FrameAddresses::on_device(&lines, frames.get(1).map(|next| &next.lines))),
-            Location::Pinned => self.copy(stream, staging, frames),
-            Location::Ordinary => self.stage(stream, access, staging, frames),
+            Location::Pinned => self.copy(staging, frames),
+            Location::Ordinary => {
+                let address = self.stage(access, staging, frames)?;
+                Ok(FrameAddresses::packed(address, staging.bytes(), staging.pitch))
+            }
         }
     }
 
     /// Gathers what `staging` takes from each frame, and uploads each piece while the next is gathered.
-    fn stage(
-        &mut self,
-        stream: &Arc<CudaStream>,
-        access: HostAccess,
-        staging: &Staging,
-        wave: &[Task],
-    ) -> Result<FrameAddresses> {
-        let at = |address| FrameAddresses::packed(address, staging.bytes(), staging.pitch);
-        if staging.bytes() == 0 {
-            return Ok(at(self.frames.address()));
+    fn stage(&mut self, access: HostAccess, staging: &Staging, frames: &[Task]) -> Result<u64> {
+        let bytes = frames.len() * staging.bytes();
+        if bytes == 0 {
+            return Ok(self.frames.address());
         }
-        let pinned = self.pinned.take(wave.len() * staging.bytes())?;
-        let (frame_lines, piece_lines) = (staging.bytes() / staging.pitch, PIECE_BYTES.div_ceil(staging.pitch));
-        let (source, bytes, piece_bytes) = (pinned.as_ptr(), pinned.len(), piece_lines * staging.pitch);
+        let stream = self.pinned.stream.clone();
+        let pinned = self.pinned.take(bytes)?;
+        let frame_lines = staging.lines.len();
+        let piece_lines = PIECE_BYTES.div_ceil(staging.pitch);
+        let piece_bytes = piece_lines * staging.pitch;
         let gather = |(index, piece): (usize, &mut [u8])| {
-            let lines = (index * piece_lines..).map(|line| (wave[line / frame_lines].lines, line % frame_lines));
+            let lines = (index * piece_lines..).map(|line| (frames[line / frame_lines].lines, line % frame_lines));
             staging.gather(lines, piece);
         };
-        if let Some(address) = access.reads_gathered_lines(&wave[0]).then(|| mapped_address(pinned)).flatten() {
+        if access.reads_gathered_lines(&frames[0])
+            && let Some(address) = mapped_address(pinned)
+        {
             self.workers.share(pinned.chunks_mut(piece_bytes).enumerate(), gather);
-            return Ok(at(address));
+            return Ok(address);
         }
 
-        let frames = self.frames.reserve_amply(stream, bytes)?;
+        let (source, address) = (pinned.as_ptr(), self.frames.grow_to(&stream, bytes)?);
         let is_ready: Vec<_> = pinned.chunks(piece_bytes).map(|_| AtomicBool::new(false)).collect();
         let gather = |(index, piece): (usize, &mut [u8])| {
             gather((index, piece));
@@ -90,37 +85,43 @@ impl Uploader {
             let ready = is_ready[sent..].iter().take_while(|it| it.load(Acquire)).count();
             if ready >= fewest {
                 let (start, end) = (sent * piece_bytes, ((sent + ready) * piece_bytes).min(bytes));
-                // SAFETY: both buffers hold the whole wave, no thread writes these pieces any more, and the fence
+                // SAFETY: both buffers hold all the frames, no thread writes these pieces any more, and the fence
                 // guards them until they are copied.
                 let copied = unsafe {
-                    let (to, from) = (frames + start as u64, source.add(start).cast());
+                    let (to, from) = (address + start as u64, source.add(start).cast());
                     sys::cuMemcpyHtoDAsync_v2(to, from, end - start, stream.cu_stream()).result()
                 };
-                (sent, outcome) = (sent + ready, outcome.and(copied));
+                sent += ready;
+                outcome = outcome.and(copied);
             }
         };
         self.workers.share_with_chore(pinned.chunks_mut(piece_bytes).enumerate(), gather, || upload(PIECES_PER_UPLOAD));
         upload(1);
         outcome?;
-        Ok(at(frames))
+        Ok(address)
     }
 
     /// Copies the part of page-locked frames that is read.
-    fn copy(&mut self, stream: &Arc<CudaStream>, staging: &Staging, wave: &[Task]) -> Result<FrameAddresses> {
-        let room = self.frames.reserve_amply(stream, wave.len() * room_for(&wave[0].lines))?;
-        let (rectangles, copies) = rectangles(staging, wave.iter().map(|task| task.lines), room);
-        // SAFETY: the buffer has room for the copies, and the schedule keeps the frames until they are read.
-        rectangles.iter().try_for_each(|rectangle| unsafe { queue_copy(stream, rectangle) })?;
+    fn copy(&mut self, staging: &Staging, frames: &[Task]) -> Result<FrameAddresses> {
+        let stream = &self.pinned.stream;
+        let address = self.frames.grow_to(stream, frames.len() * copy_bytes(&frames[0].lines))?;
+        let (rectangles, copies) = rectangles(staging, frames, address);
+        for rectangle in &rectangles {
+            // SAFETY: the buffer has room for the copies, and the schedule keeps the frames until they are read.
+            unsafe { queue_copy(stream, rectangle) }?;
+        }
         Ok(copies)
     }
 }
 
 /// # Safety
-/// Both of the rectangle's places must be valid until the stream has copied it.
-unsafe fn queue_copy(
-    stream: &CudaStream,
-    rectangle @ &Rectangle { from, to, step, row_bytes }: &Rectangle,
-) -> Result<()> {
+/// The rectangle's source and destination must both be valid until the stream has copied it.
+unsafe fn queue_copy(stream: &CudaStream, rectangle: &Rectangle) -> Result<(), DriverError> {
+    let &Rectangle { from, to, step, row_bytes } = rectangle;
+    if row_bytes == step {
+        // SAFETY: the caller keeps both sides valid, and rows without gaps are one run of bytes.
+        return unsafe { result::memcpy_htod_async(to, from, stream.cu_stream()) };
+    }
     let copy = sys::CUDA_MEMCPY2D {
         srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_HOST,
         srcHost: from.as_ptr().cast(),
@@ -139,12 +140,6 @@ unsafe fn queue_copy(
         dstHost: ptr::null_mut(),
         dstArray: ptr::null_mut(),
     };
-    // SAFETY: passed on to the caller.
-    let status = unsafe {
-        match row_bytes == step {
-            true => sys::cuMemcpyHtoDAsync_v2(to, copy.srcHost, from.len(), stream.cu_stream()),
-            false => sys::cuMemcpy2DAsync_v2(&copy, stream.cu_stream()),
-        }
-    };
-    Ok(status.result()?)
+    // SAFETY: the caller keeps both sides valid, and `copy` describes exactly the rectangle.
+    unsafe { sys::cuMemcpy2DAsync_v2(&copy, stream.cu_stream()) }.result()
 }

@@ -3,44 +3,45 @@
 use std::sync::OnceLock;
 
 /// Codes of up to this many bits are found with one look-up.
-const QUICK_BITS: u32 = 10;
+const LOOKUP_BITS: u32 = 10;
 
-/// A leap is over the AC symbols whose codes lie within this many bits.
-const LEAP_BITS: u32 = 12;
+/// One look-up skips the AC symbols whose codes lie within this many bits.
+const SKIP_BITS: u32 = 12;
 /// The AC symbol with this run and size 0 stands for sixteen zeroes. Any other of size 0 ends the block.
 pub(super) const SIXTEEN_ZEROES: u32 = 15;
 
 /// Several AC symbols of a baseline file as one step, which halves the time of a check.
 #[derive(Clone, Copy, Default)]
 #[repr(align(4))]
-pub(super) struct Leap {
+pub(super) struct AcSkip {
     /// With the numbers that follow the codes. It is 0 where the first code is too long.
     pub bits: u8,
     pub coefficients: u8,
     pub ends_block: bool,
 }
 
-pub(super) type Leaps = [Leap; 1 << LEAP_BITS];
+pub(super) type AcSkips = [AcSkip; 1 << SKIP_BITS];
 
-pub(super) struct Table {
-    /// For each run of [`QUICK_BITS`], the length of the code that it starts with, or 0, and its symbol.
-    quick: Box<[(u8, u8); 1 << QUICK_BITS]>,
+pub(super) struct HuffmanTable {
+    /// For each run of [`LOOKUP_BITS`], the length of the code that it starts with, or 0, and its symbol.
+    lookup: Box<[(u8, u8); 1 << LOOKUP_BITS]>,
     /// For each longer code, in order: the first run of 16 bits that lies past it, its length and its symbol.
     long: Vec<(u32, u8, u8)>,
-    leaps: OnceLock<Box<Leaps>>,
+    skips: OnceLock<Box<AcSkips>>,
 }
 
-impl Table {
+impl HuffmanTable {
     /// Reads a table as a file defines it: the number of codes of each length, then their symbols.
     pub fn take_from(definition: &mut &[u8]) -> Option<Self> {
         let counts = definition.split_off(..16)?;
-        let mut table = Self { quick: Box::new([(0, 0); _]), long: Vec::new(), leaps: OnceLock::new() };
+        let mut table = Self { lookup: Box::new([(0, 0); _]), long: Vec::new(), skips: OnceLock::new() };
         let mut start = 0;
         for (length, &count) in (1..=16).zip(counts) {
             for &symbol in definition.split_off(..usize::from(count))? {
                 let end = start + (1 << (16 - length));
-                if u32::from(length) <= QUICK_BITS {
-                    table.quick.get_mut(start >> (16 - QUICK_BITS)..end >> (16 - QUICK_BITS))?.fill((length, symbol));
+                if u32::from(length) <= LOOKUP_BITS {
+                    let shift = 16 - LOOKUP_BITS;
+                    table.lookup.get_mut(start >> shift..end >> shift)?.fill((length, symbol));
                 } else {
                     table.long.push((end as u32, length, symbol));
                 }
@@ -50,23 +51,24 @@ impl Table {
         Some(table)
     }
 
-    pub fn leaps(&self) -> &Leaps {
-        self.leaps.get_or_init(|| Box::new(std::array::from_fn(|bits| self.leap((bits as u32) << (32 - LEAP_BITS)))))
+    pub fn skips(&self) -> &AcSkips {
+        let skip_for = |bits: usize| self.skip_for((bits as u32) << (32 - SKIP_BITS));
+        self.skips.get_or_init(|| Box::new(std::array::from_fn(skip_for)))
     }
 
-    fn leap(&self, window: u32) -> Leap {
-        let mut leap = Leap::default();
-        while !leap.ends_block {
-            let (length, symbol) = self.quick[(window << leap.bits >> (32 - QUICK_BITS)) as usize];
-            if length == 0 || u32::from(leap.bits + length) > LEAP_BITS {
+    fn skip_for(&self, window: u32) -> AcSkip {
+        let mut skip = AcSkip::default();
+        while !skip.ends_block {
+            let (length, symbol) = self.lookup[(window << skip.bits >> (32 - LOOKUP_BITS)) as usize];
+            if length == 0 || u32::from(skip.bits + length) > SKIP_BITS {
                 break;
             }
             let (run, size) = (symbol >> 4, symbol & 15);
-            leap.bits += length + size;
-            leap.ends_block = size == 0 && u32::from(run) != SIXTEEN_ZEROES;
-            leap.coefficients += if leap.ends_block { 0 } else { run + 1 };
+            skip.bits += length + size;
+            skip.ends_block = size == 0 && u32::from(run) != SIXTEEN_ZEROES;
+            skip.coefficients += if skip.ends_block { 0 } else { run + 1 };
         }
-        leap
+        skip
     }
 
     #[cold]
@@ -104,12 +106,12 @@ pub(super) fn standard_segment() -> Vec<u8> {
 
 /// Reads from the top bit down. Past the end it gives zeroes, so callers compare [`position`](Self::position).
 #[derive(Clone, Copy)]
-pub(super) struct Bits<'a> {
+pub(super) struct BitReader<'a> {
     bytes: &'a [u8],
     pub position: usize,
 }
 
-impl<'a> Bits<'a> {
+impl<'a> BitReader<'a> {
     pub fn at(bytes: &'a [u8], position: usize) -> Self {
         Self { bytes, position }
     }
@@ -144,17 +146,17 @@ impl<'a> Bits<'a> {
         number
     }
 
-    /// The leap that could be taken from here.
+    /// The symbols that could be skipped from here.
     #[inline]
-    pub fn peek(&self, leaps: &Leaps) -> Leap {
-        leaps[(self.window() >> (64 - LEAP_BITS)) as usize]
+    pub fn peek(&self, skips: &AcSkips) -> AcSkip {
+        skips[(self.window() >> (64 - SKIP_BITS)) as usize]
     }
 
     /// The next symbol's two halves. The lower is the size of a number that follows, and that is skipped.
     #[inline]
-    pub fn symbol(&mut self, table: &Table) -> Option<(u32, u32)> {
+    pub fn symbol(&mut self, table: &HuffmanTable) -> Option<(u32, u32)> {
         let window = self.window();
-        let (length, symbol) = match table.quick[(window >> (64 - QUICK_BITS)) as usize] {
+        let (length, symbol) = match table.lookup[(window >> (64 - LOOKUP_BITS)) as usize] {
             (0, _) => table.long_code((window >> 48) as u32)?,
             found => found,
         };

@@ -1,8 +1,9 @@
 //! JPEG. Decoders invent the pixels that a damaged file lacks, so a file is first shown to be whole.
 
 mod huffman;
+mod mcu;
+mod parallel;
 mod scan;
-mod stretches;
 mod structure;
 #[cfg(feature = "cuda")]
 mod unchecked;
@@ -14,14 +15,13 @@ use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use self::structure::Scans;
+use self::structure::ScanMode;
 #[cfg(feature = "cuda")]
 pub(crate) use self::unchecked::UncheckedJpeg;
-use super::compressed::{blank, decoded_format, refuse};
 use super::{Depth, FrameError, FrameFormat, Image, Orientation};
 use crate::base::workers::Workers;
 
-type Decoder<'a> = JpegDecoder<Cursor<&'a [u8]>>;
+type ZuneDecoder<'a> = JpegDecoder<Cursor<&'a [u8]>>;
 
 const END_OF_IMAGE: &[u8] = &[0xff, 0xd9];
 
@@ -37,38 +37,38 @@ pub(super) fn is_at_start_of(data: &[u8]) -> bool {
     is_header(marker) && (is_named || is_quantisation_table || leads_to_another)
 }
 
-/// For a file that is known to be compressed.
+/// A looser test, for a file that is known to be compressed.
 pub(crate) fn is_jpeg(data: &[u8]) -> bool {
     data.starts_with(&[0xff, 0xd8])
 }
 
 pub(super) fn decode(data: &[u8]) -> Result<Image, FrameError> {
-    let file = whole_file(data, Scans::CheckedBy(&Workers::new(1)))?;
+    let file = whole_file(data, ScanMode::CheckedBy(&Workers::new(1)))?;
     let (mut decoder, format) = read_headers(&file)?;
-    let mut image = blank(format)?;
-    decoder.decode_into(&mut image.data).map_err(refuse)?;
+    let mut image = Image::blank(format)?;
+    decoder.decode_into(&mut image.data).map_err(FrameError::undecodable)?;
     image.orientation = orientation(&decoder);
     Ok(image)
 }
 
-fn orientation(decoder: &Decoder) -> Orientation {
+fn orientation(decoder: &ZuneDecoder) -> Orientation {
     Orientation::from_exif(decoder.exif().map(Vec::as_slice))
 }
 
 /// A decoder that is ready for the pixels, and the format that it will give.
-fn read_headers(file: &[u8]) -> Result<(Decoder<'_>, FrameFormat), FrameError> {
+fn read_headers(file: &[u8]) -> Result<(ZuneDecoder<'_>, FrameFormat), FrameError> {
     // Some cameras leave stray bytes between the headers, so those are read leniently.
     let options = DecoderOptions::new_fast().set_strict_mode(false).set_max_width(1 << 16).set_max_height(1 << 16);
     let mut decoder = JpegDecoder::new_with_options(Cursor::new(file), options);
-    decoder.decode_headers().map_err(refuse)?;
+    decoder.decode_headers().map_err(FrameError::undecodable)?;
     let (width, height) = decoder.dimensions().unwrap_or_default();
-    let output = decoder.input_colorspace().filter(|input| *input == ColorSpace::Luma).unwrap_or(ColorSpace::RGB);
+    let output = if decoder.input_colorspace() == Some(ColorSpace::Luma) { ColorSpace::Luma } else { ColorSpace::RGB };
     decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(output));
-    Ok((decoder, decoded_format(width as u32, height as u32, output.num_components(), Depth::U8)?))
+    Ok((decoder, FrameFormat::of_file(width as u32, height as u32, output.num_components(), Depth::U8)?))
 }
 
 /// The file without the rest of its buffer, and with what USB cameras leave out: tables and the end marker.
-fn whole_file<'a>(data: &'a [u8], scans: Scans) -> Result<Cow<'a, [u8]>, FrameError> {
+fn whole_file<'a>(data: &'a [u8], scans: ScanMode) -> Result<Cow<'a, [u8]>, FrameError> {
     let outline = structure::check(data, scans)?;
     let (file, rest) = data.split_at(outline.end_of_scans);
     if rest.starts_with(END_OF_IMAGE) && !outline.uses_standard_tables {

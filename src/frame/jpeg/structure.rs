@@ -1,10 +1,11 @@
 //! Follows a JPEG's segments until its scans have given every coefficient of the picture.
 
-use super::huffman::{self, Table};
-use super::scan::{self, Coding, Flaw};
+use super::huffman::{self, HuffmanTable};
+use super::mcu::{AcBand, Coding};
+use super::scan::{self, JpegError};
 use crate::base::workers::Workers;
-use crate::frame::compressed::refuse;
-use crate::frame::{FrameError, check_size};
+use crate::frame::FrameError;
+use crate::frame::format::check_size;
 
 const BASELINE: u8 = 0xc0;
 const PROGRESSIVE: u8 = 0xc2;
@@ -19,13 +20,13 @@ const MOST_SCANS: usize = 100;
 
 /// What is done with the coded pixels, which take nearly all of a check's time.
 #[derive(Clone, Copy)]
-pub(super) enum Scans<'a> {
+pub(super) enum ScanMode<'a> {
     CheckedBy(&'a Workers),
     #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only nvJPEG starts before the check"))]
     Skipped,
 }
 
-pub(super) struct Outline {
+pub(super) struct FileOutline {
     /// Where the last scan's data ends.
     pub end_of_scans: usize,
     pub uses_standard_tables: bool,
@@ -33,7 +34,7 @@ pub(super) struct Outline {
 
 struct Component {
     id: u8,
-    /// Its blocks in a unit, across and down.
+    /// Its blocks in an MCU, across and down.
     sampling: [usize; 2],
     /// The coefficients whose last bit has been sent.
     complete: u64,
@@ -42,47 +43,47 @@ struct Component {
 }
 
 #[derive(Default)]
-struct Reader<'a> {
+struct SegmentReader<'a> {
     rest: &'a [u8],
     size: [usize; 2],
     is_progressive: bool,
     components: Vec<Component>,
     /// For DC and for AC, by number.
-    tables: [[Option<Table>; 4]; 2],
-    /// Units from one restart marker to the next, or 0 for no such markers.
+    tables: [[Option<HuffmanTable>; 4]; 2],
+    /// MCUs from one restart marker to the next, or 0 for no such markers.
     restart_interval: usize,
 }
 
-impl From<Flaw> for FrameError {
-    fn from(flaw: Flaw) -> Self {
-        refuse(flaw)
+impl From<JpegError> for FrameError {
+    fn from(error: JpegError) -> Self {
+        FrameError::undecodable(error)
     }
 }
 
-pub(super) fn check(data: &[u8], treatment: Scans) -> Result<Outline, FrameError> {
-    let mut reader = Reader { rest: data, ..Default::default() };
+pub(super) fn check(data: &[u8], mode: ScanMode) -> Result<FileOutline, FrameError> {
+    let mut reader = SegmentReader { rest: data, ..Default::default() };
     let (mut scans, mut uses_standard_tables) = (0, false);
     while scans == 0 || reader.components.iter().any(|component| component.complete != u64::MAX) {
-        match reader.next_segment().ok_or(Flaw::Short)? {
+        match reader.next_segment().ok_or(JpegError::Short)? {
             (marker @ BASELINE..=PROGRESSIVE, header) => reader.start_picture(header, marker == PROGRESSIVE)?,
-            (HUFFMAN_TABLES, definitions) => reader.define_tables(definitions).ok_or(Flaw::Damaged)?,
-            (0xc3..=0xcf, _) => return Err(refuse("it is a lossless or arithmetic JPEG: send a baseline one, or PNG")),
+            (HUFFMAN_TABLES, definitions) => reader.define_tables(definitions).ok_or(JpegError::Damaged)?,
+            (0xc3..=0xcf, _) => return Err(JpegError::Unsupported.into()),
             (RESTART_INTERVAL, &[high, low]) => reader.restart_interval = u16::from_be_bytes([high, low]).into(),
-            (START_OF_SCAN, _) if scans == MOST_SCANS => return Err(refuse(format!("it has over {MOST_SCANS} scans"))),
+            (START_OF_SCAN, _) if scans == MOST_SCANS => return Err(JpegError::TooManyScans(MOST_SCANS).into()),
             (START_OF_SCAN, header) => {
                 if reader.tables.as_flattened().iter().all(Option::is_none) {
                     uses_standard_tables = reader.define_tables(&huffman::standard_segment()[4..]).is_some();
                 }
-                reader.scan(header, treatment)?;
+                reader.scan(header, mode)?;
                 scans += 1;
             }
             _ => {}
         }
     }
-    Ok(Outline { end_of_scans: data.len() - reader.rest.len(), uses_standard_tables })
+    Ok(FileOutline { end_of_scans: data.len() - reader.rest.len(), uses_standard_tables })
 }
 
-/// Moves on to the next marker and names it, if there is one. The bytes on the way go to `data`, as they are meant.
+/// Moves on to the next marker and names it, if there is one. The bytes on the way go to `data`, unstuffed.
 fn read_to_marker(rest: &mut &[u8], data: &mut Vec<u8>) -> Option<u8> {
     data.clear();
     loop {
@@ -97,7 +98,7 @@ fn read_to_marker(rest: &mut &[u8], data: &mut Vec<u8>) -> Option<u8> {
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> SegmentReader<'a> {
     /// Nothing, at the end of the file.
     fn next_segment(&mut self) -> Option<(u8, &'a [u8])> {
         let marker = read_to_marker(&mut self.rest, &mut Vec::new()).filter(|&marker| marker != END_OF_IMAGE)?;
@@ -111,32 +112,35 @@ impl<'a> Reader<'a> {
 
     fn start_picture(&mut self, header: &[u8], is_progressive: bool) -> Result<(), FrameError> {
         let &[_, height_high, height_low, width_high, width_low, 1..=4, ref components @ ..] = header else {
-            return Err(Flaw::Damaged.into());
+            return Err(JpegError::Damaged.into());
         };
         let [width, height] = [[width_high, width_low], [height_high, height_low]].map(u16::from_be_bytes);
         check_size(width.into(), height.into())?;
-        let component = |&[id, sampling, _]: &[u8; 3]| {
-            let sampling = [sampling >> 4, sampling & 15].map(usize::from);
-            let is_valid = sampling.iter().all(|blocks| (1..=4).contains(blocks));
-            is_valid.then_some(Component { id, sampling, complete: 0, nonzero: Vec::new() })
-        };
-        let components: Option<_> = components.as_chunks().0.iter().take(4).map(component).collect();
         // A second picture here means that the first was cut short.
-        self.components = components.filter(|_| self.components.is_empty()).ok_or(Flaw::Damaged)?;
-        (self.size, self.is_progressive) = ([width.into(), height.into()], is_progressive);
+        if !self.components.is_empty() {
+            return Err(JpegError::Damaged.into());
+        }
+        for &[id, sampling, _] in components.as_chunks().0.iter().take(4) {
+            let sampling @ [1..=4, 1..=4] = [sampling >> 4, sampling & 15].map(usize::from) else {
+                return Err(JpegError::Damaged.into());
+            };
+            self.components.push(Component { id, sampling, complete: 0, nonzero: Vec::new() });
+        }
+        self.size = [width.into(), height.into()];
+        self.is_progressive = is_progressive;
         Ok(())
     }
 
     fn define_tables(&mut self, mut definitions: &[u8]) -> Option<()> {
         while let Some(&name) = definitions.split_off_first() {
             let place = self.tables.get_mut(usize::from(name >> 4))?.get_mut(usize::from(name & 15))?;
-            *place = Some(Table::take_from(&mut definitions)?);
+            *place = Some(HuffmanTable::take_from(&mut definitions)?);
         }
         Some(())
     }
 
-    /// The units in a scan whose unit has so many of the picture's own blocks, as a fraction of the most.
-    fn units(&self, blocks: [usize; 2]) -> usize {
+    /// The MCUs in a scan: of one component with this sampling, or of all together for `[1, 1]`.
+    fn mcus(&self, blocks: [usize; 2]) -> usize {
         let along = |axis: usize| {
             let most = self.components.iter().map(|component| component.sampling[axis]).fold(1, usize::max);
             (self.size[axis] * blocks[axis]).div_ceil(8 * most)
@@ -144,51 +148,54 @@ impl<'a> Reader<'a> {
         along(0) * along(1)
     }
 
-    fn scan(&mut self, header: &[u8], treatment: Scans) -> Result<(), Flaw> {
-        let &[1..=4, ref selectors @ .., first, last, precision] = header else { return Err(Flaw::Damaged) };
+    fn scan(&mut self, header: &[u8], mode: ScanMode) -> Result<(), JpegError> {
+        let &[1..=4, ref selectors @ .., first, last, precision] = header else { return Err(JpegError::Damaged) };
         let (first, last, precision) = if self.is_progressive { (first, last, precision) } else { (0, 63, 0) };
         let selectors = selectors.as_chunks::<2>().0;
         let is_alone = selectors.len() == 1;
         if first > last || last > 63 || !(1..=4).contains(&selectors.len()) || (first > 0 && !is_alone) {
-            return Err(Flaw::Damaged);
+            return Err(JpegError::Damaged);
         }
-        let (band, is_refining, is_last_bit) = ((first.into(), last.into()), precision >> 4 > 0, precision & 15 == 0);
+        let is_refining = precision >> 4 > 0;
+        let is_last_bit = precision & 15 == 0;
+        let band = |table| AcBand { table, first: first.into(), last: last.into() };
 
-        let (mut unit, mut members) = (Vec::new(), Vec::<usize>::new());
+        let (mut mcu, mut members) = (Vec::new(), Vec::<usize>::new());
         for &[id, numbers] in selectors {
             let is_next = |index: &usize| self.components[*index].id == id && !members.contains(index);
-            let index = (0..self.components.len()).find(is_next).ok_or(Flaw::Damaged)?;
+            let index = (0..self.components.len()).find(is_next).ok_or(JpegError::Damaged)?;
             let table = |class: usize, number: u8| self.tables[class].get(usize::from(number))?.as_ref();
-            let (dc, ac) = (table(0, numbers >> 4).ok_or(Flaw::Damaged), table(1, numbers & 15).ok_or(Flaw::Damaged));
+            let dc = table(0, numbers >> 4).ok_or(JpegError::Damaged);
+            let ac = table(1, numbers & 15).ok_or(JpegError::Damaged);
             let coding = match (first, is_refining) {
-                _ if !self.is_progressive => Coding::Whole { dc: dc?, ac: ac? },
+                _ if !self.is_progressive => Coding::Baseline { dc: dc?, ac: ac? },
                 (0, false) => Coding::FirstDc(dc?),
                 (0, true) => Coding::RefineDc,
-                (_, false) => Coding::FirstAc(ac?, band),
-                (_, true) => Coding::RefineAc(ac?, band),
+                (_, false) => Coding::FirstAc(band(ac?)),
+                (_, true) => Coding::RefineAc(band(ac?)),
             };
             let component = &mut self.components[index];
-            unit.extend(std::iter::repeat_n(coding, if is_alone { 1 } else { component.sampling.iter().product() }));
+            mcu.extend(std::iter::repeat_n(coding, if is_alone { 1 } else { component.sampling.iter().product() }));
             component.complete |= if is_last_bit { (u64::MAX << first) & (u64::MAX >> (63 - last)) } else { 0 };
             members.push(index);
         }
 
-        let units = self.units(if is_alone { self.components[members[0]].sampling } else { [1, 1] });
+        let mcus = self.mcus(if is_alone { self.components[members[0]].sampling } else { [1, 1] });
         let mut unused = Vec::new();
         let nonzero = if first > 0 { &mut self.components[members[0]].nonzero } else { &mut unused };
-        nonzero.resize(units, 0);
-        let interval = if self.restart_interval == 0 { units } else { self.restart_interval };
+        nonzero.resize(mcus, 0);
+        let interval = if self.restart_interval == 0 { mcus } else { self.restart_interval };
         let mut data = Vec::new();
         for (number, nonzero) in nonzero.chunks_mut(interval).enumerate() {
             let marker = read_to_marker(&mut self.rest, &mut data);
-            if let Scans::CheckedBy(workers) = treatment {
-                scan::check(&data, &unit, nonzero, marker.is_some(), workers)?;
+            if let ScanMode::CheckedBy(workers) = mode {
+                scan::check(&data, &mcu, nonzero, marker.is_some(), workers)?;
             }
-            if (number + 1) * interval < units {
+            if (number + 1) * interval < mcus {
                 match marker {
                     Some(marker) if marker == FIRST_RESTART + (number % 8) as u8 => self.rest = &self.rest[2..],
-                    Some(END_OF_IMAGE) | None => return Err(Flaw::Short),
-                    Some(_) => return Err(Flaw::Damaged),
+                    Some(END_OF_IMAGE) | None => return Err(JpegError::Short),
+                    Some(_) => return Err(JpegError::Damaged),
                 }
             }
         }

@@ -2,22 +2,22 @@
 
 use fearless_simd::{Level, Simd, dispatch, i32x8, prelude::*, u8x32, u16x16, u32x8};
 
-use super::{EIGHT, Sums, WeightPair, round};
+use super::{BLOCK, ConvolveScratch, Sums, WeightPair, round};
 use crate::backend::Lines;
-use crate::backend::cpu::decode::Decoder;
+use crate::backend::cpu::decode::RowDecoder;
 use crate::backend::cpu::{RowFilter, Scratch};
 use crate::plan::Pass;
 
 pub(in crate::backend::cpu) struct AcrossRows {
     /// Not needed for rows that are words already, as between two passes.
-    decoder: Option<Decoder>,
+    decoder: Option<RowDecoder>,
 }
 
 impl AcrossRows {
     pub fn new(pass: &Pass) -> Self {
-        let columns = || pass.columns.all.iter().map(|tap| tap.index);
-        let are_words = pass.is_ready_to_filter() && pass.source.pixel_bytes == 4 && columns().eq(0..pass.source.width);
-        Self { decoder: (!are_words).then(|| Decoder::new(pass, columns())) }
+        let takes_every_column = pass.columns.indices().eq(0..pass.source.width);
+        let are_words = pass.needs_no_decoding() && pass.source.pixel_bytes == 4 && takes_every_column;
+        Self { decoder: if are_words { None } else { Some(RowDecoder::new(pass, pass.columns.indices())) } }
     }
 }
 
@@ -25,14 +25,14 @@ impl RowFilter for AcrossRows {
     type Pixel = u32;
 
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
-        let Scratch { words, convolve: super::Scratch { source_rows, totals, .. }, .. } = scratch;
-        let (taps, width) = (&pass.rows, pass.columns.outputs().next_multiple_of(EIGHT));
+        let Scratch { words, convolve: ConvolveScratch { source_rows, totals, .. }, .. } = scratch;
+        let (taps, width) = (&pass.rows, pass.columns.outputs().next_multiple_of(BLOCK));
         totals.clear();
-        totals.resize(width / EIGHT, Default::default());
-        for first in (0..taps.per_output).step_by(EIGHT) {
-            let (numbers, mut weights) =
-                (first..taps.per_output.min(first + EIGHT), [WeightPair::default(); EIGHT / 2]);
-            numbers.clone().for_each(|n| weights[n % EIGHT / 2].set(n % 2, taps.nth(n)[output].weight));
+        totals.resize(width / BLOCK, Default::default());
+        for first in (0..taps.per_output).step_by(BLOCK) {
+            let numbers = first..taps.per_output.min(first + BLOCK);
+            let mut weights = [WeightPair::default(); BLOCK / 2];
+            numbers.clone().for_each(|n| weights[n % BLOCK / 2].set(n % 2, taps.nth(n)[output].weight));
             // An odd tap at the end is its own partner, which has no weight.
             let paired = (first..numbers.end.next_multiple_of(2)).map(|n| n.min(numbers.end - 1));
             let wanted = paired.map(|n| [taps.nth(n)[output].index, taps.upcoming(n, output)]);
@@ -40,7 +40,7 @@ impl RowFilter for AcrossRows {
             dispatch!(level, simd => accumulate(simd, &rows, &weights[..numbers.len().div_ceil(2)], totals));
         }
         words.resize(width, 0);
-        dispatch!(level, simd => for (words, [a, b, c]) in words.chunks_exact_mut(EIGHT).zip(&*totals) {
+        dispatch!(level, simd => for (words, [a, b, c]) in words.chunks_exact_mut(BLOCK).zip(&*totals) {
             let totals = [i32x8::from_slice(simd, a), i32x8::from_slice(simd, b), i32x8::from_slice(simd, c)];
             round(simd, totals).store_slice(words);
         });
@@ -49,19 +49,19 @@ impl RowFilter for AcrossRows {
 }
 
 #[inline(always)]
-fn accumulate<S: Simd>(simd: S, rows: &[&[u8]], weights: &[WeightPair], totals: &mut [[[i32; EIGHT]; 3]]) {
-    for (offset, totals) in (0..).step_by(EIGHT * 4).zip(totals) {
+fn accumulate<S: Simd>(simd: S, rows: &[&[u8]], weights: &[WeightPair], totals: &mut [[[i32; BLOCK]; 3]]) {
+    for (offset, totals) in (0..).step_by(BLOCK * 4).zip(totals) {
         let mut sums = Sums::new(simd);
         for ([upper, lower], weights) in rows.as_chunks().0.iter().zip(weights) {
-            let upper = u8x32::from_slice(simd, &upper[offset..offset + EIGHT * 4]).bitcast::<u32x8<S>>();
-            let lower = u8x32::from_slice(simd, &lower[offset..offset + EIGHT * 4]).bitcast::<u32x8<S>>();
+            let upper = u8x32::from_slice(simd, &upper[offset..offset + BLOCK * 4]).bitcast::<u32x8<S>>();
+            let lower = u8x32::from_slice(simd, &lower[offset..offset + BLOCK * 4]).bitcast::<u32x8<S>>();
             let first_two = (upper & 0xffff | lower << 16).bitcast::<u16x16<S>>();
             let last_two = (upper >> 16 | lower & 0xffff_0000).bitcast::<u16x16<S>>();
-            let lanes = [(first_two & 0xff).bitcast(), (first_two >> 8).bitcast(), (last_two & 0xff).bitcast()];
-            sums.add(simd, lanes, weights);
+            let channels = [(first_two & 0xff).bitcast(), (first_two >> 8).bitcast(), (last_two & 0xff).bitcast()];
+            sums.add(simd, channels, weights);
         }
-        for (lane, total) in totals.iter_mut().enumerate() {
-            (i32x8::from_slice(simd, total) + sums.total(lane)).store_slice(total);
+        for (channel, total) in totals.iter_mut().enumerate() {
+            (i32x8::from_slice(simd, total) + sums.total(channel)).store_slice(total);
         }
     }
 }

@@ -8,25 +8,25 @@ use fearless_simd::{Level, Simd, i16x16, i32x8, prelude::*, u32x8};
 pub(super) use self::across_rows::AcrossRows;
 pub(super) use self::along_rows::AlongRows;
 use self::along_rows::RowBlock;
-use super::decode::Decoder;
+use super::decode::{RowDecoder, SpareRows};
 use crate::backend::Lines;
 use crate::plan::CONVOLVE_BITS;
 
 /// The pixels in a vector, and the rows that are read side by side.
-const EIGHT: usize = 8;
+const BLOCK: usize = 8;
 /// The weights are too wide for 16-bit multiplies, so they are split at this bit.
-const SPLIT: u32 = 11;
+const SPLIT_BIT: u32 = 11;
 
 /// A thread's memory for either axis.
 #[derive(Default)]
-pub(super) struct Scratch {
+pub(super) struct ConvolveScratch {
     source_rows: SourceRows,
     block: RowBlock,
-    /// The sums down the columns, for each lane of eight pixels.
-    totals: Vec<[[i32; EIGHT]; 3]>,
+    /// The sums down the columns, for each channel of eight pixels.
+    totals: Vec<[[i32; BLOCK]; 3]>,
 }
 
-impl Scratch {
+impl ConvolveScratch {
     /// Forgets the rows and keeps the memory.
     pub fn clear(&mut self) {
         self.block.rows = 0..0;
@@ -40,13 +40,13 @@ struct WeightPair([u32; 2]);
 impl WeightPair {
     /// Each half takes one weight. Setting it to 0 changes nothing, so spare taps do no harm.
     fn set(&mut self, half: usize, weight: i32) {
-        for (word, part) in self.0.iter_mut().zip([weight >> SPLIT, weight & ((1 << SPLIT) - 1)]) {
+        for (word, part) in self.0.iter_mut().zip([weight >> SPLIT_BIT, weight & ((1 << SPLIT_BIT) - 1)]) {
             *word |= u32::from(part as u16) << (half * 16);
         }
     }
 }
 
-/// For each lane of eight pixels, the sums for the weights' high and low parts.
+/// For each channel of eight pixels, the sums for the weights' high and low parts.
 struct Sums<S: Simd>([[i32x8<S>; 2]; 3]);
 
 impl<S: Simd> Sums<S> {
@@ -55,10 +55,10 @@ impl<S: Simd> Sums<S> {
         Self([[i32x8::splat(simd, 0); 2]; 3])
     }
 
-    /// Each word of a lane holds the two taps' levels, in its halves.
+    /// Each word of a channel holds the two taps' levels, in its halves.
     #[inline(always)]
-    fn add(&mut self, simd: S, lanes: [i16x16<S>; 3], WeightPair(parts): &WeightPair) {
-        for (sums, levels) in self.0.iter_mut().zip(&lanes) {
+    fn add(&mut self, simd: S, channels: [i16x16<S>; 3], WeightPair(parts): &WeightPair) {
+        for (sums, levels) in self.0.iter_mut().zip(&channels) {
             for (sum, &part) in sums.iter_mut().zip(parts) {
                 *sum += levels.pairwise_dot_product(u32x8::splat(simd, part).bitcast::<i16x16<S>>());
             }
@@ -66,17 +66,17 @@ impl<S: Simd> Sums<S> {
     }
 
     #[inline(always)]
-    fn total(&self, lane: usize) -> i32x8<S> {
-        let [high, low] = self.0[lane];
-        (high << SPLIT) + low
+    fn total(&self, channel: usize) -> i32x8<S> {
+        let [high, low] = self.0[channel];
+        (high << SPLIT_BIT) + low
     }
 }
 
 #[inline(always)]
 fn round<S: Simd>(simd: S, totals: [i32x8<S>; 3]) -> u32x8<S> {
     let mut pixels = i32x8::splat(simd, 0);
-    for (lane, &total) in (0..).zip(&totals) {
-        pixels |= ((total + (1 << (CONVOLVE_BITS - 1))) >> CONVOLVE_BITS).max(0).min(255) << (lane * 8);
+    for (channel, &total) in (0..).zip(&totals) {
+        pixels |= ((total + (1 << (CONVOLVE_BITS - 1))) >> CONVOLVE_BITS).max(0).min(255) << (channel * 8);
     }
     pixels.bitcast()
 }
@@ -84,9 +84,9 @@ fn round<S: Simd>(simd: S, totals: [i32x8<S>; 3]) -> u32x8<S> {
 /// Memory for the source rows that cannot be read where they are.
 #[derive(Default)]
 struct SourceRows {
-    decoded: [Vec<u32>; EIGHT],
-    lengthened: [Vec<u8>; EIGHT],
-    spare: [Vec<u32>; 2],
+    decoded: [Vec<u32>; BLOCK],
+    lengthened: [Vec<u8>; BLOCK],
+    spare: SpareRows,
 }
 
 impl SourceRows {
@@ -95,11 +95,11 @@ impl SourceRows {
         &'a mut self,
         level: Level,
         lines: Lines<'a>,
-        decoder: Option<&Decoder>,
+        decoder: Option<&RowDecoder>,
         wanted: impl Iterator<Item = [u32; 2]>,
         bytes: usize,
-    ) -> [&'a [u8]; EIGHT] {
-        let mut rows = [&[][..]; EIGHT];
+    ) -> [&'a [u8]; BLOCK] {
+        let mut rows = [&[][..]; BLOCK];
         let places = rows.iter_mut().zip(&mut self.decoded).zip(&mut self.lengthened);
         for (((row, words), copy), numbers) in places.zip(wanted) {
             *row = match decoder {

@@ -13,7 +13,7 @@ use self::library::{
 };
 pub(crate) use self::pictures::DevicePicture;
 use self::pictures::Pictures;
-use super::context::{Tidy, in_context};
+use super::context::{ContextGuard, in_context};
 use super::fence::Fence;
 use super::load_driver;
 use crate::base::sync::lock;
@@ -25,19 +25,19 @@ pub(crate) struct Nvjpeg {
     functions: Functions,
     handle: Handle,
     /// The engine's.
-    stream: Tidy<Arc<CudaStream>>,
+    stream: ContextGuard<Arc<CudaStream>>,
     pictures: Arc<Pictures>,
     /// As many as have been at work at once.
-    idle: Mutex<Vec<Tidy<Session>>>,
+    idle: Mutex<Vec<ContextGuard<ThreadState>>>,
 }
 
-// SAFETY: nvJPEG's handle is thread safe, and a session is used by one thread at a time.
+// SAFETY: nvJPEG's handle and its states belong to no particular thread.
 unsafe impl Send for Nvjpeg {}
-// SAFETY: as above.
+// SAFETY: nvJPEG's handle is thread safe, and a state is taken out of `idle` by the one thread that uses it.
 unsafe impl Sync for Nvjpeg {}
 
 /// What one thread decodes with.
-struct Session {
+struct ThreadState {
     state: Handle,
     stream: Arc<CudaStream>,
     finished: Fence,
@@ -65,12 +65,11 @@ impl Nvjpeg {
         let mut handle = ptr::null_mut();
         // SAFETY: the pointer is to a local.
         let start = || Ok::<_, Error>((Pictures::new(stream)?, unsafe { (functions.create)(&mut handle) }));
-        match in_context(stream, start).map_err(|error| error.to_string())? {
-            (pictures, 0) => {
-                Ok(Self { functions, handle, stream: Tidy::new(stream.clone()), pictures, idle: Mutex::default() })
-            }
-            (_, status) => Err(format!("it fails to start, with status {status}: check the GPU's free memory")),
+        let (pictures, status) = in_context(stream, start).map_err(|error| error.to_string())?;
+        if status != 0 {
+            return Err(format!("it fails to start, with status {status}: check the GPU's free memory"));
         }
+        Ok(Self { functions, handle, stream: ContextGuard::new(stream.clone()), pictures, idle: Mutex::default() })
     }
 
     /// Decodes a grey or colour file, and does `meanwhile` while the GPU works. The plane lies in the picture, and is
@@ -91,17 +90,18 @@ impl Nvjpeg {
             let output = if format.encoding().pixel_bytes() == 1 { OUTPUT_LUMA } else { OUTPUT_PACKED_RGB };
 
             let idle = lock(&self.idle).pop();
-            let session = idle.map_or_else(|| self.new_session(), Ok)?;
-            let (state, stream) = (session.state, session.stream.cu_stream().cast());
+            let thread = idle.map_or_else(|| self.new_thread_state(), Ok)?;
+            let (state, stream) = (thread.state, thread.stream.cu_stream().cast());
             // SAFETY: the picture has the size that nvJPEG itself found, and the wait keeps the file borrowed.
             let status = unsafe {
                 (self.functions.decode)(self.handle, state, file.as_ptr(), file.len(), output, &mut planes, stream)
             };
             let verdict = meanwhile();
-            let waited = session.finished.wait_for(&session.stream);
-            lock(&self.idle).push(session);
+            let waited = thread.finished.wait_for(&thread.stream);
+            lock(&self.idle).push(thread);
 
-            waited.and(verdict.map_err(Into::into))?;
+            waited?;
+            verdict?;
             if TURNS_FILE_DOWN.contains(&status) {
                 return Ok(None);
             }
@@ -129,21 +129,21 @@ impl Nvjpeg {
         status == 0 && found == [format.width(), format.height(), format.encoding().pixel_bytes()]
     }
 
-    fn new_session(&self) -> Result<Tidy<Session>> {
+    fn new_thread_state(&self) -> Result<ContextGuard<ThreadState>> {
         let stream = self.stream.context().new_stream()?;
         let (finished, mut state) = (Fence::new(&stream)?, ptr::null_mut());
         // SAFETY: the handle is alive, and the pointer is to a local.
         check(unsafe { (self.functions.create_state)(self.handle, &mut state) })?;
-        Ok(Tidy::new(Session { state, stream, finished }))
+        Ok(ContextGuard::new(ThreadState { state, stream, finished }))
     }
 }
 
 impl Drop for Nvjpeg {
     fn drop(&mut self) {
-        // SAFETY: every session is idle, and nothing uses the handle after this.
+        // SAFETY: every state is idle, and nothing uses the handle after this.
         let destroy = || unsafe {
-            for session in lock(&self.idle).drain(..) {
-                (self.functions.destroy_state)(session.state);
+            for thread in lock(&self.idle).drain(..) {
+                (self.functions.destroy_state)(thread.state);
             }
             check((self.functions.destroy)(self.handle))
         };

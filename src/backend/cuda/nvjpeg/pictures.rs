@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use cudarc::driver::CudaStream;
 
-use crate::backend::cuda::context::{Tidy, in_context};
+use crate::backend::cuda::context::{ContextGuard, in_context};
 use crate::backend::cuda::fence::Fence;
 use crate::backend::cuda::memory::DeviceBuffer;
 use crate::base::sync::lock;
@@ -15,13 +15,13 @@ const MOST_SPARE: usize = 32;
 
 pub(super) struct Pictures {
     /// The engine's.
-    reader: Tidy<Arc<CudaStream>>,
+    reader: ContextGuard<Arc<CudaStream>>,
     /// The engine's stream may be waiting for its caller's, so memory comes from another.
-    allocator: Tidy<Arc<CudaStream>>,
-    spare: Mutex<Vec<Tidy<Memory>>>,
+    allocator: ContextGuard<Arc<CudaStream>>,
+    spare: Mutex<Vec<ContextGuard<PictureMemory>>>,
 }
 
-struct Memory {
+struct PictureMemory {
     pixels: DeviceBuffer,
     /// Behind the last work that reads the pixels.
     read: Fence,
@@ -30,20 +30,24 @@ struct Memory {
 /// Its pixels stay until it is dropped, and then until the engine has done what is queued.
 pub(crate) struct DevicePicture {
     pool: Arc<Pictures>,
-    memory: Option<Tidy<Memory>>,
+    memory: Option<ContextGuard<PictureMemory>>,
     pub(super) address: u64,
 }
 
 impl Pictures {
     pub fn new(reader: &Arc<CudaStream>) -> Result<Arc<Self>> {
-        let allocator = Tidy::new(reader.context().new_stream()?);
-        Ok(Arc::new(Self { reader: Tidy::new(reader.clone()), allocator, spare: Mutex::default() }))
+        let allocator = ContextGuard::new(reader.context().new_stream()?);
+        Ok(Arc::new(Self { reader: ContextGuard::new(reader.clone()), allocator, spare: Mutex::default() }))
     }
 
     /// So many bytes, which any stream may write at once.
     pub fn take(self: &Arc<Self>, bytes: usize) -> Result<DevicePicture> {
-        let fresh = || Fence::new(&self.reader).map(|read| Tidy::new(Memory { pixels: DeviceBuffer::default(), read }));
-        let mut memory = self.take_spare().map_or_else(fresh, Ok)?;
+        let mut memory = match self.take_spare() {
+            Some(memory) => memory,
+            None => {
+                ContextGuard::new(PictureMemory { pixels: DeviceBuffer::default(), read: Fence::new(&self.reader)? })
+            }
+        };
         if !memory.pixels.holds(&self.allocator, bytes) {
             memory.pixels.reserve(&self.allocator, bytes)?;
             self.allocator.synchronize()?;
@@ -51,10 +55,10 @@ impl Pictures {
         Ok(DevicePicture { pool: self.clone(), address: memory.pixels.address(), memory: Some(memory) })
     }
 
-    fn take_spare(&self) -> Option<Tidy<Memory>> {
+    fn take_spare(&self) -> Option<ContextGuard<PictureMemory>> {
         let mut spare = lock(&self.spare);
         let surplus = spare.len().saturating_sub(MOST_SPARE);
-        let mut idle: Vec<_> = spare.extract_if(.., |memory| memory.read.is_passed()).take(surplus + 1).collect();
+        let mut idle: Vec<_> = spare.extract_if(.., |memory| memory.read.is_complete()).take(surplus + 1).collect();
         // The surplus is freed without the lock.
         drop(spare);
         idle.pop()
@@ -65,7 +69,7 @@ impl Drop for DevicePicture {
     fn drop(&mut self) {
         let Pictures { reader, spare, .. } = &*self.pool;
         // If the fence cannot be placed, the GPU has failed and reads nothing more.
-        let fenced = self.memory.take().filter(|memory| in_context(reader, || memory.read.place(reader)).is_ok());
+        let fenced = self.memory.take().filter(|memory| in_context(reader, || memory.read.record(reader)).is_ok());
         lock(spare).extend(fenced);
     }
 }

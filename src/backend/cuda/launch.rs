@@ -1,0 +1,105 @@
+//! Which kernel runs a program's jobs, and on what grid. Nothing here calls CUDA.
+
+use std::cmp::Reverse;
+
+use super::job::{Job, ROWS_PER_BLOCK, WARP};
+use super::kernel::Kernel;
+use super::program::{Addresses, Program, bytes_between_passes};
+use crate::backend::Task;
+
+/// CUDA's limit on a grid's height, in rows.
+const ROWS_PER_LAUNCH: u32 = 65_535 * ROWS_PER_BLOCK;
+
+/// Four pixels a thread, stored as vectors, reach the memory's bandwidth. A launch of fewer pixels than this is over
+/// too soon for that, and does better with more threads.
+pub(super) const LARGE_LAUNCH: u64 = 1 << 19;
+
+pub(crate) struct Launch {
+    pub kernel: Kernel,
+    pub argument: Argument,
+    pub grid: (u32, u32, u32),
+}
+
+#[expect(clippy::large_enum_variant, reason = "a call has few launches, and a box would cost each an allocation")]
+pub(crate) enum Argument {
+    /// The grid's depth counts this job's entries.
+    Job(Job),
+    /// The grid's depth counts jobs in the list on the device, from this index on.
+    Listed { first: usize },
+}
+
+/// The launches for whole frames that are all like this task's.
+pub(crate) fn for_frames(program: &Program, task: &Task, at: Addresses, large_launch: u64) -> Vec<Launch> {
+    let entries = at.entries as u32;
+    let mut launches = Vec::with_capacity(task.plan.passes.len());
+    for (mut kernel, job) in program.jobs(0, at, task.rows_to_write()) {
+        // This counts the content's rows. The rows to write would change once the padding is in place, and the
+        // driver would then compile a second kernel in mid-stream.
+        if u64::from(job.output.width) * u64::from(job.output.content_height * entries) >= large_launch {
+            kernel = widened(kernel, &[job]);
+        }
+        for part in split_for_grid(job) {
+            launches.push(Launch { kernel, argument: Argument::Job(part), grid: grid(kernel, &[part], entries) });
+        }
+    }
+    launches
+}
+
+/// The jobs that one kernel does, once the passes before theirs are done.
+struct JobList {
+    passes_left: usize,
+    kernel: Kernel,
+    jobs: Vec<Job>,
+}
+
+/// For the regions of one frame: the jobs, which must be copied to the device, and a launch for each kind of pass.
+pub(crate) fn for_regions(program: &Program, group: &[Task], at: Addresses) -> (Vec<Job>, Vec<Launch>) {
+    let mut at = Addresses { entries: 1, ..at };
+    let mut lists = Vec::<JobList>::new();
+    for (index, task) in group.iter().enumerate() {
+        let jobs = program.jobs(index, at, task.rows_to_write());
+        for (passes_left, (kernel, job)) in (0..task.plan.passes.len()).rev().zip(jobs) {
+            let kernel = Kernel { is_listed: true, ..kernel };
+            match lists.iter_mut().find(|list| list.passes_left == passes_left && list.kernel == kernel) {
+                Some(list) => list.jobs.extend(split_for_grid(job)),
+                None => lists.push(JobList { passes_left, kernel, jobs: split_for_grid(job).collect() }),
+            }
+        }
+        at.between_passes += bytes_between_passes(task.plan) as u64;
+        at.tensor += task.plan.target().bytes() as u64;
+    }
+    lists.retain(|list| !list.jobs.is_empty());
+    lists.sort_by_key(|list| Reverse(list.passes_left));
+
+    let (mut all_jobs, mut launches) = (Vec::new(), Vec::new());
+    for JobList { passes_left, kernel, jobs } in lists {
+        // The choice ignores the boxes' sizes and number, or the driver would compile a kernel in mid-stream.
+        let kernel = if passes_left == 0 { widened(kernel, &jobs) } else { kernel };
+        let argument = Argument::Listed { first: all_jobs.len() };
+        launches.push(Launch { kernel, argument, grid: grid(kernel, &jobs, jobs.len() as u32) });
+        all_jobs.extend(jobs);
+    }
+    (all_jobs, launches)
+}
+
+/// The variant that makes four pixels in a thread, if there is one and the jobs' rows are aligned for it.
+fn widened(kernel: Kernel, jobs: &[Job]) -> Kernel {
+    let is_aligned = |job: &Job| {
+        job.output.width.is_multiple_of(4) && job.tensor.is_multiple_of(4 * u64::from(job.output.element_bytes))
+    };
+    let wide = Kernel { pixels_per_thread: 4, ..kernel };
+    if jobs.iter().all(is_aligned) && wide.exists() { wide } else { kernel }
+}
+
+/// A job in as many parts as a grid's height needs.
+fn split_for_grid(job: Job) -> impl Iterator<Item = Job> {
+    let part = move |first_row: u32| Job { first_row, end_row: job.end_row.min(first_row + ROWS_PER_LAUNCH), ..job };
+    (job.first_row..job.end_row).step_by(ROWS_PER_LAUNCH as usize).map(part)
+}
+
+/// A grid that covers each of these jobs.
+fn grid(kernel: Kernel, jobs: &[Job], depth: u32) -> (u32, u32, u32) {
+    let width = jobs.iter().map(|job| job.output.width).max().unwrap_or(0);
+    let rows = jobs.iter().map(|job| job.end_row - job.first_row).max().unwrap_or(0);
+    (width.div_ceil(WARP * kernel.pixels_per_thread), rows.div_ceil(ROWS_PER_BLOCK), depth)
+}
