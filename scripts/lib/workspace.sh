@@ -15,6 +15,8 @@ else
 fi
 workspace=$(realpath -m "${IMAGE_TO_TENSOR_WORKSPACE:-$repository/.workspace/$ROS_DISTRO-$IMAGE_TO_TENSOR_ROS}")
 venv=$workspace/venv
+# This is where colcon has cargo build.
+cargo_target=$workspace/build/image_to_tensor
 export IMAGE_TO_TENSOR_ROS ROS_DISTRO IMAGE_TO_TENSOR_WORKSPACE=$workspace
 
 # prepend VARIABLE FOLDER...: once only, because cargo rebuilds when these paths change.
@@ -47,7 +49,7 @@ enter_workspace() {
   prepend LD_LIBRARY_PATH "$install/lib"
   prepend PYTHONPATH "$install"/{,local/}lib/"$(basename "$(dirname "$site_packages")")"/{site,dist}-packages
   prepend PATH "$install/lib/image_to_tensor"
-  export CARGO_TARGET_DIR=$workspace/build/image_to_tensor
+  export CARGO_TARGET_DIR=$cargo_target
 }
 
 keep_ros_on_this_machine() {
@@ -56,14 +58,28 @@ keep_ros_on_this_machine() {
   unset ROS_STATIC_PEERS ROS_DISCOVERY_SERVER
 }
 
+# start_in_idle_time COMMAND...: starts it in the background, where it gets a core only while no other work wants one.
+start_in_idle_time() {
+  (
+    # A background job would otherwise ignore Ctrl-C.
+    trap - INT
+    chrt --idle --pid 0 $BASHPID || renice 19 $BASHPID
+    "$@"
+  ) &
+}
+
 # Gives interface packages the Rust crate that an official ROS 2 generates by itself.
 add_missing_rust_bindings() {
-  local package
+  local package share
   for package; do
-    local share
     share=$(python -c "import ament_index_python as index; print(index.get_package_share_directory('$package'))")
-    if [[ ! -d $share/rust ]] || [[ -d $share/rust/generated && -n $(find -L "$share" \( -name '*.msg' -o -name '*.srv' \) -newer "$share/rust/Cargo.toml") ]]; then
+    if [[ ! -d $share/rust ]] || has_outdated_rust_bindings "$share"; then
       python "$repository/scripts/lib/rust_bindings.py" "$workspace/generator/bin/colcon-cargo-ros2" "$package"
     fi
   done
+}
+
+# Whether rust_bindings.py made the crate in this share folder, and a definition has changed since.
+has_outdated_rust_bindings() {
+  [[ -d $1/rust/generated && -n $(find -L "$1" \( -name '*.msg' -o -name '*.srv' \) -newer "$1/rust/Cargo.toml") ]]
 }

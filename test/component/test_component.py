@@ -186,10 +186,18 @@ def test_a_thousand_loads_leak_nothing(ros):
     def held():
         return [len(os.listdir(f"/proc/{container.process.popen.pid}/{kind}")) for kind in ("task", "fd")]
 
-    container.ask(*cycle * 10)
-    before = held()
-    for _ in range(10):
-        container.ask(*cycle * 100, patience=120)
-    ros.wait_for(lambda: held() == before)
+    def assert_nothing_is_kept(hundreds):
+        container.ask(*cycle * 10)
+        before = held()
+        for _ in range(hundreds):
+            container.ask(*cycle * 100, patience=120)
+        ros.wait_for(lambda: held() == before)
+
+    # The middleware ends with a process's last node, and starting it again costs as much as the rest of a cycle.
+    assert_nothing_is_kept(hundreds=1)
+    # A real container has a node of its own, which keeps the middleware running.
+    assert not container.load("resident", remap=["tensor:=/resident"], backend="cpu")
+    ros.wait_for(lambda: ros.node.count_publishers("/resident"))
+    assert_nothing_is_kept(hundreds=9)
     assert "refused" not in container.process.log
     assert container.finish() == 0, container.process.log[-8000:]

@@ -22,7 +22,7 @@ def start(ros, kind):
 
 class RclContainer:
     def __init__(self, ros, **environment):
-        self.ros, self.asked = ros, 0
+        self.ros = ros
         reading, writing = os.pipe()
         self.commands = os.fdopen(writing, "w", buffering=1)
         # The path is opened by the child, so this end stays open until that has answered.
@@ -33,21 +33,24 @@ class RclContainer:
         os.close(reading)
 
     def ask(self, *lines, **options):
-        """Gives the last line's refusal, if any."""
-        self.asked += len(lines)
+        """Sends commands, and waits for all their answers. Returns the last one's refusal, or an empty string."""
+        # The log grows long, and searching all of it again and again would take as long as the commands do.
+        start = len(self.process.log)
         print(*lines, sep="\n", file=self.commands)
 
         def answers():
             assert self.process.status is None, self.process.log[-5000:]
-            return re.findall(r"^(?:done|refused: (.*))$", self.process.log, re.MULTILINE)
+            return re.findall(r"^(?:done|refused: (.*))\n", self.process.log[start:], re.MULTILINE)
 
-        self.ros.wait_for(lambda: len(answers()) == self.asked, **options)
+        self.ros.wait_for(lambda: len(answers()) == len(lines), **options)
         return answers()[-1]
 
     def load(self, name="image_to_tensor", arguments=(), remap=(), **parameters):
-        rules = [f"{key}:={json.dumps(value)}" for key, value in {"backend": self.ros.backend, **parameters}.items()]
-        words = [*(f"~{rule}" for rule in remap), *(word for rule in rules for word in ("-p", rule)), *arguments]
-        return self.ask(" ".join(["load", name, *(json.dumps(str(word)) for word in words)]))
+        words = [f"~{rule}" for rule in remap]
+        for key, value in {"backend": self.ros.backend, **parameters}.items():
+            words += ["-p", f"{key}:={json.dumps(value)}"]
+        quoted = [json.dumps(str(word)) for word in [*words, *arguments]]
+        return self.ask(" ".join(["load", name, *quoted]))
 
     def unload(self, name="image_to_tensor"):
         self.ask(f"unload {name}")
