@@ -3,7 +3,10 @@ import shlex
 
 import pytest
 
-from support.rig import Rig
+# A failed assertion in there should show its values too. This must come before the package is imported.
+pytest.register_assert_rewrite("support")
+
+from support.rig import Rig  # noqa: E402
 
 
 def pytest_addoption(parser):

@@ -29,9 +29,9 @@ pack_product() {
   "$repository/scripts/build-python"
   cp -r "$site_packages/image_to_tensor" "$pack/python"
   strip "$pack"/python/image_to_tensor/*.so
-  # A test runs these pages' examples.
+  # Tests run the manual's examples.
   cp "$repository/README.md" "$pack"
-  cp "$repository"/docs/{python,rigs,regions}.md "$pack/docs"
+  cp "$repository"/docs/*.md "$pack/docs"
   if [[ $IMAGE_TO_TENSOR_ROS == wheels ]]; then
     cp -a "$venv"/lib/*.so* "$pack/lib"
     for file in "$site_packages"/ros_*.libs/*; do cp "$file" "$pack/lib"; done

@@ -16,7 +16,12 @@ check() {
 
 # Starts a check that uses neither ROS nor a clock. Its output comes in one piece, once it has ended.
 check_meanwhile() {
-  { status=0; output=$(check "$@" 2>&1; exit $status) || status=1; echo "$output"; exit $status; } &
+  (
+    result=0
+    output=$("$@" 2>&1) || result=1
+    printf '== %s\n%s\n' "$*" "$output"
+    exit $result
+  ) &
   meanwhile+=($!)
 }
 
@@ -43,5 +48,5 @@ check "${pytest[@]}" -k 'not thousand' test/{component,cpp,python} test/features
 for process in "${meanwhile[@]}"; do wait "$process" || status=1; done
 check python3 -m support.soak --backend cuda --frames 10000
 
-((status)) && echo "The GPU checks FAILED." || echo "The GPU checks passed."
+if ((status)); then echo "The GPU checks FAILED."; else echo "The GPU checks passed."; fi
 exit $status

@@ -16,7 +16,8 @@ from rcl_interfaces.srv import ListParameters
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from support import containers
-from support.rig import PATIENCE, Process, image, needs_fast_dds, noise, seconds, stream, without_data
+from support.process import PATIENCE, Process
+from support.rig import image, needs_fast_dds, noise, seconds, stream, without_data
 
 
 def start_viewer(ros, camera, frame):

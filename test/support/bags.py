@@ -11,8 +11,10 @@ from support.rig import image, noise
 
 SMALL = "-p", "width:=48", "-p", "height:=32"
 FRAMES = [image(noise(120, 90, seed=n), stamp=n, frame_id='a "camera"') for n in range(40)]
-FORMS = [("mcap", it) for it in (None, "storage", "file", "message")] + [
-    ("sqlite3", it) for it in (None, "file", "message")
+# Each storage format, with each kind of compression that it has.
+FORMS = [
+    *(("mcap", compression) for compression in (None, "storage", "file", "message")),
+    *(("sqlite3", compression) for compression in (None, "file", "message")),
 ]
 
 
@@ -21,12 +23,18 @@ def expected(frame):
 
 
 def convert(folder, *arguments, frames=FRAMES, status=0):
-    """Converts, and asserts that the results are right for as many of `frames` as came out."""
-    before, output = contents(folder), folder / "out"
-    result = (checked_tool if status else tool)("convert", *arguments, "--output", output, *SMALL)
+    """Converts, and asserts that the results are right for as many of `frames` as came out.
+
+    Returns that number and the log. A run that should fail has a damaged bag, so it gets the tool with overflow checks.
+    """
+    before = contents(folder)
+    output = folder / "out"
+    run = tool if status == 0 else checked_tool
+    result = run("convert", *arguments, "--output", output, *SMALL)
     assert result.returncode == status, result.stderr
     lines = records(output)
-    assert status or len(lines) == len(frames)
+    if status == 0:
+        assert len(lines) == len(frames)
     for line in lines:
         frame = frames[line["index"]]
         oracle.assert_same(np.load(output / f"{line['index']:06}.npy"), expected(frame))

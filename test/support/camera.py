@@ -13,13 +13,16 @@ from support.rig import header, image, noise, qos
 
 def main(width, height, rate, reliability="reliable"):
     rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
-    node, frame = rclpy.create_node("camera"), image(noise(int(width), int(height)), "bgr8")
-    publisher = node.create_publisher(Image, "image", qos(5, reliability == "reliable"))
+    node = rclpy.create_node("camera")
+    publisher = node.create_publisher(Image, "image", qos(5, reliable=reliability == "reliable"))
+    frame = image(noise(int(width), int(height)), "bgr8")
+    period = 1 / float(rate)
     with suppress(KeyboardInterrupt):
         for number in itertools.count(1):
-            start, frame.header = time.monotonic(), header(number / float(rate))
+            start = time.monotonic()
+            frame.header = header(number * period)
             publisher.publish(frame)
-            time.sleep(max(0, 1 / float(rate) - (time.monotonic() - start)))
+            time.sleep(max(0, start + period - time.monotonic()))
     node.destroy_node()
 
 

@@ -9,12 +9,12 @@ from support.rig import image, noise
 
 def pictures(count=12):
     """Real photographs, and noise of random sizes."""
-    sizes = np.random.default_rng(0).integers(2, 1400, (count, 2)).tolist()
-    sizes = [
-        (width, max(height, width // 8)) if width >= height else (max(width, height // 8), height)
-        for width, height in sizes
-    ]
-    return [*recordings.photographs().values(), *(noise(*size) for size in [(1920, 1080), (1241, 376), *sizes])]
+    sizes = [(1920, 1080), (1241, 376)]
+    for width, height in np.random.default_rng(0).integers(2, 1400, (count, 2)).tolist():
+        # No picture is much more than eight times as long as it is wide.
+        shortest = max(width, height) // 8
+        sizes.append((max(width, shortest), max(height, shortest)))
+    return [*recordings.photographs().values(), *(noise(*size) for size in sizes)]
 
 
 def tensors(folder, frames, *settings):

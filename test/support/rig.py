@@ -8,9 +8,8 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -31,8 +30,8 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from support import REPOSITORY
+from support.process import PATIENCE, Process
 
-PATIENCE = 30
 # Linux's ephemeral ports start above domain 101.
 DOMAINS = itertools.count(os.getpid() * 13)
 PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
@@ -42,8 +41,6 @@ NO_PROFILE = dict.fromkeys(PROFILE_VARIABLES, "")
 IS_FAST_DDS = "fastrtps" in get_rmw_implementation_identifier()
 needs_fast_dds = pytest.mark.skipif(not IS_FAST_DDS, reason="this is about Fast DDS")
 needs_cyclone = pytest.mark.skipif("cyclone" not in get_rmw_implementation_identifier(), reason="needs Cyclone DDS")
-# A shell's background job ignores SIGINT, and its children would inherit that.
-signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def preset(name):
@@ -85,80 +82,19 @@ def without_data(tensor):
 def stream(ros, camera, frame, stamps, rate=30):
     """Like a real camera, this waits for no answer, and never catches up in a burst after it was held up."""
     for stamp in stamps:
-        start, frame.header = time.monotonic(), header(stamp)
+        start = time.monotonic()
+        frame.header = header(stamp)
         camera.publish(frame)
         ros.spin(1 / rate - (time.monotonic() - start))
 
 
 def values(diagnostics):
+    """The keys and values of the latest report."""
     return {it.key: it.value for it in diagnostics[-1].status[0].values} if diagnostics else {}
 
 
 def as_parameters(values):
     return [Parameter(name, value=value).to_parameter_msg() for name, value in values.items()]
-
-
-def last_descendant(pid):
-    for status in Path("/proc").glob("[0-9]*/status"):
-        with suppress(OSError):
-            if f"PPid:\t{pid}\n" in status.read_text():
-                return last_descendant(int(status.parent.name))
-    return pid
-
-
-class Process:
-    """A child process with its output."""
-
-    # A wrapper such as compute-sanitizer dies of a signal, and does not pass it on.
-    is_wrapped = False
-    start = subprocess.Popen
-
-    def __init__(self, command, environment):
-        self._output = tempfile.NamedTemporaryFile("w+", errors="replace")  # noqa: SIM115
-        self._writer = open(self._output.name, "a")  # noqa: SIM115
-        self.popen = Process.start(command, env=environment, stdout=self._writer, stderr=subprocess.STDOUT)
-
-    @property
-    def log(self):
-        self._output.seek(0)
-        return self._output.read()
-
-    @property
-    def status(self):
-        return self.popen.poll()
-
-    def stop(self, signal_number=signal.SIGINT):
-        if self.is_wrapped and self.status is None:
-            os.kill(last_descendant(self.popen.pid), signal_number)
-        else:
-            self.popen.send_signal(signal_number)
-        return self.popen.wait(PATIENCE)
-
-    @contextmanager
-    def paused(self):
-        """Freezes the process for a third of a second at most.
-
-        It may hold a lock that Fast DDS shares with us, and a publish then blocks, with the GIL, until it goes on.
-        After a second Fast DDS would take its port for dead, and drop the best-effort messages in it.
-        """
-        self.popen.send_signal(signal.SIGSTOP)
-        waker = ["bash", "-c", 'read -t 0.3; kill -CONT "$0"', str(self.popen.pid)]
-        with subprocess.Popen(waker, stdin=subprocess.PIPE):
-            yield
-
-    def totals(self):
-        """Stops the node, and returns the counts that it logs."""
-        assert self.stop() == 0, self.log
-        return {name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", self.log.split("stopped:")[1])}
-
-    def memory_mb(self):
-        """Resident memory, without the middleware's shared segments."""
-        fields = dict(re.findall(r"(Rss\w+):\s+(\d+)", Path(f"/proc/{self.popen.pid}/status").read_text()))
-        return (int(fields["RssAnon"]) + int(fields["RssFile"])) / 1000
-
-    def cpu_seconds(self):
-        threads = Path(f"/proc/{self.popen.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 
 class Rig:
@@ -209,8 +145,8 @@ class Rig:
         return self.spawn(sys.executable, "-m", f"support.{name}", *arguments, PYTHONPATH=path, **environment)
 
     def spawn_node(self, *arguments, executable="image_to_tensor_node", environment=None, **parameters):
-        rules = [f"{name}:={value}" for name, value in {"backend": self.backend, **parameters}.items()]
-        arguments = [*arguments, *(word for rule in rules for word in ("-p", rule))]
+        for name, value in {"backend": self.backend, **parameters}.items():
+            arguments += "-p", f"{name}:={value}"
         process = self.spawn(*self.prefix, executable, "--ros-args", *arguments, **(environment or {}))
         process.is_wrapped = bool(self.prefix)
         return process
@@ -232,7 +168,8 @@ class Rig:
 
     def wait_for(self, condition, meanwhile=None, period=0.05, patience=PATIENCE):
         """Spins until `condition` gives something true, calling `meanwhile` once in each period."""
-        end, due = time.monotonic() + patience, 0
+        end = time.monotonic() + patience
+        due = 0
         while not (result := condition()):
             assert time.monotonic() < end, "timed out\n" + "\n".join(it.log[-3000:] for it in self.processes)
             if meanwhile and time.monotonic() >= due:
@@ -256,6 +193,7 @@ class Rig:
         return self.node.create_publisher(kind, topic, qos(**policies))
 
     def collect(self, topic="tensor", kind=Tensor, keep=lambda message: message, **policies):
+        """A list that receives the topic's messages, or what `keep` makes of each, while the rig spins."""
         messages = []
         self.node.create_subscription(kind, topic, lambda message: messages.append(keep(message)), qos(**policies))
         return messages
@@ -264,17 +202,21 @@ class Rig:
         """Calls `send(stamp)` until each output has answered and the last answers are in, and empties them."""
         stamps = itertools.count(1_000_000)
         self.wait_for(lambda: all(outputs), lambda: send(next(stamps)))
+        # A frame can still be lost while the two ends match, so this tries until one has come through.
         stamped = [output for output in outputs if hasattr(output[0], "header")]
         for _ in range(PATIENCE):
-            send(last := next(stamps))
+            last = next(stamps)
+            send(last)
             with suppress(AssertionError):
-                self.wait_for(lambda: all(seconds(output[-1]) == last for output in stamped), patience=1)
+                self.wait_for(lambda: all(seconds(output[-1]) == last for output in stamped), patience=1)  # noqa: B023
                 break
         for output in outputs:
             output.clear()
 
     def connected_camera(self, *outputs, frame=None, **options):
-        camera, frame = self.camera(**options), frame or image(noise(8, 8))
+        """A camera whose frames are known to reach these outputs."""
+        camera = self.camera(**options)
+        frame = frame or image(noise(8, 8))
 
         def send(stamp):
             frame.header = header(stamp)

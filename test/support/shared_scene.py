@@ -35,6 +35,7 @@ class Scene:
         return self.ros.ask(self.camera, image(noise(40, 30, seed=number), stamp=number), self.messages)
 
     def advance(self):
+        """Makes so many tensors that every slot without a loan is reused, and returns the last."""
         return [self.next() for _ in range(12)][-1]
 
     def in_child(self, message, code, *prefix):
@@ -47,19 +48,16 @@ class Scene:
         Whenever it prints "next", the node makes a tensor whose elements are all equal, and the program
         is answered "ENDPOINT SLOT SEQUENCE ELEMENT". `timeout` ends a program that hangs, with its children.
         """
-        command, pipes = (
-            ["timeout", "-s", "KILL", "120", *command],
-            {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE},
-        )
+        command = ["timeout", "-s", "KILL", "120", *command]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with tempfile.TemporaryFile("w+") as errors:
             with subprocess.Popen(command, **pipes, stderr=errors, text=True) as program:
                 while (line := program.stdout.readline()) == "next\n":
                     number = next(self.numbers)
-                    frame = image(np.full((32, 32, 3), number % 256, np.uint8), stamp=number)
+                    element = number % 256
+                    frame = image(np.full((32, 32, 3), element, np.uint8), stamp=number)
                     message = self.ros.ask(self.camera, frame, self.messages)
-                    print(
-                        message.endpoint, message.slot, message.sequence, number % 256, file=program.stdin, flush=True
-                    )
+                    print(message.endpoint, message.slot, message.sequence, element, file=program.stdin, flush=True)
             errors.seek(0)
             assert (line, program.returncode) == ("passed\n", 0), errors.read()
 

@@ -19,6 +19,8 @@ RECIPES = [
     {"width": 67, "height": 201, "color_order": "rgb", "divide_by": 2.0},
 ]
 IN_FLIGHT = 10
+# Each is a field of a frame, and a value that makes the frame malformed.
+FAULTS = [("encoding", "rgb565"), ("encoding", "8UC3"), ("height", 9999), ("width", 0)]
 
 
 def random_frame(rng, is_largest):
@@ -45,19 +47,21 @@ def gpu_memory_mb():
 
 class Soak:
     def __init__(self, ros):
-        self.ros, self.rng, self.counts = ros, random.Random(0), Counter()
+        self.ros = ros
+        self.rng = random.Random(0)
+        self.counts = Counter()
+        # The recipes that a frame in flight may get, oldest first.
         self.recipes = [RECIPES[0]]
-        self.node, self.tensors = (
-            ros.start(queue_size=IN_FLIGHT, environment=NO_PROFILE, **RECIPES[0]),
-            ros.collect(),
-        )
+        self.node = ros.start(queue_size=IN_FLIGHT, environment=NO_PROFILE, **RECIPES[0])
+        self.tensors = ros.collect()
         self.camera = None
 
     def restart_camera(self):
         """Frames that are sent while the two find each other may be lost. They are all of one marked size."""
         if self.camera:
             self.ros.node.destroy_publisher(self.camera)
-        self.camera, frame = self.ros.camera(reliable=self.counts["restarts"] % 2 == 0), image(noise(1, 1))
+        self.camera = self.ros.camera(reliable=self.counts["restarts"] % 2 == 0)
+        frame = image(noise(1, 1))
         self.counts["restarts"] += 1
         # A second's answers without a gap span any change of the node's subscription.
         steady = 0
@@ -78,10 +82,8 @@ class Soak:
             self.counts["frames"] += 1
             frame.header = header(self.counts["frames"])
             if self.rng.random() < 0.01:
-                setattr(
-                    frame,
-                    *self.rng.choice([("encoding", "rgb565"), ("encoding", "8UC3"), ("height", 9999), ("width", 0)]),
-                )
+                field, value = self.rng.choice(FAULTS)
+                setattr(frame, field, value)
                 self.counts["malformed"] += 1
             else:
                 good.append(frame)
@@ -112,7 +114,9 @@ def main(frames, backend):
     # Without room, a best-effort camera loses frames before they reach the node.
     os.environ.update(CAMERA_PROFILE)
     with Rig(backend) as ros:
-        soak, bursts, memory = Soak(ros), frames // IN_FLIGHT, {"resident": [], "GPU": []}
+        soak = Soak(ros)
+        bursts = frames // IN_FLIGHT
+        memory = {"resident": [], "GPU": []}
         for burst in range(bursts):
             # However short the run, its warm-up sees a camera of each reliability.
             if burst % min(250, bursts // 10 + 1) == 0:
@@ -120,7 +124,8 @@ def main(frames, backend):
             soak.burst(changes_recipe=burst % 25 == 24, piles_up=burst % 20 == 10)
             if burst >= bursts // 5 and burst % 50 == 0:
                 memory["resident"].append(soak.node.memory_mb())
-                memory["GPU"] += [gpu_memory_mb()] if backend == "cuda" else []
+                if backend == "cuda":
+                    memory["GPU"].append(gpu_memory_mb())
         totals, counts = soak.node.totals(), soak.counts
 
     print(dict(counts), totals, sep="\n")
