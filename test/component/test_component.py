@@ -184,14 +184,15 @@ def test_a_thousand_loads_leak_nothing(ros):
     cycle = "load cycled -p backend:=cpu", "convert", "unload cycled"
 
     def held():
-        return [len(os.listdir(f"/proc/{container.process.popen.pid}/{kind}")) for kind in ("task", "fd")]
+        """The numbers of threads and of open files."""
+        return np.array([len(os.listdir(f"/proc/{container.process.popen.pid}/{kind}")) for kind in ("task", "fd")])
 
     def assert_nothing_is_kept(hundreds):
         container.ask(*cycle * 10)
         before = held()
         for _ in range(hundreds):
             container.ask(*cycle * 100, patience=120)
-        ros.wait_for(lambda: held() == before)
+        ros.wait_for(lambda: (held() <= before).all())
 
     # The middleware ends with a process's last node, and starting it again costs as much as the rest of a cycle.
     assert_nothing_is_kept(hundreds=1)
