@@ -33,9 +33,8 @@ RESPAWN_DELAY = 1.0
 
 
 def preset_file(name: str) -> Path:
-    presets = {
-        file.stem: file for file in Path(get_package_share_directory("image_to_tensor"), "config").glob("*.yaml")
-    }
+    folder = Path(get_package_share_directory("image_to_tensor"), "config")
+    presets = {file.stem: file for file in folder.glob("*.yaml")}
     if name.lower() not in presets:
         raise ValueError(f"there is no preset {name!r}: use one of {', '.join(sorted(presets))}")
     return presets[name.lower()]

@@ -46,14 +46,15 @@ pub(crate) fn rmem_max() -> Option<u64> {
 
 /// The command that raises the kernel's limit, unless that is as high as a node can use.
 pub(crate) fn shortage() -> Option<String> {
-    let limit = rmem_max();
-    let found = limit.map_or("hidden from this container".into(), |bytes| format!("only {bytes}"));
-    limit.is_none_or(|bytes| bytes < WANTED_BUFFER).then(|| {
-        format!(
-            "Cyclone DDS loses the frames that do not fit its socket, and net.core.rmem_max is {found}. \
-             Run `sudo sysctl -w net.core.rmem_max={WANTED_BUFFER}` on the host, and start this node again"
-        )
-    })
+    let found = match rmem_max() {
+        Some(WANTED_BUFFER..) => return None,
+        Some(bytes) => format!("only {bytes}"),
+        None => "hidden from this container".into(),
+    };
+    Some(format!(
+        "Cyclone DDS loses the frames that do not fit its socket, and net.core.rmem_max is {found}. \
+         Run `sudo sysctl -w net.core.rmem_max={WANTED_BUFFER}` on the host, and start this node again"
+    ))
 }
 
 /// Whether frames of an ordinary size will be lost.

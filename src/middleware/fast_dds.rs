@@ -30,10 +30,10 @@ impl Arrangement {
     }
 
     fn new(variable: &dyn Fn(&str) -> Option<String>, distro: &str, free_bytes: u64) -> Self {
-        let settings = PROFILE_VARIABLES.into_iter().chain(["FASTDDS_BUILTIN_TRANSPORTS"]);
-        let mut settings = settings.filter_map(|name| Some(format!("{name}={}", variable(name)?)));
-        if let Some(setting) = settings.next() {
-            return Self::LeftToUser(setting);
+        for name in PROFILE_VARIABLES.into_iter().chain(["FASTDDS_BUILTIN_TRANSPORTS"]) {
+            if let Some(value) = variable(name) {
+                return Self::LeftToUser(format!("{name}={value}"));
+            }
         }
         // Where ROS keeps traffic on this machine it adds a UDP transport for that, and ours must not open another.
         let by_old_switch =
@@ -51,7 +51,7 @@ fn distro() -> String {
 
 /// The one of [`PROFILE_VARIABLES`] that this ROS reads.
 pub(crate) fn profile_variable() -> &'static str {
-    PROFILE_VARIABLES[usize::from(!["humble", "jazzy"].contains(&distro().as_str()))]
+    if matches!(distro().as_str(), "humble" | "jazzy") { PROFILE_VARIABLES[0] } else { PROFILE_VARIABLES[1] }
 }
 
 /// What a camera needs in order to send large frames.

@@ -6,6 +6,7 @@ pub(crate) mod segments;
 
 use std::ffi::{CStr, c_char};
 use std::fmt;
+use std::iter::once;
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
@@ -72,16 +73,17 @@ fn loaded_name() -> Option<String> {
     let installed = index.flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
     // SAFETY: these are ROS's own libraries, which every node loads.
     let open = |name: String| unsafe { Library::new(format!("lib{name}.so")) }.ok();
-    let opened = std::iter::once("rmw_implementation".into()).chain(installed).filter_map(open);
+    let opened = once("rmw_implementation".into()).chain(installed).filter_map(open);
     // They stay loaded, since ROS keeps pointers into them.
-    let mut libraries = std::iter::once(Library::this()).chain(opened).map(ManuallyDrop::new);
-    // SAFETY: this is the function's type in rmw/rmw.h, and it returns a static string or null.
-    unsafe {
-        let identify = libraries
-            .find_map(|it| it.get::<extern "C" fn() -> *const c_char>("rmw_get_implementation_identifier").ok())?;
+    for library in once(Library::this()).chain(opened).map(ManuallyDrop::new) {
+        // SAFETY: this is the function's type in rmw/rmw.h.
+        let symbol = unsafe { library.get::<extern "C" fn() -> *const c_char>("rmw_get_implementation_identifier") };
+        let Ok(identify) = symbol else { continue };
         let name = identify();
-        (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into())
+        // SAFETY: unless it is null, the name is a static C string.
+        return (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy().into());
     }
+    None
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -10,6 +10,10 @@ pub(crate) struct Room {
 }
 
 impl Room {
+    pub fn for_at_least(self, items: usize) -> Self {
+        Self { items: self.items.max(items), ..self }
+    }
+
     /// How many items of this size fit.
     pub fn for_items_of(self, bytes: usize) -> usize {
         self.items.min(self.bytes / bytes.max(1)).max(1)

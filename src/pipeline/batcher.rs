@@ -23,42 +23,45 @@ pub(crate) struct Arrived<T> {
     pub clock: Option<Nanos>,
 }
 
-enum Grouping<T> {
-    /// A frame of each camera makes a batch.
-    Cameras(Matcher<T>),
-    /// A list of boxes and their frame make one.
-    Regions(RegionMatcher<T>),
-}
-
 pub(crate) struct Batcher<T> {
-    grouping: Grouping<Calibrated<T>>,
+    /// Frames go to `regions` if this is set, and to `matcher` otherwise. The other of the two stays empty.
+    use_regions: bool,
+    matcher: Matcher<Calibrated<T>>,
+    regions: RegionMatcher<Calibrated<T>>,
     dictation: Dictation<Calibrated<T>>,
     /// One for each camera.
     calibrations: Vec<Calibrations>,
+    /// The batches that wait for their calibrations.
     held: Backlog<Work<Calibrated<T>>>,
     room: Room,
+    /// The frames that it was given, and has neither passed on nor reported as dropped.
+    unaccounted: usize,
 }
 
+/// After each `push`, `push_boxes` or `push_info`, call [`next`](Self::next) until it gives nothing.
 impl<T: Clone> Batcher<T> {
     /// `calibrations` has one for each camera. `queue` is the room of the queue that the batches go to.
     pub fn new(calibrations: Vec<Calibrations>, options: &CameraOptions, queue: Room) -> Self {
         let cameras = calibrations.len();
-        let grouping = match options.use_regions {
-            false => Grouping::Cameras(Matcher::new(cameras, options, queue)),
-            true => Grouping::Regions(RegionMatcher::new(cameras, options, queue)),
+        let mut batcher = Self {
+            use_regions: options.use_regions,
+            matcher: Matcher::new(cameras, options, queue),
+            regions: RegionMatcher::new(cameras, options, queue),
+            dictation: Dictation::new(&[], 0),
+            calibrations,
+            held: Backlog::default(),
+            room: Room { items: queue.items.max(MOST_HELD), bytes: queue.bytes.saturating_mul(cameras) },
+            unaccounted: 0,
         };
-        let room = Room { items: queue.items.max(MOST_HELD), bytes: queue.bytes.saturating_mul(cameras) };
-        let mut batcher =
-            Self { grouping, dictation: Dictation::new(&[], 0), calibrations, held: Backlog::default(), room };
         batcher.configure(options);
         batcher
     }
 
     pub fn configure(&mut self, options: &CameraOptions) {
-        self.calibrations.iter_mut().for_each(|it| it.timeout = nanos(options.camera_timeout));
-        match &mut self.grouping {
-            Grouping::Cameras(matcher) => matcher.configure(options),
-            Grouping::Regions(matcher) => matcher.configure(options),
+        self.matcher.configure(options);
+        self.regions.timeout = nanos(options.camera_timeout);
+        for calibrations in &mut self.calibrations {
+            calibrations.timeout = nanos(options.camera_timeout);
         }
     }
 
@@ -66,10 +69,12 @@ impl<T: Clone> Batcher<T> {
         self.calibrations[camera].demand = demand;
     }
 
-    /// Adds a frame that has arrived `now`. Call [`next`](Self::next) afterwards until it gives nothing.
     pub fn push(&mut self, Arrived { camera, label, message, bytes, clock }: Arrived<T>, now: Nanos) {
-        let number = self.calibrations[camera].camera;
-        self.calibrations.iter_mut().for_each(|it| it.note_rigs_frame(number, &label.frame_id));
+        self.unaccounted += 1;
+        let place_in_rig = self.calibrations[camera].camera;
+        for calibrations in &mut self.calibrations {
+            calibrations.note_frame_id(place_in_rig, &label.frame_id);
+        }
         let frame = Calibrated { message, ticket: self.calibrations[camera].note_frame(&label, now) };
         if self.dictation.awaits(camera, now) {
             if let Some((work, bytes)) = self.dictation.push(camera, frame, bytes) {
@@ -77,24 +82,20 @@ impl<T: Clone> Batcher<T> {
             }
             return;
         }
+        // A frame that the replay has not announced cancels its announcement.
         self.dictate(&[], now);
-        match &mut self.grouping {
-            Grouping::Cameras(matcher) => {
-                matcher.clock_offset = clock.map(|clock| clock.saturating_sub(now));
-                matcher.push(camera, label.stamp, frame, bytes, now);
-            }
-            Grouping::Regions(matcher) => matcher.push(camera, label, frame, bytes),
+        if self.use_regions {
+            self.regions.push(camera, label, frame, bytes);
+        } else {
+            self.matcher.clock_offset = clock.map(|clock| clock.saturating_sub(now));
+            self.matcher.push(camera, label.stamp, frame, bytes, now);
         }
     }
 
-    /// Likewise for a list of boxes.
     pub fn push_boxes(&mut self, label: Label, boxes: Vec<[f64; 4]>, now: Nanos) {
-        if let Grouping::Regions(matcher) = &mut self.grouping {
-            matcher.push_boxes(label, boxes, now);
-        }
+        self.regions.push_boxes(label, boxes, now);
     }
 
-    /// Likewise for a message on a camera's `camera_info` topic.
     pub fn push_info(&mut self, camera: usize, label: &Label, info: CameraInfo, now: Nanos) {
         self.calibrations[camera].note_info(label, info, now);
     }
@@ -106,61 +107,55 @@ impl<T: Clone> Batcher<T> {
 
     /// The next batch that can be decided by `now`, and its size in bytes.
     pub fn next(&mut self, now: Nanos) -> Option<(Work<Calibrated<T>>, usize)> {
-        self.calibrations.iter_mut().for_each(|calibrations| calibrations.decide(now));
-        while let Some((work, bytes)) = self.next_matched(now) {
+        for calibrations in &mut self.calibrations {
+            calibrations.decide(now);
+        }
+        while let Some((frames, bytes)) = self.matcher.next(now) {
+            self.held.push(Work::of_frames(frames.into_iter().enumerate()), bytes);
+        }
+        while let Some((work, bytes)) = self.regions.next(now) {
             self.held.push(work, bytes);
         }
         let oldest = self.held.iter().next()?;
         if self.held.is_over(self.room) {
-            oldest.present().for_each(|(camera, frame)| self.calibrations[camera].decide_now(&frame.ticket, now));
-        }
-        let is_ready = oldest.present().all(|(_, frame)| frame.ticket.get().is_some());
-        if is_ready { self.held.pop() } else { None }
-    }
-
-    fn next_matched(&mut self, now: Nanos) -> Option<(Work<Calibrated<T>>, usize)> {
-        match &mut self.grouping {
-            Grouping::Cameras(matcher) => {
-                matcher.next(now).map(|(frames, bytes)| (Work::of_frames(frames.into_iter().enumerate()), bytes))
+            for (camera, frame) in oldest.present() {
+                self.calibrations[camera].decide_now(&frame.ticket, now);
             }
-            Grouping::Regions(matcher) => matcher.next(now),
         }
+        if oldest.present().any(|(_, frame)| frame.ticket.get().is_none()) {
+            return None;
+        }
+        self.unaccounted -= oldest.new_frames();
+        self.held.pop()
     }
 
     /// When to call [`next`](Self::next) again if nothing comes.
     pub fn wake(&self) -> Option<Nanos> {
-        let of_matcher = match &self.grouping {
-            Grouping::Cameras(matcher) => matcher.wake(),
-            Grouping::Regions(matcher) => matcher.wake(),
-        };
-        self.calibrations.iter().filter_map(Calibrations::wake).chain(of_matcher).min()
+        let of_calibrations = self.calibrations.iter().filter_map(Calibrations::wake);
+        of_calibrations.chain(self.matcher.wake()).chain(self.regions.wake()).min()
     }
 
-    /// The frames that it holds. Any other that it was given has been in a batch, or has been dropped.
-    pub fn waiting(&self) -> usize {
-        let unmatched = match &self.grouping {
-            Grouping::Cameras(matcher) => matcher.waiting(),
-            Grouping::Regions(matcher) => matcher.waiting(),
-        };
-        unmatched + self.dictation.waiting() + self.held.iter().map(Work::new_frames).sum::<usize>()
+    /// How many frames it has dropped since the last call.
+    pub fn take_dropped(&mut self) -> usize {
+        let matched: usize = self.held.iter().map(Work::new_frames).sum();
+        let waiting = self.matcher.waiting() + self.regions.waiting() + self.dictation.waiting() + matched;
+        std::mem::replace(&mut self.unaccounted, waiting) - waiting
     }
 
     /// Drops the frames that it holds, and forgets their rates. The calibrations stay.
     pub fn reset(&mut self) {
         self.dictate(&[], 0);
         self.held = Backlog::default();
-        match &mut self.grouping {
-            Grouping::Cameras(matcher) => matcher.reset(),
-            Grouping::Regions(matcher) => matcher.reset(),
-        }
+        self.matcher.reset();
+        self.regions.reset();
     }
 
     pub fn trouble(&self) -> Trouble {
-        if let Grouping::Cameras(matcher) = &self.grouping { matcher.trouble() } else { Trouble::default() }
+        self.matcher.trouble()
     }
 
     /// The lists of boxes that have found no frame since the last call.
     pub fn take_misses(&mut self) -> Vec<Miss> {
-        if let Grouping::Regions(matcher) = &mut self.grouping { matcher.take_misses() } else { Vec::new() }
+        std::mem::take(&mut self.regions.misses)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Nanos, SECOND};
+use super::{Nanos, SECOND, push_bounded};
 
 /// The camera's period is judged from this many intervals, and from no fewer than a quarter of them.
 const INTERVALS: usize = 32;
@@ -15,8 +15,10 @@ const LONGEST_GAP: Nanos = 2 * SECOND;
 pub(crate) struct Gaps {
     last_stamp: Option<Nanos>,
     intervals: VecDeque<Nanos>,
-    /// The frames missing from each of the latest gaps, and how many gaps in a row were like that.
-    run: (u64, u64),
+    /// The frames missing from the latest interval, and how many intervals in a row have lacked as many. They are
+    /// counted only once that series ends, since it may turn out to be a new rate.
+    missing: u64,
+    in_a_row: u64,
 }
 
 impl Gaps {
@@ -28,18 +30,17 @@ impl Gaps {
             self.start_afresh();
             return 0;
         }
-        if self.intervals.len() == INTERVALS {
-            self.intervals.pop_front();
+        push_bounded(&mut self.intervals, interval, INTERVALS);
+        let periods = self.period().and_then(|period| whole_periods(interval, period));
+        let missing = periods.unwrap_or(1) - 1;
+        if missing != self.missing {
+            let lost = self.missing * self.in_a_row;
+            self.missing = missing;
+            self.in_a_row = 1;
+            return lost;
         }
-        self.intervals.push_back(interval);
-        let missing = self.period().and_then(|period| whole_periods(interval, period)).map_or(0, |periods| periods - 1);
-        let (each, gaps) = self.run;
-        if missing != each {
-            self.run = (missing, 1);
-            return each * gaps;
-        }
-        self.run.1 += 1;
-        if missing > 0 && self.run.1 == NEW_RATE {
+        self.in_a_row += 1;
+        if missing > 0 && self.in_a_row == NEW_RATE {
             self.start_afresh();
         }
         0

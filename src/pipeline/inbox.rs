@@ -1,15 +1,13 @@
-//! Between the thread that receives frames and the one that converts them. Receiving never waits.
+//! The queue between the thread that receives frames and the one that converts them. Receiving never waits.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
 use super::settings::CameraOptions;
 use super::{
-    Arrived, Backlog, Batcher, Calibrated, Calibrations, Demand, Fate, Label, Nanos, Room, SECOND, Statistics, Trouble,
-    Work, duration, nanos,
+    Backlog, Batcher, Calibrated, Calibrations, Fate, Nanos, Room, SECOND, Statistics, Trouble, Work, duration, nanos,
 };
 use crate::base::sync::lock;
-use crate::recipe::CameraInfo;
 
 /// A reliable publisher delivers up to this many frames at once after it has repaired a loss.
 pub(crate) const BURST_FRAMES: usize = 5;
@@ -17,18 +15,18 @@ pub(crate) const BURST_FRAMES: usize = 5;
 const BURST_TIME: Nanos = 30 * SECOND / 1000;
 
 pub(crate) struct Inbox<T> {
-    queue: Mutex<Queue<T>>,
+    queue: Mutex<BatchQueue<T>>,
     has_changed: Condvar,
     start: Instant,
 }
 
 /// The inbox without its threads and its clock.
-struct Queue<T> {
+struct BatchQueue<T> {
     batcher: Batcher<T>,
     batches: Backlog<Work<Calibrated<T>>>,
     room: Room,
     /// The batches that one round of the cameras gives.
-    at_once: usize,
+    batches_per_round: usize,
     statistics: Arc<Statistics>,
     max_rate: f64,
     /// When the rate limit next lets a batch through.
@@ -48,8 +46,8 @@ impl<T: Clone> Inbox<T> {
         options: &CameraOptions,
         statistics: Arc<Statistics>,
     ) -> Self {
-        let queue = Queue {
-            at_once: options.batches_at_once(calibrations.len()),
+        let queue = BatchQueue {
+            batches_per_round: options.batches_at_once(calibrations.len()),
             batcher: Batcher::new(calibrations, options, room),
             batches: Backlog::default(),
             room,
@@ -70,40 +68,18 @@ impl<T: Clone> Inbox<T> {
     pub fn configure(&self, options: &CameraOptions) {
         let mut queue = lock(&self.queue);
         queue.batcher.configure(options);
-        (queue.max_rate, queue.due) = (options.max_rate, 0);
+        queue.max_rate = options.max_rate;
+        queue.due = 0;
         self.has_changed.notify_one();
     }
 
-    /// Says for each camera what its calibration is needed for.
-    pub fn set_demands(&self, demands: impl Iterator<Item = Demand>) {
+    /// Lets `give` hand a message to the batcher, with the time, and queues the batches that follow from that. Returns
+    /// whether one is now waiting.
+    pub fn feed(&self, give: impl FnOnce(&mut Batcher<T>, Nanos)) -> bool {
         let mut queue = lock(&self.queue);
-        demands.enumerate().for_each(|(camera, demand)| queue.batcher.set_demand(camera, demand));
-    }
-
-    /// Returns whether a batch is now waiting.
-    pub fn push(&self, frame: Arrived<T>) -> bool {
-        self.change(1, |batcher, now| batcher.push(frame, now))
-    }
-
-    /// Returns whether a batch is now waiting.
-    pub fn push_boxes(&self, label: Label, boxes: Vec<[f64; 4]>) -> bool {
-        self.change(0, |batcher, now| batcher.push_boxes(label, boxes, now))
-    }
-
-    /// Returns whether a batch is now waiting.
-    pub fn push_info(&self, camera: usize, label: &Label, info: CameraInfo) -> bool {
-        self.change(0, |batcher, now| batcher.push_info(camera, label, info, now))
-    }
-
-    /// Makes the next frame of each of these cameras one batch, whatever the matcher and `max_rate` would say.
-    pub fn dictate(&self, cameras: &[bool]) {
-        self.change(0, |batcher, now| batcher.dictate(cameras, now));
-    }
-
-    /// Lets `change` give the batcher so many frames, and queues the batches that follow from that.
-    fn change(&self, frames: usize, change: impl FnOnce(&mut Batcher<T>, Nanos)) -> bool {
-        let mut queue = lock(&self.queue);
-        queue.change(frames, self.now(), change);
+        let now = self.now();
+        give(&mut queue.batcher, now);
+        queue.collect(now);
         let has_batch = !queue.batches.is_empty();
         drop(queue);
         self.has_changed.notify_one();
@@ -144,7 +120,7 @@ impl<T: Clone> Inbox<T> {
     pub fn wait_for_player(&self, sent: usize) {
         let mut queue = lock(&self.queue);
         queue.sent_to_player = Some(sent);
-        let must_wait = |it: &mut Queue<T>| it.sent_to_player.is_some() && it.batches.is_empty() && !it.is_closed;
+        let must_wait = |it: &mut BatchQueue<T>| it.sent_to_player.is_some() && it.batches.is_empty() && !it.is_closed;
         let mut queue = self.has_changed.wait_while(queue, must_wait).unwrap_or_else(PoisonError::into_inner);
         queue.sent_to_player = None;
     }
@@ -170,15 +146,13 @@ impl<T: Clone> Inbox<T> {
     }
 }
 
-impl<T: Clone> Queue<T> {
-    fn change(&mut self, frames: usize, now: Nanos, change: impl FnOnce(&mut Batcher<T>, Nanos)) {
+impl<T: Clone> BatchQueue<T> {
+    /// Takes every batch that the batcher can decide by `now`.
+    fn collect(&mut self, now: Nanos) {
         if self.is_closed {
-            return self.statistics.count(Fate::Shutdown, frames);
+            return self.empty_batcher(Fate::Shutdown);
         }
-        let mut held = self.batcher.waiting() + frames;
-        change(&mut self.batcher, now);
         while let Some((batch, bytes)) = self.batcher.next(now) {
-            held -= batch.new_frames();
             if batch.is_played || self.is_within_rate(now) {
                 self.batches.push(batch, bytes);
                 self.drop_surplus(now);
@@ -186,15 +160,17 @@ impl<T: Clone> Queue<T> {
                 self.statistics.count_dropped(Fate::RateLimit, &batch);
             }
         }
-        self.statistics.count(Fate::Unmatched, held - self.batcher.waiting());
+        self.statistics.count(Fate::Unmatched, self.batcher.take_dropped());
         self.batcher.take_misses().into_iter().for_each(|miss| self.statistics.note_miss(miss));
     }
 
     fn pop(&mut self, now: Nanos) -> Option<Work<Calibrated<T>>> {
-        self.change(0, now, |_, _| {});
+        self.collect(now);
         self.drop_surplus(now);
         let batch = self.batches.pop().map(|(batch, _)| batch);
-        self.busy_since = self.busy_since.filter(|_| batch.is_some());
+        if batch.is_none() {
+            self.busy_since = None;
+        }
         batch
     }
 
@@ -203,7 +179,8 @@ impl<T: Clone> Queue<T> {
         if is_due && self.max_rate > 0.0 {
             // Counted from when the batch was due, so that the average is the limit and not below it.
             let period = nanos(self.max_rate.recip());
-            self.due = if now - self.due < period && self.due > 0 { self.due } else { now } + period;
+            let is_on_schedule = self.due > 0 && now - self.due < period;
+            self.due = if is_on_schedule { self.due + period } else { now + period };
         }
         is_due
     }
@@ -212,20 +189,21 @@ impl<T: Clone> Queue<T> {
     fn drop_surplus(&mut self, now: Nanos) {
         let is_behind = now - *self.busy_since.get_or_insert(now) > BURST_TIME;
         let items = if is_behind { self.room.items } else { self.room.items.max(BURST_FRAMES) };
-        while let Some(batch) = self.batches.pop_surplus(Room { items: items * self.at_once, ..self.room }) {
+        while let Some(batch) = self.batches.pop_surplus(Room { items: items * self.batches_per_round, ..self.room }) {
             self.statistics.count_dropped(Fate::QueueFull, &batch);
         }
     }
 
     fn empty_batcher(&mut self, fate: Fate) {
-        self.statistics.count(fate, self.batcher.waiting());
         self.batcher.reset();
+        self.statistics.count(fate, self.batcher.take_dropped());
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::pipeline::{Arrived, Label};
 
     fn inbox(cameras: usize, options: &CameraOptions) -> Inbox<Nanos> {
         let calibrations = (0..cameras).map(|camera| Calibrations::for_camera(&[], camera)).collect();
@@ -239,7 +217,8 @@ mod tests {
         for (stamp, time) in [(0, 0), (1, 0), (2, 0), (3, later)] {
             let frame =
                 Arrived { camera: 0, label: Label { stamp, ..Label::default() }, message: stamp, bytes, clock: None };
-            queue.change(1, time, |batcher, now| batcher.push(frame, now));
+            queue.batcher.push(frame, time);
+            queue.collect(time);
         }
         assert_eq!(queue.statistics.totals().of(Fate::QueueFull), 4 - queue.batches.len() as u64);
         queue.batches.iter().flat_map(Work::present).map(|(_, frame)| frame.message).collect()
@@ -257,8 +236,9 @@ mod tests {
         let inbox = inbox(8, &options);
         for camera in 0..8 {
             let label = Label { stamp: 1, frame_id: camera.to_string() };
-            inbox.push(Arrived { camera, label: label.clone(), message: 1, bytes: 1, clock: None });
-            inbox.push_boxes(label, Vec::new());
+            let frame = Arrived { camera, label: label.clone(), message: 1, bytes: 1, clock: None };
+            inbox.feed(|batcher, now| batcher.push(frame, now));
+            inbox.feed(|batcher, now| batcher.push_boxes(label, Vec::new(), now));
         }
         assert_eq!(lock(&inbox.queue).batches.len(), 8);
     }

@@ -1,6 +1,6 @@
 //! Gives each list of boxes the frame that it was found in.
 
-use std::fmt;
+use std::cell::Cell;
 
 use super::{Backlog, Label, Nanos, Room, SECOND, Work, nanos};
 use crate::params::shortened;
@@ -9,50 +9,40 @@ use crate::pipeline::settings::CameraOptions;
 /// So many frames of each camera are kept, and so many lists wait, unless `queue_size` is more.
 const MOST_KEPT: usize = 64;
 
-/// A list of boxes that gave no tensor.
-#[derive(Clone, Debug, PartialEq)]
+/// A list of boxes that found no frame.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("for the stamp {}.{:09} of {:?}, {cause}", label.stamp / SECOND, label.stamp % SECOND, shortened(&label.frame_id))]
 pub(crate) struct Miss {
     label: Label,
-    cause: Cause,
+    cause: MissCause,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Cause {
-    Gone,
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+enum MissCause {
+    #[error("it is older than the frames that are kept: raise `queue_size` above 64, and `queue_memory`")]
+    TooOld,
+    #[error("no such frame came: give the regions the header of the frame that they were found in")]
     NeverCame,
+    #[error("no camera has that frame_id: give the regions their frame's whole header")]
     OtherFrameId,
+    #[error("several frames have that header: give each its own stamp, and each camera its frame_id")]
     Ambiguous,
 }
 
 impl Miss {
     pub fn is_for_another_camera(&self) -> bool {
-        self.cause == Cause::OtherFrameId
+        self.cause == MissCause::OtherFrameId
     }
 }
 
-impl fmt::Display for Miss {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cause = match self.cause {
-            Cause::Gone => "it is older than the frames that are kept: raise `queue_size` above 64, and `queue_memory`",
-            Cause::NeverCame => "no such frame came: give the regions the header of the frame that they were found in",
-            Cause::OtherFrameId => "no camera has that frame_id: give the regions their frame's whole header",
-            Cause::Ambiguous => {
-                "several frames have that header: give each its own stamp, and each camera its frame_id"
-            }
-        };
-        let Label { stamp, frame_id } = &self.label;
-        write!(f, "for the stamp {}.{:09} of {:?}, {cause}", stamp / SECOND, stamp % SECOND, shortened(frame_id))
-    }
-}
-
-struct Kept<T> {
+struct KeptFrame<T> {
     label: Label,
     frame: T,
     bytes: usize,
-    was_used: std::cell::Cell<bool>,
+    was_used: Cell<bool>,
 }
 
-struct Request {
+struct BoxList {
     label: Label,
     boxes: Vec<[f64; 4]>,
     arrived: Nanos,
@@ -60,29 +50,26 @@ struct Request {
 
 pub(crate) struct RegionMatcher<T> {
     /// The latest frames of each camera. A frame stays after its use, since more boxes may come for it.
-    frames: Vec<Backlog<Kept<T>>>,
-    requests: Vec<Request>,
-    misses: Vec<Miss>,
+    frames: Vec<Backlog<KeptFrame<T>>>,
+    lists: Vec<BoxList>,
+    pub misses: Vec<Miss>,
     room: Room,
-    timeout: Nanos,
+    /// The longest that a list waits for its frame.
+    pub timeout: Nanos,
 }
 
 impl<T: Clone> RegionMatcher<T> {
     pub fn new(cameras: usize, options: &CameraOptions, queue: Room) -> Self {
         Self {
             frames: (0..cameras).map(|_| Backlog::default()).collect(),
-            requests: Vec::new(),
+            lists: Vec::new(),
             misses: Vec::new(),
-            room: Room { items: queue.items.max(MOST_KEPT), ..queue },
+            room: queue.for_at_least(MOST_KEPT),
             timeout: nanos(options.camera_timeout),
         }
     }
 
-    pub fn configure(&mut self, options: &CameraOptions) {
-        self.timeout = nanos(options.camera_timeout);
-    }
-
-    fn kept(&self) -> impl Iterator<Item = (usize, &Kept<T>)> {
+    fn kept(&self) -> impl Iterator<Item = (usize, &KeptFrame<T>)> {
         self.frames.iter().enumerate().flat_map(|(camera, frames)| frames.iter().map(move |kept| (camera, kept)))
     }
 
@@ -93,47 +80,45 @@ impl<T: Clone> RegionMatcher<T> {
 
     pub fn reset(&mut self) {
         self.frames.fill_with(Backlog::default);
-        self.requests.clear();
+        self.lists.clear();
     }
 
     pub fn wake(&self) -> Option<Nanos> {
-        self.requests.first().map(|request| request.arrived + self.timeout)
-    }
-
-    pub fn take_misses(&mut self) -> Vec<Miss> {
-        std::mem::take(&mut self.misses)
+        self.lists.first().map(|list| list.arrived + self.timeout)
     }
 
     pub fn push(&mut self, camera: usize, label: Label, frame: T, bytes: usize) {
         let frames = &mut self.frames[camera];
         // When a bag loops, the earlier pass has the same stamps. A frame that is merely late has a stamp of its own.
-        let is_repeated = || frames.iter().any(|kept| kept.label.stamp == label.stamp);
-        let is_oldest = || frames.iter().all(|kept| label.stamp < kept.label.stamp);
-        if frames.iter().last().is_some_and(|last| label.stamp < last.label.stamp) && (is_repeated() || is_oldest()) {
+        let goes_back = frames.iter().last().is_some_and(|last| label.stamp < last.label.stamp);
+        let is_repeated = frames.iter().any(|kept| kept.label.stamp == label.stamp);
+        let is_oldest = frames.iter().all(|kept| label.stamp < kept.label.stamp);
+        if goes_back && (is_repeated || is_oldest) {
             frames.retain(|kept| kept.label.stamp < label.stamp);
         }
-        frames.push(Kept { label, frame, bytes, was_used: false.into() }, bytes);
+        frames.push(KeptFrame { label, frame, bytes, was_used: false.into() }, bytes);
         while frames.pop_surplus(self.room).is_some() {}
     }
 
     pub fn push_boxes(&mut self, label: Label, boxes: Vec<[f64; 4]>, now: Nanos) {
-        self.requests.push(Request { label, boxes, arrived: now });
+        self.lists.push(BoxList { label, boxes, arrived: now });
     }
 
     /// The next list whose frame is here, and that frame's size in bytes. A list may come before its frame.
     pub fn next(&mut self, now: Nanos) -> Option<(Work<T>, usize)> {
         let mut index = 0;
-        while let Some(request) = self.requests.get(index) {
-            let must_go = now - request.arrived >= self.timeout || self.requests.len() > self.room.items;
-            match self.find(&request.label) {
+        while let Some(list) = self.lists.get(index) {
+            let is_overdue = now - list.arrived >= self.timeout || self.lists.len() > self.room.items;
+            match self.find(&list.label) {
                 Ok((camera, kept)) => {
-                    let (frames, bytes) = (vec![(camera, Some(kept.frame.clone()))], kept.bytes);
+                    let work = Work::of_frames([(camera, Some(kept.frame.clone()))]);
+                    let bytes = kept.bytes;
                     let is_repeat = kept.was_used.replace(true);
-                    let boxes = Some(self.requests.remove(index).boxes);
-                    return Some((Work { frames, boxes, is_repeat, is_played: false }, bytes));
+                    let boxes = Some(self.lists.remove(index).boxes);
+                    return Some((Work { boxes, is_repeat, ..work }, bytes));
                 }
-                Err(cause) if must_go || cause == Cause::Ambiguous => {
-                    self.misses.push(Miss { label: self.requests.remove(index).label, cause });
+                Err(cause) if is_overdue || cause == MissCause::Ambiguous => {
+                    self.misses.push(Miss { label: self.lists.remove(index).label, cause });
                 }
                 Err(_) => index += 1,
             }
@@ -141,20 +126,19 @@ impl<T: Clone> RegionMatcher<T> {
         None
     }
 
-    fn find(&self, label: &Label) -> Result<(usize, &Kept<T>), Cause> {
-        // Cameras that are triggered together have the same stamps.
-        let is_of_camera = |Kept { label: own, .. }: &Kept<T>| {
-            own.frame_id == label.frame_id || (self.frames.len() == 1 && label.frame_id.is_empty())
-        };
-        let of_camera = || self.kept().filter(|(_, kept)| is_of_camera(kept));
+    fn find(&self, label: &Label) -> Result<(usize, &KeptFrame<T>), MissCause> {
+        // Cameras that are triggered together have the same stamps, so only a lone camera needs no `frame_id`.
+        let accepts_any_id = self.frames.len() == 1 && label.frame_id.is_empty();
+        let of_camera = || self.kept().filter(|(_, kept)| accepts_any_id || kept.label.frame_id == label.frame_id);
         let mut found = of_camera().filter(|(_, kept)| kept.label.stamp == label.stamp);
-        match (found.next(), found.next(), of_camera().next()) {
-            (Some(only), None, _) => Ok(only),
-            (Some(_), Some(_), _) => Err(Cause::Ambiguous),
-            (None, _, Some((_, oldest))) if label.stamp < oldest.label.stamp && label.stamp != 0 => Err(Cause::Gone),
-            (None, _, None) if self.kept().next().is_some() => Err(Cause::OtherFrameId),
-            (None, ..) => Err(Cause::NeverCame),
+        if let Some(first) = found.next() {
+            return if found.next().is_none() { Ok(first) } else { Err(MissCause::Ambiguous) };
         }
+        Err(match of_camera().next() {
+            Some((_, oldest)) if label.stamp < oldest.label.stamp && label.stamp != 0 => MissCause::TooOld,
+            None if self.kept().next().is_some() => MissCause::OtherFrameId,
+            _ => MissCause::NeverCame,
+        })
     }
 }
 
@@ -175,11 +159,11 @@ mod tests {
         matcher
     }
 
-    fn ask(matcher: &mut RegionMatcher<(usize, Nanos)>, label: Label) -> Result<(usize, Nanos), Cause> {
+    fn ask(matcher: &mut RegionMatcher<(usize, Nanos)>, label: Label) -> Result<(usize, Nanos), MissCause> {
         matcher.push_boxes(label, Vec::new(), 0);
         match matcher.next(SECOND) {
             Some((work, _)) => Ok(work.frames[0].1.unwrap()),
-            None => Err(matcher.take_misses()[0].cause),
+            None => Err(matcher.misses.pop().unwrap().cause),
         }
     }
 
@@ -187,19 +171,19 @@ mod tests {
     fn boxes_get_their_own_frame_or_none() {
         let mut one = holding(1, &[(0, 10), (0, 20), (0, 30), (0, 40)]);
         let found = [30, 30, 10, 25].map(|stamp| ask(&mut one, label(stamp, "")));
-        assert_eq!(found, [Ok((0, 30)), Ok((0, 30)), Err(Cause::Gone), Err(Cause::NeverCame)]);
+        assert_eq!(found, [Ok((0, 30)), Ok((0, 30)), Err(MissCause::TooOld), Err(MissCause::NeverCame)]);
         assert_eq!(one.waiting(), 2);
-        assert_eq!(ask(&mut one, label(30, "right")), Err(Cause::OtherFrameId));
+        assert_eq!(ask(&mut one, label(30, "right")), Err(MissCause::OtherFrameId));
         assert_eq!(ask(&mut holding(1, &[(0, 10), (0, 30), (0, 20)]), label(30, "left")), Ok((0, 30)));
 
         let mut two = holding(2, &[(0, 10), (1, 10)]);
         let found = ["right", "left", "top"].map(|frame_id| ask(&mut two, label(10, frame_id)));
-        assert_eq!(found, [Ok((1, 10)), Ok((0, 10)), Err(Cause::OtherFrameId)]);
+        assert_eq!(found, [Ok((1, 10)), Ok((0, 10)), Err(MissCause::OtherFrameId)]);
     }
 
     #[test]
     fn a_repeated_stamp_is_no_guide_unless_time_has_jumped_back() {
-        assert_eq!(ask(&mut holding(1, &[(0, 0), (0, 0)]), label(0, "")), Err(Cause::Ambiguous));
+        assert_eq!(ask(&mut holding(1, &[(0, 0), (0, 0)]), label(0, "")), Err(MissCause::Ambiguous));
         assert_eq!(ask(&mut holding(1, &[(0, 10), (0, 20), (0, 10)]), label(10, "")), Ok((0, 10)));
     }
 

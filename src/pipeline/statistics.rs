@@ -1,17 +1,19 @@
 //! What became of every frame, and how long it took.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::{Miss, Work};
+use super::regions::Miss;
+use super::{Work, push_bounded};
 use crate::base::sync::lock;
 
 /// The percentiles are over this many tensors.
 const WINDOW: usize = 300;
+/// After so many reports without a tensor, the last one's age is no longer shown.
+const QUIET_REPORTS: u32 = 3;
 
-/// Each frame that arrives meets one of these.
+/// Each frame that arrives is counted under exactly one of these.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Fate {
     Converted,
@@ -52,7 +54,7 @@ pub(crate) struct Totals {
     /// Shared tensors that their reader came too late for, or passed over.
     pub missed: u64,
     /// The lists of boxes that have come, those that found no frame, and those that were dropped with their frame.
-    regions: u64,
+    pub regions: u64,
     pub regions_without_frame: u64,
     pub regions_dropped: u64,
     /// Boxes that were inside out or not numbers.
@@ -64,24 +66,26 @@ impl Totals {
         self.fates[fate as usize]
     }
 
-    /// The frames that have met their fate.
+    /// The frames that have been converted or dropped.
     pub fn settled(&self) -> u64 {
         self.fates.iter().sum()
     }
 
-    pub fn named(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let fates = FATE_NAMES.into_iter().zip(self.fates);
-        let known = [("received", self.received)].into_iter().chain(fates);
-        let known =
-            known.chain([("tensors", self.tensors), ("tensors_missed", self.missed), ("messages_unsent", self.unsent)]);
-        let regions = [
+    /// The counts as the diagnostics and the log show them.
+    pub fn named(&self) -> Vec<(&'static str, String)> {
+        let mut counts = vec![("received", self.received)];
+        counts.extend(FATE_NAMES.into_iter().zip(self.fates));
+        counts.extend([
+            ("tensors", self.tensors),
+            ("tensors_missed", self.missed),
+            ("messages_unsent", self.unsent),
             ("regions_received", self.regions),
             ("regions_without_frame", self.regions_without_frame),
             ("regions_dropped", self.regions_dropped),
             ("boxes_invalid", self.boxes_invalid),
-        ];
-        let known = known.chain(regions);
-        known.map(|(name, count)| (name, count.to_string())).chain([("lost_in_transport", count_or_unknown(self.lost))])
+        ]);
+        let counts = counts.into_iter().map(|(name, count)| (name, count.to_string()));
+        counts.chain([("lost_in_transport", count_or_unknown(self.lost))]).collect()
     }
 }
 
@@ -89,156 +93,140 @@ fn count_or_unknown(count: Option<u64>) -> String {
     count.map_or("unknown".into(), |count| count.to_string())
 }
 
-impl fmt::Display for Totals {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.named().map(|(name, count)| format!("{name}={count}")).collect::<Vec<_>>().join(" "))
-    }
-}
-
 /// The latest durations, in seconds.
-#[derive(Default)]
-struct Window(VecDeque<f64>);
+#[derive(Clone, Default)]
+pub(crate) struct Durations(VecDeque<f64>);
 
-impl Window {
-    /// An unknown one empties the window, since those before it no longer describe the stream.
+impl Durations {
+    /// An unknown one clears those before it, since they no longer describe the stream.
     fn push(&mut self, seconds: Option<f64>) {
-        let Some(seconds) = seconds else { return self.0.clear() };
-        if self.0.len() == WINDOW {
-            self.0.pop_front();
+        match seconds {
+            Some(seconds) => _ = push_bounded(&mut self.0, seconds, WINDOW),
+            None => self.0.clear(),
         }
-        self.0.push_back(seconds);
     }
 
-    fn median_and_p99(&self) -> [f64; 2] {
+    /// NaN if there are none.
+    pub fn percentile(&self, percent: usize) -> f64 {
         let mut sorted = Vec::from(self.0.clone());
         sorted.sort_by(f64::total_cmp);
-        [50, 99].map(|percent| sorted.get(sorted.len() * percent / 100).copied().unwrap_or(f64::NAN))
+        sorted.get(sorted.len() * percent / 100).copied().unwrap_or(f64::NAN)
     }
 }
 
-/// One camera, since the last report.
-pub(crate) struct CameraReport {
+#[derive(Clone, Default)]
+pub(crate) struct CameraCounts {
+    /// Since the last report.
     pub frames: u64,
-    /// The median seconds from a frame's stamp to its arrival, or NaN without a clock or a stamp.
-    pub age: f64,
+    /// From each of those frames' stamps to its arrival.
+    pub ages: Durations,
     /// Since the start.
     lost: Option<u64>,
 }
 
-impl CameraReport {
+impl CameraCounts {
     pub fn lost(&self) -> String {
         count_or_unknown(self.lost)
     }
 }
 
-#[derive(Default)]
-struct CameraCounts {
-    frames: u64,
-    ages: Window,
-    lost: Option<u64>,
+/// The counts, and what has happened since the last report.
+#[derive(Clone, Default)]
+pub(crate) struct Report {
+    pub totals: Totals,
+    /// The totals of the last report.
+    before: Totals,
+    pub cameras: Vec<CameraCounts>,
+    pub last_miss: Option<Miss>,
+    /// For the latest tensors: the work on each, and the time from its frame's stamp to its publication.
+    pub processing: Durations,
+    pub ages: Durations,
+    reports_without_tensor: u32,
 }
 
-#[derive(Default)]
-struct State {
-    totals: Totals,
-    cameras: Vec<CameraCounts>,
-    processing: Window,
-    ages: Window,
-    last_miss: Option<Miss>,
+impl Report {
+    /// By how much a count has grown since the last report.
+    pub fn increase(&self, count: impl Fn(&Totals) -> u64) -> u64 {
+        count(&self.totals) - count(&self.before)
+    }
 }
 
-pub(crate) struct Statistics(Mutex<State>);
+/// The report that is being collected. Any thread may add to it.
+pub(crate) struct Statistics(Mutex<Report>);
 
 impl Statistics {
     pub fn new(cameras: usize) -> Self {
-        let cameras = (0..cameras).map(|_| CameraCounts::default()).collect();
-        Self(Mutex::new(State { cameras, ..Default::default() }))
+        Self(Mutex::new(Report { cameras: vec![CameraCounts::default(); cameras], ..Default::default() }))
     }
 
     /// `age` is in seconds, and unknown without a clock or a stamp. `lost_before` is unknown where nothing shows it.
     pub fn note_arrival(&self, camera: usize, age: Option<f64>, lost_before: Option<u64>) {
-        let state = &mut *lock(&self.0);
-        let counts = &mut state.cameras[camera];
-        state.totals.received += 1;
+        let report = &mut *lock(&self.0);
+        let counts = &mut report.cameras[camera];
+        report.totals.received += 1;
         counts.frames += 1;
         counts.ages.push(age);
         if let Some(lost) = lost_before {
             *counts.lost.get_or_insert(0) += lost;
-            *state.totals.lost.get_or_insert(0) += lost;
+            *report.totals.lost.get_or_insert(0) += lost;
         }
     }
 
-    pub fn count(&self, fate: Fate, frames: usize) {
-        lock(&self.0).totals.fates[fate as usize] += frames as u64;
+    pub fn update(&self, change: impl FnOnce(&mut Totals)) {
+        change(&mut lock(&self.0).totals);
     }
 
-    /// Counts so many of this work's frames, unless an earlier batch has done that, and its boxes.
+    pub fn count(&self, fate: Fate, frames: usize) {
+        self.update(|totals| totals.fates[fate as usize] += frames as u64);
+    }
+
+    /// Counts so many of this work's frames, unless an earlier batch has done that, and its list of boxes.
     pub fn settle<T>(&self, fate: Fate, frames: usize, work: &Work<T>) {
-        let totals = &mut lock(&self.0).totals;
-        totals.fates[fate as usize] += frames.min(work.new_frames()) as u64;
-        totals.regions_dropped += u64::from(work.boxes.is_some() && fate != Fate::Converted);
+        self.update(|totals| {
+            totals.fates[fate as usize] += frames.min(work.new_frames()) as u64;
+            totals.regions_dropped += u64::from(work.boxes.is_some() && fate != Fate::Converted);
+        });
     }
 
     pub fn count_dropped<T>(&self, fate: Fate, work: &Work<T>) {
         self.settle(fate, work.new_frames(), work);
     }
 
-    pub fn note_regions(&self) {
-        lock(&self.0).totals.regions += 1;
+    pub fn count_invalid_boxes(&self, boxes: usize) {
+        self.update(|totals| totals.boxes_invalid += boxes as u64);
     }
 
     pub fn note_miss(&self, miss: Miss) {
-        let mut state = lock(&self.0);
-        state.totals.regions_without_frame += 1;
-        state.last_miss = Some(miss);
-    }
-
-    pub fn take_last_miss(&self) -> Option<Miss> {
-        lock(&self.0).last_miss.take()
-    }
-
-    pub fn count_unsent(&self, messages: usize) {
-        lock(&self.0).totals.unsent += messages as u64;
-    }
-
-    pub fn count_missed(&self, tensors: u64) {
-        lock(&self.0).totals.missed += tensors;
-    }
-
-    pub fn count_invalid_boxes(&self, boxes: usize) {
-        lock(&self.0).totals.boxes_invalid += boxes as u64;
+        let mut report = lock(&self.0);
+        report.totals.regions_without_frame += 1;
+        report.last_miss = Some(miss);
     }
 
     pub fn note_tensor(&self, processing: Duration, age: Option<f64>) {
-        let mut state = lock(&self.0);
-        state.totals.tensors += 1;
-        state.processing.push(Some(processing.as_secs_f64()));
-        state.ages.push(age);
-    }
-
-    /// For when no tensors are being made, so that their last age does not pass for the present one.
-    pub fn forget_ages(&self) {
-        lock(&self.0).ages.push(None);
+        let mut report = lock(&self.0);
+        report.totals.tensors += 1;
+        report.processing.push(Some(processing.as_secs_f64()));
+        report.ages.push(age);
+        report.reports_without_tensor = 0;
     }
 
     pub fn totals(&self) -> Totals {
         lock(&self.0).totals
     }
 
-    /// Percentiles in milliseconds, by name.
-    pub fn timings(&self) -> [(&'static str, f64); 4] {
-        let state = lock(&self.0);
-        let [[a, b], [c, d]] =
-            [&state.processing, &state.ages].map(|window| window.median_and_p99().map(|it| it * 1e3));
-        [("processing_median_ms", a), ("processing_p99_ms", b), ("frame_age_median_ms", c), ("frame_age_p99_ms", d)]
-    }
-
-    pub fn take_camera_reports(&self) -> Vec<CameraReport> {
-        let report = |counts: &mut CameraCounts| {
-            let CameraCounts { frames, ages, lost } = std::mem::take(counts);
-            counts.lost = lost;
-            CameraReport { frames, age: ages.median_and_p99()[0], lost }
-        };
-        lock(&self.0).cameras.iter_mut().map(report).collect()
+    /// Ends this report, and begins the next.
+    pub fn take_report(&self) -> Report {
+        let next = &mut *lock(&self.0);
+        if next.reports_without_tensor == QUIET_REPORTS {
+            next.ages.push(None);
+        }
+        let report = next.clone();
+        next.before = report.totals;
+        next.last_miss = None;
+        next.reports_without_tensor += 1;
+        for camera in &mut next.cameras {
+            *camera = CameraCounts { lost: camera.lost, ..Default::default() };
+        }
+        report
     }
 }

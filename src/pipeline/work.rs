@@ -1,11 +1,12 @@
 //! What one batch is made from.
 
-use super::calibrations::{Known, Missing, Ticket};
+use super::calibrations::{Missing, ReceivedInfo, Ticket};
 use crate::engine::Entry;
 use crate::error::{Error, Result};
 use crate::frame::Frame;
 use crate::recipe::Recipe;
 
+/// The frames of one batch.
 pub(crate) struct Work<T> {
     /// Each camera's number and its frame, or none for one that is padded.
     pub frames: Vec<(usize, Option<T>)>,
@@ -13,7 +14,7 @@ pub(crate) struct Work<T> {
     pub boxes: Option<Vec<[f64; 4]>>,
     /// Whether that frame has been in a batch before.
     pub is_repeat: bool,
-    /// Whether a player has named its frames, and waits for each of its tensors.
+    /// Whether a replay has announced its frames, and waits for each of its tensors.
     pub is_played: bool,
 }
 
@@ -35,8 +36,8 @@ impl<T> Calibrated<T> {
         Calibrated { message, ticket: self.ticket.clone() }
     }
 
-    pub fn camera_info(&self) -> Result<&Known, &Missing> {
-        self.ticket.get().map_or(Err(&Missing::NoneYet), |assigned| assigned.as_deref())
+    pub fn camera_info(&self) -> Result<&ReceivedInfo, &Missing> {
+        self.ticket.get().map_or(Err(&Missing::NoneYet), |info| info.as_deref())
     }
 }
 
@@ -49,7 +50,7 @@ impl<T> Work<T> {
         self.frames.iter().filter_map(|(camera, frame)| Some((*camera, frame.as_ref()?)))
     }
 
-    /// The frames whose fate this work decides.
+    /// How many of its frames have not been counted with an earlier batch.
     pub fn new_frames(&self) -> usize {
         if self.is_repeat { 0 } else { self.present().count() }
     }
@@ -67,7 +68,9 @@ impl<T> Work<Calibrated<T>> {
             let mut entry = Entry::new(read(place, &shot.message)?).of_camera(*camera);
             if recipe.camera_at(*camera).needs_camera_info() {
                 let calibration = match shot.camera_info() {
-                    Ok(known) => known.calibration.as_ref().map_err(|cause| Error::Calibration(cause.to_string()))?,
+                    Ok(received) => {
+                        received.calibration.as_ref().map_err(|cause| Error::Calibration(cause.to_string()))?
+                    }
                     Err(Missing::NoneYet) => return Err(Error::NoCalibration),
                     Err(cause) => return Err(Error::Calibration(cause.to_string())),
                 };

@@ -7,17 +7,18 @@ use crate::params::Source;
 pub(super) const USAGE: &str = "--ros-args [--params-file FILE]... [-p name:=value]... [-r from:=to]...";
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Arguments {
+pub(super) struct CommandLine {
     pub for_rcl: Vec<String>,
     /// In the order given, which is how launch_ros ranks them.
     pub parameters: Vec<Source>,
 }
 
-impl Arguments {
+impl CommandLine {
     /// `words` starts with the program's name.
     pub fn parse(mut words: impl Iterator<Item = String>) -> Result<Self> {
         let mut for_rcl = Vec::from_iter(words.next());
-        let (mut parameters, mut is_ros_section) = (Vec::new(), false);
+        let mut parameters = Vec::new();
+        let mut is_ros_section = false;
         while let Some(word) = words.next() {
             let mut value = || words.next().with_context(|| format!("{word} needs a value"));
             match word.as_str() {
@@ -39,8 +40,8 @@ impl Arguments {
 mod tests {
     use super::*;
 
-    fn parse(line: &str) -> Result<Arguments> {
-        Arguments::parse(line.split(' ').map(String::from))
+    fn parse(line: &str) -> Result<CommandLine> {
+        CommandLine::parse(line.split(' ').map(String::from))
     }
 
     #[test]

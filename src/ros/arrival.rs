@@ -36,14 +36,13 @@ unsafe impl Sync for Lent {}
 
 impl Lent {
     /// # Safety
-    /// The frame must be as the interface describes it, and be taken over only once.
+    /// The frame's pointers must be as [`LentFrame`] describes them, and no other `Lent` may be made of it.
     pub unsafe fn new(frame: &LentFrame) -> Self {
-        // SAFETY: passed on to the caller.
-        let (frame_id, frame) = unsafe { (text(frame.frame_id), std::ptr::read(frame)) };
-        Self {
-            header: Header { stamp: Time { sec: frame.sec, nanosec: frame.nanosec }, frame_id: frame_id.into() },
-            frame,
-        }
+        // SAFETY: the caller promises that the `frame_id` is a C string.
+        let frame_id = unsafe { text(frame.frame_id) }.into();
+        let header = Header { stamp: Time { sec: frame.sec, nanosec: frame.nanosec }, frame_id };
+        // SAFETY: the caller promises that only this copy releases the message.
+        Self { header, frame: unsafe { std::ptr::read(frame) } }
     }
 }
 
@@ -87,7 +86,7 @@ impl ImageMessage {
                 Picture::Raw(RawFrame { width, height, step, encoding: label, big_endian: is_bigendian != 0, data })
             }
             Self::Compressed(ref image) => Picture::Compressed { format: label, data: &image.data },
-            // SAFETY: as above, and the picture borrows `self`.
+            // SAFETY: the pixels stay in place until `self` is dropped, and the picture borrows `self`.
             Self::Lent(ref lent) => unsafe { lent.frame.pixels.picture(label) },
         }
     }

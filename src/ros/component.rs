@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::arguments::Arguments;
+use super::arguments::CommandLine;
 use super::camera_node::{self, Running};
 use super::host::Host;
 use super::host::container::{Container, interface};
-use super::lifecycle::{Lifecycle, Patience, Watchdog};
+use super::lifecycle::{Lifecycle, Ticker, Timeouts};
 use super::parameter_services::from_message;
 use super::runtime::Runtime;
 use crate::ffi::{Failure, attempt, logging};
@@ -19,28 +19,31 @@ use crate::params::{ParameterType, Source};
 const ARGUMENTS: &str = "ros_arguments";
 
 /// A running node.
-pub struct Node {
+pub struct Component {
     running: Running,
-    watchdog: Watchdog,
+    watchdog: Ticker,
     sink: logging::Sink,
 }
 
 /// Starts a node. Whether or not that works, `host.release` is called once in the end.
 ///
 /// # Safety
-/// The host's functions must do what their documentation says.
+/// The host's functions must do what their documentation says, until `release` has been called.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn itt_node_start(host: interface::Host, node: &mut *mut Node) -> Option<Box<Failure>> {
+pub unsafe extern "C" fn itt_node_start(
+    host: interface::HostFunctions,
+    node: &mut *mut Component,
+) -> Option<Box<Failure>> {
     let lifecycle = Lifecycle::of_component();
-    // SAFETY: passed on to the caller.
+    // SAFETY: the caller promises what `Container::new` asks of the functions.
     let container = Arc::new(unsafe { Container::new(host, lifecycle.clone()) });
     let sink = container.sink();
     logging::within(Some(sink.clone()), || {
         attempt(|| {
-            let watchdog = lifecycle.start_watchdog(Patience::default(), Some(sink.clone()));
+            let watchdog = lifecycle.start_watchdog(Timeouts::default(), Some(sink.clone()));
             let watchdog = watchdog.map_err(|error| format!("cannot start a thread: {error}"))?;
             let running = start(container, lifecycle).map_err(|error| format!("cannot start: {error:#}"))?;
-            *node = Box::into_raw(Box::new(Node { running, watchdog, sink }));
+            *node = Box::into_raw(Box::new(Component { running, watchdog, sink }));
             Ok(())
         })
     })
@@ -48,8 +51,8 @@ pub unsafe extern "C" fn itt_node_start(host: interface::Host, node: &mut *mut N
 
 /// Stops a node, and frees it.
 #[unsafe(no_mangle)]
-pub extern "C" fn itt_node_stop(node: Option<Box<Node>>) {
-    let Some(Node { running, watchdog, sink }) = node.map(|node| *node) else { return };
+pub extern "C" fn itt_node_stop(node: Option<Box<Component>>) {
+    let Some(Component { running, watchdog, sink }) = node.map(|node| *node) else { return };
     logging::within(Some(sink), || {
         attempt(|| {
             drop(running);
@@ -68,19 +71,17 @@ fn start(container: Arc<Container>, lifecycle: Lifecycle) -> Result<Running> {
 
 /// A container does not say where an override is from, so each counts as a `-p`. The arguments win over them.
 fn sources(container: &Container) -> Result<Vec<Source>> {
-    let (mut overrides, mut words) = (Vec::new(), vec![container.name.clone(), "--ros-args".into()]);
+    let mut overrides = Vec::new();
+    let mut words = vec![container.name.clone(), "--ros-args".into()];
     for parameter in container.parameters()?.new_parameters.iter() {
-        match (parameter.name.to_string(), from_message(&parameter.value)) {
-            (name, Some(value)) if name == ARGUMENTS => {
-                words.extend(
-                    Vec::<String>::read(&value).with_context(|| format!("`{ARGUMENTS}` must be a list of words"))?,
-                );
-            }
-            (name, Some(value)) => overrides.push(Source::Override(format!("{name}:={value}"))),
-            (_, None) => {}
+        let Some(value) = from_message(&parameter.value) else { continue };
+        if parameter.name.to_string() == ARGUMENTS {
+            words.extend(Vec::<String>::read(&value).context(format!("`{ARGUMENTS}` must be a list of words"))?);
+        } else {
+            overrides.push(Source::Override(format!("{}:={value}", parameter.name)));
         }
     }
-    let Arguments { for_rcl, parameters } = Arguments::parse(words.into_iter())?;
+    let CommandLine { for_rcl, parameters } = CommandLine::parse(words.into_iter())?;
     anyhow::ensure!(for_rcl.len() == 2, "`{ARGUMENTS}` takes only -p and --params-file, and has {:?}", &for_rcl[2..]);
     Ok([overrides, parameters].concat())
 }

@@ -6,8 +6,8 @@ use tempfile::NamedTempFile;
 use crate::middleware::{Middleware, cyclone, fast_dds, segments};
 
 /// Keep it until the node exists.
+#[derive(Default)]
 pub(super) struct Preparation {
-    middleware: Middleware,
     /// For the log, which does not exist yet.
     remarks: Vec<(Level, String)>,
     profile: Option<NamedTempFile>,
@@ -16,25 +16,24 @@ pub(super) struct Preparation {
 impl Preparation {
     /// # Safety
     /// This sets environment variables, so no other thread may be running.
-    pub unsafe fn new(middleware: Middleware) -> Self {
-        let mut preparation = Self { middleware, remarks: Vec::new(), profile: None };
-        let setting = match preparation.middleware {
+    pub unsafe fn new(middleware: &Middleware) -> Self {
+        let mut preparation = Self::default();
+        let variable = match middleware {
             Middleware::FastDds => preparation.for_fast_dds(),
             Middleware::Cyclone => preparation.for_cyclone(),
             Middleware::Zenoh | Middleware::Other(_) => None,
         };
-        if let Some((name, value)) = setting {
-            // SAFETY: passed on to the caller.
+        if let Some((name, value)) = variable {
+            // SAFETY: the caller promises that no other thread reads the environment.
             unsafe { std::env::set_var(name, value) };
         }
         preparation
     }
 
     /// For when the node exists.
-    pub fn finish(self) -> Middleware {
+    pub fn finish(self) {
         segments::mark_own();
         self.remarks.iter().for_each(|(level, remark)| log::log!(*level, "{remark}"));
-        self.middleware
     }
 
     fn leave_to_user(&mut self, setting: &str) -> Option<(&'static str, String)> {
@@ -44,6 +43,7 @@ impl Preparation {
         None
     }
 
+    /// Returns the variable to set, if any.
     fn for_fast_dds(&mut self) -> Option<(&'static str, String)> {
         segments::reclaim();
         let (bytes, with_udp) = match fast_dds::Arrangement::for_this_process() {
@@ -58,7 +58,9 @@ impl Preparation {
     }
 
     fn for_cyclone(&mut self) -> Option<(&'static str, String)> {
-        self.remarks.extend(cyclone::shortage().filter(|_| cyclone::is_short_of_room()).map(|it| (Level::Warn, it)));
+        if cyclone::is_short_of_room() {
+            self.remarks.extend(cyclone::shortage().map(|advice| (Level::Warn, advice)));
+        }
         match cyclone::Arrangement::for_this_process() {
             cyclone::Arrangement::Buffer(name, value) => Some((name, value)),
             cyclone::Arrangement::LeftToUser(setting) => self.leave_to_user(&setting),

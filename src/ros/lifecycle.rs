@@ -22,24 +22,25 @@ pub(super) const FAILED: u8 = 1;
 /// Time is counted in the watchdog's own ticks, so that a suspended process is not taken for a stuck one.
 const TICK: Duration = Duration::from_millis(100);
 /// The log may be what is stuck, so the watchdog's last line is waited for no longer than this.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const LOG_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How long things may take.
 #[derive(Clone, Copy)]
-pub(super) struct Patience {
+pub(super) struct Timeouts {
     pub task: Duration,
     pub closing: Duration,
 }
 
-impl Default for Patience {
+impl Default for Timeouts {
     /// `ros2 launch` kills a node ten seconds after it has asked it to stop.
     fn default() -> Self {
         Self { task: Duration::from_secs(60), closing: Duration::from_secs(6) }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Phase {
+    #[default]
     Running,
     Failed,
     Closing,
@@ -47,25 +48,24 @@ enum Phase {
 }
 
 /// Any thread may use it.
-#[derive(Clone)]
-pub(super) struct Lifecycle(Arc<Shared>);
-
-struct Shared {
+#[derive(Clone, Default)]
+pub(super) struct Lifecycle {
     owns_process: bool,
-    state: Mutex<State>,
-    has_changed: Condvar,
+    state: Arc<Mutex<LifecycleState>>,
+    has_changed: Arc<Condvar>,
 }
 
-struct State {
+#[derive(Default)]
+struct LifecycleState {
     phase: Phase,
     failure: Option<String>,
     on_close: Option<Box<dyn FnOnce() + Send>>,
-    tasks: Vec<Task>,
+    tasks: Vec<WatchedTask>,
     tasks_begun: u64,
     closing_for: Duration,
 }
 
-struct Task {
+struct WatchedTask {
     number: u64,
     name: &'static str,
     thread: ThreadId,
@@ -73,42 +73,44 @@ struct Task {
 }
 
 /// A task that the watchdog times, until this is dropped.
-pub(super) struct Watched(Lifecycle, u64);
+pub(super) struct Watched {
+    lifecycle: Lifecycle,
+    number: u64,
+}
 
-/// The watchdog runs until this is dropped.
-pub(super) struct Watchdog(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
+/// A thread that is waited for when this is dropped, and left behind if the node is stuck.
+pub(super) struct JoinOnDrop {
+    lifecycle: Lifecycle,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// A thread that does something once a period, until this is dropped.
+pub(super) struct Ticker {
+    /// Dropped first, which ends the thread's wait.
+    pub _stop: mpsc::Sender<()>,
+    pub _thread: JoinOnDrop,
+}
 
 impl Lifecycle {
     /// `on_close` is called once, when the node begins to close.
     pub fn of_executable(on_close: impl FnOnce() + Send + 'static) -> Self {
-        Self::new(true, Some(Box::new(on_close)))
+        let state = LifecycleState { on_close: Some(Box::new(on_close)), ..Default::default() };
+        Self { owns_process: true, state: Arc::new(Mutex::new(state)), ..Default::default() }
     }
 
     /// A failure ends such a node's work, and nothing else in the process.
     pub fn of_component() -> Self {
-        Self::new(false, None)
-    }
-
-    fn new(owns_process: bool, on_close: Option<Box<dyn FnOnce() + Send>>) -> Self {
-        let state = State {
-            phase: Phase::Running,
-            failure: None,
-            on_close,
-            tasks: Vec::new(),
-            tasks_begun: 0,
-            closing_for: Duration::ZERO,
-        };
-        Self(Arc::new(Shared { owns_process, state: Mutex::new(state), has_changed: Condvar::new() }))
+        Self::default()
     }
 
     pub fn close(&self) {
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.state);
         if state.phase != Phase::Stuck {
             state.phase = Phase::Closing;
         }
         let on_close = state.on_close.take();
         drop(state);
-        self.0.has_changed.notify_all();
+        self.has_changed.notify_all();
         if let Some(on_close) = on_close {
             on_close();
         }
@@ -117,7 +119,7 @@ impl Lifecycle {
     /// Only the first failure counts.
     pub fn fail(&self, cause: impl std::fmt::Display) {
         let cause = format!("{cause:#}");
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.state);
         if state.failure.is_some() {
             return;
         }
@@ -129,24 +131,24 @@ impl Lifecycle {
         let logging = self.watch("logging");
         log::error!("stopping: {cause}");
         drop(logging);
-        self.0.has_changed.notify_all();
-        if self.0.owns_process {
+        self.has_changed.notify_all();
+        if self.owns_process {
             self.close();
         }
     }
 
     pub fn failure(&self) -> Option<String> {
-        lock(&self.0.state).failure.clone()
+        lock(&self.state).failure.clone()
     }
 
     pub fn is_stuck(&self) -> bool {
-        lock(&self.0.state).phase == Phase::Stuck
+        lock(&self.state).phase == Phase::Stuck
     }
 
     /// Whether the node is still running after this time. Its end cuts the wait short. A thread that sleeps is not stuck.
     pub fn sleep(&self, time: Duration) -> bool {
-        let is_running = |state: &mut State| state.phase == Phase::Running;
-        let waited = self.0.has_changed.wait_timeout_while(lock(&self.0.state), time, is_running);
+        let is_running = |state: &mut LifecycleState| state.phase == Phase::Running;
+        let waited = self.has_changed.wait_timeout_while(lock(&self.state), time, is_running);
         let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
         for task in state.tasks.iter_mut().filter(|task| task.thread == thread::current().id()) {
             task.running_for = Duration::ZERO;
@@ -154,82 +156,74 @@ impl Lifecycle {
         is_running(&mut state)
     }
 
-    /// Waits for a thread that has been told to end. It is left behind if it is stuck.
-    pub fn join(&self, thread: JoinHandle<()>) {
-        let start = Instant::now();
-        while !thread.is_finished() {
-            if self.is_stuck() && start.elapsed() > LAST_WORDS {
-                return;
-            }
-            thread::sleep(Duration::from_micros(200));
-        }
-        thread.join().ok();
+    pub fn join_on_drop(&self, thread: JoinHandle<()>) -> JoinOnDrop {
+        JoinOnDrop { lifecycle: self.clone(), thread: Some(thread) }
     }
 
     /// `name` completes the sentence "... has taken 60 s".
     pub fn watch(&self, name: &'static str) -> Watched {
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.state);
         state.tasks_begun += 1;
         let number = state.tasks_begun;
-        state.tasks.push(Task { number, name, thread: thread::current().id(), running_for: Duration::ZERO });
-        Watched(self.clone(), number)
+        state.tasks.push(WatchedTask { number, name, thread: thread::current().id(), running_for: Duration::ZERO });
+        Watched { lifecycle: self.clone(), number }
     }
 
     /// Does work that may rightly take any time, whatever this thread is watched for.
     pub fn unwatched<T>(&self, work: impl FnOnce() -> T) -> T {
-        let is_ours = |task: &mut Task| task.thread == thread::current().id();
-        let paused: Vec<_> = lock(&self.0.state).tasks.extract_if(.., is_ours).collect();
+        let is_ours = |task: &mut WatchedTask| task.thread == thread::current().id();
+        let paused: Vec<_> = lock(&self.state).tasks.extract_if(.., is_ours).collect();
         let result = work();
-        lock(&self.0.state).tasks.extend(paused);
+        lock(&self.state).tasks.extend(paused);
         result
     }
 
     /// `sink` is where a component logs.
-    pub fn start_watchdog(&self, patience: Patience, sink: Option<logging::Sink>) -> std::io::Result<Watchdog> {
-        let (keep_going, dropped) = mpsc::channel();
+    pub fn start_watchdog(&self, timeouts: Timeouts, sink: Option<logging::Sink>) -> std::io::Result<Ticker> {
+        let (stop, stopped) = mpsc::channel();
         let lifecycle = self.clone();
         let thread = thread::Builder::new().name("watchdog".into()).spawn(move || {
-            while dropped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                if let Some(cause) = lifecycle.tick(patience) {
+            while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                if let Some(cause) = lifecycle.tick(timeouts) {
                     return lifecycle.give_up(cause, sink);
                 }
             }
         })?;
-        Ok(Watchdog(Some((keep_going, thread))))
+        Ok(Ticker { _stop: stop, _thread: self.join_on_drop(thread) })
     }
 
     /// What has taken too long, if anything has.
-    fn tick(&self, patience: Patience) -> Option<String> {
-        let mut state = lock(&self.0.state);
+    fn tick(&self, timeouts: Timeouts) -> Option<String> {
+        let mut state = lock(&self.state);
         state.tasks.iter_mut().for_each(|task| task.running_for += TICK);
         if state.phase == Phase::Closing {
             state.closing_for += TICK;
         }
-        let overdue = state.tasks.iter().find(|task| task.running_for > patience.task);
+        let overdue = state.tasks.iter().find(|task| task.running_for > timeouts.task);
         let (name, time) = match overdue {
-            Some(task) => (task.name, patience.task),
-            None if state.closing_for > patience.closing => ("closing", patience.closing),
+            Some(task) => (task.name, timeouts.task),
+            None if state.closing_for > timeouts.closing => ("closing", timeouts.closing),
             None => return None,
         };
         Some(format!("{name} has taken {time:?}, so the GPU, the middleware or the log's reader is stuck"))
     }
 
     fn give_up(&self, cause: String, sink: Option<logging::Sink>) {
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.state);
         state.phase = Phase::Stuck;
         state.failure.get_or_insert(cause.clone());
         drop(state);
-        self.0.has_changed.notify_all();
+        self.has_changed.notify_all();
 
         let (has_logged, logged) = mpsc::channel::<()>();
         let log = move || {
             logging::within(sink, || log::error!("stopping: {cause}"));
             drop(has_logged);
         };
-        if thread::Builder::new().name("last-words".into()).spawn(log).is_ok() {
-            logged.recv_timeout(LAST_WORDS).ok();
+        if thread::Builder::new().name("last-log".into()).spawn(log).is_ok() {
+            logged.recv_timeout(LOG_TIMEOUT).ok();
         }
-        if self.0.owns_process {
+        if self.owns_process {
             exit_now();
         }
     }
@@ -243,17 +237,21 @@ pub(super) fn exit_now() -> ! {
 
 impl Drop for Watched {
     fn drop(&mut self) {
-        let Self(lifecycle, number) = self;
-        lock(&lifecycle.0.state).tasks.retain(|task| task.number != *number);
+        lock(&self.lifecycle.state).tasks.retain(|task| task.number != self.number);
     }
 }
 
-impl Drop for Watchdog {
+impl Drop for JoinOnDrop {
     fn drop(&mut self) {
-        if let Some((keep_going, thread)) = self.0.take() {
-            drop(keep_going);
-            thread.join().ok();
+        let Some(thread) = self.thread.take() else { return };
+        let start = Instant::now();
+        while !thread.is_finished() {
+            if self.lifecycle.is_stuck() && start.elapsed() > LOG_TIMEOUT {
+                return;
+            }
+            thread::sleep(Duration::from_micros(200));
         }
+        thread.join().ok();
     }
 }
 
@@ -263,7 +261,7 @@ mod tests {
 
     use super::*;
 
-    const BRIEF: Patience = Patience { task: Duration::from_millis(300), closing: Duration::from_millis(300) };
+    const BRIEF: Timeouts = Timeouts { task: Duration::from_millis(300), closing: Duration::from_millis(300) };
 
     fn for_ever() {
         loop {
@@ -293,7 +291,7 @@ mod tests {
         lifecycle.fail("the first cause");
         assert!(!lifecycle.sleep(Duration::from_secs(3600)) && !lifecycle.is_stuck());
         lifecycle.close();
-        lifecycle.join(thread::spawn(for_ever));
+        drop(lifecycle.join_on_drop(thread::spawn(for_ever)));
         assert!(lifecycle.is_stuck());
         assert_eq!(lifecycle.failure().unwrap(), "the first cause");
     }

@@ -110,8 +110,9 @@ pub(super) fn tensor_info(info: &TensorInfo, headers: &[Header]) -> ours::Tensor
 }
 
 pub(super) fn read_tensor_info(info: &ours::TensorInfo) -> Result<TensorInfo> {
-    let (code, layout, color_order) =
-        ((info.dtype_code, info.dtype_bits), info.layout.to_string(), info.color_order.to_string());
+    let code = (info.dtype_code, info.dtype_bits);
+    let layout = info.layout.to_string();
+    let color_order = info.color_order.to_string();
     let shape: Option<Vec<usize>> = info.shape.iter().map(|&side| side.try_into().ok()).collect();
     let letterbox = |it: &ours::Letterbox| Letterbox {
         source_width: it.source_width,

@@ -1,17 +1,17 @@
 //! The standard parameter services, served from our own table.
 //!
-//! rclrs's validate one value at a time, so they would let an invalid combination through.
+//! rclrs's own services validate one value at a time, so they would let an invalid combination through.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use ros_env::rcl_interfaces::msg::rmw as msg;
 use ros_env::rcl_interfaces::msg::rmw::ParameterType as Type;
 use ros_env::rcl_interfaces::srv::rmw as srv;
-use rosidl_runtime_rs::{Sequence, Service};
+use rosidl_runtime_rs::{Sequence, Service, String as RosString};
 
-use super::host::{Guard, Plain, Publisher};
+use super::host::{Guard, Host, Plain, Publisher};
 use super::messages::now;
 use super::runtime::Runtime;
 use crate::base::sync::lock;
@@ -19,7 +19,7 @@ use crate::params::{Descriptor, Kind, ParameterError, Parameters, Value};
 
 type OnChange<P> = dyn FnMut(&P) -> Result<()> + Send;
 
-struct Table<P> {
+struct ParameterTable<P> {
     parameters: P,
     /// The names of those that the user has set.
     given: HashSet<String>,
@@ -28,128 +28,133 @@ struct Table<P> {
     node_name: String,
 }
 
-/// Keeps the services alive.
-pub(super) struct ParameterServices(Vec<Guard>);
-
-impl ParameterServices {
-    /// `on_change` gets each new set of parameters, once it is valid as a whole. It may still refuse them.
-    pub fn new<P>(
-        runtime: &Runtime,
-        parameters: P,
-        given: HashSet<String>,
-        on_change: impl FnMut(&P) -> Result<()> + Send + 'static,
-    ) -> Result<Self>
-    where
-        P: Parameters + Clone + Send + 'static,
-    {
-        let events = runtime.publisher("/parameter_events", 1000)?;
-        let node_name = runtime.host.full_name();
-        let table =
-            Arc::new(Mutex::new(Table { parameters, given, on_change: Box::new(on_change), events, node_name }));
-        let mut services = Self(Vec::new());
-        services.add::<srv::ListParameters, P>(runtime, "list_parameters", &table, |table, request| {
-            let names = table.parameters.named_values().into_iter().map(|(name, _)| name);
-            let is_within = |name: &str, prefix: String| name == prefix || name.starts_with(&(prefix + "."));
-            let is_wanted = |name: &String| {
-                request.prefixes.is_empty() || request.prefixes.iter().any(|it| is_within(name, it.to_string()))
-            };
-            let names = names.filter(is_wanted).map(Into::into).collect();
-            srv::ListParameters_Response { result: msg::ListParametersResult { names, ..Default::default() } }
-        })?;
-        services.add::<srv::GetParameters, P>(runtime, "get_parameters", &table, |table, request| {
-            srv::GetParameters_Response {
-                values: request.names.iter().map(|name| table.value(&name.to_string())).collect(),
-            }
-        })?;
-        services.add::<srv::GetParameterTypes, P>(runtime, "get_parameter_types", &table, |table, request| {
+/// Serves the parameters until the result is dropped. `on_change` gets each new set of them, once that is valid as a
+/// whole. It may still refuse them.
+pub(super) fn serve<P: Parameters + Clone + Send + 'static>(
+    runtime: &Runtime,
+    parameters: P,
+    given: HashSet<String>,
+    on_change: impl FnMut(&P) -> Result<()> + Send + 'static,
+) -> Result<[Guard; 6]> {
+    let events = runtime.publisher("/parameter_events", 1000)?;
+    let table = ParameterTable {
+        parameters,
+        given,
+        on_change: Box::new(on_change),
+        events,
+        node_name: runtime.host.full_name(),
+    };
+    let server = Server { host: &runtime.host, table: Arc::new(Mutex::new(table)) };
+    Ok([
+        server.serve::<srv::ListParameters>("~/list_parameters", |table, request| {
+            let result = msg::ListParametersResult { names: table.names(&request.prefixes), ..Default::default() };
+            srv::ListParameters_Response { result }
+        })?,
+        server.serve::<srv::GetParameters>("~/get_parameters", |table, request| {
+            let values = request.names.iter().map(|name| table.value(&name.to_string())).collect();
+            srv::GetParameters_Response { values }
+        })?,
+        server.serve::<srv::GetParameterTypes>("~/get_parameter_types", |table, request| {
             let types = request.names.iter().map(|name| table.value(&name.to_string()).type_).collect();
             srv::GetParameterTypes_Response { types }
-        })?;
-        services.add::<srv::DescribeParameters, P>(runtime, "describe_parameters", &table, |table, request| {
-            let known = |name: &str| table.parameters.descriptor(name).map(describe).unwrap_or_default();
-            let descriptors = request
-                .names
-                .iter()
-                .map(|name| msg::ParameterDescriptor { name: name.clone(), ..known(&name.to_string()) });
-            srv::DescribeParameters_Response { descriptors: descriptors.collect() }
-        })?;
+        })?,
+        server.serve::<srv::DescribeParameters>("~/describe_parameters", |table, request| {
+            let descriptors = request.names.iter().map(|name| table.describe(&name.to_string())).collect();
+            srv::DescribeParameters_Response { descriptors }
+        })?,
         // One request is one change here too, or `ros2 param load` could not alter parameters that depend on each other.
-        services.add::<srv::SetParameters, P>(runtime, "set_parameters", &table, |table, request| {
+        server.serve::<srv::SetParameters>("~/set_parameters", |table, request| {
             let result = table.set(&request.parameters);
             srv::SetParameters_Response { results: request.parameters.iter().map(|_| result.clone()).collect() }
-        })?;
-        services.add::<srv::SetParametersAtomically, P>(
-            runtime,
-            "set_parameters_atomically",
-            &table,
-            |table, request| srv::SetParametersAtomically_Response { result: table.set(&request.parameters) },
-        )?;
-        Ok(services)
-    }
+        })?,
+        server.serve::<srv::SetParametersAtomically>("~/set_parameters_atomically", |table, request| {
+            srv::SetParametersAtomically_Response { result: table.set(&request.parameters) }
+        })?,
+    ])
+}
 
-    fn add<S: Service<Request: Plain, Response: Plain>, P: Send + 'static>(
-        &mut self,
-        runtime: &Runtime,
+struct Server<'a, P> {
+    host: &'a Host,
+    table: Arc<Mutex<ParameterTable<P>>>,
+}
+
+impl<P: Send + 'static> Server<'_, P> {
+    fn serve<S: Service<Request: Plain, Response: Plain>>(
+        &self,
         name: &str,
-        table: &Arc<Mutex<Table<P>>>,
-        answer: fn(&mut Table<P>, S::Request) -> S::Response,
-    ) -> Result<()> {
-        let (name, table) = (format!("~/{name}"), table.clone());
-        let callback = move |request: S::Request| answer(&mut lock(&table), request);
-        self.0.push(runtime.host.serve::<S>(&name, callback)?);
-        Ok(())
+        answer: fn(&mut ParameterTable<P>, S::Request) -> S::Response,
+    ) -> Result<Guard> {
+        let table = self.table.clone();
+        self.host.serve::<S>(name, move |request| answer(&mut lock(&table), request))
     }
 }
 
-impl<P: Parameters + Clone> Table<P> {
+impl<P: Parameters + Clone> ParameterTable<P> {
+    /// Those within any of these groups, or all if none is given.
+    fn names(&self, prefixes: &[RosString]) -> Sequence<RosString> {
+        let is_within = |name: &str, prefix: String| name == prefix || name.starts_with(&(prefix + "."));
+        let mut values = self.parameters.named_values();
+        values.retain(|(name, _)| prefixes.is_empty() || prefixes.iter().any(|it| is_within(name, it.to_string())));
+        values.into_iter().map(|(name, _)| name.into()).collect()
+    }
+
+    fn describe(&self, name: &str) -> msg::ParameterDescriptor {
+        let known = self.parameters.descriptor(name).map(describe).unwrap_or_default();
+        msg::ParameterDescriptor { name: name.into(), ..known }
+    }
+
     fn value(&self, name: &str) -> msg::ParameterValue {
-        let known = self.parameters.descriptor(name).ok().zip(self.parameters.in_effect(name));
-        known.map(|(descriptor, value)| to_message(descriptor.kind, &value)).unwrap_or_default()
+        match (self.parameters.descriptor(name), self.parameters.in_effect(name)) {
+            (Ok(descriptor), Some(value)) => to_message(descriptor.kind, &value),
+            _ => msg::ParameterValue::default(),
+        }
     }
 
     fn set(&mut self, changes: &[msg::Parameter]) -> msg::SetParametersResult {
-        let result = self.validated(changes).map_err(Into::into).and_then(|parameters| self.apply(parameters, changes));
-        let reason =
-            result.err().map(|error| error.to_string()).inspect(|reason| log::warn!("a change was refused: {reason}"));
-        msg::SetParametersResult { successful: reason.is_none(), reason: reason.unwrap_or_default().into() }
-    }
-
-    fn validated(&self, changes: &[msg::Parameter]) -> Result<P, ParameterError> {
-        let mut parameters = self.parameters.clone();
-        for change in changes {
-            let name = change.name.to_string();
-            let descriptor = parameters.descriptor(&name)?;
-            let unset = || ParameterError::new(&name, format!("has no value: expected {}", descriptor.expected()));
-            parameters.set(&name, &from_message(&change.value).ok_or_else(unset)?)?;
-            if !descriptor.live && parameters.in_effect(&name) != self.parameters.in_effect(&name) {
-                return Err(ParameterError::new(
-                    &name,
-                    "is read only at start: set it in the parameter file, and restart",
-                ));
-            }
-        }
-        let is_given = |name: &str| self.given.contains(name) || changes.iter().any(|it| it.name.to_string() == name);
-        parameters.validate_given(&is_given).map(|()| parameters)
+        let Err(reason) = self.try_set(changes) else {
+            return msg::SetParametersResult { successful: true, ..Default::default() };
+        };
+        log::warn!("a change was refused: {reason}");
+        msg::SetParametersResult { successful: false, reason: reason.to_string().into() }
     }
 
     /// A value that is set again is applied again, since the file that it names may have changed.
-    fn apply(&mut self, parameters: P, changes: &[msg::Parameter]) -> Result<()> {
-        (self.on_change)(&parameters)?;
-        self.given.extend(changes.iter().map(|change| change.name.to_string()));
-        let before = std::mem::replace(&mut self.parameters, parameters);
-        let changed =
-            self.parameters.named_values().into_iter().filter(|(name, value)| before.get(name).as_ref() != Some(value));
-        let changed_parameters: Sequence<_> =
-            changed.map(|(name, _)| msg::Parameter { value: self.value(&name), name: name.into() }).collect();
-        if changed_parameters.is_empty() {
-            return Ok(());
+    fn try_set(&mut self, changes: &[msg::Parameter]) -> Result<()> {
+        let mut parameters = self.parameters.clone();
+        let mut given = self.given.clone();
+        for change in changes {
+            let name = change.name.to_string();
+            let descriptor = parameters.descriptor(&name)?;
+            let Some(value) = from_message(&change.value) else {
+                bail!(ParameterError::new(&name, format!("has no value: expected {}", descriptor.expected())));
+            };
+            parameters.set(&name, &value)?;
+            if !descriptor.live && parameters.in_effect(&name) != self.parameters.in_effect(&name) {
+                bail!(ParameterError::new(&name, "is read only at start: set it in the parameter file, and restart"));
+            }
+            given.insert(name);
         }
-        let node = self.node_name.as_str().into();
-        let event = msg::ParameterEvent { stamp: now(), node, changed_parameters, ..Default::default() };
-        if let Err(error) = self.events.publish(&event) {
+        parameters.validate_given(&|name| given.contains(name))?;
+        (self.on_change)(&parameters)?;
+        self.given = given;
+        let before = std::mem::replace(&mut self.parameters, parameters);
+        self.announce_changes(&before);
+        Ok(())
+    }
+
+    fn announce_changes(&self, before: &P) {
+        let mut event =
+            msg::ParameterEvent { stamp: now(), node: self.node_name.as_str().into(), ..Default::default() };
+        for (name, value) in self.parameters.named_values() {
+            if before.get(&name) != Some(value) {
+                event.changed_parameters.extend([msg::Parameter { value: self.value(&name), name: name.into() }]);
+            }
+        }
+        if !event.changed_parameters.is_empty()
+            && let Err(error) = self.events.publish(&event)
+        {
             log::warn!("cannot announce the change: {error}");
         }
-        Ok(())
     }
 }
 
@@ -164,11 +169,8 @@ fn describe(descriptor: &Descriptor) -> msg::ParameterDescriptor {
     };
     match (descriptor.kind, descriptor.range) {
         (Kind::Integer, Some([low, high])) => {
-            message.integer_range.extend([msg::IntegerRange {
-                from_value: low as i64,
-                to_value: high as i64,
-                step: 1,
-            }]);
+            let range = msg::IntegerRange { from_value: low as i64, to_value: high as i64, step: 1 };
+            message.integer_range.extend([range]);
         }
         (Kind::Float | Kind::FloatOrList, Some([from_value, to_value])) => {
             message.floating_point_range.extend([msg::FloatingPointRange { from_value, to_value, step: 0.0 }]);

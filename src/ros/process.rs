@@ -9,10 +9,10 @@ use anyhow::{Result, anyhow};
 use futures_channel::oneshot;
 use rclrs::{Context, CreateBasicExecutor, Executor, InitOptions, IntoNodeOptions, Node, SpinOptions};
 
-use super::arguments::{Arguments, USAGE};
+use super::arguments::{CommandLine, USAGE};
 use super::environment::Preparation;
 use super::host::{Executable, Host};
-use super::lifecycle::{FAILED, Lifecycle, Patience, exit_now};
+use super::lifecycle::{FAILED, Lifecycle, Timeouts, exit_now};
 use super::logging;
 use super::runtime::Runtime;
 use crate::error::Error;
@@ -42,17 +42,16 @@ pub(super) fn run<P: Parameters + Default, Parts>(
             return MISCONFIGURED.into();
         }
     };
-    let node = host.node.clone();
-    let heartbeat = host.heartbeat(&lifecycle);
-    let started =
-        Runtime::new(Host::Executable(host), lifecycle.clone(), middleware, &sources).and_then(|(runtime, loaded)| {
-            let parts = start(&runtime, &node, loaded)?;
-            Ok((runtime.every(Duration::from_secs(1), heartbeat)?, parts))
-        });
-    let parts = match started {
+    let start_parts = move |lifecycle: &Lifecycle| -> Result<_> {
+        let (runtime, loaded) = Runtime::new(Host::Executable(host.clone()), lifecycle.clone(), middleware, &sources)?;
+        let parts = start(&runtime, &host.node, loaded)?;
+        Ok((runtime.every(Duration::from_secs(1), host.heartbeat(lifecycle))?, parts))
+    };
+    let parts = match start_parts(&lifecycle) {
         Ok(parts) => parts,
         Err(error) => {
             log::error!("cannot start: {error:#}");
+            // Only a signal ends the wait for a busy GPU.
             let was_waiting = matches!(error.downcast_ref(), Some(Error::GpuBusy(_)));
             return if was_waiting { ExitCode::SUCCESS } else { MISCONFIGURED.into() };
         }
@@ -66,7 +65,7 @@ pub(super) fn run<P: Parameters + Default, Parts>(
     if lifecycle.failure().is_some() { FAILED.into() } else { ExitCode::SUCCESS }
 }
 
-/// A panic would otherwise end one thread, and leave a node that is alive but deaf.
+/// A panic would otherwise end one thread, and leave a node that runs but does no work.
 fn exit_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -77,18 +76,20 @@ fn exit_on_panic() {
 
 fn create(name: &str, lifecycle: &Lifecycle) -> Result<(Executor, Executable, Middleware, Vec<Source>)> {
     let words = std::env::args_os().map(|word| word.into_string().map_err(|word| anyhow!("{word:?} is not UTF-8")));
-    let Arguments { for_rcl, parameters } = Arguments::parse(words.collect::<Result<Vec<_>>>()?.into_iter())?;
+    let CommandLine { for_rcl, parameters } = CommandLine::parse(words.collect::<Result<Vec<_>>>()?.into_iter())?;
+    let middleware = Middleware::in_use().map_err(anyhow::Error::msg)?;
     // SAFETY: no other thread has been started yet.
-    let preparation = unsafe { Preparation::new(Middleware::in_use().map_err(anyhow::Error::msg)?) };
+    let preparation = unsafe { Preparation::new(&middleware) };
 
     // It also watches over the exit handlers, so it is never stopped.
-    std::mem::forget(lifecycle.start_watchdog(Patience::default(), None)?);
+    std::mem::forget(lifecycle.start_watchdog(Timeouts::default(), None)?);
     let on_signal = lifecycle.clone();
     ctrlc::set_handler(move || on_signal.close())?;
     let executor = Context::new(for_rcl.clone(), InitOptions::default())?.create_basic_executor();
     let node = executor.create_node(name.start_parameter_services(false))?;
     logging::install(node.logger())?;
-    Ok((executor, Executable::new(node, for_rcl), preparation.finish(), parameters))
+    preparation.finish();
+    Ok((executor, Executable::new(node, for_rcl), middleware, parameters))
 }
 
 #[cfg(test)]

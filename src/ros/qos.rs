@@ -9,26 +9,19 @@ use rclrs::{
 
 use crate::params::{ParameterError, ParameterType, Value};
 
-#[derive(Clone, Default)]
+const POLICIES: &str =
+    "reliability, durability, history, depth, deadline, lifespan, liveliness and liveliness_lease_duration";
+
 pub(super) struct QosOverrides(pub BTreeMap<String, Value>);
 
 impl QosOverrides {
-    /// `qos` with the policies that are set for the publisher on this topic, which is named after remapping.
-    pub fn for_publisher(&self, topic: &str, qos: QoSProfile) -> Result<QoSProfile, ParameterError> {
-        self.apply(&format!("qos_overrides.{topic}.publisher."), qos)
-    }
-
-    pub fn for_subscription(&self, topic: &str, qos: QoSProfile) -> Result<QoSProfile, ParameterError> {
-        self.apply(&format!("qos_overrides.{topic}.subscription."), qos)
-    }
-
-    /// `depth` sorts before `history`, which therefore decides whether it counts.
-    fn apply(&self, prefix: &str, mut qos: QoSProfile) -> Result<QoSProfile, ParameterError> {
+    /// `qos` with the policies that are set for this `topic`, after remapping. `side` is `publisher` or `subscription`.
+    pub fn apply(&self, topic: &str, side: &str, mut qos: QoSProfile) -> Result<QoSProfile, ParameterError> {
+        let prefix = format!("qos_overrides.{topic}.{side}.");
+        // `depth` sorts before `history`, which therefore decides whether it counts.
         for (name, value) in &self.0 {
-            if let Some(policy) = name.strip_prefix(prefix) {
-                set(&mut qos, policy, value)
-                    .map_err(|expected| ParameterError::new(name, format!("is {value}: {expected}")))?;
-            }
+            let Some(policy) = name.strip_prefix(&prefix) else { continue };
+            set(&mut qos, policy, value).map_err(|fix| ParameterError::new(name, format!("is {value}: {fix}")))?;
         }
         Ok(qos)
     }
@@ -65,22 +58,16 @@ fn set(qos: &mut QoSProfile, policy: &str, value: &Value) -> Result<(), String> 
         "deadline" => qos.deadline = duration(value)?,
         "lifespan" => qos.lifespan = duration(value)?,
         "liveliness_lease_duration" => qos.liveliness_lease = duration(value)?,
-        _ => {
-            return Err(
-                "the policies are reliability, durability, history, depth, deadline, lifespan, liveliness and \
-                liveliness_lease_duration"
-                    .into(),
-            );
-        }
+        _ => return Err(format!("the policies are {POLICIES}")),
     }
     Ok(())
 }
 
 fn choose<T: Copy>(value: &Value, choices: [(&str, T); 3]) -> Result<T, String> {
-    let chosen = choices.iter().find(|(name, _)| value.text().is_some_and(|text| text.eq_ignore_ascii_case(name)));
-    chosen
-        .map(|(_, choice)| *choice)
-        .ok_or_else(|| format!("expected one of {}", choices.map(|(name, _)| name).join(", ")))
+    match choices.iter().find(|(name, _)| value.text().is_some_and(|text| text.eq_ignore_ascii_case(name))) {
+        Some((_, choice)) => Ok(*choice),
+        None => Err(format!("expected one of {}", choices.map(|(name, _)| name).join(", "))),
+    }
 }
 
 fn duration(value: &Value) -> Result<QoSDuration, String> {

@@ -9,7 +9,7 @@ use anyhow::Result;
 use rclrs::QoSProfile;
 
 use super::host::{Host, Plain, Publisher};
-use super::lifecycle::Lifecycle;
+use super::lifecycle::{Lifecycle, Ticker};
 use super::qos::QosOverrides;
 use crate::base::throttle::Throttle;
 use crate::error::Error;
@@ -33,8 +33,8 @@ impl Runtime {
         middleware: Middleware,
         sources: &[Source],
     ) -> Result<(Self, Loaded<P>)> {
-        let mut loaded =
-            params::load_all(sources, params::Node::Named(&host.full_name()), &mut |it| log::warn!("{it}"))?;
+        let name = host.full_name();
+        let mut loaded = params::load_all(sources, params::Node::Named(&name), &mut |it| log::warn!("{it}"))?;
         let qos = Arc::new(QosOverrides(std::mem::take(&mut loaded.qos_overrides)));
         Ok((Self { host, lifecycle, middleware, qos }, loaded))
     }
@@ -44,7 +44,7 @@ impl Runtime {
         self.advertise(topic, QoSProfile::topics_default().keep_last(depth as u32))
     }
 
-    /// The same for large messages, on a thread that may be made to wait.
+    /// A publisher of large messages, for a thread that the middleware may block.
     pub fn bulk_publisher<T: Plain>(&self, topic: &str, depth: usize) -> Result<Publisher<T>> {
         if self.middleware.drops_unless_all_are_kept() {
             return self.advertise(topic, QoSProfile::topics_default().keep_all());
@@ -53,19 +53,17 @@ impl Runtime {
     }
 
     fn advertise<T: Plain>(&self, topic: &str, usual: QoSProfile) -> Result<Publisher<T>> {
-        self.host.advertise(topic, self.qos.for_publisher(&self.host.resolve(topic)?, usual)?)
+        self.host.advertise(topic, self.qos.apply(&self.host.resolve(topic)?, "publisher", usual)?)
     }
 
     /// What to do when frames are lost on their way here.
     pub fn advice_on_losses(&self) -> String {
-        match self.host {
-            Host::Executable(_) => self.middleware.advice_on_losses(),
-            Host::Container(_) => {
-                "load the camera into this container with `use_intra_process_comms`. For one outside \
-                it, see docs/large-images.md"
-                    .into()
-            }
+        if self.host.is_executable() {
+            return self.middleware.advice_on_losses();
         }
+        "load the camera into this container with `use_intra_process_comms`. For one outside it, see \
+         docs/large-images.md"
+            .into()
     }
 
     /// A thread that logs as this node, and whose error or panic is the node's failure.
@@ -82,10 +80,10 @@ impl Runtime {
 
     /// Calls `tick` after each period, on a thread of its own, until the result is dropped.
     pub fn every(&self, period: Duration, mut tick: impl FnMut() -> Result<()> + Send + 'static) -> Result<Ticker> {
-        let (keep_going, dropped) = mpsc::channel::<()>();
+        let (stop, stopped) = mpsc::channel();
         let lifecycle = self.lifecycle.clone();
         let thread = self.spawn("ticker", move || {
-            while dropped.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
                 let _watched = lifecycle.watch("checking the topics");
                 // It goes on after a failure, which a node in a container still has to report.
                 if let Err(error) = tick() {
@@ -94,7 +92,7 @@ impl Runtime {
             }
             Ok(())
         })?;
-        Ok(Ticker { running: Some((keep_going, thread)), lifecycle: self.lifecycle.clone() })
+        Ok(Ticker { _stop: stop, _thread: self.lifecycle.join_on_drop(thread) })
     }
 
     /// Tries `attempt` until the GPU has room for it. The CPU is no way out: readers may need GPU memory.
@@ -103,7 +101,7 @@ impl Runtime {
         loop {
             match attempt() {
                 // A container would serve none of its other nodes meanwhile, so there the load fails.
-                Err(error @ Error::GpuBusy(_)) if matches!(self.host, Host::Executable(_)) => {
+                Err(error @ Error::GpuBusy(_)) if self.host.is_executable() => {
                     throttle.log(log::Level::Warn, &format!("waiting, because {error}"));
                     if !self.lifecycle.sleep(Duration::from_secs(1)) {
                         return Err(error);
@@ -111,20 +109,6 @@ impl Runtime {
                 }
                 result => return result,
             }
-        }
-    }
-}
-
-pub(super) struct Ticker {
-    running: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
-    lifecycle: Lifecycle,
-}
-
-impl Drop for Ticker {
-    fn drop(&mut self) {
-        if let Some((keep_going, thread)) = self.running.take() {
-            drop(keep_going);
-            self.lifecycle.join(thread);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Explains why nothing arrives on an input.
+//! Explains why nothing arrives on a subscription.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -6,9 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use rclrs::{QoSDurabilityPolicy, QoSProfile, QoSReliabilityPolicy};
 
-use super::host::Peer;
-use super::input::{Channel, Input};
 use super::runtime::Runtime;
+use super::subscription::{Subscription, TypedTopic};
 use crate::base::throttle::Throttle;
 use crate::middleware::{Middleware, segments};
 
@@ -17,13 +16,13 @@ const IMAGE: &str = "sensor_msgs/msg/Image";
 const COMPRESSED_IMAGE: &str = "sensor_msgs/msg/CompressedImage";
 
 /// Why nothing is arriving, if that is so. It is logged too, as often as `throttle` allows.
-pub(super) fn explain(runtime: &Runtime, input: &Input, throttle: &mut Throttle) -> Result<Option<String>> {
+pub(super) fn explain(runtime: &Runtime, input: &Subscription, throttle: &mut Throttle) -> Result<Option<String>> {
     let Some((silence, qos)) = input.silence().filter(|(silence, _)| *silence >= SILENCE) else { return Ok(None) };
-    let channel = input.channel();
-    let (cause, others) = (likely_cause(runtime, channel, qos)?, similar_topics(runtime, channel)?);
-    let others = if others.is_empty() { "none".into() } else { others.join(", ") };
-    let kind = channel.message_type.rsplit('/').next().unwrap_or_default().trim_start_matches("Compressed");
-    let (topic, seconds) = (&channel.topic, silence.as_secs());
+    let TypedTopic { name: topic, message_type, .. } = input.topic();
+    let cause = likely_cause(runtime, topic, message_type, qos)?;
+    let others = similar_topics(runtime, message_type)?;
+    let kind = message_type.rsplit('/').next().unwrap_or_default().trim_start_matches("Compressed");
+    let seconds = silence.as_secs();
     let explanation =
         format!("nothing has arrived on {topic} for {seconds} s: {cause}. {kind} topics that exist: {others}");
     if throttle.allows(&format!("{topic} {cause}")) {
@@ -32,12 +31,12 @@ pub(super) fn explain(runtime: &Runtime, input: &Input, throttle: &mut Throttle)
     Ok(Some(explanation))
 }
 
-fn likely_cause(runtime: &Runtime, Channel { topic, message_type, .. }: &Channel, qos: QoSProfile) -> Result<String> {
+fn likely_cause(runtime: &Runtime, topic: &str, message_type: &str, qos: QoSProfile) -> Result<String> {
     let is_published = |topic: &str| runtime.host.publishers(Some(topic)).is_ok_and(|found| !found.is_empty());
     let publishers = runtime.host.publishers(Some(topic))?;
-    let raw_topic = topic.strip_suffix("/compressed").filter(|_| *message_type == COMPRESSED_IMAGE);
-    Ok(match publishers.iter().find(|it| it.message_type == *message_type).or(publishers.first()) {
-        Some(it) if it.message_type != *message_type => format!("it carries {}, not {message_type}", it.message_type),
+    let raw_topic = topic.strip_suffix("/compressed").filter(|_| message_type == COMPRESSED_IMAGE);
+    Ok(match publishers.iter().find(|it| it.message_type == message_type).or(publishers.first()) {
+        Some(it) if it.message_type != message_type => format!("it carries {}, not {message_type}", it.message_type),
         Some(it) if it.is_best_effort && qos.reliability == QoSReliabilityPolicy::Reliable => {
             format!("its publisher {} is best effort: set `input_reliability: auto`", it.node_name)
         }
@@ -52,7 +51,7 @@ fn likely_cause(runtime: &Runtime, Channel { topic, message_type, .. }: &Channel
                 other_user.unwrap_or_else(|| runtime.advice_on_losses())
             )
         }
-        None if *message_type == IMAGE && is_published(&format!("{topic}/compressed")) => {
+        None if message_type == IMAGE && is_published(&format!("{topic}/compressed")) => {
             format!("only {topic}/compressed is published: set `image_transport: compressed`")
         }
         None if raw_topic.is_some_and(is_published) => {
@@ -62,17 +61,17 @@ fn likely_cause(runtime: &Runtime, Channel { topic, message_type, .. }: &Channel
     })
 }
 
-/// The topics that other nodes publish and that this channel might have been meant for.
-fn similar_topics(runtime: &Runtime, channel: &Channel) -> Result<Vec<String>> {
-    let (host, images) = (&runtime.host, [IMAGE, COMPRESSED_IMAGE]);
-    let is_similar =
-        |name: &str| name == channel.message_type || [name, channel.message_type].iter().all(|it| images.contains(it));
-    let is_other = |it: &Peer| it.node_name != host.name() || it.node_namespace != host.namespace();
-    let similar = host.publishers(None)?.into_iter().filter(|it| is_similar(&it.message_type) && is_other(it));
-    Ok(BTreeSet::from_iter(similar.map(|it| it.topic)).into_iter().filter(|topic| !is_hidden(topic)).collect())
-}
-
-/// As `ros2 topic list` has it. The middleware makes such topics for its own use.
-fn is_hidden(topic: &str) -> bool {
-    topic.contains("/_")
+/// Lists the topics that other nodes publish, and that a subscription of this type might have been meant for.
+fn similar_topics(Runtime { host, .. }: &Runtime, wanted: &str) -> Result<String> {
+    let is_image = |message_type: &str| [IMAGE, COMPRESSED_IMAGE].contains(&message_type);
+    let mut topics = BTreeSet::new();
+    for publisher in host.publishers(None)? {
+        let is_similar = publisher.message_type == wanted || (is_image(&publisher.message_type) && is_image(wanted));
+        let is_own = publisher.node_name == host.name() && publisher.node_namespace == host.namespace();
+        // The middleware makes hidden topics for its own use, which `ros2 topic list` leaves out too.
+        if is_similar && !is_own && !publisher.topic.contains("/_") {
+            topics.insert(publisher.topic);
+        }
+    }
+    Ok(if topics.is_empty() { "none".into() } else { Vec::from_iter(topics).join(", ") })
 }

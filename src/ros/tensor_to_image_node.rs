@@ -7,12 +7,10 @@ use anyhow::Result;
 use log::Level;
 
 use super::host::Publisher;
-use super::input::{Channel, Input, TICK, Wish};
 use super::messages::{self, ours, sensor};
-use super::parameter_services::ParameterServices;
-use super::process;
 use super::runtime::Runtime;
-use super::silence;
+use super::subscription::{QosRequest, Subscription, TICK, TypedTopic};
+use super::{parameter_services, process, silence};
 use crate::base::sync::lock;
 use crate::base::throttle::Throttle;
 use crate::engine::{Engine, ImageOptions};
@@ -23,19 +21,20 @@ use crate::pipeline::settings::TensorToImageSettings;
 /// A batch's images are published in one burst.
 const LEAST_DEPTH: u32 = 64;
 
-struct Converter {
+struct Restorer {
     engine: Engine,
     options: ImageOptions,
     images: Publisher<sensor::Image>,
     faults: Throttle,
 }
 
-impl Converter {
+impl Restorer {
     fn convert(&mut self, tensor: &ours::Tensor) -> Result<()> {
         if !self.images.is_wanted() {
             return Ok(());
         }
         let info = messages::read_tensor_info(&tensor.info)?;
+        // Data without an entry is malformed, which `restore` then reports.
         for entry in 0..info.shape[0].max(usize::from(!tensor.data.is_empty())) {
             let header = match tensor.info.letterboxes.get(entry) {
                 Some(letterbox) if info.shape[0] > 1 && letterbox.source_width == 0 => continue,
@@ -56,26 +55,27 @@ fn start(runtime: &Runtime, loaded: Loaded<TensorToImageSettings>) -> Result<imp
     let images = runtime.publisher(&format!("{topic}/image"), settings.input.queue_size.max(LEAST_DEPTH) as usize)?;
     let summary = format!("{topic} -> {} as {} on {engine}", images.topic, settings.image.encoding);
     let faults = Throttle::new(Throttle::FAULTS);
-    let converter = Arc::new(Mutex::new(Converter { engine, options: settings.image.clone(), images, faults }));
+    let restorer = Arc::new(Mutex::new(Restorer { engine, options: settings.image.clone(), images, faults }));
 
-    let (converting, lifecycle) = (converter.clone(), runtime.lifecycle.clone());
-    let channel = Channel::new(&topic, move |tensor: ours::Tensor| {
-        let mut converter = lock(&converting);
-        match converter.convert(&tensor) {
+    let (receiver, lifecycle) = (restorer.clone(), runtime.lifecycle.clone());
+    let tensors = TypedTopic::new(&topic, move |tensor: ours::Tensor| {
+        let mut restorer = lock(&receiver);
+        match restorer.convert(&tensor) {
             Err(error) if matches!(error.downcast_ref(), Some(Error::Gpu(_))) => lifecycle.fail(error),
-            Err(error) => converter.faults.log(Level::Warn, &format!("dropped a tensor: {error:#}")),
+            Err(error) => restorer.faults.log(Level::Warn, &format!("dropped a tensor: {error:#}")),
             Ok(()) => {}
         }
     });
-    let mut input =
-        Input::new(runtime, vec![channel], Wish::new(settings.input.input_reliability, settings.input.queue_size))?;
-    let (watcher, mut throttle) = (runtime.clone(), Throttle::new(Throttle::FAULTS));
+    let request = QosRequest::new(settings.input.input_reliability, settings.input.queue_size);
+    let mut input = Subscription::new(runtime, vec![tensors], request)?;
+    let watcher = runtime.clone();
+    let mut throttle = Throttle::new(Throttle::FAULTS);
     let timer = runtime.every(TICK, move || {
         input.follow_publishers()?;
         silence::explain(&watcher, &input, &mut throttle).map(drop)
     })?;
-    let services = ParameterServices::new(runtime, settings, given, move |settings| {
-        lock(&converter).options = settings.image.clone();
+    let services = parameter_services::serve(runtime, settings, given, move |settings| {
+        lock(&restorer).options = settings.image.clone();
         Ok(())
     })?;
     log::info!("{summary}");

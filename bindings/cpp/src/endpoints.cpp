@@ -9,12 +9,6 @@
 namespace image_to_tensor {
 namespace {
 
-// For calls whose failure needs no answer. A message left in rcl would be blamed on the thread's next call.
-bool worked(rcl_ret_t result) {
-  if (result != RCL_RET_OK) rcl_reset_error();
-  return result == RCL_RET_OK;
-}
-
 class Publisher : public Endpoint {
 public:
   Publisher(RclNode node, const char* topic, const rosidl_message_type_support_t* type, rmw_qos_profile_t qos)
@@ -106,6 +100,11 @@ private:
 };
 
 }  // namespace
+
+bool worked(rcl_ret_t result) {
+  if (result != RCL_RET_OK) rcl_reset_error();
+  return result == RCL_RET_OK;
+}
 
 void check(rcl_ret_t result) {
   if (result == RCL_RET_OK) return;

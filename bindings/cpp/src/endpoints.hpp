@@ -15,6 +15,8 @@ using RclNode = std::shared_ptr<rcl_node_t>;
 
 // Throws rcl's message unless the call worked.
 void check(rcl_ret_t result);
+// For calls whose failure needs no answer. A message left in rcl would be blamed on the thread's next call.
+bool worked(rcl_ret_t result);
 
 std::size_t subscribers_of(const rcl_publisher_t& publisher);
 IttOrigin origin_of(const rmw_message_info_t& info);

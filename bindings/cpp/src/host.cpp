@@ -40,16 +40,15 @@ IttProblem attempt(const Action& action) noexcept {
 }
 
 rmw_qos_profile_t profile_of(const IttQos& qos) {
-  const auto time = [](std::int64_t nanoseconds) { return rmw_time_from_nsec(nanoseconds); };
   rmw_qos_profile_t profile = rmw_qos_profile_default;
   profile.history = qos.is_keep_all ? RMW_QOS_POLICY_HISTORY_KEEP_ALL : RMW_QOS_POLICY_HISTORY_KEEP_LAST;
   profile.depth = qos.depth;
   profile.reliability = static_cast<rmw_qos_reliability_policy_t>(qos.reliability);
   profile.durability = static_cast<rmw_qos_durability_policy_t>(qos.durability);
   profile.liveliness = static_cast<rmw_qos_liveliness_policy_t>(qos.liveliness);
-  profile.deadline = time(qos.deadline);
-  profile.lifespan = time(qos.lifespan);
-  profile.liveliness_lease_duration = time(qos.liveliness_lease);
+  profile.deadline = rmw_time_from_nsec(qos.deadline);
+  profile.lifespan = rmw_time_from_nsec(qos.lifespan);
+  profile.liveliness_lease_duration = rmw_time_from_nsec(qos.liveliness_lease);
   return profile;
 }
 
@@ -115,39 +114,36 @@ IttProblem list_publishers(void* state, const char* topic, IttOnPeer on_peer) no
   return rcl_context_is_valid(node->context) ? problem : nullptr;
 }
 
-// After the shutdown nothing can be made, and an endpoint that does nothing serves as well.
 template <class Make>
-IttProblem add_endpoint(void* state, void** endpoint, const Make& make) noexcept {
+IttProblem add_endpoint(void* state, const IttQos& qos, void** endpoint, const Make& make) noexcept {
   Host& host = host_of(state);
-  const IttProblem problem = attempt([&] { *endpoint = host.waiter.add(make_locked([&] { return make(host); })); });
+  const auto make_here = [&] { return make(host, profile_of(qos)); };
+  const IttProblem problem = attempt([&] { *endpoint = host.waiter.add(make_locked(make_here)); });
   if (!problem || rcl_context_is_valid(host.node->context)) return problem;
+  // After the shutdown nothing can be made, and an endpoint that does nothing serves as well.
   return attempt([&] { *endpoint = host.waiter.add(std::make_shared<Endpoint>()); });
 }
 
-IttProblem advertise(void* state, const char* topic, const void* type, IttQos qos, void** endpoint) noexcept {
-  const auto make = [&](Host& host) {
-    if (is_shared_tensor(type)) return host.advertise_shared_tensors(topic, profile_of(qos));
-    return make_publisher(host.node, topic, type, profile_of(qos));
-  };
-  return add_endpoint(state, endpoint, make);
+IttProblem advertise(void* state, IttEndpointSpec spec, void** endpoint) noexcept {
+  return add_endpoint(state, spec.qos, endpoint, [&](Host& host, rmw_qos_profile_t qos) {
+    if (is_shared_tensor(spec.type_support)) return host.advertise_shared_tensors(spec.name, qos);
+    return make_publisher(host.node, spec.name, spec.type_support, qos);
+  });
 }
 
-IttProblem subscribe(
-  void* state, const char* topic, const void* type, IttQos qos, IttOnReady on_ready, void** endpoint) noexcept {
-  const auto make = [&](Host& host) { return make_subscription(host.node, topic, type, profile_of(qos), on_ready); };
-  return add_endpoint(state, endpoint, make);
+// Makes a subscription or a service.
+template <auto make>
+IttProblem add_listener(void* state, IttEndpointSpec spec, IttOnReady on_ready, void** endpoint) noexcept {
+  return add_endpoint(state, spec.qos, endpoint, [&](Host& host, rmw_qos_profile_t qos) {
+    return make(host.node, spec.name, spec.type_support, qos, on_ready);
+  });
 }
 
 IttProblem subscribe_to_camera(
-  void* state, const char* topic, bool is_compressed, IttQos qos, IttOnFrame on_frame, void** endpoint) noexcept {
-  const auto make = [&](Host& it) { return it.subscribe_to_camera(topic, is_compressed, profile_of(qos), on_frame); };
-  return add_endpoint(state, endpoint, make);
-}
-
-IttProblem serve(
-  void* state, const char* name, const void* type, IttQos qos, IttOnReady on_ready, void** endpoint) noexcept {
-  const auto make = [&](Host& host) { return make_service(host.node, name, type, profile_of(qos), on_ready); };
-  return add_endpoint(state, endpoint, make);
+  void* state, IttEndpointSpec spec, bool is_compressed, IttOnFrame on_frame, void** endpoint) noexcept {
+  return add_endpoint(state, spec.qos, endpoint, [&](Host& host, rmw_qos_profile_t qos) {
+    return host.subscribe_to_camera(spec.name, is_compressed, qos, on_frame);
+  });
 }
 
 bool take(void* endpoint, void* message, IttOrigin* origin) noexcept {
@@ -168,10 +164,11 @@ void release(void* state) noexcept { delete &host_of(state); }
 
 RunningNode start_node(std::unique_ptr<Host> host) {
   const rcl_node_t* node = host->node.get();
-  const IttHost functions{
+  const IttHostFunctions functions{
     host.release(), rcl_node_get_name(node), rcl_node_get_namespace(node), release, log, read_parameters, resolve,
-    list_publishers, advertise, subscribe, subscribe_to_camera, serve, take, send, count_subscribers, destroy};
-  IttNode* started = nullptr;
+    list_publishers, advertise, add_listener<make_subscription>, subscribe_to_camera, add_listener<make_service>,
+    take, send, count_subscribers, destroy};
+  IttComponent* started = nullptr;
   detail::throw_if_failed(itt_node_start(functions, &started));
   return {started, itt_node_stop};
 }

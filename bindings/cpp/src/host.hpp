@@ -29,7 +29,7 @@ public:
   Waiter waiter;
 };
 
-using RunningNode = std::unique_ptr<IttNode, void (*)(IttNode*)>;
+using RunningNode = std::unique_ptr<IttComponent, void (*)(IttComponent*)>;
 
 // Throws if the node cannot start. The node keeps the host for as long as it needs it.
 RunningNode start_node(std::unique_ptr<Host> host);

@@ -11,7 +11,7 @@
 #include <image_to_tensor/engine.h>
 
 // A running node.
-typedef struct IttNode IttNode;
+typedef struct IttComponent IttComponent;
 
 // Null, or why a call failed. The text lasts until that thread's next call.
 typedef const char *IttProblem;
@@ -43,11 +43,21 @@ typedef struct IttQos {
   int64_t liveliness_lease;
 } IttQos;
 
+// A publisher, subscription or service that is to be made. A camera's needs no type support.
+typedef struct IttEndpointSpec {
+  const char *name;
+  const void *type_support;
+  struct IttQos qos;
+} IttEndpointSpec;
+
 // Called when there is something to `take` from an endpoint.
 typedef struct IttOnReady {
   const void *state;
   void (*call)(const void *state, void *endpoint);
 } IttOnReady;
+
+// Makes an endpoint that has something to `take` now and then.
+typedef IttProblem (*IttListen)(void *state, struct IttEndpointSpec spec, struct IttOnReady on_ready, void **endpoint);
 
 // Which publisher a message is from, and its number there or 0.
 typedef struct IttOrigin {
@@ -74,7 +84,7 @@ typedef struct IttOnFrame {
 } IttOnFrame;
 
 // The host's functions. Any thread may call them, and none of them throws.
-typedef struct IttHost {
+typedef struct IttHostFunctions {
   void *state;
   const char *name;
   const char *namespace_name;
@@ -88,25 +98,14 @@ typedef struct IttHost {
   IttProblem (*resolve)(void *state, const char *topic, const char **resolved);
   // Of this topic, or of all if it is null.
   IttProblem (*list_publishers)(void *state, const char *topic, struct IttOnPeer on_peer);
-  IttProblem (*advertise)(void *state, const char *topic, const void *type_support, struct IttQos qos, void **endpoint);
-  IttProblem (*subscribe)(void *state,
-                          const char *topic,
-                          const void *type_support,
-                          struct IttQos qos,
-                          struct IttOnReady on_ready,
-                          void **endpoint);
+  IttProblem (*advertise)(void *state, struct IttEndpointSpec spec, void **endpoint);
+  IttListen subscribe;
   IttProblem (*subscribe_to_camera)(void *state,
-                                    const char *topic,
+                                    struct IttEndpointSpec spec,
                                     bool is_compressed,
-                                    struct IttQos qos,
                                     struct IttOnFrame on_frame,
                                     void **endpoint);
-  IttProblem (*serve)(void *state,
-                      const char *name,
-                      const void *type_support,
-                      struct IttQos qos,
-                      struct IttOnReady on_ready,
-                      void **endpoint);
+  IttListen serve;
   // Takes a subscription's message or a service's request, and says whether there was one.
   bool (*take)(void *endpoint, void *message, struct IttOrigin *origin);
   // Publishes a message, or answers the request that was taken last.
@@ -114,7 +113,7 @@ typedef struct IttHost {
   size_t (*count_subscribers)(void *endpoint);
   // On return, the endpoint's callback is not running and never will again.
   void (*destroy)(void *state, void *endpoint);
-} IttHost;
+} IttHostFunctions;
 
 #ifdef __cplusplus
 extern "C" {
@@ -123,11 +122,11 @@ extern "C" {
 // Starts a node. Whether or not that works, `host.release` is called once in the end.
 //
 // # Safety
-// The host's functions must do what their documentation says.
-IttFailure *itt_node_start(struct IttHost host, struct IttNode **node);
+// The host's functions must do what their documentation says, until `release` has been called.
+IttFailure *itt_node_start(struct IttHostFunctions host, struct IttComponent **node);
 
 // Stops a node, and frees it.
-void itt_node_stop(struct IttNode *node);
+void itt_node_stop(struct IttComponent *node);
 
 #ifdef __cplusplus
 }  // extern "C"

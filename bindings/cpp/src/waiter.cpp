@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include <rcl/error_handling.h>
 #include <rcutils/logging_macros.h>
 
 namespace image_to_tensor {
@@ -16,7 +15,7 @@ Waiter::~Waiter() {
   is_stopping_ = true;
   wake();
   thread_.join();
-  if (rcl_guard_condition_fini(&changed_) != RCL_RET_OK) rcl_reset_error();
+  worked(rcl_guard_condition_fini(&changed_));
 }
 
 Endpoint* Waiter::add(std::shared_ptr<Endpoint> endpoint) {
@@ -37,9 +36,7 @@ void Waiter::remove(Endpoint* endpoint) {
   wake();
 }
 
-void Waiter::wake() {
-  if (rcl_trigger_guard_condition(&changed_) != RCL_RET_OK) rcl_reset_error();
-}
+void Waiter::wake() { worked(rcl_trigger_guard_condition(&changed_)); }
 
 void Waiter::run() {
   auto set = rcl_get_zero_initialized_wait_set();
@@ -51,7 +48,7 @@ void Waiter::run() {
       RCUTILS_LOG_ERROR_NAMED(rcl_node_get_logger_name(node_.get()), "cannot wait for messages: %s", error.what());
     }
   }
-  if (rcl_wait_set_fini(&set) != RCL_RET_OK) rcl_reset_error();
+  worked(rcl_wait_set_fini(&set));
 }
 
 void Waiter::wait_once(rcl_wait_set_t& set) {

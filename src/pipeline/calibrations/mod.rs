@@ -1,17 +1,20 @@
 //! Gives each of a camera's frames its own calibration, once. It takes its time as an argument.
 //!
 //! A frame gets a [`Ticket`] when it arrives, and the ticket is filled in as soon as the right `camera_info` is known.
+//! This file decides which `frame_id` serves a frame, and `history.rs` which of the messages with that `frame_id`.
 
 mod history;
+#[cfg(test)]
+mod simulation;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 
-use self::history::{Choice, History};
+use self::history::{Assignment, InfoHistory};
 use super::topics::{camera_info_beside, without_transport};
-use super::{Label, Nanos, SECOND, Timing};
+use super::{Label, Nanos, SECOND, Timing, push_bounded};
 use crate::params::shortened;
 use crate::recipe::{Calibration, CalibrationError, CameraInfo};
 
@@ -23,7 +26,7 @@ const MOST_IDS: usize = 1024;
 const MOST_FRAMES: usize = 256;
 
 /// A `camera_info`, and whether frames can be rectified by it.
-pub(crate) struct Known {
+pub(crate) struct ReceivedInfo {
     pub info: CameraInfo,
     pub calibration: Result<Calibration, CalibrationError>,
 }
@@ -49,16 +52,23 @@ pub(crate) enum Missing {
     Contested,
 }
 
-pub(crate) type Assigned = Result<Arc<Known>, Missing>;
+pub(crate) type InfoOrMissing = Result<Arc<ReceivedInfo>, Missing>;
 
 /// The place for one frame's calibration.
 #[derive(Clone, Default)]
-pub(crate) struct Ticket(Arc<OnceLock<Assigned>>);
+pub(crate) struct Ticket(Arc<OnceLock<InfoOrMissing>>);
 
 impl Ticket {
-    pub fn get(&self) -> Option<&Assigned> {
+    pub fn get(&self) -> Option<&InfoOrMissing> {
         self.0.get()
     }
+}
+
+/// A frame whose ticket is still empty.
+struct Undecided {
+    frame_id: String,
+    frame: Timing,
+    ticket: Ticket,
 }
 
 /// What a camera's calibration is needed for, which decides when its frames wait for it.
@@ -73,11 +83,12 @@ pub(crate) enum Demand {
 }
 
 /// One camera's side of a `camera_info` topic.
+#[derive(Default)]
 pub(crate) struct Calibrations {
     /// Its place among the rig's image topics.
     pub camera: usize,
     /// By `frame_id`.
-    histories: BTreeMap<String, History>,
+    histories: BTreeMap<String, InfoHistory>,
     /// The node's other cameras on this topic, with the `frame_id` of each one's latest frame. If there are any, only the
     /// `frame_id` can say whose a message is.
     neighbours: BTreeMap<usize, Option<String>>,
@@ -88,7 +99,7 @@ pub(crate) struct Calibrations {
     frame_id: String,
     /// The oldest first.
     frames: VecDeque<Timing>,
-    undecided: Vec<(String, Timing, Ticket)>,
+    undecided: Vec<Undecided>,
     wake: Option<Nanos>,
     pub demand: Demand,
     /// The longest that a frame waits for its own.
@@ -98,23 +109,14 @@ pub(crate) struct Calibrations {
 impl Calibrations {
     /// For the camera at this place among a rig's image topics.
     pub fn for_camera(topics: &[String], camera: usize) -> Self {
-        let is_neighbour = |a: &String, b: &String| {
-            without_transport(a) != without_transport(b) && camera_info_beside(a) == camera_info_beside(b)
-        };
-        let neighbours = (0..topics.len()).filter(|&other| is_neighbour(&topics[camera], &topics[other]));
-        Self {
-            histories: BTreeMap::new(),
-            neighbours: neighbours.map(|other| (other, None)).collect(),
-            camera,
-            is_recorded: false,
-            first_heard: None,
-            frame_id: String::new(),
-            frames: VecDeque::new(),
-            undecided: Vec::new(),
-            wake: None,
-            demand: Demand::None,
-            timeout: 0,
+        let mut neighbours = BTreeMap::new();
+        for (other, topic) in topics.iter().enumerate() {
+            let is_same_camera = without_transport(topic) == without_transport(&topics[camera]);
+            if !is_same_camera && camera_info_beside(topic) == camera_info_beside(&topics[camera]) {
+                neighbours.insert(other, None);
+            }
         }
+        Self { camera, neighbours, ..Default::default() }
     }
 
     /// Call [`decide`](Self::decide) after this.
@@ -125,7 +127,7 @@ impl Calibrations {
             return history.note(message, info);
         }
         // A lone calibration has been renamed, as when its driver is restarted with other settings.
-        let is_replaced = |(id, history): (&String, &History)| *id != self.frame_id && history.has_ended(now);
+        let is_replaced = |(id, history): (&String, &InfoHistory)| *id != self.frame_id && history.has_ended(now);
         if self.histories.len() == 1 && self.histories.iter().all(is_replaced) {
             self.histories.clear();
             self.first_heard = Some(now);
@@ -135,7 +137,7 @@ impl Calibrations {
             let quietest = quietest.map(|(id, _)| id.clone()).unwrap_or_default();
             self.histories.remove(&quietest);
         }
-        self.histories.insert(label.frame_id.clone(), History::new(message, info));
+        self.histories.insert(label.frame_id.clone(), InfoHistory::new(message, info));
     }
 
     /// For a recording, before its start: the first message with each `frame_id` also serves the frames before it.
@@ -148,46 +150,45 @@ impl Calibrations {
 
     /// Call [`decide`](Self::decide) after this.
     pub fn note_frame(&mut self, label: &Label, now: Nanos) -> Ticket {
-        let (frame, ticket) = (Timing { stamp: label.stamp, arrived: now }, Ticket::default());
+        let frame = Timing { stamp: label.stamp, arrived: now };
         // When a bag loops, the frames of the earlier pass say nothing of this one.
         self.frames.retain(|earlier| earlier.stamp < frame.stamp);
-        if self.frames.len() == MOST_FRAMES {
-            self.frames.pop_front();
-        }
-        self.frames.push_back(frame);
+        push_bounded(&mut self.frames, frame, MOST_FRAMES);
         self.frame_id.clone_from(&label.frame_id);
         self.histories.values_mut().for_each(|history| history.compare_clocks(frame));
-        self.undecided.push((label.frame_id.clone(), frame, ticket.clone()));
+        let ticket = Ticket::default();
+        self.undecided.push(Undecided { frame_id: label.frame_id.clone(), frame, ticket: ticket.clone() });
         ticket
     }
 
-    /// Hears of a frame from any camera of the rig.
-    pub fn note_rigs_frame(&mut self, camera: usize, frame_id: &str) {
-        if let Some(known) = self.neighbours.get_mut(&camera).filter(|known| known.as_deref() != Some(frame_id)) {
-            *known = Some(frame_id.into());
+    /// Learns the `frame_id` of any camera of the rig, in case that is a neighbour.
+    pub fn note_frame_id(&mut self, camera: usize, frame_id: &str) {
+        if let Some(latest) = self.neighbours.get_mut(&camera) {
+            frame_id.clone_into(latest.get_or_insert_default());
         }
     }
 
     /// Fills in the tickets of the frames that have nothing more to wait for.
     pub fn decide(&mut self, now: Nanos) {
         self.wake = None;
-        for (frame_id, frame, ticket) in std::mem::take(&mut self.undecided) {
-            match self.choose(&frame_id, frame, now) {
-                Choice { open_until: Some(time), .. } if time > now && self.may_wait(&frame_id) => {
-                    self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
-                    self.undecided.push((frame_id, frame, ticket));
+        for undecided in std::mem::take(&mut self.undecided) {
+            let assignment = self.assign(&undecided, now);
+            match assignment.wait_until {
+                Some(time) if time > now && self.may_wait(&undecided.frame_id) => {
+                    self.wake = Some(self.wake.unwrap_or(time).min(time));
+                    self.undecided.push(undecided);
                 }
-                Choice { so_far, .. } => drop(ticket.0.set(so_far)),
+                _ => _ = undecided.ticket.0.set(assignment.info),
             }
         }
     }
 
     /// Ends the wait of this frame, because there is no more room to hold it.
     pub fn decide_now(&mut self, ticket: &Ticket, now: Nanos) {
-        let Some(place) = self.undecided.iter().position(|(.., it)| Arc::ptr_eq(&it.0, &ticket.0)) else { return };
-        let (frame_id, frame, _) = self.undecided.remove(place);
-        let so_far = self.choose(&frame_id, frame, now).so_far;
-        ticket.0.set(so_far.map_err(|why| if why == Missing::Late { Missing::NoRoom } else { why })).ok();
+        let Some(place) = self.undecided.iter().position(|it| Arc::ptr_eq(&it.ticket.0, &ticket.0)) else { return };
+        let undecided = self.undecided.remove(place);
+        let info = self.assign(&undecided, now).info;
+        _ = ticket.0.set(info.map_err(|why| if why == Missing::Late { Missing::NoRoom } else { why }));
     }
 
     /// When to call [`decide`](Self::decide) again if nothing comes.
@@ -203,36 +204,31 @@ impl Calibrations {
         }
     }
 
-    /// That of this `frame_id`, or else the only one.
-    fn history_for(&self, frame_id: &str) -> Option<(&String, &History)> {
+    /// The only history on a topic that no other camera uses, or else that of this `frame_id`.
+    fn history_for(&self, frame_id: &str) -> Option<(&String, &InfoHistory)> {
         let is_lone = self.histories.len() == 1 && self.neighbours.is_empty();
-        self.histories.get_key_value(frame_id).or(self.histories.first_key_value().filter(|_| is_lone))
+        if is_lone { self.histories.first_key_value() } else { self.histories.get_key_value(frame_id) }
     }
 
-    fn choose(&self, frame_id: &str, frame: Timing, now: Nanos) -> Choice {
-        let timeout = frame.arrived + self.timeout;
-        let Some(first_heard) = self.first_heard else { return Choice::until(timeout, Err(Missing::NoneYet)) };
-        let for_others = || {
+    fn assign(&self, &Undecided { ref frame_id, frame, .. }: &Undecided, now: Nanos) -> Assignment {
+        let deadline = frame.arrived + self.timeout;
+        let Some(first_heard) = self.first_heard else { return Assignment::until(deadline, Err(Missing::NoneYet)) };
+        let Some((id, history)) = self.history_for(frame_id) else {
             let offered = shortened(&format!("{:?}", Vec::from_iter(self.histories.keys().take(16))));
-            Err(Missing::ForOthers { offered, wanted: shortened(frame_id) })
+            return Assignment::until(deadline, Err(Missing::ForOthers { offered, wanted: shortened(frame_id) }));
         };
-        match self.history_for(frame_id) {
-            None => Choice::until(timeout, for_others()),
-            Some((id, _)) if id != frame_id && !id.is_empty() && now < first_heard + LISTENING => {
-                Choice::until(first_heard + LISTENING, Err(Missing::Listening))
-            }
-            Some((id, history)) if history.has_varied && self.neighbours.values().flatten().any(|it| it == id) => {
-                history.choose_by_stamp(frame, self.timeout)
-            }
-            Some((_, history)) => {
-                let choice = history.choose(frame, &self.frames, self.timeout);
-                let may_be_contested = history.has_varied && self.neighbours.values().any(Option::is_none);
-                if may_be_contested || (self.is_recorded && history.is_behind(frame)) {
-                    Choice::until(timeout, choice.so_far)
-                } else {
-                    choice
-                }
-            }
+        if id != frame_id && !id.is_empty() && now < first_heard + LISTENING {
+            return Assignment::until(first_heard + LISTENING, Err(Missing::Listening));
         }
+        if history.has_varied && self.neighbours.values().flatten().any(|neighbours_id| neighbours_id == id) {
+            return history.assign_by_exact_stamp(frame, self.timeout);
+        }
+        let mut assignment = history.assign(frame, &self.frames, self.timeout);
+        // A neighbour that has sent no frame yet may turn out to have the same `frame_id`.
+        let may_be_contested = history.has_varied && self.neighbours.values().any(Option::is_none);
+        if may_be_contested || (self.is_recorded && history.is_behind(frame)) {
+            assignment.wait_until = Some(deadline);
+        }
+        assignment
     }
 }

@@ -1,4 +1,4 @@
-//! Cameras at 30 Hz. A calibration is known by its width, and time counts in milliseconds.
+//! Cameras at 30 Hz. A calibration is received by its width, and time counts in milliseconds.
 
 use super::*;
 
@@ -57,7 +57,7 @@ fn play_to(mut calibrations: Calibrations, streams: Vec<Vec<(Nanos, Event)>>) ->
         let waiting = tickets.iter().skip(10).find(|(_, ticket)| ticket.get().is_none());
         longest_wait = longest_wait.max(waiting.map_or(0, |(arrived, _)| now + 1 - arrived));
     }
-    let width = |(_, ticket): &(_, Ticket)| ticket.get().unwrap().clone().map(|known| known.info.width.into());
+    let width = |(_, ticket): &(_, Ticket)| ticket.get().unwrap().clone().map(|received| received.info.width.into());
     (tickets.iter().map(width).collect(), longest_wait)
 }
 
@@ -174,7 +174,7 @@ fn two_messages_in_a_row_show_that_each_frame_now_has_its_own() {
 fn where_a_neighbour_has_the_same_id_only_a_frames_very_stamp_tells_the_calibrations_apart() {
     let beside_twin = |streams| {
         let mut calibrations = Calibrations::for_camera(&["/stereo/a".into(), "/stereo/b".into()], 0);
-        calibrations.note_rigs_frame(1, "left");
+        calibrations.note_frame_id(1, "left");
         play_to(calibrations, streams).0
     };
     let info = |time, stamp, width| (time, Event::Info { stamp, frame_id: "left", width });

@@ -1,12 +1,30 @@
-//! One camera's waiting frames, and whether it is still there.
+//! One camera's waiting frames, and the rules by which it counts as absent.
 
-use super::Rules;
-use super::rhythm::{Axis, Rhythm};
-use crate::pipeline::{Backlog, Nanos, Timing};
+use super::cadence::{Cadence, TimeBase};
+use crate::pipeline::settings::{CameraOptions, MatchBy, OnMissing};
+use crate::pipeline::{Backlog, Nanos, Timing, nanos};
 
-pub(super) struct Camera<T> {
+pub(super) struct MatchRules {
+    pub tolerance: Nanos,
+    pub timeout: Nanos,
+    pub pads: bool,
+    pub by_arrival: bool,
+}
+
+impl From<&CameraOptions> for MatchRules {
+    fn from(options: &CameraOptions) -> Self {
+        Self {
+            tolerance: nanos(options.sync_tolerance),
+            timeout: nanos(options.camera_timeout),
+            pads: options.on_missing == OnMissing::Pad,
+            by_arrival: options.match_by == MatchBy::Arrival,
+        }
+    }
+}
+
+pub(super) struct CameraQueue<T> {
     pub waiting: Backlog<(Timing, T)>,
-    pub rhythm: Rhythm,
+    pub cadence: Cadence,
     /// Since when another camera's frame has waited for this one.
     pub awaited_since: Option<Nanos>,
     /// Whether it was absent until its latest frame, as a slow camera always is.
@@ -15,11 +33,11 @@ pub(super) struct Camera<T> {
     pub lateness: Nanos,
 }
 
-impl<T> Camera<T> {
+impl<T> CameraQueue<T> {
     pub fn new() -> Self {
         Self {
             waiting: Backlog::default(),
-            rhythm: Rhythm::default(),
+            cadence: Cadence::default(),
             awaited_since: None,
             was_absent: false,
             lateness: 0,
@@ -31,24 +49,25 @@ impl<T> Camera<T> {
     }
 
     /// When the others will have waited long enough for it.
-    pub fn absent_from(&self, rules: &Rules) -> Option<Nanos> {
-        let overdue = self.rhythm.period(Axis::Arrival).map(|period| period + rules.timeout / 2);
-        Some(self.awaited_since? + overdue.unwrap_or(rules.timeout).min(rules.timeout))
+    pub fn absent_from(&self, rules: &MatchRules) -> Option<Nanos> {
+        let period = self.cadence.period(TimeBase::Arrival).unwrap_or(rules.timeout);
+        Some(self.awaited_since? + rules.timeout.min(period + rules.timeout / 2))
     }
 
-    pub fn is_absent(&self, rules: &Rules, now: Nanos) -> bool {
+    pub fn is_absent(&self, rules: &MatchRules, now: Nanos) -> bool {
         self.absent_from(rules).is_some_and(|time| now >= time)
     }
 
     /// Whether batches go on without it.
-    pub fn is_optional(&self, rules: &Rules, now: Nanos) -> bool {
+    pub fn is_optional(&self, rules: &MatchRules, now: Nanos) -> bool {
         rules.pads && (self.was_absent || self.is_absent(rules, now))
     }
 
     /// Whether it is absent for longer than its own rate explains.
-    pub fn has_stalled(&self, rules: &Rules, now: Nanos) -> bool {
-        let period = self.rhythm.period(Axis::Arrival).max(self.rhythm.last_interval().filter(|_| self.was_absent));
-        let next_due = self.rhythm.last().map(|last| last.arrived + period.unwrap_or(0) + rules.timeout / 2);
+    pub fn has_stalled(&self, rules: &MatchRules, now: Nanos) -> bool {
+        let usual = self.cadence.period(TimeBase::Arrival);
+        let period = if self.was_absent { usual.max(self.cadence.last_interval()) } else { usual };
+        let next_due = self.cadence.last().map(|last| last.arrived + period.unwrap_or(0) + rules.timeout / 2);
         self.is_absent(rules, now) && next_due.is_none_or(|due| now > due)
     }
 }

@@ -3,21 +3,20 @@
 //! The slowest camera is the *pacer*, and each of its frames is given the nearest unused frame of every other camera.
 //! docs/cameras.md states the guarantees, and `simulation.rs` holds the matcher to them.
 
+mod cadence;
 mod camera;
 mod pairing;
-mod rhythm;
 #[cfg(test)]
 mod simulation;
-mod skew;
+mod trouble;
 
-use std::time::Duration;
-
-use self::camera::Camera;
-use self::pairing::{Pairing, Verdict};
-use self::rhythm::Axis;
-pub(crate) use self::skew::Skew;
-use super::{Nanos, Room, SECOND, Timing, nanos};
-use crate::pipeline::settings::{CameraOptions, MatchBy, OnMissing};
+use self::cadence::TimeBase;
+use self::camera::{CameraQueue, MatchRules};
+use self::pairing::{Decision, Pairing};
+pub(crate) use self::trouble::Trouble;
+use self::trouble::{Mismatch, Skew};
+use super::settings::CameraOptions;
+use super::{Nanos, Room, SECOND, Timing};
 
 /// The frames of one camera that may wait for the others, unless `queue_size` is more.
 const MOST_WAITING: usize = 64;
@@ -25,65 +24,9 @@ const MOST_WAITING: usize = 64;
 /// A frame for each camera, or none for one that is padded, and their size in bytes.
 pub(super) type Matched<T> = (Vec<Option<T>>, usize);
 
-/// Why cameras that are all sending make no batch.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Mismatch {
-    /// Their nearest frames are further apart than the tolerance.
-    Apart { cameras: [usize; 2], gap: Duration },
-    /// Of two frames that arrive together, one has a much older stamp.
-    Behind { behind: usize, ahead: usize, by: Duration },
-}
-
-impl Mismatch {
-    /// The cause and the fix, with each camera called by its `topic`.
-    pub fn explain<'a>(self, topic: impl Fn(usize) -> &'a str) -> String {
-        match self {
-            Self::Apart { cameras: [a, b], gap } => format!(
-                "the nearest frames of {} and {} are {gap:.3?} apart, and no batch fits `sync_tolerance`: raise that, or \
-                 trigger the cameras together",
-                topic(a),
-                topic(b)
-            ),
-            Self::Behind { behind, ahead, by } => format!(
-                "the cameras' stamps differ by {by:.3?}: those of {} are behind those of {}. If their clocks differ, \
-                 synchronise them or set `match_by: arrival`; a `sync_tolerance` well above that difference does the \
-                 same. If the frames really come that late, raise `camera_timeout`, with `queue_size` and \
-                 `queue_memory` to hold the others for so long",
-                topic(behind),
-                topic(ahead)
-            ),
-        }
-    }
-}
-
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct Trouble {
-    pub stalled: Vec<usize>,
-    pub mismatch: Option<Mismatch>,
-    pub skew: Option<Skew>,
-}
-
-struct Rules {
-    tolerance: Nanos,
-    timeout: Nanos,
-    pads: bool,
-    by_arrival: bool,
-}
-
-impl From<&CameraOptions> for Rules {
-    fn from(options: &CameraOptions) -> Self {
-        Self {
-            tolerance: nanos(options.sync_tolerance),
-            timeout: nanos(options.camera_timeout),
-            pads: options.on_missing == OnMissing::Pad,
-            by_arrival: options.match_by == MatchBy::Arrival,
-        }
-    }
-}
-
 pub(crate) struct Matcher<T> {
-    cameras: Vec<Camera<T>>,
-    rules: Rules,
+    cameras: Vec<CameraQueue<T>>,
+    rules: MatchRules,
     /// The room of the queue that the batches go to.
     queue: Room,
     pacer: usize,
@@ -98,9 +41,8 @@ pub(crate) struct Matcher<T> {
 
 impl<T> Matcher<T> {
     pub fn new(cameras: usize, options: &CameraOptions, queue: Room) -> Self {
-        let cameras = (0..cameras).map(|_| Camera::new()).collect();
         Self {
-            cameras,
+            cameras: (0..cameras).map(|_| CameraQueue::new()).collect(),
             rules: options.into(),
             queue,
             pacer: 0,
@@ -122,7 +64,7 @@ impl<T> Matcher<T> {
 
     /// Drops the frames, and forgets what it has learnt of the cameras.
     pub fn reset(&mut self) {
-        self.cameras.fill_with(Camera::new);
+        self.cameras.fill_with(CameraQueue::new);
         (self.mismatch, self.skew, self.wake) = (None, None, None);
     }
 
@@ -135,52 +77,53 @@ impl<T> Matcher<T> {
         // Time stands still while no camera sends, so that a pause is nobody's fault.
         let now = self.last_arrival();
         let stalled = (0..self.cameras.len()).filter(|&index| self.cameras[index].has_stalled(&self.rules, now));
-        let lasting = self.mismatch.filter(|(_, since)| now - since >= SECOND / 2);
+        let mismatch = self.mismatch.filter(|(_, since)| now - since >= SECOND / 2);
         let skew = self.skew.filter(|(skew, since)| skew.is_proven || now - since >= SECOND);
         Trouble {
             stalled: stalled.collect(),
-            mismatch: lasting.map(|(mismatch, _)| mismatch),
+            mismatch: mismatch.map(|(mismatch, _)| mismatch),
             skew: skew.map(|(skew, _)| skew),
         }
     }
 
     fn last_arrival(&self) -> Nanos {
-        self.cameras.iter().filter_map(|camera| Some(camera.rhythm.last()?.arrived)).max().unwrap_or(0)
+        self.cameras.iter().filter_map(|camera| Some(camera.cadence.last()?.arrived)).max().unwrap_or(0)
     }
 
     /// Adds a frame that has arrived `now`. Call [`next`](Self::next) afterwards until it gives nothing.
     pub fn push(&mut self, index: usize, stamp: Nanos, frame: T, bytes: usize, now: Nanos) {
         let timing = Timing { stamp, arrived: now };
-        self.forgive_pause(index, now);
-        if let Some(last) = self.cameras[index].rhythm.last().filter(|last| stamp < last.stamp) {
-            self.drop_other_pass(index, last.stamp, stamp);
+        self.discount_pause(index, now);
+        if let Some(last) = self.cameras[index].cadence.last() {
+            self.drop_earlier_pass(index, last.stamp, stamp);
         }
         let present =
             self.cameras.iter().enumerate().filter(|&(other, it)| other != index && !it.is_absent(&self.rules, now));
-        let lateness = present.filter_map(|(_, camera)| Some(timing.lateness_to(camera.rhythm.last()?))).max();
+        let lateness = present.filter_map(|(_, camera)| Some(timing.lateness_to(camera.cadence.last()?))).max();
 
         let camera = &mut self.cameras[index];
         camera.lateness = lateness.filter(|lateness| (0..self.rules.timeout).contains(lateness)).unwrap_or(0);
         camera.was_absent = camera.is_absent(&self.rules, now);
         camera.awaited_since = None;
-        camera.rhythm.note(timing);
+        camera.cadence.note(timing);
         camera.waiting.push((timing, frame), bytes);
     }
 
     /// When the whole rig has paused, as a bag does, no camera has kept the others waiting.
-    fn forgive_pause(&mut self, index: usize, now: Nanos) {
-        let (last, period) = (self.last_arrival(), self.cameras[index].rhythm.period(Axis::Arrival));
-        if period.is_some_and(|period| now - last > 2 * period + self.rules.timeout / 2) {
+    fn discount_pause(&mut self, index: usize, now: Nanos) {
+        let Some(period) = self.cameras[index].cadence.period(TimeBase::Arrival) else { return };
+        let last = self.last_arrival();
+        if now - last > 2 * period + self.rules.timeout / 2 {
             for camera in self.cameras.iter_mut().filter(|camera| !camera.is_absent(&self.rules, last)) {
                 camera.awaited_since = None;
             }
         }
     }
 
-    /// Time has jumped back, as when a bag loops: frames that are nearer to the old time belong to another pass.
-    fn drop_other_pass(&mut self, index: usize, old: Nanos, new: Nanos) {
+    /// If time has jumped back, as when a bag loops, the frames that are nearer to the old time are of the earlier pass.
+    fn drop_earlier_pass(&mut self, index: usize, old: Nanos, new: Nanos) {
         // Stamps that merely jitter go back by less than frames are apart.
-        if old - new > self.cameras[index].rhythm.best_period().unwrap_or(0) && new != 0 {
+        if old - new > self.cameras[index].cadence.best_period().unwrap_or(0) && new != 0 {
             for camera in &mut self.cameras {
                 camera.waiting.retain(|(timing, _)| timing.stamp.abs_diff(new) < timing.stamp.abs_diff(old));
             }
@@ -191,25 +134,30 @@ impl<T> Matcher<T> {
     pub fn next(&mut self, now: Nanos) -> Option<Matched<T>> {
         self.note_awaited();
         self.pacer = self.choose_pacer(now);
+        let room = self.queue.for_at_least(MOST_WAITING);
         let mut undecided_until = None;
-        while let Some(verdict) = self.pairing(0, now).map(|pairing| pairing.verdict()) {
-            match verdict {
-                Verdict::Batch(places) if !self.is_outdated(&places, now) => {
-                    self.note_skew(&places, now);
+        while let Some(pairing) = self.pairing(0, now) {
+            match pairing.decision() {
+                Decision::Batch(places) if !self.is_outdated(&places, now) => {
+                    let skew = Skew::among(&pairing.matched_by_stamp(&places), self.rules.tolerance, self.clock_offset);
+                    self.skew = lasting(self.skew, skew, now);
                     let batch = self.take(&places);
-                    if !self.skew.is_some_and(|(skew, _)| skew.is_proven) {
+                    if !skew.is_some_and(|skew| skew.is_proven) {
                         return Some(batch);
                     }
                 }
-                Verdict::Batch(_) => drop(self.cameras[self.pacer].waiting.pop()),
-                Verdict::WaitUntil(time) if !self.cameras[self.pacer].waiting.is_over(self.room()) => {
+                Decision::Batch(_) => drop(self.cameras[self.pacer].waiting.pop()),
+                Decision::WaitUntil(time) if !self.cameras[self.pacer].waiting.is_over(room) => {
                     undecided_until = Some(time);
                     break;
                 }
-                Verdict::WaitUntil(_) | Verdict::NoBatch => self.give_up_anchor(now),
+                Decision::WaitUntil(_) | Decision::NoBatch => {
+                    self.mismatch = lasting(self.mismatch, pairing.mismatch(), now);
+                    self.cameras[self.pacer].waiting.pop();
+                }
             }
         }
-        let (room, timeout) = (self.room(), self.rules.timeout);
+        let timeout = self.rules.timeout;
         for camera in &mut self.cameras {
             camera.waiting.retain(|(timing, _)| now - timing.arrived < timeout);
             while camera.waiting.pop_surplus(room).is_some() {}
@@ -220,21 +168,18 @@ impl<T> Matcher<T> {
         None
     }
 
-    fn room(&self) -> Room {
-        Room { items: self.queue.items.max(MOST_WAITING), ..self.queue }
-    }
-
     fn note_awaited(&mut self) {
         let newest = self.cameras.iter().filter_map(|camera| Some(camera.timings().last()?.arrived)).max();
         for camera in &mut self.cameras {
-            let own = camera.rhythm.last().map(|last| last.arrived);
-            camera.awaited_since = camera.awaited_since.or(newest.filter(|_| newest > own));
+            if camera.awaited_since.is_none() && newest > camera.cadence.last().map(|last| last.arrived) {
+                camera.awaited_since = newest;
+            }
         }
     }
 
     /// The slowest camera that is waited for, or the fastest that is there if none is.
     fn choose_pacer(&self, now: Nanos) -> usize {
-        let period = |&index: &usize| self.cameras[index].rhythm.best_period().unwrap_or(Nanos::MAX);
+        let period = |&index: &usize| self.cameras[index].cadence.best_period().unwrap_or(Nanos::MAX);
         let is_required = |&index: &usize| !self.cameras[index].is_optional(&self.rules, now);
         let is_present = |&index: &usize| !self.cameras[index].is_absent(&self.rules, now);
         let all = 0..self.cameras.len();
@@ -246,27 +191,16 @@ impl<T> Matcher<T> {
         }
     }
 
-    fn pairing(&self, place: usize, now: Nanos) -> Option<Pairing<'_, T>> {
-        let anchor = (place, self.cameras[self.pacer].timings().nth(place)?);
-        Some(Pairing { cameras: &self.cameras, rules: &self.rules, pacer: self.pacer, anchor, now })
+    /// For the pacer's frame at this place, if it has one there.
+    fn pairing(&self, anchor_place: usize, now: Nanos) -> Option<Pairing<'_, T>> {
+        let anchor = self.cameras[self.pacer].timings().nth(anchor_place)?;
+        Some(Pairing { cameras: &self.cameras, rules: &self.rules, pacer: self.pacer, anchor, anchor_place, now })
     }
 
     /// When the wait for a camera ends, the frames that piled up would come out in a burst that no queue holds.
     fn is_outdated(&self, places: &[Option<usize>], now: Nanos) -> bool {
-        let later = || self.pairing(self.queue.items + 1, now).map(|pairing| pairing.verdict());
-        places.contains(&None) && matches!(later(), Some(Verdict::Batch(places)) if places.contains(&None))
-    }
-
-    fn note_skew(&mut self, places: &[Option<usize>], now: Nanos) {
-        let frames = self.pairing(0, now).map(|pairing| pairing.matched_by_stamp(places)).unwrap_or_default();
-        let since = self.skew.map_or(now, |(_, since)| since);
-        self.skew = Skew::among(&frames, self.rules.tolerance, self.clock_offset).map(|skew| (skew, since));
-    }
-
-    fn give_up_anchor(&mut self, now: Nanos) {
-        let since = self.mismatch.map_or(now, |(_, since)| since);
-        self.mismatch = self.pairing(0, now).and_then(|pairing| pairing.mismatch()).map(|mismatch| (mismatch, since));
-        self.cameras[self.pacer].waiting.pop();
+        let later = || self.pairing(self.queue.items + 1, now).map(|pairing| pairing.decision());
+        places.contains(&None) && matches!(later(), Some(Decision::Batch(places)) if places.contains(&None))
     }
 
     /// Takes these frames, and drops those before them.
@@ -281,4 +215,9 @@ impl<T> Matcher<T> {
         });
         (frames.collect(), total)
     }
+}
+
+/// A condition that holds `now`, if one does, with the time since which there has been one.
+fn lasting<C>(before: Option<(C, Nanos)>, condition: Option<C>, now: Nanos) -> Option<(C, Nanos)> {
+    Some((condition?, before.map_or(now, |(_, since)| since)))
 }

@@ -1,94 +1,119 @@
-//! Each camera's subscriptions, and their names.
+//! The node's subscriptions: each camera's frames and `camera_info`, the regions and the clock.
 
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use ros_env::rosgraph_msgs::msg::rmw::Clock;
 
-use super::Shared;
-use super::queues::Queues;
+use super::shared::Shared;
 use crate::base::sync::lock;
 use crate::pipeline::settings::{Reliability, Settings, Transport};
 use crate::pipeline::topics::{camera_info_beside, compressed, without_transport};
-use crate::pipeline::{Arrived, Gaps, Label};
+use crate::pipeline::{Arrived, BURST_FRAMES, Gaps};
 use crate::ros::arrival::{Arrival, ImageMessage};
-use crate::ros::input::{Channel, Input, Wish};
-use crate::ros::messages::{label, nanoseconds, now, read_camera_info, sensor};
+use crate::ros::messages::{label, nanoseconds, now, ours, read_camera_info, sensor};
 use crate::ros::runtime::Runtime;
+use crate::ros::subscription::{QosRequest, Subscription, TypedTopic};
 
-pub(super) struct Camera {
-    pub frames: Input,
-    pub info: Input,
+/// Calibrations and lists of regions are small, and a rig sends many at once.
+const SMALL_MESSAGES: QosRequest = QosRequest::new(Reliability::Auto, 1024);
+
+pub(super) struct CameraInput {
+    pub frames: Subscription,
+    pub info: Subscription,
     /// The topic as it was named, after remapping. The one that is read may be its sub-topic.
     pub named: String,
-    receiver: Arc<Receiver>,
+    receiver: Arc<FrameReceiver>,
 }
 
-impl Camera {
-    pub fn new(runtime: &Runtime, settings: &Settings, index: usize, shared: &Arc<Shared>) -> Result<Self> {
+impl CameraInput {
+    fn new(runtime: &Runtime, settings: &Settings, index: usize, shared: Arc<Shared>) -> Result<Self> {
         let settings = &settings.of_camera(index);
-        let topic = runtime.host.resolve(settings.cameras.image_topics.get(index).map_or("image", String::as_str))?;
-        let receiver = Arc::new(Receiver { index, shared: shared.clone(), gaps: Mutex::default() });
-        let channels = match settings.cameras.image_transport {
-            Transport::Raw => vec![receiver.channel(&topic, false), receiver.channel(&topic, true)],
-            Transport::Compressed => {
-                let below = runtime.host.resolve(&compressed(&topic))?;
-                vec![receiver.channel(&below, true), receiver.channel(&topic, true)]
-            }
+        let named = runtime.host.resolve(settings.cameras.image_topics.get(index).map_or("image", String::as_str))?;
+        let receiver = Arc::new(FrameReceiver { index, shared: shared.clone(), gaps: Mutex::default() });
+        let typed = |topic: &str, transport| {
+            let receiver = receiver.clone();
+            TypedTopic::of_camera(topic, transport, move |message, lost| receiver.receive(message, lost))
         };
-        let depth = Queues::new(settings).subscription_depth;
-        let frames = Input::new(runtime, channels, Wish::new(settings.input.input_reliability, depth))?;
+        let preferred = match settings.cameras.image_transport {
+            Transport::Raw => typed(&named, Transport::Raw),
+            Transport::Compressed => typed(&runtime.host.resolve(&compressed(&named))?, Transport::Compressed),
+        };
+        // Frames leave the middleware's queue at once, so its depth is only for bursts.
+        let depth = settings.input.queue_size.max(BURST_FRAMES as u32);
+        let request = QosRequest::new(settings.input.input_reliability, depth);
+        let frames = Subscription::new(runtime, vec![preferred, typed(&named, Transport::Compressed)], request)?;
 
-        let shared = shared.clone();
-        let store = move |info: sensor::CameraInfo| {
-            if shared.inbox.push_info(index, &label(&info.header), read_camera_info(&info)) {
-                shared.rouse_helpers();
-            }
-        };
-        let channel = Channel::new(&info_topic(runtime, settings, &topic)?, store);
-        let wish = Wish { wants_latched: true, ..Wish::new(Reliability::Auto, Queues::SMALL_MESSAGES) };
-        let info = Input::new(runtime, vec![channel], wish)?;
-        Ok(Self { frames, info, named: topic, receiver })
+        let info = TypedTopic::new(&info_topic(runtime, settings, &named)?, move |info: sensor::CameraInfo| {
+            shared.receive(|batcher, now| batcher.push_info(index, &label(&info.header), read_camera_info(&info), now));
+        });
+        let info = Subscription::new(runtime, vec![info], QosRequest { wants_latched: true, ..SMALL_MESSAGES })?;
+        Ok(Self { frames, info, named, receiver })
     }
 
-    /// What the camera sends until it is read again is not lost.
+    /// What the camera sends until it is read again does not count as lost.
     pub fn unsubscribe(&mut self) {
         self.frames.unsubscribe();
         *lock(&self.receiver.gaps) = Gaps::default();
     }
 
     pub fn topic(&self) -> &str {
-        &self.frames.channel().topic
+        &self.frames.topic().name
     }
 }
 
-struct Receiver {
+struct FrameReceiver {
     index: usize,
     shared: Arc<Shared>,
     gaps: Mutex<Gaps>,
 }
 
-impl Receiver {
-    fn channel(self: &Arc<Self>, topic: &str, is_compressed: bool) -> Channel {
-        let receiver = self.clone();
-        Channel::of_camera(topic, is_compressed, move |message, lost| receiver.receive(message, lost))
-    }
-
+impl FrameReceiver {
+    /// Every frame enters the node here. `lost` is how many were lost just before it, if the middleware can tell.
     fn receive(&self, message: ImageMessage, lost: Option<u64>) {
-        let (label @ Label { stamp, .. }, bytes) = (label(message.header()), message.bytes());
+        let label = label(message.header());
+        let bytes = message.bytes();
         // Stamps can show that frames were lost, but never that none were.
-        let lost = lost.or_else(|| Some(lock(&self.gaps).note(stamp)).filter(|&lost| lost > 0));
-        self.shared.statistics.note_arrival(self.index, self.shared.age(stamp), lost);
+        let lost = lost.or_else(|| Some(lock(&self.gaps).note(label.stamp)).filter(|&lost| lost > 0));
+        self.shared.statistics.note_arrival(self.index, self.shared.age(label.stamp), lost);
         let message = Arc::new(Arrival { message, received: now() });
         // A simulated clock moves in steps and at its own pace, so it cannot prove that a camera's is ahead.
         let clock = self.shared.simulated_time.is_none().then(|| nanoseconds(&message.received));
-        if self.shared.inbox.push(Arrived { camera: self.index, label, message, bytes, clock }) {
-            self.shared.rouse_helpers();
-        }
+        let frame = Arrived { camera: self.index, label, message, bytes, clock };
+        self.shared.receive(|batcher, now| batcher.push(frame, now));
     }
 }
 
-/// Of the names that `image_topics` leaves without effect, and of a camera that it lists twice.
-pub(super) fn warn_of_odd_names(runtime: &Runtime, topics: &[String]) -> Result<()> {
+/// Subscribes to every camera.
+pub(super) fn subscribe(runtime: &Runtime, settings: &Settings, shared: &Arc<Shared>) -> Result<Vec<CameraInput>> {
+    let cameras = (0..settings.camera_count()).map(|index| CameraInput::new(runtime, settings, index, shared.clone()));
+    let cameras = cameras.collect::<Result<Vec<_>>>()?;
+    if !settings.cameras.image_topics.is_empty() {
+        warn_of_odd_names(runtime, &Vec::from_iter(cameras.iter().map(CameraInput::topic)))?;
+    }
+    Ok(cameras)
+}
+
+pub(super) fn subscribe_to_regions(runtime: &Runtime, shared: Arc<Shared>) -> Result<Subscription> {
+    let topic = TypedTopic::new(&runtime.host.resolve("regions")?, move |regions: ours::Regions| {
+        let boxes = regions.boxes.iter().map(|it| [it.x1, it.y1, it.x2, it.y2]).collect();
+        shared.statistics.update(|totals| totals.regions += 1);
+        shared.receive(|batcher, now| batcher.push_boxes(label(&regions.header), boxes, now));
+    });
+    Subscription::new(runtime, vec![topic], SMALL_MESSAGES)
+}
+
+pub(super) fn subscribe_to_clock(runtime: &Runtime, shared: Arc<Shared>) -> Result<Subscription> {
+    let topic = TypedTopic::new(&runtime.host.resolve("/clock")?, move |message: Clock| {
+        if let Some(time) = &shared.simulated_time {
+            *lock(time) = Some(message.clock);
+        }
+    });
+    Subscription::new(runtime, vec![topic], QosRequest::new(Reliability::BestEffort, 1))
+}
+
+/// Warns of the remappings that `image_topics` leaves without effect, and of a camera that it lists twice.
+fn warn_of_odd_names(runtime: &Runtime, topics: &[&str]) -> Result<()> {
     let is_read = |topic: &str| topics.iter().any(|read| without_transport(read) == without_transport(topic));
     if let Some(topic) = remapped(runtime, "image")?.filter(|topic| !is_read(topic)) {
         log::warn!("`image` is remapped to {topic}, which is not read: add it to `image_topics`");

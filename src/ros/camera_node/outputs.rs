@@ -1,66 +1,65 @@
 //! Makes the outputs' messages. An output is computed only while it has a subscriber, and fails by itself.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use anyhow::Result;
 use rosidl_runtime_rs::Sequence;
 
-use super::outlet::Parcel;
 use super::publishers::Publishers;
+use super::queued_publisher::Outgoing;
 use crate::base::throttle::Throttle;
-use crate::engine::{Batch, Engine};
+use crate::engine::{Backend, Batch, Engine};
 use crate::error::Error;
 use crate::pipeline::Statistics;
+use crate::pipeline::settings::{Settings, SharedMemory};
 use crate::recipe::Layout;
 use crate::ros::messages::standard::{Float32MultiArray, Header};
 use crate::ros::messages::{self, ours};
-use crate::share::{Lender, Memory};
+use crate::ros::runtime::Runtime;
+use crate::share::{FEWEST_SLOTS, Lender, Memory};
 use crate::tensor::{Tensor, TensorInfo};
+
+/// Each shared tensor holds a file descriptor, and a process has only so many.
+const MOST_SHARED_FRAMES: usize = 64;
 
 /// A tensor that is made in its outgoing message's own buffer.
 #[derive(Default)]
-struct TensorParcel {
+struct TensorMessage {
     /// Without its buffer between runs. Declared first, so that it unlocks the buffer's pages before they are freed.
     tensor: Tensor<Sequence<u8>>,
     message: ours::Tensor,
 }
 
-impl AsRef<ours::Tensor> for TensorParcel {
-    fn as_ref(&self) -> &ours::Tensor {
+impl Borrow<ours::Tensor> for TensorMessage {
+    fn borrow(&self) -> &ours::Tensor {
         &self.message
     }
 }
 
+/// Messages whose memory is used again once they have been sent.
 #[derive(Default)]
-struct Bare<T>(T);
-
-impl<T> AsRef<T> for Bare<T> {
-    fn as_ref(&self) -> &T {
-        &self.0
-    }
-}
-
-/// Messages whose memory is used again once their outlet has sent them.
-#[derive(Default)]
-struct Pool<T> {
-    parcels: Vec<Arc<T>>,
+struct MessagePool<T> {
+    messages: Vec<Arc<T>>,
     tensor_bytes: usize,
 }
 
-impl<T: Default> Pool<T> {
+impl<T: Default> MessagePool<T> {
     /// One is being sent while the next is made. Any more are freed once they are sent.
     const KEPT: usize = 2;
 
     fn fill(&mut self, tensor_bytes: usize, fill: impl FnOnce(&mut T) -> Result<(), Error>) -> Result<Arc<T>, Error> {
         if std::mem::replace(&mut self.tensor_bytes, tensor_bytes) != tensor_bytes {
-            self.parcels.clear();
+            self.messages.clear();
         }
-        let free = self.parcels.iter_mut().rposition(|parcel| Arc::get_mut(parcel).is_some());
-        let mut parcel = free.map_or_else(Arc::default, |index| self.parcels.remove(index));
-        fill(Arc::get_mut(&mut parcel).expect("nobody else has it"))?;
-        self.parcels.truncate(Self::KEPT - 1);
-        self.parcels.push(parcel.clone());
-        Ok(parcel)
+        let mut message = match self.messages.iter_mut().rposition(|message| Arc::get_mut(message).is_some()) {
+            Some(unused) => self.messages.remove(unused),
+            None => Arc::default(),
+        };
+        fill(Arc::get_mut(&mut message).expect("nobody else has it"))?;
+        self.messages.truncate(Self::KEPT - 1);
+        self.messages.push(message.clone());
+        Ok(message)
     }
 }
 
@@ -68,8 +67,8 @@ pub(super) struct Outputs {
     pub publishers: Arc<Publishers>,
     /// Or why this node cannot share.
     lender: Result<Lender, String>,
-    tensors: Pool<TensorParcel>,
-    arrays: Pool<Bare<Float32MultiArray>>,
+    tensors: MessagePool<TensorMessage>,
+    arrays: MessagePool<Float32MultiArray>,
     /// How many batches the frame gives, if the next one is its first.
     starts_frame_of: Option<usize>,
     is_shared_wanted: bool,
@@ -88,8 +87,8 @@ impl Outputs {
         Self {
             publishers,
             lender,
-            tensors: Pool::default(),
-            arrays: Pool::default(),
+            tensors: MessagePool::default(),
+            arrays: MessagePool::default(),
             starts_frame_of: Some(1),
             is_shared_wanted: false,
             statistics,
@@ -121,7 +120,7 @@ impl Outputs {
         let mut is_shared = false;
         if self.is_shared_wanted {
             let result = self.share(engine, batch, header, &info);
-            is_shared = self.survive(&publishers.shared.topic, result)?;
+            is_shared = self.was_sent(&publishers.shared.topic, result)?;
         }
         if publishers.letterbox.is_wanted() {
             info.letterboxes.iter().try_for_each(|letterbox| publishers.letterbox.publish(letterbox))?;
@@ -134,20 +133,20 @@ impl Outputs {
         let mut is_copied = false;
         if is_copy_wanted {
             let result = self.copy(engine, batch, header, info, is_shared);
-            is_copied = self.survive(publishers.tensor.topic(), result)?;
+            is_copied = self.was_sent(publishers.tensor.topic(), result)?;
         }
         self.starts_frame_of = None;
         let has_failed = (self.is_shared_wanted || is_copy_wanted) && !is_shared && !is_copied;
         Ok(if has_failed { Outcome::NoOutput } else { Outcome::Published })
     }
 
-    /// Whether this output's message was sent. An error is one that the node cannot go on after.
-    fn survive(&mut self, topic: &str, result: Result<()>) -> Result<bool> {
+    /// Logs and counts an error that concerns this output alone. Any other is passed on, and ends the node.
+    fn was_sent(&mut self, topic: &str, result: Result<()>) -> Result<bool> {
         match result {
             Ok(()) => Ok(true),
             Err(error) if matches!(error.downcast_ref(), None | Some(Error::Gpu(_))) => Err(error),
             Err(error) => {
-                self.statistics.count_unsent(1);
+                self.statistics.update(|totals| totals.unsent += 1);
                 self.faults.log(log::Level::Warn, &format!("nothing is sent on {topic}: {error}"));
                 Ok(false)
             }
@@ -181,7 +180,7 @@ impl Outputs {
         is_shared: bool,
     ) -> Result<()> {
         let publishers = &*self.publishers.clone();
-        let parcel = self.tensors.fill(batch.info().bytes(), |TensorParcel { tensor, message }| {
+        let filled = self.tensors.fill(batch.info().bytes(), |TensorMessage { tensor, message }| {
             tensor.buffer = Some(std::mem::take(&mut message.data));
             let result = match &self.lender {
                 Ok(lender) if is_shared => lender.copy_latest(engine, batch, tensor),
@@ -190,35 +189,60 @@ impl Outputs {
             *message = ours::Tensor { header: header.clone(), info, data: tensor.buffer.take().unwrap_or_default() };
             result
         })?;
-        let (info, data) = (batch.info(), &parcel.message.data);
+        let info = batch.info();
+        let data = &filled.message.data;
         let starts_frame_of = self.starts_frame_of;
         let usual_elements = publishers.usual_entries * info.entry_bytes() / info.dtype.size();
         if publishers.tensor.subscribers() > 0 {
             let usual_bytes = usual_elements * info.dtype.size();
-            publishers.tensor.send(Parcel {
-                message: parcel.clone(),
-                bytes: data.len(),
-                usual_bytes,
-                starts_frame_of,
-            })?;
+            let message = filled.clone();
+            publishers.tensor.send(Outgoing { message, bytes: data.len(), usual_bytes, starts_frame_of })?;
         }
         if publishers.array.subscribers() > 0 {
-            let array = self.arrays.fill(data.len(), |Bare(array)| fill_array(array, info, data));
-            let sent = array.map_err(Into::into).and_then(|array| {
-                let (bytes, usual_bytes) = (size_of_val(&*array.0.data), usual_elements * size_of::<f32>());
-                publishers.array.send(Parcel { message: array, bytes, usual_bytes, starts_frame_of })
+            let array = self.arrays.fill(data.len(), |array| fill_array(array, info, data));
+            let sent = array.map_err(Into::into).and_then(|message| {
+                let bytes = size_of_val(&*message.data);
+                let usual_bytes = usual_elements * size_of::<f32>();
+                publishers.array.send(Outgoing { message, bytes, usual_bytes, starts_frame_of })
             });
-            self.survive(publishers.array.topic(), sent)?;
+            self.was_sent(publishers.array.topic(), sent)?;
         }
         if publishers.preview.subscribers() > 0 && !data.is_empty() {
             let sent = engine.preview(info, data).map_err(Into::into).and_then(|image| {
-                let (bytes, usual_bytes) = (image.data().len(), usual_elements / info.color_order.channels() * 3);
-                let message = Arc::new(Bare(messages::image(&image, header)));
-                publishers.preview.send(Parcel { message, bytes, usual_bytes, starts_frame_of })
+                let message = Arc::new(messages::image(&image, header));
+                let usual_bytes = usual_elements / info.color_order.channels() * 3;
+                publishers.preview.send(Outgoing { message, bytes: image.data().len(), usual_bytes, starts_frame_of })
             });
-            self.survive(publishers.preview.topic(), sent)?;
+            self.was_sent(publishers.preview.topic(), sent)?;
         }
         Ok(())
+    }
+}
+
+/// The ring for `tensor/shared`, or why this node cannot share. The outer error is that of a GPU that stays busy.
+pub(super) fn lender(runtime: &Runtime, engine: &Engine, settings: &Settings) -> Result<Result<Lender, String>> {
+    let room =
+        settings.input.room().for_at_least(FEWEST_SLOTS * settings.cameras.batches_at_once(settings.camera_count()));
+    let in_memory =
+        |memory| runtime.when_gpu_is_free(|| Lender::new(engine, memory, room.items.min(MOST_SHARED_FRAMES)));
+    let lender = match settings.cameras.shared_memory {
+        SharedMemory::Device => in_memory(Memory::Device),
+        SharedMemory::Auto if engine.backend() == Backend::Cuda => match in_memory(Memory::Device) {
+            result @ (Ok(_) | Err(Error::GpuBusy(_))) => result,
+            Err(reason) => {
+                log::warn!("tensor/shared uses host memory, because this GPU's cannot be shared: {reason}");
+                in_memory(Memory::Host)
+            }
+        },
+        SharedMemory::Auto | SharedMemory::Host => in_memory(Memory::Host),
+    };
+    match lender {
+        Ok(lender) => Ok(Ok(lender.within(room.bytes))),
+        Err(busy @ Error::GpuBusy(_)) => Err(busy.into()),
+        Err(reason) => {
+            log::warn!("{}", Error::CannotShare(reason.to_string()));
+            Ok(Err(reason.to_string()))
+        }
     }
 }
 

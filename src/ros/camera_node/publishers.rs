@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::outlet::{Outlet, Yield};
-use super::queues::Queues;
+use super::queued_publisher::{MessagesPerFrame, QueueSettings, QueuedPublisher};
 use crate::base::limits;
-use crate::pipeline::Statistics;
 use crate::pipeline::settings::Settings;
+use crate::pipeline::{BURST_FRAMES, Statistics};
 use crate::recipe::Recipe;
 use crate::ros::host::Publisher;
 use crate::ros::messages::standard::{Float32MultiArray, Float64MultiArray};
@@ -19,9 +18,9 @@ use crate::ros::runtime::Runtime;
 const LIKELY_SIZE: [u32; 2] = [1920, 1080];
 
 pub(super) struct Publishers {
-    pub tensor: Outlet<ours::Tensor>,
-    pub array: Outlet<Float32MultiArray>,
-    pub preview: Outlet<sensor::Image>,
+    pub tensor: QueuedPublisher<ours::Tensor>,
+    pub array: QueuedPublisher<Float32MultiArray>,
+    pub preview: QueuedPublisher<sensor::Image>,
     pub shared: Publisher<ours::SharedTensor>,
     pub camera_info: Publisher<sensor::CameraInfo>,
     pub letterbox: Publisher<ours::Letterbox>,
@@ -33,30 +32,31 @@ pub(super) struct Publishers {
 impl Publishers {
     /// `recipe` is the settings' own.
     pub fn new(runtime: &Runtime, settings: &Settings, recipe: &Recipe, statistics: &Arc<Statistics>) -> Result<Self> {
-        let (options, cameras) = (recipe.options(), settings.camera_count());
-        let room = Queues::new(settings).output;
+        let options = recipe.options();
+        let cameras = settings.camera_count();
+        // The frames whose messages each output keeps for subscribers that are behind.
+        let room = settings.input.room().for_at_least(BURST_FRAMES * settings.cameras.batches_at_once(cameras));
         let batch_size = options.batch_size as usize;
         let usual_entries = if batch_size > 0 { batch_size } else { cameras };
         // Tiles can be turned on while the node runs, so the topics of small messages always allow for them.
         let tensor_depth = room.items.max(if batch_size > 0 { limits::ENTRIES } else { 1 });
         let entry_depth = (room.items * cameras).max(recipe.most_entries());
-        let frames_give = match settings.fixed_entries(recipe) {
-            Some(entries) => Yield::Messages(entries.div_ceil(usual_entries)),
-            None if batch_size > 0 => Yield::AnyMessages,
-            None => Yield::AnyEntries,
+        let per_frame = match settings.fixed_entries(recipe) {
+            Some(entries) => MessagesPerFrame::Fixed(entries.div_ceil(usual_entries)),
+            None if batch_size > 0 => MessagesPerFrame::Any,
+            None => MessagesPerFrame::OneOfAnySize,
         };
         let [width, height] = recipe.fixed_size().unwrap_or(LIKELY_SIZE);
         let pixels = usual_entries * width as usize * height as usize;
         let elements = pixels * options.color_order.channels();
 
-        let tensor_bytes = elements * options.dtype.size();
-        let tensor = Outlet::new(runtime, "tensor", room, frames_give, tensor_bytes, statistics.clone())?;
+        let output = QueueSettings { runtime, room, per_frame, statistics };
+        let tensor = QueuedPublisher::new(&output, "tensor", elements * options.dtype.size())?;
         let letterbox = runtime.publisher("letterbox", entry_depth)?;
         let below_tensor = |name| format!("{}/{name}", tensor.topic());
-        let array_bytes = elements * size_of::<f32>();
         Ok(Self {
-            array: Outlet::new(runtime, &below_tensor("array"), room, frames_give, array_bytes, statistics.clone())?,
-            preview: Outlet::new(runtime, &below_tensor("preview"), room, frames_give, pixels * 3, statistics.clone())?,
+            array: QueuedPublisher::new(&output, &below_tensor("array"), elements * size_of::<f32>())?,
+            preview: QueuedPublisher::new(&output, &below_tensor("preview"), pixels * 3)?,
             shared: runtime.publisher(&below_tensor("shared"), tensor_depth)?,
             camera_info: runtime.publisher(&below_tensor("camera_info"), entry_depth)?,
             letterbox_array: runtime.publisher(&format!("{}/array", letterbox.topic), tensor_depth)?,

@@ -8,7 +8,7 @@ use rclrs::{
 };
 use rosidl_runtime_rs::Service;
 
-use super::{Guard, Origin, Peer, Plain, remapping};
+use super::{Answer, Guard, OnMessage, Origin, Plain, PublisherInfo, remapping};
 use crate::base::sync::lock;
 use crate::ros::lifecycle::Lifecycle;
 
@@ -30,14 +30,14 @@ impl Executable {
         remapping::resolve(topic, &self.node.name(), &self.node.namespace(), &self.arguments)
     }
 
-    pub(super) fn publishers(&self, topic: Option<&str>) -> Result<Vec<Peer>> {
+    pub(super) fn publishers(&self, topic: Option<&str>) -> Result<Vec<PublisherInfo>> {
         let topics = match topic {
             Some(topic) => vec![topic.to_string()],
             None => self.node.get_topic_names_and_types()?.into_keys().collect(),
         };
         let mut peers = Vec::new();
         for topic in topics {
-            peers.extend(self.node.get_publishers_info_by_topic(&topic)?.into_iter().map(|it| Peer {
+            peers.extend(self.node.get_publishers_info_by_topic(&topic)?.into_iter().map(|it| PublisherInfo {
                 node_name: it.node_name,
                 node_namespace: it.node_namespace,
                 topic: topic.clone(),
@@ -53,28 +53,16 @@ impl Executable {
         Ok(self.node.create_publisher(topic.qos(qos))?)
     }
 
-    pub(super) fn subscribe<T: Plain>(
-        &self,
-        topic: &str,
-        qos: QoSProfile,
-        on_message: impl Fn(T, Origin) + Send + Sync + 'static,
-    ) -> Result<Guard> {
+    pub(super) fn subscribe<T: Plain>(&self, topic: &str, qos: QoSProfile, on_message: OnMessage<T>) -> Result<Guard> {
         let callback = move |message: T, info: MessageInfo| {
             let publisher = std::array::from_fn(|byte| info.publisher_gid.data[byte]);
-            on_message(
-                message,
-                Origin { publisher, sequence_number: info.publication_sequence_number, is_within_process: false },
-            )
+            let sequence_number = info.publication_sequence_number;
+            on_message(message, Origin { publisher, sequence_number, is_within_process: false })
         };
         Ok(Box::new(self.worker.create_subscription::<T, _>(topic.qos(qos), callback)?))
     }
 
-    pub(super) fn serve<S: Service>(
-        &self,
-        name: &str,
-        qos: QoSProfile,
-        answer: impl Fn(S::Request) -> S::Response + Send + Sync + 'static,
-    ) -> Result<Guard> {
+    pub(super) fn serve<S: Service>(&self, name: &str, qos: QoSProfile, answer: Answer<S>) -> Result<Guard> {
         // A worker's own service would end the worker for good when an answer cannot be delivered, as to a client that
         // discovery has yet to announce. The node's service only logs that. The worker still makes the answer, since a
         // replay takes that as a sign that it has been round its subscriptions.

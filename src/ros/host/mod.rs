@@ -11,10 +11,10 @@ use anyhow::{Context, Result};
 use rclrs::QoSProfile;
 use rosidl_runtime_rs::{Message, RmwMessage, Service};
 
-use self::container::{Container, Handle};
+pub(super) use self::container::interface::Origin;
+use self::container::{Container, Endpoint};
 pub(super) use self::executable::Executable;
 use super::arrival::ImageMessage;
-use super::messages::sensor;
 
 #[derive(Clone)]
 pub(super) enum Host {
@@ -30,15 +30,11 @@ impl<T: RmwMessage + Message<RmwMsg = T>> Plain for T {}
 /// A subscription or a service, which lives until this is dropped.
 pub(super) type Guard = Box<dyn Any + Send>;
 
-/// Which publisher a message is from, and its number there if the middleware gives one.
-pub(super) struct Origin {
-    pub publisher: [u8; 16],
-    pub sequence_number: u64,
-    pub is_within_process: bool,
-}
+pub(super) type OnMessage<T> = Box<dyn Fn(T, Origin) + Send + Sync>;
+type Answer<S> = Box<dyn Fn(<S as Service>::Request) -> <S as Service>::Response + Send + Sync>;
 
 /// Somebody's publisher.
-pub(super) struct Peer {
+pub(super) struct PublisherInfo {
     pub node_name: String,
     pub node_namespace: String,
     pub topic: String,
@@ -50,27 +46,27 @@ pub(super) struct Peer {
 pub(super) struct Publisher<T: Plain> {
     /// After remapping.
     pub topic: String,
-    sender: Sender<T>,
+    inner: HostPublisher<T>,
 }
 
-enum Sender<T: Plain> {
+enum HostPublisher<T: Plain> {
     Executable(rclrs::Publisher<T>),
-    Container(Handle),
+    Container(Endpoint),
 }
 
 impl<T: Plain> Publisher<T> {
     pub fn publish(&self, message: &T) -> Result<()> {
-        match &self.sender {
-            Sender::Executable(publisher) => Ok(publisher.publish(message)?),
+        match &self.inner {
+            HostPublisher::Executable(publisher) => Ok(publisher.publish(message)?),
             // SAFETY: the publisher was made for this type.
-            Sender::Container(handle) => unsafe { handle.send(message) },
+            HostPublisher::Container(endpoint) => unsafe { endpoint.send(message) },
         }
     }
 
     pub fn subscribers(&self) -> usize {
-        match &self.sender {
-            Sender::Executable(publisher) => publisher.get_subscription_count().unwrap_or(0),
-            Sender::Container(handle) => handle.subscribers(),
+        match &self.inner {
+            HostPublisher::Executable(publisher) => publisher.get_subscription_count().unwrap_or(0),
+            HostPublisher::Container(endpoint) => endpoint.subscribers(),
         }
     }
 
@@ -80,6 +76,10 @@ impl<T: Plain> Publisher<T> {
 }
 
 impl Host {
+    pub fn is_executable(&self) -> bool {
+        matches!(self, Self::Executable(_))
+    }
+
     pub fn name(&self) -> String {
         match self {
             Self::Executable(host) => host.node.name(),
@@ -108,7 +108,7 @@ impl Host {
     }
 
     /// Of this topic, or of every topic.
-    pub fn publishers(&self, topic: Option<&str>) -> Result<Vec<Peer>> {
+    pub fn publishers(&self, topic: Option<&str>) -> Result<Vec<PublisherInfo>> {
         match self {
             Self::Executable(host) => host.publishers(topic),
             Self::Container(host) => host.publishers(topic),
@@ -116,22 +116,14 @@ impl Host {
     }
 
     pub fn advertise<T: Plain>(&self, topic: &str, qos: QoSProfile) -> Result<Publisher<T>> {
-        let sender = match self {
-            Self::Executable(host) => host.advertise(topic, qos).map(Sender::Executable),
-            Self::Container(host) => host.advertise::<T>(topic, qos).map(Sender::Container),
+        let inner = match self {
+            Self::Executable(host) => host.advertise(topic, qos).map(HostPublisher::Executable),
+            Self::Container(host) => host.advertise::<T>(topic, qos).map(HostPublisher::Container),
         };
-        Ok(Publisher {
-            topic: self.resolve(topic)?,
-            sender: sender.with_context(|| format!("cannot publish on {topic}"))?,
-        })
+        Ok(Publisher { topic: self.resolve(topic)?, inner: inner.context(format!("cannot publish on {topic}"))? })
     }
 
-    pub fn subscribe<T: Plain>(
-        &self,
-        topic: &str,
-        qos: QoSProfile,
-        on_message: impl Fn(T, Origin) + Send + Sync + 'static,
-    ) -> Result<Guard> {
+    pub fn subscribe<T: Plain>(&self, topic: &str, qos: QoSProfile, on_message: OnMessage<T>) -> Result<Guard> {
         match self {
             Self::Executable(host) => host.subscribe(topic, qos, on_message),
             Self::Container(host) => host.subscribe(topic, qos, on_message),
@@ -144,14 +136,18 @@ impl Host {
         topic: &str,
         is_compressed: bool,
         qos: QoSProfile,
-        on_frame: impl Fn(ImageMessage, Origin) + Send + Sync + 'static,
+        on_frame: OnMessage<ImageMessage>,
     ) -> Result<Guard> {
-        match (self, is_compressed) {
-            (Self::Container(host), _) => host.subscribe_to_camera(topic, is_compressed, qos, on_frame),
-            (_, false) => {
-                self.subscribe(topic, qos, move |it: sensor::Image, origin| on_frame(ImageMessage::Raw(it), origin))
+        match self {
+            Self::Container(host) => host.subscribe_to_camera(topic, is_compressed, qos, on_frame),
+            Self::Executable(host) if is_compressed => host.subscribe(
+                topic,
+                qos,
+                Box::new(move |image, origin| on_frame(ImageMessage::Compressed(image), origin)),
+            ),
+            Self::Executable(host) => {
+                host.subscribe(topic, qos, Box::new(move |image, origin| on_frame(ImageMessage::Raw(image), origin)))
             }
-            (_, true) => self.subscribe(topic, qos, move |it, origin| on_frame(ImageMessage::Compressed(it), origin)),
         }
     }
 
@@ -163,8 +159,8 @@ impl Host {
         // A tool that asks for every parameter at once must not overrun the queue.
         let qos = QoSProfile::services_default().keep_last(1000);
         match self {
-            Self::Executable(host) => host.serve::<S>(name, qos, answer),
-            Self::Container(host) => host.serve::<S>(name, qos, answer),
+            Self::Executable(host) => host.serve::<S>(name, qos, Box::new(answer)),
+            Self::Container(host) => host.serve::<S>(name, qos, Box::new(answer)),
         }
     }
 }

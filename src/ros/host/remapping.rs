@@ -23,7 +23,7 @@ struct Allocator {
 
 /// `rcl_arguments_t` or `rcutils_string_map_t`, each of which is one pointer.
 #[repr(C)]
-struct Handle(*mut c_void);
+struct RclHandle(*mut c_void);
 
 /// `rcutils_error_string_t`.
 #[repr(C)]
@@ -34,26 +34,26 @@ unsafe extern "C" {
     safe fn rcutils_get_default_allocator() -> Allocator;
     safe fn rcutils_get_error_string() -> ErrorString;
     safe fn rcutils_reset_error();
-    fn rcutils_string_map_init(map: &mut Handle, capacity: usize, allocator: Allocator) -> c_int;
-    fn rcutils_string_map_fini(map: &mut Handle) -> c_int;
+    fn rcutils_string_map_init(map: &mut RclHandle, capacity: usize, allocator: Allocator) -> c_int;
+    fn rcutils_string_map_fini(map: &mut RclHandle) -> c_int;
     fn rcl_parse_arguments(
         count: c_int,
         words: *const *const c_char,
         allocator: Allocator,
-        parsed: &mut Handle,
+        parsed: &mut RclHandle,
     ) -> c_int;
-    fn rcl_arguments_fini(arguments: &mut Handle) -> c_int;
+    fn rcl_arguments_fini(arguments: &mut RclHandle) -> c_int;
     fn rcl_expand_topic_name(
         topic: *const c_char,
         node: *const c_char,
         namespace: *const c_char,
-        substitutions: &Handle,
+        substitutions: &RclHandle,
         allocator: Allocator,
         expanded: &mut *mut c_char,
     ) -> c_int;
     fn rcl_remap_topic_name(
-        local_arguments: *const Handle,
-        global_arguments: &Handle,
+        local_arguments: *const RclHandle,
+        global_arguments: &RclHandle,
         topic: *const c_char,
         node: *const c_char,
         namespace: *const c_char,
@@ -78,7 +78,7 @@ pub(super) fn resolve(topic: &str, node: &str, namespace: &str, arguments: &[Str
     let words = arguments.iter().map(|word| CString::new(word.as_str())).collect::<Result<Vec<_>, _>>()?;
     let words: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
     let allocator = rcutils_get_default_allocator();
-    let (mut substitutions, mut rules) = (Handle(null_mut()), Handle(null_mut()));
+    let (mut substitutions, mut rules) = (RclHandle(null_mut()), RclHandle(null_mut()));
     let (mut expanded, mut remapped) = (null_mut(), null_mut());
 
     // SAFETY: every text is a C string that outlives the calls, and each step runs only if the one before has worked.

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use rclrs::{Client, Promise};
 use rosidl_runtime_rs::Service;
 
-use crate::ros::input::TICK;
 use crate::ros::runtime::Runtime;
+use crate::ros::subscription::TICK;
 
 /// A new client's first answer can be lost to discovery, so a request is repeated after this long.
 const REPEAT: Duration = Duration::from_secs(1);
@@ -22,24 +22,17 @@ pub(super) fn pause(runtime: &Runtime, start: Instant) -> Result<()> {
     sleep(runtime, (start.elapsed() / 10).clamp(Duration::from_micros(100), TICK))
 }
 
-/// The service's answer to an empty request, or nothing if `may_wait` says no before it has come.
+/// The service's answer, or nothing if `may_wait` says no to the time that has passed.
 pub(super) fn call<S: Service>(
     runtime: &Runtime,
     client: &Client<S>,
-    may_wait: impl FnMut() -> Result<bool>,
-) -> Result<Option<S::Response>> {
-    call_with(runtime, client, &S::Request::default(), may_wait)
-}
-
-pub(super) fn call_with<S: Service>(
-    runtime: &Runtime,
-    client: &Client<S>,
     request: &S::Request,
-    mut may_wait: impl FnMut() -> Result<bool>,
+    may_wait: impl Fn(Duration) -> bool,
 ) -> Result<Option<S::Response>> {
-    let (start, mut asked) = (Instant::now(), None::<Instant>);
+    let start = Instant::now();
+    let mut asked = None::<Instant>;
     let mut requests = Vec::<Promise<S::Response>>::new();
-    while may_wait()? {
+    while may_wait(start.elapsed()) {
         if asked.is_none_or(|time| time.elapsed() > REPEAT) && client.service_is_ready()? {
             requests.push(client.call(request)?);
             asked = Some(Instant::now());

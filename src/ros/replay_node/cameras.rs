@@ -13,20 +13,20 @@ use crate::ros::runtime::Runtime;
 /// Nothing is sent until the message before it has been converted.
 const DEPTH: usize = 1;
 
-pub(super) struct Cameras(Vec<Camera>);
+pub(super) struct PlayedRig(Vec<PlayedCamera>);
 
-struct Camera {
-    frames: Frames,
+struct PlayedCamera {
+    frames: FramePublisher,
     info: Option<Publisher<sensor::CameraInfo>>,
 }
 
-enum Frames {
+enum FramePublisher {
     Raw(Publisher<sensor::Image>),
     /// On the topic itself and on its sub-topic, so that the node hears it with either `image_transport`.
     Compressed([Publisher<sensor::CompressedImage>; 2]),
 }
 
-impl Cameras {
+impl PlayedRig {
     /// A rig's frames go where the node reads them. One camera's go to `image`, so that other nodes can stand between.
     pub fn new(runtime: &Runtime, playlist: &Playlist, node: &Progress) -> Result<Self> {
         let has_named_topics = !node.parameters.iter().any(|rule| rule.to_string() == "image_topics:=[]");
@@ -34,7 +34,10 @@ impl Cameras {
         for ((camera, read), info) in playlist.cameras.iter().zip(&*node.image_topics).zip(&*node.camera_info_topics) {
             let topic = if has_named_topics { read.to_string() } else { "image".into() };
             let info = camera.info_topic.as_ref().map(|_| runtime.publisher(&info.to_string(), DEPTH)).transpose()?;
-            cameras.push(Camera { frames: Frames::new(runtime, &topic, camera.topic.is_compressed())?, info });
+            cameras.push(PlayedCamera {
+                frames: FramePublisher::new(runtime, &topic, camera.topic.is_compressed())?,
+                info,
+            });
         }
         Ok(Self(cameras))
     }
@@ -45,8 +48,8 @@ impl Cameras {
 
     /// The node would rectify a frame that has no calibration in the bag by the last one that it was sent.
     pub fn check_calibrations(&self, work: &Work<Shot>) -> Result<()> {
-        for (_, (_, shot)) in self.0.iter().zip(&work.frames).filter(|(camera, _)| camera.info.is_some()) {
-            if let Some(Err(cause)) = shot.as_ref().map(Shot::camera_info) {
+        for (camera, (_, shot)) in self.0.iter().zip(&work.frames) {
+            if let (Some(_), Some(Err(cause))) = (&camera.info, shot.as_ref().map(Shot::camera_info)) {
                 bail!("it has no calibration, because {cause}");
             }
         }
@@ -59,8 +62,8 @@ impl Cameras {
             let CameraMessage { header, pixels } = &shot.message;
             let stamp = Time { sec: header.stamp.sec, nanosec: header.stamp.nanosec };
             let header = Header { stamp, frame_id: header.frame_id.as_str().into() };
-            if let Some((publisher, known)) = camera.info.as_ref().zip(shot.camera_info().ok()) {
-                publisher.publish(&messages::camera_info(&known.info, &header))?;
+            if let (Some(publisher), Ok(received)) = (&camera.info, shot.camera_info()) {
+                publisher.publish(&messages::camera_info(&received.info, &header))?;
             }
             camera.frames.publish(header, pixels)?;
         }
@@ -68,7 +71,7 @@ impl Cameras {
     }
 }
 
-impl Frames {
+impl FramePublisher {
     fn new(runtime: &Runtime, topic: &str, is_compressed: bool) -> Result<Self> {
         if !is_compressed {
             return Ok(Self::Raw(runtime.bulk_publisher(topic, DEPTH)?));

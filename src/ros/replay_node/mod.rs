@@ -1,22 +1,23 @@
 //! The `replay` node: plays a bag's cameras into the live node, and fails unless every reader had every tensor.
 //!
-//! It sends each batch's frames only when the [`Audience`] is done with the one before. So neither discovery nor a slow
+//! It sends each batch's frames only when the node and its subscribers are done with the one before. So neither discovery nor a slow
 //! detector changes the result.
 
-mod audience;
 mod calls;
 mod cameras;
-mod executors;
+mod handshake;
+mod subscriber;
 
 use std::process::ExitCode;
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rclrs::Node;
+use ros_env::image_to_tensor_msgs::srv::rmw::GetProgress_Response as Progress;
 
-use self::audience::Audience;
-use self::cameras::Cameras;
+use self::cameras::PlayedRig;
+use self::handshake::Handshake;
+use super::lifecycle::JoinOnDrop;
 use super::process;
 use super::runtime::Runtime;
 use crate::bag::{Choice, Playlist, Recording};
@@ -32,93 +33,81 @@ parameters! {
         fixed topic: String = String::new();
         /// The calibration's topic in the bag, if it is not beside the image topic.
         fixed camera_info_topic: String = String::new();
-        /// Speed relative to the recording, at most. 0 for as fast as the readers follow.
+        /// Speed relative to the recording, at most. 0 for as fast as the readers wait_for_batch.
         fixed rate: f64 = 1.0, 0..=1000;
         /// Seconds that a reader may take over one tensor before the replay fails.
         fixed patience: f64 = 30.0, 0.1..=1_000_000.0;
     }
 }
 
-/// The bag's frames as the node with these `parameters` would batch them.
-fn playlist(
-    recording: Recording,
-    parameters: Vec<Source>,
-    read: &[String],
-    options: &ReplayOptions,
-) -> Result<Playlist> {
+/// The bag's frames as this `node` would batch them.
+fn playlist(recording: Recording, node: &Progress, options: &ReplayOptions) -> Result<Playlist> {
+    let parameters: Vec<_> = node.parameters.iter().map(|rule| Source::Override(rule.to_string())).collect();
+    let read: Vec<_> = node.image_topics.iter().map(ToString::to_string).collect();
     let mut settings: Settings = params::load(&parameters, params::Node::Named("/"), &mut drop)?;
     ensure!(!settings.cameras.use_regions, "the node has `use_regions`: point `tensor` at the one before its detector");
     if !settings.cameras.image_topics.is_empty() && read.iter().all(|topic| recording.has_camera(topic)) {
-        settings.cameras.image_topics = read.into();
+        settings.cameras.image_topics = read.clone();
     }
-    let [topic, camera_info] =
-        [&options.topic, &options.camera_info_topic].map(|it| Some(&**it).filter(|it| !it.is_empty()));
-    let playlist =
-        Playlist::new(recording, &settings, &settings.to_recipe()?, Choice { topic, camera_info, regions: None })?;
+    let topic = Some(options.topic.as_str()).filter(|it| !it.is_empty());
+    let camera_info = Some(options.camera_info_topic.as_str()).filter(|it| !it.is_empty());
+    let choice = Choice { topic, camera_info, regions: None };
+    let playlist = Playlist::new(recording, &settings, &settings.to_recipe()?, choice)?;
     ensure!(playlist.cameras.len() == read.len(), "the node needs all of {}, so play them all", read.join(", "));
     Ok(playlist)
 }
 
 fn play(runtime: &Runtime, node: &Node, recording: Recording, options: &ReplayOptions) -> Result<()> {
-    let mut audience = Audience::new(runtime, node, Duration::from_secs_f64(options.patience))?;
-    let described = audience.ask_for_settings()?;
-    let parameters = described.parameters.iter().map(|rule| Source::Override(rule.to_string())).collect();
-    let read: Vec<_> = described.image_topics.iter().map(ToString::to_string).collect();
-    let playlist =
-        playlist(recording, parameters, &read, options).with_context(|| format!("`bag` is {:?}", options.bag))?;
-    let cameras = Cameras::new(runtime, &playlist, &described)?;
-    audience.gather(|| cameras.are_heard())?;
+    let mut handshake = Handshake::new(runtime, node, Duration::from_secs_f64(options.patience))?;
+    let described = handshake.wait_for_answer(true)?;
+    let playlist = playlist(recording, &described, options).with_context(|| format!("`bag` is {:?}", options.bag))?;
+    let cameras = PlayedRig::new(runtime, &playlist, &described)?;
+    handshake.wait_for_discovery(|| cameras.are_heard())?;
 
-    let (mut previous, mut frames, mut converted) = (None::<(i64, Instant)>, 0, 0);
+    let mut previous = None::<(i64, Instant)>;
+    let mut frames = 0;
+    let mut converted = 0;
     let damage = playlist.play(&mut |recorded, work| {
-        if let Some((then, sent)) = previous.filter(|_| options.rate > 0.0) {
-            let seconds = recorded.saturating_sub(then) as f64 * 1e-9 / options.rate;
-            calls::sleep(
-                runtime,
-                Duration::try_from_secs_f64(seconds).unwrap_or_default().saturating_sub(sent.elapsed()),
-            )?;
+        let mut wait = Duration::ZERO;
+        if let Some((recorded_before, sent)) = previous.filter(|_| options.rate > 0.0) {
+            let seconds = recorded.saturating_sub(recorded_before) as f64 * 1e-9 / options.rate;
+            wait = Duration::try_from_secs_f64(seconds).unwrap_or_default().saturating_sub(sent.elapsed());
         }
+        calls::sleep(runtime, wait)?;
         previous = Some((recorded, Instant::now()));
-        calls::sleep(runtime, Duration::ZERO)?;
         let work = work.and_then(|work| cameras.check_calibrations(&work).map(|()| work));
         let has_frame: Vec<_> = work.iter().flat_map(|work| &work.frames).map(|(_, shot)| shot.is_some()).collect();
-        audience.check_attendance(frames, Some(&has_frame))?;
+        handshake.check_subscribers(frames, Some(&has_frame))?;
         match work {
             Ok(work) => {
                 cameras.publish(&work)?;
-                converted += u64::from(audience.follow(frames, work.new_frames() as u64)?);
+                converted += u64::from(handshake.wait_for_batch(frames, work.new_frames() as u64)?);
             }
             Err(error) => log::warn!("frame {frames} is skipped: {error:#}"),
         }
         frames += 1;
         Ok(())
     })?;
-    audience.check_attendance(frames, None)?;
-    damage.into_iter().for_each(|damage| audience.note_loss(damage));
+    handshake.check_subscribers(frames, None)?;
+    damage.into_iter().for_each(|damage| handshake.note_loss(damage));
     ensure!(converted == frames && frames > 0, "only {converted} of {frames} frames became tensors");
-    ensure!(audience.losses.is_empty(), "the replay is not whole: {}", Vec::from_iter(audience.losses).join("; "));
+    ensure!(handshake.losses.is_empty(), "the replay is not whole: {}", Vec::from_iter(handshake.losses).join("; "));
     log::info!("finished: all {frames} frames became tensors");
     Ok(())
 }
 
-struct Playing(Option<JoinHandle<()>>);
-
-impl Drop for Playing {
-    fn drop(&mut self) {
-        self.0.take().map(JoinHandle::join);
-    }
-}
-
-fn start(runtime: &Runtime, node: &Node, Loaded { parameters: options, .. }: Loaded<ReplayOptions>) -> Result<Playing> {
+fn start(runtime: &Runtime, node: &Node, loaded: Loaded<ReplayOptions>) -> Result<JoinOnDrop> {
+    let options = loaded.parameters;
     // A bag without an index is read whole here.
     let recording = runtime.lifecycle.unwatched(|| Recording::open(options.bag.as_ref()));
     let recording = recording.with_context(|| format!("`bag` is {:?}", options.bag))?;
-    let (runtime, node) = (runtime.clone(), node.clone());
-    let thread = thread::spawn(move || match play(&runtime, &node, recording, &options) {
-        Ok(()) => runtime.lifecycle.close(),
-        Err(error) => runtime.lifecycle.fail(error),
-    });
-    Ok(Playing(Some(thread)))
+    let (player, node) = (runtime.clone(), node.clone());
+    let thread = runtime.spawn("player", move || {
+        play(&player, &node, recording, &options)?;
+        player.lifecycle.close();
+        Ok(())
+    })?;
+    Ok(runtime.lifecycle.join_on_drop(thread))
 }
 
 /// Runs the node until the bag ends.

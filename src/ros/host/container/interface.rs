@@ -20,9 +20,17 @@ pub struct Qos {
     pub liveliness_lease: i64,
 }
 
+/// A publisher, subscription or service that is to be made. A camera's needs no type support.
+#[repr(C)]
+pub struct EndpointSpec {
+    pub name: *const c_char,
+    pub type_support: *const c_void,
+    pub qos: Qos,
+}
+
 /// Which publisher a message is from, and its number there or 0.
 #[repr(C)]
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Origin {
     pub publisher: [u8; 16],
     pub sequence_number: u64,
@@ -72,10 +80,18 @@ pub struct OnPeer {
     pub call: unsafe extern "C" fn(state: *mut c_void, peer: &Peer),
 }
 
+/// Makes an endpoint that has something to `take` now and then.
+pub type Listen = unsafe extern "C" fn(
+    state: *mut c_void,
+    spec: EndpointSpec,
+    on_ready: OnReady,
+    endpoint: &mut *mut c_void,
+) -> Problem;
+
 /// The host's functions. Any thread may call them, and none of them throws.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Host {
+pub struct HostFunctions {
     pub state: *mut c_void,
     pub name: *const c_char,
     pub namespace_name: *const c_char,
@@ -91,37 +107,16 @@ pub struct Host {
         unsafe extern "C" fn(state: *mut c_void, topic: *const c_char, resolved: &mut *const c_char) -> Problem,
     /// Of this topic, or of all if it is null.
     pub list_publishers: unsafe extern "C" fn(state: *mut c_void, topic: *const c_char, on_peer: OnPeer) -> Problem,
-    pub advertise: unsafe extern "C" fn(
-        state: *mut c_void,
-        topic: *const c_char,
-        type_support: *const c_void,
-        qos: Qos,
-        endpoint: &mut *mut c_void,
-    ) -> Problem,
-    pub subscribe: unsafe extern "C" fn(
-        state: *mut c_void,
-        topic: *const c_char,
-        type_support: *const c_void,
-        qos: Qos,
-        on_ready: OnReady,
-        endpoint: &mut *mut c_void,
-    ) -> Problem,
+    pub advertise: unsafe extern "C" fn(state: *mut c_void, spec: EndpointSpec, endpoint: &mut *mut c_void) -> Problem,
+    pub subscribe: Listen,
     pub subscribe_to_camera: unsafe extern "C" fn(
         state: *mut c_void,
-        topic: *const c_char,
+        spec: EndpointSpec,
         is_compressed: bool,
-        qos: Qos,
         on_frame: OnFrame,
         endpoint: &mut *mut c_void,
     ) -> Problem,
-    pub serve: unsafe extern "C" fn(
-        state: *mut c_void,
-        name: *const c_char,
-        type_support: *const c_void,
-        qos: Qos,
-        on_ready: OnReady,
-        endpoint: &mut *mut c_void,
-    ) -> Problem,
+    pub serve: Listen,
     /// Takes a subscription's message or a service's request, and says whether there was one.
     pub take: unsafe extern "C" fn(endpoint: *mut c_void, message: *mut c_void, origin: &mut Origin) -> bool,
     /// Publishes a message, or answers the request that was taken last.

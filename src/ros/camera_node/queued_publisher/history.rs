@@ -14,48 +14,47 @@ const SMALLER_IN_A_ROW: usize = 16;
 /// its missing parts are sent again.
 const FRAMES_OF_ANY_SIZE: usize = 10;
 
-/// What a frame gives on an output.
 #[derive(Clone, Copy)]
-pub(in crate::ros::camera_node) enum Yield {
+pub(in crate::ros::camera_node) enum MessagesPerFrame {
     /// So many messages, of a fixed number of entries.
-    Messages(usize),
+    Fixed(usize),
     /// One message, of any number of entries.
-    AnyEntries,
+    OneOfAnySize,
     /// Any number of messages.
-    AnyMessages,
+    Any,
 }
 
-pub(super) struct History {
+pub(super) struct HistoryDepth {
     /// Its items are frames.
     room: Room,
-    frames_give: Yield,
+    per_frame: MessagesPerFrame,
     pub depth: usize,
     largest: usize,
     smaller_in_a_row: usize,
 }
 
-impl History {
+impl HistoryDepth {
     /// `bytes` is the size of a message with the usual number of entries.
-    pub fn new(room: Room, frames_give: Yield, bytes: usize) -> Self {
+    pub fn new(room: Room, per_frame: MessagesPerFrame, bytes: usize) -> Self {
         let whole_frame = |messages| Room { items: messages, bytes: limits::TENSOR_BYTES as usize }.for_items_of(bytes);
-        let depth = match frames_give {
-            Yield::Messages(count) => {
+        let depth = match per_frame {
+            MessagesPerFrame::Fixed(count) => {
                 Room { items: room.items * count, ..room }.for_items_of(bytes).max(whole_frame(count))
             }
-            Yield::AnyEntries => Room { items: FRAMES_OF_ANY_SIZE, ..room }.for_items_of(bytes),
-            Yield::AnyMessages => whole_frame(limits::ENTRIES),
+            MessagesPerFrame::OneOfAnySize => Room { items: FRAMES_OF_ANY_SIZE, ..room }.for_items_of(bytes),
+            MessagesPerFrame::Any => whole_frame(limits::ENTRIES),
         };
-        Self { room, frames_give, depth, largest: 0, smaller_in_a_row: 0 }
+        Self { room, per_frame, depth, largest: 0, smaller_in_a_row: 0 }
     }
 
-    /// For a frame that gives so many messages of this size. If so, the depth has become the new publisher's.
+    /// Whether a frame with so many messages of this size needs a new publisher. If so, `depth` is now that one's.
     pub fn needs_replacing(&mut self, messages: usize, bytes: usize) -> bool {
-        if matches!(self.frames_give, Yield::Messages(expected) if messages > expected) {
-            self.frames_give = Yield::AnyMessages;
+        if matches!(self.per_frame, MessagesPerFrame::Fixed(expected) if messages > expected) {
+            self.per_frame = MessagesPerFrame::Any;
         }
         self.largest = self.largest.max(bytes);
         self.smaller_in_a_row = if bytes <= self.largest / 4 { self.smaller_in_a_row + 1 } else { 0 };
-        let fitting = Self::new(self.room, self.frames_give, bytes);
+        let fitting = Self::new(self.room, self.per_frame, bytes);
         let has_grown = self.depth > fitting.depth * 3 / 2;
         let has_shrunk = self.smaller_in_a_row >= SMALLER_IN_A_ROW && self.largest >= WORTH_FREEING;
         let is_too_shallow = self.depth < messages.min(fitting.depth);
@@ -73,7 +72,7 @@ mod tests {
 
     #[test]
     fn tiles_that_are_turned_on_later_get_room_once() {
-        let mut history = History::new(Room { items: 5, bytes: 128 << 20 }, Yield::Messages(1), 5 << 20);
+        let mut history = HistoryDepth::new(Room { items: 5, bytes: 128 << 20 }, MessagesPerFrame::Fixed(1), 5 << 20);
         assert_eq!(
             [1, 12, 32, 1].map(|messages| history.needs_replacing(messages, 5 << 20)),
             [false, true, false, false]

@@ -1,4 +1,4 @@
-//! What the converter has had to say of each camera's frames, for `/diagnostics`.
+//! The warnings and refusals of each camera's frames, for `/diagnostics`.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -7,25 +7,25 @@ use std::time::{Duration, Instant};
 use crate::base::sync::lock;
 use crate::session::{Verdict, WarningKind};
 
-/// A node that has had no frame for this long is idle, and its last frames are no longer a concern.
+/// A node that has had no frame for this long is idle, and the problems of its last frames are no longer shown.
 const IDLE: Duration = Duration::from_secs(10);
 
 /// By the camera, and the kind of warning or none for a refusal.
 type Texts = BTreeMap<(usize, Option<WarningKind>), String>;
 
 #[derive(Default)]
-struct State {
-    /// A slow camera's concern stands between its frames.
+struct ProblemTexts {
+    /// These stay until the camera's next frame, so that a slow camera's do not come and go.
     of_latest_frames: Texts,
-    /// And one that passes is reported once.
+    /// These are shown once, even if the next frame was fine.
     since_report: Texts,
     last_frame: Option<Instant>,
 }
 
 #[derive(Default)]
-pub(super) struct Concerns(Mutex<State>);
+pub(super) struct FrameProblems(Mutex<ProblemTexts>);
 
-impl Concerns {
+impl FrameProblems {
     pub fn note(&self, camera: usize, name: &str, verdict: &Verdict) {
         let texts = match verdict {
             Ok(warnings) => warnings.iter().map(|it| ((camera, Some(it.kind)), format!("{name}: {it}"))).collect(),

@@ -1,4 +1,4 @@
-//! The live node and its subscribers, as a replay waits for them.
+//! The player's side of a replay: it waits for the live node and its subscribers. `camera_node/handshake.rs` lists the steps.
 //!
 //! The node's `progress` service says when it has sent a tensor, and how many readers have borrowed that. The
 //! subscribers of copies are asked themselves.
@@ -11,11 +11,12 @@ use rclrs::{Client, Node, QoSReliabilityPolicy, TopicEndpointInfo};
 use ros_env::image_to_tensor_msgs::srv::rmw::{
     GetProgress, GetProgress_Request, GetProgress_Response as Progress, ReportDelivery, ReportDelivery_Request,
 };
+use rosidl_runtime_rs::Service;
 
-use super::calls::{call, call_with, pause, sleep};
-use super::executors::{Executor, full_name};
-use crate::ros::input::TICK;
+use super::calls::{call, pause, sleep};
+use super::subscriber::{Subscriber, full_name};
 use crate::ros::runtime::Runtime;
+use crate::ros::subscription::TICK;
 
 /// Fast DDS announces a process every three seconds, and one whose first announcements were missed shows only then.
 const DISCOVERY: Duration = Duration::from_millis(3500);
@@ -27,11 +28,11 @@ const TRANSPORT: Duration = Duration::from_secs(5);
 /// The outputs whose subscribers must get every tensor, as suffixes of the tensor's topic.
 const OUTPUTS: [&str; 3] = ["", "/shared", "/array"];
 
-fn subscribers(progress: &Progress) -> [u32; 3] {
+fn counts(progress: &Progress) -> [u32; 3] {
     [progress.tensor_subscribers, progress.shared_subscribers, progress.array_subscribers]
 }
 
-pub(super) struct Audience {
+pub(super) struct Handshake {
     runtime: Runtime,
     own_node: Node,
     tensor_topic: String,
@@ -41,65 +42,53 @@ pub(super) struct Audience {
     /// The node's last answer.
     progress: Progress,
     /// Of the nodes that subscribe to copies of the tensor.
-    executors: Vec<Executor>,
+    subscribers: Vec<Subscriber>,
     /// Why somebody may not have had every tensor.
     pub losses: BTreeSet<String>,
 }
 
-impl Audience {
+impl Handshake {
     pub fn new(runtime: &Runtime, own_node: &Node, patience: Duration) -> Result<Self> {
         let tensor_topic = runtime.host.resolve("tensor")?;
         log::info!("waiting for the node, and for a subscriber of {tensor_topic} or one of its sub-topics");
-        let node = own_node.create_client(&format!("{tensor_topic}/progress"))?;
-        let delivery = own_node.create_client(&format!("{tensor_topic}/delivery"))?;
         Ok(Self {
             runtime: runtime.clone(),
             own_node: own_node.clone(),
+            node: own_node.create_client(&format!("{tensor_topic}/progress"))?,
+            delivery: own_node.create_client(&format!("{tensor_topic}/delivery"))?,
             tensor_topic,
             patience,
-            node,
-            delivery,
             progress: Progress::default(),
-            executors: Vec::new(),
+            subscribers: Vec::new(),
             losses: BTreeSet::new(),
         })
     }
 
-    /// Waits for the node, and returns an answer of its that has its settings.
-    pub fn ask_for_settings(&self) -> Result<Progress> {
-        let request = GetProgress_Request { with_settings: true, ..Default::default() };
-        call_with(&self.runtime, &self.node, &request, || Ok(true))?.context("the node does not answer")
-    }
-
-    /// Waits until the node listens, and has found every subscriber that there is.
-    pub fn gather(&mut self, is_heard: impl Fn() -> bool) -> Result<()> {
-        self.wait_for_discovery(is_heard)?;
-        self.meet_subscribers()
+    /// Waits for the node, however long that takes, and returns its answer.
+    pub fn wait_for_answer(&self, with_settings: bool) -> Result<Progress> {
+        let request = GetProgress_Request { with_settings, ..Default::default() };
+        call(&self.runtime, &self.node, &request, |_| true)?.context("the node does not answer")
     }
 
     fn subscriptions(&self, output: &str) -> Result<Vec<TopicEndpointInfo>> {
         Ok(self.own_node.get_subscriptions_info_by_topic(&format!("{}{output}", self.tensor_topic))?)
     }
 
-    fn wait_for_discovery(&mut self, is_heard: impl Fn() -> bool) -> Result<()> {
-        let (mut first_answer, mut changed) = (None, Instant::now());
+    /// Waits until the node hears the cameras, and has found every subscriber that there is.
+    pub fn wait_for_discovery(&mut self, is_heard: impl Fn() -> bool) -> Result<()> {
+        let start = Instant::now();
+        let mut changed = start;
         loop {
             sleep(&self.runtime, TICK)?;
-            let Some(progress) = call(&self.runtime, &self.node, || Ok(true))? else { continue };
-            let found = subscribers(&progress);
-            let has_audience = found != [0; 3] || progress.preview_subscribers > 0;
-            if found != subscribers(&self.progress) || !has_audience || !progress.is_listening || !is_heard() {
+            let progress = self.wait_for_answer(false)?;
+            let found = counts(&progress);
+            let has_subscriber = found != [0; 3] || progress.preview_subscribers > 0;
+            if found != counts(&self.progress) || !has_subscriber || !progress.is_listening || !is_heard() {
                 changed = Instant::now();
             }
             self.progress = progress;
-            let mut unmatched = None;
-            for (output, found) in OUTPUTS.into_iter().zip(found) {
-                unmatched = unmatched.or((self.subscriptions(output)?.len() > found as usize).then_some(output));
-            }
-            let is_settled =
-                first_answer.get_or_insert_with(Instant::now).elapsed() > DISCOVERY && changed.elapsed() > STEADY;
-            match unmatched {
-                None if is_settled => return Ok(()),
+            match self.output_with_unmatched_subscriber()? {
+                None if start.elapsed() > DISCOVERY && changed.elapsed() > STEADY => return self.find_subscribers(),
                 Some(output) if changed.elapsed() > self.patience => {
                     bail!("the node cannot reach every subscriber of {}{output}: check their QoS", self.tensor_topic)
                 }
@@ -108,22 +97,28 @@ impl Audience {
         }
     }
 
-    fn meet_subscribers(&mut self) -> Result<()> {
-        let subscriptions: Vec<_> =
-            [self.subscriptions("")?, self.subscriptions("/array")?].into_iter().flatten().collect();
-        for name in subscriptions
-            .iter()
-            .filter(|it| it.qos_profile.reliability == QoSReliabilityPolicy::BestEffort)
-            .map(full_name)
-        {
-            self.note_loss(format!(
-                "{name} subscribes best effort, so it can miss tensors unnoticed: make it reliable"
-            ));
+    fn output_with_unmatched_subscriber(&self) -> Result<Option<&'static str>> {
+        for (output, matched) in OUTPUTS.into_iter().zip(counts(&self.progress)) {
+            if self.subscriptions(output)?.len() > matched as usize {
+                return Ok(Some(output));
+            }
         }
-        let nodes: BTreeMap<_, _> = subscriptions.iter().map(|it| (full_name(it), it)).collect();
+        Ok(None)
+    }
+
+    fn find_subscribers(&mut self) -> Result<()> {
+        let mut nodes = BTreeMap::new();
+        for subscription in self.subscriptions("")?.into_iter().chain(self.subscriptions("/array")?) {
+            let name = full_name(&subscription);
+            if subscription.qos_profile.reliability == QoSReliabilityPolicy::BestEffort {
+                let risk = "so it can miss tensors unnoticed: make it reliable";
+                self.note_loss(format!("{name} subscribes best effort, {risk}"));
+            }
+            nodes.insert(name, subscription);
+        }
         for (name, subscription) in nodes {
-            match Executor::find(&self.runtime, &self.own_node, subscription, self.patience)? {
-                Some(executor) => self.executors.push(executor),
+            match Subscriber::find(&self.runtime, &self.own_node, &subscription, self.patience)? {
+                Some(subscriber) => self.subscribers.push(subscriber),
                 None => self.note_loss(format!(
                     "{name} answers no parameter service, so it can fall behind and miss tensors unnoticed: start it \
                      with those services, or let it borrow from {}/shared",
@@ -140,11 +135,14 @@ impl Audience {
         }
     }
 
+    fn call<S: Service>(&self, client: &Client<S>, request: S::Request) -> Result<S::Response> {
+        let answer = call(&self.runtime, client, &request, |waited| waited < self.patience)?;
+        answer.context("the node no longer answers; its log says why")
+    }
+
     fn ask(&self, next_batch: &[bool]) -> Result<Progress> {
-        let (start, request) =
-            (Instant::now(), GetProgress_Request { with_settings: false, next_batch: next_batch.into() });
-        let answer = call_with(&self.runtime, &self.node, &request, || Ok(start.elapsed() < self.patience))?;
-        let progress = answer.context("the node no longer answers; its log says why")?;
+        let request = GetProgress_Request { with_settings: false, next_batch: next_batch.into() };
+        let progress = self.call(&self.node, request)?;
         anyhow::ensure!(progress.received >= self.progress.received, "the node has been restarted; its log says why");
         Ok(progress)
     }
@@ -164,17 +162,14 @@ impl Audience {
 
     /// Notes the subscribers that have come since the last look, and those that have gone if there is more to send.
     /// It also tells the node which cameras the `next` batch has.
-    pub fn check_attendance(&mut self, frame: u64, next: Option<&[bool]>) -> Result<()> {
+    pub fn check_subscribers(&mut self, frame: u64, next: Option<&[bool]>) -> Result<()> {
         let progress = self.ask(next.unwrap_or_default())?;
-        for ((output, before), now) in OUTPUTS.into_iter().zip(subscribers(&self.progress)).zip(subscribers(&progress))
-        {
-            let topic = format!("{}{output}", self.tensor_topic);
+        for ((output, before), now) in OUTPUTS.into_iter().zip(counts(&self.progress)).zip(counts(&progress)) {
+            let subscriber = format!("a subscriber of {}{output}", self.tensor_topic);
             if now > before && frame > 0 {
-                self.note_loss(format!(
-                    "a subscriber of {topic} came after {frame} frames: start it before the replay"
-                ));
+                self.note_loss(format!("{subscriber} came after {frame} frames: start it before the replay"));
             } else if now < before && next.is_some() {
-                self.note_loss(format!("a subscriber of {topic} left after {frame} frames"));
+                self.note_loss(format!("{subscriber} left after {frame} frames"));
             }
         }
         self.progress = progress;
@@ -182,7 +177,7 @@ impl Audience {
     }
 
     /// Waits until the tensors of the messages that were just `sent` have reached everybody. Returns whether they did.
-    pub fn follow(&mut self, frame: u64, sent: u64) -> Result<bool> {
+    pub fn wait_for_batch(&mut self, frame: u64, sent: u64) -> Result<bool> {
         let before = &self.progress;
         if self.wait_until(TRANSPORT, |now| now.received >= before.received + sent)?.is_none() {
             log::warn!("frame {frame} was lost on its way to the node: {}", self.runtime.middleware.advice_on_losses());
@@ -217,15 +212,14 @@ impl Audience {
 
     /// Lets the node send the frame's next tensor. Returns how many the frame gives.
     fn report_delivery(&self, delivered: u32) -> Result<u32> {
-        let (start, request) = (Instant::now(), ReportDelivery_Request { delivered });
-        let answer = call_with(&self.runtime, &self.delivery, &request, || Ok(start.elapsed() < self.patience))?;
-        Ok(answer.context("the node no longer answers; its log says why")?.tensors)
+        Ok(self.call(&self.delivery, ReportDelivery_Request { delivered })?.tensors)
     }
 
     /// Waits until everybody has had the tensor that was sent last.
     fn wait_for_subscribers(&self, frame: u64) -> Result<()> {
-        let (readers, patience) = (self.progress.shared_subscribers, self.patience);
-        let is_borrowed = |now: &Progress| now.borrowers >= now.shared_subscribers.min(readers);
+        let patience = self.patience;
+        let is_borrowed =
+            |now: &Progress| now.borrowers >= now.shared_subscribers.min(self.progress.shared_subscribers);
         self.wait_until(patience, is_borrowed)?.with_context(|| {
             format!(
                 "a subscriber of {}/shared has not borrowed frame {frame} after {patience:?}: raise `patience` for a \
@@ -233,6 +227,6 @@ impl Audience {
                 self.tensor_topic
             )
         })?;
-        self.executors.iter().try_for_each(|executor| executor.wait(&self.runtime, frame, patience))
+        self.subscribers.iter().try_for_each(|subscriber| subscriber.wait(&self.runtime, frame, patience))
     }
 }

@@ -1,0 +1,69 @@
+//! The node's side of a replay, in which nothing may be lost however slow a subscriber is. For each batch:
+//!
+//! 1. The player calls `progress` with the batch's cameras, and publishes their frames. Those become one batch
+//!    whatever the matcher would say, since a replay does not keep the recording's times.
+//! 2. It calls `progress` until the node has received them and is no longer busy. The first tensor has then been sent.
+//! 3. It calls `delivery` to learn how many tensors the batch gives, and waits for the subscribers to take the one.
+//! 4. If there are more, the converter is waiting in `Inbox::wait_for_player`. Each call of `delivery` releases one.
+//!
+//! The player's side is `replay_node/handshake.rs`.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use ros_env::image_to_tensor_msgs::srv::rmw::{
+    GetProgress, GetProgress_Request, GetProgress_Response as Progress, ReportDelivery, ReportDelivery_Response,
+};
+
+use super::supervisor::Supervisor;
+use crate::base::sync::lock;
+use crate::params::Parameters;
+use crate::pipeline::Fate;
+use crate::ros::host::Guard;
+use crate::ros::runtime::Runtime;
+use crate::share::Borrowers;
+
+/// Offers both services below the `tensor` topic, until the result is dropped.
+pub(super) fn serve(runtime: &Runtime, tensor: &str, supervisor: Arc<Mutex<Supervisor>>) -> Result<[Guard; 2]> {
+    let shared = lock(&supervisor).shared.clone();
+    let answer = move |request| progress(&lock(&supervisor), &request);
+    let progress = runtime.host.serve::<GetProgress>(&format!("{tensor}/progress"), answer)?;
+    let delivery = runtime.host.serve::<ReportDelivery>(&format!("{tensor}/delivery"), move |request| {
+        shared.inbox.note_delivered(request.delivered as usize);
+        ReportDelivery_Response { tensors: shared.latest_tensors.load(Relaxed) as u32 }
+    })?;
+    Ok([progress, delivery])
+}
+
+fn progress(supervisor: &Supervisor, request: &GetProgress_Request) -> Progress {
+    let Supervisor { shared, cameras, regions, publishers, borrowers, .. } = supervisor;
+    if request.next_batch.len() == cameras.len() && regions.is_none() {
+        shared.inbox.feed(|batcher, now| batcher.dictate(&request.next_batch, now));
+    }
+    // In the order in which a frame passes them, so that one that moves on meanwhile is not missed.
+    let before = shared.statistics.totals();
+    let is_converting = before.settled() < before.received && !shared.inbox.is_waiting_for_player();
+    let is_busy = is_converting || !publishers.are_idle();
+    let totals = shared.statistics.totals();
+    let mut progress = Progress {
+        is_listening: cameras.iter().all(|camera| camera.frames.is_listening()),
+        is_busy,
+        received: totals.received,
+        converted: totals.of(Fate::Converted),
+        messages_unsent: totals.unsent,
+        tensor_subscribers: publishers.tensor.subscribers() as u32,
+        shared_subscribers: publishers.shared.subscribers() as u32,
+        array_subscribers: publishers.array.subscribers() as u32,
+        preview_subscribers: publishers.preview.subscribers() as u32,
+        borrowers: borrowers.as_ref().map_or(0, Borrowers::of_latest) as u32,
+        ..Default::default()
+    };
+    if request.with_settings {
+        let values = lock(&shared.live).settings.named_values();
+        progress.parameters = values.iter().map(|(name, value)| format!("{name}:={value}").into()).collect();
+        progress.image_topics = cameras.iter().map(|it| it.named.as_str().into()).collect();
+        progress.camera_info_topics = cameras.iter().map(|it| it.info.topic().name.as_str().into()).collect();
+    }
+    progress
+}
