@@ -143,7 +143,7 @@ impl Method {
             Formula::PillowBilinear => taps.extend(pillow(output, from, to, triangle, 1.0).map(weighed)),
             Formula::PillowBicubic => taps.extend(pillow(output, from, to, |x| keys(x, -0.5), 2.0).map(weighed)),
             Formula::Cubic => taps.extend(cubic(output, from, to).map(float)),
-            Formula::AreaShares => taps.extend(area_shares(output, from, to).map(float)),
+            Formula::AreaShares => area_shares(output, from, to, |share| taps.push(float(share))),
             Formula::AreaBlocks(_) => taps.extend((output * (from / to)..(output + 1) * (from / to)).map(single)),
         }
     }
@@ -183,19 +183,24 @@ fn area_linear(output: u32, from: u32, to: u32) -> (u32, f32) {
     (before, overhang.max(0.0).fract())
 }
 
-fn area_shares(output: u32, from: u32, to: u32) -> impl Iterator<Item = (u32, f64)> {
+/// Gives `add` each pixel that the output covers, with its share.
+fn area_shares(output: u32, from: u32, to: u32, mut add: impl FnMut((u32, f64))) {
     /// OpenCV leaves out a smaller part of a pixel.
     const NEGLIGIBLE: f64 = 1e-3;
     let scale = opencv_scale(from, to);
     let start = f64::from(output) * scale;
-    let (end, length) = (start + scale, scale.min(f64::from(from) - start));
+    let end = start + scale;
+    let length = scale.min(f64::from(from) - start);
     let last = (end as u32).min(from - 1);
     let first_whole = (start.ceil() as u32).min(last);
     let (head, tail) = (f64::from(first_whole) - start, end - f64::from(last));
-    let head = (head > NEGLIGIBLE).then(|| (first_whole - 1, head));
-    let tail = (tail > NEGLIGIBLE).then(|| (last, tail.min(1.0).min(length)));
-    let covered = head.into_iter().chain((first_whole..last).map(|index| (index, 1.0))).chain(tail);
-    covered.map(move |(index, share)| (index, share / length))
+    if head > NEGLIGIBLE {
+        add((first_whole - 1, head / length));
+    }
+    (first_whole..last).for_each(|index| add((index, 1.0 / length)));
+    if tail > NEGLIGIBLE {
+        add((last, tail.min(1.0).min(length) / length));
+    }
 }
 
 /// The sharpness of OpenCV's cubic filter.

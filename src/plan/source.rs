@@ -135,7 +135,8 @@ impl YuvCoefficients {
             YuvMatrix::Bt709Full => (0.2126, 0.0722, true),
         };
         let (black, luma, chroma) = if full_range { (0, 1.0, 1.0) } else { (16, 255.0 / 219.0, 255.0 / 224.0) };
-        let (red_v, blue_u, green) = (2.0 * (1.0 - red) * chroma, 2.0 * (1.0 - blue) * chroma, 1.0 - red - blue);
+        let green = 1.0 - red - blue;
+        let [red_v, blue_u] = [red, blue].map(|weight| 2.0 * (1.0 - weight) * chroma);
         let fixed = |value: f64| (value * f64::from(1 << YUV_BITS)).round() as i32;
         Self {
             black,

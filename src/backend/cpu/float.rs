@@ -24,7 +24,7 @@ impl Float {
         let mut table = pass.columns.clone();
         let columns = table.close_gaps();
         let taps = (0..table.outputs()).flat_map(|output| table.of(output)).collect();
-        let eight_bit = (!pass.source.is_deep()).then(|| RowDecoder::new(pass, columns.iter().copied()));
+        let eight_bit = if pass.source.is_deep() { None } else { Some(RowDecoder::new(pass, columns.iter().copied())) };
         Self { columns, taps, eight_bit }
     }
 

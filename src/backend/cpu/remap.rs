@@ -133,7 +133,8 @@ impl RowFilter for Remap {
         fetched.iter_mut().for_each(|part| part.resize(words.len(), 0));
         let [uppers, lowers, picked] = fetched;
         self.pick_points(pass, output, picked);
-        let ([left, top], pixel_bytes) = (self.remapping.origin, pass.source.pixel_bytes as usize);
+        let [left, top] = self.remapping.origin;
+        let pixel_bytes = pass.source.pixel_bytes as usize;
         let origin = top as usize * lines.first.step + left as usize * pixel_bytes;
         fetch(lines.first, pixel_bytes, origin, picked, uppers, lowers);
         dispatch!(level, simd => self.weigh(simd, fetched, words));
@@ -152,7 +153,8 @@ impl RowFilter for FloatRemap {
         let Remapping { map, origin: [left, top], .. } = &self.0;
         let width = pass.source.width as usize;
         let stored: &[Color] = bytemuck::cast_slice(lines.first.data);
-        let (gain, [low, high]) = ([samples.gain[0], samples.gain[1], samples.gain[2], 0.0], samples.range);
+        let gain = [samples.gain[0], samples.gain[1], samples.gain[2], 0.0];
+        let [low, high] = samples.range;
         let weigh = |point: MapPoint| -> Color {
             if point.is_black() {
                 return [0.0; 4];
@@ -166,7 +168,8 @@ impl RowFilter for FloatRemap {
                 (upper * above + lower * below) / (1 << REMAP_BITS) as f32
             })
         };
-        let (row, colors) = (map.row(pass.rows.all[output].index), &mut scratch.colors[0]);
+        let row = map.row(pass.rows.all[output].index);
+        let colors = &mut scratch.colors[0];
         colors.clear();
         colors.extend(pass.columns.indices().map(|x| weigh(row[x as usize])));
         colors

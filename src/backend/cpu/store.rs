@@ -60,7 +60,8 @@ fn store_levels(Elements { table, source_channels, .. }: &Elements, words: &[u32
 /// 8-bit pixels have four channels only between two passes, where they are stored as they are.
 #[inline(always)]
 fn store_bytes<S: Simd>(simd: S, elements: &Elements, plane: usize, words: &[u32], mut row: &mut [u8]) {
-    let (pixel_bytes, mut bytes) = (elements.pixel_bytes(), bytemuck::cast_slice::<u32, u8>(words));
+    let pixel_bytes = elements.pixel_bytes();
+    let mut bytes = bytemuck::cast_slice::<u32, u8>(words);
     if pixel_bytes == 4 {
         return row.copy_from_slice(&bytes[..row.len()]);
     }

@@ -73,7 +73,8 @@ impl Uploader {
             return Ok(address);
         }
 
-        let (source, address) = (pinned.as_ptr(), self.frames.grow_to(&stream, bytes)?);
+        let source = pinned.as_ptr();
+        let address = self.frames.grow_to(&stream, bytes)?;
         let is_ready: Vec<_> = pinned.chunks(piece_bytes).map(|_| AtomicBool::new(false)).collect();
         let gather = |(index, piece): (usize, &mut [u8])| {
             gather((index, piece));

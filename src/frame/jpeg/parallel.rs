@@ -14,7 +14,7 @@ const SHORTEST_CHUNK_BYTES: usize = 4 * SYNC_BYTES;
 
 /// Whole MCUs, from one bit to another.
 #[derive(Clone, Copy, Default)]
-struct Chunk {
+struct ScanChunk {
     start: usize,
     end: usize,
     mcus: usize,
@@ -28,7 +28,7 @@ pub(super) fn skip_in_parallel(data: &[u8], mcu: &[Coding], total: usize, worker
     }
     // The scan's end is left to the caller, who has to judge it closely.
     let bound = |number: usize| (data.len() - SYNC_BYTES) * number / count * 8;
-    let mut chunks = vec![Chunk::default(); count];
+    let mut chunks = vec![ScanChunk::default(); count];
     workers.share(chunks.iter_mut().enumerate(), |(number, chunk)| {
         *chunk = scan_chunk(data, mcu, bound(number), bound(number + 1));
     });
@@ -44,14 +44,14 @@ pub(super) fn skip_in_parallel(data: &[u8], mcu: &[Coding], total: usize, worker
 }
 
 /// From the first MCU that seems to start at `from` or later, to the first at `to` or later, or the first invalid one.
-fn scan_chunk(data: &[u8], mcu: &[Coding], from: usize, to: usize) -> Chunk {
+fn scan_chunk(data: &[u8], mcu: &[Coding], from: usize, to: usize) -> ScanChunk {
     let mut bits = BitReader::at(data, from.saturating_sub(SYNC_BYTES * 8));
     while bits.position < from {
         if skip_mcu(&mut bits, mcu, &mut 0, &mut 0).is_none() {
             bits.skip(1);
         }
     }
-    let mut chunk = Chunk { start: bits.position, end: bits.position, mcus: 0 };
+    let mut chunk = ScanChunk { start: bits.position, end: bits.position, mcus: 0 };
     while bits.position < to && skip_mcu(&mut bits, mcu, &mut 0, &mut 0).is_some() && !bits.is_past_end() {
         (chunk.end, chunk.mcus) = (bits.position, chunk.mcus + 1);
     }

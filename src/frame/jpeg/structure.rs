@@ -32,7 +32,7 @@ pub(super) struct FileOutline {
     pub uses_standard_tables: bool,
 }
 
-struct Component {
+struct ColorComponent {
     id: u8,
     /// Its blocks in an MCU, across and down.
     sampling: [usize; 2],
@@ -47,7 +47,7 @@ struct SegmentReader<'a> {
     rest: &'a [u8],
     size: [usize; 2],
     is_progressive: bool,
-    components: Vec<Component>,
+    components: Vec<ColorComponent>,
     /// For DC and for AC, by number.
     tables: [[Option<HuffmanTable>; 4]; 2],
     /// MCUs from one restart marker to the next, or 0 for no such markers.
@@ -124,7 +124,7 @@ impl<'a> SegmentReader<'a> {
             let sampling @ [1..=4, 1..=4] = [sampling >> 4, sampling & 15].map(usize::from) else {
                 return Err(JpegError::Damaged.into());
             };
-            self.components.push(Component { id, sampling, complete: 0, nonzero: Vec::new() });
+            self.components.push(ColorComponent { id, sampling, complete: 0, nonzero: Vec::new() });
         }
         self.size = [width.into(), height.into()];
         self.is_progressive = is_progressive;

@@ -64,7 +64,8 @@ impl OutputGroup {
     /// The `n`th output's pixel in each row.
     #[inline(always)]
     fn filter<S: Simd>(&self, simd: S, n: usize, pairs: &[PixelPair]) -> u32x8<S> {
-        let (weights, mut sums) = (&self.weights[self.bounds[n]..self.bounds[n + 1]], Sums::new(simd));
+        let weights = &self.weights[self.bounds[n]..self.bounds[n + 1]];
+        let mut sums = Sums::new(simd);
         for (PixelPair([a, b, c]), weights) in pairs[self.first_pairs[n]..][..weights.len()].iter().zip(weights) {
             let channels = [i16x16::from_slice(simd, a), i16x16::from_slice(simd, b), i16x16::from_slice(simd, c)];
             sums.add(simd, channels, weights);
