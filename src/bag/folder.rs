@@ -10,53 +10,53 @@ use super::Topic;
 use super::metadata::{self, Metadata};
 use super::part_name::PartName;
 
-pub(super) struct Contents {
+pub(super) struct FileList {
     /// In the order of recording.
     pub paths: Vec<PathBuf>,
-    /// Known only from metadata that covers every file.
+    /// The topics are known only from metadata that covers every file.
     pub topics: Option<Vec<Topic>>,
     /// Names the parts that are missing.
     pub damage: Vec<String>,
 }
 
-pub(super) fn contents(path: &Path) -> Result<Contents> {
+pub(super) fn list_files(path: &Path) -> Result<FileList> {
     let folder = match path.parent() {
         Some(parent) if path.ends_with(metadata::NAME) => &Path::new(".").join(parent),
         _ if path.is_dir() => path,
-        _ => return Ok(Contents { paths: vec![path.into()], topics: None, damage: Vec::new() }),
+        _ => return Ok(FileList { paths: vec![path.into()], topics: None, damage: Vec::new() }),
     };
     let found = storage_files(folder)?;
     ensure!(!found.is_empty(), "the folder holds no .mcap or .db3 file. For pictures, name the files themselves");
     match metadata::read(folder) {
-        Ok(Some(metadata)) => described(metadata, found),
-        Ok(None) => undescribed(found),
+        Ok(Some(metadata)) => with_metadata(metadata, found),
+        Ok(None) => without_metadata(found),
         Err(error) => {
             log::warn!("{} in {} is ignored: {error:#}", metadata::NAME, folder.display());
-            undescribed(found)
+            without_metadata(found)
         }
     }
 }
 
-fn described(Metadata { paths: mut listed, topics }: Metadata, found: Vec<PathBuf>) -> Result<Contents> {
+fn with_metadata(Metadata { paths: mut listed, topics }: Metadata, found: Vec<PathBuf>) -> Result<FileList> {
     let mut listed_parts = HashSet::new();
     listed.retain(|path| listed_parts.insert(uncompressed(path)));
+    let paths: Vec<_> = listed.into_iter().map(existing_form).collect();
     if found.iter().all(|path| listed_parts.contains(&uncompressed(path))) {
         // A recorder that keeps only its latest parts lists only those, so the first number may be any.
-        let paths: Vec<_> = listed.into_iter().map(itself_or_twin).collect();
-        return Ok(Contents { damage: gaps(&paths), paths, topics: Some(topics) });
+        return Ok(FileList { damage: gaps(&paths), paths, topics: Some(topics) });
     }
     // The metadata is out of date, but a part of this recording that it lists has still been there once.
-    let mut contents = undescribed(found)?;
+    let mut list = without_metadata(found)?;
     let recording = |path: &Path| PartName::of(path).map(|name| name.recording);
-    for path in listed.into_iter().map(itself_or_twin) {
-        if recording(&path) == recording(&contents.paths[0]) && !path.exists() {
-            contents.damage.push(format!("{} is missing", path.display()));
+    for path in paths {
+        if recording(&path) == recording(&list.paths[0]) && !path.exists() {
+            list.damage.push(format!("{} is missing", path.display()));
         }
     }
-    Ok(contents)
+    Ok(list)
 }
 
-fn undescribed(paths: Vec<PathBuf>) -> Result<Contents> {
+fn without_metadata(paths: Vec<PathBuf>) -> Result<FileList> {
     for pair in paths.windows(2) {
         let names = PartName::of(&pair[0]).zip(PartName::of(&pair[1]));
         ensure!(
@@ -67,14 +67,14 @@ fn undescribed(paths: Vec<PathBuf>) -> Result<Contents> {
         );
     }
     let mut damage = gaps(&paths);
-    if has_lost_its_start(&paths[0]) {
+    if follows_missing_parts(&paths[0]) {
         let first = paths[0].display();
         damage.insert(0, format!("the parts before {first} are missing. To do without them, name the files to read"));
     }
-    Ok(Contents { paths, topics: None, damage })
+    Ok(FileList { paths, topics: None, damage })
 }
 
-fn has_lost_its_start(first: &Path) -> bool {
+fn follows_missing_parts(first: &Path) -> bool {
     // Writers that never split give the file its folder's name, which may end in a number.
     let folder = first.parent().and_then(|folder| folder.canonicalize().ok());
     let is_unsplit = folder.is_some_and(|folder| folder.file_name() == uncompressed(first).file_stem());
@@ -82,11 +82,11 @@ fn has_lost_its_start(first: &Path) -> bool {
 }
 
 fn gaps(paths: &[PathBuf]) -> Vec<String> {
-    let is_gap = |a: &Path, b: &Path| {
-        let (a, b) = (PartName::of(a)?, PartName::of(b)?);
-        Some(a.recording == b.recording && b.number?.saturating_sub(a.number?) > 1)
+    let distance = |a: &Path, b: &Path| {
+        let [a, b] = [PartName::of(a)?, PartName::of(b)?];
+        if a.recording == b.recording { b.number?.checked_sub(a.number?) } else { None }
     };
-    let gaps = paths.windows(2).filter(|pair| is_gap(&pair[0], &pair[1]) == Some(true));
+    let gaps = paths.windows(2).filter(|pair| distance(&pair[0], &pair[1]).is_some_and(|parts| parts > 1));
     gaps.map(|pair| format!("the parts between {} and {} are missing", pair[0].display(), pair[1].display())).collect()
 }
 
@@ -95,7 +95,7 @@ fn storage_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.retain(|path| PartName::of(path).is_some());
     paths.sort_by_cached_key(|path| (PartName::of(path), path.clone()));
-    // A file and its compressed twin are one part. The plain one is whole even if compressing was interrupted.
+    // A file and its compressed form are one part. The plain one is whole even if compressing was interrupted.
     paths.dedup_by_key(|path| uncompressed(path));
     Ok(paths)
 }
@@ -105,7 +105,7 @@ fn uncompressed(path: &Path) -> PathBuf {
 }
 
 /// A part may have been compressed or decompressed since the metadata was written.
-fn itself_or_twin(path: PathBuf) -> PathBuf {
+fn existing_form(path: PathBuf) -> PathBuf {
     let mut compressed = path.clone().into_os_string();
     compressed.push(".zstd");
     [path.clone(), uncompressed(&path), compressed.into()].into_iter().find(|it| it.exists()).unwrap_or(path)

@@ -38,59 +38,49 @@ pub(crate) struct RawImage<'a> {
     pub data: &'a [u8],
 }
 
-pub(crate) enum Pixels<'a> {
+pub(crate) enum ImageData<'a> {
     Raw(RawImage<'a>),
     Compressed { format: String, data: &'a [u8] },
 }
 
 pub(crate) struct CameraMessage<'a> {
     pub header: Header,
-    pub pixels: Pixels<'a>,
+    pub pixels: ImageData<'a>,
 }
 
 impl<'a> CameraMessage<'a> {
     pub(super) fn parse(bytes: &'a [u8], topic: &Topic) -> Result<Self> {
-        let message = match topic.is_compressed() {
-            true => from_cdr(bytes)
-                .map(|(header, format, data)| Self { header, pixels: Pixels::Compressed { format, data } }),
-            false => from_cdr(bytes).map(|(header, image)| Self { header, pixels: Pixels::Raw(image) }),
-        };
-        message.with_context(|| format!("it is not a whole {}", topic.message_type))
+        let context = || format!("it is not a whole {}", topic.message_type);
+        if topic.is_compressed() {
+            let (header, format, data) = from_cdr(bytes).with_context(context)?;
+            return Ok(Self { header, pixels: ImageData::Compressed { format, data } });
+        }
+        let (header, image) = from_cdr(bytes).with_context(context)?;
+        Ok(Self { header, pixels: ImageData::Raw(image) })
     }
 
     pub fn picture(&self) -> Picture<'_, '_> {
         match self.pixels {
-            Pixels::Raw(RawImage { height, width, ref encoding, is_bigendian, step, data }) => {
+            ImageData::Raw(RawImage { height, width, ref encoding, is_bigendian, step, data }) => {
                 Picture::Raw(RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data })
             }
-            Pixels::Compressed { ref format, data } => Picture::Compressed { format, data },
+            ImageData::Compressed { ref format, data } => Picture::Compressed { format, data },
         }
     }
 }
 
 pub(super) fn camera_info(bytes: &[u8]) -> Result<(Header, CameraInfo)> {
-    let (header, height, width, distortion_model, d, k, r, p, binning, [x, y, roi_height, roi_width]): (
-        _,
-        _,
-        _,
-        _,
-        _,
-        _,
-        _,
-        _,
-        _,
-        [u32; 4],
-    ) = from_cdr(bytes)?;
-    Ok((
-        header,
-        CameraInfo { width, height, distortion_model, d, k, r, p, binning, roi: [x, y, roi_width, roi_height] },
-    ))
+    let (header, height, width, distortion_model, d, k, r, p, binning, roi) = from_cdr(bytes)?;
+    let [x, y, roi_height, roi_width]: [u32; 4] = roi;
+    let roi = [x, y, roi_width, roi_height];
+    Ok((header, CameraInfo { width, height, distortion_model, d, k, r, p, binning, roi }))
 }
 
 pub(super) fn regions(bytes: &[u8]) -> Result<(Header, Vec<[f64; 4]>)> {
-    from_cdr(bytes)
+    from_cdr(bytes).context("it is not a whole list of regions")
 }
 
+/// CDR has no field names, so a message can be read as a tuple of its fields.
 fn from_cdr<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     match bytes {
         [0, 0, _, _, body @ ..] => Ok(cdr_encoding::from_bytes::<T, BigEndian>(body)?.0),

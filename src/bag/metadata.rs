@@ -36,17 +36,11 @@ struct Information {
 
 #[derive(Deserialize)]
 struct CountedTopic {
-    topic_metadata: TopicMetadata,
+    topic_metadata: Topic,
     message_count: u64,
 }
 
-#[derive(Deserialize)]
-struct TopicMetadata {
-    name: String,
-    r#type: String,
-}
-
-/// Nothing, if the folder has no such file.
+/// Returns `None` if the folder has no such file.
 pub(super) fn read(folder: &Path) -> Result<Option<Metadata>> {
     let path = folder.join(NAME);
     if !path.is_file() {
@@ -58,11 +52,8 @@ pub(super) fn read(folder: &Path) -> Result<Option<Metadata>> {
     let information = serde_yaml::from_str::<Document>(&text)?.rosbag2_bagfile_information;
     // Old versions put the folder's name in front.
     let paths = information.relative_file_paths.iter().filter_map(|path| Some(folder.join(path.file_name()?)));
-    let topics = information.topics_with_message_count.into_iter().map(|it| Topic {
-        name: it.topic_metadata.name,
-        message_type: it.topic_metadata.r#type,
-        messages: it.message_count,
-    });
+    let counted = information.topics_with_message_count.into_iter();
+    let topics = counted.map(|topic| Topic { messages: topic.message_count, ..topic.topic_metadata });
     Ok(Some(Metadata { paths: paths.collect(), topics: topics.collect() }))
 }
 

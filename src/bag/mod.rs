@@ -1,37 +1,38 @@
 //! Reads camera topics from rosbag2 recordings as they are found: split, compressed, or cut short.
 //! Nothing is written beside them, and memory does not grow with their pixels.
 
-mod choice;
+mod batches;
+mod file;
 mod folder;
 mod mcap;
 mod merge;
 mod message;
 mod metadata;
 mod part_name;
-mod playlist;
-mod scratch;
+mod selection;
 mod sqlite;
-mod storage;
+mod temporary;
 
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 
-pub(crate) use self::choice::Choice;
-pub(crate) use self::message::{CameraMessage, Header, Pixels, Stamp};
-pub(crate) use self::playlist::{Playlist, Shot};
-use self::storage::Storage;
+pub(crate) use self::batches::{BatchReader as Playlist, CalibratedMessage as Shot};
+use self::file::{BagFile, ZSTD_MAGIC};
+pub(crate) use self::message::{CameraMessage, Header, ImageData as Pixels, Stamp};
+pub(crate) use self::selection::TopicSelection as Choice;
 
 /// No message of a frame within the limits is longer, short of float frames of the largest size.
 const LONGEST_MESSAGE: u64 = 2 << 30;
-const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Deserialize)]
 pub(crate) struct Topic {
     pub name: String,
+    #[serde(rename = "type")]
     pub message_type: String,
+    #[serde(skip)]
     pub messages: u64,
 }
 
@@ -49,7 +50,7 @@ impl Topic {
     }
 }
 
-/// Takes a message's topic, as its place among those that are read, its time of recording in nanoseconds, and its bytes.
+/// Takes a message: the index of its topic among those that are read, its time of recording in nanoseconds, and its bytes.
 type OnMessage<'a> = &'a mut dyn FnMut(usize, i64, &[u8]) -> Result<()>;
 
 /// Why some of a file could not be read, if that is so.
@@ -60,61 +61,65 @@ pub(crate) struct Recording {
     pub path: PathBuf,
     /// In the order of their names.
     topics: Vec<Topic>,
-    files: Vec<Storage>,
+    files: Vec<BagFile>,
     damage: Vec<String>,
 }
 
 impl Recording {
     /// Whether `path` is a folder or a file that [`open`](Self::open) may take.
     pub fn is_at(path: &Path) -> Result<bool> {
-        Ok(path.is_dir() || path.ends_with(metadata::NAME) || Storage::identify(path)?.is_some())
+        Ok(path.is_dir() || path.ends_with(metadata::NAME) || BagFile::identify(path)?.is_some())
     }
 
-    #[cfg(feature = "ros")]
+    #[cfg_attr(not(feature = "ros"), expect(dead_code, reason = "only the replay node asks"))]
     pub fn has_camera(&self, name: &str) -> bool {
         let names = [name.to_string(), format!("{name}/compressed")];
         self.topics.iter().any(|topic| topic.is_camera() && names.contains(&topic.name))
     }
 
     pub fn open(path: &Path) -> Result<Self> {
-        let folder::Contents { paths, topics: described, mut damage } = folder::contents(path)?;
-        let (mut files, mut found) = (Vec::new(), Vec::new());
-        for file in paths {
-            let storage = Storage::identify(&file).and_then(|storage| {
-                let storage = storage.context("it is neither MCAP nor sqlite3")?;
-                if described.is_none() {
-                    found.extend(storage.topics()?);
-                }
-                Ok(storage)
-            });
-            match storage {
-                Ok(storage) => files.push(storage),
-                Err(error) => damage.push(format!("{} cannot be read: {}", file.display(), as_damage(error)?)),
+        let folder::FileList { paths, topics: listed_topics, mut damage } = folder::list_files(path)?;
+        let mut files = Vec::new();
+        let mut found_topics = Vec::new();
+        let mut add_file = |path: &Path| {
+            let file = BagFile::identify(path)?.context("it is neither MCAP nor sqlite3")?;
+            if listed_topics.is_none() {
+                // Any damage is met again, and reported, when the messages are read.
+                found_topics.extend(if file.is_sqlite { sqlite::topics(&file)? } else { mcap::topics(&file)? });
+            }
+            files.push(file);
+            Ok(())
+        };
+        for path in &paths {
+            if let Err(error) = add_file(path) {
+                damage.push(format!("{} cannot be read: {}", path.display(), as_damage(error)?));
             }
         }
-        if files.is_empty() {
-            bail!(damage.join("; "));
-        }
-        Ok(Self { path: path.into(), topics: joined(described.unwrap_or(found)), files, damage })
+        ensure!(!files.is_empty(), damage.join("; "));
+        Ok(Self { path: path.into(), topics: sum_by_topic(listed_topics.unwrap_or(found_topics)), files, damage })
     }
 
-    /// Gives `on_message` each message with its topic's place in `topics` and its time of recording, in the order of
-    /// those times. Returns what was lost to damage.
+    /// Gives `on_message` each message of `topics` with its time of recording, in the order of those times.
+    /// Returns what was lost to damage.
     fn read(
         &self,
         topics: &[&Topic],
-        mut on_message: impl FnMut(usize, i64, Result<&[u8]>) -> Result<()>,
+        mut on_message: impl FnMut(&Topic, i64, Result<&[u8]>) -> Result<()>,
     ) -> Result<Vec<String>> {
-        let (mut damage, mut counts, mut decompressed) = (self.damage.clone(), vec![0; topics.len()], Vec::new());
         let names: Vec<_> = topics.iter().map(|topic| topic.name.as_str()).collect();
+        let mut counts = vec![0; topics.len()];
+        let mut buffer = Vec::new();
+        let mut damage = self.damage.clone();
         damage.extend(merge::read(&self.files, &names, &mut |topic, time, bytes| {
             counts[topic] += 1;
-            on_message(topic, time, decompress(bytes, &mut decompressed))
+            on_message(topics[topic], time, decompress(bytes, &mut buffer))
         })?);
-        for (topic, count) in topics.iter().zip(counts).filter(|(topic, count)| *count < topic.messages) {
-            let what = if topic.is_camera() { "frames" } else { "messages" };
-            let (path, Topic { name, messages, .. }) = (self.path.display(), topic);
-            damage.push(format!("{path} should hold {messages} {what}, but {count} are there, on {name}"));
+        let path = self.path.display();
+        for (topic @ Topic { name, messages, .. }, count) in topics.iter().zip(counts) {
+            if count < *messages {
+                let what = if topic.is_camera() { "frames" } else { "messages" };
+                damage.push(format!("{path} should hold {messages} {what}, but {count} are there, on {name}"));
+            }
         }
         Ok(damage)
     }
@@ -122,7 +127,7 @@ impl Recording {
 
 /// Describes a fault of the bag's. A fault of this machine's, such as a full `TMPDIR`, stays an error.
 fn as_damage(error: anyhow::Error) -> Result<String> {
-    if error.is::<scratch::Unusable>() { Err(error) } else { Ok(format!("{error:#}")) }
+    if error.is::<temporary::TemporaryFileError>() { Err(error) } else { Ok(format!("{error:#}")) }
 }
 
 /// CDR starts with a zero byte, so a compressed message shows itself even without the metadata.
@@ -136,7 +141,7 @@ fn decompress<'a>(bytes: &'a [u8], buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> 
 }
 
 /// Each part of a split bag lists its own share of a topic.
-fn joined(topics: Vec<Topic>) -> Vec<Topic> {
+fn sum_by_topic(topics: Vec<Topic>) -> Vec<Topic> {
     let mut by_name = BTreeMap::<(String, String), Topic>::new();
     for topic in topics {
         let key = (topic.name.clone(), topic.message_type.clone());

@@ -17,7 +17,7 @@ pub(super) struct PartName {
 }
 
 impl PartName {
-    /// Nothing, for a file that is not a bag's.
+    /// Returns `None` for a file that is not a bag's.
     pub fn of(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy();
         let (stem, extension) = name.trim_end_matches(".zstd").rsplit_once('.')?;
@@ -37,7 +37,8 @@ impl PartName {
 /// Gives `name_` and `7` for `name_7`, and for `7_name_2026_06_01-10_00_00`, as parts are named since Lyrical.
 fn split_number(stem: &str) -> (&str, &str) {
     let is_digit = |character: char| character.is_ascii_digit();
-    if !ends_with_date(stem) {
+    let digits_as_zeros: Vec<u8> = stem.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte }).collect();
+    if !digits_as_zeros.ends_with(DATE) {
         return stem.split_at(stem.trim_end_matches(is_digit).len());
     }
     let before_date = &stem[..=stem.len() - DATE.len()];
@@ -45,9 +46,4 @@ fn split_number(stem: &str) -> (&str, &str) {
         Some((digits, prefix)) if !digits.is_empty() && digits.chars().all(is_digit) => (prefix, digits),
         _ => (stem, ""),
     }
-}
-
-fn ends_with_date(stem: &str) -> bool {
-    let shape: Vec<u8> = stem.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte }).collect();
-    shape.ends_with(DATE)
 }

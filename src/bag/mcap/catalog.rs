@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, ensure};
 
-use super::record::Record;
+use super::record::McapRecord;
 use crate::bag::Topic;
 
 const NO_SCHEMA: u16 = 0;
 
 #[derive(Clone, PartialEq)]
-struct Channel {
+struct ChannelInfo {
     topic: String,
     schema: u16,
 }
@@ -18,23 +18,23 @@ struct Channel {
 #[derive(Default)]
 pub(super) struct Catalog {
     type_by_schema: HashMap<u16, String>,
-    channels: BTreeMap<u16, Channel>,
+    channels: BTreeMap<u16, ChannelInfo>,
     stated_messages: HashMap<u16, u64>,
     seen_messages: HashMap<u16, u64>,
 }
 
 impl Catalog {
-    pub fn note(&mut self, record: Record) -> Result<()> {
+    pub fn note(&mut self, record: McapRecord) -> Result<()> {
         match record {
-            Record::Schema { id, name } => drop(self.type_by_schema.entry(id).or_insert(name)),
-            Record::Channel { id, schema, topic } => {
-                let channel = Channel { topic, schema };
+            McapRecord::Schema { id, name } => _ = self.type_by_schema.entry(id).or_insert(name),
+            McapRecord::Channel { id, schema, topic } => {
+                let channel = ChannelInfo { topic, schema };
                 let known = self.channels.entry(id).or_insert_with(|| channel.clone());
                 ensure!(*known == channel, "channel {id} is defined in two ways");
             }
-            Record::Message { channel, .. } => *self.seen_messages.entry(channel).or_default() += 1,
-            Record::Statistics { messages_by_channel } => self.stated_messages = messages_by_channel,
-            Record::Chunk(_) | Record::Footer | Record::Other => {}
+            McapRecord::Message { channel, .. } => *self.seen_messages.entry(channel).or_default() += 1,
+            McapRecord::Statistics { messages_by_channel } => self.stated_messages = messages_by_channel,
+            McapRecord::Chunk(_) | McapRecord::Footer | McapRecord::Other => {}
         }
         Ok(())
     }
@@ -45,7 +45,7 @@ impl Catalog {
 
     /// Whether the file's summary has said all that the chunks would.
     pub fn is_summarised(&self) -> bool {
-        let has_type = |it: &Channel| it.schema == NO_SCHEMA || self.type_by_schema.contains_key(&it.schema);
+        let has_type = |it: &ChannelInfo| it.schema == NO_SCHEMA || self.type_by_schema.contains_key(&it.schema);
         let is_known = |id| self.channels.get(id).is_some_and(has_type);
         !self.stated_messages.is_empty() && self.stated_messages.keys().all(is_known)
     }

@@ -1,135 +1,128 @@
 //! MCAP storage. A file needs no index and no end.
 //!
 //! A first pass finds the blocks, which are the chunks and the messages outside chunks. Each block is then read
-//! once, when its earliest message is due, and its frames wait on a shelf for their turn.
+//! once, when its earliest message is due, and its messages are kept until their own times come.
 
 mod catalog;
-mod chunk;
-mod layout;
+mod cursor;
+mod index;
 mod record;
-mod shelf;
-mod source;
+mod spill;
 
 use std::collections::{BTreeMap, VecDeque};
 
 use anyhow::{Context, Result};
 
 use self::catalog::Catalog;
-use self::layout::{Block, Ending, Layout};
-use self::record::{Body, Record};
-use self::shelf::{Shelf, Shelved};
-use self::source::Source;
-use super::storage::{Messages, Storage};
+use self::cursor::FileCursor;
+use self::index::{DataBlock, Ending, Index};
+use self::record::{Body, McapRecord};
+use self::spill::{SpillStore, StoredBytes};
+use super::file::{BagFile, MessageReader};
 use super::{Damage, OnMessage, Topic, as_damage};
 
-pub(super) const MAGIC: &[u8; 8] = b"\x89MCAP0\r\n";
+pub(super) fn topics(file: &BagFile) -> Result<Vec<Topic>> {
+    Ok(Index::of(file, &[])?.catalog.topics())
+}
 
-pub(super) fn topics(storage: &Storage) -> Result<Vec<Topic>> {
-    Ok(Layout::of(storage, &[])?.catalog.topics())
+pub(super) fn open<'a>(file: &'a BagFile, topics: &'a [&'a str]) -> Result<Box<dyn MessageReader + 'a>> {
+    let Index { catalog, mut blocks, damage } = Index::of(file, topics)?;
+    blocks.sort_by_key(first_key);
+    Ok(Box::new(McapReader {
+        topics,
+        cursor: FileCursor::open(file)?,
+        catalog,
+        unread: blocks.into(),
+        loaded: BTreeMap::new(),
+        store: SpillStore::default(),
+        delivered_until: 0,
+        damage,
+    }))
 }
 
 /// Orders messages as rosbag2 does: by log time, then by their place in the file.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Turn {
+struct SortKey {
     time: i64,
     block_offset: u64,
     place_in_block: usize,
 }
 
-pub(super) struct Reader<'a> {
+/// No message of the block comes before this.
+fn first_key(block: &DataBlock) -> SortKey {
+    SortKey { time: block.earliest, block_offset: block.offset, place_in_block: 0 }
+}
+
+struct McapReader<'a> {
     topics: &'a [&'a str],
-    source: Source<'a>,
+    cursor: FileCursor<'a>,
     catalog: Catalog,
-    unread: VecDeque<Block>,
-    /// Each message with its topic's place in `topics`.
-    waiting: BTreeMap<Turn, (usize, Shelved)>,
-    shelf: Shelf,
+    unread: VecDeque<DataBlock>,
+    /// Each message comes with its topic's index in `topics`.
+    loaded: BTreeMap<SortKey, (usize, StoredBytes)>,
+    store: SpillStore,
     delivered_until: i64,
     damage: Damage,
 }
 
-impl<'a> Reader<'a> {
-    pub fn open(storage: &'a Storage, topics: &'a [&'a str]) -> Result<Self> {
-        let Layout { catalog, mut blocks, damage } = Layout::of(storage, topics)?;
-        blocks.sort_by_key(first_turn);
-        Ok(Self {
-            topics,
-            source: Source::open(storage)?,
-            catalog,
-            unread: blocks.into(),
-            waiting: BTreeMap::new(),
-            shelf: Shelf::default(),
-            delivered_until: 0,
-            damage,
-        })
-    }
-
-    /// A block's frames count only once all of it has proved sound, and a damaged block costs no others.
-    fn load(&mut self, block: Block) -> Result<()> {
-        let mut frames = Vec::new();
-        // A chunk that was cut short has no checksum to hold, but the messages before the cut are whole.
-        if let Err(error) = self.shelve_frames(block, &mut frames) {
+impl McapReader<'_> {
+    /// A block's messages count only once all of it has proved sound, and a damaged block costs no others.
+    fn load(&mut self, block: DataBlock) -> Result<()> {
+        let mut messages = BTreeMap::new();
+        if let Err(error) = self.read_block(block, &mut messages) {
             let cause = as_damage(error)?;
             self.damage.get_or_insert(format!("the chunk at byte {} is left out: {cause}", block.offset));
+            // A chunk that was cut short has no checksum to hold, but the messages before the cut are whole.
             if block.ending != Ending::Cut {
-                return frames.into_iter().try_for_each(|(_, (_, frame))| self.shelf.take(frame).map(drop));
+                return messages.into_values().try_for_each(|(_, bytes)| self.store.take(bytes).map(drop));
             }
         }
-        for (place_in_block, (time, frame)) in frames.into_iter().enumerate() {
-            if time < self.delivered_until {
-                self.damage.get_or_insert(format!("the chunk at byte {} misstates its start time", block.offset));
-            }
-            self.waiting.insert(Turn { time, block_offset: block.offset, place_in_block }, frame);
+        if messages.keys().any(|key| key.time < self.delivered_until) {
+            self.damage.get_or_insert(format!("the chunk at byte {} misstates its start time", block.offset));
         }
+        self.loaded.extend(messages);
         Ok(())
     }
 
-    fn shelve_frames(&mut self, block: Block, frames: &mut Vec<(i64, (usize, Shelved))>) -> Result<()> {
+    fn read_block(&mut self, block: DataBlock, messages: &mut BTreeMap<SortKey, (usize, StoredBytes)>) -> Result<()> {
         let mut on_record = |record, body: &mut Body| {
-            let Record::Message { channel, time } = record else { return self.catalog.note(record) };
-            match self.catalog.topic_of(channel).map(|name| self.topics.iter().position(|&topic| topic == name)) {
-                Some(Some(topic)) => {
-                    let frame = record::read_rest(body)?;
-                    let may_be_zeroed = block.ending == Ending::Zeros && frame.ends_with(&[0]);
-                    if !may_be_zeroed {
-                        frames.push((time, (topic, self.shelf.put(frame)?)));
-                    }
-                }
-                Some(None) => {}
-                None => drop(self.damage.get_or_insert(format!("the topic of channel {channel} is not known"))),
+            let McapRecord::Message { channel, time } = record else { return self.catalog.note(record) };
+            let Some(name) = self.catalog.topic_of(channel) else {
+                self.damage.get_or_insert(format!("the topic of channel {channel} is not known"));
+                return Ok(());
+            };
+            let Some(topic) = self.topics.iter().position(|&topic| topic == name) else { return Ok(()) };
+            let bytes = record::read_rest(body)?;
+            let may_be_zeroed = block.ending == Ending::Zeros && bytes.ends_with(&[0]);
+            if !may_be_zeroed {
+                let key = SortKey { time, block_offset: block.offset, place_in_block: messages.len() };
+                messages.insert(key, (topic, self.store.put(bytes)?));
             }
             Ok(())
         };
-        self.source.go_to(block.offset)?;
-        match record::next(&mut self.source)?.context("the file has changed")? {
-            (Record::Chunk(chunk), mut body) => chunk.for_each_record(&mut body, on_record),
+        self.cursor.go_to(block.offset)?;
+        match record::next(&mut self.cursor)?.context("the file has changed")? {
+            (McapRecord::Chunk(chunk), mut body) => chunk.for_each_record(&mut body, on_record),
             (message, mut body) => on_record(message, &mut body),
         }
     }
 }
 
-fn first_turn(block: &Block) -> Turn {
-    Turn { time: block.earliest, block_offset: block.offset, place_in_block: 0 }
-}
-
-impl Messages for Reader<'_> {
+impl MessageReader for McapReader<'_> {
     fn next_time(&mut self) -> Result<Option<i64>> {
-        loop {
-            let next = self.waiting.keys().next().copied();
-            match self.unread.front().copied() {
-                Some(block) if next.is_none_or(|next| first_turn(&block) < next) => {
-                    self.unread.pop_front();
-                    self.load(block)?;
-                }
-                _ => return Ok(next.map(|turn| turn.time)),
-            }
+        while let Some(&block) = self.unread.front()
+            && self.loaded.keys().next().is_none_or(|&next| first_key(&block) < next)
+        {
+            self.unread.pop_front();
+            self.load(block)?;
         }
+        Ok(self.loaded.keys().next().map(|key| key.time))
     }
 
     fn deliver(&mut self, on_message: OnMessage) -> Result<()> {
-        let Some((turn, (topic, frame))) = self.waiting.pop_first() else { return Ok(()) };
-        self.delivered_until = turn.time;
-        on_message(topic, turn.time, &self.shelf.take(frame)?)
+        let Some((key, (topic, bytes))) = self.loaded.pop_first() else { return Ok(()) };
+        self.delivered_until = key.time;
+        on_message(topic, key.time, &self.store.take(bytes)?)
     }
 
     fn damage(&self) -> Damage {

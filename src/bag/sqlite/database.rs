@@ -12,16 +12,17 @@ use tempfile::NamedTempFile;
 
 use super::side_files;
 use crate::bag::Damage;
-use crate::bag::scratch::{self, Unusable};
-use crate::bag::storage::Storage;
+use crate::bag::file::BagFile;
+use crate::bag::temporary::{self, TemporaryFileError};
 
-pub(super) fn open(storage: &Storage) -> Result<(Connection, Damage)> {
-    let file = File::open(&storage.path)?;
-    let needs_copy = storage.is_zstd || side_files::exist(&storage.path) || !Size::of(&file)?.is_whole_pages();
+pub(super) fn open(bag_file: &BagFile) -> Result<(Connection, Damage)> {
+    let file = File::open(&bag_file.path)?;
+    let needs_copy =
+        bag_file.is_zstd || side_files::exist(&bag_file.path) || !DatabaseSize::of(&file)?.is_whole_pages();
     let (connection, damage) = if needs_copy {
-        open_copy(storage)?
+        open_copy(bag_file)?
     } else {
-        (connect(&storage.path, "immutable=1")?, Size::of(&file)?.damage())
+        (connect(&bag_file.path, "immutable=1")?, DatabaseSize::of(&file)?.damage())
     };
     // This also lets sqlite read a file that is shorter than its header says.
     connection.pragma_update(None, "writable_schema", true)?;
@@ -31,22 +32,22 @@ pub(super) fn open(storage: &Storage) -> Result<(Connection, Damage)> {
     Ok((connection, damage))
 }
 
-fn open_copy(storage: &Storage) -> Result<(Connection, Damage)> {
+fn open_copy(bag_file: &BagFile) -> Result<(Connection, Damage)> {
     // sqlite opens only files that have a name, but reads no page before the first query.
     // So the copy loses its name while it is still empty.
-    let named = NamedTempFile::new().context(Unusable)?;
-    let connection = connect(named.path(), "nolock=1").context(Unusable)?;
+    let named = NamedTempFile::new().context(TemporaryFileError)?;
+    let connection = connect(named.path(), "nolock=1").context(TemporaryFileError)?;
     let copy = named.into_file();
 
-    let unreadable = scratch::fill(&copy, storage.bytes()?)?;
+    let unreadable = temporary::fill(&copy, bag_file.content()?)?;
     // sqlite would fill the rest of a partial page with zeroes, and pass them off as pixels.
-    let copied = Size::of(&copy)?;
-    copy.set_len(copied.actual - copied.actual % copied.page).context(Unusable)?;
-    let unfinished = side_files::apply(&storage.path, &copy, copied.page)?;
+    let copied = DatabaseSize::of(&copy)?;
+    copy.set_len(copied.actual - copied.actual % copied.page).context(TemporaryFileError)?;
+    let unfinished = side_files::apply(&bag_file.path, &copy, copied.page)?;
     // The header must no longer ask for a write-ahead log, or sqlite would make one.
     const FORMAT_VERSIONS_OFFSET: u64 = 18;
-    copy.write_all_at(&[1, 1], FORMAT_VERSIONS_OFFSET).context(Unusable)?;
-    Ok((connection, unreadable.or(unfinished).or(Size::of(&copy)?.damage())))
+    copy.write_all_at(&[1, 1], FORMAT_VERSIONS_OFFSET).context(TemporaryFileError)?;
+    Ok((connection, unreadable.or(unfinished).or(DatabaseSize::of(&copy)?.damage())))
 }
 
 fn connect(path: &Path, option: &str) -> Result<Connection> {
@@ -57,13 +58,13 @@ fn connect(path: &Path, option: &str) -> Result<Connection> {
 }
 
 /// Lengths in bytes.
-struct Size {
+struct DatabaseSize {
     page: u64,
     stated: u64,
     actual: u64,
 }
 
-impl Size {
+impl DatabaseSize {
     fn of(file: &File) -> Result<Self> {
         let mut header = [0; 32];
         file.read_exact_at(&mut header, 0).context("it is cut short in its first page")?;

@@ -8,54 +8,60 @@ use std::collections::{BTreeMap, VecDeque};
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, Row};
 
-use super::storage::{Messages, Storage};
+use super::file::{BagFile, MessageReader};
 use super::{Damage, OnMessage, Topic};
 
-pub(super) fn topics(storage: &Storage) -> Result<Vec<Topic>> {
-    let (connection, _) = database::open(storage)?;
+pub(super) fn topics(file: &BagFile) -> Result<Vec<Topic>> {
+    let (connection, _) = database::open(file)?;
     let mut topics = topics_by_id(&connection)?;
-    let count = |topic_id, _| {
-        topics.entry(topic_id).and_modify(|topic| topic.messages += 1);
+    let count = |message: MessageRow| {
+        topics.entry(message.topic_id).and_modify(|topic| topic.messages += 1);
     };
     for_each_message(&connection, count).ok();
     Ok(topics.into_values().collect())
 }
 
-/// Orders messages as rosbag2 does.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Turn {
-    time: i64,
-    row: i64,
+pub(super) fn open(file: &BagFile, wanted: &[&str]) -> Result<Box<dyn MessageReader>> {
+    let (connection, mut damage) = database::open(file)?;
+    let topics = topics_by_id(&connection)?;
+    let mut unread = Vec::new();
+    let listed = for_each_message(&connection, |message| {
+        let Some(topic) = topics.get(&message.topic_id) else {
+            damage.get_or_insert(format!("the topic of message {} is not known", message.row));
+            return;
+        };
+        if let Some(index) = wanted.iter().position(|&name| name == topic.name) {
+            unread.push((message, index));
+        }
+    });
+    if let Err(error) = listed {
+        damage.get_or_insert(error.to_string());
+    }
+    // This is rosbag2's order.
+    unread.sort_unstable_by_key(|(message, _)| (message.time, message.row));
+    Ok(Box::new(SqliteReader { connection, unread: unread.into(), damage }))
 }
 
-pub(super) struct Reader {
+struct MessageRow {
+    row: i64,
+    topic_id: i64,
+    time: i64,
+}
+
+struct SqliteReader {
     connection: Connection,
-    /// Each message with its topic's place among those that were asked for.
-    unread: VecDeque<(Turn, usize)>,
+    /// Each message comes with its topic's index among those that were asked for.
+    unread: VecDeque<(MessageRow, usize)>,
     damage: Damage,
 }
 
-impl Reader {
-    pub fn open(storage: &Storage, wanted: &[&str]) -> Result<Self> {
-        let (connection, mut damage) = database::open(storage)?;
-        let (topics, mut turns) = (topics_by_id(&connection)?, Vec::new());
-        let listed = for_each_message(&connection, |topic_id, turn| match topics.get(&topic_id) {
-            Some(known) => turns.extend(wanted.iter().position(|&name| name == known.name).map(|topic| (turn, topic))),
-            None => drop(damage.get_or_insert(format!("the topic of message {} is not known", turn.row))),
-        });
-        turns.sort_unstable();
-        let damage = damage.or(listed.err().map(|error| error.to_string()));
-        Ok(Self { connection, unread: turns.into(), damage })
-    }
-}
-
-impl Messages for Reader {
+impl MessageReader for SqliteReader {
     fn next_time(&mut self) -> Result<Option<i64>> {
-        Ok(self.unread.front().map(|(turn, _)| turn.time))
+        Ok(self.unread.front().map(|(message, _)| message.time))
     }
 
     fn deliver(&mut self, on_message: OnMessage) -> Result<()> {
-        let Some((Turn { time, row }, topic)) = self.unread.pop_front() else { return Ok(()) };
+        let Some((MessageRow { row, time, .. }, topic)) = self.unread.pop_front() else { return Ok(()) };
         let query = self.connection.prepare_cached("SELECT data FROM messages WHERE rowid = ?");
         let pass_on = |row: &Row| Ok(on_message(topic, time, row.get_ref(0)?.as_blob().unwrap_or_default()));
         query.and_then(|mut query| query.query_row([row], pass_on)).unwrap_or_else(|error| {
@@ -79,11 +85,11 @@ fn topics_by_id(connection: &Connection) -> Result<BTreeMap<i64, Topic>> {
     Ok(topics)
 }
 
-/// Gives `on_message` each message's topic id and turn, up to the first fault.
-fn for_each_message(connection: &Connection, mut on_message: impl FnMut(i64, Turn)) -> Result<()> {
+/// Gives `on_message` each message, up to the first fault.
+fn for_each_message(connection: &Connection, mut on_message: impl FnMut(MessageRow)) -> Result<()> {
     let mut count = 0_i64;
     for_each_row(connection, "topic_id, timestamp FROM messages", |row| {
-        on_message(row.get(1)?, Turn { time: row.get(2)?, row: row.get(0)? });
+        on_message(MessageRow { row: row.get(0)?, topic_id: row.get(1)?, time: row.get(2)? });
         count += 1;
         Ok(())
     })?;
@@ -101,7 +107,8 @@ fn for_each_row(
     mut on_row: impl FnMut(&Row) -> Result<()>,
 ) -> Result<()> {
     let mut query = connection.prepare(&format!("SELECT rowid, {columns_and_table} NOT INDEXED"))?;
-    let (mut rows, mut previous) = (query.query([])?, None::<i64>);
+    let mut rows = query.query([])?;
+    let mut previous: Option<i64> = None;
     while let Some(row) = rows.next()? {
         // Damaged links between pages can lead through the same rows again and again.
         let id = Some(row.get(0)?);

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use byteorder::{BE, ByteOrder, LE};
 
 use crate::bag::Damage;
-use crate::bag::scratch::Unusable;
+use crate::bag::temporary::TemporaryFileError;
 
 const LOG: &str = "-wal";
 const JOURNAL: &str = "-journal";
@@ -23,7 +23,8 @@ pub(super) fn exist(database: &Path) -> bool {
 
 /// Brings `copy` to the state of the last finished transaction, and says if a later one is lost.
 pub(super) fn apply(database: &Path, copy: &File, page_size: u64) -> Result<Damage> {
-    let (copy, mut damage) = (Pages { file: copy, size: page_size }, None);
+    let copy = Pages { file: copy, size: page_size };
+    let mut damage = None;
     if let Some(journal) = beside(database, JOURNAL) {
         damage = roll_back(&File::open(journal)?, &copy)?;
     }
@@ -52,11 +53,11 @@ impl Pages<'_> {
 
     /// Pages are numbered from 1.
     fn write(&self, number: u64, page: &[u8]) -> Result<()> {
-        self.file.write_all_at(page, (number - 1) * self.size).context(Unusable)
+        self.file.write_all_at(page, (number - 1) * self.size).context(TemporaryFileError)
     }
 
     fn truncate(&self, count: u64) -> Result<()> {
-        self.file.set_len(count.min(self.count()?) * self.size).context(Unusable)
+        self.file.set_len(count.min(self.count()?) * self.size).context(TemporaryFileError)
     }
 }
 
@@ -67,7 +68,10 @@ fn number_at(bytes: &[u8], offset: usize) -> u64 {
 /// A rollback journal holds pages as they were before a transaction that never finished.
 fn roll_back(journal: &File, copy: &Pages) -> Result<Damage> {
     const MAGIC: &[u8] = &[0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7];
-    let (mut header, mut record, mut offset) = ([0; 28], vec![0; 4 + copy.size as usize + 4], 0);
+    let mut header = [0; 28];
+    // A record is a page's number, the page and a checksum.
+    let mut record = vec![0; 4 + copy.size as usize + 4];
+    let mut offset = 0;
     while journal.read_exact_at(&mut header, offset).is_ok() && header.starts_with(MAGIC) {
         let [records, nonce, pages_before, sector] = [8, 12, 16, 20].map(|offset| number_at(&header, offset));
         let sector = sector.max(header.len() as u64);
@@ -77,9 +81,10 @@ fn roll_back(journal: &File, copy: &Pages) -> Result<Damage> {
             if journal.read_exact_at(&mut record, offset).is_err() {
                 break;
             }
-            let (number, page) = (number_at(&record, 0), &record[4..record.len() - 4]);
+            let number = number_at(&record, 0);
+            let (page, checksum) = record[4..].split_at(copy.size as usize);
             let sampled: u64 = page.iter().rev().skip(199).step_by(200).map(|&byte| u64::from(byte)).sum();
-            if (nonce + sampled) % (1 << 32) != number_at(&record, record.len() - 4) {
+            if (nonce + sampled) % (1 << 32) != number_at(checksum, 0) {
                 break;
             }
             if (1..=copy.count()?).contains(&number) {
@@ -104,11 +109,14 @@ fn replay(log: &File, copy: &Pages) -> Result<Damage> {
         return Ok(Some("its write-ahead log is damaged".into()));
     }
 
-    let (mut entry, mut uncommitted) = (vec![0; ENTRY_HEADER + copy.size as usize], Vec::new());
-    let (mut offset, log_length) = (HEADER as u64, log.metadata()?.len());
-    let (own_pages, mut logged_pages) = (copy.count()?, HashSet::new());
+    let log_length = log.metadata()?.len();
+    let own_pages = copy.count()?;
+    let mut logged_pages = HashSet::new();
+    let mut uncommitted = Vec::new();
+    let mut entry = vec![0; ENTRY_HEADER + copy.size as usize];
+    let mut offset = HEADER as u64;
     while log.read_exact_at(&mut entry, offset).is_ok() {
-        let (number, pages_after_commit) = (number_at(&entry, 0), number_at(&entry, 4));
+        let [number, pages_after_commit] = [0, 4].map(|offset| number_at(&entry, offset));
         checksum.add(&entry[..8]);
         checksum.add(&entry[ENTRY_HEADER..]);
         let is_sound = checksum.matches(&entry[16..]);

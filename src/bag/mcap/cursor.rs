@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::bag::scratch;
-use crate::bag::storage::Storage;
+use crate::bag::file::BagFile;
+use crate::bag::temporary::{self, TemporaryFileError};
 
-pub(super) struct Source<'a> {
-    storage: &'a Storage,
+pub(super) struct FileCursor<'a> {
+    file: &'a BagFile,
     bytes: Bytes,
     position: u64,
 }
@@ -30,13 +30,11 @@ impl Bytes {
     }
 }
 
-impl<'a> Source<'a> {
-    pub fn open(storage: &'a Storage) -> Result<Self> {
-        let bytes = match storage.is_zstd {
-            true => Bytes::Stream(storage.bytes()?),
-            false => Bytes::seekable(File::open(&storage.path)?)?,
-        };
-        Ok(Self { storage, bytes, position: 0 })
+impl<'a> FileCursor<'a> {
+    pub fn open(file: &'a BagFile) -> Result<Self> {
+        let bytes =
+            if file.is_zstd { Bytes::Stream(file.content()?) } else { Bytes::seekable(File::open(&file.path)?)? };
+        Ok(Self { file, bytes, position: 0 })
     }
 
     pub fn position(&self) -> u64 {
@@ -45,10 +43,11 @@ impl<'a> Source<'a> {
 
     pub fn go_to(&mut self, offset: u64) -> Result<()> {
         if offset < self.position && matches!(self.bytes, Bytes::Stream(_)) {
-            let copy = scratch::file()?;
+            let copy = tempfile::tempfile().context(TemporaryFileError)?;
             // The first pass has reported any damage.
-            scratch::fill(&copy, self.storage.bytes()?)?;
-            (self.bytes, self.position) = (Bytes::seekable(copy)?, 0);
+            temporary::fill(&copy, self.file.content()?)?;
+            self.bytes = Bytes::seekable(copy)?;
+            self.position = 0;
         }
         if let Bytes::Seekable { file, length } = &mut self.bytes {
             let target = offset.min(*length);
@@ -63,7 +62,7 @@ impl<'a> Source<'a> {
     }
 }
 
-impl Read for Source<'_> {
+impl Read for FileCursor<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = match &mut self.bytes {
             Bytes::Seekable { file, .. } => file.read(buffer)?,

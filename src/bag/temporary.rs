@@ -10,11 +10,7 @@ use super::Damage;
 /// The context of every failure to use such a file, which tells it from damage to the bag.
 #[derive(Debug, thiserror::Error)]
 #[error("a temporary file in {} cannot be used: set TMPDIR to a folder with room", std::env::temp_dir().display())]
-pub(super) struct Unusable;
-
-pub(super) fn file() -> Result<File> {
-    tempfile::tempfile().context(Unusable)
-}
+pub(super) struct TemporaryFileError;
 
 /// Copies as much as can be read, and returns why that was not all.
 pub(super) fn fill(mut file: &File, mut bytes: impl Read) -> Result<Damage> {
@@ -22,7 +18,7 @@ pub(super) fn fill(mut file: &File, mut bytes: impl Read) -> Result<Damage> {
     loop {
         match bytes.read(&mut buffer) {
             Ok(0) => return Ok(None),
-            Ok(length) => file.write_all(&buffer[..length]).context(Unusable)?,
+            Ok(length) => file.write_all(&buffer[..length]).context(TemporaryFileError)?,
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) => return Ok(Some(error.to_string())),
         }

@@ -1,0 +1,299 @@
+//! A recording's frames, batched as the node would batch them. Each arrives at the time at which it was recorded.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Result, ensure};
+
+use super::message::{self, CameraMessage};
+use super::selection::TopicSelection;
+use super::{Recording, Topic};
+use crate::pipeline::settings::{OnMissing, Settings};
+use crate::pipeline::{Arrived, Batcher, Calibrated, Calibrations, Demand, Nanos, Work};
+use crate::recipe::Recipe;
+
+/// Nothing offline falls behind, so the matcher should never drop a batch for the sake of a short queue.
+const SHORTEST_QUEUE: usize = 64;
+
+pub(crate) struct BatchReader {
+    recording: Recording,
+    pub cameras: Vec<RecordedCamera>,
+    regions: Option<Topic>,
+    settings: Settings,
+}
+
+pub(crate) struct RecordedCamera {
+    /// Its index in `image_topics`.
+    pub number: usize,
+    pub topic: Topic,
+    /// It is read only where `rectify` needs it.
+    pub info_topic: Option<Topic>,
+}
+
+/// A camera's message, with the `camera_info` that describes it.
+pub(crate) type CalibratedMessage<'a> = Calibrated<CameraMessage<'a>>;
+
+/// Takes a batch, or why a message is unreadable, with its time of recording.
+type OnBatch<'a> = &'a mut dyn FnMut(i64, Result<Work<CalibratedMessage>>) -> Result<()>;
+
+impl BatchReader {
+    pub fn new(recording: Recording, settings: &Settings, recipe: &Recipe, selection: TopicSelection) -> Result<Self> {
+        let topics = &recording.topics;
+        let chosen = selection.cameras(topics, settings)?;
+        let needs_info = |camera: usize| recipe.camera_at(camera).needs_camera_info();
+        if selection.camera_info.is_some() {
+            let readers = chosen.iter().filter(|(number, _)| needs_info(*number)).count();
+            ensure!(readers < 2, "--camera-info is for one camera: add --topic");
+            ensure!(
+                readers > 0,
+                "a camera_info topic is named, but it is read only with `rectify`, and without `camera_info_url`"
+            );
+        }
+        ensure!(settings.cameras.use_regions || selection.regions.is_none(), "--regions needs `use_regions: true`");
+        let mut cameras = Vec::new();
+        for (number, topic) in chosen {
+            let info_topic =
+                if needs_info(number) { Some(selection.camera_info(topics, topic)?.clone()) } else { None };
+            cameras.push(RecordedCamera { number, topic: topic.clone(), info_topic });
+        }
+        let regions = if settings.cameras.use_regions { Some(selection.regions(topics)?.clone()) } else { None };
+        Ok(Self { recording, cameras, regions, settings: settings.clone() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.recording.path
+    }
+
+    /// About how many batches there will be.
+    pub fn expected_batches(&self) -> u64 {
+        let slowest = self.cameras.iter().map(|camera| camera.topic.messages).min();
+        self.regions.as_ref().map(|topic| topic.messages).or(slowest).unwrap_or(0)
+    }
+
+    /// Passes on each batch in turn. Returns what was lost, to damage or for want of a partner.
+    pub fn play(&self, on_batch: OnBatch) -> Result<Vec<String>> {
+        let mut losses = match (&self.cameras[..], &self.regions) {
+            ([camera], None) if camera.info_topic.is_none() => self.play_alone(camera, on_batch)?,
+            _ => self.play_matched(on_batch)?,
+        };
+        let mut seen = BTreeSet::new();
+        losses.retain(|loss| seen.insert(loss.clone()));
+        Ok(losses)
+    }
+
+    /// A frame that waits for nothing is passed on without a copy.
+    fn play_alone(&self, camera: &RecordedCamera, on_batch: OnBatch) -> Result<Vec<String>> {
+        self.recording.read(&[&camera.topic], |topic, time, bytes| {
+            let message = bytes.and_then(|bytes| CameraMessage::parse(bytes, topic)).map(Calibrated::alone);
+            on_batch(time, message.map(|message| Work::of_frames([(camera.number, Some(message))])))
+        })
+    }
+
+    fn play_matched(&self, on_batch: OnBatch) -> Result<Vec<String>> {
+        let info_topics = self.cameras.iter().filter_map(|camera| camera.info_topic.as_ref());
+        let mut topics: Vec<_> =
+            self.cameras.iter().map(|camera| &camera.topic).chain(&self.regions).chain(info_topics).collect();
+        // The node may be told to read one topic as two cameras.
+        let mut seen = BTreeSet::new();
+        topics.retain(|topic| seen.insert(&topic.name));
+
+        let calibrations = self.cameras.iter().map(|camera| self.calibrations(camera)).collect::<Result<_>>()?;
+        let mut room = self.settings.input.room();
+        room.items = room.items.max(SHORTEST_QUEUE);
+        let mut playback = Playback {
+            reader: self,
+            batcher: Batcher::new(calibrations, &self.settings.cameras, room),
+            on_batch,
+            now: 0,
+            last_recorded: None,
+            frames_read: vec![0; self.cameras.len()],
+            losses: Losses::default(),
+        };
+        let mut damage = self.recording.read(&topics, |topic, time, bytes| playback.receive(topic, time, bytes))?;
+        playback.advance(None)?;
+        damage.extend(playback.losses.describe(self));
+        Ok(damage)
+    }
+
+    /// A camera's calibrations, with the first of each `frame_id` known from the start.
+    fn calibrations(&self, camera: &RecordedCamera) -> Result<Calibrations> {
+        let mut calibrations = Calibrations::for_camera(&self.settings.cameras.image_topics, camera.number);
+        if let Some(topic) = &camera.info_topic {
+            calibrations.demand = Demand::Rectifying;
+            // Damage is reported when the topic is read again, with the frames.
+            self.recording.read(&[topic], |_, _, bytes| {
+                if let Ok((header, info)) = bytes.and_then(message::camera_info) {
+                    calibrations.foresee(&header.label(), info);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(calibrations)
+    }
+}
+
+/// One pass of a recording through the batcher, which knows each camera by its index in `reader.cameras`.
+struct Playback<'a, 'b> {
+    reader: &'a BatchReader,
+    /// Frames wait in it as CDR.
+    batcher: Batcher<Rc<Vec<u8>>>,
+    on_batch: OnBatch<'b>,
+    /// The batcher's clock. It follows the recorder's, but never steps back when that one restarts.
+    now: Nanos,
+    last_recorded: Option<i64>,
+    frames_read: Vec<u64>,
+    losses: Losses,
+}
+
+impl Playback<'_, '_> {
+    fn receive(&mut self, topic: &Topic, recorded: i64, bytes: Result<&[u8]>) -> Result<()> {
+        let elapsed = recorded.saturating_sub(self.last_recorded.unwrap_or(recorded)).max(0);
+        self.last_recorded = Some(recorded);
+        // The cap leaves the batcher room to add its timeouts.
+        self.advance(Some(self.now.saturating_add(elapsed).min(Nanos::MAX / 4)))?;
+        match bytes.and_then(|bytes| self.push(topic, bytes)) {
+            Ok(()) => self.deliver(),
+            Err(error) if topic.is_camera_info() => {
+                self.losses.unreadable_info = Some(format!("a message on {} is left out: {error:#}", topic.name));
+                Ok(())
+            }
+            Err(error) => (self.on_batch)(recorded, Err(error.context(format!("on {}", topic.name)))),
+        }
+    }
+
+    fn push(&mut self, topic: &Topic, bytes: &[u8]) -> Result<()> {
+        let cameras = self.reader.cameras.iter().enumerate();
+        if topic.is_camera_info() {
+            let (header, info) = message::camera_info(bytes)?;
+            for (index, camera) in cameras {
+                if camera.info_topic.as_ref().is_some_and(|own| own.name == topic.name) {
+                    self.batcher.push_info(index, &header.label(), info.clone(), self.now);
+                }
+            }
+        } else if topic.is_camera() {
+            let label = CameraMessage::parse(bytes, topic)?.header.label();
+            let cdr = Rc::new(bytes.to_vec());
+            let clock = self.last_recorded;
+            for (camera, _) in cameras.filter(|(_, camera)| camera.topic.name == topic.name) {
+                let frame = Arrived { camera, label: label.clone(), message: cdr.clone(), bytes: cdr.len(), clock };
+                self.batcher.push(frame, self.now);
+                self.losses.unmatched += 1;
+                self.frames_read[camera] += 1;
+                // Until it has sent two frames, a camera that is slow or starts late looks like one that has stalled.
+                if self.frames_read[camera] <= 2 {
+                    self.losses.stalled.remove(&camera);
+                }
+            }
+        } else {
+            let (header, boxes) = message::regions(bytes)?;
+            self.batcher.push_boxes(header.label(), boxes, self.now);
+        }
+        Ok(())
+    }
+
+    /// Lets time pass until then, or until nothing waits any more.
+    fn advance(&mut self, until: Option<Nanos>) -> Result<()> {
+        while let Some(wake) = self.batcher.wake()
+            && wake > self.now
+            && until.is_none_or(|end| wake <= end)
+        {
+            self.now = wake;
+            self.deliver()?;
+        }
+        self.now = until.unwrap_or(self.now);
+        Ok(())
+    }
+
+    /// Passes on the batches that are complete.
+    fn deliver(&mut self) -> Result<()> {
+        while let Some((work, _)) = self.batcher.next(self.now) {
+            self.losses.unmatched -= work.new_frames();
+            (self.on_batch)(self.last_recorded.unwrap_or(0), parse(&work, &self.reader.cameras))?;
+        }
+        self.note_losses();
+        Ok(())
+    }
+
+    fn note_losses(&mut self) {
+        let BatchReader { cameras, settings, .. } = self.reader;
+        let losses = &mut self.losses;
+        let trouble = self.batcher.trouble();
+        for camera in trouble.stalled {
+            losses.stalled.entry(camera).or_insert(self.now);
+        }
+        let topic = |camera: usize| cameras[camera].topic.name.as_str();
+        if let Some(mismatch) = trouble.mismatch {
+            losses.mismatch.get_or_insert_with(|| mismatch.explain(topic));
+        }
+        if let Some(skew) = trouble.skew {
+            let report = if skew.is_proven { &mut losses.mismatch } else { &mut losses.skew };
+            report.get_or_insert_with(|| skew.explain(topic));
+        }
+        let is_whole_rig = cameras.len() >= settings.camera_count();
+        for cause in self.batcher.take_misses() {
+            if is_whole_rig || !cause.is_for_another_camera() {
+                losses.unused_regions = (losses.unused_regions.0 + 1, cause.to_string());
+            }
+        }
+    }
+}
+
+/// Parses a batch's messages, and numbers its cameras as `image_topics` does.
+fn parse<'a>(
+    work: &'a Work<Calibrated<Rc<Vec<u8>>>>,
+    cameras: &[RecordedCamera],
+) -> Result<Work<CalibratedMessage<'a>>> {
+    let mut frames = Vec::new();
+    for (index, frame) in &work.frames {
+        let camera = &cameras[*index];
+        let message = match frame {
+            Some(frame) => Some(frame.with_message(CameraMessage::parse(&frame.message, &camera.topic)?)),
+            None => None,
+        };
+        frames.push((camera.number, message));
+    }
+    Ok(Work { boxes: work.boxes.clone(), is_repeat: work.is_repeat, ..Work::of_frames(frames) })
+}
+
+/// What went into no batch.
+#[derive(Default)]
+struct Losses {
+    unmatched: usize,
+    /// The cameras that have stalled, and when each first did.
+    stalled: BTreeMap<usize, Nanos>,
+    mismatch: Option<String>,
+    /// The first sign that the cameras' clocks differ, where that has cost no batch.
+    skew: Option<String>,
+    /// How many lists of regions found no frame, and why the last one did not.
+    unused_regions: (usize, String),
+    unreadable_info: Option<String>,
+}
+
+impl Losses {
+    /// A faster camera always has frames to spare, so those alone give only a warning.
+    fn describe(self, reader: &BatchReader) -> Vec<String> {
+        if self.unmatched > 0 && reader.regions.is_none() {
+            log::warn!("{} frames had no partner, and went into no batch", self.unmatched);
+        }
+        if let Some(skew) = self.skew {
+            log::warn!("{skew}");
+        }
+        let mut losses = Vec::new();
+        if reader.settings.cameras.on_missing == OnMissing::Drop {
+            for (camera, time) in self.stalled {
+                losses.push(format!(
+                    "the camera {} has stalled, {:.1} s into the bag, so batches are missing: `on_missing: pad` keeps them",
+                    reader.cameras[camera].topic.name,
+                    time as f64 * 1e-9
+                ));
+            }
+        }
+        losses.extend(self.mismatch);
+        if let (count @ 1.., cause) = self.unused_regions {
+            losses.push(format!("{count} lists of regions found no frame: {cause}"));
+        }
+        losses.extend(self.unreadable_info);
+        losses
+    }
+}
