@@ -37,8 +37,9 @@ impl OnnxModel {
 
     fn entries_for_inputs(&self, entries: Option<usize>) -> String {
         let names = self.image_inputs.iter().take(16).map(|name| shortened(name));
-        let feeds = Vec::from_iter(names.enumerate().map(|(entry, name)| format!("entry {entry} feeds {name:?}")));
-        let (feeds, images) = (feeds.join(", "), self.image_inputs.len());
+        let feeds = names.enumerate().map(|(entry, name)| format!("entry {entry} feeds {name:?}"));
+        let feeds = Vec::from_iter(feeds).join(", ");
+        let images = self.image_inputs.len();
         if entries == Some(images) {
             format!("the model takes {images} images, one from each camera of `image_topics`: {feeds}")
         } else {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
+use serde::de::{Deserialize, DeserializeOwned};
 use serde_json::{Map, Value};
 
 use super::{ImportError, Result, refuse};
@@ -19,12 +19,13 @@ pub(super) struct Config {
 }
 
 impl Config {
-    pub fn read_if_there(file: &Path) -> Result<Option<Self>> {
-        file.exists().then(|| Self::read(file)).transpose()
+    /// A file that is not there has no keys.
+    pub fn read_if_there(file: &Path) -> Result<Self> {
+        if file.exists() { Self::read(file) } else { Ok(Self::default()) }
     }
 
     pub fn read(file: &Path) -> Result<Self> {
-        let failed = |problem: String| ImportError(problem).of(file);
+        let failed = |problem: String| ImportError(problem).in_file(file);
         let mut bytes = Vec::new();
         let read = File::open(file).and_then(|file| file.take(MODEL_CONFIG_BYTES).read_to_end(&mut bytes));
         read.map_err(|error| failed(format!("it cannot be read: {error}")))?;
@@ -35,14 +36,13 @@ impl Config {
                 MODEL_CONFIG_VALUES / 10
             )));
         }
-        let given = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
-        let given = given.map_err(|error| {
-            failed(format!(
+        match serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)) {
+            Ok(given) => Ok(Self { given, ..Self::default() }),
+            Err(error) => Err(failed(format!(
                 "it is not a JSON object of up to {} MiB ({error}). Give a model's folder, or export it as an .onnx file",
                 MODEL_CONFIG_BYTES >> 20
-            ))
-        })?;
-        Ok(Self { given, ..Self::default() })
+            ))),
+        }
     }
 
     /// The object under this key.
@@ -51,19 +51,19 @@ impl Config {
     }
 
     pub fn has(&self, key: &str) -> bool {
-        self.value(key).is_some()
+        !self.value(key).is_null()
     }
 
-    fn value(&self, key: &str) -> Option<&Value> {
-        self.given.get(key).or(self.defaults.get(key)).filter(|value| !value.is_null())
+    fn value(&self, key: &str) -> &Value {
+        self.given.get(key).or(self.defaults.get(key)).unwrap_or(&Value::Null)
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        self.value(key).map(|value| T::deserialize(value).or_else(|_| self.refuse(key, ""))).transpose()
+        Option::deserialize(self.value(key)).or_else(|_| self.refuse(key, ""))
     }
 
     pub fn need<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
-        self.get(key)?.map_or_else(|| refuse(format!("`{key}` is missing or null: set it")), Ok)
+        self.get(key)?.ok_or_else(|| ImportError(format!("`{key}` is missing or null: set it")))
     }
 
     pub fn is_on(&self, key: &str) -> Result<bool> {
@@ -72,7 +72,8 @@ impl Config {
 
     /// One number for all channels, or one for each.
     pub fn per_channel(&self, key: &str) -> Result<Vec<f64>> {
-        match self.need(key).or_else(|_| self.need(key).map(|all| vec![all]))?[..] {
+        let values = if self.value(key).is_array() { self.need(key)? } else { vec![self.need(key)?] };
+        match values[..] {
             [all] => Ok(vec![all; 3]),
             [red, green, blue] => Ok(vec![red, green, blue]),
             _ => self.refuse(key, "it needs one value, or three"),
@@ -81,7 +82,7 @@ impl Config {
 
     /// The error that names this key's value, and perhaps a reason.
     pub fn refuse<T>(&self, key: &str, reason: &str) -> Result<T> {
-        let setting = shortened(&format!("{key}: {}", self.value(key).unwrap_or(&Value::Null)));
+        let setting = shortened(&format!("{key}: {}", self.value(key)));
         let colon = if reason.is_empty() { "" } else { ": " };
         refuse(format!("`{setting}` cannot be reproduced{colon}{reason}"))
     }
@@ -89,7 +90,8 @@ impl Config {
 
 /// A parsed value takes up to a hundred times the bytes of its text, so the values are counted first.
 fn has_too_many_values(json: &[u8]) -> bool {
-    let (mut values, mut containers, mut is_in_string) = (0, 0, false);
+    let [mut values, mut containers] = [0; 2];
+    let mut is_in_string = false;
     let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {
         match byte {

@@ -1,10 +1,10 @@
 //! Makes a recipe fit an ONNX model, or says why it does not.
 
-use super::{ImageInput, OnnxModel, Result, refuse, ultralytics};
+use super::{ImageInput, Imported, OnnxModel, Result, refuse};
 use crate::frame::{ColorOrder, Encoding, FrameFormat};
-use crate::params::Parameters;
+use crate::params::{Parameters, shortened};
 use crate::plan::Plan;
-use crate::recipe::{Recipe, RecipeOptions, ResizeMode};
+use crate::recipe::{CAMERA_PARAMETERS, Recipe, RecipeOptions, ResizeMode};
 
 /// Where the camera's size is unknown, the tensor must fit for all of these.
 const USUAL_FRAMES: [[u32; 2]; 4] = [[1920, 1080], [640, 480], [1224, 1024], [720, 1280]];
@@ -14,21 +14,24 @@ impl ImageInput {
     pub(super) fn adapt(&self, options: RecipeOptions) -> Result<RecipeOptions> {
         let color_order = if self.channels == Some(1) { ColorOrder::Gray } else { options.color_order };
         let options = RecipeOptions { dtype: self.dtype, layout: self.layout, color_order, ..options };
-        let fits = |&frame| tensor_size(&options, frame).is_ok_and(|size| self.size_for(size) == size);
-        let is_padded_to_fit =
-            options.pad_to_size.is_some_and(|size| self.size_for(size) == size) && USUAL_FRAMES.iter().any(fits);
-        if self.width.or(self.height).is_none() || is_padded_to_fit {
+        let takes = |size: [u32; 2]| self.size_for(size) == size;
+        let is_dynamic = self.width.is_none() && self.height.is_none();
+        let is_padded_to_fit = options.pad_to_size.is_some_and(takes)
+            && USUAL_FRAMES.iter().any(|&frame| tensor_size(&options, frame).is_ok_and(takes));
+        if is_dynamic || is_padded_to_fit {
             return Ok(options);
         }
-        let resized = options.fixed_size().map(|size| resized_to(self.size_for(size), &options));
-        match resized.filter(|resized| resized.fixed_size().is_some_and(|size| self.size_for(size) == size)) {
-            Some(resized) => Ok(resized),
-            None => refuse(format!(
-                "its input is {self}, but these settings round the size or let it follow the frame's. Set `pad_to_size` to \
-                 the model's size if the resized picture is no larger, or `resize_mode` to stretch with no \
-                 `size_multiple`, as the model was exported"
-            )),
+        if let Some(size) = options.fixed_size() {
+            let resized = resized_to(self.size_for(size), &options);
+            if resized.fixed_size().is_some_and(takes) {
+                return Ok(resized);
+            }
         }
+        refuse(format!(
+            "its input is {self}, but these settings round the size or let it follow the frame's. Set `pad_to_size` to \
+             the model's size if the resized picture is no larger, or `resize_mode` to stretch with no \
+             `size_multiple`, as the model was exported"
+        ))
     }
 
     /// This size, with the sides that the input fixes.
@@ -37,22 +40,24 @@ impl ImageInput {
     }
 }
 
-/// A central crop keeps its share of the image.
+/// These options, for tensors of another size. A central crop keeps its share of the image.
 fn resized_to(size @ [width, height]: [u32; 2], options: &RecipeOptions) -> RecipeOptions {
+    let mut resized = options.clone();
     let Some([old_width, old_height]) = options.central_crop() else {
-        return RecipeOptions { width, height, ..options.clone() };
+        return RecipeOptions { width, height, ..resized };
     };
-    let grown = |side: u32, to: u32, from: u32| (f64::from(side) * f64::from(to) / f64::from(from)).round() as u32;
-    let shortest_edge = grown(options.shortest_edge, width.max(height), old_width.max(old_height));
-    let cropped = RecipeOptions { center_crop_size: options.center_crop_size.map(|_| size), ..options.clone() };
-    match options.resize_mode {
-        ResizeMode::ShortestEdge if options.center_crop => RecipeOptions { shortest_edge, width, height, ..cropped },
-        ResizeMode::ShortestEdge => RecipeOptions { shortest_edge, ..cropped },
-        _ => {
-            let (width, height) = (grown(options.width, width, old_width), grown(options.height, height, old_height));
-            RecipeOptions { width, height, ..cropped }
+    let scaled = |side: u32, to: u32, from: u32| (f64::from(side) * f64::from(to) / f64::from(from)).round() as u32;
+    resized.center_crop_size = options.center_crop_size.and(Some(size));
+    if options.resize_mode == ResizeMode::ShortestEdge {
+        resized.shortest_edge = scaled(options.shortest_edge, width.max(height), old_width.max(old_height));
+        if options.center_crop {
+            [resized.width, resized.height] = size;
         }
+    } else {
+        resized.width = scaled(options.width, width, old_width);
+        resized.height = scaled(options.height, height, old_height);
     }
+    resized
 }
 
 fn tensor_size(options: &RecipeOptions, [width, height]: [u32; 2]) -> crate::error::Result<[u32; 2]> {
@@ -64,27 +69,74 @@ fn tensor_size(options: &RecipeOptions, [width, height]: [u32; 2]) -> crate::err
     Ok(Plan::new(&recipe, format)?.size())
 }
 
-/// The parameters that `to` has otherwise, as a file would set them.
+/// What turns `from` into `to`, as a file would set it.
 fn changes(from: &RecipeOptions, to: &RecipeOptions) -> String {
     let changed = to.named_values().into_iter().filter(|(name, value)| from.get(name).as_ref() != Some(value));
-    Vec::from_iter(changed.map(|(name, value)| format!("`{name}: {value}`").replace('"', ""))).join(", ")
+    Vec::from_iter(changed.map(|(name, value)| format!("`{name}: {value}`"))).join(", ").replace('"', "")
+}
+
+/// `options`, with the parameters of these names taken from `source`.
+fn with_values_of(source: &RecipeOptions, names: &[&str], options: &RecipeOptions) -> RecipeOptions {
+    let mut options = options.clone();
+    for (name, value) in source.named_values().iter().filter(|(name, _)| names.contains(&name.as_str())) {
+        options.store(name, value);
+    }
+    options
 }
 
 impl OnnxModel {
+    pub(super) fn import(&self, base: Option<&RecipeOptions>) -> Result<Imported> {
+        let input = &self.input;
+        let mut imported = match (self.own_recipe(), base) {
+            (Ok(Some(own)), None) => own,
+            (Ok(Some(own)), Some(base)) => {
+                let names = [CAMERA_PARAMETERS, &["batch_size"]].concat();
+                let options = with_values_of(base, &names, own.recipe.options());
+                let warning = "the model has its own recipe, so only the cameras' settings are taken from those given";
+                Imported { warnings: vec![warning.into()], ..Imported::new(options, own.origin)? }
+            }
+            (_, Some(base)) => {
+                let origin = format!("The given settings, for a model whose input is {input}.");
+                let imported = Imported::new(input.adapt(base.clone())?, origin)?;
+                Imported { warnings: Vec::from_iter(narrowed_crop(base, imported.recipe.options())), ..imported }
+            }
+            (Err(error), None) => {
+                return refuse(format!("{error}. A preset and settings can take the place of its recipe"));
+            }
+            (Ok(None), None) => {
+                return refuse(format!(
+                    "its input is {input}, but it does not say how the pixels are resized and normalised. Name the \
+                     preset that it was trained with, such as --preset yolox, or import the folder that it was exported from"
+                ));
+            }
+        };
+        if self.image_inputs.len() > 1 {
+            let names = shortened(&format!("{:?}", self.image_inputs));
+            imported.warnings.push(format!(
+                "the model takes the images {names}: list their cameras in that order in `image_topics`, and give each \
+                 input its entry of the tensor"
+            ));
+        }
+        if !self.other_inputs.is_empty() {
+            let names = shortened(&format!("{:?}", self.other_inputs));
+            imported.warnings.push(format!("the model also takes {names}, which the detector must supply"));
+        }
+        Ok(imported)
+    }
+
     /// Why [`misfits`](Self::misfits) cannot check the resizing, the colour order and the normalisation, if it cannot.
     pub fn why_steps_are_unknown(&self) -> Option<String> {
-        match ultralytics::import(self) {
+        match self.own_recipe() {
             Ok(Some(_)) => None,
             Ok(None) => Some("the file does not say what they are".into()),
             Err(error) => Some(error.to_string()),
         }
     }
 
-    /// What to change before the recipe's tensors fit this model.
-    ///
-    /// `frame` is the camera's size, if it is known.
+    /// What to change before the recipe's tensors fit this model. `frame` is the camera's size, if it is known.
     pub fn misfits(&self, recipe: &Recipe, frame: Option<[u32; 2]>) -> Vec<String> {
-        let (input, options) = (&self.input, recipe.options());
+        let input = &self.input;
+        let options = recipe.options();
         let mut misfits = Vec::new();
         if options.dtype != input.dtype {
             misfits.push(format!("`dtype` is {}: set `dtype: {}`", options.dtype, input.dtype));
@@ -108,32 +160,26 @@ impl OnnxModel {
 
     /// The recipe, with the resizing and the normalisation that the model has, if it says what they are.
     fn with_own_steps(&self, recipe: &Recipe) -> RecipeOptions {
-        let mut options = recipe.options().clone();
-        let Ok(Some(own)) = ultralytics::import(self).map(|it| it.map(|imported| imported.recipe)) else {
-            return options;
-        };
+        let options = recipe.options();
+        let Ok(Some(Imported { recipe: own_recipe, .. })) = self.own_recipe() else { return options.clone() };
+        let own = own_recipe.options();
         let mut names = vec!["resize_mode", "interpolation", "size_multiple", "center_crop_size", "pad_to_size"];
-        match own.options().resize_mode {
+        match own.resize_mode {
             ResizeMode::Letterbox => names.extend(["placement", "size_rounding", "pad_value", "allow_upscale"]),
             ResizeMode::ShortestEdge => {
                 names.extend(["width", "height", "shortest_edge", "longest_edge", "center_crop", "crop_rounding"]);
             }
             _ => {}
         }
-        let (found, wanted) = (recipe.normalization, own.normalization);
-        let others = [
-            ("pad_to_multiple", options.resize_mode != own.options().resize_mode || self.input.width.is_some()),
-            ("color_order", options.color_order.channels() == own.options().color_order.channels()),
-            ("divide_by", found.divide_by != wanted.divide_by),
-            ("mean", found.mean != wanted.mean),
-            ("std", found.std != wanted.std),
+        let conditional = [
+            ("pad_to_multiple", options.resize_mode != own.resize_mode || self.input.width.is_some()),
+            ("color_order", options.color_order.channels() == own.color_order.channels()),
+            ("divide_by", recipe.normalization.divide_by != own_recipe.normalization.divide_by),
+            ("mean", recipe.normalization.mean != own_recipe.normalization.mean),
+            ("std", recipe.normalization.std != own_recipe.normalization.std),
         ];
-        names.extend(others.into_iter().filter_map(|(name, is_taken)| is_taken.then_some(name)));
-        for (name, value) in own.options().named_values().into_iter().filter(|(name, _)| names.contains(&name.as_str()))
-        {
-            options.store(&name, &value);
-        }
-        options
+        names.extend(conditional.into_iter().filter(|(_, is_taken)| *is_taken).map(|(name, _)| name));
+        with_values_of(own, &names, options)
     }
 
     /// The nearest size that the model takes.
@@ -157,14 +203,28 @@ impl OnnxModel {
         let made =
             if is_fixed { "the tensor is".into() } else { format!("{frame_width}x{frame_height} frames become") };
         let wanted @ [wanted_width, wanted_height] = self.size_for(size);
-        let taken = match self.stride().filter(|_| self.input.width.is_none()) {
-            Some(stride) => format!("multiples of {stride}"),
-            None => format!("{wanted_width}x{wanted_height}"),
+        let taken = match self.stride() {
+            Some(stride) if self.input.width.is_none() => format!("multiples of {stride}"),
+            _ => format!("{wanted_width}x{wanted_height}"),
         };
         let fix = remedies(options, wanted).into_iter().find(|remedy| first_misfit(remedy).is_none());
         let fix = fix.map_or("export it at another size".into(), |fix| format!("set {}", changes(options, &fix)));
         Some(format!("{made} {width}x{height}, but the model takes {taken}: {fix}{hint}"))
     }
+}
+
+/// The warning for a square central crop that has had to become oblong, and so keeps less of the image.
+fn narrowed_crop(given: &RecipeOptions, adapted: &RecipeOptions) -> Option<String> {
+    let [given_width, given_height] = given.central_crop()?;
+    let [width, height] = adapted.central_crop()?;
+    let is_narrowed = adapted.resize_mode == ResizeMode::ShortestEdge && given_width == given_height && width != height;
+    is_narrowed.then(|| {
+        format!(
+            "the model's input is not square, so it sees only the central {width}x{height} of a picture whose shorter \
+             side is {}. To show it the whole frame, set `resize_mode: stretch` with no central crop",
+            adapted.shortest_edge
+        )
+    })
 }
 
 /// Options that may give tensors of this size. Those that change the picture least come first.
@@ -177,4 +237,19 @@ fn remedies(options: &RecipeOptions, size @ [width, height]: [u32; 2]) -> Vec<Re
         RecipeOptions { resize_mode: ResizeMode::Stretch, width, height, center_crop_size: None, ..unrounded.clone() };
     let has_size = matches!(options.resize_mode, ResizeMode::Letterbox | ResizeMode::Stretch);
     if has_size || options.central_crop().is_some() { vec![resized, unrounded] } else { vec![padded, stretched] }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_central_crop_that_becomes_oblong_gives_a_warning() {
+        let warning = |preset: &str, size: [u32; 2]| {
+            let given = Recipe::preset(preset).unwrap().options().clone();
+            narrowed_crop(&given, &resized_to(size, &given))
+        };
+        assert!(warning("torchvision", [640, 384]).unwrap().contains("640x384 of a picture whose shorter side is 731"));
+        assert_eq!([warning("torchvision", [384, 384]), warning("yolox", [640, 384])], [None, None]);
+    }
 }

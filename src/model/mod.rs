@@ -29,7 +29,7 @@ fn refuse<T>(problem: impl Into<String>) -> Result<T> {
 }
 
 impl ImportError {
-    fn of(self, file: &Path) -> Self {
+    fn in_file(self, file: &Path) -> Self {
         Self(format!("{}: {self}", file.display()))
     }
 }
@@ -69,23 +69,24 @@ impl Imported {
 /// Reads a Transformers or timm folder, one of its JSON files, or an ONNX file.
 ///
 /// An ONNX file says nothing of colours or normalisation, unless Ultralytics exported it. They then come from `base`.
+///
+/// # Errors
+/// [`ImportError`], if a file cannot be read, if the model has a step that cannot be reproduced, or if `base` is
+/// missing where it is needed or given for anything but an ONNX file.
 pub fn import(path: &Path, base: Option<&RecipeOptions>) -> Result<Imported> {
+    let name = path.display();
     if !path.exists() {
-        let advice = "For a model on the hub, download it first: hf download NAME";
-        return refuse(format!("{} does not exist. {advice}", path.display()));
+        return refuse(format!("{name} does not exist. For a model on the hub, download it first: hf download NAME"));
     }
     if path.is_file() && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("onnx")) {
-        return OnnxModel::read(path)?.import(base).map_err(|error| error.of(path));
+        return OnnxModel::read(path)?.import(base).map_err(|error| error.in_file(path));
     }
     if base.is_some() {
-        return refuse(format!(
-            "a preset or a parameter file is only for an .onnx file: import {} without one",
-            path.display()
-        ));
+        return refuse(format!("a preset or a parameter file is only for an .onnx file: import {name} without one"));
     }
     let file = if path.is_dir() { path.join(transformers::MODEL_FILE) } else { path.into() };
-    match Config::read_if_there(&file)?.and_then(timm::Model::described_by) {
-        Some(model) => model.import().map_err(|error| error.of(&file)),
+    match timm::import(&Config::read_if_there(&file)?).map_err(|error| error.in_file(&file))? {
+        Some(imported) => Ok(imported),
         None => transformers::import(path),
     }
 }

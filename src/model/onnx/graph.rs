@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use super::wire::{Field, Wire};
+use super::wire::{Field, WireReader};
 
 /// More than any model has, so that a file cannot fill the memory.
 const MOST_INPUTS: usize = 10_000;
@@ -20,7 +20,7 @@ const GRAPH_INPUT: u64 = 11;
 const INITIALIZER_NAME: u64 = 8;
 
 #[derive(Default)]
-pub(super) struct Input {
+pub(super) struct GraphInput {
     pub name: String,
     /// A `TensorProto.DataType`.
     pub element: u64,
@@ -34,19 +34,24 @@ pub(super) enum Dimension {
     Free(String),
 }
 
+impl Dimension {
+    pub fn length(&self) -> Option<u32> {
+        if let Self::Fixed(length) = self { Some(*length) } else { None }
+    }
+}
+
 /// The inputs that a caller must give.
-pub(super) fn inputs(path: &Path) -> io::Result<Vec<Input>> {
-    let in_graph = |field, visit: &mut dyn FnMut(&mut Wire) -> io::Result<()>| {
-        Wire::new(File::open(path)?)?.each(MODEL_GRAPH, |graph| graph.each(field, &mut *visit))
+pub(super) fn inputs(path: &Path) -> io::Result<Vec<GraphInput>> {
+    let in_graph = |field, visit: &mut dyn FnMut(&mut WireReader) -> io::Result<()>| {
+        WireReader::new(File::open(path)?)?.each(MODEL_GRAPH, |graph| graph.each(field, &mut *visit))
     };
     let mut inputs = Vec::new();
     in_graph(GRAPH_INPUT, &mut |value| {
         inputs.push(input(value)?);
         if inputs.len() > MOST_INPUTS {
-            Err(io::Error::other(format!("it has over {MOST_INPUTS} inputs")))
-        } else {
-            Ok(())
+            return Err(io::Error::other(format!("it has over {MOST_INPUTS} inputs")));
         }
+        Ok(())
     })?;
     // Older exporters list every weight among the inputs too.
     in_graph(GRAPH_INITIALIZER, &mut |weight| {
@@ -57,7 +62,7 @@ pub(super) fn inputs(path: &Path) -> io::Result<Vec<Input>> {
 
 pub(super) fn metadata(path: &Path) -> io::Result<HashMap<String, String>> {
     let mut metadata = HashMap::new();
-    Wire::new(File::open(path)?)?.each(MODEL_METADATA, |entry| {
+    WireReader::new(File::open(path)?)?.each(MODEL_METADATA, |entry| {
         let (mut key, mut value) = Default::default();
         entry.fields(|number, field| {
             match (number, field) {
@@ -76,8 +81,8 @@ pub(super) fn metadata(path: &Path) -> io::Result<HashMap<String, String>> {
 }
 
 /// A `ValueInfoProto`.
-fn input(value: &mut Wire) -> io::Result<Input> {
-    let mut input = Input::default();
+fn input(value: &mut WireReader) -> io::Result<GraphInput> {
+    let mut input = GraphInput::default();
     value.fields(|number, field| {
         match (number, field) {
             (1, Field::Bytes(name)) => input.name = name.text()?,
@@ -90,7 +95,7 @@ fn input(value: &mut Wire) -> io::Result<Input> {
 }
 
 /// A `TypeProto.Tensor`.
-fn tensor_type(tensor: &mut Wire, input: &mut Input) -> io::Result<()> {
+fn tensor_type(tensor: &mut WireReader, input: &mut GraphInput) -> io::Result<()> {
     tensor.fields(|number, field| {
         match (number, field) {
             (1, Field::Number(element)) => input.element = element,
@@ -106,7 +111,7 @@ fn tensor_type(tensor: &mut Wire, input: &mut Input) -> io::Result<()> {
 }
 
 /// Some exporters write a free dimension as 0 or -1.
-fn dimension(wire: &mut Wire) -> io::Result<Dimension> {
+fn dimension(wire: &mut WireReader) -> io::Result<Dimension> {
     let mut dimension = Dimension::Free(String::new());
     wire.fields(|number, field| {
         match (number, field) {

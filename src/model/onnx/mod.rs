@@ -7,10 +7,17 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 
-use self::graph::{Dimension, Input};
-use super::{ImportError, Imported, Result, refuse, ultralytics};
-use crate::params::{Parameters, shortened};
-use crate::recipe::{CAMERA_PARAMETERS, Dtype, Layout, RecipeOptions};
+use self::graph::{Dimension, GraphInput};
+use super::{ImportError, Result, refuse};
+use crate::params::shortened;
+use crate::recipe::{Dtype, Layout};
+
+/// The names of `TensorProto.DataType`, from its value 1 on.
+#[rustfmt::skip]
+const ELEMENT_TYPES: [&str; 16] = [
+    "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool", "float16", "float64", "uint32",
+    "uint64", "complex64", "complex128", "bfloat16",
+];
 
 /// An ONNX model, without its graph and its weights.
 #[derive(Clone, Debug)]
@@ -39,104 +46,46 @@ pub struct ImageInput {
 
 impl OnnxModel {
     /// Reads a few kilobytes of the file, however large it is.
+    ///
+    /// # Errors
+    /// [`ImportError`], if the file cannot be read as ONNX, or has no image input that one recipe could serve.
     pub fn read(path: &Path) -> Result<Self> {
         if path.is_dir() {
             return refuse(format!("{} is a folder: name an .onnx file", path.display()));
         }
-        let read = graph::inputs(path).and_then(|inputs| Ok((inputs, graph::metadata(path)?)));
-        let (inputs, metadata) = read.map_err(|error| ImportError(error.to_string()).of(path))?;
-        let input = image_input(&inputs).map_err(|error| error.of(path))?;
-        let names = |are_images: bool| {
-            inputs.iter().filter(|it| layout(&it.shape).is_some() == are_images).map(|it| it.name.clone()).collect()
-        };
-        Ok(Self { input, image_inputs: names(true), other_inputs: names(false), metadata })
-    }
-
-    pub(super) fn import(&self, base: Option<&RecipeOptions>) -> Result<Imported> {
-        let input = &self.input;
-        let mut imported = match (ultralytics::import(self), base) {
-            (Ok(Some(imported)), None) => imported,
-            (Ok(Some(own)), Some(base)) => {
-                let mut options = RecipeOptions { batch_size: base.batch_size, ..own.recipe.options().clone() };
-                for (name, value) in base.named_values() {
-                    if CAMERA_PARAMETERS.contains(&name.as_str()) {
-                        options.store(&name, &value);
-                    }
-                }
-                let warning = "the model has its own recipe, so only the cameras' settings are taken from those given";
-                Imported { warnings: vec![warning.into()], ..Imported::new(options, own.origin)? }
-            }
-            (_, Some(base)) => Imported::new(
-                input.adapt(base.clone())?,
-                format!("The given settings, for a model whose input is {input}."),
-            )?,
-            (Err(error), None) => {
-                return refuse(format!("{error}. A preset and settings can take the place of its recipe"));
-            }
-            (Ok(None), None) => {
-                return refuse(format!(
-                    "its input is {input}, but it does not say how the pixels are resized and normalised. Name the \
-                     preset that it was trained with, such as --preset yolox, or import the folder that it was exported from"
-                ));
-            }
-        };
-        if self.image_inputs.len() > 1 {
-            let names = shortened(&format!("{:?}", self.image_inputs));
-            imported.warnings.push(format!(
-                "the model takes the images {names}: list their cameras in that order in `image_topics`, and give each \
-                 input its entry of the tensor"
-            ));
-        }
-        if !self.other_inputs.is_empty() {
-            let names = shortened(&format!("{:?}", self.other_inputs));
-            imported.warnings.push(format!("the model also takes {names}, which the detector must supply"));
-        }
-        Ok(imported)
+        let unreadable = |error: std::io::Error| ImportError(error.to_string()).in_file(path);
+        let inputs = graph::inputs(path).map_err(unreadable)?;
+        let metadata = graph::metadata(path).map_err(unreadable)?;
+        let input = image_input(&inputs).map_err(|error| error.in_file(path))?;
+        let (images, others) = inputs.into_iter().partition(|input| layout(&input.shape).is_some());
+        let names = |inputs: Vec<GraphInput>| inputs.into_iter().map(|input| input.name).collect();
+        Ok(Self { input, image_inputs: names(images), other_inputs: names(others), metadata })
     }
 }
 
-fn image_input(inputs: &[Input]) -> Result<ImageInput> {
+fn image_input(inputs: &[GraphInput]) -> Result<ImageInput> {
     let images: Vec<_> = inputs.iter().filter_map(|input| Some((input, layout(&input.shape)?))).collect();
-    let list = || Vec::from_iter(inputs.iter().take(8).map(Input::to_string)).join(", ");
+    let list = Vec::from_iter(inputs.iter().take(8).map(GraphInput::to_string)).join(", ");
+    if inputs.is_empty() {
+        return refuse("it has no inputs, so it is not an ONNX model");
+    }
     let Some(&(input, layout)) = images.first() else {
-        return match inputs {
-            [] => refuse("it has no inputs, so it is not an ONNX model"),
-            _ => refuse(format!("none of its inputs is plainly a batch of images of 1 or 3 channels: {}", list())),
-        };
+        return refuse(format!("none of its inputs is plainly a batch of images of 1 or 3 channels: {list}"));
     };
     // A stereo model takes two that are alike.
-    if images.iter().any(|(other, _)| (other.element, &other.shape) != (input.element, &input.shape)) {
-        return refuse(format!("it takes unlike images, which need a recipe each: {}", list()));
+    if images.iter().any(|(other, _)| other.element != input.element || other.shape != input.shape) {
+        return refuse(format!("it takes unlike images, which need a recipe each: {list}"));
     }
-    let dtype = match input.element {
-        1 => Dtype::Float32,
-        2 => Dtype::Uint8,
-        3 => Dtype::Int8,
-        10 => Dtype::Float16,
-        other => {
-            let kind = match other {
-                4 => "uint16",
-                5 => "int16",
-                6 => "int32",
-                7 => "int64",
-                8 => "string",
-                9 => "bool",
-                11 => "float64",
-                12 => "uint32",
-                13 => "uint64",
-                16 => "bfloat16",
-                _ => "another type",
-            };
-            return refuse(format!("its input {input} is of {kind}: export it with float32, float16, uint8 or int8"));
-        }
+    let element = ELEMENT_TYPES.get((input.element as usize).wrapping_sub(1)).unwrap_or(&"another type");
+    let Some(dtype) = Dtype::named(element) else {
+        return refuse(format!("its input {input} is of {element}: export it with float32, float16, uint8 or int8"));
     };
-    let places = if layout == Layout::Nchw { [0, 1, 3, 2] } else { [0, 3, 2, 1] };
-    let [batch, channels, width, height] =
-        places.map(|place| if let Dimension::Fixed(length) = input.shape[place] { Some(length) } else { None });
+    let axes = if layout == Layout::Nchw { [0, 1, 3, 2] } else { [0, 3, 2, 1] };
+    let [batch, channels, width, height] = axes.map(|axis| input.shape[axis].length());
     Ok(ImageInput { name: input.name.clone(), dtype, layout, batch, channels, width, height })
 }
 
-/// Nothing, unless exactly one of the two places can be an image's channels.
+/// Returns `None` unless exactly one of the second and the last dimension can be an image's channels.
 fn layout(shape: &[Dimension]) -> Option<Layout> {
     let [_, second, third, last] = shape else { return None };
     let is_channels = |dimension: &Dimension| match dimension {
@@ -155,14 +104,15 @@ fn layout(shape: &[Dimension]) -> Option<Layout> {
     }
 }
 
-fn or_any(length: Option<u32>) -> String {
-    length.map_or("any".into(), |length| length.to_string())
+/// Such as `[any, 3, 640, 640]`.
+fn shape_text(lengths: impl IntoIterator<Item = Option<u32>>) -> String {
+    let lengths = lengths.into_iter().map(|length| length.map_or("any".into(), |length| length.to_string()));
+    format!("[{}]", Vec::from_iter(lengths).join(", "))
 }
 
-impl fmt::Display for Input {
+impl fmt::Display for GraphInput {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let length = |it: &Dimension| or_any(if let Dimension::Fixed(length) = it { Some(*length) } else { None });
-        write!(f, "{:?} [{}]", shortened(&self.name), Vec::from_iter(self.shape.iter().map(length)).join(", "))
+        write!(f, "{:?} {}", shortened(&self.name), shape_text(self.shape.iter().map(Dimension::length)))
     }
 }
 
@@ -172,6 +122,6 @@ impl fmt::Display for ImageInput {
         let Self { dtype, layout, batch, channels, width, height, .. } = *self;
         let shape =
             if layout == Layout::Nchw { [batch, channels, height, width] } else { [batch, height, width, channels] };
-        write!(f, "{:?}, {dtype} {layout} [{}]", shortened(&self.name), shape.map(or_any).join(", "))
+        write!(f, "{:?}, {dtype} {layout} {}", shortened(&self.name), shape_text(shape))
     }
 }

@@ -6,24 +6,24 @@ use std::io::{self, BufReader, Read};
 /// Longer texts are cut off here. None that matters is nearly as long.
 const LONGEST_TEXT: u64 = 4096;
 
-pub(super) struct Wire {
+pub(super) struct WireReader {
     file: BufReader<File>,
     position: u64,
-    /// Of the message, or the text, that is being read.
+    /// The end of the message, or the text, that is being read.
     end: u64,
 }
 
 pub(super) enum Field<'a> {
     Number(u64),
     /// A message or a text. Whatever is not read of it is skipped.
-    Bytes(&'a mut Wire),
+    Bytes(&'a mut WireReader),
 }
 
 fn malformed() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "it is cut short, or is not an ONNX model")
 }
 
-impl Wire {
+impl WireReader {
     pub fn new(file: File) -> io::Result<Self> {
         Ok(Self { end: file.metadata()?.len(), file: BufReader::new(file), position: 0 })
     }
@@ -39,7 +39,7 @@ impl Wire {
                 (_, 5) => self.skip(4)?,
                 (number, 2) => {
                     let length = self.varint()?;
-                    let inner_end = self.after(length)?;
+                    let inner_end = self.position_after(length)?;
                     let outer_end = std::mem::replace(&mut self.end, inner_end);
                     visit(number, Field::Bytes(self))?;
                     self.skip(self.end - self.position)?;
@@ -65,23 +65,24 @@ impl Wire {
         Ok(String::from_utf8_lossy(&bytes).into())
     }
 
-    fn after(&self, length: u64) -> io::Result<u64> {
+    fn position_after(&self, length: u64) -> io::Result<u64> {
         self.position.checked_add(length).filter(|&end| end <= self.end).ok_or_else(malformed)
     }
 
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<()> {
-        self.position = self.after(bytes.len() as u64)?;
+        self.position = self.position_after(bytes.len() as u64)?;
         self.file.read_exact(bytes)
     }
 
     fn skip(&mut self, length: u64) -> io::Result<()> {
-        self.position = self.after(length)?;
+        self.position = self.position_after(length)?;
         self.file.seek_relative(length as i64)
     }
 
     fn varint(&mut self) -> io::Result<u64> {
-        let (mut number, mut byte) = (0, [0]);
+        let mut number = 0;
         for shift in (0..64).step_by(7) {
+            let mut byte = [0];
             self.read(&mut byte)?;
             number |= u64::from(byte[0] & 0x7f) << shift;
             if byte[0] < 0x80 {

@@ -1,6 +1,6 @@
 //! The Pillow-backed image processors of Transformers: what each assumes, and the steps that it takes.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::resizing::*;
 use super::steps::*;
@@ -8,35 +8,39 @@ use crate::model::config::Config;
 use crate::model::{Imported, Result};
 use crate::recipe::{RecipeOptions, ResizeMode};
 
-pub(super) struct Family {
+pub(super) struct ProcessorFamily {
     /// The class's name, before `ImageProcessor`.
     pub name: &'static str,
     /// The models that use it, where their files name no processor.
     pub model_types: &'static str,
     /// JSON objects, of which later ones win.
     defaults: &'static [&'static str],
-    steps: &'static [Step],
+    /// The first is the resize.
+    steps: &'static [ProcessorStep],
 }
 
-impl Family {
+impl ProcessorFamily {
     fn defaults(&self) -> Map<String, Value> {
-        let common = json!({
-            "do_resize": true, "default_to_square": true, "resample": 3, "do_rescale": true, "rescale_factor": 1.0 / 255.0,
-            "do_normalize": true,
-        });
-        let own = self.defaults.iter().map(|text| serde_json::from_str(text).expect("a test reads the whole table"));
-        let objects = [common].into_iter().chain(own).map(serde_json::from_value::<Map<String, Value>>);
-        objects.flatten().flatten().collect()
+        let parse = |text: &&str| serde_json::from_str::<Map<_, _>>(text).expect("a test reads the whole table");
+        [COMMON].iter().chain(self.defaults).flat_map(parse).collect()
     }
 
     pub fn import(&self, config: Config) -> Result<Imported> {
         let config = Config { defaults: self.defaults(), ..config };
         let mut options = RecipeOptions { resize_mode: ResizeMode::None, ..Default::default() };
-        self.steps.iter().try_for_each(|step| step(&config, &mut options))?;
+        let (resize, later_steps) = self.steps.split_first().expect("every family has steps");
+        if config.is_on("do_resize")? {
+            options.interpolation = filter(&config)?;
+            resize(&config, &mut options)?;
+        }
+        later_steps.iter().try_for_each(|step| step(&config, &mut options))?;
         Imported::new(options, format!("Equal to Transformers' Pillow-backed {} image processor.", self.name))
     }
 }
 
+/// What every family assumes unless it says otherwise. The factor is 1 / 255.
+const COMMON: &str = r#"{"do_resize": true, "default_to_square": true, "resample": 3, "do_rescale": true,
+    "rescale_factor": 0.00392156862745098, "do_normalize": true}"#;
 const HALVES: &str = r#"{"image_mean": 0.5, "image_std": 0.5}"#;
 const IMAGENET: &str = r#"{"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}"#;
 const OPENAI: &str =
@@ -53,24 +57,24 @@ const DETR: &[&str] = &[IMAGENET, BILINEAR, EDGES_800, r#"{"max_size": 1333, "pa
 const DPT: &[&str] = &[HALVES, r#"{"size": [384, 384], "ensure_multiple_of": 1}"#];
 const MASKFORMER: &[&str] = &[IMAGENET, BILINEAR, EDGES_800, DIVISOR_32];
 
-const ALL_STEPS: &[Step] = &[resize, crop, rescale, normalize, pad];
-const UNPADDED: &[Step] = &[resize, crop, rescale, normalize];
-const UNCROPPED: &[Step] = &[resize, rescale, normalize];
-const DETR_STEPS: &[Step] = &[resize_as_detr, rescale, normalize, pad_as_detr];
-const DPT_STEPS: &[Step] = &[resize_as_dpt, rescale, normalize, pad_as_dpt];
-const MASKFORMER_STEPS: &[Step] = &[resize_as_maskformer, rescale, normalize, pad_to_size];
+const ALL_STEPS: &[ProcessorStep] = &[resize, crop, rescale, normalize, pad];
+const UNPADDED: &[ProcessorStep] = &[resize, crop, rescale, normalize];
+const UNCROPPED: &[ProcessorStep] = &[resize, rescale, normalize];
+const DETR_STEPS: &[ProcessorStep] = &[resize_as_detr, rescale, normalize, pad_as_detr];
+const DPT_STEPS: &[ProcessorStep] = &[resize_as_dpt, rescale, normalize, pad_as_dpt];
+const MASKFORMER_STEPS: &[ProcessorStep] = &[resize_as_maskformer, rescale, normalize, pad_to_size];
 
 const fn family(
     name: &'static str,
     model_types: &'static str,
     defaults: &'static [&'static str],
-    steps: &'static [Step],
-) -> Family {
-    Family { name, model_types, defaults, steps }
+    steps: &'static [ProcessorStep],
+) -> ProcessorFamily {
+    ProcessorFamily { name, model_types, defaults, steps }
 }
 
 #[rustfmt::skip]
-pub(super) const FAMILIES: &[Family] = &[
+pub(super) const FAMILIES: &[ProcessorFamily] = &[
     // Classification and backbones.
     family("Beit", "beit data2vec-vision", &[HALVES, SQUARE_224, r#"{"crop_size": 224}"#], UNPADDED),
     family("Bit", "bit dinov2 focalnet hiera pixio", &[OPENAI, EDGE_224, CROP_224], ALL_STEPS),

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use self::families::{FAMILIES, Family};
+use self::families::{FAMILIES, ProcessorFamily};
 use super::config::Config;
-use super::{Imported, Result, refuse};
+use super::{ImportError, Imported, Result, refuse};
 use crate::params::shortened;
 
 pub(super) const MODEL_FILE: &str = "config.json";
@@ -37,18 +37,21 @@ const RETIRED_KEYS: &str = "align do_flip_channels do_random_crop do_resize_and_
 
 pub(super) fn import(path: &Path) -> Result<Imported> {
     let (file, config) = settings(path)?;
-    let mut imported = family(&config, &file)
-        .and_then(|family| check_keys(&config).and_then(|()| family.import(config)))
-        .map_err(|error| error.of(&file))?;
-    if path.ends_with(OWN_FILE) && nested_settings(&path.with_file_name(SHARED_FILE))?.is_some() {
+    let mut imported = import_settings(config, &file).map_err(|error| error.in_file(&file))?;
+    if path.ends_with(OWN_FILE) && Config::read_if_there(&path.with_file_name(SHARED_FILE))?.nested(NESTED).is_some() {
         let warning = format!("for this folder, Transformers reads {SHARED_FILE} and not this file: import the folder");
         imported.warnings.push(warning);
     }
     Ok(imported)
 }
 
-fn nested_settings(file: &Path) -> Result<Option<Config>> {
-    Ok(Config::read_if_there(file)?.and_then(|config| config.nested(NESTED)))
+fn import_settings(config: Config, file: &Path) -> Result<Imported> {
+    let family = family(&config, file)?;
+    // A key that nothing here knows may be a step, unless it is turned off.
+    if let Some((key, _)) = config.given.iter().find(|(key, value)| !is_known_or_off(key, value)) {
+        return config.refuse(key, "it is not a step that is known here. If the processor ignores it, remove it");
+    }
+    family.import(config)
 }
 
 /// The processor's settings, and the file that has them.
@@ -60,8 +63,8 @@ fn settings(path: &Path) -> Result<(PathBuf, Config)> {
         }
         return Ok((path.into(), config.nested(NESTED).unwrap_or(config)));
     }
-    let (shared, own) = (path.join(SHARED_FILE), path.join(OWN_FILE));
-    match nested_settings(&shared)? {
+    let [shared, own] = [SHARED_FILE, OWN_FILE].map(|name| path.join(name));
+    match Config::read_if_there(&shared)?.nested(NESTED) {
         Some(config) => Ok((shared, config)),
         None if own.exists() => Config::read(&own).map(|config| (own, config)),
         None => refuse(format!(
@@ -81,20 +84,13 @@ fn class(config: &Config) -> Result<Option<String>> {
     Ok(config.get("image_processor_type")?.or(config.get("feature_extractor_type")?))
 }
 
-fn family(config: &Config, file: &Path) -> Result<&'static Family> {
-    let unknown = |what: String| refuse(format!("{what} cannot be reproduced: docs/presets.md lists those that can"));
-    let of_class = |class: String| {
-        let endings = ["ImageProcessor", "ImageProcessorFast", "ImageProcessorPil", "FeatureExtractor"];
-        let name = endings.into_iter().find_map(|ending| class.strip_suffix(ending)).unwrap_or_default();
-        let family = FAMILIES.iter().find(|family| family.name.eq_ignore_ascii_case(name));
-        family.map_or_else(|| unknown(format!("the processor {}", shortened(&class))), Ok)
-    };
+fn family(config: &Config, file: &Path) -> Result<&'static ProcessorFamily> {
     if let Some(class) = class(config)? {
-        return of_class(class);
+        return family_of_class(&class);
     }
-    let model = Config::read_if_there(&file.with_file_name(MODEL_FILE))?.unwrap_or_default();
+    let model = Config::read_if_there(&file.with_file_name(MODEL_FILE))?;
     if let Some(class) = class(&model)? {
-        return of_class(class);
+        return family_of_class(&class);
     }
     let Some(kind) = model.get::<String>("model_type")? else {
         return refuse(format!(
@@ -102,24 +98,28 @@ fn family(config: &Config, file: &Path) -> Result<&'static Family> {
         ));
     };
     let family = FAMILIES.iter().find(|family| is_among(&kind, family.model_types));
-    family.map_or_else(|| unknown(format!("the processor of {} models", shortened(&kind))), Ok)
+    family.ok_or_else(|| unknown_processor(format!("of {} models", shortened(&kind))))
+}
+
+fn family_of_class(class: &str) -> Result<&'static ProcessorFamily> {
+    let endings = ["ImageProcessor", "ImageProcessorFast", "ImageProcessorPil", "FeatureExtractor"];
+    let name = endings.into_iter().find_map(|ending| class.strip_suffix(ending)).unwrap_or_default();
+    let family = FAMILIES.iter().find(|family| family.name.eq_ignore_ascii_case(name));
+    family.ok_or_else(|| unknown_processor(shortened(class)))
+}
+
+fn unknown_processor(which: String) -> ImportError {
+    ImportError(format!("the processor {which} cannot be reproduced: docs/presets.md lists those that can"))
 }
 
 fn is_among(word: &str, words: &str) -> bool {
     words.split(' ').any(|known| known == word)
 }
 
-/// A key that nothing here knows may be a step, unless it is turned off.
-fn check_keys(config: &Config) -> Result<()> {
-    let is_harmless = |key: &str, value: &Value| match value {
+fn is_known_or_off(key: &str, value: &Value) -> bool {
+    match value {
         Value::Null | Value::Bool(false) => true,
         _ if key == "data_format" => value == "channels_first",
         _ => [STEP_KEYS, HARMLESS_KEYS, RETIRED_KEYS].iter().any(|keys| is_among(key, keys)),
-    };
-    match config.given.iter().find(|(key, value)| !is_harmless(key, value)) {
-        Some((key, _)) => {
-            config.refuse(key, "it is not a step that is known here. If the processor ignores it, remove it")
-        }
-        None => Ok(()),
     }
 }

@@ -1,26 +1,17 @@
 //! The steps after the resize. Each reads its own keys, and writes its part of the recipe.
 
-use super::resizing::Size;
+use super::resizing::{TargetSize, crop_center, square};
 use crate::frame::ColorOrder;
 use crate::model::Result;
 use crate::model::config::Config;
-use crate::recipe::{PadValue, Placement, RecipeOptions, ResizeMode, Rounding};
+use crate::recipe::{PadValue, Placement, RecipeOptions, ResizeMode};
 
-pub(super) type Step = fn(&Config, &mut RecipeOptions) -> Result<()>;
+pub(super) type ProcessorStep = fn(&Config, &mut RecipeOptions) -> Result<()>;
 
 fn exact_size(config: &Config, key: &str) -> Result<[u32; 2]> {
-    match Size::read(config, key, |side| Size::Exact([side; 2]))? {
-        Size::Exact(size) => Ok(size),
+    match TargetSize::read(config, key, square)? {
+        TargetSize::Exact { height, width } => Ok([width, height]),
         _ => config.refuse(key, "it needs a height and a width"),
-    }
-}
-
-/// An image that is smaller is padded with black.
-pub(super) fn keep_center(size: [u32; 2], options: &mut RecipeOptions) {
-    (options.crop_rounding, options.pad_value) = (Rounding::Floor, 0.0.into());
-    match options.resize_mode {
-        ResizeMode::ShortestEdge => (options.center_crop, [options.width, options.height]) = (true, size),
-        _ => options.center_crop_size = Some(size),
     }
 }
 
@@ -28,12 +19,12 @@ pub(super) fn crop(config: &Config, options: &mut RecipeOptions) -> Result<()> {
     if !config.is_on("do_center_crop")? {
         return Ok(());
     }
-    match exact_size(config, "crop_size")? {
-        size if options.fixed_size() == Some(size) => {}
-        _ if options.central_crop().is_some() => {
+    let size = exact_size(config, "crop_size")?;
+    if options.fixed_size() != Some(size) {
+        if options.central_crop().is_some() {
             return config.refuse("do_center_crop", "`crop_pct` has cropped already");
         }
-        size => keep_center(size, options),
+        crop_center(size, options);
     }
     Ok(())
 }
@@ -56,7 +47,8 @@ pub(super) fn rescale_as_owlvit(config: &Config, options: &mut RecipeOptions) ->
 
 pub(super) fn normalize(config: &Config, options: &mut RecipeOptions) -> Result<()> {
     if config.is_on("do_normalize")? {
-        (options.mean, options.std) = (config.per_channel("image_mean")?, config.per_channel("image_std")?);
+        options.mean = config.per_channel("image_mean")?;
+        options.std = config.per_channel("image_std")?;
     }
     Ok(())
 }
@@ -122,7 +114,8 @@ pub(super) fn pad_as_dpt(config: &Config, options: &mut RecipeOptions) -> Result
     if config.is_on("do_pad")?
         && let Some(multiple @ 2..) = config.get("size_divisor")?
     {
-        (options.pad_to_multiple, options.placement) = (multiple, Placement::Center);
+        options.pad_to_multiple = multiple;
+        options.placement = Placement::Center;
         options.pad_value = zero_after_normalizing(options);
     }
     Ok(())
@@ -131,10 +124,10 @@ pub(super) fn pad_as_dpt(config: &Config, options: &mut RecipeOptions) -> Result
 /// With black, to a height of the shortest edge and a width of the longest.
 pub(super) fn pad_as_eomt(config: &Config, options: &mut RecipeOptions) -> Result<()> {
     if config.is_on("do_pad")? {
-        let Size::Edges { shortest, longest } = Size::of_image(config)? else {
+        let TargetSize::Edges { shortest_edge, longest_edge } = TargetSize::of_image(config)? else {
             return config.refuse("do_pad", "it needs a `size` with a shortest edge");
         };
-        options.pad_to_size = Some([if longest == 0 { shortest } else { longest }, shortest]);
+        options.pad_to_size = Some([longest_edge.filter(|&edge| edge > 0).unwrap_or(shortest_edge), shortest_edge]);
         options.pad_value = 0.0.into();
     }
     Ok(())
