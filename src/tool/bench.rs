@@ -41,33 +41,37 @@ impl Bench {
     pub fn run(&self) -> Result<()> {
         let (_, recipe, mut session) = self.settings.start()?;
         let engine = session.engine_mut();
-        let known = || format!("--encoding must be one of {}", Encoding::list(Encoding::ALL));
-        let format =
-            FrameFormat::new(self.size[0], self.size[1], Encoding::named(&self.encoding).with_context(known)?)?;
+        let encoding = Encoding::named(&self.encoding)
+            .with_context(|| format!("--encoding must be one of {}", Encoding::list(Encoding::ALL)))?;
+        let [width, height] = self.size;
+        let format = FrameFormat::new(width, height, encoding)?;
         let mut pixels = allocate(ROTATED_BYTES.next_multiple_of(format.packed_bytes()))?;
         fastrand::Rng::with_seed(0).fill(&mut pixels);
         if self.encoding.ends_with("32f") {
             // Random bits would be mostly huge, tiny or NaN, which is slower than any camera's floats.
             pixels.as_chunks_mut().0.iter_mut().for_each(|sample| *sample = f32::from(sample[0]).to_le_bytes());
         }
-        let frame = |data| Frame::packed(self.size[0], self.size[1], &self.encoding, data).ok();
+        let frame = |data| Frame::packed(width, height, &self.encoding, data).ok();
         let mut frames = pixels.chunks(format.packed_bytes()).map(frame).cycle();
 
-        let (mut tensor, before) = (Tensor::new(), resident_megabytes()?);
+        let memory_before = resident_megabytes()?;
+        let mut tensor = Tensor::new();
         let mut time_one = || {
             let start = Instant::now();
             let batches = engine.plan_batches(&recipe, frames.by_ref().take(self.batch.into()))?;
             batches.iter().try_for_each(|batch| engine.run(batch, &mut tensor)).map(|()| start.elapsed())
         };
         time_one()?;
-        let (start, mut times) = (Instant::now(), Vec::new());
+        let start = Instant::now();
+        let mut times = Vec::new();
         while start.elapsed() < DURATION || times.len() < LEAST_RUNS {
             times.push(time_one()?);
         }
         times.sort();
         let [median_us, p99_us] = [50, 99].map(|percent| times[times.len() * percent / 100].as_nanos() as f64 / 1e3);
 
-        let (shape, memory_mb) = (tensor.info().shape, resident_megabytes()? - before);
+        let memory_mb = resident_megabytes()? - memory_before;
+        let shape = tensor.info().shape;
         if !self.json {
             return print(format_args!(
                 "{format} -> {shape:?} ({recipe}) on {engine}\nmedian {median_us:.0} us, 99th percentile {p99_us:.0} us, over {} runs, in {memory_mb:.0} MB",

@@ -57,16 +57,17 @@ impl Check {
 
     /// How many frames the input had when it was recorded, bad ones included.
     fn count_expected(&self, frames: &File) -> Result<u64> {
-        let mut last = None;
+        let mut count = 0;
         for line in record::lines::<Record>(frames) {
-            last = last.max(Some(line?.0.index));
+            count = count.max(line?.0.index.saturating_add(1));
         }
         // Only this list shows bad frames after the last good one. Without it, they count as extra.
         if let Ok(skipped) = File::open(self.expect.with_file_name(SKIPPED)) {
-            let indices = record::lines::<Skipped>(skipped).map_while(Result::ok).map(|(frame, _)| frame.index);
-            last = last.max(indices.max());
+            for (frame, _) in record::lines::<Skipped>(skipped).map_while(Result::ok) {
+                count = count.max(frame.index.saturating_add(1));
+            }
         }
-        Ok(last.map_or(0, |last| last.saturating_add(1)))
+        Ok(count)
     }
 
     /// The likeliest cause of a difference, if the recording's settings lie beside it.
@@ -75,14 +76,16 @@ impl Check {
         let Ok(recorded) = params::load::<Settings>(&[Source::File(file.clone())], Node::Named("/"), &mut drop) else {
             return String::new();
         };
-        let names =
-            BTreeSet::from_iter([&recorded, settings].into_iter().flat_map(parameters::recorded).map(|it| it.0));
-        let changes = names.iter().filter_map(|name| {
-            let (now, then) =
-                settings.in_effect(name).zip(recorded.in_effect(name)).filter(|(now, then)| now != then)?;
-            Some(format!("\n`{name}` is {now}, but {then} in {}", file.display()))
-        });
-        changes.collect()
+        let values = [&recorded, settings].into_iter().flat_map(parameters::recorded);
+        let mut changes = String::new();
+        for name in BTreeSet::from_iter(values.map(|(name, _)| name)) {
+            if let (Some(now), Some(then)) = (settings.in_effect(&name), recorded.in_effect(&name))
+                && now != then
+            {
+                changes += &format!("\n`{name}` is {now}, but {then} in {}", file.display());
+            }
+        }
+        changes
     }
 }
 
@@ -90,7 +93,7 @@ fn compare(found: Option<Record>, expected: Option<Record>) -> Option<String> {
     match (found, expected) {
         (found, expected) if found == expected => None,
         (Some(found), Some(expected)) if found.index == expected.index => {
-            Some(format!("{found} has changed:\n  {}", found.differences(&expected).join("\n  ")))
+            Some(format!("{found} has changed:{}", found.differences(&expected)))
         }
         (Some(found), expected) if expected.as_ref().is_none_or(|it| it.index > found.index) => {
             Some(format!("{found} is extra"))

@@ -1,17 +1,20 @@
 //! `image_to_tensor convert`.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use super::inputs::{InputArguments, Inputs, Tally};
-use super::results::{self, Earlier, FRAMES, PARAMETERS, Replacement, SKIPPED, npy, preview};
+use super::inputs::InputArguments;
+use super::record::Record;
+use super::results::{self, FRAMES, PARAMETERS, Replacement, SKIPPED, npy, preview};
 use super::{SettingsArguments, print};
+use crate::engine::Engine;
 use crate::params;
-use crate::session::Session;
+use crate::tensor::Tensor;
 
 #[derive(Args)]
 pub(super) struct Convert {
@@ -43,14 +46,24 @@ impl Convert {
 
         let replacement = self.begin(&parameters).with_context(|| output.to_string())?;
         replacement.write(PARAMETERS, |file| Ok(file.write_all(parameters.as_bytes())?))?;
-        let (tally, has_previews) = self.write_frames(&replacement, &inputs, &mut session)?;
-        let (converted, skipped) = (tally.converted, tally.skipped.len());
+        let mut has_previews = true;
+        let tally = replacement.write(FRAMES, |frames| {
+            inputs.convert(&mut session, &mut |engine, record, tensor| {
+                has_previews &= self.write_files(&replacement, engine, &record, tensor)?;
+                write_line(frames, &record)
+            })
+        })?;
+        let converted = tally.converted;
+        let skipped = tally.skipped.len();
+        if skipped > 0 {
+            replacement.write(SKIPPED, |file| tally.skipped.iter().try_for_each(|frame| write_line(file, frame)))?;
+        }
         if converted == 0 && skipped == 0 {
             log::error!("the input holds no frames, or none that make a batch");
         }
 
         let is_whole = converted > 0 && skipped == 0 && !tally.is_damaged && has_previews;
-        let earlier_frames = replacement.earlier().frames;
+        let earlier_frames = replacement.previous.frames;
         if !is_whole && converted < earlier_frames {
             log::error!(
                 "{output} keeps its earlier {earlier_frames} frames, since this run had faults and converted only \
@@ -69,52 +82,42 @@ impl Convert {
         let would_change =
             |file: &&PathBuf| file.is_file() && fs::read(file).is_ok_and(|it| it != parameters.as_bytes());
         let inputs = self.inputs.paths.iter().chain(self.settings.params_file.iter().filter(would_change));
-        let inputs: Vec<_> = inputs.filter_map(|path| path.canonicalize().ok()).collect();
+        let inputs: HashSet<_> = inputs.filter_map(|path| path.canonicalize().ok()).collect();
         fs::create_dir_all(&self.output)?;
         let folder = self.output.canonicalize()?;
         ensure!(!inputs.contains(&folder), "it is the input itself: choose another folder");
 
-        Replacement::begin(&self.output, || {
-            let earlier = Earlier::find(&folder, parameters);
-            let is_result = |input: &&PathBuf| {
-                input.strip_prefix(&folder).ok().and_then(Path::to_str).is_some_and(|name| earlier.holds(name))
-            };
-            if let Some(input) = inputs.iter().find(is_result) {
-                bail!("the results would replace the input {}: choose another folder", input.display());
-            }
-            if let Some(name) = earlier.names().next().filter(|_| !self.overwrite) {
-                bail!("it already holds results, such as {name}: choose another folder, or add --overwrite");
-            }
-            Ok(earlier)
-        })
+        let replacement = Replacement::begin(&self.output, parameters)?;
+        let previous = &replacement.previous;
+        if let Some(name) = previous.names().find(|name| inputs.contains(&folder.join(name))) {
+            bail!("the results would replace the input {}: choose another folder", folder.join(name).display());
+        }
+        if !self.overwrite
+            && let Some(name) = previous.names().next()
+        {
+            bail!("it already holds results, such as {name}: choose another folder, or add --overwrite");
+        }
+        Ok(replacement)
     }
 
-    /// Also says whether every preview that was asked for could be made.
-    fn write_frames(&self, replacement: &Replacement, inputs: &Inputs, session: &mut Session) -> Result<(Tally, bool)> {
-        let (mut frames, mut has_previews) = (replacement.create(FRAMES)?, true);
-        let tally = inputs.convert(session, &mut |engine, record, tensor| {
-            if !self.hashes_only {
-                replacement.write(&results::tensor_name(record.index), |file| npy::write(file, tensor))?;
-            }
-            if self.previews && !tensor.data().is_empty() {
-                match engine.preview(tensor.info(), tensor.data()) {
-                    Ok(image) => {
-                        replacement.write(&results::preview_name(record.index), |file| preview::write(file, &image))?
-                    }
-                    Err(error) => {
-                        has_previews = false;
-                        log::error!("{record} has no preview: {error}");
-                    }
+    /// Writes the files that were asked for. Returns false if the preview could not be made.
+    fn write_files(&self, output: &Replacement, engine: &mut Engine, record: &Record, tensor: &Tensor) -> Result<bool> {
+        if !self.hashes_only {
+            output.write(&results::tensor_name(record.index), |file| npy::write(file, tensor))?;
+        }
+        if self.previews && !tensor.data().is_empty() {
+            match engine.preview(tensor.info(), tensor.data()) {
+                Ok(image) => output.write(&results::preview_name(record.index), |file| preview::write(file, &image))?,
+                Err(error) => {
+                    log::error!("{record} has no preview: {error}");
+                    return Ok(false);
                 }
             }
-            frames.append_line(&record)
-        })?;
-        frames.finish()?;
-        if !tally.skipped.is_empty() {
-            let mut skipped = replacement.create(SKIPPED)?;
-            tally.skipped.iter().try_for_each(|frame| skipped.append_line(frame))?;
-            skipped.finish()?;
         }
-        Ok((tally, has_previews))
+        Ok(true)
     }
+}
+
+fn write_line(file: &mut impl Write, value: &impl serde::Serialize) -> Result<()> {
+    Ok(writeln!(file, "{}", serde_json::to_string(value)?)?)
 }

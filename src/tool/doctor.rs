@@ -35,8 +35,8 @@ impl Doctor {
         let settings = self.settings.load()?;
         let model = self.model.as_deref().map(OnnxModel::read).transpose()?;
         let can_start = examine_machine(&settings)?;
-        let fits = model.map(|model| examine_model(&model, &settings, self.size)).transpose()?;
-        Ok(can_start && fits != Some(false))
+        let Some(model) = model else { return Ok(can_start) };
+        Ok(examine_model(&model, &settings, self.size)? && can_start)
     }
 }
 
@@ -44,9 +44,18 @@ fn report(verdict: &str, subject: &str, text: &str) -> Result<()> {
     print(format_args!("{verdict:<5}{subject:<16}{text}"))
 }
 
+/// Reports a finding that would not stop a node from starting.
+fn note(subject: &str, finding: Finding) -> Result<()> {
+    match finding {
+        Ok(fact) => report("ok", subject, &fact),
+        Err(problem) => report("note", subject, &problem),
+    }
+}
+
 fn examine_model(model: &OnnxModel, settings: &Settings, frame: Option<[u32; 2]>) -> Result<bool> {
     let recipe = settings.to_recipe()?;
-    let (mut misfits, why_unknown) = (model.misfits(&recipe, frame), model.why_steps_are_unknown());
+    let why_unknown = model.why_steps_are_unknown();
+    let mut misfits = model.misfits(&recipe, frame);
     if let Some(size @ [width, height]) = frame
         && let Err(cause) = plan_blank_frames(&recipe, settings.camera_count(), size)
     {
@@ -89,37 +98,30 @@ fn plan_blank_frames(recipe: &Recipe, cameras: usize, [width, height]: [u32; 2])
     Ok(())
 }
 
+/// Whether a node could start.
 fn examine_machine(settings: &Settings) -> Result<bool> {
-    let (options, recipe) = (settings.engine.clone(), settings.to_recipe()?);
-    let gpu = Engine::new(&EngineOptions { backend: Backend::Cuda, ..options });
-    let cpu = Engine::new(&EngineOptions { backend: Backend::Cpu, ..options })?;
-    let chosen = match (options.backend, &gpu) {
-        (Backend::Cuda, Err(_)) => {
-            Err("`backend` is cuda, so the node will not start: mend the GPU, or set `backend: auto`".into())
-        }
-        (Backend::Cpu, _) | (_, Err(_)) => Ok(&cpu),
-        (_, Ok(gpu)) => Ok(gpu),
+    let recipe = settings.to_recipe()?;
+    let engine = |backend| Engine::new(&EngineOptions { backend, ..settings.engine });
+    let gpu = engine(Backend::Cuda).map_err(|error| error.to_string());
+    let cpu = engine(Backend::Cpu)?;
+    note("driver", driver())?;
+    note("GPU", gpu.as_ref().map(|gpu| format!("{gpu} gives the CPU's result on a test frame")).map_err(String::from))?;
+
+    let chosen = if settings.engine.backend == Backend::Cpu { &cpu } else { gpu.as_ref().unwrap_or(&cpu) };
+    let obstacle = if settings.engine.backend == Backend::Cuda && gpu.is_err() {
+        Some("`backend` is cuda, so the node will not start: mend the GPU, or set `backend: auto`".into())
+    } else {
+        chosen.decoder().prepare(&recipe).err().map(|error| error.to_string())
     };
-    let chosen =
-        chosen.and_then(|engine| engine.decoder().prepare(&recipe).map(|()| engine).map_err(|error| error.to_string()));
-    let findings = [
-        ("driver", driver()),
-        (
-            "GPU",
-            gpu.as_ref()
-                .map(|gpu| format!("{gpu} gives the CPU's result on a test frame"))
-                .map_err(ToString::to_string),
-        ),
-        ("back end", chosen.clone().map(Engine::to_string)),
-        ("shared tensors", shared_tensors(chosen.clone().unwrap_or(&cpu), settings.cameras.shared_memory)),
-        ("ROS", ros()),
-    ];
-    for (subject, finding) in findings.into_iter().chain(middleware()) {
-        let fault = if subject == "back end" { "FAIL" } else { "note" };
-        let (verdict, text) = finding.map_or_else(|problem| (fault, problem), |fact| ("ok", fact));
-        report(verdict, subject, &text)?;
+    match &obstacle {
+        Some(obstacle) => report("FAIL", "back end", obstacle)?,
+        None => report("ok", "back end", &chosen.to_string())?,
     }
-    Ok(chosen.is_ok())
+    note("shared tensors", shared_tensors(chosen, settings.cameras.shared_memory))?;
+    note("ROS", ros())?;
+    examine_middleware()?;
+    note("shared memory", shared_memory())?;
+    Ok(obstacle.is_none())
 }
 
 #[cfg(feature = "cuda")]
@@ -133,8 +135,8 @@ fn driver() -> Finding {
     Err("not looked for: build with the Cargo feature `cuda` to use a GPU".into())
 }
 
-fn shared_tensors(engine: &Engine, wish: SharedMemory) -> Finding {
-    let is_on_gpu = engine.backend() == Backend::Cuda && wish != SharedMemory::Host;
+fn shared_tensors(engine: &Engine, setting: SharedMemory) -> Finding {
+    let is_on_gpu = engine.backend() == Backend::Cuda && setting != SharedMemory::Host;
     let (memory, name) = if is_on_gpu { (Memory::Device, "GPU") } else { (Memory::Host, "host") };
     match Lender::new(engine, memory, 1) {
         Ok(_) => Ok(format!("in {name} memory, for readers of this user; across containers they need --network host")),
@@ -152,29 +154,30 @@ fn ros() -> Finding {
     }
 }
 
-fn middleware() -> Vec<(&'static str, Finding)> {
-    let mut findings = match Middleware::in_use() {
-        Ok(Middleware::FastDds) => vec![
-            ("middleware", fast_dds_segment()),
-            ("camera", Ok(format!("for large frames, {}", fast_dds::advice_for_camera()))),
-            ("users", segments::other_user().map_or(Ok("every Fast DDS process here is this user's".into()), Err)),
-        ],
-        Ok(Middleware::Cyclone) => vec![
-            ("middleware", cyclone_buffer()),
-            ("rmem_max", cyclone::shortage().map_or(Ok(format!("{} bytes", cyclone::rmem_max().unwrap_or(0))), Err)),
-            ("subscribers", Ok(cyclone::advice_for_subscribers())),
-        ],
-        Ok(zenoh @ Middleware::Zenoh) => vec![
-            ("middleware", Ok("Zenoh, which needs its router: ros2 run rmw_zenoh_cpp rmw_zenohd".into())),
-            ("camera", Ok(format!("for large frames, {}", zenoh.advice_on_losses()))),
-        ],
-        Ok(other) => {
-            vec![("middleware", Err(format!("{other}, which the node leaves as it is, and is not tested on")))]
+fn examine_middleware() -> Result<()> {
+    match Middleware::in_use() {
+        Ok(Middleware::FastDds) => {
+            note("middleware", fast_dds_segment())?;
+            report("ok", "camera", &format!("for large frames, {}", fast_dds::advice_for_camera()))?;
+            note("users", segments::other_user().map_or(Ok("every Fast DDS process here is this user's".into()), Err))
         }
-        Err(problem) => vec![("middleware", Err(problem))],
-    };
-    findings.push(("shared memory", shared_memory()));
-    findings
+        Ok(Middleware::Cyclone) => {
+            note("middleware", cyclone_buffer())?;
+            note(
+                "rmem_max",
+                cyclone::shortage().map_or(Ok(format!("{} bytes", cyclone::rmem_max().unwrap_or(0))), Err),
+            )?;
+            report("ok", "subscribers", &cyclone::advice_for_subscribers())
+        }
+        Ok(zenoh @ Middleware::Zenoh) => {
+            report("ok", "middleware", "Zenoh, which needs its router: ros2 run rmw_zenoh_cpp rmw_zenohd")?;
+            report("ok", "camera", &format!("for large frames, {}", zenoh.advice_on_losses()))
+        }
+        Ok(other) => {
+            report("note", "middleware", &format!("{other}, which the node leaves as it is, and is not tested on"))
+        }
+        Err(problem) => report("note", "middleware", &problem),
+    }
 }
 
 fn left_to_user(middleware: Middleware, setting: &str) -> Finding {
@@ -196,17 +199,16 @@ fn fast_dds_segment() -> Finding {
 }
 
 fn cyclone_buffer() -> Finding {
-    match cyclone::Arrangement::for_this_process() {
-        cyclone::Arrangement::Buffer(..) => {
-            Ok("the node gives Cyclone DDS the receive buffer that the kernel allows".into())
-        }
-        cyclone::Arrangement::LeftToUser(setting) => left_to_user(Middleware::Cyclone, &setting),
+    if let cyclone::Arrangement::LeftToUser(setting) = cyclone::Arrangement::for_this_process() {
+        return left_to_user(Middleware::Cyclone, &setting);
     }
+    Ok("the node gives Cyclone DDS the receive buffer that the kernel allows".into())
 }
 
 fn shared_memory() -> Finding {
-    match segments::free_bytes() {
-        free if free / 3 < fast_dds::SUFFICIENT_SEGMENT => Err(fast_dds::shortage()),
-        free => Ok(format!("/dev/shm has {} MiB free", free >> 20)),
+    let free = segments::free_bytes();
+    if free / 3 < fast_dds::SUFFICIENT_SEGMENT {
+        return Err(fast_dds::shortage());
     }
+    Ok(format!("/dev/shm has {} MiB free", free >> 20))
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{SettingsArguments, print};
-use crate::model::{self, Imported};
+use crate::model::{self, Imported, OnnxModel};
 use crate::params::{self, Parameters, Source, Value};
 use crate::pipeline::settings::Settings;
 
@@ -23,16 +23,16 @@ pub(super) struct Import {
 impl Import {
     pub fn run(&self) -> Result<()> {
         let SettingsArguments { preset, params_file, param, .. } = &self.settings;
-        let is_given = preset.is_some() || !params_file.is_empty();
+        let has_base = preset.is_some() || !params_file.is_empty();
         // Without either, the defaults would be a guess at the model's normalisation.
-        let mut base = is_given.then(|| self.settings.load()).transpose()?;
-        let mut imported = model::import(&self.path, base.as_ref().map(|settings| &settings.recipe))?;
-        if !is_given && !param.is_empty() {
-            base = Some(self.adjust(&mut imported)?);
+        let mut given = if has_base { Some(self.settings.load()?) } else { None };
+        let mut imported = model::import(&self.path, given.as_ref().map(|settings| &settings.recipe))?;
+        if !has_base && !param.is_empty() {
+            given = Some(self.adjust(&mut imported)?);
         }
         imported.warnings.iter().for_each(|warning| log::warn!("{warning}"));
         let recipe = imported.values().into_iter().map(|(name, value)| (name.into(), value));
-        let file = params::to_file(recipe.chain(base.iter().flat_map(set_for_node)));
+        let file = params::to_file(recipe.chain(given.iter().flat_map(node_values)));
         print(format_args!("# {}\n{}", imported.origin, file.trim_end()))
     }
 
@@ -40,20 +40,25 @@ impl Import {
     fn adjust(&self, imported: &mut Imported) -> Result<Settings> {
         let own = imported.values().into_iter().map(|(name, value)| Source::Override(format!("{name}:={value}")));
         let settings = self.settings.load_over(own.collect())?;
-        let before = imported.recipe.options().named_values();
-        let changed = before.into_iter().filter(|(name, value)| settings.recipe.get(name).as_ref() != Some(value));
-        let names = Vec::from_iter(changed.map(|(name, _)| name));
-        if !names.is_empty() {
+        let mut changed = imported.recipe.options().named_values();
+        changed.retain(|(name, value)| settings.recipe.get(name).as_ref() != Some(value));
+        if !changed.is_empty() {
+            let names = Vec::from_iter(changed.into_iter().map(|(name, _)| name));
             imported.origin += &format!(" Then changed by hand: {}.", names.join(", "));
         }
         imported.recipe = settings.to_recipe()?;
+        if let Ok(model) = OnnxModel::read(&self.path) {
+            let misfits = model.misfits(&imported.recipe, None);
+            imported.warnings.extend(misfits.iter().map(|misfit| format!("`doctor --model` would fail: {misfit}")));
+        }
         Ok(settings)
     }
 }
 
 /// What was given beside the recipe, such as a rig's cameras. The model has no say in it.
-fn set_for_node(settings: &Settings) -> Vec<(String, Value)> {
-    let (mut values, defaults) = (settings.named_values(), Settings::default());
+fn node_values(settings: &Settings) -> Vec<(String, Value)> {
+    let defaults = Settings::default();
+    let mut values = settings.named_values();
     values.retain(|(name, value)| settings.recipe.get(name).is_none() && defaults.get(name).as_ref() != Some(value));
     values
 }

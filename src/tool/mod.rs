@@ -30,7 +30,7 @@ const COULD_NOT_RUN: u8 = 2;
 /// Runs the node's preprocessing without ROS.
 #[derive(Parser)]
 #[command(name = "image_to_tensor", version)]
-struct Arguments {
+struct CommandLine {
     #[command(subcommand)]
     command: Command,
 }
@@ -71,10 +71,11 @@ impl SettingsArguments {
         self.load_over(Vec::new())
     }
 
-    fn load_over(&self, first: Vec<Source>) -> Result<Settings> {
-        let sources = first.into_iter().chain(self.preset.iter().cloned().map(Source::Preset));
-        let sources = sources.chain(self.params_file.iter().cloned().map(Source::File));
-        let sources: Vec<_> = sources.chain(self.param.iter().cloned().map(Source::Override)).collect();
+    /// Loads these settings over `sources`.
+    fn load_over(&self, mut sources: Vec<Source>) -> Result<Settings> {
+        sources.extend(self.preset.clone().map(Source::Preset));
+        sources.extend(self.params_file.iter().cloned().map(Source::File));
+        sources.extend(self.param.iter().cloned().map(Source::Override));
         let node = self.node.as_deref().map_or(Node::InAnyNamespace("image_to_tensor"), Node::Offline);
         Ok(params::load(&sources, node, &mut |warning| log::warn!("{warning}"))?)
     }
@@ -131,14 +132,14 @@ pub fn main() -> ExitCode {
 
 /// Runs these words, the first of which is the command's own name.
 pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let is_sound = match Arguments::parse_from(words).command {
+    let has_passed = match CommandLine::parse_from(words).command {
         Command::Convert(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Import(command) => command.run().map(|()| true),
         Command::Bench(command) => command.run().map(|()| true),
         Command::Doctor(command) => command.run(),
     };
-    match is_sound {
+    match has_passed {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => FOUND_FAULT.into(),
         Err(error) => {

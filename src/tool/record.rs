@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader, Read};
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::bag::{Header, Stamp};
@@ -25,12 +26,12 @@ pub(super) struct Record {
     pub shape: [usize; 4],
     /// `sha256:` and the digest of the tensor's bytes.
     pub hash: String,
-    /// The first entry's.
+    /// The letterbox of the first entry.
     letterbox: Letterbox,
     /// One for each entry, unless there is exactly one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     letterboxes: Option<Vec<Letterbox>>,
-    /// Likewise, the header of each entry's frame.
+    /// The header of each entry's frame, unless there is exactly one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     headers: Option<Vec<Header>>,
 }
@@ -57,22 +58,21 @@ impl Record {
         }
     }
 
-    /// The fields in which this differs from `expected`, in words.
-    pub fn differences(&self, expected: &Self) -> Vec<String> {
-        fn walk(path: &str, found: &serde_json::Value, expected: &serde_json::Value) -> Vec<String> {
-            match found.as_object() {
-                Some(fields) => fields
-                    .iter()
-                    .flat_map(|(key, value)| walk(&format!("{path}.{key}"), value, &expected[key]))
-                    .collect(),
-                None if found == expected => Vec::new(),
-                None if found.as_array().is_some_and(|items| items.iter().any(serde_json::Value::is_object)) => {
-                    vec![format!("{} differ", &path[1..])]
-                }
-                None => vec![format!("{} is {found}, expected {expected}", &path[1..])],
-            }
+    /// The fields in which this differs from `expected`, a line each.
+    pub fn differences(&self, expected: &Self) -> String {
+        differences("", &json!(self), &json!(expected))
+    }
+}
+
+/// `path` is where the two values lie, such as `.stamp.sec`.
+fn differences(path: &str, found: &Value, expected: &Value) -> String {
+    match found {
+        _ if found == expected => String::new(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| differences(&format!("{path}.{key}"), value, &expected[key])).collect()
         }
-        walk("", &serde_json::json!(self), &serde_json::json!(expected))
+        Value::Array(items) if items.iter().any(Value::is_object) => format!("\n  {} differ", &path[1..]),
+        _ => format!("\n  {} is {found}, expected {expected}", &path[1..]),
     }
 }
 
@@ -90,16 +90,18 @@ pub(super) fn hash_text(hasher: Sha256) -> String {
 /// Each line's value and text. Blank lines, and the marks and line ends that editors add, are passed over.
 pub(super) fn lines<T: DeserializeOwned>(file: impl Read) -> impl Iterator<Item = Result<(T, String)>> {
     let mut file = BufReader::new(file);
-    let lines = std::iter::from_fn(move || {
+    let mut number = 0_u64;
+    let mut next = move || loop {
+        number += 1;
+        let context = || format!("line {number} is not one that `convert` writes");
         let mut line = String::new();
-        let length = file.by_ref().take(LONGEST_LINE).read_line(&mut line);
-        length.map(|length| (length > 0).then(|| line.trim_start_matches('\u{feff}').trim().to_owned())).transpose()
-    });
-    lines.zip(1_u64..).filter(|(line, _)| !line.as_ref().is_ok_and(String::is_empty)).map(|(line, number)| {
-        let parse = || -> Result<_> {
-            let line = line?;
-            Ok((serde_json::from_str(&line)?, line))
-        };
-        parse().with_context(|| format!("line {number} is not one that `convert` writes"))
-    })
+        if file.by_ref().take(LONGEST_LINE).read_line(&mut line).with_context(context)? == 0 {
+            return Ok(None);
+        }
+        let text = line.trim_start_matches('\u{feff}').trim();
+        if !text.is_empty() {
+            return Ok(Some((serde_json::from_str(text).with_context(context)?, text.to_owned())));
+        }
+    };
+    std::iter::from_fn(move || next().transpose())
 }

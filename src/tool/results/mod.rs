@@ -1,13 +1,12 @@
 //! The folder that `convert` writes.
 
-mod earlier;
 pub(super) mod npy;
 pub(super) mod parameters;
 pub(super) mod preview;
+mod previous;
 mod replacement;
 mod staging;
 
-pub(super) use self::earlier::Earlier;
 pub(super) use self::replacement::Replacement;
 
 /// A folder holds whole results for exactly as long as it holds this file.

@@ -30,9 +30,11 @@ const WHERE_SET: &[&str] = &[
 pub fn recorded(settings: &Settings) -> Vec<(String, Value)> {
     let defaults = Settings::default();
     let mut values = settings.named_values();
-    values.retain(|(name, value)| match WHERE_SET.contains(&name.as_str()) {
-        true => defaults.get(name).as_ref() != Some(value),
-        false => settings.recipe.get(name).or_else(|| settings.groups.get(name)).is_some(),
+    values.retain(|(name, value)| {
+        if WHERE_SET.contains(&name.as_str()) {
+            return defaults.get(name).as_ref() != Some(value);
+        }
+        settings.recipe.get(name).is_some() || settings.groups.get(name).is_some()
     });
     values
 }

@@ -25,17 +25,17 @@ fn encode(file: &mut impl Write, width: u32, height: u32, rgb: &[u8]) -> Result<
 pub(super) fn is_of(mut file: File, record: &Record) -> Result<bool> {
     let mut reader = png::Decoder::new(BufReader::new(&file)).read_info()?;
     let (width, height) = reader.info().size();
-    if !record
-        .shape
-        .windows(2)
-        .any(|sides| [sides[0].saturating_mul(record.shape[0]), sides[1]] == [height as usize, width as usize])
-    {
+    // A preview has the entries one above the other, and a record does not say which layout its shape has.
+    let [entries, second, third, last] = record.shape;
+    let sizes = [[second.saturating_mul(entries), third], [third.saturating_mul(entries), last]];
+    if !sizes.contains(&[height as usize, width as usize]) {
         return Ok(false);
     }
     let mut rgb = vec![0; reader.output_buffer_size().context("it is too large")?];
     reader.next_frame(&mut rgb)?;
-    let (mut ours, mut found) = (Vec::new(), Vec::new());
+    let mut ours = Vec::new();
     encode(&mut ours, width, height, &rgb)?;
+    let mut found = Vec::new();
     file.rewind()?;
     file.take(ours.len() as u64 + 1).read_to_end(&mut found)?;
     Ok(found == ours)

@@ -7,7 +7,7 @@
 //! 3. `new` is renamed to `whole`. This one step decides.
 //! 4. The new results move out of `whole`, `frames.jsonl` last.
 //!
-//! Wherever a run ends, [`Staging::settle`] undoes step 2 or finishes step 4.
+//! Wherever a run ends, [`StagingFolder::settle`] undoes step 2 or finishes step 4.
 
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
@@ -16,21 +16,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Earlier, FRAMES};
+use super::FRAMES;
+use super::previous::PreviousResults;
 
 const HIDDEN: &str = ".image_to_tensor.partial";
 const NEW: &str = "new";
 const OLD: &str = "old";
 const WHOLE: &str = "whole";
 
-pub(super) struct Staging {
+pub(super) struct StagingFolder {
     output: PathBuf,
     hidden: PathBuf,
     /// The system releases this lock however the process ends.
     _locked_output: File,
 }
 
-impl Staging {
+impl StagingFolder {
     /// Keeps other runs out of `output`.
     pub fn lock(output: &Path) -> Result<Self> {
         let folder = File::open(output)?;
@@ -46,15 +47,15 @@ impl Staging {
         fs::create_dir(self.hidden.join(OLD))
     }
 
-    /// Where the new result of this name is written.
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.hidden.join(NEW).join(name)
+    /// Creates the new result of this name.
+    pub fn create(&self, name: &str) -> io::Result<File> {
+        File::create_new(self.hidden.join(NEW).join(name))
     }
 
     /// Takes steps 2 and 3.
-    pub fn decide(&self, earlier: &Earlier) -> Result<()> {
-        let (new, old) = (self.hidden.join(NEW), self.hidden.join(OLD));
-        let mut names: Vec<_> = earlier.names().collect();
+    pub fn decide(&self, previous: &PreviousResults) -> Result<()> {
+        let [new, old] = [NEW, OLD].map(|name| self.hidden.join(name));
+        let mut names: Vec<_> = previous.names().collect();
         names.sort_by_key(|name| *name != FRAMES);
         for name in names {
             move_file(&self.output.join(name), &old.join(name))?;
@@ -71,7 +72,7 @@ impl Staging {
     pub fn settle(&self) -> Result<()> {
         let Ok(hidden) = fs::symlink_metadata(&self.hidden) else { return Ok(()) };
         ensure!(hidden.is_dir(), "{} is in the way: move it, or choose another folder", self.hidden.display());
-        let (old, whole) = (self.hidden.join(OLD), self.hidden.join(WHOLE));
+        let [old, whole] = [OLD, WHOLE].map(|name| self.hidden.join(name));
         let kept = if whole.exists() { &whole } else { &old };
         let mut names = names_in(kept)?;
         names.sort_by_key(|name| name == FRAMES);

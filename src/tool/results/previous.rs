@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -15,32 +15,38 @@ use crate::base::limits::PARAMETER_FILE_BYTES;
 use crate::tool::record::{self, Record, Skipped};
 
 /// The results that are in a folder already.
-pub struct Earlier {
+pub struct PreviousResults {
     /// How many tensors they list.
     pub frames: u64,
     folder: PathBuf,
     modified_by_name: BTreeMap<String, SystemTime>,
 }
 
-impl Earlier {
+impl PreviousResults {
     /// `parameters` is the text that this run will write.
     pub fn find(folder: &Path, parameters: &str) -> Self {
-        let mut earlier = Self { frames: 0, folder: folder.into(), modified_by_name: BTreeMap::new() };
+        let mut previous = Self { frames: 0, folder: folder.into(), modified_by_name: BTreeMap::new() };
+        let found_parameters =
+            previous.open(PARAMETERS).and_then(|file| io::read_to_string(file.take(PARAMETER_FILE_BYTES)).ok());
+        let has_generated_parameters = found_parameters.as_deref().is_some_and(is_generated);
         let mut records = Vec::new();
-        // An empty list could be anyone's, so it needs the other file of the pair as its witness.
-        let has_parameters = earlier.open(PARAMETERS).is_some_and(|file| read_text(file).is_ok_and(is_generated));
-        earlier.claim(FRAMES, |file| {
-            records = exact_lines::<Record>(file).unwrap_or_default();
-            Ok(!records.is_empty() || has_parameters && fs::metadata(folder.join(FRAMES))?.len() == 0)
+        previous.claim(FRAMES, |file| {
+            // An empty list could be anyone's, so it counts only beside a params.yaml that `convert` wrote.
+            if file.metadata()?.len() == 0 {
+                return Ok(has_generated_parameters);
+            }
+            records = exact_lines::<Record>(file)?;
+            Ok(!records.is_empty())
         });
-        let has_frames = earlier.holds(FRAMES);
-        earlier.claim(PARAMETERS, |file| Ok(has_frames && has_parameters || read_text(file)? == parameters));
-        earlier.claim(SKIPPED, |file| Ok(has_frames && exact_lines::<Skipped>(file).is_some_and(|it| !it.is_empty())));
+        let has_frames = previous.holds(FRAMES);
+        let has_same_parameters = found_parameters.as_deref() == Some(parameters);
+        previous.claim(PARAMETERS, |_| Ok(has_same_parameters || (has_frames && has_generated_parameters)));
+        previous.claim(SKIPPED, |file| Ok(has_frames && !exact_lines::<Skipped>(file)?.is_empty()));
         for record in &records {
-            earlier.claim(&tensor_name(record.index), |file| npy::is_of(file, record));
-            earlier.claim(&preview_name(record.index), |file| preview::is_of(file, record));
+            previous.claim(&tensor_name(record.index), |file| npy::is_of(file, record));
+            previous.claim(&preview_name(record.index), |file| preview::is_of(file, record));
         }
-        Self { frames: records.len() as u64, ..earlier }
+        Self { frames: records.len() as u64, ..previous }
     }
 
     /// Whether this file is one of the results, and has not been changed since they were found.
@@ -65,27 +71,26 @@ impl Earlier {
         self.modified(name).and_then(|_| File::open(self.folder.join(name)).ok())
     }
 
-    /// Nothing, unless this is a plain file. `convert` makes no links.
+    /// Returns `None` unless this is a plain file. `convert` makes no links.
     fn modified(&self, name: &str) -> Option<SystemTime> {
         fs::symlink_metadata(self.folder.join(name)).ok().filter(|it| it.is_file())?.modified().ok()
     }
 }
 
-/// Nothing, if a line has been added to or reformatted.
-fn exact_lines<T: Serialize + DeserializeOwned>(file: File) -> Option<Vec<T>> {
-    let is_exact = |(value, text): &(T, String)| serde_json::to_string(value).is_ok_and(|ours| ours == *text);
-    record::lines(file).map(|line| Some(line.ok().filter(is_exact)?.0)).collect()
-}
-
-fn read_text(file: File) -> io::Result<String> {
-    io::read_to_string(file.take(PARAMETER_FILE_BYTES))
+/// Fails if a line has been added to or reformatted.
+fn exact_lines<T: Serialize + DeserializeOwned>(file: File) -> Result<Vec<T>> {
+    let exact = |(value, text): (T, String)| {
+        ensure!(serde_json::to_string(&value)? == text);
+        Ok(value)
+    };
+    record::lines(file).map(|line| exact(line?)).collect()
 }
 
 /// `convert` writes the whole recipe, from its first parameter to its last, with no comments or blank lines.
-fn is_generated(parameters: String) -> bool {
+fn is_generated(parameters: &str) -> bool {
     let mut lines = parameters.lines();
     let has_heading = lines.by_ref().take(2).eq(["/**:", "  ros__parameters:"]);
-    let names: Option<Vec<_>> =
-        lines.map(|line| Some(line.strip_prefix("    ").filter(|it| !it.contains('#'))?.split_once(": ")?.0)).collect();
-    has_heading && names.is_some_and(|names| names.contains(&"input_encoding") && names.contains(&"quant_zero_point"))
+    let is_setting = |line: &str| line.starts_with("    ") && line.contains(": ") && !line.contains('#');
+    let has = |name: &str| parameters.contains(&format!("\n    {name}: "));
+    has_heading && lines.all(is_setting) && has("input_encoding") && has("quant_zero_point")
 }
