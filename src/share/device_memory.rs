@@ -38,13 +38,8 @@ impl DeviceMemory {
             type_: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
             requestedHandleTypes: DESCRIPTOR,
             location: location(context),
-            win32HandleMetaData: std::ptr::null_mut(),
-            allocFlags: sys::CUmemAllocationProp_st__bindgen_ty_1 {
-                compressionType: 0,
-                gpuDirectRDMACapable: 0,
-                usage: 0,
-                reserved: [0; 4],
-            },
+            // SAFETY: this is a C structure, and zero is the default of each of its fields.
+            ..unsafe { std::mem::zeroed() }
         };
         let smallest = sys::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
         let (mut granule, mut handle, mut descriptor) = (0, 0, -1 as c_int);
@@ -80,7 +75,8 @@ impl DeviceMemory {
     }
 
     /// # Safety
-    /// `handle` must be a live allocation that the result may release.
+    /// - `handle` is a live allocation on the GPU of `context`.
+    /// - Nothing else releases it: this does, whether it succeeds or not.
     unsafe fn map(context: Arc<CudaContext>, handle: u64, bytes: usize, flags: CUmemAccess_flags) -> Result<Self> {
         let access = sys::CUmemAccessDesc { location: location(&context), flags };
         let mut memory = Self { context, address: 0, bytes, handle };

@@ -22,10 +22,8 @@ unsafe impl Buffer for HostMemory {
         fs::fallocate(&descriptor, FallocateFlags::empty(), 0, bytes as u64)?;
         // SAFETY: nobody else has the file yet, and the seals then leave this mapping its only writer.
         let mapping = unsafe { MmapMut::map_mut(&descriptor) }?;
-        fs::fcntl_add_seals(
-            &descriptor,
-            SealFlags::SHRINK | SealFlags::GROW | SealFlags::FUTURE_WRITE | SealFlags::SEAL,
-        )?;
+        let seals = SealFlags::SHRINK | SealFlags::GROW | SealFlags::FUTURE_WRITE | SealFlags::SEAL;
+        fs::fcntl_add_seals(&descriptor, seals)?;
         Ok(Self { mapping, descriptor: Arc::new(descriptor) })
     }
 }

@@ -4,32 +4,26 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
-use super::misses::Misses;
+use super::missed::MissedTensors;
 use super::protocol::Reply;
 use crate::base::sync::{POLLING, lock, poll};
 
 /// Free slots past the ring's depth that keep their memory, since loans come and go all the time.
-const MOST_SPARE: usize = super::MAX_LOANS;
+const MOST_SPARE_SLOTS: usize = super::MAX_LOANS;
 
-/// What a reader is sent for a slot.
+/// What a reader is sent when it borrows a slot.
 #[derive(Clone)]
-pub(super) struct Offer {
+pub(super) struct LoanOffer {
     pub reply: Reply,
     pub descriptor: Arc<OwnedFd>,
 }
 
 #[derive(Default)]
-enum Contents {
-    #[default]
-    Nothing,
-    Unfinished,
-    Finished(Offer),
-}
-
-#[derive(Default)]
-struct Slot {
+struct SlotState {
     sequence: u64,
-    contents: Contents,
+    is_being_written: bool,
+    /// It is there once the tensor has been written.
+    offer: Option<LoanOffer>,
     loans: usize,
     /// The readers that have borrowed this tensor.
     borrowers: usize,
@@ -37,9 +31,9 @@ struct Slot {
 
 #[derive(Default)]
 pub(super) struct Ledger {
-    slots: Mutex<Vec<Slot>>,
+    slots: Mutex<Vec<SlotState>>,
     has_finished: Condvar,
-    pub misses: Mutex<Misses>,
+    pub missed: Mutex<MissedTensors>,
 }
 
 /// The right to write a slot. Dropping it ends the wait of the readers who have asked for its tensor.
@@ -47,8 +41,7 @@ pub(super) struct Claim<'a> {
     ledger: &'a Ledger,
     pub slot: usize,
     /// The slots that are no longer needed, whose memory may go.
-    pub spare: Vec<usize>,
-    contents: Contents,
+    pub surplus: Vec<usize>,
 }
 
 impl Ledger {
@@ -62,31 +55,31 @@ impl Ledger {
         free.sort_by_key(|&index| std::cmp::Reverse(slots[index].sequence));
         if free.len() < depth {
             free.push(slots.len());
-            slots.push(Slot::default());
+            slots.push(SlotState::default());
         }
-        let surplus = free.split_off(free.len().min(depth + MOST_SPARE));
+        let surplus = free.split_off(free.len().min(depth + MOST_SPARE_SLOTS));
         let index = free.pop().expect("a slot was added if none was free");
-        surplus.iter().for_each(|&spare| slots[spare] = Slot::default());
-        slots[index] = Slot { sequence, contents: Contents::Unfinished, ..Slot::default() };
-        Claim { ledger: self, slot: index, spare: surplus, contents: Contents::Nothing }
+        surplus.iter().for_each(|&index| slots[index] = SlotState::default());
+        slots[index] = SlotState { sequence, is_being_written: true, ..SlotState::default() };
+        Claim { ledger: self, slot: index, surplus }
     }
 
     /// Lends the slot if it holds this tensor, waiting for one that is being written.
-    pub fn lend(&self, slot: u32, sequence: u64, is_new_borrower: bool) -> Option<Offer> {
-        let is_unfinished = |it: &Slot| it.sequence == sequence && matches!(it.contents, Contents::Unfinished);
-        let must_wait = |slots: &mut Vec<Slot>| slots.get(slot as usize).is_some_and(is_unfinished);
+    pub fn lend(&self, slot: u32, sequence: u64, is_new_borrower: bool) -> Option<LoanOffer> {
+        let is_unfinished = |it: &SlotState| it.sequence == sequence && it.is_being_written;
+        let must_wait = |slots: &mut Vec<SlotState>| slots.get(slot as usize).is_some_and(is_unfinished);
         poll(POLLING, || !must_wait(&mut lock(&self.slots)));
         let mut slots =
             self.has_finished.wait_while(lock(&self.slots), must_wait).unwrap_or_else(PoisonError::into_inner);
         let Some(slot) = slots.get_mut(slot as usize).filter(|slot| slot.sequence == sequence) else {
-            lock(&self.misses).note_expired(sequence);
+            lock(&self.missed).note_expired(sequence);
             return None;
         };
-        let Contents::Finished(offer) = &slot.contents else { return None };
+        let offer = slot.offer.clone()?;
         slot.loans += 1;
         slot.borrowers += usize::from(is_new_borrower);
-        lock(&self.misses).note_borrowed(sequence);
-        Some(offer.clone())
+        lock(&self.missed).note_borrowed(sequence);
+        Some(offer)
     }
 
     pub fn take_back(&self, slot: u32) {
@@ -107,19 +100,19 @@ impl Borrowers {
     /// The tensors since the last call that had expired when a reader asked for them, or that nobody borrowed although
     /// a later one of their frame was.
     pub fn take_missed(&self) -> u64 {
-        lock(&self.0.misses).take(Instant::now())
+        lock(&self.0.missed).take(Instant::now())
     }
 }
 
 impl Claim<'_> {
-    pub fn finish(mut self, offer: Offer) {
-        self.contents = Contents::Finished(offer);
+    pub fn finish(self, offer: LoanOffer) {
+        lock(&self.ledger.slots)[self.slot].offer = Some(offer);
     }
 }
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        lock(&self.ledger.slots)[self.slot].contents = std::mem::take(&mut self.contents);
+        lock(&self.ledger.slots)[self.slot].is_being_written = false;
         self.ledger.has_finished.notify_all();
     }
 }
@@ -144,7 +137,7 @@ mod tests {
     #[test]
     fn only_a_finished_tensor_is_lent() {
         let descriptor = Arc::new(std::fs::File::open("/dev/null").unwrap().into());
-        assert!(is_lent_after(|claim| claim.finish(Offer { reply: Reply::with_status(0), descriptor })));
+        assert!(is_lent_after(|claim| claim.finish(LoanOffer { reply: Reply::with_status(0), descriptor })));
         assert!(!is_lent_after(|failed| drop(failed)));
     }
 }

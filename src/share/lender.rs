@@ -9,13 +9,14 @@ use rustix::process::{Resource, getrlimit};
 #[cfg(feature = "cuda")]
 use super::device_memory::{self, DeviceMemory};
 use super::host_memory::HostMemory;
-use super::ledger::{Borrowers, Ledger, Offer};
+use super::ledger::{Borrowers, Ledger, LoanOffer};
 use super::protocol::{self, Reply};
 use super::server::Server;
 use super::{FEWEST_SLOTS, Handle, Memory, PROTOCOL_VERSION};
 #[cfg(feature = "cuda")]
 use crate::backend::cuda::{Tidy, keeping_callers_context};
 use crate::base::limits;
+use crate::base::memory::Buffer;
 use crate::base::sync::lock;
 use crate::engine::{Batch, Engine};
 use crate::error::{Error, Result};
@@ -44,19 +45,19 @@ pub struct Lender {
     /// Slots have this much room, so that another number of entries needs no new memory.
     room: HighWater,
     sequence: u64,
-    /// The slot of the tensor with that number.
+    /// The slot that was written last.
     latest: usize,
     /// The plans of the last batch, if it was written quickly.
     quick_plans: Vec<Arc<Plan>>,
 }
 
 struct Slot {
-    offer: Offer,
+    offer: LoanOffer,
     room: usize,
-    storage: Storage,
+    storage: SlotMemory,
 }
 
-enum Storage {
+enum SlotMemory {
     Host(Box<Tensor<HostMemory>>),
     #[cfg(feature = "cuda")]
     Device(Tidy<DeviceMemory>, crate::tensor::Padding),
@@ -65,7 +66,9 @@ enum Storage {
 impl Lender {
     /// Starts serving readers. A tensor can be borrowed until `depth` newer frames have been begun.
     ///
-    /// Fails at once if `engine` cannot share this kind of memory.
+    /// # Errors
+    /// [`Error::NoGpu`] or the driver's error, if `engine` cannot share this kind of memory. [`Error::Socket`], if
+    /// there can be no socket for the readers.
     pub fn new(engine: &Engine, memory: Memory, depth: usize) -> Result<Self> {
         Slot::new(engine, memory, 1, 0)?;
         let ledger = Arc::new(Ledger::default());
@@ -104,21 +107,25 @@ impl Lender {
     pub fn begin_frame(&mut self, tensors: usize) {
         self.recent_frames.truncate(self.depth.max(REMEMBERED_FRAMES));
         self.recent_frames.push_front(tensors);
-        lock(&self.ledger.misses).begin_frame(self.sequence + 1, tensors);
+        lock(&self.ledger.missed).begin_frame(self.sequence + 1, tensors);
     }
 
     /// The slots that the ring needs for tensors with this much room.
     fn ring_size(&self, room: usize) -> usize {
         let bytes = if self.memory == Memory::Device { room.next_multiple_of(GPU_PAGE) } else { room };
         let largest_frame = self.recent_frames.iter().copied().max().unwrap_or(1);
-        let for_frames = (self.depth * largest_frame).min((self.most_bytes / bytes).max(FEWEST_SLOTS));
+        let affordable = (self.most_bytes / bytes).max(FEWEST_SLOTS);
+        let for_frames = (self.depth * largest_frame).min(affordable).min(self.depth.max(MOST_OLDER_SLOTS));
         let for_one_frame = largest_frame.min(limits::TENSOR_BYTES as usize / bytes);
         // Each slot holds a file descriptor, and the rest of the process needs some too.
         let descriptors = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 2);
-        for_frames.min(self.depth.max(MOST_OLDER_SLOTS)).max(for_one_frame).min(descriptors).max(1)
+        for_frames.max(for_one_frame).min(descriptors).max(1)
     }
 
     /// Runs `batch` into a free slot. Readers never make this wait. The tensor is complete on return.
+    ///
+    /// # Errors
+    /// Those of [`Engine::run`], and [`Error::NoGpu`] if the tensors are shared on a GPU that is not `engine`'s.
     pub fn write(&mut self, engine: &mut Engine, batch: &Batch) -> Result<Handle> {
         self.write_and_announce(engine, batch, |handle| handle)
     }
@@ -128,6 +135,9 @@ impl Lender {
     /// A message takes about as long to reach a reader as a GPU takes to make the tensor. So when the same
     /// work was quick the last time, `announce` runs at once, on one of the engine's threads, and a reader that comes
     /// early waits in its borrow. `announce` itself must therefore not borrow.
+    ///
+    /// # Errors
+    /// Those of [`write`](Self::write). `announce` may have run by then, and its handle reads as expired.
     pub fn write_and_announce<T: Send>(
         &mut self,
         engine: &mut Engine,
@@ -138,7 +148,7 @@ impl Lender {
         let room = self.room.after(batch.info());
         let claim = self.ledger.claim(self.ring_size(room), self.sequence);
         self.slots.resize_with(self.slots.len().max(claim.slot + 1), || None);
-        claim.spare.iter().for_each(|&spare| self.slots[spare] = None);
+        claim.surplus.iter().for_each(|&index| self.slots[index] = None);
         self.latest = claim.slot;
         let place = &mut self.slots[claim.slot];
         let slot = match place.take().filter(|slot| slot.room == room) {
@@ -169,39 +179,32 @@ impl Lender {
             write().map(|()| announce(handle))
         }
     }
-}
 
-impl Lender {
-    /// Fills `tensor` with the batch that was written last, without converting it again.
-    #[cfg(feature = "ros")]
-    pub(crate) fn copy_latest<B: crate::base::memory::Buffer>(
-        &self,
-        engine: &mut Engine,
-        batch: &Batch,
-        tensor: &mut Tensor<B>,
-    ) -> Result<()> {
-        let latest = self.slots.get(self.latest).and_then(Option::as_ref);
-        match latest
-            .filter(|slot| slot.offer.reply.tensor_bytes == batch.info().bytes() as u64)
-            .map(|slot| &slot.storage)
-        {
-            Some(Storage::Host(made)) => engine.copy(batch, made.data(), tensor),
+    /// Fills `tensor` with `batch`, which must be the one that was written last, without converting it again.
+    ///
+    /// # Errors
+    /// Those of [`Engine::run`], and [`Error::NoGpu`] if the tensors are shared on a GPU that is not `engine`'s.
+    pub fn copy_latest<B: Buffer>(&self, engine: &mut Engine, batch: &Batch, tensor: &mut Tensor<B>) -> Result<()> {
+        let slot = match self.slots.get(self.latest) {
+            Some(Some(slot)) if slot.offer.reply.tensor_bytes == batch.info().bytes() as u64 => slot,
+            _ => return engine.run(batch, tensor),
+        };
+        match &slot.storage {
+            SlotMemory::Host(made) => engine.copy(batch, made.data(), tensor),
             #[cfg(feature = "cuda")]
-            // SAFETY: the slot has the batch's size, and only this lender writes it.
-            Some(Storage::Device(memory, _)) => unsafe { engine.download(batch, memory.address, tensor) },
-            None => engine.run(batch, tensor),
+            // SAFETY: the slot has the batch's size, it is on the engine's GPU, and only this lender writes it.
+            SlotMemory::Device(memory, _) => unsafe { engine.download(batch, address_for(engine, memory)?, tensor) },
         }
     }
 }
 
 impl Slot {
     fn new(engine: &Engine, memory: Memory, bytes: usize, allocation: u64) -> Result<Self> {
-        let (tensor_bytes, mapping_bytes) = (bytes as u64, bytes as u64);
-        let reply = Reply { allocation, tensor_bytes, mapping_bytes, ..Reply::with_status(protocol::OK) };
+        let reply = Reply { allocation, mapping_bytes: bytes as u64, ..Reply::with_status(protocol::OK) };
         if memory == Memory::Host {
             let mut tensor = Box::<Tensor<HostMemory>>::default();
             let descriptor = tensor.resize(bytes)?.descriptor.clone();
-            return Ok(Self { offer: Offer { reply, descriptor }, room: bytes, storage: Storage::Host(tensor) });
+            return Ok(Self { offer: LoanOffer { reply, descriptor }, room: bytes, storage: SlotMemory::Host(tensor) });
         }
         #[cfg(feature = "cuda")]
         if let Some(stream) = engine.stream() {
@@ -209,22 +212,28 @@ impl Slot {
             let memory = Tidy::new(memory);
             let reply =
                 Reply { mapping_bytes: memory.bytes as u64, gpu: device_memory::uuid(stream.context())?, ..reply };
-            let offer = Offer { reply, descriptor: Arc::new(descriptor) };
-            return Ok(Self { offer, room: bytes, storage: Storage::Device(memory, Default::default()) });
+            let offer = LoanOffer { reply, descriptor: Arc::new(descriptor) };
+            return Ok(Self { offer, room: bytes, storage: SlotMemory::Device(memory, Default::default()) });
         }
         Err(Error::NoGpu(format!("tensors cannot be shared in GPU memory from {engine}")))
     }
 
     fn fill(&mut self, engine: &mut Engine, batch: &Batch) -> Result<()> {
         match &mut self.storage {
-            Storage::Host(tensor) => engine.run_within(batch, tensor),
-            #[cfg(feature = "cuda")]
-            Storage::Device(memory, _) if engine.stream().is_some_and(|stream| *stream.context() != memory.context) => {
-                Err(Error::NoGpu("the shared tensors are on another GPU than this engine".into()))
-            }
+            SlotMemory::Host(tensor) => engine.run_within(batch, tensor),
             #[cfg(feature = "cuda")]
             // SAFETY: the lender gave the memory the batch's size, and it is on the engine's GPU.
-            Storage::Device(memory, padding) => unsafe { engine.run_at(batch, memory.address, padding) },
+            SlotMemory::Device(memory, padding) => unsafe {
+                engine.run_at(batch, address_for(engine, memory)?, padding)
+            },
         }
     }
+}
+
+#[cfg(feature = "cuda")]
+fn address_for(engine: &Engine, memory: &DeviceMemory) -> Result<u64> {
+    if engine.stream().is_some_and(|stream| *stream.context() != memory.context) {
+        return Err(Error::NoGpu("the shared tensors are on another GPU than this engine".into()));
+    }
+    Ok(memory.address)
 }

@@ -25,7 +25,7 @@ mod device_memory;
 mod host_memory;
 mod ledger;
 mod lender;
-mod misses;
+mod missed;
 mod protocol;
 mod reader;
 mod server;

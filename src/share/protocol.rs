@@ -63,12 +63,8 @@ pub(super) fn send(socket: &UnixStream, message: &impl Pod, descriptor: Option<B
     if descriptor.is_some() {
         control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
     }
-    net::sendmsg(
-        socket,
-        &[IoSlice::new(bytemuck::bytes_of(message))],
-        &mut control,
-        SendFlags::NOSIGNAL | SendFlags::DONTWAIT,
-    )?;
+    let buffers = [IoSlice::new(bytemuck::bytes_of(message))];
+    net::sendmsg(socket, &buffers, &mut control, SendFlags::NOSIGNAL | SendFlags::DONTWAIT)?;
     Ok(())
 }
 
@@ -77,9 +73,8 @@ pub(super) fn receive<T: Pod>(socket: &UnixStream) -> io::Result<(T, Option<Owne
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let mut buffers = [IoSliceMut::new(bytemuck::bytes_of_mut(&mut message))];
-    let received = retry_on_intr(|| {
-        net::recvmsg(socket, &mut buffers, &mut control, RecvFlags::WAITALL | RecvFlags::CMSG_CLOEXEC)
-    })?;
+    let flags = RecvFlags::WAITALL | RecvFlags::CMSG_CLOEXEC;
+    let received = retry_on_intr(|| net::recvmsg(socket, &mut buffers, &mut control, flags))?;
     if received.bytes != size_of::<T>() {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }

@@ -68,7 +68,8 @@ fn accept(listener: &UnixListener, ledger: &Ledger) {
 }
 
 fn serve(socket: &UnixStream, ledger: &Ledger) {
-    let (mut loans, mut newest) = (Vec::new(), 0);
+    let mut loans = Vec::new();
+    let mut newest = 0;
     while let Ok((Request { operation, slot, sequence }, _)) = protocol::receive(socket) {
         let refuse = |status| protocol::send(socket, &Reply::with_status(status), None);
         let answered = match (operation, loans.iter().position(|&lent| lent == slot)) {

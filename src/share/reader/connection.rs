@@ -14,7 +14,7 @@ use super::fork::UninheritedSocket;
 use crate::share::PROTOCOL_VERSION;
 use crate::share::protocol::{self, Reply, Request};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Connection {
     socket: Arc<UninheritedSocket>,
@@ -70,9 +70,10 @@ impl Connection {
 
     /// The socket's own timeout would start again after each signal.
     fn wait_for_reply(&self) -> io::Result<()> {
-        let (socket, start) = (self.socket.get()?, Instant::now());
+        let socket = self.socket.get()?;
+        let start = Instant::now();
         let ready = retry_on_intr(|| {
-            let left = Timespec::try_from(PATIENCE.saturating_sub(start.elapsed())).unwrap_or_default();
+            let left = Timespec::try_from(TIMEOUT.saturating_sub(start.elapsed())).unwrap_or_default();
             poll(&mut [PollFd::new(socket, PollFlags::IN)], Some(&left))
         })?;
         if ready == 0 { Err(io::Error::new(io::ErrorKind::TimedOut, "it does not answer")) } else { Ok(()) }
@@ -92,8 +93,8 @@ impl Connection {
 fn connect(endpoint: &str) -> io::Result<UninheritedSocket> {
     let uninherited = UninheritedSocket::new()?;
     let socket = uninherited.get()?;
-    socket.set_read_timeout(Some(PATIENCE))?;
-    socket.set_write_timeout(Some(PATIENCE))?;
+    socket.set_read_timeout(Some(TIMEOUT))?;
+    socket.set_write_timeout(Some(TIMEOUT))?;
     net::connect(socket, &SocketAddrUnix::new_abstract_name(endpoint.as_bytes())?)?;
     if !protocol::is_same_user(socket)? {
         return Err(io::Error::other("it belongs to another user"));

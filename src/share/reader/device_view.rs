@@ -20,7 +20,7 @@ use crate::share::protocol::Reply;
 static STARTED_BY: AtomicU64 = AtomicU64::new(0);
 
 /// Loans that were dropped while CUDA forbade the wait for their work. Only the process that started CUDA locks this.
-static SET_ASIDE: Mutex<Vec<(Arc<DeviceView>, Arc<Loan>)>> = Mutex::new(Vec::new());
+static DEFERRED_LOANS: Mutex<Vec<(Arc<DeviceView>, Arc<Loan>)>> = Mutex::new(Vec::new());
 
 fn was_started_here() -> bool {
     STARTED_BY.load(Ordering::Relaxed) == this_process()
@@ -86,10 +86,11 @@ impl DeviceView {
     }
 
     fn is_in_other_context(&self) -> bool {
-        let (primary, mut gpu) = (&self.memory.context, 0);
+        let primary = &self.memory.context;
         if ctx::get_current().ok().flatten().is_none_or(|current| current == primary.cu_ctx()) {
             return false;
         }
+        let mut gpu = 0;
         // SAFETY: the pointer is to a local.
         unsafe { sys::cuCtxGetDevice(&mut gpu) }.result().is_ok() && gpu == primary.cu_device()
     }
@@ -98,7 +99,7 @@ impl DeviceView {
     /// While CUDA forbids that wait, the loan is set aside for [`end_idle_loans`].
     pub fn keep_until_idle(self: Arc<Self>, loan: Arc<Loan>) {
         if was_started_here() && !self.wait_until_idle() {
-            lock(&SET_ASIDE).push((self, loan));
+            lock(&DEFERRED_LOANS).push((self, loan));
         }
     }
 
@@ -143,7 +144,7 @@ impl Drop for DeviceView {
 /// Tries again to end the loans that were set aside.
 pub(super) fn end_idle_loans() {
     if was_started_here() {
-        let set_aside = mem::take(&mut *lock(&SET_ASIDE));
-        set_aside.into_iter().for_each(|(view, loan)| view.keep_until_idle(loan));
+        let deferred = mem::take(&mut *lock(&DEFERRED_LOANS));
+        deferred.into_iter().for_each(|(view, loan)| view.keep_until_idle(loan));
     }
 }

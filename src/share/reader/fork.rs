@@ -91,7 +91,8 @@ fn copy_of(tensor: &[u8]) -> Option<MmapMut> {
 }
 
 fn replace_pages(tensor: &Mmap, copy: Option<MmapMut>) {
-    let (address, bytes) = (tensor.as_ptr().cast_mut().cast::<libc::c_void>(), tensor.len());
+    let address = tensor.as_ptr().cast_mut().cast::<libc::c_void>();
+    let bytes = tensor.len();
     if let Some(mut copy) = copy.map(ManuallyDrop::new) {
         let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
         // SAFETY: both are whole mappings with the same bytes, and the one that moves away is not dropped.
@@ -136,17 +137,13 @@ impl Drop for UninheritedSocket {
     }
 }
 
-/// A host tensor on loan. A child finds a copy at the same address, which outlasts the parent's loan.
+/// While this lives, a child finds a copy of the host tensor at the same address, which outlasts the parent's loan.
 pub(super) struct CopiedOnFork(Arc<Mmap>);
 
 impl CopiedOnFork {
     pub fn new(tensor: Arc<Mmap>) -> Self {
         lock(&REGISTRY).tensors.push(tensor.clone());
         Self(tensor)
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.0
     }
 }
 

@@ -71,10 +71,10 @@ impl From<io::Error> for BorrowError {
 /// Borrows shared tensors, from any number of nodes and across their restarts. A forked child connects for itself.
 #[derive(Default)]
 pub struct TensorReader {
-    nodes: HashMap<String, Node>,
+    nodes: HashMap<String, ConnectedNode>,
 }
 
-struct Node {
+struct ConnectedNode {
     connection: Connection,
     /// Each slot's mapping, which is kept until the node describes that slot differently.
     mappings: HashMap<u32, (Reply, Mapping)>,
@@ -92,15 +92,11 @@ enum Mapping {
 ///
 /// A forked child inherits its own copy of a tensor in host memory, and cannot use one in GPU memory.
 pub struct Borrowed {
-    elements: Elements,
+    mapping: Mapping,
+    bytes: usize,
+    _fork_guard: Option<CopiedOnFork>,
     #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "it is held for its drop"))]
     loan: Arc<Loan>,
-}
-
-enum Elements {
-    Host(CopiedOnFork, usize),
-    #[cfg(feature = "cuda")]
-    Device(Arc<DeviceView>),
 }
 
 impl TensorReader {
@@ -110,6 +106,9 @@ impl TensorReader {
     }
 
     /// Borrows the tensor that `handle` describes.
+    ///
+    /// # Errors
+    /// [`BorrowError::Expired`] is the usual one: take the next message. Any other but `WrongMemory` is possible.
     pub fn borrow(&mut self, handle: &Handle) -> Result<Borrowed, BorrowError> {
         if handle.protocol_version != PROTOCOL_VERSION {
             return Err(BorrowError::Version(handle.protocol_version));
@@ -121,7 +120,7 @@ impl TensorReader {
             None => {
                 // A new endpoint usually means a restart, and the old node's memory should not be kept.
                 self.nodes.retain(|_, node| node.connection.is_open());
-                Node { connection: Connection::open(&handle.endpoint)?, mappings: HashMap::new() }
+                ConnectedNode { connection: Connection::open(&handle.endpoint)?, mappings: HashMap::new() }
             }
         };
         let result = node.borrow(handle);
@@ -139,7 +138,7 @@ impl Drop for TensorReader {
     }
 }
 
-impl Node {
+impl ConnectedNode {
     fn borrow(&mut self, handle: &Handle) -> Result<Borrowed, BorrowError> {
         let (loan, reply, descriptor) = self.connection.borrow(handle.slot, handle.sequence)?;
         // A slot's memory holds tensors with any number of entries, up to the most that fit.
@@ -150,15 +149,13 @@ impl Node {
         };
         mapping.check_fit(&reply)?;
         self.mappings.insert(handle.slot, (memory, mapping.clone()));
-        let elements = match mapping {
-            Mapping::Host(pages) => Elements::Host(CopiedOnFork::new(pages), reply.tensor_bytes as usize),
+        let _fork_guard = match &mapping {
+            Mapping::Host(pages) => Some(CopiedOnFork::new(pages.clone())),
             #[cfg(feature = "cuda")]
-            Mapping::Device(view) => {
-                view.address()?;
-                Elements::Device(view)
-            }
+            // A thread that could not use the address learns it at once.
+            Mapping::Device(view) => view.address().map(|_| None)?,
         };
-        Ok(Borrowed { elements, loan: Arc::new(loan) })
+        Ok(Borrowed { mapping, bytes: reply.tensor_bytes as usize, _fork_guard, loan: Arc::new(loan) })
     }
 }
 
@@ -182,32 +179,37 @@ impl Mapping {
             #[cfg(feature = "cuda")]
             Self::Device(_) => reply.mapping_bytes,
         };
-        match room > 0 && reply.tensor_bytes <= room {
-            true => Ok(()),
-            false => Err(BorrowError::Mapping("the tensor does not fit the memory that the node lent".into())),
+        if room == 0 || reply.tensor_bytes > room {
+            return Err(BorrowError::Mapping("the tensor does not fit the memory that the node lent".into()));
         }
+        Ok(())
     }
 }
 
 impl Borrowed {
     /// The elements, if they are in host memory.
+    ///
+    /// # Errors
+    /// [`BorrowError::WrongMemory`], if they are in GPU memory.
     pub fn host_bytes(&self) -> Result<&[u8], BorrowError> {
-        match &self.elements {
-            Elements::Host(pages, length) => Ok(&pages.bytes()[..*length]),
+        match &self.mapping {
+            Mapping::Host(pages) => Ok(&pages[..self.bytes]),
             #[cfg(feature = "cuda")]
-            Elements::Device(_) => Err(BorrowError::WrongMemory(Memory::Device)),
+            Mapping::Device(_) => Err(BorrowError::WrongMemory(Memory::Device)),
         }
     }
 
-    /// The read-only `CUdeviceptr` of the elements in their GPU's primary context, if they are in GPU memory.
+    /// The read-only `CUdeviceptr` of the elements in their GPU's primary context. It must not be used after the
+    /// drop, not by a graph either.
     ///
-    /// Fails on a thread that uses another context on that GPU. The address must not be used after the drop,
-    /// not by a graph either.
+    /// # Errors
+    /// [`BorrowError::WrongMemory`] for host memory. `OtherContext`, `Capturing` or `Forked`, if this thread's work on
+    /// the tensor could not be waited for.
     pub fn device_address(&self) -> Result<u64, BorrowError> {
-        match &self.elements {
-            Elements::Host(..) => Err(BorrowError::WrongMemory(Memory::Host)),
+        match &self.mapping {
+            Mapping::Host(_) => Err(BorrowError::WrongMemory(Memory::Host)),
             #[cfg(feature = "cuda")]
-            Elements::Device(view) => view.address(),
+            Mapping::Device(view) => view.address(),
         }
     }
 }
@@ -215,7 +217,7 @@ impl Borrowed {
 #[cfg(feature = "cuda")]
 impl Drop for Borrowed {
     fn drop(&mut self) {
-        if let Elements::Device(view) = &self.elements {
+        if let Mapping::Device(view) = &self.mapping {
             view.clone().keep_until_idle(self.loan.clone());
         }
     }

@@ -5,41 +5,41 @@ use std::time::{Duration, Instant};
 
 /// Several readers may share a frame's tensors in any order, so a frame is judged only after this long without a borrow.
 const QUIET: Duration = Duration::from_secs(1);
-/// Or once there are so many newer ones.
+/// A frame is also judged once there are so many newer ones.
 const MOST_FRAMES: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum TensorState {
     Unread,
     Borrowed,
-    Counted,
+    Expired,
 }
 
 /// A frame that gave several tensors.
 struct SplitFrame {
     first_sequence: u64,
-    tensors: Vec<Fate>,
+    tensors: Vec<TensorState>,
     last_activity: Instant,
 }
 
 impl SplitFrame {
     /// A reader with a short queue loses a frame's tensors to the later ones.
     fn passed_over(&self) -> u64 {
-        let last_borrowed = self.tensors.iter().rposition(|&fate| fate == Fate::Borrowed).unwrap_or(0);
-        self.tensors[..last_borrowed].iter().filter(|&&fate| fate == Fate::Unread).count() as u64
+        let last_borrowed = self.tensors.iter().rposition(|&state| state == TensorState::Borrowed).unwrap_or(0);
+        self.tensors[..last_borrowed].iter().filter(|&&state| state == TensorState::Unread).count() as u64
     }
 }
 
 #[derive(Default)]
-pub(super) struct Misses {
+pub(super) struct MissedTensors {
     frames: VecDeque<SplitFrame>,
     count: u64,
 }
 
-impl Misses {
+impl MissedTensors {
     pub fn begin_frame(&mut self, first_sequence: u64, tensors: usize) {
         if tensors > 1 {
-            let tensors = vec![Fate::Unread; tensors];
+            let tensors = vec![TensorState::Unread; tensors];
             self.frames.push_back(SplitFrame { first_sequence, tensors, last_activity: Instant::now() });
         }
         if self.frames.len() > MOST_FRAMES {
@@ -47,27 +47,27 @@ impl Misses {
         }
     }
 
-    fn fate_of(&mut self, sequence: u64) -> Option<&mut Fate> {
+    fn state_of(&mut self, sequence: u64) -> Option<&mut TensorState> {
         let frame = self.frames.iter_mut().rfind(|frame| frame.first_sequence <= sequence)?;
-        let fate = frame.tensors.get_mut((sequence - frame.first_sequence) as usize)?;
+        let state = frame.tensors.get_mut((sequence - frame.first_sequence) as usize)?;
         frame.last_activity = Instant::now();
-        Some(fate)
+        Some(state)
     }
 
     pub fn note_borrowed(&mut self, sequence: u64) {
-        if let Some(fate) = self.fate_of(sequence) {
-            *fate = Fate::Borrowed;
+        if let Some(state) = self.state_of(sequence) {
+            *state = TensorState::Borrowed;
         }
     }
 
     pub fn note_expired(&mut self, sequence: u64) {
-        if let Some(fate @ Fate::Unread) = self.fate_of(sequence) {
-            *fate = Fate::Counted;
+        if let Some(state @ TensorState::Unread) = self.state_of(sequence) {
+            *state = TensorState::Expired;
         }
         self.count += 1;
     }
 
-    /// Those since the last call.
+    /// How many have been missed since the last call.
     pub fn take(&mut self, now: Instant) -> u64 {
         let is_quiet = |frame: &SplitFrame| now - frame.last_activity >= QUIET;
         let passed_over: u64 = self.frames.iter().filter(|it| is_quiet(it)).map(SplitFrame::passed_over).sum();
@@ -81,12 +81,12 @@ mod tests {
     use super::*;
 
     fn missed(borrowed: &[u64], expired: &[u64]) -> u64 {
-        let mut misses = Misses::default();
-        misses.begin_frame(1, 4);
-        misses.begin_frame(5, 1);
-        expired.iter().for_each(|&sequence| misses.note_expired(sequence));
-        borrowed.iter().for_each(|&sequence| misses.note_borrowed(sequence));
-        misses.take(Instant::now() + QUIET)
+        let mut counter = MissedTensors::default();
+        counter.begin_frame(1, 4);
+        counter.begin_frame(5, 1);
+        expired.iter().for_each(|&sequence| counter.note_expired(sequence));
+        borrowed.iter().for_each(|&sequence| counter.note_borrowed(sequence));
+        counter.take(Instant::now() + QUIET)
     }
 
     #[test]
