@@ -15,13 +15,16 @@ if TYPE_CHECKING:
 
 # A lens bends a box's edges, so each is followed in this many steps.
 EDGE_STEPS = 32
+_STEPS = np.linspace(0, 1, EDGE_STEPS + 1)
+UNIT_OUTLINE = np.array([point for step in _STEPS for point in ((step, 0), (step, 1), (0, step), (1, step))])
 POLYNOMIAL_MODELS = "plumb_bob", "rational_polynomial", "radtan", "radial_tangential", "brown_conrady"
 FISHEYE_MODELS = "equidistant", "fisheye", "equi", "kannala_brandt", "kannala_brandt4"
 
 
 def _distort(rays: NDArray[np.float64], info: CameraInfo) -> NDArray[np.float64]:
     x, y = rays[..., 0] / rays[..., 2], rays[..., 1] / rays[..., 2]
-    r2, d = x * x + y * y, [*info.d, *[0.0] * 14]
+    r2 = x * x + y * y
+    d = [*info.d, *[0.0] * 14]
     model = info.distortion_model.strip().lower().replace(" ", "_").replace("-", "_")
     if model in FISHEYE_MODELS:
         radius = np.sqrt(r2)
@@ -49,25 +52,26 @@ def points_to_raw(xy: ArrayLike, camera_info: CameraInfo) -> NDArray[np.float64]
 
     `camera_info` is the camera's own, and not the one on `tensor/camera_info`.
     """
-    points, binning = rows_of(xy, 2, "points"), _binning(camera_info)
+    points = rows_of(xy, 2, "points")
     if camera_info.k[0] == 0:
         raise ValueError("the camera_info's K is zero, so the camera is not calibrated")
     if not np.any(camera_info.d):
         return points
+    binning = _binning(camera_info)
     # The matrices count between the centres of the sensor's pixels.
     origin = np.array([camera_info.roi.x_offset, camera_info.roi.y_offset]) // binning - 0.5
     on_sensor = np.concatenate([(points + origin) * binning, np.ones((*points.shape[:-1], 1))], -1)
-    k, projection = camera_info.k, np.reshape(camera_info.p, (3, 4))[:, :3] @ np.reshape(camera_info.r, (3, 3))
+    projection = np.reshape(camera_info.p, (3, 4))[:, :3] @ np.reshape(camera_info.r, (3, 3))
     distorted = _distort(on_sensor @ np.linalg.inv(projection).T, camera_info)
-    return np.asarray((distorted * [k[0], k[4]] + [k[2], k[5]]) / binning - origin)
+    fx, _, cx, _, fy, cy = camera_info.k[:6]
+    return np.asarray((distorted * [fx, fy] + [cx, cy]) / binning - origin)
 
 
 def boxes_to_raw(xyxy: ArrayLike, camera_info: CameraInfo) -> NDArray[np.float64]:
     """For boxes of shape (..., 4) in the rectified image, the smallest boxes around them in the raw frame."""
-    boxes, along = rows_of(xyxy, 4, "boxes"), np.linspace(0, 1, EDGE_STEPS + 1)
-    edges = [np.broadcast_arrays(*edge) for end in (0, 1) for edge in ((along, end), (end, along))]
+    boxes = rows_of(xyxy, 4, "boxes")
     start, end = boxes[..., None, :2], boxes[..., None, 2:]
-    outline = points_to_raw(start + (end - start) * np.concatenate(edges, -1).T, camera_info)
+    outline = points_to_raw(start + (end - start) * UNIT_OUTLINE, camera_info)
     roi = camera_info.roi
     size = np.array([roi.width or camera_info.width, roi.height or camera_info.height]) // _binning(camera_info)
     outline = outline.clip(0, size)

@@ -24,6 +24,7 @@ class UnreachableError(BorrowError):
     """The node has stopped, or is on another machine, of another user, or in a container with its own network."""
 
 
+# The numbers are those of `Failure::Kind` in python_api.cpp.
 _FAILURES = {2: ExpiredError, 3: UnreachableError}
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
@@ -60,24 +61,24 @@ class BorrowedTensor:
     """
 
     def __init__(
-        self, lender: _native.Owned | BorrowedTensor, description: _native.Description, offset: int = 0
+        self, owner: _native.Owned | BorrowedTensor, description: _native.Description, offset: int = 0
     ) -> None:
         # A slice has the whole tensor here, so that it is released along with that.
-        self._lender: _native.Owned | BorrowedTensor | None = lender
+        self._owner: _native.Owned | BorrowedTensor | None = owner
         self._description, self._offset = description, offset
         gpu = _native.gpu(self._live_loan())
         self._device = (_DLPACK_CPU, 0) if gpu < 0 else (_DLPACK_CUDA, gpu)
 
     def release(self) -> None:
-        self._lender = None
+        self._owner = None
 
     def _live_loan(self) -> _native.Owned:
-        lender = self._lender
-        if isinstance(lender, BorrowedTensor):
-            return lender._live_loan()
-        if not lender:
+        owner = self._owner
+        if isinstance(owner, BorrowedTensor):
+            return owner._live_loan()
+        if not owner:
             raise BufferError("the tensor has been released: use it inside its `with` block")
-        return lender
+        return owner
 
     @property
     def is_on_gpu(self) -> bool:
@@ -116,9 +117,8 @@ class BorrowedTensor:
                 "the tensor is in GPU memory: use torch.from_dlpack or cupy.from_dlpack, "
                 "or set the node's `shared_memory: host`"
             )
-        return (np.array if copy else np.asarray)(
-            _HostMemory(self._live_loan(), self._description, self._offset), dtype
-        )
+        memory = _HostMemory(self._live_loan(), self._description, self._offset)
+        return np.array(memory, dtype) if copy else np.asarray(memory, dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device
@@ -156,8 +156,8 @@ class TensorReader:
             raise BorrowError(f"the message's shape is {list(info.shape)}, and a tensor has four dimensions")
         if not self._reader:
             raise BorrowError("this reader has been collected as garbage: make a new one")
-        place = message.protocol_version, message.slot, message.sequence, message.endpoint.encode()
-        description = _native.Description(*place, tuple(info.shape), info.dtype_code, info.dtype_bits)
+        handle = message.protocol_version, message.slot, message.sequence, message.endpoint.encode()
+        description = _native.Description(*handle, tuple(info.shape), info.dtype_code, info.dtype_bits)
         loan = _native.Owned(_native.release)
         _call(_native.borrow, self._reader, description, loan)
         return BorrowedTensor(loan, description)

@@ -36,17 +36,17 @@ def slices(tensor: Any, info: TensorInfo, batch_size: int) -> Iterator[Slice]:
     if len(tensor) != count:
         raise ValueError(f"the tensor has {len(tensor)} entries, and its info has {count}: give message.info")
     if 0 < count < batch_size:
-        tensor = _filled_up(tensor, batch_size)
+        tensor = _repeat_last_entry(tensor, batch_size)
     for first_new in range(0, count, batch_size):
         first = min(first_new, len(tensor) - batch_size)
         entries = [entry if first_new <= entry < count else None for entry in range(first, first + batch_size)]
-        own = copy.copy(info)
-        own.shape = [batch_size, *info.shape[1:]]
-        own.letterboxes = [Letterbox() if entry is None else info.letterboxes[entry] for entry in entries]
-        yield Slice(tensor[first : first + batch_size], own, entries)
+        sliced = copy.copy(info)
+        sliced.shape = [batch_size, *info.shape[1:]]
+        sliced.letterboxes = [Letterbox() if entry is None else info.letterboxes[entry] for entry in entries]
+        yield Slice(tensor[first : first + batch_size], sliced, entries)
 
 
-def _filled_up(tensor: Any, batch_size: int) -> Any:
+def _repeat_last_entry(tensor: Any, batch_size: int) -> Any:
     if isinstance(tensor, BorrowedTensor):
         if tensor.is_on_gpu:
             raise ValueError(

@@ -15,7 +15,7 @@ namespace image_to_tensor_client {
 namespace {
 
 constexpr char kEndpointPrefix[] = "image_to_tensor/";
-constexpr std::chrono::seconds kPatience(2);
+constexpr std::chrono::seconds kTimeout(2);
 // Most replies come within this time, and a thread that slept would take about as long again to wake.
 constexpr std::chrono::microseconds kPolling(400);
 
@@ -29,7 +29,7 @@ struct Request {
 
 static_assert(sizeof(Request) == 16 && sizeof(Reply) == 48);
 
-[[noreturn]] void unreachable(const std::string& cause) {
+[[noreturn]] void throw_unreachable(const std::string& cause) {
   throw Unreachable("the node's memory cannot be reached (" + cause +
                     "). Either the node has stopped, or it runs on another machine, as another user or in a "
                     "container with its own network: subscribe to `tensor` instead");
@@ -61,21 +61,21 @@ void check_version(uint32_t version) {
 Connection::Connection(const std::string& endpoint) {
   sockaddr_un address = {AF_UNIX, {}};
   if (endpoint.rfind(kEndpointPrefix, 0) != 0 || endpoint.size() >= sizeof(address.sun_path)) {
-    unreachable("the message names no endpoint of image_to_tensor");
+    throw_unreachable("the message names no endpoint of image_to_tensor");
   }
   // A name after a zero byte is in the abstract namespace.
   endpoint.copy(address.sun_path + 1, endpoint.size());
   ucred peer = {};
   socklen_t peer_size = sizeof(peer);
-  const timeval patience = {kPatience.count(), 0};
-  if (setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) != 0 ||
-      setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) != 0 ||
+  const timeval timeout = {kTimeout.count(), 0};
+  if (setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) != 0 ||
+      setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) != 0 ||
       connect(socket_.get(), reinterpret_cast<sockaddr*>(&address),
               offsetof(sockaddr_un, sun_path) + 1 + endpoint.size()) != 0 ||
       getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0) {
-    unreachable(std::strerror(errno));
+    throw_unreachable(std::strerror(errno));
   }
-  if (peer.uid != geteuid()) unreachable("it belongs to another user");
+  if (peer.uid != geteuid()) throw_unreachable("it belongs to another user");
   check_status(receive_reply().first.status);
 }
 
@@ -85,12 +85,12 @@ bool Connection::is_open() const {
 }
 
 std::pair<Reply, Descriptor> Connection::borrow(uint32_t slot, uint64_t sequence) {
-  if (is_broken_) unreachable("it broke off a reply");
+  if (is_broken_) throw_unreachable("it broke off a reply");
   if (unanswered_slot_) {
     if (receive_reply().first.status == kOk) release(*unanswered_slot_);
     unanswered_slot_.reset();
   }
-  if (!send_request(kBorrow, slot, sequence)) unreachable(std::strerror(errno));
+  if (!send_request(kBorrow, slot, sequence)) throw_unreachable(std::strerror(errno));
   unanswered_slot_ = slot;
   auto answer = receive_reply();
   unanswered_slot_.reset();
@@ -109,16 +109,16 @@ bool Connection::send_request(uint32_t operation, uint32_t slot, uint64_t sequen
 // The socket's own timeout would start again after each signal.
 void Connection::wait_for_reply() const {
   using namespace std::chrono;
-  const auto start = steady_clock::now(), deadline = start + kPatience;
+  const auto start = steady_clock::now(), deadline = start + kTimeout;
   pollfd readable = {socket_.get(), POLLIN, 0};
   while (steady_clock::now() - start < kPolling) {
     if (poll(&readable, 1, 0) > 0) return;
     std::this_thread::yield();
   }
-  for (milliseconds left = kPatience; left.count() > 0; left = ceil<milliseconds>(deadline - steady_clock::now())) {
+  for (milliseconds left = kTimeout; left.count() > 0; left = ceil<milliseconds>(deadline - steady_clock::now())) {
     if (poll(&readable, 1, static_cast<int>(left.count())) > 0) return;
   }
-  unreachable("it does not answer");
+  throw_unreachable("it does not answer");
 }
 
 std::pair<Reply, Descriptor> Connection::receive_reply() {
@@ -132,7 +132,7 @@ std::pair<Reply, Descriptor> Connection::receive_reply() {
   message.msg_control = control;
   message.msg_controllen = sizeof(control);
   const ssize_t bytes = TEMP_FAILURE_RETRY(recvmsg(socket_.get(), &message, MSG_WAITALL | MSG_CMSG_CLOEXEC));
-  if (bytes < 0) unreachable(std::strerror(errno));
+  if (bytes < 0) throw_unreachable(std::strerror(errno));
 
   int number = -1;
   if (const cmsghdr* header = CMSG_FIRSTHDR(&message); header && header->cmsg_type == SCM_RIGHTS) {
@@ -140,7 +140,7 @@ std::pair<Reply, Descriptor> Connection::receive_reply() {
   }
   Descriptor descriptor(number);
   is_broken_ = bytes != sizeof(reply) || reply.version != kProtocolVersion;
-  if (bytes != sizeof(reply)) unreachable("it closed the connection");
+  if (bytes != sizeof(reply)) throw_unreachable("it closed the connection");
   check_version(reply.version);
   return {reply, std::move(descriptor)};
 }

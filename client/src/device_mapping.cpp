@@ -5,24 +5,23 @@
 namespace image_to_tensor_client::cuda {
 namespace {
 
-constexpr int kPosixDescriptor = 1;
+constexpr int kPosixDescriptor = 1, kOnDevice = 1, kReadOnly = 1, kRelaxed = 2;
 
+// CUmemAccessDesc.
 struct Access {
-  int location_type = 1;  // A device.
-  int gpu;
-  int flags = 1;  // Read only.
+  int location_type, gpu, flags;
 };
 
 // By default a graph's capture forbids calls such as ours on every thread, and fails if one is made.
-class IgnoringCaptures {
+class RelaxedCaptureGuard {
 public:
-  IgnoringCaptures() { exchange_mode(); }
-  IgnoringCaptures(const IgnoringCaptures&) = delete;
-  ~IgnoringCaptures() { exchange_mode(); }
+  RelaxedCaptureGuard() { exchange_mode(); }
+  RelaxedCaptureGuard(const RelaxedCaptureGuard&) = delete;
+  ~RelaxedCaptureGuard() { exchange_mode(); }
 
 private:
   void exchange_mode() { call("cuThreadExchangeStreamCaptureMode", &mode_); }
-  int mode_ = 2;  // Relaxed.
+  int mode_ = kRelaxed;
 };
 
 void delete_when_idle(const DeviceMapping* mapping) {
@@ -36,10 +35,9 @@ DeviceMapping::DeviceMapping(const Reply& reply)
 
 std::shared_ptr<const DeviceMapping> DeviceMapping::import(const Reply& reply, const Descriptor& descriptor) {
   std::unique_ptr<DeviceMapping> view(new DeviceMapping(reply));
-  const InContext scope(*view->context_);
-  const IgnoringCaptures relaxed;
-  Access access;
-  access.gpu = view->context_->gpu();
+  const ContextGuard scope(*view->context_);
+  const RelaxedCaptureGuard relaxed;
+  const Access access = {kOnDevice, view->context_->gpu(), kReadOnly};
   require("cuMemImportFromShareableHandle", &view->handle_, intptr_t{descriptor.get()}, kPosixDescriptor);
   require("cuMemAddressReserve", &view->address_, view->bytes_, std::size_t{0}, uint64_t{0}, uint64_t{0});
   require("cuMemMap", view->address_, view->bytes_, std::size_t{0}, view->handle_, uint64_t{0});
@@ -48,7 +46,7 @@ std::shared_ptr<const DeviceMapping> DeviceMapping::import(const Reply& reply, c
 }
 
 DeviceMapping::~DeviceMapping() {
-  const InContext scope(*context_);
+  const ContextGuard scope(*context_);
   call("cuMemUnmap", address_, bytes_);
   call("cuMemAddressFree", address_, bytes_);
   call("cuMemRelease", handle_);

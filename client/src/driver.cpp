@@ -29,30 +29,30 @@ bool was_started_by_an_ancestor() noexcept {
   return starter != 0 && starter != this_process();
 }
 
-[[noreturn]] void cannot_map(const std::string& cause) {
+[[noreturn]] void throw_cannot_map(const std::string& cause) {
   throw BorrowError("the tensor's GPU memory cannot be mapped (" + cause +
-                    "): give this process the GPU (Docker: --gpus all, or on Jetson --runtime nvidia), set the node's `shared_memory: host`, "
-                    "or subscribe to `tensor` instead");
+                    "): give this process the GPU (Docker: --gpus all, or on Jetson --runtime nvidia), set the "
+                    "node's `shared_memory: host`, or subscribe to `tensor` instead");
 }
 
-[[noreturn]] void forked_too_late() {
+[[noreturn]] void throw_forked() {
   throw BorrowError(
       "the tensor is in GPU memory, and CUDA does not work in a process that was forked after CUDA had started: "
       "fork before the first use of CUDA, start workers with `spawn`, or set the node's `shared_memory: host`");
 }
 
-void start() {
+void start_cuda() {
   refuse_after_fork();
-  if (!library()) cannot_map("there is no NVIDIA driver");
+  if (!library()) throw_cannot_map("there is no NVIDIA driver");
   started_by = this_process();
   const int status = call("cuInit", 0u);
   // This is the driver's answer when another library started it before the fork.
-  if (status == kNotInitialized) forked_too_late();
-  if (status != kSuccess) fail("cuInit", status);
+  if (status == kNotInitialized) throw_forked();
+  if (status != kSuccess) throw_driver_error("cuInit", status);
 }
 
 int find_gpu(const Uuid& wanted) {
-  start();
+  start_cuda();
   int count = 0;
   require("cuDeviceGetCount", &count);
   for (int gpu = 0; gpu < count; ++gpu) {
@@ -60,7 +60,7 @@ int find_gpu(const Uuid& wanted) {
     require("cuDeviceGetUuid", uuid.data(), gpu);
     if (uuid == wanted) return gpu;
   }
-  cannot_map("its GPU is hidden from this process");
+  throw_cannot_map("its GPU is hidden from this process");
 }
 
 }  // namespace
@@ -71,14 +71,14 @@ void* find_function(const char* name) noexcept {
   return driver ? dlsym(driver, name) : nullptr;
 }
 
-void fail(const char* name, int status) {
+void throw_driver_error(const char* name, int status) {
   const char* text = nullptr;
   call("cuGetErrorString", status, &text);
-  cannot_map(std::string(name) + ": " + (text ? text : "an unknown error"));
+  throw_cannot_map(std::string(name) + ": " + (text ? text : "an unknown error"));
 }
 
 void refuse_after_fork() {
-  if (was_started_by_an_ancestor()) forked_too_late();
+  if (was_started_by_an_ancestor()) throw_forked();
 }
 
 PrimaryContext::PrimaryContext(const Uuid& gpu) : gpu_(find_gpu(gpu)) {

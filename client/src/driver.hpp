@@ -28,11 +28,11 @@ int call(const char* name, Arguments... arguments) noexcept {
   return function ? reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) : kNotFound;
 }
 
-[[noreturn]] void fail(const char* name, int status);
+[[noreturn]] void throw_driver_error(const char* name, int status);
 
 template <class... Arguments>
 void require(const char* name, Arguments... arguments) {
-  if (const int status = call(name, arguments...)) fail(name, status);
+  if (const int status = call(name, arguments...)) throw_driver_error(name, status);
 }
 
 // Throws in a child of the process that started CUDA.
@@ -54,10 +54,10 @@ private:
 };
 
 // Makes a context current for a scope, and leaves the caller's own as it was.
-struct InContext {
-  explicit InContext(const PrimaryContext& context) : status(call("cuCtxPushCurrent_v2", context.handle())) {}
-  InContext(const InContext&) = delete;
-  ~InContext() {
+struct ContextGuard {
+  explicit ContextGuard(const PrimaryContext& context) : status(call("cuCtxPushCurrent_v2", context.handle())) {}
+  ContextGuard(const ContextGuard&) = delete;
+  ~ContextGuard() {
     void* popped = nullptr;
     if (status == kSuccess) call("cuCtxPopCurrent_v2", &popped);
   }

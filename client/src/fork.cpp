@@ -69,10 +69,10 @@ void after_fork_in_child() {
 
 Process this_process() noexcept { return Process{generation} << 32 | static_cast<uint32_t>(getpid()); }
 
-std::unique_lock<std::mutex> hold_off_forks() { return std::unique_lock(registry.mutex); }
+std::unique_lock<std::mutex> block_forks() { return std::unique_lock(registry.mutex); }
 
 UninheritedSocket::UninheritedSocket() {
-  const auto lock = hold_off_forks();
+  const auto lock = block_forks();
   number_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
   if (number_ < 0) throw BorrowError(std::string("this process cannot open a socket: ") + std::strerror(errno));
   registry.sockets.insert(number_);
@@ -80,7 +80,7 @@ UninheritedSocket::UninheritedSocket() {
 
 UninheritedSocket::~UninheritedSocket() {
   if (owner_ != this_process()) return;
-  const auto lock = hold_off_forks();
+  const auto lock = block_forks();
   registry.sockets.erase(number_);
   close(number_);
 }
@@ -89,12 +89,12 @@ UninheritedSocket::~UninheritedSocket() {
 HostMapping::HostMapping(int descriptor, std::size_t bytes)
     : address_(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, descriptor, 0)), bytes_(bytes) {
   if (address_ == MAP_FAILED) throw BorrowError(std::string("the tensor cannot be mapped: ") + std::strerror(errno));
-  const auto lock = hold_off_forks();
+  const auto lock = block_forks();
   registry.tensors.emplace(address_, HostTensor{bytes_});
 }
 
 HostMapping::~HostMapping() {
-  const auto lock = hold_off_forks();
+  const auto lock = block_forks();
   registry.tensors.erase(address_);
   munmap(address_, bytes_);
 }

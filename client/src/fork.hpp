@@ -13,7 +13,7 @@ using Process = uint64_t;
 Process this_process() noexcept;
 
 // Forks wait for this lock, so hold it briefly.
-std::unique_lock<std::mutex> hold_off_forks();
+std::unique_lock<std::mutex> block_forks();
 
 // A value that each process makes for itself. A child never touches its parent's, not even to destroy it,
 // since one of the parent's other threads may have been changing it.
@@ -27,7 +27,7 @@ public:
   }
 
   T& get() {
-    const auto lock = hold_off_forks();
+    const auto lock = block_forks();
     if (owner_ != this_process()) {
       value_ = new T();
       owner_ = this_process();

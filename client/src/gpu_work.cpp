@@ -21,23 +21,23 @@ bool is_default(CUstream_st* stream) { return reinterpret_cast<uintptr_t>(stream
 // The legacy stream waits for every thread's default stream, so it serves on whichever thread a tensor ends.
 CUstream_st* for_any_thread(CUstream_st* stream) { return is_default(stream) ? nullptr : stream; }
 
-struct Waiting {
+struct DeferredHold {
   std::shared_ptr<const PrimaryContext> context;
-  Share share;
+  Hold hold;
 };
 
-struct WaitingList {
+struct DeferredHolds {
   std::mutex mutex;
-  std::vector<Waiting> entries;
+  std::vector<DeferredHold> entries;
 };
 
 // It is never destroyed, because CUDA's threads may add to it while the process exits.
-PerProcess<WaitingList>& waiting_list = *new PerProcess<WaitingList>();
+PerProcess<DeferredHolds>& deferred_holds = *new PerProcess<DeferredHolds>();
 
-void set_aside(Waiting waiting) {
-  WaitingList& list = waiting_list.get();
+void defer(DeferredHold deferred) {
+  DeferredHolds& list = deferred_holds.get();
   const std::lock_guard lock(list.mutex);
-  list.entries.push_back(std::move(waiting));
+  list.entries.push_back(std::move(deferred));
 }
 
 bool is_in_other_context(const PrimaryContext& primary) {
@@ -47,13 +47,14 @@ bool is_in_other_context(const PrimaryContext& primary) {
   return call("cuCtxGetDevice", &gpu) == kSuccess && gpu == primary.gpu();
 }
 
-// A capture forbids the wait, and so does a stream's callback. Any other error means that the context is dead,
-// and so is its work.
+// Returns false if the wait is forbidden, as it is during a capture and in a stream's callback. Any other error means
+// that the context is dead, and so is its work.
 bool wait_until_idle(const PrimaryContext& context) {
   if (is_in_other_context(context)) call("cuCtxSynchronize");
-  const InContext scope(context);
+  const ContextGuard scope(context);
   const int status = scope.status == kSuccess ? call("cuCtxSynchronize") : scope.status;
-  if (status < kCaptureUnsupported || status > kCaptureWrongThread) return status != kNotPermitted;
+  const bool is_capturing = status >= kCaptureUnsupported && status <= kCaptureWrongThread;
+  if (!is_capturing) return status != kNotPermitted;
   std::fputs(
       "image_to_tensor_client: a shared tensor was released during the capture of a CUDA graph, which makes that "
       "capture fail. Release tensors before a capture begins or after it ends.\n",
@@ -77,7 +78,7 @@ void refuse_other_context(const PrimaryContext& context, CUstream_st* stream) {
   if (is_default(stream)) {
     if (!is_in_other_context(context)) return;
   } else {
-    const InContext scope(context);
+    const ContextGuard scope(context);
     void* owner = nullptr;
     require("cuStreamGetCtx", stream, &owner);
     if (owner == context.handle()) return;
@@ -87,30 +88,30 @@ void refuse_other_context(const PrimaryContext& context, CUstream_st* stream) {
                     "cuCtxCreate (PyCUDA: pycuda.autoprimaryctx), or set the node's `shared_memory: host`");
 }
 
-void keep_until_idle(std::shared_ptr<const PrimaryContext> context, Share share) noexcept {
-  if (context && !wait_until_idle(*context)) set_aside({std::move(context), std::move(share)});
+void keep_until_idle(std::shared_ptr<const PrimaryContext> context, Hold hold) noexcept {
+  if (context && !wait_until_idle(*context)) defer({std::move(context), std::move(hold)});
 }
 
-void drop_idle_shares() noexcept {
-  WaitingList& list = waiting_list.get();
+void drop_deferred_holds() noexcept {
+  DeferredHolds& list = deferred_holds.get();
   std::unique_lock lock(list.mutex);
-  std::vector<Waiting> entries = std::exchange(list.entries, {});
+  std::vector<DeferredHold> entries = std::exchange(list.entries, {});
   lock.unlock();
-  for (Waiting& waiting : entries) keep_until_idle(std::move(waiting.context), std::move(waiting.share));
+  for (DeferredHold& deferred : entries) keep_until_idle(std::move(deferred.context), std::move(deferred.hold));
 }
 
 // Unlike a host function, a callback runs exactly once: after an error too, and never as part of a graph.
-bool keep_behind(const PrimaryContext& context, CUstream_st* stream, Share share) noexcept {
-  const InContext scope(context);
-  const auto drop = +[](CUstream_st*, int, void* queued) { delete static_cast<Share*>(queued); };
-  auto* queued = new Share(std::move(share));
+bool keep_until_stream_is_done(const PrimaryContext& context, CUstream_st* stream, Hold hold) noexcept {
+  const ContextGuard scope(context);
+  const auto drop = +[](CUstream_st*, int, void* queued) { delete static_cast<Hold*>(queued); };
+  auto* queued = new Hold(std::move(hold));
   const int status = call("cuStreamAddCallback", for_any_thread(stream), drop, static_cast<void*>(queued), 0u);
   if (status != kSuccess) delete queued;
   return status == kSuccess;
 }
 
-bool keep_with_graph(std::shared_ptr<const PrimaryContext> context, CUstream_st* stream, Share share) noexcept {
-  std::optional<InContext> scope;
+bool keep_with_graph(std::shared_ptr<const PrimaryContext> context, CUstream_st* stream, Hold hold) noexcept {
+  std::optional<ContextGuard> scope;
   if (context) scope.emplace(*context);
   int capture = kNotCapturing;
   uint64_t capture_id = 0;
@@ -120,10 +121,10 @@ bool keep_with_graph(std::shared_ptr<const PrimaryContext> context, CUstream_st*
 
   // CUDA calls this on a thread of its own, which may not use CUDA.
   const auto on_last_graph_gone = +[](void* kept) {
-    const std::unique_ptr<Waiting> waiting(static_cast<Waiting*>(kept));
-    set_aside(std::move(*waiting));
+    const std::unique_ptr<DeferredHold> deferred(static_cast<DeferredHold*>(kept));
+    defer(std::move(*deferred));
   };
-  auto* kept = new Waiting{context, std::move(share)};
+  auto* kept = new DeferredHold{context, std::move(hold)};
   void* object = nullptr;
   if (call("cuUserObjectCreate", &object, static_cast<void*>(kept), on_last_graph_gone, 1u, kNoDestructorSync)) {
     delete kept;

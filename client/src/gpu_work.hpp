@@ -7,8 +7,8 @@
 
 namespace image_to_tensor_client::cuda {
 
-// A share in a loan or a mapping.
-using Share = std::shared_ptr<const void>;
+// Keeps a loan or a mapping alive.
+using Hold = std::shared_ptr<const void>;
 
 // Throws if the stream is capturing a graph, which would read the tensor's slot at every launch.
 void refuse_capture(CUstream_st* stream);
@@ -18,16 +18,16 @@ void refuse_capture(CUstream_st* stream);
 void refuse_other_context(const PrimaryContext& context, CUstream_st* stream);
 
 // Waits for all work in the context, and in the caller's own if that is another one on the same GPU.
-// While CUDA forbids that wait, the share is set aside for `drop_idle_shares`.
-void keep_until_idle(std::shared_ptr<const PrimaryContext> context, Share share) noexcept;
-void drop_idle_shares() noexcept;
+// While CUDA forbids that wait, the hold is left for `drop_deferred_holds`.
+void keep_until_idle(std::shared_ptr<const PrimaryContext> context, Hold hold) noexcept;
+void drop_deferred_holds() noexcept;
 
-// Queues the share's end behind the stream's work, if that can be done. Its destructor may not use CUDA.
-bool keep_behind(const PrimaryContext& context, CUstream_st* stream, Share share) noexcept;
+// Queues the hold's end behind the stream's work, if that can be done. Its destructor may not use CUDA.
+bool keep_until_stream_is_done(const PrimaryContext& context, CUstream_st* stream, Hold hold) noexcept;
 
-// If the stream is capturing a graph, keeps the share for as long as that graph can run, and then until the
+// If the stream is capturing a graph, keeps the hold for as long as that graph can run, and then until the
 // context is idle. The context is null for host memory.
-bool keep_with_graph(std::shared_ptr<const PrimaryContext> context, CUstream_st* stream, Share share) noexcept;
+bool keep_with_graph(std::shared_ptr<const PrimaryContext> context, CUstream_st* stream, Hold hold) noexcept;
 
 void wait_for(CUstream_st* stream) noexcept;
 

@@ -115,9 +115,8 @@ const void* image_to_tensor_data(const BorrowedTensor* tensor, CUstream_st* stre
 void* image_to_tensor_export(const BorrowedTensor* tensor, const Description* description, void* data) {
   auto* owner = new Export{*tensor, {}, {}, {}};
   std::copy_n(description->shape, 4, owner->shape);
-  for (int axis = 3; axis >= 0; --axis) {
-    owner->strides[axis] = axis == 3 ? 1 : owner->strides[axis + 1] * owner->shape[axis + 1];
-  }
+  owner->strides[3] = 1;
+  for (int axis = 3; axis > 0; --axis) owner->strides[axis - 1] = owner->strides[axis] * owner->shape[axis];
   ManagedTensor& managed = owner->managed;
   managed.data = data;
   managed.device_type = tensor->gpu() ? kCuda : kCpu;

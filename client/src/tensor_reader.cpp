@@ -53,9 +53,9 @@ bool fits_its_memory(const Reply& reply, const Descriptor& descriptor) {
 }
 
 // One node, as one reader sees it in one process.
-class Lender {
+class ConnectedNode {
 public:
-  explicit Lender(const std::string& endpoint) : connection_(std::make_shared<Connection>(endpoint)) {}
+  explicit ConnectedNode(const std::string& endpoint) : connection_(std::make_shared<Connection>(endpoint)) {}
 
   bool is_open() const { return connection_->is_open(); }
 
@@ -98,28 +98,33 @@ private:
   std::map<uint32_t, std::pair<Reply, std::shared_ptr<const DeviceMapping>>> device_mappings_;
 };
 
-class Lenders {
+class ConnectedNodes {
 public:
-  MappedLoan borrow(const SharedTensor& message) try {
+  MappedLoan borrow(const SharedTensor& message, CUstream_st* stream) {
+    check_version(message.protocol_version);
+    cuda::drop_deferred_holds();
     const std::lock_guard lock(mutex_);
     // A new endpoint usually means a restart, and the old node's memory should not be kept.
-    if (lenders_.count(message.endpoint) == 0) forget_closed();
-    return lenders_.try_emplace(message.endpoint, message.endpoint).first->second.borrow(message);
-  } catch (const Unreachable&) {
-    const std::lock_guard lock(mutex_);
-    forget_closed();
-    throw;
+    if (nodes_.count(message.endpoint) == 0) forget_closed();
+    try {
+      MappedLoan mapped = nodes_.try_emplace(message.endpoint, message.endpoint).first->second.borrow(message);
+      if (mapped.device) cuda::refuse_other_context(*mapped.device->context(), stream);
+      return mapped;
+    } catch (const Unreachable&) {
+      forget_closed();
+      throw;
+    }
   }
 
 private:
   void forget_closed() {
-    for (auto it = lenders_.begin(); it != lenders_.end();) {
-      it = it->second.is_open() ? std::next(it) : lenders_.erase(it);
+    for (auto it = nodes_.begin(); it != nodes_.end();) {
+      it = it->second.is_open() ? std::next(it) : nodes_.erase(it);
     }
   }
 
   std::mutex mutex_;
-  std::map<std::string, Lender> lenders_;
+  std::map<std::string, ConnectedNode> nodes_;
 };
 
 }  // namespace
@@ -127,20 +132,20 @@ private:
 struct BorrowedTensor::State : MappedLoan {
   explicit State(MappedLoan mapped) : MappedLoan(std::move(mapped)) {}
 
+  // The loan outlasts the work that may still read the tensor.
   ~State() {
     if (borrower != this_process()) return;
-    if (stream) {
-      end_behind(*stream);
-    } else if (has_given_device_data) {
-      cuda::keep_until_idle(device->context(), loan);
-    }
-  }
-
-  void end_behind(CUstream_st* queue) const {
     const auto context = device ? device->context() : nullptr;
-    if (cuda::keep_with_graph(context, queue, std::make_shared<MappedLoan>(*this))) return;
-    if (host) return cuda::wait_for(queue);
-    if (!cuda::keep_behind(*context, queue, loan)) cuda::keep_until_idle(context, loan);
+    if (!stream) {
+      if (has_given_device_data) cuda::keep_until_idle(context, loan);
+      return;
+    }
+    if (cuda::keep_with_graph(context, *stream, std::make_shared<MappedLoan>(*this))) return;
+    if (host) {
+      cuda::wait_for(*stream);
+    } else if (!cuda::keep_until_stream_is_done(*context, *stream, loan)) {
+      cuda::keep_until_idle(context, loan);
+    }
   }
 
   const Process borrower = this_process();
@@ -182,32 +187,22 @@ std::optional<int> BorrowedTensor::gpu() const {
 
 std::size_t BorrowedTensor::size_bytes() const { return state_ ? state_->bytes : 0; }
 
-struct TensorReader::State {
-  MappedLoan borrow(const SharedTensor& message, CUstream_st* stream) {
-    check_version(message.protocol_version);
-    cuda::drop_idle_shares();
-    MappedLoan mapped = lenders.get().borrow(message);
-    if (mapped.device) cuda::refuse_other_context(*mapped.device->context(), stream);
-    return mapped;
-  }
-
-  PerProcess<Lenders> lenders;
-};
+struct TensorReader::State : PerProcess<ConnectedNodes> {};
 
 TensorReader::TensorReader() : state_(std::make_unique<State>()) {}
-TensorReader::~TensorReader() { cuda::drop_idle_shares(); }
+TensorReader::~TensorReader() { cuda::drop_deferred_holds(); }
 
 BorrowedTensor TensorReader::borrow(const SharedTensor& message, CUstream_st* stream) {
   cuda::refuse_capture(stream);
   BorrowedTensor tensor;
-  tensor.state_ = std::make_shared<BorrowedTensor::State>(state_->borrow(message, stream));
+  tensor.state_ = std::make_shared<BorrowedTensor::State>(state_->get().borrow(message, stream));
   tensor.state_->stream = stream;
   return tensor;
 }
 
 BorrowedTensor TensorReader::borrow(const SharedTensor& message) {
   BorrowedTensor tensor;
-  tensor.state_ = std::make_shared<BorrowedTensor::State>(state_->borrow(message, nullptr));
+  tensor.state_ = std::make_shared<BorrowedTensor::State>(state_->get().borrow(message, nullptr));
   return tensor;
 }
 

@@ -38,14 +38,15 @@ template <class CameraInfo>
 Point distort(const Point& ray, const CameraInfo& info) {
   std::array<double, 14> d{};
   std::copy_n(info.d.begin(), std::min(info.d.size(), d.size()), d.begin());
+  const std::string& model = info.distortion_model;
   const double x = ray[0], y = ray[1], r2 = x * x + y * y;
-  if (is_one_of(info.distortion_model, {"equidistant", "fisheye", "equi", "kannalabrandt"})) {
+  if (is_one_of(model, {"equidistant", "fisheye", "equi", "kannalabrandt"})) {
     const double radius = std::sqrt(r2), angle = std::atan(radius), a2 = angle * angle;
     const double scale = radius > 0 ? angle * (1 + (((d[3] * a2 + d[2]) * a2 + d[1]) * a2 + d[0]) * a2) / radius : 1;
     return {x * scale, y * scale};
   }
-  if (!is_one_of(info.distortion_model, {"plumbbob", "rationalpolynomial", "radtan", "radialtangential", "brownconrady"})) {
-    throw std::invalid_argument("the node cannot have rectified by the distortion model " + info.distortion_model);
+  if (!is_one_of(model, {"plumbbob", "rationalpolynomial", "radtan", "radialtangential", "brownconrady"})) {
+    throw std::invalid_argument("the node cannot have rectified by the distortion model " + model);
   }
   const auto [k1, k2, p1, p2, k3, k4, k5, k6, s1, s2, s3, s4, tilt_x, tilt_y] = d;
   const double radial = (1 + ((k3 * r2 + k2) * r2 + k1) * r2) / (1 + ((k6 * r2 + k5) * r2 + k4) * r2);
@@ -81,8 +82,8 @@ Box box_to_raw(const Box& box, const CameraInfo& info) {
     const double x = box[0] + (box[2] - box[0]) * step / kSteps, y = box[1] + (box[3] - box[1]) * step / kSteps;
     for (const Point& edge : {Point{x, box[1]}, Point{x, box[3]}, Point{box[0], y}, Point{box[2], y}}) {
       const Point raw = point_to_raw(edge, info);
-      const double raw_x = std::clamp(raw[0], 0.0, width), raw_y = std::clamp(raw[1], 0.0, height);
-      around = {std::min(around[0], raw_x), std::min(around[1], raw_y), std::max(around[2], raw_x), std::max(around[3], raw_y)};
+      const double u = std::clamp(raw[0], 0.0, width), v = std::clamp(raw[1], 0.0, height);
+      around = {std::min(around[0], u), std::min(around[1], v), std::max(around[2], u), std::max(around[3], v)};
     }
   }
   return around;
