@@ -11,7 +11,7 @@ use super::device_memory::{self, DeviceMemory};
 use super::host_memory::HostMemory;
 use super::ledger::{Borrowers, Ledger, LoanOffer};
 use super::protocol::{self, Reply};
-use super::server::Server;
+use super::server::LoanServer;
 use super::{FEWEST_SLOTS, Handle, Memory, PROTOCOL_VERSION};
 #[cfg(feature = "cuda")]
 use crate::backend::cuda::{Tidy, keeping_callers_context};
@@ -40,7 +40,7 @@ pub struct Lender {
     /// How many tensors each of the last frames has given.
     recent_frames: VecDeque<usize>,
     ledger: Arc<Ledger>,
-    server: Server,
+    server: LoanServer,
     slots: Vec<Option<Slot>>,
     /// Slots have this much room, so that another number of entries needs no new memory.
     room: HighWater,
@@ -72,7 +72,7 @@ impl Lender {
     pub fn new(engine: &Engine, memory: Memory, depth: usize) -> Result<Self> {
         Slot::new(engine, memory, 1, 0)?;
         let ledger = Arc::new(Ledger::default());
-        let server = Server::start(ledger.clone()).map_err(Error::Socket)?;
+        let server = LoanServer::start(ledger.clone()).map_err(Error::Socket)?;
         Ok(Self {
             memory,
             depth: depth.max(1),

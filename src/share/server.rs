@@ -13,13 +13,13 @@ use super::ledger::Ledger;
 use super::protocol::{self, Reply, Request};
 use super::{MAX_LOANS, MAX_READERS};
 
-pub(super) struct Server {
+pub(super) struct LoanServer {
     pub endpoint: String,
     listener: Arc<UnixListener>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Server {
+impl LoanServer {
     pub fn start(ledger: Arc<Ledger>) -> io::Result<Self> {
         let endpoint = format!("{}{}-{:016x}", protocol::ENDPOINT_PREFIX, std::process::id(), fastrand::u64(..));
         let listener = Arc::new(UnixListener::bind_addr(&SocketAddr::from_abstract_name(&endpoint)?)?);
@@ -29,7 +29,7 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for LoanServer {
     fn drop(&mut self) {
         if rustix::net::shutdown(&*self.listener, rustix::net::Shutdown::Both).is_ok() {
             self.thread.take().map(JoinHandle::join);

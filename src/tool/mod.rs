@@ -30,7 +30,7 @@ const COULD_NOT_RUN: u8 = 2;
 /// Runs the node's preprocessing without ROS.
 #[derive(Parser)]
 #[command(name = "image_to_tensor", version)]
-struct CommandLine {
+struct ToolArguments {
     #[command(subcommand)]
     command: Command,
 }
@@ -132,7 +132,7 @@ pub fn main() -> ExitCode {
 
 /// Runs these words, the first of which is the command's own name.
 pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let has_passed = match CommandLine::parse_from(words).command {
+    let has_passed = match ToolArguments::parse_from(words).command {
         Command::Convert(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Import(command) => command.run().map(|()| true),
