@@ -8,7 +8,7 @@ use rclrs::{
 };
 use rosidl_runtime_rs::Service;
 
-use super::{Answer, Guard, OnMessage, Origin, Plain, PublisherInfo, remapping};
+use super::{Answer, Guard, Origin, Plain, PublisherInfo, Receive, remapping};
 use crate::base::sync::lock;
 use crate::ros::lifecycle::Lifecycle;
 
@@ -53,7 +53,7 @@ impl Executable {
         Ok(self.node.create_publisher(topic.qos(qos))?)
     }
 
-    pub(super) fn subscribe<T: Plain>(&self, topic: &str, qos: QoSProfile, on_message: OnMessage<T>) -> Result<Guard> {
+    pub(super) fn subscribe<T: Plain>(&self, topic: &str, qos: QoSProfile, on_message: Receive<T>) -> Result<Guard> {
         let callback = move |message: T, info: MessageInfo| {
             let publisher = std::array::from_fn(|byte| info.publisher_gid.data[byte]);
             let sequence_number = info.publication_sequence_number;

@@ -30,7 +30,7 @@ impl<T: RmwMessage + Message<RmwMsg = T>> Plain for T {}
 /// A subscription or a service, which lives until this is dropped.
 pub(super) type Guard = Box<dyn Any + Send>;
 
-pub(super) type OnMessage<T> = Box<dyn Fn(T, Origin) + Send + Sync>;
+pub(super) type Receive<T> = Box<dyn Fn(T, Origin) + Send + Sync>;
 type Answer<S> = Box<dyn Fn(<S as Service>::Request) -> <S as Service>::Response + Send + Sync>;
 
 /// Somebody's publisher.
@@ -123,7 +123,7 @@ impl Host {
         Ok(Publisher { topic: self.resolve(topic)?, inner: inner.context(format!("cannot publish on {topic}"))? })
     }
 
-    pub fn subscribe<T: Plain>(&self, topic: &str, qos: QoSProfile, on_message: OnMessage<T>) -> Result<Guard> {
+    pub fn subscribe<T: Plain>(&self, topic: &str, qos: QoSProfile, on_message: Receive<T>) -> Result<Guard> {
         match self {
             Self::Executable(host) => host.subscribe(topic, qos, on_message),
             Self::Container(host) => host.subscribe(topic, qos, on_message),
@@ -136,7 +136,7 @@ impl Host {
         topic: &str,
         is_compressed: bool,
         qos: QoSProfile,
-        on_frame: OnMessage<ImageMessage>,
+        on_frame: Receive<ImageMessage>,
     ) -> Result<Guard> {
         match self {
             Self::Container(host) => host.subscribe_to_camera(topic, is_compressed, qos, on_frame),

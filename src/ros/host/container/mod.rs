@@ -13,7 +13,7 @@ use ros_env::rcl_interfaces::msg::rmw::ParameterEvent;
 use rosidl_runtime_rs::{RmwMessage, Service};
 
 use self::interface::{EndpointSpec, HostFunctions, LentFrame, OnFrame, OnPeer, OnReady, Origin, Peer, Problem, Qos};
-use super::{Answer, Guard, OnMessage, Plain, PublisherInfo};
+use super::{Answer, Guard, Plain, PublisherInfo, Receive};
 use crate::ffi::{c_text, contained, logging, text};
 use crate::ros::arrival::{ImageMessage, Lent};
 use crate::ros::lifecycle::Lifecycle;
@@ -182,7 +182,7 @@ impl Container {
         self: &Arc<Self>,
         topic: &str,
         qos: QoSProfile,
-        on_message: OnMessage<T>,
+        on_message: Receive<T>,
     ) -> Result<Guard> {
         let action = move |host: &Self, handle: *mut c_void| {
             // SAFETY: the host calls this with the live endpoint that is made for this type below.
@@ -203,7 +203,7 @@ impl Container {
         topic: &str,
         is_compressed: bool,
         qos: QoSProfile,
-        on_message: OnMessage<ImageMessage>,
+        on_message: Receive<ImageMessage>,
     ) -> Result<Guard> {
         let action = move |_: &Self, (frame, origin): (Lent, Origin)| on_message(ImageMessage::Lent(frame), origin);
         let HostFunctions { state, subscribe_to_camera, .. } = self.functions;
