@@ -83,7 +83,7 @@ impl<T: Clone> Batcher<T> {
             return;
         }
         // A frame that the replay has not announced cancels its announcement.
-        self.dictate(&[], now);
+        self.announce(&[], now);
         if self.use_regions {
             self.regions.push(camera, label, frame, bytes);
         } else {
@@ -101,7 +101,7 @@ impl<T: Clone> Batcher<T> {
     }
 
     /// Makes the next frame of each of these cameras one batch, whatever the matcher would say.
-    pub fn dictate(&mut self, cameras: &[bool], now: Nanos) {
+    pub fn announce(&mut self, cameras: &[bool], now: Nanos) {
         self.dictation = Dictation::new(cameras, now);
     }
 
@@ -144,7 +144,7 @@ impl<T: Clone> Batcher<T> {
 
     /// Drops the frames that it holds, and forgets their rates. The calibrations stay.
     pub fn reset(&mut self) {
-        self.dictate(&[], 0);
+        self.announce(&[], 0);
         self.held = Backlog::default();
         self.matcher.reset();
         self.regions.reset();

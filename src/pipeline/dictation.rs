@@ -34,6 +34,6 @@ impl<T> Dictation<T> {
         if self.is_awaited.contains(&true) {
             return None;
         }
-        Some((Work { is_played: true, ..Work::of_frames(self.frames.drain(..).enumerate()) }, self.bytes))
+        Some((Work { is_announced: true, ..Work::of_frames(self.frames.drain(..).enumerate()) }, self.bytes))
     }
 }

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use super::settings::CameraOptions;
 use super::{
-    Backlog, Batcher, Calibrated, Calibrations, Fate, Nanos, Room, SECOND, Statistics, Trouble, Work, duration, nanos,
+    Backlog, Batcher, Calibrated, Calibrations, FrameOutcome, Nanos, Room, SECOND, Statistics, Trouble, Work, duration,
+    nanos,
 };
 use crate::base::sync::lock;
 
@@ -33,8 +34,6 @@ struct BatchQueue<T> {
     due: Nanos,
     /// Since when the converter has had work without a break.
     busy_since: Option<Nanos>,
-    /// While the converter waits for a player between the tensors of one frame, how many of those it has sent.
-    sent_to_player: Option<usize>,
     is_closed: bool,
 }
 
@@ -55,7 +54,6 @@ impl<T: Clone> Inbox<T> {
             max_rate: options.max_rate,
             due: 0,
             busy_since: None,
-            sent_to_player: None,
             is_closed: false,
         };
         Self { queue: Mutex::new(queue), has_changed: Condvar::new(), start: Instant::now() }
@@ -88,7 +86,7 @@ impl<T: Clone> Inbox<T> {
 
     /// For when the cameras are unsubscribed: their silence is then no stall.
     pub fn forget_cameras(&self) {
-        lock(&self.queue).empty_batcher(Fate::NoSubscriber);
+        lock(&self.queue).empty_batcher(FrameOutcome::NoSubscriber);
     }
 
     pub fn trouble(&self) -> Trouble {
@@ -115,31 +113,18 @@ impl<T: Clone> Inbox<T> {
         if queue.batches.is_empty() { None } else { queue.pop(self.now()) }
     }
 
-    /// Holds back a frame's next tensor until the player has seen those that were `sent` reach every subscriber.
-    /// Another batch ends the wait, since the player has then gone on or gone away.
-    pub fn wait_for_player(&self, sent: usize) {
-        let mut queue = lock(&self.queue);
-        queue.sent_to_player = Some(sent);
-        let must_wait = |it: &mut BatchQueue<T>| it.sent_to_player.is_some() && it.batches.is_empty() && !it.is_closed;
-        let mut queue = self.has_changed.wait_while(queue, must_wait).unwrap_or_else(PoisonError::into_inner);
-        queue.sent_to_player = None;
-    }
-
-    pub fn is_waiting_for_player(&self) -> bool {
-        lock(&self.queue).sent_to_player.is_some()
-    }
-
-    /// Lets the next tensor go, if the converter waits after so many.
-    pub fn note_delivered(&self, tensors: usize) {
-        lock(&self.queue).sent_to_player.take_if(|sent| *sent == tensors);
-        self.has_changed.notify_one();
+    /// Waits while `must_wait` says so, or until another batch comes or the inbox is closed. Each call of
+    /// [`feed`](Self::feed) makes it ask again.
+    pub fn wait_while(&self, must_wait: impl Fn() -> bool) {
+        let must_wait = |queue: &mut BatchQueue<T>| must_wait() && queue.batches.is_empty() && !queue.is_closed;
+        drop(self.has_changed.wait_while(lock(&self.queue), must_wait));
     }
 
     pub fn close(&self) {
         let mut queue = lock(&self.queue);
-        queue.empty_batcher(Fate::Shutdown);
+        queue.empty_batcher(FrameOutcome::Shutdown);
         while let Some((batch, _)) = queue.batches.pop() {
-            queue.statistics.count_dropped(Fate::Shutdown, &batch);
+            queue.statistics.count_dropped(FrameOutcome::Shutdown, &batch);
         }
         queue.is_closed = true;
         self.has_changed.notify_one();
@@ -150,17 +135,17 @@ impl<T: Clone> BatchQueue<T> {
     /// Takes every batch that the batcher can decide by `now`.
     fn collect(&mut self, now: Nanos) {
         if self.is_closed {
-            return self.empty_batcher(Fate::Shutdown);
+            return self.empty_batcher(FrameOutcome::Shutdown);
         }
         while let Some((batch, bytes)) = self.batcher.next(now) {
-            if batch.is_played || self.is_within_rate(now) {
+            if batch.is_announced || self.is_within_rate(now) {
                 self.batches.push(batch, bytes);
                 self.drop_surplus(now);
             } else {
-                self.statistics.count_dropped(Fate::RateLimit, &batch);
+                self.statistics.count_dropped(FrameOutcome::RateLimit, &batch);
             }
         }
-        self.statistics.count(Fate::Unmatched, self.batcher.take_dropped());
+        self.statistics.count(FrameOutcome::Unmatched, self.batcher.take_dropped());
         self.batcher.take_misses().into_iter().for_each(|miss| self.statistics.note_miss(miss));
     }
 
@@ -190,13 +175,13 @@ impl<T: Clone> BatchQueue<T> {
         let is_behind = now - *self.busy_since.get_or_insert(now) > BURST_TIME;
         let items = if is_behind { self.room.items } else { self.room.items.max(BURST_FRAMES) };
         while let Some(batch) = self.batches.pop_surplus(Room { items: items * self.batches_per_round, ..self.room }) {
-            self.statistics.count_dropped(Fate::QueueFull, &batch);
+            self.statistics.count_dropped(FrameOutcome::QueueFull, &batch);
         }
     }
 
-    fn empty_batcher(&mut self, fate: Fate) {
+    fn empty_batcher(&mut self, outcome: FrameOutcome) {
         self.batcher.reset();
-        self.statistics.count(fate, self.batcher.take_dropped());
+        self.statistics.count(outcome, self.batcher.take_dropped());
     }
 }
 
@@ -220,7 +205,7 @@ mod tests {
             queue.batcher.push(frame, time);
             queue.collect(time);
         }
-        assert_eq!(queue.statistics.totals().of(Fate::QueueFull), 4 - queue.batches.len() as u64);
+        assert_eq!(queue.statistics.totals().of(FrameOutcome::QueueFull), 4 - queue.batches.len() as u64);
         queue.batches.iter().flat_map(Work::present).map(|(_, frame)| frame.message).collect()
     }
 

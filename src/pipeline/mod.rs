@@ -36,7 +36,7 @@ pub(crate) use calibrations::{Calibrations, Demand};
 pub(crate) use gaps::Gaps;
 pub(crate) use inbox::{BURST_FRAMES, Inbox};
 pub(crate) use matcher::Trouble;
-pub(crate) use statistics::{Fate, Report, Statistics};
+pub(crate) use statistics::{FrameOutcome, Report, Statistics};
 pub(crate) use work::{Calibrated, Work};
 
 /// A stamp, a time on a steady clock, or the difference between two of either, in nanoseconds.

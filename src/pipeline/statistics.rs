@@ -15,7 +15,7 @@ const QUIET_REPORTS: u32 = 3;
 
 /// Each frame that arrives is counted under exactly one of these.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Fate {
+pub(crate) enum FrameOutcome {
     Converted,
     Malformed,
     QueueFull,
@@ -28,8 +28,8 @@ pub(crate) enum Fate {
     Ambiguous,
 }
 
-/// In the order of [`Fate`].
-const FATE_NAMES: [&str; 10] = [
+/// In the order of [`FrameOutcome`].
+const OUTCOME_NAMES: [&str; 10] = [
     "converted",
     "dropped_malformed",
     "dropped_queue_full",
@@ -45,7 +45,7 @@ const FATE_NAMES: [&str; 10] = [
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Totals {
     pub received: u64,
-    fates: [u64; FATE_NAMES.len()],
+    outcomes: [u64; OUTCOME_NAMES.len()],
     /// Frames that were published but never arrived, if that is known.
     pub lost: Option<u64>,
     pub tensors: u64,
@@ -62,19 +62,19 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
-    pub fn of(&self, fate: Fate) -> u64 {
-        self.fates[fate as usize]
+    pub fn of(&self, outcome: FrameOutcome) -> u64 {
+        self.outcomes[outcome as usize]
     }
 
     /// The frames that have been converted or dropped.
     pub fn settled(&self) -> u64 {
-        self.fates.iter().sum()
+        self.outcomes.iter().sum()
     }
 
     /// The counts as the diagnostics and the log show them.
     pub fn named(&self) -> Vec<(&'static str, String)> {
         let mut counts = vec![("received", self.received)];
-        counts.extend(FATE_NAMES.into_iter().zip(self.fates));
+        counts.extend(OUTCOME_NAMES.into_iter().zip(self.outcomes));
         counts.extend([
             ("tensors", self.tensors),
             ("tensors_missed", self.missed),
@@ -176,20 +176,20 @@ impl Statistics {
         change(&mut lock(&self.0).totals);
     }
 
-    pub fn count(&self, fate: Fate, frames: usize) {
-        self.update(|totals| totals.fates[fate as usize] += frames as u64);
+    pub fn count(&self, outcome: FrameOutcome, frames: usize) {
+        self.update(|totals| totals.outcomes[outcome as usize] += frames as u64);
     }
 
     /// Counts so many of this work's frames, unless an earlier batch has done that, and its list of boxes.
-    pub fn settle<T>(&self, fate: Fate, frames: usize, work: &Work<T>) {
+    pub fn settle<T>(&self, outcome: FrameOutcome, frames: usize, work: &Work<T>) {
         self.update(|totals| {
-            totals.fates[fate as usize] += frames.min(work.new_frames()) as u64;
-            totals.regions_dropped += u64::from(work.boxes.is_some() && fate != Fate::Converted);
+            totals.outcomes[outcome as usize] += frames.min(work.new_frames()) as u64;
+            totals.regions_dropped += u64::from(work.boxes.is_some() && outcome != FrameOutcome::Converted);
         });
     }
 
-    pub fn count_dropped<T>(&self, fate: Fate, work: &Work<T>) {
-        self.settle(fate, work.new_frames(), work);
+    pub fn count_dropped<T>(&self, outcome: FrameOutcome, work: &Work<T>) {
+        self.settle(outcome, work.new_frames(), work);
     }
 
     pub fn count_invalid_boxes(&self, boxes: usize) {

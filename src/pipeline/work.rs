@@ -15,7 +15,7 @@ pub(crate) struct Work<T> {
     /// Whether that frame has been in a batch before.
     pub is_repeat: bool,
     /// Whether a replay has announced its frames, and waits for each of its tensors.
-    pub is_played: bool,
+    pub is_announced: bool,
 }
 
 /// A camera's message, with the `camera_info` that it was given when it arrived.
@@ -43,7 +43,7 @@ impl<T> Calibrated<T> {
 
 impl<T> Work<T> {
     pub fn of_frames(frames: impl IntoIterator<Item = (usize, Option<T>)>) -> Self {
-        Self { frames: frames.into_iter().collect(), boxes: None, is_repeat: false, is_played: false }
+        Self { frames: frames.into_iter().collect(), boxes: None, is_repeat: false, is_announced: false }
     }
 
     pub fn present(&self) -> impl Iterator<Item = (usize, &T)> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use ros_env::rosgraph_msgs::msg::rmw::Clock;
 
-use super::shared::Shared;
+use super::shared::NodeState;
 use crate::base::sync::lock;
 use crate::pipeline::settings::{Reliability, Settings, Transport};
 use crate::pipeline::topics::{camera_info_beside, compressed, without_transport};
@@ -27,7 +27,7 @@ pub(super) struct CameraInput {
 }
 
 impl CameraInput {
-    fn new(runtime: &Runtime, settings: &Settings, index: usize, shared: Arc<Shared>) -> Result<Self> {
+    fn new(runtime: &Runtime, settings: &Settings, index: usize, shared: Arc<NodeState>) -> Result<Self> {
         let settings = &settings.of_camera(index);
         let named = runtime.host.resolve(settings.cameras.image_topics.get(index).map_or("image", String::as_str))?;
         let receiver = Arc::new(FrameReceiver { index, shared: shared.clone(), gaps: Mutex::default() });
@@ -64,7 +64,7 @@ impl CameraInput {
 
 struct FrameReceiver {
     index: usize,
-    shared: Arc<Shared>,
+    shared: Arc<NodeState>,
     gaps: Mutex<Gaps>,
 }
 
@@ -85,7 +85,7 @@ impl FrameReceiver {
 }
 
 /// Subscribes to every camera.
-pub(super) fn subscribe(runtime: &Runtime, settings: &Settings, shared: &Arc<Shared>) -> Result<Vec<CameraInput>> {
+pub(super) fn subscribe(runtime: &Runtime, settings: &Settings, shared: &Arc<NodeState>) -> Result<Vec<CameraInput>> {
     let cameras = (0..settings.camera_count()).map(|index| CameraInput::new(runtime, settings, index, shared.clone()));
     let cameras = cameras.collect::<Result<Vec<_>>>()?;
     if !settings.cameras.image_topics.is_empty() {
@@ -94,7 +94,7 @@ pub(super) fn subscribe(runtime: &Runtime, settings: &Settings, shared: &Arc<Sha
     Ok(cameras)
 }
 
-pub(super) fn subscribe_to_regions(runtime: &Runtime, shared: Arc<Shared>) -> Result<Subscription> {
+pub(super) fn subscribe_to_regions(runtime: &Runtime, shared: Arc<NodeState>) -> Result<Subscription> {
     let topic = TypedTopic::new(&runtime.host.resolve("regions")?, move |regions: ours::Regions| {
         let boxes = regions.boxes.iter().map(|it| [it.x1, it.y1, it.x2, it.y2]).collect();
         shared.statistics.update(|totals| totals.regions += 1);
@@ -103,7 +103,7 @@ pub(super) fn subscribe_to_regions(runtime: &Runtime, shared: Arc<Shared>) -> Re
     Subscription::new(runtime, vec![topic], SMALL_MESSAGES)
 }
 
-pub(super) fn subscribe_to_clock(runtime: &Runtime, shared: Arc<Shared>) -> Result<Subscription> {
+pub(super) fn subscribe_to_clock(runtime: &Runtime, shared: Arc<NodeState>) -> Result<Subscription> {
     let topic = TypedTopic::new(&runtime.host.resolve("/clock")?, move |message: Clock| {
         if let Some(time) = &shared.simulated_time {
             *lock(time) = Some(message.clock);

@@ -8,14 +8,15 @@ use anyhow::Result;
 use log::Level;
 
 use super::decoder::{BatchDecoder, Frames, Ready};
+use super::handshake::Delivery;
 use super::outputs::{Outcome, Outputs};
-use super::{Live, Shared, intrinsics};
+use super::{Live, NodeState, intrinsics};
 use crate::base::throttle::Throttle;
 use crate::engine::Batch;
 use crate::error::Error;
 use crate::frame::{Frame, FrameError, FrameFormat};
 use crate::pipeline::settings::OnMissing;
-use crate::pipeline::{Calibrated, Fate};
+use crate::pipeline::{Calibrated, FrameOutcome};
 use crate::recipe::{CameraInfo, Recipe};
 use crate::ros::arrival::Arrival;
 use crate::ros::lifecycle::{Lifecycle, Watched};
@@ -23,7 +24,7 @@ use crate::ros::messages::{self, nanoseconds};
 use crate::session::{Judged, Session, Verdict, is_invalid_box};
 
 pub(super) struct Converter {
-    shared: Arc<Shared>,
+    shared: Arc<NodeState>,
     lifecycle: Lifecycle,
     /// Nothing, while the converter waits for others.
     watched: Option<Watched>,
@@ -31,6 +32,7 @@ pub(super) struct Converter {
     names: Vec<String>,
     session: Session,
     outputs: Outputs,
+    delivery: Arc<Delivery>,
     /// The parameters that the last batch had.
     last_live: Option<Arc<Live>>,
     faults: Throttle,
@@ -39,11 +41,12 @@ pub(super) struct Converter {
 
 impl Converter {
     pub fn new(
-        shared: Arc<Shared>,
+        shared: Arc<NodeState>,
         lifecycle: Lifecycle,
         topics: Vec<String>,
         session: Session,
         outputs: Outputs,
+        delivery: Arc<Delivery>,
     ) -> Self {
         let numbered = || topics.iter().enumerate().map(|(index, topic)| format!("{topic} (camera{index})")).collect();
         Self {
@@ -53,6 +56,7 @@ impl Converter {
             names: if topics.len() > 1 { numbered() } else { topics },
             session,
             outputs,
+            delivery,
             last_live: None,
             faults: Throttle::new(Throttle::FAULTS),
             notes: Throttle::new(Throttle::NOTES),
@@ -70,7 +74,7 @@ impl Converter {
             while let Some(ready) = next.take() {
                 self.begin_step();
                 // A batch that is waiting already is decoded while this one is converted.
-                let may_overlap = ready.images.iter().any(Option::is_some) && !ready.work.is_played;
+                let may_overlap = ready.images.iter().any(Option::is_some) && !ready.work.is_announced;
                 let helpers = decoder.helpers().filter(|_| may_overlap);
                 let result = match helpers.and_then(|helpers| Some((helpers, shared.inbox.try_pop()?))) {
                     Some((helpers, work)) => helpers.alongside(|| next = Some(decode(work)), || self.convert(ready)).1,
@@ -91,7 +95,7 @@ impl Converter {
     fn convert(&mut self, Ready { work, live, has_subscriber, images, mut failures, start }: Ready) -> Result<()> {
         let is_raw = work.present().all(|(_, frame)| !frame.message.is_compressed());
         self.shared.expects_raw_work.store(has_subscriber && is_raw, Relaxed);
-        self.shared.latest_tensors.store(0, Relaxed);
+        self.delivery.set_tensors(0);
         if self.last_live.replace(live.clone()).is_some_and(|last| !Arc::ptr_eq(&last, &live)) {
             self.session.forget_warnings();
         }
@@ -125,9 +129,9 @@ impl Converter {
             return Ok(());
         }
 
-        let fate = match batches {
+        let outcome = match batches {
             _ if usable.len() < work.frames.len() && live.settings.cameras.on_missing == OnMissing::Drop => {
-                Fate::Unmatched
+                FrameOutcome::Unmatched
             }
             Ok(batches) => {
                 for (place, format) in formats.into_iter().filter(|(place, _)| usable.contains(place)) {
@@ -137,10 +141,10 @@ impl Converter {
             }
             Err(error) => {
                 self.faults.log(Level::Warn, &format!("dropped a batch from {}: {error}", self.names.join(", ")));
-                Fate::Malformed
+                FrameOutcome::Malformed
             }
         };
-        self.shared.statistics.settle(fate, usable.len(), &work);
+        self.shared.statistics.settle(outcome, usable.len(), &work);
         Ok(())
     }
 
@@ -150,7 +154,7 @@ impl Converter {
         for (place, verdict) in verdicts.into_iter().enumerate().filter(|(place, _)| work.frames[*place].1.is_some()) {
             let camera = work.frames[place].0;
             let name = &self.names[camera];
-            self.shared.concerns.note(camera, name, &verdict);
+            self.shared.frame_problems.note(camera, name, &verdict);
             match verdict {
                 Ok(warnings) => {
                     warnings.iter().filter(|it| it.is_new).for_each(|warning| log::warn!("{name}: {warning}"));
@@ -159,7 +163,7 @@ impl Converter {
                 Err(error @ Error::Gpu(_)) => return Err(error.into()),
                 Err(error) => {
                     self.faults.log(Level::Warn, &format!("dropped a frame from {name}: {error}"));
-                    self.shared.statistics.settle(fate_of(&error), 1, work);
+                    self.shared.statistics.settle(outcome_of(&error), 1, work);
                 }
             }
         }
@@ -173,7 +177,7 @@ impl Converter {
         let tensor = self.outputs.publishers.tensor.topic();
         let note = format!("frames arrive, but none is converted until {tensor} or another output has a subscriber");
         self.notes.log(Level::Info, &note);
-        self.shared.statistics.settle(Fate::NoSubscriber, frames, work);
+        self.shared.statistics.settle(FrameOutcome::NoSubscriber, frames, work);
     }
 
     fn describe(&mut self, camera: usize, format: FrameFormat, recipe: &Recipe, batch: &Batch) {
@@ -192,32 +196,32 @@ impl Converter {
         batches: &[Batch],
         first: usize,
         start: Instant,
-    ) -> Result<Fate> {
+    ) -> Result<FrameOutcome> {
         let arrival_at = |place: usize| work.frames[place].1.as_ref().map(|frame| &*frame.message);
         let first = arrival_at(first).expect("a usable place has a frame");
         let header = first.message.header();
         let (stamp, received) = (nanoseconds(&header.stamp), nanoseconds(&first.received));
-        let mut fate = Fate::Converted;
-        self.shared.latest_tensors.store(batches.len(), Relaxed);
+        let mut outcome = FrameOutcome::Converted;
+        self.delivery.set_tensors(batches.len());
         self.outputs.begin_frame(batches.len());
         for (sent, batch) in batches.iter().enumerate() {
-            if work.is_played && sent > 0 {
+            if work.is_announced && sent > 0 {
                 self.watched = None;
-                self.shared.inbox.wait_for_player(sent);
+                self.delivery.wait(&self.shared, sent);
             }
             self.begin_step();
             self.publish_intrinsics(work, recipe, batch)?;
             let header_of = |place: Option<usize>| Some(arrival_at(place?)?.message.header().clone());
             let headers: Vec<_> = batch.frames().map(|place| header_of(place).unwrap_or_default()).collect();
             match self.outputs.publish(self.session.engine_mut(), batch, header, &headers)? {
-                Outcome::NoOutput => fate = Fate::NoOutput,
+                Outcome::NoOutput => outcome = FrameOutcome::NoOutput,
                 Outcome::Published => {
                     self.shared.statistics.note_tensor(start.elapsed(), self.shared.age(stamp));
                     log::debug!("published stamp={stamp} received={received} after {:?} of work", start.elapsed());
                 }
             }
         }
-        Ok(fate)
+        Ok(outcome)
     }
 
     fn publish_intrinsics(&mut self, work: &Frames, recipe: &Recipe, batch: &Batch) -> Result<()> {
@@ -241,7 +245,7 @@ impl Converter {
                 Err(cause) => {
                     let problem = format!("the camera_info for {} is unusable: {cause}", self.names[*camera]);
                     self.faults.log(Level::Warn, &problem);
-                    self.shared.concerns.note_intrinsics(*camera, problem);
+                    self.shared.frame_problems.note_intrinsics(*camera, problem);
                 }
             }
         }
@@ -253,11 +257,11 @@ fn from_topic(frame: &Calibrated<Arc<Arrival>>) -> Result<&CameraInfo, String> {
     frame.camera_info().map(|known| &known.info).map_err(ToString::to_string)
 }
 
-fn fate_of(refusal: &Error) -> Fate {
+fn outcome_of(refusal: &Error) -> FrameOutcome {
     match refusal {
-        Error::NoCalibration | Error::Calibration(_) => Fate::NoCalibration,
-        Error::Frame(FrameError::UnknownRange(_)) | Error::NormalizedBoxes { .. } => Fate::Ambiguous,
-        Error::GpuBusy(_) => Fate::NoOutput,
-        _ => Fate::Malformed,
+        Error::NoCalibration | Error::Calibration(_) => FrameOutcome::NoCalibration,
+        Error::Frame(FrameError::UnknownRange(_)) | Error::NormalizedBoxes { .. } => FrameOutcome::Ambiguous,
+        Error::GpuBusy(_) => FrameOutcome::NoOutput,
+        _ => FrameOutcome::Malformed,
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use super::{Live, Shared};
+use super::{Live, NodeState};
 use crate::base::sync::lock;
 use crate::base::workers::Workers;
 use crate::engine::Decoded;
@@ -27,13 +27,13 @@ pub(super) struct Ready {
 }
 
 pub(super) struct BatchDecoder {
-    shared: Arc<Shared>,
+    shared: Arc<NodeState>,
     /// Started by the first compressed frame.
     workers: OnceLock<Workers>,
 }
 
 impl BatchDecoder {
-    pub fn new(shared: Arc<Shared>) -> Self {
+    pub fn new(shared: Arc<NodeState>) -> Self {
         Self { shared, workers: OnceLock::new() }
     }
 

@@ -8,12 +8,12 @@ use ros_env::diagnostic_msgs::msg::rmw::{DiagnosticArray, DiagnosticStatus, KeyV
 
 use super::cameras::CameraInput;
 use super::publishers::Publishers;
-use super::shared::Shared;
+use super::shared::NodeState;
 use crate::base::sync::lock;
 use crate::base::throttle::Throttle;
 use crate::engine::Engine;
 use crate::middleware::{Middleware, cyclone};
-use crate::pipeline::{Fate, Report};
+use crate::pipeline::{FrameOutcome, Report};
 use crate::ros::host::Publisher;
 use crate::ros::messages::standard::Header;
 use crate::ros::runtime::Runtime;
@@ -25,7 +25,7 @@ const STALE: std::ops::Range<f64> = 1.0..3600.0;
 
 pub(super) struct Diagnostics {
     runtime: Runtime,
-    shared: Arc<Shared>,
+    shared: Arc<NodeState>,
     publishers: Arc<Publishers>,
     publisher: Publisher<DiagnosticArray>,
     /// What never changes in the report.
@@ -43,7 +43,7 @@ pub(super) struct Diagnostics {
 impl Diagnostics {
     pub fn new(
         runtime: &Runtime,
-        shared: &Arc<Shared>,
+        shared: &Arc<NodeState>,
         publishers: &Arc<Publishers>,
         engine: &Engine,
         unapplied_settings: Vec<String>,
@@ -97,7 +97,7 @@ impl Diagnostics {
         }
         // The rest were logged when they arose.
         self.check_counts(&report);
-        self.problems.extend(self.shared.concerns.take_report());
+        self.problems.extend(self.shared.frame_problems.take_report());
         self.problems.extend(live.warnings.iter().chain(&self.unapplied_settings).cloned());
 
         if !self.problems.is_empty() {
@@ -174,15 +174,15 @@ impl Diagnostics {
     }
 
     fn check_counts(&mut self, report: &Report) {
-        let frames = |fate| report.increase(|totals| totals.of(fate));
+        let frames = |outcome| report.increase(|totals| totals.of(outcome));
         let unsent = report.increase(|totals| totals.unsent);
         let counts = [
-            (frames(Fate::Malformed), "frames could not be converted; the log says why"),
-            (frames(Fate::NoCalibration), "frames had no calibration to be rectified by; the log says why"),
-            (frames(Fate::Ambiguous), "frames were refused, because their meaning is in doubt"),
+            (frames(FrameOutcome::Malformed), "frames could not be converted; the log says why"),
+            (frames(FrameOutcome::NoCalibration), "frames had no calibration to be rectified by; the log says why"),
+            (frames(FrameOutcome::Ambiguous), "frames were refused, because their meaning is in doubt"),
             (report.increase(|totals| totals.boxes_invalid), "boxes were invalid"),
-            (frames(Fate::NoOutput), "frames reached no output; the log says why"),
-            (frames(Fate::QueueFull), "frames came faster than they could be converted"),
+            (frames(FrameOutcome::NoOutput), "frames reached no output; the log says why"),
+            (frames(FrameOutcome::QueueFull), "frames came faster than they could be converted"),
             (unsent, "messages were not sent: their output has failed, or its subscriber is stuck"),
         ];
         let raised = counts.iter().filter(|(count, _)| *count > 0);

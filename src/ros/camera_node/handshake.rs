@@ -4,11 +4,12 @@
 //!    whatever the matcher would say, since a replay does not keep the recording's times.
 //! 2. It calls `progress` until the node has received them and is no longer busy. The first tensor has then been sent.
 //! 3. It calls `delivery` to learn how many tensors the batch gives, and waits for the subscribers to take the one.
-//! 4. If there are more, the converter is waiting in `Inbox::wait_for_player`. Each call of `delivery` releases one.
+//! 4. If there are more, the converter is waiting in [`Delivery::wait`]. Each call of `delivery` releases one.
 //!
 //! The player's side is `replay_node/handshake.rs`.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -16,41 +17,78 @@ use ros_env::image_to_tensor_msgs::srv::rmw::{
     GetProgress, GetProgress_Request, GetProgress_Response as Progress, ReportDelivery, ReportDelivery_Response,
 };
 
+use super::shared::NodeState;
 use super::supervisor::Supervisor;
 use crate::base::sync::lock;
 use crate::params::Parameters;
-use crate::pipeline::Fate;
+use crate::pipeline::FrameOutcome;
 use crate::ros::host::Guard;
 use crate::ros::runtime::Runtime;
 use crate::share::Borrowers;
 
-/// Offers both services below the `tensor` topic, until the result is dropped.
-pub(super) fn serve(runtime: &Runtime, tensor: &str, supervisor: Arc<Mutex<Supervisor>>) -> Result<[Guard; 2]> {
+/// Paces the tensors of one batch.
+#[derive(Default)]
+pub(super) struct Delivery {
+    /// How many the latest batch gives.
+    tensors: AtomicUsize,
+    /// How many of them the converter has sent, while it waits. Otherwise 0.
+    waiting_after: AtomicUsize,
+}
+
+impl Delivery {
+    pub fn set_tensors(&self, tensors: usize) {
+        self.tensors.store(tensors, SeqCst);
+    }
+
+    /// Holds back the next tensor until the player has seen those that were `sent` reach every subscriber. Another
+    /// batch ends the wait, since the player has then gone on or gone away.
+    pub fn wait(&self, shared: &NodeState, sent: usize) {
+        self.waiting_after.store(sent, SeqCst);
+        shared.inbox.wait_while(|| self.is_waiting());
+        self.waiting_after.store(0, SeqCst);
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.waiting_after.load(SeqCst) > 0
+    }
+}
+
+/// Offers both services, until the result is dropped.
+pub(super) fn serve(
+    runtime: &Runtime,
+    supervisor: Arc<Mutex<Supervisor>>,
+    delivery: Arc<Delivery>,
+) -> Result<[Guard; 2]> {
     let shared = lock(&supervisor).shared.clone();
-    let answer = move |request| progress(&lock(&supervisor), &request);
+    let tensor = lock(&supervisor).publishers.tensor.topic().to_string();
+    let observed = delivery.clone();
+    let answer = move |request| progress(&lock(&supervisor), &observed, &request);
     let progress = runtime.host.serve::<GetProgress>(&format!("{tensor}/progress"), answer)?;
     let delivery = runtime.host.serve::<ReportDelivery>(&format!("{tensor}/delivery"), move |request| {
-        shared.inbox.note_delivered(request.delivered as usize);
-        ReportDelivery_Response { tensors: shared.latest_tensors.load(Relaxed) as u32 }
+        if delivery.waiting_after.compare_exchange(request.delivered as usize, 0, SeqCst, SeqCst).is_ok() {
+            // This wakes the converter.
+            shared.inbox.feed(|_, _| {});
+        }
+        ReportDelivery_Response { tensors: delivery.tensors.load(SeqCst) as u32 }
     })?;
     Ok([progress, delivery])
 }
 
-fn progress(supervisor: &Supervisor, request: &GetProgress_Request) -> Progress {
+fn progress(supervisor: &Supervisor, delivery: &Delivery, request: &GetProgress_Request) -> Progress {
     let Supervisor { shared, cameras, regions, publishers, borrowers, .. } = supervisor;
     if request.next_batch.len() == cameras.len() && regions.is_none() {
-        shared.inbox.feed(|batcher, now| batcher.dictate(&request.next_batch, now));
+        shared.inbox.feed(|batcher, now| batcher.announce(&request.next_batch, now));
     }
     // In the order in which a frame passes them, so that one that moves on meanwhile is not missed.
     let before = shared.statistics.totals();
-    let is_converting = before.settled() < before.received && !shared.inbox.is_waiting_for_player();
+    let is_converting = before.settled() < before.received && !delivery.is_waiting();
     let is_busy = is_converting || !publishers.are_idle();
     let totals = shared.statistics.totals();
     let mut progress = Progress {
         is_listening: cameras.iter().all(|camera| camera.frames.is_listening()),
         is_busy,
         received: totals.received,
-        converted: totals.of(Fate::Converted),
+        converted: totals.of(FrameOutcome::Converted),
         messages_unsent: totals.unsent,
         tensor_subscribers: publishers.tensor.subscribers() as u32,
         shared_subscribers: publishers.shared.subscribers() as u32,

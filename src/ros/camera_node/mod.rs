@@ -32,9 +32,10 @@ use anyhow::Result;
 
 use self::converter::Converter;
 use self::diagnostics::Diagnostics;
+use self::handshake::Delivery;
 use self::outputs::Outputs;
 use self::publishers::Publishers;
-use self::shared::{Live, Shared};
+use self::shared::{Live, NodeState};
 use self::supervisor::Supervisor;
 use super::lifecycle::Lifecycle;
 use super::runtime::Runtime;
@@ -49,7 +50,7 @@ use crate::share::Lender;
 
 /// The node runs until this is dropped.
 pub(super) struct Running {
-    shared: Arc<Shared>,
+    shared: Arc<NodeState>,
     lifecycle: Lifecycle,
     /// Its threads and services, in the order in which they end.
     parts: Option<Box<dyn Any>>,
@@ -73,7 +74,7 @@ pub(super) fn start(runtime: &Runtime, loaded: Loaded<Settings>) -> Result<Runni
     let Loaded { parameters: settings, given, unapplied, .. } = loaded;
     let engine = runtime.when_gpu_is_free(|| Engine::unless_gpu_is_busy(&settings.engine))?;
     let lender = outputs::lender(runtime, &engine, &settings)?;
-    let shared = Arc::new(Shared::new(runtime, &settings, &engine)?);
+    let shared = Arc::new(NodeState::new(runtime, &settings, &engine)?);
     let live = lock(&shared.live).clone();
     let publishers = Arc::new(Publishers::new(runtime, &settings, &live.recipe, &shared.statistics)?);
     let cameras = cameras::subscribe(runtime, &settings, &shared)?;
@@ -93,14 +94,15 @@ pub(super) fn start(runtime: &Runtime, loaded: Loaded<Settings>) -> Result<Runni
         diagnostics: Diagnostics::new(runtime, &shared, &publishers, &engine, unapplied)?,
         ticks: 0,
     }));
-    let handshake = handshake::serve(runtime, publishers.tensor.topic(), supervisor.clone())?;
+    let delivery = Arc::new(Delivery::default());
+    let handshake = handshake::serve(runtime, supervisor.clone(), delivery.clone())?;
     let ticker = runtime.every(TICK, move || lock(&supervisor).tick())?;
     let configured = shared.clone();
     let services = parameter_services::serve(runtime, settings, given, move |settings| configured.configure(settings))?;
 
     let lifecycle = runtime.lifecycle.clone();
     let outputs = Outputs::new(publishers, lender, shared.statistics.clone());
-    let converter = Converter::new(shared.clone(), lifecycle.clone(), topics, Session::new(engine), outputs);
+    let converter = Converter::new(shared.clone(), lifecycle.clone(), topics, Session::new(engine), outputs, delivery);
     let converter = lifecycle.join_on_drop(runtime.spawn("converter", move || converter.run())?);
     log::info!("{summary}");
     Ok(Running { shared, lifecycle, parts: Some(Box::new((converter, clock, ticker, handshake, services))) })

@@ -140,7 +140,7 @@ impl Outputs {
         Ok(if has_failed { Outcome::NoOutput } else { Outcome::Published })
     }
 
-    /// Logs and counts an error that concerns this output alone. Any other is passed on, and ends the node.
+    /// Logs and counts an error that frame_problems this output alone. Any other is passed on, and ends the node.
     fn was_sent(&mut self, topic: &str, result: Result<()>) -> Result<bool> {
         match result {
             Ok(()) => Ok(true),

@@ -1,8 +1,8 @@
 //! What the node's threads have in common.
 
 use std::fmt;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -19,11 +19,11 @@ use crate::ros::arrival::Arrival;
 use crate::ros::messages::{Time, nanoseconds, now};
 use crate::ros::runtime::Runtime;
 
-pub(super) struct Shared {
+pub(super) struct NodeState {
     pub inbox: Inbox<Arc<Arrival>>,
     pub statistics: Arc<Statistics>,
     pub live: Mutex<Arc<Live>>,
-    pub concerns: FrameProblems,
+    pub frame_problems: FrameProblems,
     /// With `use_sim_time`: the last time on `/clock`, once there is one.
     pub simulated_time: Option<Mutex<Option<Time>>>,
     pub decoder: Decoder,
@@ -33,8 +33,6 @@ pub(super) struct Shared {
     pub expects_raw_work: AtomicBool,
     /// Whether `tensor/camera_info` has a subscriber.
     pub are_intrinsics_wanted: AtomicBool,
-    /// How many the latest frame gives.
-    pub latest_tensors: AtomicUsize,
 }
 
 /// The parameters as they are now.
@@ -61,7 +59,7 @@ impl fmt::Display for Live {
     }
 }
 
-impl Shared {
+impl NodeState {
     pub fn new(runtime: &Runtime, settings: &Settings, engine: &Engine) -> Result<Self> {
         let cameras = settings.camera_count();
         let topics = settings.cameras.image_topics.iter().map(|topic| runtime.host.resolve(topic));
@@ -72,13 +70,12 @@ impl Shared {
             inbox: Inbox::new(calibrations, settings.input.room(), &settings.cameras, statistics.clone()),
             statistics,
             live: Mutex::new(Live::new(settings, engine.decoder())?),
-            concerns: FrameProblems::default(),
+            frame_problems: FrameProblems::default(),
             simulated_time: settings.input.use_sim_time.then(Mutex::default),
             decoder: engine.decoder().clone(),
             workers: engine.workers().clone(),
             expects_raw_work: AtomicBool::new(false),
             are_intrinsics_wanted: AtomicBool::new(false),
-            latest_tensors: AtomicUsize::new(0),
         };
         shared.update_demands();
         Ok(shared)

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::cameras::CameraInput;
 use super::diagnostics::Diagnostics;
 use super::publishers::Publishers;
-use super::shared::Shared;
+use super::shared::NodeState;
 use crate::base::sync::lock;
 use crate::ros::lifecycle::Lifecycle;
 use crate::ros::subscription::{Subscription, TICK};
@@ -18,7 +18,7 @@ const TICKS_PER_REPORT: u64 = 1000 / TICK.as_millis() as u64;
 
 pub(super) struct Supervisor {
     pub lifecycle: Lifecycle,
-    pub shared: Arc<Shared>,
+    pub shared: Arc<NodeState>,
     pub cameras: Vec<CameraInput>,
     pub regions: Option<Subscription>,
     pub publishers: Arc<Publishers>,
