@@ -7,8 +7,8 @@ mod kernels;
 #[path = "build_script/ros.rs"]
 mod ros;
 
-use std::env;
 use std::path::PathBuf;
+use std::{env, fs};
 
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
@@ -22,7 +22,9 @@ fn main() {
         // Python module, but that one is built without this feature.
         println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libimage_to_tensor.so,-z,nodelete");
     }
-    if env::var_os("CARGO_FEATURE_CUDA").is_some() {
-        kernels::compile(&out);
-    }
+    let modules = match env::var_os("CARGO_FEATURE_CUDA") {
+        Some(_) => kernels::compile(),
+        None => r#"Err("this build leaves out the Cargo feature `cuda`")"#.into(),
+    };
+    fs::write(out.join("ptx.rs"), modules).expect("OUT_DIR is writable");
 }

@@ -5,7 +5,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
-use std::{env, fs, ptr, thread};
+use std::{env, ptr, thread};
 
 use libloading::{Library, Symbol};
 
@@ -14,11 +14,12 @@ use crate::kernel::Kernel;
 const NO_NVRTC: &str = "built without the CUDA back end because NVRTC was not found. For the GPU, install the CUDA \
     toolkit, then build again with NVRTC_LIBRARY=/path/to/libnvrtc.so";
 
-pub fn compile(out: &Path) {
+/// An expression for the modules' PTX, or for why there is none.
+pub fn compile() -> String {
     println!("cargo::rerun-if-changed=kernels");
     println!("cargo::rerun-if-env-changed=NVRTC_LIBRARY");
     println!("cargo::rerun-if-env-changed=CUDA_HOME");
-    let table = match Nvrtc::find() {
+    match Nvrtc::find() {
         Some(nvrtc) => {
             let nvrtc = &nvrtc;
             let modules: Vec<String> = thread::scope(|scope| {
@@ -29,8 +30,7 @@ pub fn compile(out: &Path) {
         }
         // colcon runs cargo with --quiet, which hides a build script's warnings but not the compiler's.
         None => format!("{{ #[deprecated = {NO_NVRTC:?}] const NO_NVRTC: &str = {NO_NVRTC:?}; Err(NO_NVRTC) }}"),
-    };
-    fs::write(out.join("ptx.rs"), table).expect("OUT_DIR is writable");
+    }
 }
 
 struct Nvrtc(Library);

@@ -1,4 +1,4 @@
-// Instructions that NVRTC has no functions for without the toolkit's headers. test/host_kernel.cpp has their meaning.
+// Instructions that NVRTC has no functions for without the toolkit's headers. test/support/host_kernel.cpp has their meaning.
 #pragma once
 
 using u8 = unsigned char;

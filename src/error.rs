@@ -1,11 +1,14 @@
 //! What can go wrong between a frame and a tensor.
 
+use std::io;
+use std::sync::Arc;
+
 use crate::base::limits;
 use crate::frame::FrameError;
 use crate::params::ParameterError;
 
 /// Why no tensor or image was made. Each message names the cause and, where there is one, the fix.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages document the variants")]
 pub enum Error {
@@ -72,14 +75,14 @@ pub enum Error {
     )]
     NoLetterbox { entry: usize, width: u32, height: u32 },
     #[error("no memory for a tensor of {bytes} bytes: {cause}")]
-    Allocation { bytes: usize, cause: std::io::Error },
+    Allocation { bytes: usize, cause: Arc<io::Error> },
     #[error("the socket for shared tensors cannot be opened: {0}")]
-    Socket(std::io::Error),
+    Socket(Arc<io::Error>),
     #[error("the CUDA back end is not available: {0}")]
     NoGpu(String),
     #[error("tensor/shared is not served, because {0}. Subscribe to `tensor` instead")]
     CannotShare(String),
-    /// This one passes: the same call may work later.
+    /// The same call may work later.
     #[error("the GPU is busy: {0}")]
     GpuBusy(String),
     /// The engine is of no further use after this one.
@@ -88,6 +91,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn allocation(bytes: usize, cause: impl Into<io::Error>) -> Self {
+        Self::Allocation { bytes, cause: Arc::new(cause.into()) }
+    }
+
     /// Whether the GPU is at fault, and not the frame or the settings.
     pub fn is_of_gpu(&self) -> bool {
         matches!(self, Self::Gpu(_) | Self::GpuBusy(_))

@@ -64,11 +64,15 @@
 //!
 //! # Cargo features
 //!
-//! All are on by default. `cuda` is the GPU back end, `tool` the offline command, and `ros` the
+//! All are on by default. `cuda` compiles the GPU's kernels, `tool` is the offline command, and `ros` the
 //! nodes, which alone need a sourced ROS 2.
 
 #[cfg(target_endian = "big")]
 compile_error!("pixels are handled as little-endian words");
+
+// The tests share their helpers with those in `tests/`, which know the crate by its name.
+#[cfg(test)]
+extern crate self as image_to_tensor;
 
 mod backend;
 #[cfg(feature = "tool")]
@@ -78,6 +82,8 @@ mod engine;
 mod error;
 mod ffi;
 mod frame;
+#[cfg_attr(not(feature = "ros"), allow(dead_code, reason = "only a component has a log of its own"))]
+mod logging;
 #[cfg(any(feature = "ros", feature = "tool"))]
 #[cfg_attr(not(all(feature = "ros", feature = "tool")), allow(dead_code, reason = "each uses a part of it"))]
 mod middleware;
@@ -91,6 +97,7 @@ mod recipe;
 #[doc(hidden)]
 pub mod ros;
 mod session;
+pub mod settings;
 pub mod share;
 mod tensor;
 #[cfg(test)]
@@ -99,23 +106,20 @@ mod tests;
 #[doc(hidden)]
 pub mod tool;
 
-#[cfg(feature = "cuda")]
 pub use backend::cuda::{Event, Gpu, GpuMemory};
+pub use base::hint::Hint;
 pub use base::limits;
 pub use base::memory::{Aligned, Buffer};
 /// The version that [`Engine::stream`] belongs to.
-#[cfg(feature = "cuda")]
 pub use cudarc;
+pub use engine::DeviceTensor;
 pub use engine::{
     Backend, Batch, BatchPlan, Decoded, Decoder, Destination, Engine, EngineOptions, Entry, ImageEncoding,
     ImageOptions, Stream,
 };
-#[cfg(feature = "cuda")]
-pub use engine::{DeviceFrames, DeviceTensor};
 pub use error::{Error, Result};
 pub use frame::{ColorOrder, Encoding, Frame, FrameError, FrameFormat, Image, Picture, Plane, RawFrame};
 pub use params::ParameterError;
-pub use pipeline::settings;
 pub use plan::{Letterbox, Plan};
 pub use recipe::{
     Calibration, CalibrationError, CalibrationFiles, CameraInfo, CameraSettings, Dtype, Flip, Interpolation,

@@ -1,7 +1,6 @@
 //! The executors of plans. They agree bit for bit.
 
 pub(crate) mod cpu;
-#[cfg(feature = "cuda")]
 pub(crate) mod cuda;
 mod prefetch;
 
@@ -48,10 +47,7 @@ impl<'a> Lines<'a> {
         copy.resize(bytes, 0);
         copy
     }
-}
 
-#[cfg(feature = "cuda")]
-impl<'a> Lines<'a> {
     fn planes(&self) -> impl Iterator<Item = Plane<'a>> {
         std::iter::once(self.first).chain(self.chroma.map(|(_, plane)| plane))
     }
@@ -69,8 +65,7 @@ pub(crate) struct Task<'a> {
     /// Whether the destination already holds this plan's padding.
     pub is_padded: bool,
     /// Set for a tile or a region. Neighbouring tasks with the same number share a frame and its settings.
-    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only the GPU shares work among them"))]
-    pub cutting: Option<usize>,
+    pub region_of: Option<usize>,
 }
 
 impl Task<'_> {

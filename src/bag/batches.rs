@@ -9,9 +9,9 @@ use anyhow::{Result, ensure};
 use super::message::{self, CameraMessage};
 use super::selection::TopicSelection;
 use super::{Recording, Topic};
-use crate::pipeline::settings::{OnMissing, Settings};
-use crate::pipeline::{Arrived, Batcher, Calibrated, Calibrations, Demand, Nanos, Work};
+use crate::pipeline::{Arrived, Batcher, Calibrated, Calibrations, Demand, Nanos, Room, Work};
 use crate::recipe::Recipe;
+use crate::settings::{OnMissing, Settings};
 
 /// Nothing offline falls behind, so the matcher should never drop a batch for the sake of a short queue.
 const SHORTEST_QUEUE: usize = 64;
@@ -99,7 +99,7 @@ impl BatchReader {
         topics.retain(|topic| seen.insert(&topic.name));
 
         let calibrations = self.cameras.iter().map(|camera| self.calibrations(camera)).collect::<Result<_>>()?;
-        let mut room = self.settings.input.room();
+        let mut room = Room::of(&self.settings.input);
         room.items = room.items.max(SHORTEST_QUEUE);
         let mut playback = Playback {
             reader: self,

@@ -61,5 +61,5 @@ fn ensure_cheap_to_parse(text: &str) -> Result<()> {
     ensure!(text.len() <= MOST_BYTES, "it is larger than {} MiB", MOST_BYTES >> 20);
     // An alias stands for the whole text at most.
     ensure!(text.matches('*').count() * text.len() <= MOST_BYTES_FROM_ALIASES, "it has too many aliases");
-    crate::params::check_brackets(text, MOST_OPEN_BRACKETS).map_err(anyhow::Error::msg)
+    crate::params::yaml::check_brackets(text, MOST_OPEN_BRACKETS).map_err(anyhow::Error::msg)
 }

@@ -19,10 +19,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-pub(crate) use self::batches::{BatchReader as Playlist, CalibratedMessage as Shot};
+pub(crate) use self::batches::{BatchReader, CalibratedMessage};
 use self::file::{BagFile, ZSTD_MAGIC};
-pub(crate) use self::message::{CameraMessage, Header, ImageData as Pixels, Stamp};
-pub(crate) use self::selection::TopicSelection as Choice;
+pub(crate) use self::message::{CameraMessage, Header, ImageData, Stamp};
+pub(crate) use self::selection::TopicSelection;
 
 /// No message of a frame within the limits is longer, short of float frames of the largest size.
 const LONGEST_MESSAGE: u64 = 2 << 30;

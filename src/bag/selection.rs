@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Topic;
-use crate::pipeline::settings::{Settings, Transport};
 use crate::pipeline::topics::{camera_info_beside, compressed, without_transport};
+use crate::settings::{Settings, Transport};
 
 const REGIONS: &str = "image_to_tensor_msgs/msg/Regions";
 

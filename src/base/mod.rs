@@ -1,8 +1,7 @@
 //! What every other part uses.
 
+pub(crate) mod hint;
 pub mod limits;
 pub(crate) mod memory;
 pub(crate) mod sync;
-#[cfg(feature = "ros")]
-pub(crate) mod throttle;
 pub(crate) mod workers;

@@ -1,7 +1,7 @@
 //! Optional threads.
 //!
 //! Between two frames of a camera the cores go idle, and waking a thread then takes as long as its share of a frame. So
-//! helpers can be roused ahead of their work, and nobody waits for a helper that has not begun.
+//! helpers can be woken ahead of their work, and nobody waits for a helper that has not begun.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -15,61 +15,61 @@ use std::time::{Duration, Instant};
 use super::sync::{POLLING, lock, poll};
 
 /// How long a helper looks for more work before it sleeps. A plan's next pass comes within this time.
-const LINGERING: Duration = Duration::from_micros(50);
+const POLLING_AFTER_WORK: Duration = Duration::from_micros(50);
 
 /// The calling thread and some helpers.
 #[derive(Clone)]
 pub(crate) struct Workers(Arc<Helpers>);
 
 struct Helpers {
-    board: Arc<Board>,
+    queue: Arc<WorkQueue>,
     threads: Vec<JoinHandle<()>>,
 }
 
 /// Where helpers find their work.
 #[derive(Default)]
-struct Board {
-    notices: Mutex<Notices>,
-    /// Goes up whenever the notices change, so that a helper can poll without the lock.
+struct WorkQueue {
+    state: Mutex<QueueState>,
+    /// Goes up whenever the state changes, so that a helper can poll without the lock.
     version: AtomicUsize,
     has_changed: Condvar,
     has_finished: Condvar,
 }
 
 #[derive(Default)]
-struct Notices {
+struct QueueState {
     /// A job is here once for each further helper that it can use.
     jobs: VecDeque<Arc<Job>>,
-    rousings: usize,
-    sleepers: usize,
+    early_wakes: usize,
+    sleeping: usize,
     is_closed: bool,
 }
 
 struct Job {
-    /// It really lasts only as long as the job's [`Posting`].
+    /// It really lasts only as long as the job's [`QueuedJob`].
     work: *const (dyn Fn() + Sync),
     helpers: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-// SAFETY: the work is `Sync`, and is only called while its posting keeps it alive.
+// SAFETY: the work is `Sync`, and is only called while its `QueuedJob` keeps it alive.
 unsafe impl Send for Job {}
-// SAFETY: as above.
+// SAFETY: the work is `Sync`, and the other fields are an atomic and a mutex.
 unsafe impl Sync for Job {}
 
 /// Dropping this withdraws a job, and waits for the helpers who have begun it.
-struct Posting<'a>(&'a Board, &'a Arc<Job>);
+struct QueuedJob<'a>(&'a WorkQueue, &'a Arc<Job>);
 
 impl Workers {
     pub fn new(threads: usize) -> Self {
-        let board = Arc::new(Board::default());
+        let queue = Arc::new(WorkQueue::default());
         let start = |number| {
-            let board = board.clone();
-            let thread = thread::Builder::new().name(format!("tensor-helper-{number}")).spawn(move || board.serve());
+            let queue = queue.clone();
+            let thread = thread::Builder::new().name(format!("tensor-helper-{number}")).spawn(move || queue.serve());
             thread.inspect_err(|error| log::warn!("working on fewer threads: {error}")).ok()
         };
         let threads = (1..threads).map_while(start).collect();
-        Self(Arc::new(Helpers { board, threads }))
+        Self(Arc::new(Helpers { queue, threads }))
     }
 
     pub fn threads(&self) -> usize {
@@ -77,40 +77,49 @@ impl Workers {
     }
 
     /// Wakes the helpers for work that is about to come.
-    pub fn rouse(&self) {
-        self.0.board.change(|notices| notices.rousings += 1);
+    pub fn wake_early(&self) {
+        self.0.queue.change(|state| state.early_wakes += 1);
     }
 
-    /// Has a helper do `errand` while the caller does `work`. Without helpers, the errand comes first.
-    pub fn alongside<A: Send, B>(&self, errand: impl FnOnce() -> A + Send, work: impl FnOnce() -> B) -> (A, B) {
+    /// Has a helper do `background` while the caller does `work`. Without helpers, `background` comes first.
+    pub fn alongside<A: Send, B>(&self, background: impl FnOnce() -> A + Send, work: impl FnOnce() -> B) -> (A, B) {
         if self.threads() == 1 {
-            return (errand(), work());
+            return (background(), work());
         }
-        let (errand, answer) = (Mutex::new(Some(errand)), Mutex::new(None));
-        let run_errand = || *lock(&answer) = lock(&errand).take().map(|errand| errand());
-        let result = self.with_helpers(1, &run_errand, work);
-        if lock(&errand).is_some() {
-            run_errand();
-        }
+        let background = Mutex::new(Some(background));
+        let answer = Mutex::new(None);
+        let run_background = || {
+            if let Some(background) = lock(&background).take() {
+                *lock(&answer) = Some(background());
+            }
+        };
+        let result = self.with_helpers(1, &run_background, work);
+        // This does nothing if a helper has begun in time.
+        run_background();
         (lock(&answer).take().expect("either a helper or the caller has run it"), result)
     }
 
     /// Does `work` on every item. The caller starts at once, and helpers join in as they wake.
     pub fn share<T>(&self, items: impl ExactSizeIterator<Item = T> + Send, work: impl Fn(T) + Sync) {
-        self.share_with_chore(items, work, || ());
+        self.share_with_progress(items, work, || ());
     }
 
-    /// The same, and the caller does `chore` after each item of its own.
-    pub fn share_with_chore<T>(
+    /// The same, and the caller calls `progress` after each item of its own.
+    pub fn share_with_progress<T>(
         &self,
         items: impl ExactSizeIterator<Item = T> + Send,
         work: impl Fn(T) + Sync,
-        mut chore: impl FnMut(),
+        mut progress: impl FnMut(),
     ) {
         let helpers = (self.threads() - 1).min(items.len().saturating_sub(1));
         let items = Mutex::new(items);
         let remaining = || std::iter::from_fn(|| lock(&items).next());
-        self.with_helpers(helpers, &|| remaining().for_each(&work), || remaining().map(&work).for_each(|()| chore()));
+        self.with_helpers(helpers, &|| remaining().for_each(&work), || {
+            for item in remaining() {
+                work(item);
+                progress();
+            }
+        });
     }
 
     /// Lets up to `count` helpers begin `theirs`, for as long as the caller is busy with its `own`.
@@ -118,82 +127,87 @@ impl Workers {
         if count == 0 {
             return own();
         }
-        // SAFETY: only the lifetime changes. No helper uses the work once the posting is dropped, after a panic too.
+        // SAFETY: only the lifetime changes. No helper uses the work once `queued` is dropped, after a panic too.
         let work = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), *const (dyn Fn() + Sync)>(theirs) };
         let job = Arc::new(Job { work, helpers: AtomicUsize::new(0), panic: Mutex::default() });
-        let posting = Posting(&self.0.board, &job);
-        self.0.board.change(|notices| notices.jobs.extend(std::iter::repeat_n(job.clone(), count)));
+        let queued = QueuedJob(&self.0.queue, &job);
+        self.0.queue.change(|state| state.jobs.extend(std::iter::repeat_n(job.clone(), count)));
         let result = own();
-        drop(posting);
-        lock(&job.panic).take().map_or(result, |panic| panic::resume_unwind(panic))
+        drop(queued);
+        if let Some(panic) = lock(&job.panic).take() {
+            panic::resume_unwind(panic);
+        }
+        result
     }
 }
 
-impl Board {
-    fn change(&self, change: impl FnOnce(&mut Notices)) {
-        let mut notices = lock(&self.notices);
-        change(&mut notices);
-        let has_sleepers = std::mem::take(&mut notices.sleepers) > 0;
-        drop(notices);
+impl WorkQueue {
+    fn change(&self, change: impl FnOnce(&mut QueueState)) {
+        let mut state = lock(&self.state);
+        change(&mut state);
+        let has_sleeping = std::mem::take(&mut state.sleeping) > 0;
+        drop(state);
         self.version.fetch_add(1, Release);
-        if has_sleepers {
+        if has_sleeping {
             self.has_changed.notify_all();
         }
     }
 
     /// A helper's whole life.
     fn serve(&self) {
-        let (mut bedtime, mut rousings) = (Instant::now(), 0);
+        let mut sleep_at = Instant::now();
+        let mut early_wakes = 0;
         loop {
             let version = self.version.load(Acquire);
-            let mut notices = lock(&self.notices);
-            if std::mem::replace(&mut rousings, notices.rousings) != notices.rousings {
-                bedtime = Instant::now() + POLLING;
+            let mut state = lock(&self.state);
+            if early_wakes != state.early_wakes {
+                early_wakes = state.early_wakes;
+                sleep_at = Instant::now() + POLLING;
             }
-            if let Some(job) = notices.jobs.pop_front() {
+            if let Some(job) = state.jobs.pop_front() {
                 job.helpers.fetch_add(1, Relaxed);
-                drop(notices);
+                drop(state);
                 self.help_with(&job);
-                bedtime = Instant::now() + LINGERING;
-            } else if notices.is_closed {
+                sleep_at = Instant::now() + POLLING_AFTER_WORK;
+            } else if state.is_closed {
                 return;
-            } else if let Some(patience) = bedtime.checked_duration_since(Instant::now()) {
-                drop(notices);
-                poll(patience, || self.version.load(Relaxed) != version);
+            } else if let Some(remaining) = sleep_at.checked_duration_since(Instant::now()) {
+                drop(state);
+                poll(remaining, || self.version.load(Relaxed) != version);
             } else {
-                notices.sleepers += 1;
-                drop(self.has_changed.wait(notices));
+                state.sleeping += 1;
+                drop(self.has_changed.wait(state));
             }
         }
     }
 
     fn help_with(&self, job: &Job) {
-        // SAFETY: this helper was counted while the job was posted, so the posting is still waiting for it.
+        // SAFETY: this helper was counted while the job was queued, so its `QueuedJob` is still waiting for it.
         if let Err(panic) = panic::catch_unwind(AssertUnwindSafe(unsafe { &*job.work })) {
             *lock(&job.panic) = Some(panic);
         }
         job.helpers.fetch_sub(1, Release);
         // Whoever has just seen the old count is asleep once the lock is free.
-        drop(lock(&self.notices));
+        drop(lock(&self.state));
         self.has_finished.notify_all();
     }
 }
 
-impl Drop for Posting<'_> {
+impl Drop for QueuedJob<'_> {
     fn drop(&mut self) {
-        let Self(board, job) = self;
-        lock(&board.notices).jobs.retain(|posted| !Arc::ptr_eq(posted, job));
+        let Self(queue, job) = self;
+        lock(&queue.state).jobs.retain(|other| !Arc::ptr_eq(other, job));
         let is_finished = || job.helpers.load(Acquire) == 0;
         if !poll(POLLING, is_finished) {
-            let notices = board.has_finished.wait_while(lock(&board.notices), |_| !is_finished());
-            drop(notices.unwrap_or_else(PoisonError::into_inner));
+            let state = queue.has_finished.wait_while(lock(&queue.state), |_| !is_finished());
+            drop(state.unwrap_or_else(PoisonError::into_inner));
         }
     }
 }
 
 impl Drop for Helpers {
     fn drop(&mut self) {
-        self.board.change(|notices| notices.is_closed = true);
+        self.queue.change(|state| state.is_closed = true);
         for thread in self.threads.drain(..) {
             thread.join().ok();
         }
@@ -207,14 +221,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_item_is_done_once_even_within_an_errand() {
+    fn every_item_is_done_once_even_within_background_work() {
         for threads in [1, 2, 5] {
             let workers = Workers::new(threads);
             for count in 0..300 {
                 let (mut inner, mut outer) = (vec![0; count], vec![0; count]);
                 let add_one = |items: &mut [u8]| workers.share(items.iter_mut(), |item| *item += 1);
                 if count % 3 == 0 {
-                    workers.rouse();
+                    workers.wake_early();
                 }
                 workers.alongside(|| add_one(&mut inner), || add_one(&mut outer));
                 assert_eq!([inner, outer].concat(), vec![1; count * 2]);

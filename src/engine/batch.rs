@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::backend::{Lines, Task};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::frame::Frame;
 use crate::plan::Plan;
 use crate::recipe::Recipe;
@@ -12,22 +12,25 @@ use crate::tensor::{Padding, TensorInfo};
 /// Entries that are planned and ready to run. See [`Engine::plan`](super::Engine::plan).
 pub struct Batch<'a> {
     info: TensorInfo,
-    entries: Vec<Planned<'a>>,
+    entries: Vec<PlannedEntry<'a>>,
 }
 
-#[derive(Clone)]
-pub(super) struct Planned<'a> {
+pub(super) struct PlannedEntry<'a> {
     pub plan: Arc<Plan>,
     pub lines: Lines<'a>,
     /// The place of its frame among those that were given.
     pub frame: Option<usize>,
-    /// As in [`Task`].
-    pub cutting: Option<usize>,
+    /// For a tile or a box, the place at which its frame first came. Regions of one frame share its upload.
+    pub region_of: Option<usize>,
 }
 
-impl Planned<'_> {
-    fn with_lines<'b>(self, lines: Lines<'b>) -> Planned<'b> {
-        Planned { plan: self.plan, lines, frame: self.frame, cutting: self.cutting }
+impl PlannedEntry<'_> {
+    pub fn padding(plan: Arc<Plan>) -> Self {
+        Self { plan, lines: Lines::default(), frame: None, region_of: None }
+    }
+
+    fn with_lines<'b>(&self, lines: Lines<'b>) -> PlannedEntry<'b> {
+        PlannedEntry { plan: self.plan.clone(), lines, frame: self.frame, region_of: self.region_of }
     }
 }
 
@@ -50,16 +53,24 @@ impl BatchPlan {
     /// # Safety
     /// Each frame must have the format of the one that was planned at its place. The GPU reads as much as that had.
     pub unsafe fn with_frames<'a>(&self, frames: &[Option<Frame<'a>>]) -> Batch<'a> {
-        let lines = |place: Option<usize>| place.and_then(|place| frames[place].as_ref()).map(Lines::of);
-        let entries = self.0.entries.iter().map(|it| it.clone().with_lines(lines(it.frame).unwrap_or_default()));
-        Batch { info: self.0.info.clone(), entries: entries.collect() }
+        let with_frame = |entry: &PlannedEntry| {
+            let frame = entry.frame.and_then(|place| frames[place].as_ref());
+            entry.with_lines(frame.map(Lines::of).unwrap_or_default())
+        };
+        Batch { info: self.0.info.clone(), entries: self.0.entries.iter().map(with_frame).collect() }
     }
 }
 
 impl<'a> Batch<'a> {
-    pub(super) fn new(recipe: &Recipe, size: [u32; 2], entries: Vec<Planned<'a>>) -> Self {
+    pub(super) fn new(recipe: &Recipe, size: [u32; 2], entries: Vec<PlannedEntry<'a>>) -> Self {
         let letterboxes = entries.iter().map(|entry| entry.plan.letterbox()).collect();
         Self { info: TensorInfo::new(recipe, size, letterboxes), entries }
+    }
+
+    /// For the calls that give one tensor.
+    pub(crate) fn only(batches: Vec<Self>) -> Result<Self> {
+        let [only] = batches.try_into().map_err(|several: Vec<_>| Error::SeveralBatches(several.len()))?;
+        Ok(only)
     }
 
     /// What the tensor will hold.
@@ -74,7 +85,7 @@ impl<'a> Batch<'a> {
 
     /// Lets go of the frames, so that the plans can be kept for longer than those are borrowed.
     pub fn without_frames(self) -> BatchPlan {
-        let entries = self.entries.into_iter().map(|entry| entry.with_lines(Lines::default())).collect();
+        let entries = self.entries.iter().map(|entry| entry.with_lines(Lines::default())).collect();
         BatchPlan(Batch { info: self.info, entries })
     }
 
@@ -82,17 +93,17 @@ impl<'a> Batch<'a> {
         self.entries.iter().map(|entry| &entry.plan)
     }
 
-    /// Gives `write` the work that remains for a buffer that holds `padding`, and keeps that up to date.
+    /// Gives `write` a task for each entry. `padding` says which entries of the buffer have theirs already, and is
+    /// brought up to date.
     pub(crate) fn write(&self, padding: &mut Padding, write: impl FnOnce(&[Task]) -> Result<()>) -> Result<()> {
+        // After a failure, the buffer's contents are unknown.
         let before = std::mem::take(padding);
-        let tasks = self.entries.iter().enumerate().map(|(n, &Planned { ref plan, lines, cutting, .. })| Task {
-            plan,
-            lines,
-            is_padded: before.is_in_place(n, plan),
-            cutting,
-        });
-        if !self.entries.is_empty() {
-            write(&tasks.collect::<Vec<_>>())?;
+        let mut tasks = Vec::with_capacity(self.entries.len());
+        for (index, PlannedEntry { plan, lines, region_of, .. }) in self.entries.iter().enumerate() {
+            tasks.push(Task { plan, lines: *lines, is_padded: before.is_in_place(index, plan), region_of: *region_of });
+        }
+        if !tasks.is_empty() {
+            write(&tasks)?;
         }
         *padding = Padding::of(self.plans());
         Ok(())

@@ -5,27 +5,23 @@ use std::sync::Arc;
 use super::maps::Maps;
 use crate::error::Result;
 use crate::plan::{Plan, Source};
-use crate::recipe::{Calibration, CameraSettings, Recipe};
+use crate::recipe::{CameraSettings, Recipe};
 
 /// Kept beside those of the largest batch: enough for previews, and for a camera's few sizes.
 const SPARE_PLANS: usize = 32;
 
+/// What a plan fills its entry with.
 #[derive(Clone, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one, and is made for every frame")]
-pub(super) enum Subject {
+pub(super) enum Content {
     /// The camera has a calibration only if the frame is to be remapped by it.
-    Pixels {
-        camera: CameraSettings,
-        source: Source,
-        with_alpha: bool,
-    },
-    Nothing {
-        size: [u32; 2],
-    },
+    Pixels { camera: CameraSettings, source: Source, with_alpha: bool },
+    /// Padding alone.
+    Padding { size: [u32; 2] },
 }
 
-struct Cached {
-    subject: Subject,
+struct CachedPlan {
+    content: Content,
     recipe: Recipe,
     plan: Arc<Plan>,
     last_use: u64,
@@ -33,37 +29,46 @@ struct Cached {
 
 #[derive(Default)]
 pub(super) struct Cache {
-    plans: Vec<Cached>,
+    plans: Vec<CachedPlan>,
     uses: u64,
     maps: Maps,
-    most_entries: usize,
+    largest_batch: usize,
 }
 
 impl Cache {
     /// Makes room for a batch, so that none of its plans displaces another.
-    pub fn expect(&mut self, entries: usize) {
-        self.most_entries = self.most_entries.max(entries);
+    pub fn reserve(&mut self, entries: usize) {
+        self.largest_batch = self.largest_batch.max(entries);
     }
 
-    pub fn plan(&mut self, recipe: &Recipe, subject: Subject) -> Result<Arc<Plan>> {
+    pub fn plan(&mut self, recipe: &Recipe, content: Content) -> Result<Arc<Plan>> {
         self.uses += 1;
-        let map = subject.calibration().map(|calibration| self.maps.get(calibration)).transpose()?;
-        if let Some(cached) = self.plans.iter_mut().find(|it| it.subject == subject && it.recipe.has_options_of(recipe))
-        {
+        // The map is looked up even for a plan that is cached, since that marks it as in use.
+        let map = match &content {
+            Content::Pixels { camera: CameraSettings { calibration: Some(calibration), .. }, .. } => {
+                Some(self.maps.get(calibration)?)
+            }
+            _ => None,
+        };
+        let cached =
+            self.plans.iter_mut().find(|cached| cached.content == content && cached.recipe.has_options_of(recipe));
+        if let Some(cached) = cached {
             cached.last_use = self.uses;
             return Ok(cached.plan.clone());
         }
-        let plan = Arc::new(match &subject {
-            Subject::Pixels { camera, source, with_alpha } => {
+
+        let plan = Arc::new(match &content {
+            Content::Pixels { camera, source, with_alpha } => {
                 Plan::for_source(recipe, camera, *source, map.as_ref(), *with_alpha)?
             }
-            Subject::Nothing { size } => Plan::blank(recipe, *size),
+            Content::Padding { size } => Plan::blank(recipe, *size),
         });
-        let oldest = (0..self.plans.len()).min_by_key(|&index| self.plans[index].last_use);
-        if let Some(oldest) = oldest.filter(|_| self.plans.len() >= self.most_entries + SPARE_PLANS) {
+        if self.plans.len() >= self.largest_batch + SPARE_PLANS
+            && let Some(oldest) = (0..self.plans.len()).min_by_key(|&index| self.plans[index].last_use)
+        {
             self.plans.swap_remove(oldest);
         }
-        self.plans.push(Cached { subject, recipe: recipe.clone(), plan: plan.clone(), last_use: self.uses });
+        self.plans.push(CachedPlan { content, recipe: recipe.clone(), plan: plan.clone(), last_use: self.uses });
         Ok(plan)
     }
 
@@ -72,11 +77,5 @@ impl Cache {
         for dropped in self.maps.end_batch() {
             self.plans.retain(|cached| cached.plan.map().is_none_or(|map| !Arc::ptr_eq(map, &dropped)));
         }
-    }
-}
-
-impl Subject {
-    fn calibration(&self) -> Option<&Calibration> {
-        if let Self::Pixels { camera, .. } = self { camera.calibration.as_ref() } else { None }
     }
 }

@@ -1,88 +1,91 @@
-//! Turns either of a camera's messages into a frame, with the JPEG decoder that its settings name.
+//! Turns the entries' pictures into frames, with the JPEG decoder that each camera's settings name.
 
-#[cfg(feature = "cuda")]
 use std::sync::Arc;
 
-#[cfg(feature = "cuda")]
-use super::gpu_decoder::{DeviceImage, GpuDecoder};
-use crate::error::{Error, Result};
+use super::decoded::DecodedImage;
+use super::entry::{Entry, Pixels};
+use super::gpu_decoder::{GpuDecoder, without_nvjpeg};
+use crate::base::workers::Workers;
+use crate::error::Result;
 use crate::frame::{Frame, Image, Picture, is_jpeg};
-use crate::params::ParameterError;
 use crate::recipe::{CameraSettings, JpegDecoder, Recipe};
 
-/// An [`Engine`](super::Engine)'s decoder. It can be used from any thread, while the engine works.
-#[derive(Clone, Default)]
+/// An [`Engine`](super::Engine)'s decoder.
+///
+/// Planning uses it by itself. A clone can decode the next batch on another thread, while the engine works.
+#[derive(Clone)]
 pub struct Decoder {
-    #[cfg(feature = "cuda")]
+    pub(crate) workers: Workers,
     pub(super) on_gpu: Option<Arc<GpuDecoder>>,
 }
 
-/// A decoded JPEG or PNG, on the host or the GPU. It is for the engine whose decoder made it.
-pub struct Decoded(Pixels);
-
-enum Pixels {
-    OnHost(Image),
-    #[cfg(feature = "cuda")]
-    OnDevice(DeviceImage),
-}
-
-impl Decoded {
-    /// A view of the picture.
-    pub fn frame(&self) -> Frame<'_> {
-        match &self.0 {
-            Pixels::OnHost(image) => image.frame(),
-            #[cfg(feature = "cuda")]
-            Pixels::OnDevice(image) => image.frame(),
-        }
-    }
-}
-
 impl Decoder {
-    /// Loads what the recipe's cameras need, or says why it cannot, before their first frame would.
+    /// A decoder for the same engine that has so many threads of its own, the caller's included.
+    pub fn with_threads(&self, threads: usize) -> Self {
+        Self { workers: Workers::new(threads), on_gpu: self.on_gpu.clone() }
+    }
+
+    /// Loads what the recipe's cameras need, so that a fault shows before their first frame.
+    ///
+    /// # Errors
+    /// [`Error::Parameter`](crate::Error::Parameter) if a camera's `jpeg_decoder` cannot be used here.
     pub fn prepare(&self, recipe: &Recipe) -> Result<()> {
-        let mut cameras = (0..recipe.cameras().len().max(1)).map(|place| recipe.camera_at(place));
-        if !cameras.any(|camera| camera.jpeg_decoder == JpegDecoder::Nvjpeg) {
-            return Ok(());
+        if recipe.all_cameras().iter().any(|camera| camera.jpeg_decoder == JpegDecoder::Nvjpeg) {
+            self.gpu()?.nvjpeg()?;
         }
-        #[cfg(feature = "cuda")]
-        if let Some(gpu) = &self.on_gpu {
-            return gpu.nvjpeg().map(drop);
-        }
-        Err(without_nvjpeg(ON_CPU))
+        Ok(())
     }
 
-    /// Checks the picture, and decodes it into `storage` if it is compressed.
-    pub fn frame<'a>(
-        &self,
-        picture: Picture<'a, '_>,
-        camera: &CameraSettings,
-        storage: &'a mut Option<Decoded>,
-    ) -> Result<Frame<'a>> {
-        match picture.raw() {
-            Some(raw) => Ok(Frame::new(raw, camera.input_encoding)?),
-            None => Ok(storage.insert(self.decode(picture, camera)?).frame()),
+    /// Decodes the entries' compressed pictures side by side. A failure is kept until its entry is planned.
+    pub fn decode(&self, recipe: &Recipe, entries: &[Entry]) {
+        let mut compressed = Vec::new();
+        for (place, entry) in entries.iter().enumerate() {
+            if let Pixels::Picture(picture, decoded) = entry.pixels
+                && entry.is_compressed()
+                && !decoded.is_filled()
+            {
+                compressed.push((picture, entry.settings(recipe, place), decoded));
+            }
         }
+        self.workers.share(compressed.into_iter(), |(picture, camera, decoded)| {
+            decoded.get_or_decode(|| self.decode_file(picture, camera)).ok();
+        });
     }
 
-    /// For a picture that is not [raw](Picture::raw).
-    pub fn decode(&self, picture: Picture, camera: &CameraSettings) -> Result<Decoded> {
+    /// The frame of each entry of a batch, as its camera's settings read it. A missing entry has none.
+    ///
+    /// # Errors
+    /// [`Error::Frame`](crate::Error::Frame) if a picture is malformed or does not fit `input_encoding`. With nvJPEG, also
+    /// [`Error::Parameter`](crate::Error::Parameter) and the GPU's errors.
+    pub fn frames<'a>(&self, recipe: &Recipe, entries: &[Entry<'a>]) -> Result<Vec<Option<Frame<'a>>>> {
+        entries.iter().enumerate().map(|(place, entry)| self.frame(recipe, place, entry)).collect()
+    }
+
+    pub(crate) fn frame<'a>(&self, recipe: &Recipe, place: usize, entry: &Entry<'a>) -> Result<Option<Frame<'a>>> {
+        let camera = entry.settings(recipe, place);
+        let frame = match entry.pixels {
+            Pixels::Missing => return Ok(None),
+            Pixels::Frame(frame) => frame,
+            Pixels::Picture(picture, decoded) => match picture.raw() {
+                Some(raw) => Frame::new(raw, camera.input_encoding)?,
+                None => decoded.get_or_decode(|| self.decode_file(picture, camera))?,
+            },
+        };
+        Ok(Some(frame.read_as(camera.input_encoding)?))
+    }
+
+    fn decode_file(&self, picture: Picture, camera: &CameraSettings) -> Result<DecodedImage> {
         let (label, data) = picture.file();
-        let exactly = || Ok(Decoded(Pixels::OnHost(Image::decode(label, data, camera.input_encoding)?)));
-        if camera.jpeg_decoder == JpegDecoder::Exact || !is_jpeg(data) {
-            return exactly();
+        if camera.jpeg_decoder == JpegDecoder::Nvjpeg
+            && is_jpeg(data)
+            && let Some(image) = self.gpu()?.decode(label, data, camera.input_encoding)?
+        {
+            return Ok(image);
         }
-        #[cfg(feature = "cuda")]
-        if let Some(gpu) = &self.on_gpu {
-            let image = gpu.decode(label, data, camera.input_encoding)?;
-            return image.map_or_else(exactly, |image| Ok(Decoded(Pixels::OnDevice(image))));
-        }
-        Err(without_nvjpeg(ON_CPU))
+        Ok(DecodedImage::OnHost(Image::decode(label, data, camera.input_encoding)?))
     }
-}
 
-const ON_CPU: &str = "the engine runs on the CPU: set `backend: cuda`";
-
-/// The exact decoder is no stand-in for it, since the pixels would differ from those that were asked for.
-pub(super) fn without_nvjpeg(cause: impl std::fmt::Display) -> Error {
-    ParameterError::new("jpeg_decoder", format!("is nvjpeg, but {cause}, or set `jpeg_decoder: exact`")).into()
+    fn gpu(&self) -> Result<&GpuDecoder> {
+        self.on_gpu.as_deref().ok_or_else(|| without_nvjpeg("the engine runs on the CPU: set `backend: cuda`"))
+    }
 }

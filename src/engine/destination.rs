@@ -9,9 +9,7 @@ use crate::tensor::TensorInfo;
 #[derive(Debug)]
 pub struct Destination<'a> {
     pub(super) place: Place<'a>,
-    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only the GPU has streams"))]
     pub(super) stream: Option<Stream>,
-    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only the GPU reads frames after the call"))]
     pub(super) keeps_frames: bool,
 }
 

@@ -1,25 +1,35 @@
 //! What the entries of a tensor are made from.
 
-use crate::frame::Frame;
+use super::decoded::Decoded;
+use crate::error::Error;
+use crate::frame::{Frame, Picture};
 use crate::recipe::{Calibration, CameraSettings, Recipe};
 
-/// A frame, with what is to be taken from it. A [`Frame`] or an `Option<Frame>` serves as one.
+/// A frame or a picture, with what is to be taken from it. A [`Frame`] or an `Option<Frame>` serves as one.
 ///
 /// It becomes one entry of the tensor, or one for each of its tiles or boxes.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry<'a> {
-    pub(crate) frame: Option<Frame<'a>>,
-    camera: Option<&'a CameraSettings>,
-    camera_number: Option<usize>,
+    pub(super) pixels: Pixels<'a>,
+    pub(crate) selection: Selection<'a>,
+    pub(crate) calibration: Option<&'a Calibration>,
     pub(crate) rig: u64,
-    calibration: Option<&'a Calibration>,
-    pub(crate) part: Part<'a>,
+    camera: Option<&'a CameraSettings>,
+    pub(crate) camera_number: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Part<'a> {
-    /// The camera's crop, or its tiles.
-    AsSet,
+pub(super) enum Pixels<'a> {
+    Missing,
+    Frame(Frame<'a>),
+    Picture(Picture<'a, 'a>, &'a Decoded),
+}
+
+/// What is taken from the frame.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Selection<'a> {
+    /// Whichever the camera's settings ask for.
+    CropOrTiles,
     Region([u32; 4]),
     Boxes(&'a [[f64; 4]]),
 }
@@ -27,7 +37,21 @@ pub(crate) enum Part<'a> {
 impl<'a> Entry<'a> {
     /// The frame, read with the recipe's camera settings.
     pub fn new(frame: Frame<'a>) -> Self {
-        Some(frame).into()
+        Self::of(Pixels::Frame(frame))
+    }
+
+    /// A camera's message or a picture file. If it is compressed, it is decoded into `decoded` when it is first needed.
+    pub fn of_picture(picture: Picture<'a, 'a>, decoded: &'a Decoded) -> Self {
+        Self::of(Pixels::Picture(picture, decoded))
+    }
+
+    /// An entry that is all padding, with an empty letterbox, for a camera that sent nothing.
+    pub fn missing() -> Self {
+        Self::of(Pixels::Missing)
+    }
+
+    fn of(pixels: Pixels<'a>) -> Self {
+        Self { pixels, selection: Selection::CropOrTiles, calibration: None, rig: 0, camera: None, camera_number: None }
     }
 
     /// With these camera settings in place of the recipe's.
@@ -53,14 +77,23 @@ impl<'a> Entry<'a> {
 
     /// Of this `[x, y, width, height]` of the frame, in place of the camera's crop or tiles.
     pub fn with_region(self, region: [u32; 4]) -> Self {
-        Self { part: Part::Region(region), ..self }
+        Self { selection: Selection::Region(region), ..self }
     }
 
     /// An entry for each box `[x1, y1, x2, y2]`, in place of the camera's crop or tiles.
     ///
     /// Each shows the pixels of the frame that its box touches. It is all padding if there are none.
     pub fn with_boxes(self, boxes: &'a [[f64; 4]]) -> Self {
-        Self { part: Part::Boxes(boxes), ..self }
+        Self { selection: Selection::Boxes(boxes), ..self }
+    }
+
+    /// Whether it has a picture that must be decoded.
+    pub fn is_compressed(&self) -> bool {
+        matches!(self.pixels, Pixels::Picture(picture, _) if picture.raw().is_none())
+    }
+
+    pub(crate) fn is_missing(&self) -> bool {
+        matches!(self.pixels, Pixels::Missing)
     }
 
     /// Whether only its place in the batch says which camera it is from.
@@ -68,23 +101,26 @@ impl<'a> Entry<'a> {
         self.camera.is_none() && self.camera_number.is_none()
     }
 
-    /// What tells its camera from the others, even where they all have the same settings.
-    pub(crate) fn sender(&self, place: usize) -> (u64, usize) {
-        (self.rig, self.camera_number.unwrap_or(place))
-    }
-
-    /// The camera whose settings it has, at this place in a batch. A recipe without a rig has only one.
-    pub(crate) fn camera_number(&self, recipe: &Recipe, place: usize) -> usize {
-        self.camera_number.unwrap_or(if recipe.cameras().is_empty() { 0 } else { place })
+    /// The number of the camera that sent it.
+    pub(crate) fn sender(&self, place: usize) -> usize {
+        self.camera_number.unwrap_or(place)
     }
 
     pub(crate) fn settings<'s>(&'s self, recipe: &'s Recipe, place: usize) -> &'s CameraSettings {
-        self.camera.unwrap_or(recipe.camera_at(self.camera_number(recipe, place)))
+        self.camera.unwrap_or(recipe.camera_at(self.sender(place)))
     }
 
-    /// The one that it is to be rectified by, if it has these settings.
-    pub(crate) fn calibration<'s>(&'s self, settings: &'s CameraSettings) -> Option<&'s Calibration> {
-        settings.calibration.as_ref().or(self.calibration).filter(|_| settings.rectify)
+    /// The calibration that it is to be rectified by, if it has these settings.
+    pub(crate) fn rectified_by<'s>(&'s self, settings: &'s CameraSettings) -> Option<&'s Calibration> {
+        if settings.rectify { settings.calibration.as_ref().or(self.calibration) } else { None }
+    }
+
+    /// Adds the camera's number to an error, where the caller has given no other way to tell whose settings apply.
+    pub(crate) fn name_camera_in(&self, cause: Error, recipe: &Recipe, place: usize) -> Error {
+        if recipe.is_for_rig() && self.goes_by_place() {
+            return Error::Camera { index: place, cause: Box::new(cause) };
+        }
+        cause
     }
 }
 
@@ -94,9 +130,9 @@ impl<'a> From<Frame<'a>> for Entry<'a> {
     }
 }
 
-/// `None` gives an entry that is all padding, with an empty letterbox.
+/// `None` gives [`Entry::missing`].
 impl<'a> From<Option<Frame<'a>>> for Entry<'a> {
     fn from(frame: Option<Frame<'a>>) -> Self {
-        Self { frame, camera: None, camera_number: None, rig: 0, calibration: None, part: Part::AsSet }
+        frame.map_or_else(Self::missing, Self::new)
     }
 }

@@ -15,48 +15,55 @@ const UNUSED_BATCHES: u64 = 300;
 /// Calibrations are remembered for longer than their maps, so that one which comes back is recognised.
 const REMEMBERED: usize = 256;
 
-struct Known {
+struct CachedMap {
     calibration: Calibration,
+    /// `None` once it has been let go.
     map: Option<Arc<Map>>,
     last_batch: u64,
+    /// Whether it has been used again after a pause, as that of a camera which takes turns is.
     has_come_back: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Maps {
     /// The one that was used last is at the end.
-    known: Vec<Known>,
+    cached: Vec<CachedMap>,
     batch: u64,
 }
 
 impl Maps {
     pub fn get(&mut self, calibration: &Calibration) -> Result<Arc<Map>> {
-        let place = self.known.iter().rposition(|known| known.calibration == *calibration);
-        let earlier = place.map(|place| self.known.remove(place));
-        let has_come_back = earlier.as_ref().is_some_and(|it| it.has_come_back || it.last_batch + 1 < self.batch);
-        let map = match earlier.and_then(|earlier| earlier.map) {
-            Some(map) => map,
-            None => Arc::new(Map::new(calibration)?),
+        let mut cached = match self.cached.iter().rposition(|cached| cached.calibration == *calibration) {
+            Some(index) => self.cached.remove(index),
+            None => {
+                CachedMap { calibration: calibration.clone(), map: None, last_batch: self.batch, has_come_back: false }
+            }
         };
-        let calibration = calibration.clone();
-        self.known.push(Known { calibration, map: Some(map.clone()), last_batch: self.batch, has_come_back });
+        let map = match &cached.map {
+            Some(map) => map.clone(),
+            None => cached.map.insert(Arc::new(Map::new(calibration)?)).clone(),
+        };
+        cached.has_come_back |= cached.last_batch + 1 < self.batch;
+        cached.last_batch = self.batch;
+        self.cached.push(cached);
         Ok(map)
     }
 
     /// Returns the maps that are no longer kept.
     pub fn end_batch(&mut self) -> Vec<Arc<Map>> {
-        let (mut bytes, mut used_once) = (0, 0);
+        let mut spare_bytes = 0;
+        let mut used_once = 0;
         let mut dropped = Vec::new();
-        for known in self.known.iter_mut().rev().filter(|it| it.map.is_some() && it.last_batch < self.batch) {
-            bytes += Map::bytes_for(&known.calibration);
-            used_once += usize::from(!known.has_come_back);
-            let is_unlikely = !known.has_come_back && used_once >= USED_ONCE;
-            if bytes > SPARE_BYTES || is_unlikely || self.batch - known.last_batch > UNUSED_BATCHES {
-                dropped.extend(known.map.take());
+        for spare in self.cached.iter_mut().rev().filter(|it| it.map.is_some() && it.last_batch < self.batch) {
+            spare_bytes += Map::bytes_for(&spare.calibration);
+            used_once += usize::from(!spare.has_come_back);
+            let is_unlikely_to_come_back = !spare.has_come_back && used_once >= USED_ONCE;
+            if spare_bytes > SPARE_BYTES || is_unlikely_to_come_back || self.batch - spare.last_batch > UNUSED_BATCHES {
+                dropped.extend(spare.map.take());
             }
         }
-        let forgotten = self.known.len().saturating_sub(REMEMBERED);
-        dropped.extend(self.known.drain(..forgotten).filter_map(|known| known.map));
+        let forgotten = self.cached.len().saturating_sub(REMEMBERED);
+        dropped.extend(self.cached.drain(..forgotten).filter_map(|cached| cached.map));
         self.batch += 1;
         dropped
     }

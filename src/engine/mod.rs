@@ -2,14 +2,14 @@
 
 mod batch;
 mod cache;
+mod decoded;
 mod decoder;
 mod destination;
 mod entry;
-#[cfg(feature = "cuda")]
 mod gpu;
-#[cfg(feature = "cuda")]
 mod gpu_decoder;
 mod maps;
+mod options;
 mod planner;
 mod restore;
 
@@ -19,55 +19,30 @@ use fearless_simd::Level;
 
 pub use self::batch::{Batch, BatchPlan};
 use self::cache::Cache;
-pub use self::decoder::{Decoded, Decoder};
+pub use self::decoded::Decoded;
+pub use self::decoder::Decoder;
 use self::destination::Place;
 pub use self::destination::{Destination, Stream};
 pub use self::entry::Entry;
-pub(crate) use self::entry::Part;
-#[cfg(feature = "cuda")]
-pub use self::gpu::{DeviceFrames, DeviceTensor};
-pub(crate) use self::planner::{Planner, naming_camera};
+pub(crate) use self::entry::Selection;
+pub use self::gpu::DeviceTensor;
+pub use self::options::{Backend, EngineOptions};
+pub(crate) use self::planner::{Input, Planner};
 pub use self::restore::{ImageEncoding, ImageOptions};
 use crate::backend::Task;
 use crate::backend::cpu::Cpu;
-#[cfg(feature = "cuda")]
-use crate::backend::cuda::{Cuda, Output, Tidy};
+use crate::backend::cuda::{ContextGuard, Cuda, Output};
 use crate::base::memory::Buffer;
 use crate::base::workers::Workers;
 use crate::error::{Error, Result};
 use crate::frame::Frame;
-use crate::params::{Parameters, choice, parameters};
+use crate::params::Parameters;
 use crate::recipe::Recipe;
 use crate::tensor::{Padding, Tensor};
 
-choice! {
-    /// What does the work. Every choice gives the same bits.
-    Backend {
-        /// The GPU if it works, or else the CPU, with a warning that gives the reason.
-        Auto = "auto",
-        /// The GPU, or an error.
-        Cuda = "cuda",
-        /// The CPU.
-        Cpu = "cpu",
-    }
-}
-
-parameters! {
-    /// Where an [`Engine`] runs.
-    pub struct EngineOptions {
-        /// What does the work. `auto` takes the GPU if it works, and says why if not.
-        fixed backend: Backend = Backend::Auto;
-        /// The GPU's index, as CUDA counts them.
-        fixed gpu: u32 = 0, 0..=255;
-        /// CPU threads. 0 means one for the CPU back end, up to four to feed the GPU, and one for each compressed camera.
-        fixed threads: u32 = 0, 0..=256;
-    }
-}
-
 enum Executor {
     Cpu(Cpu),
-    #[cfg(feature = "cuda")]
-    Cuda(Box<Tidy<Cuda>>),
+    Cuda(Box<ContextGuard<Cuda>>),
 }
 
 /// Turns frames into tensors, and tensors back into images.
@@ -81,8 +56,17 @@ pub struct Engine {
 
 impl Engine {
     /// Starts a back end. A GPU must first reproduce the CPU's result on a small frame.
+    ///
+    /// # Errors
+    /// [`Error::Parameter`] for an option out of range. With `backend: cuda`, also [`Error::NoGpu`], [`Error::GpuBusy`]
+    /// and [`Error::Gpu`].
     pub fn new(options: &EngineOptions) -> Result<Self> {
-        Self::start(options, |_| true)
+        match Self::unless_gpu_is_busy(options) {
+            Err(reason @ Error::GpuBusy(_)) if options.backend == Backend::Auto => {
+                Ok(Self::fall_back(options, &reason))
+            }
+            result => result,
+        }
     }
 
     /// Like [`new`](Self::new), except that `auto` does not give up on a GPU that may soon be free.
@@ -90,39 +74,32 @@ impl Engine {
     /// # Errors
     /// As `new`, and [`Error::GpuBusy`] with `auto` too.
     pub fn unless_gpu_is_busy(options: &EngineOptions) -> Result<Self> {
-        Self::start(options, |reason| !matches!(reason, Error::GpuBusy(_)))
-    }
-
-    fn start(options: &EngineOptions, is_reason_for_cpu: fn(&Error) -> bool) -> Result<Self> {
         options.check_ranges()?;
-        let cpu = || Self::on_cpu(options.threads.max(1) as usize, Level::new());
         match options.backend {
-            Backend::Cpu => Ok(cpu()),
+            Backend::Cpu => Ok(Self::on_cpu(options.threads, Level::new())),
             Backend::Cuda => Self::on_gpu(options),
             Backend::Auto => match Self::on_gpu(options) {
-                Err(reason) if is_reason_for_cpu(&reason) => {
-                    log::warn!("using the CPU, because {reason}");
-                    Ok(cpu())
-                }
+                Err(reason) if !matches!(reason, Error::GpuBusy(_)) => Ok(Self::fall_back(options, &reason)),
                 result => result,
             },
         }
     }
 
-    pub(crate) fn on_cpu(threads: usize, level: Level) -> Self {
-        Self { executor: Executor::Cpu(Cpu::new(threads, level)), cache: Cache::default(), decoder: Decoder::default() }
+    fn fall_back(options: &EngineOptions, reason: &Error) -> Self {
+        log::warn!("using the CPU, because {reason}");
+        Self::on_cpu(options.threads, Level::new())
     }
 
-    #[cfg(not(feature = "cuda"))]
-    fn on_gpu(_: &EngineOptions) -> Result<Self> {
-        Err(Error::NoGpu("this build leaves out the Cargo feature `cuda`".into()))
+    pub(crate) fn on_cpu(threads: u32, level: Level) -> Self {
+        let cpu = Cpu::new(threads.max(1) as usize, level);
+        let decoder = Decoder { workers: cpu.workers().clone(), on_gpu: None };
+        Self { executor: Executor::Cpu(cpu), cache: Cache::default(), decoder }
     }
 
     /// The back end in use: never [`Backend::Auto`].
     pub fn backend(&self) -> Backend {
         match self.executor {
             Executor::Cpu(_) => Backend::Cpu,
-            #[cfg(feature = "cuda")]
             Executor::Cuda(_) => Backend::Cuda,
         }
     }
@@ -133,6 +110,9 @@ impl Engine {
     }
 
     /// Turns `entries` into `tensor`: [`plan`](Self::plan), then [`run`](Self::run).
+    ///
+    /// # Errors
+    /// Those of the two.
     pub fn convert<'a, B: Buffer>(
         &mut self,
         recipe: &Recipe,
@@ -143,40 +123,54 @@ impl Engine {
         self.run(&batch, tensor)
     }
 
-    /// Decides a batch's geometry, and touches no pixels.
+    /// Decodes the entries' pictures, and decides the batch's geometry.
     ///
     /// The frames may differ in size, encoding and place, as long as their entries have one shape.
+    ///
+    /// # Errors
+    /// As [`plan_batches`](Self::plan_batches), and [`Error::SeveralBatches`] if `batch_size` splits the entries.
     pub fn plan<'a>(
         &mut self,
         recipe: &Recipe,
         entries: impl IntoIterator<Item = impl Into<Entry<'a>>>,
     ) -> Result<Batch<'a>> {
-        match <[Batch; 1]>::try_from(self.plan_batches(recipe, entries)?) {
-            Ok([only]) => Ok(only),
-            Err(several) => Err(Error::SeveralBatches(several.len())),
-        }
+        Batch::only(self.plan_batches(recipe, entries)?)
     }
 
     /// Like [`plan`](Self::plan), for entries that the recipe's `batch_size` may split into several batches.
+    ///
+    /// # Errors
+    /// - A picture is malformed: [`Error::Frame`].
+    /// - A camera's settings do not fit its frame: [`Error::Parameter`], [`Error::CropOutside`],
+    ///   [`Error::NoCalibration`] or [`Error::Calibration`]. With a rig's recipe, these come within [`Error::Camera`].
+    /// - The entries make no batch: [`Error::BatchSize`], [`Error::CameraCount`] or [`Error::MixedShapes`].
+    /// - They pass a [limit](crate::limits): [`Error::TooManyEntries`], [`Error::TooManyCalibrations`] or
+    ///   [`Error::TensorTooLarge`].
     pub fn plan_batches<'a>(
         &mut self,
         recipe: &Recipe,
         entries: impl IntoIterator<Item = impl Into<Entry<'a>>>,
     ) -> Result<Vec<Batch<'a>>> {
         let entries: Vec<Entry> = entries.into_iter().map(Into::into).collect();
-        if entries.iter().all(|entry| entry.frame.is_none()) {
+        if entries.iter().all(Entry::is_missing) {
             return Err(Error::BatchSize(0));
         }
-        let mut planner = Planner::new(recipe, &entries)?;
+        let mut planner = Planner::new(self, recipe, &entries)?;
         for (place, entry) in entries.iter().enumerate() {
-            if let Err(cause) = planner.add(self, place, entry) {
-                return planner.abandon(self, naming_camera(recipe, entry, place, cause));
+            let name_camera = |cause| entry.name_camera_in(cause, recipe, place);
+            match planner.read(place, entry).map_err(name_camera)? {
+                Some(input) => planner.add(&input).map_err(name_camera)?,
+                None => planner.add_padding(),
             }
         }
-        planner.finish(self)
+        planner.finish()
     }
 
     /// Writes a batch into `tensor`, which is resized as needed.
+    ///
+    /// # Errors
+    /// [`Error::Allocation`], [`Error::GpuBusy`] or [`Error::Gpu`]. [`Error::NoGpu`] if a frame is in GPU memory, and the
+    /// engine runs on the CPU.
     pub fn run<B: Buffer>(&mut self, batch: &Batch, tensor: &mut Tensor<B>) -> Result<()> {
         tensor.resize(batch.info().bytes())?;
         self.run_within(batch, tensor)
@@ -191,6 +185,9 @@ impl Engine {
     /// Writes a batch into memory of the caller's, on the host or the GPU.
     ///
     /// The caller's current CUDA context is as it was afterwards, as after every other call.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run), and [`Error::Destination`] if the memory is too small, misaligned or not on this GPU.
     pub fn run_into(&mut self, batch: &Batch, mut destination: Destination) -> Result<()> {
         if batch.info().bytes() == 0 {
             return Ok(());
@@ -198,10 +195,7 @@ impl Engine {
         destination.check(batch.info())?;
         match destination.place {
             Place::Host(memory) => destination.place = Place::Host(&mut memory[..batch.info().bytes()]),
-            #[cfg(feature = "cuda")]
             Place::Device { address, .. } => self.cuda()?.check_address(address)?,
-            #[cfg(not(feature = "cuda"))]
-            Place::Device { .. } => {}
         }
         batch.write(&mut Padding::default(), |tasks| self.execute(tasks, destination))
     }
@@ -220,7 +214,6 @@ impl Engine {
     fn prepare<'t, B: Buffer>(&self, batch: &Batch, tensor: &'t mut Tensor<B>) -> (&'t mut [u8], &'t mut Padding) {
         let data = tensor.buffer.as_deref_mut().unwrap_or_default();
         // Locking takes longer than one copy saves, so it waits until the buffer proves to be reused at one size.
-        #[cfg(feature = "cuda")]
         if let Executor::Cuda(cuda) = &self.executor
             && tensor.info.shape == batch.info().shape
         {
@@ -232,23 +225,17 @@ impl Engine {
     }
 
     /// The frame's first plane, once the work on `stream` is done. That of a frame on the GPU is copied to the host.
-    #[cfg_attr(not(feature = "cuda"), expect(unused_variables, reason = "only the GPU has streams"))]
     pub(crate) fn samples_on_host<'a>(&mut self, frame: &Frame<'a>, stream: Option<Stream>) -> Result<Cow<'a, [u8]>> {
         match &mut self.executor {
             Executor::Cpu(_) if frame.first.is_on_device() => Err(runs_on_cpu()),
             Executor::Cpu(_) => Ok(frame.first.data.into()),
-            #[cfg(feature = "cuda")]
             // SAFETY: whoever made the frame and the stream has vouched for them.
             Executor::Cuda(cuda) => unsafe { cuda.samples_on_host(frame, stream.map(Stream::handle)) },
         }
     }
 
     pub(crate) fn workers(&self) -> &Workers {
-        match &self.executor {
-            Executor::Cpu(cpu) => cpu.workers(),
-            #[cfg(feature = "cuda")]
-            Executor::Cuda(cuda) => cuda.workers(),
-        }
+        &self.decoder.workers
     }
 
     fn execute(&mut self, tasks: &[Task], destination: Destination) -> Result<()> {
@@ -257,7 +244,6 @@ impl Engine {
                 cpu.run(tasks, data)
             }
             (Executor::Cpu(_), _) => Err(runs_on_cpu()),
-            #[cfg(feature = "cuda")]
             (Executor::Cuda(cuda), place) => {
                 let output = match place {
                     Place::Host(data) => Output::Host(data),
@@ -279,7 +265,6 @@ impl std::fmt::Display for Engine {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&match &self.executor {
             Executor::Cpu(cpu) => cpu.describe(),
-            #[cfg(feature = "cuda")]
             Executor::Cuda(cuda) => cuda.describe(),
         })
     }

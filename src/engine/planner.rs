@@ -1,140 +1,211 @@
-//! From frames to batches: each camera's settings, its tiles or boxes, and `batch_size`.
-
-use std::sync::Arc;
+//! From entries to batches: each camera's settings, its tiles or boxes, and `batch_size`.
 
 use super::Engine;
-use super::batch::{Batch, Planned};
-use super::cache::Subject;
-use super::entry::{Entry, Part};
+use super::batch::{Batch, PlannedEntry};
+use super::cache::Content;
+use super::entry::{Entry, Selection};
 use crate::backend::Lines;
 use crate::base::limits;
 use crate::error::{Error, Result};
 use crate::frame::Frame;
 use crate::params::ParameterError;
-use crate::plan::{Map, Plan, Source, regions};
-use crate::recipe::{Calibration, CameraSettings, Recipe};
-
-/// One entry of a tensor.
-#[derive(Default)]
-struct Piece<'a> {
-    /// Nothing, for one that is all padding. That is planned once the tensor's size is known.
-    plan: Option<Arc<Plan>>,
-    lines: Lines<'a>,
-    frame: Option<usize>,
-    cutting: Option<usize>,
-}
+use crate::plan::{Map, Source, regions};
+use crate::recipe::{Calibration, CameraSettings, Recipe, check_crop};
 
 /// Plans a batch frame by frame, so that a frame which cannot be planned need not cost the others.
-pub(crate) struct Planner<'r, 'a> {
-    recipe: &'r Recipe,
-    pieces: Vec<Piece<'a>>,
-    /// The last frame that was cut into regions, with the place at which it first came.
-    last_cut: Option<(usize, Frame<'a>, CameraSettings)>,
+pub(crate) struct Planner<'p, 'a> {
+    pub engine: &'p mut Engine,
+    recipe: &'p Recipe,
+    /// `None` is an entry of padding, which is planned once the tensor's size is known.
+    entries: Vec<Option<PlannedEntry<'a>>>,
+    /// The last frame that regions were taken from, with the place at which it first came and its settings.
+    last_with_regions: Option<(usize, Frame<'a>, CameraSettings)>,
 }
 
-impl<'r, 'a> Planner<'r, 'a> {
-    /// Refuses what is wrong with the entries as a whole, before any work is spent on them.
-    pub fn new(recipe: &'r Recipe, entries: &[Entry]) -> Result<Self> {
-        if entries.len() > recipe.most_entries() {
-            return Err(Error::BatchSize(entries.len()));
-        }
-        if recipe.fixed_size().is_none() && entries.iter().any(|entry| matches!(entry.part, Part::Boxes(_))) {
+/// An entry whose picture has been decoded and checked.
+pub(crate) struct Input<'e, 'a> {
+    pub place: usize,
+    pub entry: &'e Entry<'a>,
+    pub frame: Frame<'a>,
+    pub settings: &'e CameraSettings,
+}
+
+impl<'p, 'a> Planner<'p, 'a> {
+    /// Refuses what is wrong with the entries as a whole, and only then decodes their pictures.
+    pub fn new(engine: &'p mut Engine, recipe: &'p Recipe, entries: &[Entry]) -> Result<Self> {
+        recipe.check_frame_count(entries.len())?;
+        if recipe.fixed_size().is_none() && entries.iter().any(|entry| matches!(entry.selection, Selection::Boxes(_))) {
             return Err(needs_fixed_size());
         }
-        let (cameras, frames) = (recipe.cameras().len(), entries.len());
-        if ![0, frames].contains(&cameras) && entries.iter().any(|it| it.frame.is_some() && it.goes_by_place()) {
-            return Err(Error::CameraCount { cameras, frames });
+        let goes_by_place = entries.iter().any(|entry| !entry.is_missing() && entry.goes_by_place());
+        if recipe.is_for_rig() && goes_by_place && entries.len() != recipe.cameras().len() {
+            return Err(Error::CameraCount { cameras: recipe.cameras().len(), frames: entries.len() });
         }
-        check_maps(recipe, entries)?;
-        Ok(Self { recipe, pieces: Vec::new(), last_cut: None })
+        check_room_for_maps(recipe, entries)?;
+        engine.decoder.decode(recipe, entries);
+        Ok(Self { engine, recipe, entries: Vec::new(), last_with_regions: None })
+    }
+
+    /// Gives `None` for an entry that is missing.
+    pub fn read<'e>(&self, place: usize, entry: &'e Entry<'a>) -> Result<Option<Input<'e, 'a>>>
+    where
+        'p: 'e,
+    {
+        let Some(frame) = self.engine.decoder.frame(self.recipe, place, entry)? else { return Ok(None) };
+        let settings = entry.settings(self.recipe, place);
+        settings.check()?;
+        Ok(Some(Input { place, entry, frame, settings }))
     }
 
     pub fn add_padding(&mut self) {
-        self.pieces.push(Piece::default());
+        self.entries.push(None);
     }
 
-    /// Adds what the entry at this place gives. After an error, nothing has been added.
-    pub fn add(&mut self, engine: &mut Engine, place: usize, entry: &Entry<'a>) -> Result<()> {
-        let Some(frame) = entry.frame else {
-            self.add_padding();
-            return Ok(());
-        };
-        if let Part::Boxes(boxes) = entry.part {
-            self.check_room(boxes.len())?;
+    /// Adds the frame, or its tiles or boxes. After an error, nothing has been added.
+    pub fn add(&mut self, input: &Input<'_, 'a>) -> Result<()> {
+        if let Selection::Boxes(boxes) = input.entry.selection {
+            self.make_room(boxes.len())?;
         }
-        let Cut { frame, camera, regions } = Cut::new(entry, frame, entry.settings(self.recipe, place))?;
-        let count = regions.as_ref().map_or(1, Vec::len);
-        self.check_room(count)?;
-        engine.cache.expect(self.pieces.len() + count);
+        let camera = CameraSettings { calibration: input.calibration_to_remap_by()?, ..input.settings.clone() };
+        match input.regions()? {
+            Some(regions) => self.add_regions(input, CameraSettings { crop: None, ..camera }, &regions),
+            None => {
+                self.make_room(1)?;
+                let planned = self.plan(input, camera, None)?;
+                self.entries.push(Some(planned));
+                Ok(())
+            }
+        }
+    }
 
-        let source = Source::of_frame(&frame.format(), &camera);
-        let mut plan = |camera| engine.cache.plan(self.recipe, Subject::Pixels { camera, source, with_alpha: false });
-        let piece = |plan, cutting| Piece { plan, lines: Lines::of(&frame), frame: Some(place), cutting };
-        let Some(regions) = regions else {
-            self.pieces.push(piece(Some(plan(camera)?), None));
-            return Ok(());
-        };
+    fn add_regions(&mut self, input: &Input<'_, 'a>, camera: CameraSettings, regions: &[Region]) -> Result<()> {
+        self.make_room(regions.len())?;
         // Regions of one frame share its upload, even where each was given as an entry of its own.
-        let first_place = match &self.last_cut {
-            Some((first_place, other, settings)) if other.is(&frame) && *settings == camera => *first_place,
-            _ => place,
+        let first_place = match &self.last_with_regions {
+            Some((place, frame, settings)) if frame.is(&input.frame) && *settings == camera => *place,
+            _ => input.place,
         };
-        let mut pieces = Vec::with_capacity(count);
-        for region in regions {
-            let planned = region.map(|region| plan(CameraSettings { crop: Some(region), ..camera.clone() }));
-            pieces.push(piece(planned.transpose()?, Some(first_place)));
+        let mut entries = Vec::with_capacity(regions.len());
+        for &crop in regions {
+            entries.push(Some(match crop {
+                Some(_) => self.plan(input, CameraSettings { crop, ..camera.clone() }, Some(first_place))?,
+                None => self.plan_box_outside(input, first_place)?,
+            }));
         }
-        self.pieces.extend(pieces);
-        self.last_cut = Some((first_place, frame, camera));
+        self.entries.extend(entries);
+        self.last_with_regions = Some((first_place, input.frame, camera));
         Ok(())
     }
 
-    fn check_room(&self, more: usize) -> Result<()> {
-        let (entries, most) = (self.pieces.len() + more, self.recipe.most_entries());
-        if entries > most { Err(Error::TooManyEntries { entries, most }) } else { Ok(()) }
+    fn plan(
+        &mut self,
+        input: &Input<'_, 'a>,
+        camera: CameraSettings,
+        region_of: Option<usize>,
+    ) -> Result<PlannedEntry<'a>> {
+        let source = Source::of_frame(&input.frame.format(), &camera);
+        let plan = self.engine.cache.plan(self.recipe, Content::Pixels { camera, source, with_alpha: false })?;
+        Ok(PlannedEntry { plan, lines: Lines::of(&input.frame), frame: Some(input.place), region_of })
+    }
+
+    /// It is all padding, and still counts as one of its frame's.
+    fn plan_box_outside(&mut self, input: &Input<'_, 'a>, first_place: usize) -> Result<PlannedEntry<'a>> {
+        let size = self.recipe.fixed_size().ok_or_else(needs_fixed_size)?;
+        let plan = self.engine.cache.plan(self.recipe, Content::Padding { size })?;
+        Ok(PlannedEntry {
+            plan,
+            lines: Lines::of(&input.frame),
+            frame: Some(input.place),
+            region_of: Some(first_place),
+        })
+    }
+
+    fn make_room(&mut self, more: usize) -> Result<()> {
+        let count = self.entries.len() + more;
+        self.recipe.check_entry_count(count)?;
+        self.engine.cache.reserve(count);
+        Ok(())
     }
 
     /// One batch, or as many as `batch_size` makes.
-    pub fn finish(self, engine: &mut Engine) -> Result<Vec<Batch<'a>>> {
-        let batches = self.into_batches(engine);
-        engine.cache.end_batch();
-        batches
-    }
-
-    /// Gives the error back, and lets the engine drop the maps that were made in vain.
-    pub fn abandon(self, engine: &mut Engine, error: Error) -> Result<Vec<Batch<'a>>> {
-        engine.cache.end_batch();
-        Err(error)
-    }
-
-    fn into_batches(mut self, engine: &mut Engine) -> Result<Vec<Batch<'a>>> {
-        self.check_room(0)?;
+    pub fn finish(mut self) -> Result<Vec<Batch<'a>>> {
         let recipe = self.recipe;
-        let first_size = self.pieces.iter().find_map(|piece| piece.plan.as_ref()).map(|plan| plan.size());
+        let count = self.entries.len();
+        recipe.check_entry_count(count)?;
+        let first_size = self.entries.iter().flatten().next().map(|entry| entry.plan.size());
         let size @ [width, height] = first_size.or(recipe.fixed_size()).ok_or_else(needs_fixed_size)?;
-        let per_batch = match recipe.options().batch_size as usize {
-            0 => self.pieces.len(),
-            fixed => fixed,
+        let (batch_count, batch_size) = match recipe.options().batch_size as usize {
+            0 => (1, count),
+            batch_size => (count.div_ceil(batch_size).max(1), batch_size),
         };
-        if !recipe.fits(per_batch, size) {
-            return Err(Error::TensorTooLarge { entries: per_batch, width, height });
+        if !recipe.fits(batch_size, size) {
+            return Err(Error::TensorTooLarge { entries: batch_size, width, height });
         }
 
-        let count = self.pieces.len().div_ceil(per_batch.max(1)).max(1);
-        self.pieces.resize_with(count * per_batch, Piece::default);
-        let mut entries = Vec::with_capacity(self.pieces.len());
-        for (entry, Piece { plan, lines, frame, cutting }) in self.pieces.into_iter().enumerate() {
-            let plan = match plan {
-                Some(plan) => plan,
-                None => engine.cache.plan(recipe, Subject::Nothing { size })?,
-            };
-            if plan.size() != size {
-                return Err(Error::MixedShapes { entry, expected: size, found: plan.size() });
+        let mut remaining = std::mem::take(&mut self.entries).into_iter();
+        let mut batches = Vec::with_capacity(batch_count);
+        for first in (0..batch_count).map(|batch| batch * batch_size) {
+            let mut entries = Vec::with_capacity(batch_size);
+            for index in first..first + batch_size {
+                let entry = match remaining.next().flatten() {
+                    Some(entry) => entry,
+                    None => PlannedEntry::padding(self.engine.cache.plan(recipe, Content::Padding { size })?),
+                };
+                if entry.plan.size() != size {
+                    return Err(Error::MixedShapes { entry: index, expected: size, found: entry.plan.size() });
+                }
+                entries.push(entry);
             }
-            entries.push(Planned { plan, lines, frame, cutting });
+            batches.push(Batch::new(recipe, size, entries));
         }
-        let mut entries = entries.into_iter();
-        Ok((0..count).map(|_| Batch::new(recipe, size, entries.by_ref().take(per_batch).collect())).collect())
+        Ok(batches)
+    }
+}
+
+/// The cache ages by batches, and one that was refused counts too: its maps were made in vain.
+impl Drop for Planner<'_, '_> {
+    fn drop(&mut self) {
+        self.engine.cache.end_batch();
+    }
+}
+
+/// `[x, y, width, height]`, or `None` for a box that lies outside the frame.
+type Region = Option<[u32; 4]>;
+
+impl Input<'_, '_> {
+    fn size(&self) -> [u32; 2] {
+        [self.frame.format().width(), self.frame.format().height()]
+    }
+
+    /// There is none without `rectify`, or if the lens has no distortion.
+    fn calibration_to_remap_by(&self) -> Result<Option<Calibration>> {
+        if !self.settings.rectify {
+            return Ok(None);
+        }
+        let calibration = self.entry.rectified_by(self.settings).ok_or(Error::NoCalibration)?;
+        calibration.info().check_frame_size(self.size()).map_err(|cause| Error::Calibration(cause.to_string()))?;
+        Ok(calibration.info().has_distortion().then(|| calibration.clone()))
+    }
+
+    /// Gives `None` if the frame is one entry, with its camera's crop.
+    fn regions(&self) -> Result<Option<Vec<Region>>> {
+        let size @ [width, height] = self.size();
+        let regions = match (self.entry.selection, self.settings.tile_size) {
+            (Selection::CropOrTiles, None) => return Ok(None),
+            (Selection::CropOrTiles, Some(tile)) => {
+                let crop @ [x, y, crop_width, crop_height] = self.settings.crop.unwrap_or([0, 0, width, height]);
+                if x + crop_width > width || y + crop_height > height {
+                    return Err(Error::CropOutside { crop, width, height });
+                }
+                regions::tiles(crop, tile, self.settings)?.into_iter().map(Some).collect()
+            }
+            (Selection::Region(region), _) => {
+                check_crop(region)?;
+                vec![Some(region)]
+            }
+            (Selection::Boxes(boxes), _) => boxes.iter().map(|&corners| regions::pixels_under(corners, size)).collect(),
+        };
+        Ok(Some(regions))
     }
 }
 
@@ -143,63 +214,20 @@ fn needs_fixed_size() -> Error {
 }
 
 /// All of a batch's maps are in memory at once.
-fn check_maps(recipe: &Recipe, entries: &[Entry]) -> Result<()> {
+fn check_room_for_maps(recipe: &Recipe, entries: &[Entry]) -> Result<()> {
     let mut calibrations = Vec::<&Calibration>::new();
-    for (place, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.frame.is_some()) {
-        let calibration = entry.calibration(entry.settings(recipe, place));
-        calibrations.extend(calibration.filter(|it| it.info().has_distortion() && !calibrations.contains(it)));
+    for (place, entry) in entries.iter().enumerate() {
+        if let Some(calibration) = entry.rectified_by(entry.settings(recipe, place))
+            && !entry.is_missing()
+            && calibration.info().has_distortion()
+            && !calibrations.contains(&calibration)
+        {
+            calibrations.push(calibration);
+        }
     }
     let bytes: u64 = calibrations.iter().copied().map(Map::bytes_for).sum();
     if calibrations.len() > 1 && bytes > limits::MAP_BYTES {
         return Err(Error::TooManyCalibrations { calibrations: calibrations.len() });
     }
     Ok(())
-}
-
-/// Names the camera whose settings do not fit its frame, where only its place says which that is.
-pub(crate) fn naming_camera(recipe: &Recipe, entry: &Entry, place: usize, cause: Error) -> Error {
-    let is_by_place = !recipe.cameras().is_empty() && entry.goes_by_place();
-    if is_by_place { Error::Camera { index: place, cause: Box::new(cause) } } else { cause }
-}
-
-/// A frame as its camera's settings read it.
-struct Cut<'a> {
-    frame: Frame<'a>,
-    /// With the calibration to remap by, if there is anything to remap.
-    camera: CameraSettings,
-    /// The tiles or boxes, if it is cut into any. A box outside the frame has no region.
-    regions: Option<Vec<Option<[u32; 4]>>>,
-}
-
-impl<'a> Cut<'a> {
-    fn new(entry: &Entry, frame: Frame<'a>, settings: &CameraSettings) -> Result<Self> {
-        let mut camera = settings.clone();
-        if let Part::Region(region) = entry.part {
-            camera.crop = Some(region);
-        }
-        camera.check()?;
-        let frame = frame.read_as(camera.input_encoding)?;
-        let size @ [width, height] = [frame.format().width(), frame.format().height()];
-
-        camera.calibration = None;
-        if camera.rectify {
-            let calibration = entry.calibration(settings).ok_or(Error::NoCalibration)?;
-            calibration.info().check_frame_size(size).map_err(|cause| Error::Calibration(cause.to_string()))?;
-            camera.calibration = calibration.info().has_distortion().then(|| calibration.clone());
-        }
-
-        let regions = match (entry.part, camera.tile_size) {
-            (Part::AsSet, None) => return Ok(Self { frame, camera, regions: None }),
-            (Part::AsSet, Some(tile)) => {
-                let crop @ [x, y, crop_width, crop_height] = camera.crop.unwrap_or([0, 0, width, height]);
-                if x + crop_width > width || y + crop_height > height {
-                    return Err(Error::CropOutside { crop, width, height });
-                }
-                regions::tiles(crop, tile, &camera)?.into_iter().map(Some).collect()
-            }
-            (Part::Region(region), _) => vec![Some(region)],
-            (Part::Boxes(boxes), _) => boxes.iter().map(|&corners| regions::pixels_under(corners, size)).collect(),
-        };
-        Ok(Self { frame, camera: CameraSettings { crop: None, ..camera }, regions: Some(regions) })
-    }
 }

@@ -1,6 +1,6 @@
 //! The way back: an image-like tensor is planned and run as one more kind of source.
 
-use super::cache::Subject;
+use super::cache::Content;
 use super::{Destination, Engine};
 use crate::backend::{Lines, Task};
 use crate::base::limits::SOURCE_SIDE;
@@ -42,12 +42,16 @@ parameters! {
 impl Engine {
     /// Turns one `entry` of a tensor back into an image: denormalises it, clips it to 0..255, and then
     /// removes its padding and resizes it if `options` say so. NaN becomes black.
+    ///
+    /// # Errors
+    /// [`Error::NotAnImage`] if `info` and `data` do not fit each other, [`Error::NoLetterbox`] if the padding cannot be
+    /// removed, and [`Error::Parameter`] for an option out of range. Otherwise as [`run`](Self::run).
     pub fn restore(&mut self, info: &TensorInfo, data: &[u8], entry: usize, options: &ImageOptions) -> Result<Image> {
         options.check_ranges()?;
         let source = source(info, data.len(), entry)?;
         let recipe = recipe(options, content(info, entry, options, &source)?)?;
         let with_alpha = matches!(options.encoding, ImageEncoding::Rgba8 | ImageEncoding::Rgba32f);
-        let plan = self.cache.plan(&recipe, Subject::Pixels { source, camera: recipe.camera(), with_alpha })?;
+        let plan = self.cache.plan(&recipe, Content::Pixels { source, camera: recipe.camera(), with_alpha })?;
 
         let encoding = Encoding::named(options.encoding.name()).expect("every image encoding is an encoding");
         let format = FrameFormat::new(plan.size()[0], plan.size()[1], encoding)?;
@@ -55,7 +59,7 @@ impl Engine {
         let data = &data[entry * (data.len() / info.shape[0])..];
         let lines = Lines::packed(data, (source.width * source.pixel_bytes) as usize);
         self.execute(
-            &[Task { plan: &plan, lines, is_padded: true, cutting: None }],
+            &[Task { plan: &plan, lines, is_padded: true, region_of: None }],
             Destination::host(&mut image.data),
         )?;
         Ok(image)
@@ -77,46 +81,64 @@ impl Engine {
 }
 
 fn source(info: &TensorInfo, bytes: usize, entry: usize) -> Result<Source> {
-    let TensorInfo { dtype, shape, layout, color_order, divide_by, mean, std, .. } = info;
+    check_shape(info, bytes, entry).map_err(Error::NotAnImage)?;
     let [channels, height, width] = info.entry_shape();
-    let is_one_or_each = |values: &[f64]| values.len() <= 1 || values.len() == channels;
-    let problem = if channels != color_order.channels() {
-        format!(
-            "its {layout} shape {shape:?} has {channels} channels, and {color_order} has {}",
-            color_order.channels()
-        )
-    } else if ![width, height].iter().all(|side| (1..=SOURCE_SIDE as usize).contains(side)) {
-        format!("its size {width}x{height} is outside the limits of 1 to {SOURCE_SIDE} pixels a side")
-    } else if bytes != info.bytes() {
-        format!("it has {bytes} bytes, and {dtype} of shape {shape:?} takes {}", info.bytes())
-    } else if entry >= shape[0] {
-        format!("its shape {shape:?} has no entry {entry}")
-    } else if !is_one_or_each(mean) || !is_one_or_each(std) {
-        format!("its `mean` and `std` have {} and {} values for {channels} channels", mean.len(), std.len())
-    } else {
-        let (scale, zero_point) = match dtype.integer_range() {
-            Some(_) => (info.quant_scale, f64::from(info.quant_zero_point)),
-            None => (1.0, 0.0),
-        };
-        let of =
-            |values: &[f64], lane: usize, absent: f64| values.get(lane).or(values.first()).copied().unwrap_or(absent);
-        let gain = [0, 1, 2].map(|lane| scale * of(std, lane, 1.0) * divide_by);
-        let bias = [0, 1, 2].map(|lane| (of(mean, lane, 0.0) * divide_by - zero_point * gain[lane]) as f32);
-        let gain = gain.map(|gain| gain as f32);
-        if gain.iter().all(|gain| gain.is_normal()) && bias.iter().all(|bias| bias.is_finite()) {
-            let samples = Samples { number: (*dtype).into(), gain, bias, range: [0.0, 255.0], ..Samples::FLOAT };
-            let planar = *layout == Layout::Nchw;
-            return Ok(Source {
-                width: width as u32,
-                height: height as u32,
-                pixel_bytes: (dtype.size() * if planar { 1 } else { channels }) as u32,
-                order: *color_order,
-                decoding: Decoding::Deep { samples, planar },
-            });
-        }
-        "its `divide_by`, `std` and `quant_scale` must be finite and not 0, and its `mean` finite".into()
+    let planar = info.layout == Layout::Nchw;
+    Ok(Source {
+        width: width as u32,
+        height: height as u32,
+        pixel_bytes: (info.dtype.size() * if planar { 1 } else { channels }) as u32,
+        order: info.color_order,
+        decoding: Decoding::Deep { samples: denormalized(info).map_err(Error::NotAnImage)?, planar },
+    })
+}
+
+fn check_shape(info: &TensorInfo, bytes: usize, entry: usize) -> Result<(), String> {
+    let TensorInfo { dtype, shape, layout, color_order, mean, std, .. } = info;
+    let [channels, height, width] = info.entry_shape();
+    let colors = color_order.channels();
+    if channels != colors {
+        return Err(format!("its {layout} shape {shape:?} has {channels} channels, and {color_order} has {colors}"));
+    }
+    if ![width, height].iter().all(|side| (1..=SOURCE_SIDE as usize).contains(side)) {
+        return Err(format!("its size {width}x{height} is outside the limits of 1 to {SOURCE_SIDE} pixels a side"));
+    }
+    if bytes != info.bytes() {
+        return Err(format!("it has {bytes} bytes, and {dtype} of shape {shape:?} takes {}", info.bytes()));
+    }
+    if entry >= shape[0] {
+        return Err(format!("its shape {shape:?} has no entry {entry}"));
+    }
+    if [mean, std].iter().any(|values| values.len() > 1 && values.len() != channels) {
+        return Err(format!(
+            "its `mean` and `std` have {} and {} values for {channels} channels",
+            mean.len(),
+            std.len()
+        ));
+    }
+    Ok(())
+}
+
+/// Undoes the quantisation and the normalisation in one step: pixel = element * gain + bias.
+fn denormalized(info: &TensorInfo) -> Result<Samples, String> {
+    let (scale, zero_point) = match info.dtype.integer_range() {
+        Some(_) => (info.quant_scale, f64::from(info.quant_zero_point)),
+        None => (1.0, 0.0),
     };
-    Err(Error::NotAnImage(problem))
+    let mut samples = Samples { number: info.dtype.into(), range: [0.0, 255.0], ..Samples::FLOAT };
+    for channel in 0..3 {
+        let of_channel = |values: &[f64]| values.get(channel).or(values.first()).copied();
+        let gain = scale * of_channel(&info.std).unwrap_or(1.0) * info.divide_by;
+        let bias = of_channel(&info.mean).unwrap_or(0.0) * info.divide_by - zero_point * gain;
+        samples.gain[channel] = gain as f32;
+        samples.bias[channel] = bias as f32;
+        if !samples.gain[channel].is_normal() || !samples.bias[channel].is_finite() {
+            return Err(
+                "its `divide_by`, `std` and `quant_scale` must be finite and not 0, and its `mean` finite".into()
+            );
+        }
+    }
+    Ok(samples)
 }
 
 /// The region to show, as `[x, y, width, height]`.

@@ -44,7 +44,7 @@ pub unsafe extern "C" fn itt_calibration_new(
     calibration: &mut *mut Calibration,
 ) -> Option<Box<Failure>> {
     let &CameraInfo { width, height, k, r, p, binning, roi, .. } = info;
-    // SAFETY: passed on to the caller.
+    // SAFETY: these are the two conditions of this function.
     let (distortion_model, d) = unsafe { (text(info.distortion_model), slice(info.d, info.d_count).to_vec()) };
     let info = recipe::CameraInfo { width, height, distortion_model, d, k, r, p, binning, roi };
     attempt(|| hand_over(recipe::Calibration::new(info), calibration))
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn itt_calibration_read(
     url: *const c_char,
     calibration: &mut *mut Calibration,
 ) -> Option<Box<Failure>> {
-    // SAFETY: passed on to the caller.
+    // SAFETY: the caller vouches that `url` is a C string.
     attempt(|| hand_over(recipe::Calibration::read(&unsafe { text(url) }), calibration))
 }
 

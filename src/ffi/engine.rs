@@ -1,17 +1,18 @@
-//! The C functions and structures of an engine with its recipe.
+//! The C functions of an engine with its recipe.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
 
-use super::calibration::Calibration;
 use super::converter::Converter;
-use super::pixels::Pixels;
+use super::input::Input;
+use super::output::{Description, Placed, Target};
 use super::{Failure, attempt, slice, text};
-use crate::engine::{Backend, Destination, Stream};
+use crate::base::hint::Hint;
+use crate::engine::Backend;
 use crate::error::Error;
-use crate::params::{self, Node, Source};
+use crate::params::Source;
 use crate::plan::Letterbox;
-use crate::recipe::Layout;
-use crate::tensor::TensorInfo;
+use crate::recipe::CalibrationFiles;
+use crate::settings::LibrarySettings;
 
 #[repr(C)]
 #[allow(dead_code, reason = "the caller makes them")]
@@ -30,56 +31,7 @@ pub struct Setting {
     text: *const c_char,
 }
 
-/// A frame, with what is to be taken from it.
-#[repr(C)]
-pub struct Input {
-    /// Null for a camera that is missing, whose entry is all padding.
-    pub(super) pixels: *const Pixels,
-    /// The number of the camera whose settings apply, or -1 to go by the frame's place.
-    pub(super) camera: i32,
-    /// For `rectify` without `camera_info_url`. Otherwise it may be null.
-    pub(super) calibration: *const Calibration,
-    /// Whether to make an entry of each box.
-    pub(super) has_boxes: bool,
-    /// x1, y1, x2 and y2 of each.
-    pub(super) boxes: *const f64,
-    pub(super) box_count: usize,
-}
-
-/// One entry of a tensor.
-#[repr(C)]
-pub struct Placed {
-    pub(super) letterbox: Letterbox,
-    /// The place of its frame among the inputs, or -1 for padding.
-    pub(super) frame: i32,
-}
-
-/// Where the tensor goes. It must have exactly the tensor's size, or for boxes room for more entries.
-#[repr(C)]
-pub struct Target {
-    data: *mut c_void,
-    bytes: usize,
-    is_on_device: bool,
-    has_stream: bool,
-    /// A `cudaStream_t`.
-    stream: *mut c_void,
-}
-
-#[repr(C)]
-pub struct Description {
-    /// Batch first.
-    shape: [i64; 4],
-    /// Whether the channels come last.
-    is_nhwc: bool,
-    /// As in DLPack: 0 signed, 1 unsigned, 2 float.
-    dtype_code: u8,
-    dtype_bits: u8,
-    bytes: usize,
-    /// How many tensors `batch_size` makes of these frames.
-    pub(super) parts: usize,
-}
-
-/// Makes a converter from the node's own settings, later ones winning. `node` is the node's full name, or null where
+/// Makes a converter from presets, parameter files and overrides, later ones winning. `node` is the node's full name, or null where
 /// the files are for one node only.
 ///
 /// # Safety
@@ -91,10 +43,10 @@ pub unsafe extern "C" fn itt_converter_new(
     node: *const c_char,
     converter: &mut *mut Converter,
 ) -> Option<Box<Failure>> {
-    // SAFETY: passed on to the caller.
+    // SAFETY: the caller vouches for `count` settings, and for the node's name.
     let (settings, node) = unsafe { (slice(settings, count), text(node)) };
     let source = |setting: &Setting| {
-        // SAFETY: passed on to the caller.
+        // SAFETY: the caller vouches for each setting's text.
         let text = unsafe { text(setting.text) };
         match setting.kind {
             SettingKind::Preset => Source::Preset(text),
@@ -103,13 +55,16 @@ pub unsafe extern "C" fn itt_converter_new(
         }
     };
     attempt(|| {
-        let node = if node.is_empty() { Node::InAnyNamespace("image_to_tensor") } else { Node::Offline(&node) };
         let sources: Vec<_> = settings.iter().map(source).collect();
-        let settings = params::load(&sources, node, &mut |warning| log::warn!("{warning}"));
-        let made = Converter::new(
-            settings.map_err(|error| error.to_string().replace("with --node", "as `load`'s second argument"))?,
-        )
-        .map_err(|error| error.to_string())?;
+        let node = Some(node.as_str()).filter(|node| !node.is_empty());
+        let loaded = LibrarySettings::load(&sources, node, CalibrationFiles::default(), &mut |it| log::warn!("{it}"));
+        let settings = loaded.map_err(|error| match error.hint {
+            Some(Hint::NameTheNode) => {
+                format!("{error}. To choose a node, give its full name as `load`'s second argument")
+            }
+            _ => error.to_string(),
+        })?;
+        let made = Converter::new(settings).map_err(|error| error.to_string())?;
         *converter = Box::into_raw(Box::new(made));
         Ok(())
     })
@@ -149,7 +104,7 @@ pub unsafe extern "C" fn itt_convert(
     entries: &mut *const Placed,
 ) -> Option<Box<Failure>> {
     attempt(|| {
-        // SAFETY: passed on to the caller.
+        // SAFETY: the caller vouches for `count` inputs, and for the memory that they and the target describe.
         let converted = unsafe { converter.convert(slice(inputs, count), part.copied(), target) };
         *description = converted.map_err(|error| match error {
             Error::SeveralBatches(_) => format!("{error}: use `convert_part`"),
@@ -170,65 +125,4 @@ pub extern "C" fn itt_point_to_source(letterbox: &Letterbox, point: &mut [f64; 2
 #[unsafe(no_mangle)]
 pub extern "C" fn itt_box_to_source(letterbox: &Letterbox, corners: &mut [f64; 4]) {
     *corners = letterbox.box_to_source(*corners);
-}
-
-impl Description {
-    pub(super) fn new(info: &TensorInfo, parts: usize) -> Self {
-        let (dtype_code, dtype_bits) = info.dtype.dlpack();
-        let shape = info.shape.map(|side| side as i64);
-        Self { shape, is_nhwc: info.layout == Layout::Nhwc, dtype_code, dtype_bits, bytes: info.bytes(), parts }
-    }
-}
-
-impl Target {
-    #[cfg(test)]
-    pub(super) fn on_host(tensor: &mut [f32]) -> Self {
-        let (bytes, stream) = (size_of_val(tensor), std::ptr::null_mut());
-        Self { data: tensor.as_mut_ptr().cast(), bytes, is_on_device: false, has_stream: false, stream }
-    }
-
-    /// A binding of another size is for another shape or type, and the network would read nonsense.
-    pub(super) fn check_size(&self, info: &TensorInfo, may_have_spare_entries: bool) -> Result<(), Error> {
-        let TensorInfo { dtype, shape, .. } = info;
-        let (room, bytes) = (self.bytes, info.bytes());
-        if room == bytes || (may_have_spare_entries && room > bytes && room.is_multiple_of(info.entry_bytes())) {
-            return Ok(());
-        }
-        Err(Error::Destination(format!(
-            "it has {room} bytes, and {dtype} of shape {shape:?} takes {bytes}: make the recipe fit the model"
-        )))
-    }
-
-    /// CUDA gives the host and every GPU addresses of their own, so the kind of memory does not matter.
-    pub(super) fn check_apart_from(&self, pixels: &Pixels) -> Result<(), Error> {
-        let (start, frame) = (self.data.addr(), pixels.addresses());
-        if start < frame.end && frame.start < start.saturating_add(self.bytes) {
-            let problem = "it overlaps a frame, which would be overwritten while it is read: give other memory";
-            return Err(Error::Destination(problem.into()));
-        }
-        Ok(())
-    }
-
-    /// # Safety
-    /// The stream must be as it is described, for as long as the result is used.
-    pub(super) unsafe fn stream(&self) -> Option<Stream> {
-        // SAFETY: passed on to the caller.
-        self.has_stream.then(|| unsafe { Stream::new(self.stream) })
-    }
-
-    /// # Safety
-    /// The memory and the stream must be as they are described, for as long as the result is used.
-    pub(super) unsafe fn destination<'a>(&self) -> Result<Destination<'a>, Error> {
-        if self.data.is_null() {
-            return Err(Error::Destination("its address is null".into()));
-        }
-        // SAFETY: passed on to the caller.
-        unsafe {
-            let place = match self.is_on_device {
-                true => Destination::device(self.data.addr() as u64, self.bytes),
-                false => Destination::host(std::slice::from_raw_parts_mut(self.data.cast(), self.bytes)),
-            };
-            Ok(if self.has_stream { place.on_stream(self.stream) } else { place })
-        }
-    }
 }

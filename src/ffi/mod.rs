@@ -3,10 +3,12 @@
 mod calibration;
 mod converter;
 mod engine;
-pub(crate) mod logging;
+mod input;
+mod output;
 pub(crate) mod pixels;
 
 use std::ffi::{CStr, CString, c_char};
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Why a call failed. Every function that can fail returns one, or null.
@@ -34,7 +36,11 @@ pub(crate) fn contained<T>(action: impl FnOnce() -> Result<T, String>) -> Result
 
 /// The body of a function that can fail.
 pub(crate) fn attempt(action: impl FnOnce() -> Result<(), String>) -> Option<Box<Failure>> {
-    logging::install();
+    crate::logging::install(|level, message| {
+        if level <= log::Level::Warn {
+            writeln!(std::io::stderr(), "image_to_tensor: {message}").ok();
+        }
+    });
     contained(action).err().map(|message| Box::new(Failure(c_text(&message))))
 }
 
@@ -45,14 +51,14 @@ pub(crate) fn c_text(text: &str) -> CString {
 /// # Safety
 /// `text` must be null, which reads as empty, or a C string.
 pub(crate) unsafe fn text(text: *const c_char) -> String {
-    // SAFETY: passed on to the caller.
+    // SAFETY: it is not null here, so it is a C string.
     if text.is_null() { String::new() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy().into() }
 }
 
 /// # Safety
-/// `items` must point to `count` of them, unless that is 0.
+/// `items` must point to `count` of them, unless that is 0, for as long as the result is used.
 pub(crate) unsafe fn slice<'a, T>(items: *const T, count: usize) -> &'a [T] {
-    // SAFETY: passed on to the caller.
+    // SAFETY: `count` is not 0 here, so the items are there.
     if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(items, count) } }
 }
 

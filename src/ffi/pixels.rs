@@ -1,9 +1,9 @@
 //! A caller's frame.
 
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 use std::ops::Range;
 
-use super::{slice, text};
+use super::slice;
 use crate::frame::{Encoding, Frame, FrameError, FrameFormat, Picture, Plane, RawFrame};
 
 #[repr(C)]
@@ -19,7 +19,7 @@ pub enum Memory {
 /// The fields of an `Image`, or the `format` and `data` of a `CompressedImage`.
 #[repr(C)]
 pub struct Pixels {
-    pub(super) is_compressed: bool,
+    is_compressed: bool,
     width: u32,
     height: u32,
     step: u32,
@@ -31,6 +31,14 @@ pub struct Pixels {
     memory: Memory,
 }
 
+/// What a caller's pixels turn out to be.
+#[derive(Clone, Copy)]
+pub(super) enum Content<'a> {
+    Frame(Frame<'a>),
+    /// It must be decoded.
+    File(Picture<'a, 'a>),
+}
+
 impl Pixels {
     #[cfg(test)]
     pub(super) fn of_file(file: &[u8]) -> Self {
@@ -39,61 +47,60 @@ impl Pixels {
     }
 
     /// # Safety
-    /// The memory must be as it is described, for as long as the result is used.
-    pub(crate) unsafe fn picture<'a, 'label>(&self, label: &'label str) -> Picture<'a, 'label> {
-        // SAFETY: passed on to the caller.
-        let data = unsafe { slice(self.data, self.bytes) };
-        let Self { width, height, step, is_big_endian: big_endian, .. } = *self;
-        match self.is_compressed {
-            true => Picture::Compressed { format: label, data },
-            false => Picture::Raw(RawFrame { width, height, step, encoding: label, big_endian, data }),
+    /// For as long as the result is used, `label` must be null or a C string, and `data` must be `bytes` bytes of host memory.
+    pub(crate) unsafe fn picture<'a>(&self) -> Picture<'a, 'a> {
+        // SAFETY: these are the two conditions of this function.
+        let (fields, data) = unsafe { (self.fields(), slice(self.data, self.bytes)) };
+        if self.is_compressed {
+            return Picture::Compressed { format: fields.encoding, data };
         }
+        Picture::Raw(RawFrame { data, ..fields })
     }
 
     /// # Safety
-    /// The label must be a C string.
-    pub(crate) unsafe fn label(&self) -> String {
-        // SAFETY: passed on to the caller.
-        unsafe { text(self.label) }
+    /// For as long as the result is used, `label` must be null or a C string, and `data` must be null or `bytes` bytes of
+    /// the kind of memory that is stated.
+    pub(super) unsafe fn content<'a>(&self, input_encoding: Option<Encoding>) -> Result<Content<'a>, FrameError> {
+        if self.data.is_null() && self.bytes > 0 {
+            return Err(FrameError::Null(self.bytes));
+        }
+        if self.memory == Memory::Device {
+            // SAFETY: the caller vouches for the label, and for the bytes on the device.
+            let (fields, first) =
+                unsafe { (self.fields(), Plane::on_device(self.data.addr() as u64, self.step as usize)) };
+            let format = FrameFormat::of(&fields, input_encoding)?;
+            return Frame::from_one_buffer(format, first, self.bytes).map(Content::Frame);
+        }
+        // SAFETY: the caller vouches for the label and the bytes, which are on the host.
+        let picture = unsafe { self.picture() };
+        let Some(raw) = picture.raw() else { return Ok(Content::File(picture)) };
+        let frame = Frame::new(raw, input_encoding)?;
+        Ok(Content::Frame(if self.memory == Memory::Pinned { frame.pinned() } else { frame }))
     }
 
-    #[cfg(feature = "ros")]
-    pub(crate) fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    /// Whether helper threads will gather its rows at once.
-    pub(super) fn is_ready_to_stage(&self) -> bool {
-        self.memory == Memory::Ordinary && !self.is_compressed
-    }
-
-    pub(super) fn addresses(&self) -> Range<usize> {
-        self.data.addr()..self.data.addr().saturating_add(self.bytes)
-    }
-
-    pub(super) fn check_address(&self) -> Result<(), FrameError> {
-        if self.data.is_null() && self.bytes > 0 { Err(FrameError::Null(self.bytes)) } else { Ok(()) }
-    }
-
-    /// The frame, unless it must be decoded.
+    /// All but the data.
     ///
     /// # Safety
-    /// The memory must be as it is described, for as long as the result is used.
-    pub(super) unsafe fn raw_frame<'a>(
-        &self,
-        label: &str,
-        input_encoding: Option<Encoding>,
-    ) -> Result<Option<Frame<'a>>, FrameError> {
-        if self.memory != Memory::Device {
-            // SAFETY: passed on to the caller.
-            let Some(raw) = unsafe { self.picture(label) }.raw() else { return Ok(None) };
-            let frame = Frame::new(raw, input_encoding)?;
-            return Ok(Some(if self.memory == Memory::Pinned { frame.pinned() } else { frame }));
+    /// For as long as the result is used, `label` must be null or a C string.
+    unsafe fn fields<'a>(&self) -> RawFrame<'a, 'a> {
+        // SAFETY: it is not null here, so it is a C string.
+        let encoding = if self.label.is_null() { "" } else { label(unsafe { CStr::from_ptr(self.label) }.to_bytes()) };
+        RawFrame {
+            width: self.width,
+            height: self.height,
+            step: self.step,
+            encoding,
+            big_endian: self.is_big_endian,
+            data: &[],
         }
-        let Self { width, height, step, is_big_endian: big_endian, .. } = *self;
-        let fields = RawFrame { width, height, step, encoding: label, big_endian, data: &[] };
-        // SAFETY: passed on to the caller.
-        let first = unsafe { Plane::on_device(self.data.addr() as u64, step as usize) };
-        Frame::from_one_buffer(FrameFormat::of(&fields, input_encoding)?, first, self.bytes).map(Some)
     }
+
+    pub(crate) fn addresses(&self) -> Range<usize> {
+        self.data.addr()..self.data.addr().saturating_add(self.bytes)
+    }
+}
+
+/// A message's encoding or format.
+pub(crate) fn label(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).unwrap_or("(not UTF-8)")
 }

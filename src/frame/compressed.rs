@@ -3,7 +3,9 @@
 use std::io::Cursor;
 
 use super::format::check_size;
-use super::{Basis, ColorOrder, Depth, Encoding, FrameError, FrameFormat, Image, Orientation, Pixels, jpeg, zeroed};
+use super::{
+    ColorOrder, Depth, Encoding, EncodingOrigin, FrameError, FrameFormat, Image, Orientation, Pixels, jpeg, zeroed,
+};
 use crate::params::shortened;
 
 const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
@@ -48,7 +50,7 @@ pub(super) fn meaning(
     format: FrameFormat,
     label: &str,
     input_encoding: Option<Encoding>,
-) -> Result<(FrameFormat, Basis), FrameError> {
+) -> Result<(FrameFormat, EncodingOrigin), FrameError> {
     // image_transport writes "ORIGINAL; jpeg compressed STORED", and leaves out STORED if it converted nothing.
     let (original, compression) = label.split_once(';').unwrap_or((label, ""));
     let original = Encoding::named(original.trim());
@@ -62,20 +64,22 @@ pub(super) fn meaning(
             && let Some(encoding) =
                 Encoding::find(Pixels::Packed { order: ColorOrder::Bgr, samples }, format.encoding.depth)
         {
-            return Ok((FrameFormat { encoding, ..format }, Basis::Settled));
+            return Ok((FrameFormat { encoding, ..format }, EncodingOrigin::Settled));
         }
-        return Ok((format, Basis::Settled));
+        return Ok((format, EncodingOrigin::Settled));
     }
     let is_mosaic = original.is_some_and(Encoding::is_bayer) && !stored.is_some_and(Encoding::is_gray);
     let labelled = match (original, stored) {
-        (Some(original), _) if !original.is_gray() && !is_mosaic => return Ok((format, Basis::MadeGray { original })),
+        (Some(original), _) if !original.is_gray() && !is_mosaic => {
+            return Ok((format, EncodingOrigin::MadeGray { original }));
+        }
         (_, Some(stored)) if stored.is_bayer() => one_channel_as(format, stored)?,
         (Some(original), _) => one_channel_as(format, original)?,
         (None, _) => format,
     };
     match input_encoding {
-        Some(wanted) => Ok((one_channel_as(labelled, wanted)?, Basis::Settled)),
-        None => Ok((labelled, Basis::OneChannelFile)),
+        Some(wanted) => Ok((one_channel_as(labelled, wanted)?, EncodingOrigin::Settled)),
+        None => Ok((labelled, EncodingOrigin::OneChannelFile)),
     }
 }
 

@@ -16,7 +16,6 @@ pub use encoding::Encoding;
 pub(crate) use encoding::{ChromaRows, Depth, Pixels, YuvLayout};
 pub use error::FrameError;
 pub use format::FrameFormat;
-#[cfg(feature = "cuda")]
 pub(crate) use jpeg::UncheckedJpeg;
 pub(crate) use jpeg::is_jpeg;
 pub(crate) use orientation::Orientation;
@@ -26,7 +25,7 @@ pub use plane::Plane;
 
 /// What a frame's encoding rests on, and so whether a recipe's `input_encoding` replaces it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Basis {
+pub(crate) enum EncodingOrigin {
     /// A message's label. Its byte order is kept, since that may count for another encoding.
     Label { big_endian: bool },
     /// The format of the caller's own planes.
@@ -47,7 +46,7 @@ pub struct Frame<'a> {
     pub(crate) chroma: Option<Plane<'a>>,
     /// The step as a message has it.
     pub(crate) stated_step: Option<u32>,
-    pub(crate) basis: Basis,
+    pub(crate) basis: EncodingOrigin,
     pub(crate) orientation: Orientation,
 }
 
@@ -56,14 +55,14 @@ pub struct Frame<'a> {
 pub struct Image {
     pub(crate) format: FrameFormat,
     pub(crate) data: Vec<u8>,
-    basis: Basis,
+    basis: EncodingOrigin,
     orientation: Orientation,
 }
 
 impl<'a> Frame<'a> {
     /// Checks a message's fields. `input_encoding` overrides its label; without it, the recipe's does.
     ///
-    /// [`Decoder::frame`](crate::Decoder::frame) also takes the messages that need decoding.
+    /// [`Entry::of_picture`](crate::Entry::of_picture) also takes the messages that need decoding.
     ///
     /// # Errors
     /// - For the label: [`FrameError::UnknownEncoding`], `AmbiguousEncoding` or `WrongOverride`.
@@ -72,12 +71,16 @@ impl<'a> Frame<'a> {
     /// - [`FrameError::Compressed`] if the data is a JPEG or PNG.
     pub fn new(raw: RawFrame<'a, '_>, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
         if compressed::is_at_start_of(raw.data) {
-            return Err(FrameError::undecodable("it lies in a raw frame, so read it with `Decoder::frame`"));
+            return Err(FrameError::undecodable("it lies in a raw frame, so read it with `Entry::of_picture`"));
         }
         let format = FrameFormat::of(&raw, input_encoding)?;
         let first = Plane::new(raw.data, layout::step(format, raw.step, raw.data.len())? as usize);
         let chroma = layout::chroma_plane(format, first, raw.data.len())?;
-        let basis = if input_encoding.is_some() { Basis::Settled } else { Basis::Label { big_endian: raw.big_endian } };
+        let basis = if input_encoding.is_some() {
+            EncodingOrigin::Settled
+        } else {
+            EncodingOrigin::Label { big_endian: raw.big_endian }
+        };
         Ok(Self { format, first, chroma, stated_step: Some(raw.step), basis, orientation: Orientation::UPRIGHT })
     }
 
@@ -109,11 +112,21 @@ impl<'a> Frame<'a> {
             (_, Some(_)) => return refuse("it has two planes, both on the host or both on a GPU"),
         };
         let first = format.trim(first, first_extent)?;
-        Ok(Self { format, first, chroma, stated_step: None, basis: Basis::Planes, orientation: Orientation::UPRIGHT })
+        Ok(Self {
+            format,
+            first,
+            chroma,
+            stated_step: None,
+            basis: EncodingOrigin::Planes,
+            orientation: Orientation::UPRIGHT,
+        })
     }
 
-    /// A frame on a GPU whose planes follow each other in a buffer of this length.
-    pub(crate) fn from_one_buffer(format: FrameFormat, first: Plane<'a>, bytes: usize) -> Result<Self, FrameError> {
+    /// A frame whose planes follow each other in a buffer of this length, such as a hardware decoder's.
+    ///
+    /// # Errors
+    /// As [`from_planes`](Self::from_planes), and if the length fits no layout of the planes.
+    pub fn from_one_buffer(format: FrameFormat, first: Plane<'a>, bytes: usize) -> Result<Self, FrameError> {
         match layout::chroma_plane(format, first, bytes)? {
             Some(chroma) => Self::from_planes(format, &[first, chroma]),
             None => Self::from_planes(format, &[first]),
@@ -130,14 +143,16 @@ impl<'a> Frame<'a> {
     pub(crate) fn read_as(self, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
         let Some(wanted) = input_encoding else { return Ok(self) };
         match self.basis {
-            Basis::Label { big_endian } => {
+            EncodingOrigin::Label { big_endian } => {
                 let FrameFormat { width, height, encoding, .. } = self.format;
                 let (step, data) = (self.stated_step.unwrap_or_default(), self.first.data);
                 Self::new(RawFrame { width, height, step, encoding: encoding.name(), big_endian, data }, Some(wanted))
             }
-            Basis::Planes => Ok(Self { format: self.format.read_as(wanted)?, ..self }),
-            Basis::OneChannelFile => Ok(Self { format: compressed::one_channel_as(self.format, wanted)?, ..self }),
-            Basis::MadeGray { .. } | Basis::Settled => Ok(self),
+            EncodingOrigin::Planes => Ok(Self { format: self.format.read_as(wanted)?, ..self }),
+            EncodingOrigin::OneChannelFile => {
+                Ok(Self { format: compressed::one_channel_as(self.format, wanted)?, ..self })
+            }
+            EncodingOrigin::MadeGray { .. } | EncodingOrigin::Settled => Ok(self),
         }
     }
 
@@ -163,7 +178,7 @@ impl std::fmt::Debug for Frame<'_> {
 
 impl Image {
     pub(crate) fn new(format: FrameFormat, data: Vec<u8>) -> Self {
-        Self { format, data, basis: Basis::Settled, orientation: Orientation::UPRIGHT }
+        Self { format, data, basis: EncodingOrigin::Settled, orientation: Orientation::UPRIGHT }
     }
 
     /// A black image, for a decoder to fill.

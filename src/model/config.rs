@@ -25,7 +25,7 @@ impl Config {
     }
 
     pub fn read(file: &Path) -> Result<Self> {
-        let failed = |problem: String| ImportError(problem).in_file(file);
+        let failed = |problem: String| ImportError::new(problem).in_file(file);
         let mut bytes = Vec::new();
         let read = File::open(file).and_then(|file| file.take(MODEL_CONFIG_BYTES).read_to_end(&mut bytes));
         read.map_err(|error| failed(format!("it cannot be read: {error}")))?;
@@ -63,7 +63,7 @@ impl Config {
     }
 
     pub fn need<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
-        self.get(key)?.ok_or_else(|| ImportError(format!("`{key}` is missing or null: set it")))
+        self.get(key)?.ok_or_else(|| ImportError::new(format!("`{key}` is missing or null: set it")))
     }
 
     pub fn is_on(&self, key: &str) -> Result<bool> {

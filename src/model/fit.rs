@@ -1,10 +1,11 @@
 //! Makes a recipe fit an ONNX model, or says why it does not.
 
-use super::{ImageInput, Imported, OnnxModel, Result, refuse};
+use super::{ImageInput, ImportError, Imported, OnnxModel, Result, refuse};
+use crate::base::hint::Hint;
 use crate::frame::{ColorOrder, Encoding, FrameFormat};
 use crate::params::{Parameters, shortened};
 use crate::plan::Plan;
-use crate::recipe::{CAMERA_PARAMETERS, Recipe, RecipeOptions, ResizeMode};
+use crate::recipe::{Recipe, RecipeOptions, ResizeMode};
 
 /// Where the camera's size is unknown, the tensor must fit for all of these.
 const USUAL_FRAMES: [[u32; 2]; 4] = [[1920, 1080], [640, 480], [1224, 1024], [720, 1280]];
@@ -90,7 +91,7 @@ impl OnnxModel {
         let mut imported = match (self.own_recipe(), base) {
             (Ok(Some(own)), None) => own,
             (Ok(Some(own)), Some(base)) => {
-                let names = [CAMERA_PARAMETERS, &["batch_size"]].concat();
+                let names: Vec<_> = base.camera_descriptors().iter().map(|it| it.name).chain(["batch_size"]).collect();
                 let options = with_values_of(base, &names, own.recipe.options());
                 let warning = "the model has its own recipe, so only the cameras' settings are taken from those given";
                 Imported { warnings: vec![warning.into()], ..Imported::new(options, own.origin)? }
@@ -104,10 +105,11 @@ impl OnnxModel {
                 return refuse(format!("{error}. A preset and settings can take the place of its recipe"));
             }
             (Ok(None), None) => {
-                return refuse(format!(
+                let problem = format!(
                     "its input is {input}, but it does not say how the pixels are resized and normalised. Name the \
-                     preset that it was trained with, such as --preset yolox, or import the folder that it was exported from"
-                ));
+                     preset that it was trained with, or import the folder that it was exported from"
+                );
+                return Err(ImportError { problem, hint: Some(Hint::NameThePreset) });
             }
         };
         if self.image_inputs.len() > 1 {

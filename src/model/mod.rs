@@ -14,23 +14,32 @@ use std::path::Path;
 
 use self::config::Config;
 pub use self::onnx::{ImageInput, OnnxModel};
-use crate::params::{Parameters, Value};
-use crate::recipe::{CAMERA_PARAMETERS, Recipe, RecipeOptions};
+use crate::base::hint::Hint;
+use crate::params::{Descriptor, Parameters, Scope, Value};
+use crate::recipe::{Recipe, RecipeOptions};
 
 /// Why a model gave no recipe, and what to do about it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct ImportError(String);
+#[error("{problem}")]
+pub struct ImportError {
+    problem: String,
+    /// One more fix, for the caller to word.
+    pub hint: Option<Hint>,
+}
 
 type Result<T, E = ImportError> = std::result::Result<T, E>;
 
 fn refuse<T>(problem: impl Into<String>) -> Result<T> {
-    Err(ImportError(problem.into()))
+    Err(ImportError::new(problem))
 }
 
 impl ImportError {
+    fn new(problem: impl Into<String>) -> Self {
+        Self { problem: problem.into(), hint: None }
+    }
+
     fn in_file(self, file: &Path) -> Self {
-        Self(format!("{}: {self}", file.display()))
+        Self { problem: format!("{}: {self}", file.display()), ..self }
     }
 }
 
@@ -47,22 +56,24 @@ pub struct Imported {
 
 impl Imported {
     fn new(options: RecipeOptions, origin: String) -> Result<Self> {
-        let recipe =
-            Recipe::new(options).map_err(|error| ImportError(format!("its recipe would not be valid: {error}")))?;
+        let recipe = Recipe::new(options)
+            .map_err(|error| ImportError::new(format!("its recipe would not be valid: {error}")))?;
         Ok(Self { recipe, origin, warnings: Vec::new() })
     }
 
     /// The model's parameters are all spelt out, so that they mean the same over any preset. A camera's are there only
     /// if they differ from their defaults.
     pub fn values(&self) -> Vec<(&'static str, Value)> {
-        let values = self.recipe.options().values().into_iter().map(|(descriptor, value)| (descriptor.name, value));
         let defaults = RecipeOptions::default();
-        let is_left_out = |(name, value): &(&str, Value)| {
+        let mut values = Vec::new();
+        for (&Descriptor { name, scope, .. }, value) in self.recipe.options().values() {
             // No preset sets `batch_size`, and rclcpp cannot read an empty list.
-            let is_optional = CAMERA_PARAMETERS.contains(name) || *name == "batch_size" || value.items().is_empty();
-            is_optional && defaults.get(name).as_ref() == Some(value)
-        };
-        values.filter(|it| !is_left_out(it)).collect()
+            let is_optional = scope == Scope::Camera || name == "batch_size" || value.items().is_empty();
+            if !is_optional || defaults.get(name).as_ref() != Some(&value) {
+                values.push((name, value));
+            }
+        }
+        values
     }
 }
 

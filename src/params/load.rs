@@ -1,112 +1,83 @@
-//! Applies presets, parameter files and `-p` overrides, in order.
+//! Applies presets, parameter files and overrides, in order.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashMap};
 
+use super::error::shortened;
 use super::sections::{self, SECTION, Section};
+use super::source::{LoadError, Node, Source, read_text};
 use super::yaml::{self, Yaml};
-use super::{ParameterError, Parameters, Value, group_slips, node_key, presets, shortened, spelling};
-use crate::base::limits::PARAMETER_FILE_BYTES;
+use super::{Descriptor, ParameterError, Parameters, Value, group_slips, node_key, presets, spelling};
+use crate::base::hint::Hint;
 
 /// Every rclcpp node has these, so a robot's files may set them for any node.
 const STANDARD_NAMES: [&str; 2] = ["use_sim_time", "start_type_description_service"];
 const QOS_OVERRIDES: &str = "qos_overrides";
-/// The key that a `-p` without a node's name has.
+const LONGEST_QOS_NAME: usize = 512;
+/// The key of an override that names no node.
 const ANY_NODE: &str = "/**";
 
-/// A place that parameters come from.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Source {
-    /// One of the files in `config/`, which are built in.
-    Preset(String),
-    /// A ROS 2 parameter file.
-    File(PathBuf),
-    /// `name:=value` or `node:name:=value`, as after `-p`.
-    Override(String),
-}
-
-/// Whose parameters to take from a file.
-#[derive(Clone, Copy, Debug)]
-pub enum Node<'a> {
-    /// The node with this full name, such as `/front/image_to_tensor`.
-    Named(&'a str),
-    /// The same, outside ROS. Nothing else reads the files there, so one that is not for this node is an error.
-    Offline(&'a str),
-    /// The node with this name in whichever namespace the file puts it, likewise outside ROS.
-    InAnyNamespace(&'a str),
-}
-
-/// Parameters that could not be loaded.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{origin}: {problem}")]
-pub struct LoadError {
-    /// The file, preset or override at fault.
-    pub origin: String,
-    /// What is wrong, and the fix.
-    pub problem: String,
-}
-
 /// Parameters, with what else their sources said.
-#[cfg_attr(not(feature = "ros"), allow(dead_code, reason = "only the nodes need more than the parameters"))]
-pub(crate) struct Loaded<P> {
+#[derive(Default)]
+pub struct Loaded<P> {
+    /// The defaults, with the sources applied.
     pub parameters: P,
-    /// The names of those that were set.
-    pub given: HashSet<String>,
+    /// Where each parameter that was set got its value.
+    pub origins: HashMap<String, Source>,
     /// By their dotted names, such as `qos_overrides./tensor.publisher.depth`.
     pub qos_overrides: BTreeMap<String, Value>,
     /// The warnings of settings that were probably meant for this node, and were not applied.
     pub unapplied: Vec<String>,
 }
 
+impl<P: Parameters> Loaded<P> {
+    /// Checks the parameters against each other.
+    pub(crate) fn validated(self) -> Result<Self, LoadError> {
+        self.parameters.validate(&|name| self.is_given(name)).map_err(|error| self.locate(error))?;
+        Ok(self)
+    }
+
+    /// Whether a source has set this parameter.
+    pub fn is_given(&self, name: &str) -> bool {
+        self.origins.contains_key(name)
+    }
+
+    /// Adds to an error where its parameter was set.
+    pub fn locate(&self, error: ParameterError) -> LoadError {
+        LoadError { origin: self.origins.get(&error.name).cloned(), problem: error.to_string(), hint: None }
+    }
+}
+
 /// Reads `sources` over the defaults, and validates the result as a whole. `warn` hears of whatever was not applied.
 ///
-/// Later sources win. Among files, as in rclcpp, the keys come first: a section wins over those whose key first
-/// appeared before its own did.
+/// Later sources win, with one exception that rclcpp has too. The nodes' keys are ranked in the order in which they first
+/// appear in any file, and a section wins over every section whose key has an earlier rank.
+///
+/// # Errors
+/// If a source cannot be read, or sets a parameter that is unknown, invalid or at odds with another.
 pub fn load<P: Parameters + Default>(
     sources: &[Source],
     node: Node<'_>,
     warn: &mut dyn FnMut(String),
 ) -> Result<P, LoadError> {
-    Ok(load_all(sources, node, warn)?.parameters)
+    Ok(read(sources, node, warn)?.validated()?.parameters)
 }
 
-pub(crate) fn load_all<P: Parameters + Default>(
+/// Like [`load`], except that it checks each parameter only by itself, and keeps what else the sources said.
+pub(crate) fn read<P: Parameters + Default>(
     sources: &[Source],
     node: Node<'_>,
     warn: &mut dyn FnMut(String),
 ) -> Result<Loaded<P>, LoadError> {
-    let mut loader = Loader {
-        parameters: P::default(),
-        origins: HashMap::new(),
-        key_ranks: HashMap::new(),
-        qos_overrides: BTreeMap::new(),
-        unapplied: Vec::new(),
-        node,
-        warn,
-    };
+    let mut loader = Loader { loaded: Loaded::default(), keys: HashMap::new(), ranks: HashMap::new(), node, warn };
     for source in sources {
-        let origin = match source {
-            Source::Preset(name) => format!("preset {}", shortened(name)),
-            Source::File(path) => path.display().to_string(),
-            Source::Override(rule) => format!("-p {}", shortened(rule)),
-        };
-        let result = match source {
-            Source::Preset(name) => presets::text(name).and_then(|text| loader.apply_file(text, &origin)),
-            Source::File(path) => read_text(path).and_then(|text| loader.apply_file(&text, &origin)),
-            Source::Override(rule) => loader.apply_override(rule, &origin),
-        };
-        result.map_err(|problem| LoadError { origin, problem })?;
-    }
-    let Loader { parameters, origins, qos_overrides, unapplied, .. } = loader;
-    match parameters.validate_given(&|name| origins.contains_key(name)) {
-        Ok(()) => Ok(Loaded { parameters, given: origins.into_keys().collect(), qos_overrides, unapplied }),
-        Err(error) => {
-            let origin = origins.get(&error.name).map_or("the defaults", |origin| &origin.source).into();
-            Err(LoadError { origin, problem: error.to_string() })
+        let refuse = |problem| source.refuse(problem);
+        match source {
+            Source::Preset(name) => loader.apply_file(source, presets::text(name).map_err(refuse)?)?,
+            Source::File(path) => loader.apply_file(source, &read_text(path).map_err(refuse)?)?,
+            Source::Override(rule) => loader.apply_override(source, rule)?,
         }
     }
+    Ok(loader.loaded)
 }
 
 /// A parameter file that sets these values for any node.
@@ -115,37 +86,143 @@ pub fn to_file(values: impl IntoIterator<Item = (impl std::fmt::Display, Value)>
     format!("/**:\n  {SECTION}:\n{lines}")
 }
 
-pub(crate) fn read_text(path: &Path) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(PARAMETER_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot be read: {error}"))?;
-    if bytes.len() as u64 > PARAMETER_FILE_BYTES {
-        return Err(format!("is larger than the limit of {} MiB for a parameter file", PARAMETER_FILE_BYTES >> 20));
-    }
-    String::from_utf8(bytes).map_err(|error| format!("is not UTF-8 text ({error}): save it as UTF-8"))
-}
-
-/// Where a parameter was set.
-#[derive(Clone)]
-struct Origin {
-    source: String,
-    /// The rank of its section's key, if it is from a file.
-    key_rank: Option<usize>,
-}
-
 struct Loader<'a, P> {
-    parameters: P,
-    origins: HashMap<String, Origin>,
-    /// The keys that select this node, numbered as they first appeared.
-    key_ranks: HashMap<String, usize>,
-    qos_overrides: BTreeMap<String, Value>,
-    unapplied: Vec<String>,
+    loaded: Loaded<P>,
+    /// The rank of each key that selects this node.
+    keys: HashMap<String, usize>,
+    /// For each parameter, the rank of the section that set it. An override has none.
+    ranks: HashMap<String, Option<usize>>,
     node: Node<'a>,
     warn: &'a mut dyn FnMut(String),
 }
 
+/// Where a value stands.
+struct Context<'a> {
+    source: &'a Source,
+    rank: Option<usize>,
+    /// Its key, if that selects other nodes too. An unknown name may then be one of theirs.
+    shared_key: Option<&'a str>,
+}
+
 impl<P: Parameters> Loader<'_, P> {
+    fn apply_file(&mut self, source: &Source, text: &str) -> Result<(), LoadError> {
+        let sections = sections::parse(text).map_err(|problem| source.refuse(problem))?;
+        if sections.is_empty() {
+            (self.warn)(format!("{source} holds no parameters"));
+            return Ok(());
+        }
+        let (ours, others): (Vec<_>, Vec<_>) = sections.into_iter().partition(|section| self.is_for_us(&section.key));
+        if ours.is_empty() {
+            return self.report_other_node(source, &sections::list_keys(&others));
+        }
+        self.warn_of_misaddressed(source, &ours, &others);
+        if let Node::InAnyNamespace(name) = self.node
+            && !sections::are_for_one_node(&ours, name)
+        {
+            let error = source.refuse(format!("has sections for several nodes ({})", sections::list_keys(&ours)));
+            return Err(LoadError { hint: Some(Hint::NameTheNode), ..error });
+        }
+        for Section { key, entries } in ours {
+            group_slips::check(&self.loaded.parameters, &entries).map_err(|error| source.refuse(error))?;
+            let shared_key = node_key::is_shared(&key).then_some(key.as_str());
+            let context = Context { source, rank: Some(self.rank_of(&key)), shared_key };
+            for (name, value) in entries {
+                self.set(&name, value, &context).map_err(|error| source.refuse(error))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn apply_override(&mut self, source: &Source, rule: &str) -> Result<(), LoadError> {
+        let (name, text) = rule.split_once(":=").ok_or_else(|| source.refuse("expected name:=value"))?;
+        let (key, name) = name.split_once(':').unwrap_or((ANY_NODE, name));
+        if !self.is_for_us(key) {
+            return self.report_other_node(source, &shortened(key));
+        }
+        self.rank_of(key);
+        let mut documents =
+            yaml::parse(text).map_err(|error| source.refuse(format!("the value is not valid YAML: {error}")))?;
+        // A launch file gives its `SetParameter` to every node in this way.
+        let may_be_for_others = matches!(self.node, Node::Named(_)) && key == ANY_NODE && !self.is_probably_ours(name);
+        let context = Context { source, rank: None, shared_key: may_be_for_others.then_some(key) };
+        self.set(name, documents.pop().unwrap_or(Yaml::Empty), &context).map_err(|error| source.refuse(error))
+    }
+
+    fn set(&mut self, name: &str, value: Yaml, context: &Context) -> Result<(), ParameterError> {
+        if name.split('.').next() == Some(QOS_OVERRIDES) {
+            return self.keep_qos_override(name, value);
+        }
+        let is_group = self.loaded.parameters.is_group(name);
+        match value {
+            Yaml::Map(members) if is_group => members
+                .into_iter()
+                .try_for_each(|(member, value)| self.set(&format!("{name}.{member}"), value, context)),
+            Yaml::Empty if is_group => Ok(()),
+            value => match self.loaded.parameters.descriptor(name) {
+                Ok(descriptor) => self.set_known(name, descriptor, value, context),
+                Err(unknown) => self.pass_over_unknown(name, unknown, &value, context),
+            },
+        }
+    }
+
+    fn set_known(
+        &mut self,
+        name: &str,
+        descriptor: &Descriptor,
+        value: Yaml,
+        context: &Context,
+    ) -> Result<(), ParameterError> {
+        if let (Some(rank), Some(&Some(earlier))) = (context.rank, self.ranks.get(name))
+            && rank < earlier
+        {
+            return Ok(());
+        }
+        self.ranks.insert(name.into(), context.rank);
+        self.loaded.origins.insert(name.into(), context.source.clone());
+        let problem = match value {
+            Yaml::Value(value) => return self.loaded.parameters.set(name, &value),
+            Yaml::Empty => "has no value",
+            Yaml::Nested(_) | Yaml::Map(_) => "holds nested values",
+        };
+        Err(ParameterError::new(name, format!("{problem}: expected {}", descriptor.expected())))
+    }
+
+    /// An unknown name is an error, unless it may be another node's.
+    fn pass_over_unknown(
+        &mut self,
+        name: &str,
+        unknown: ParameterError,
+        value: &Yaml,
+        context: &Context,
+    ) -> Result<(), ParameterError> {
+        if STANDARD_NAMES.contains(&name) {
+            return Ok(());
+        }
+        let Some(key) = context.shared_key.map(shortened) else { return Err(unknown) };
+        if group_slips::is_misspelt_group(&self.loaded.parameters, name, value) {
+            return Err(unknown);
+        }
+        let warning = format!("{}: {unknown} (ignored, since other nodes share the key {key})", context.source);
+        if self.is_probably_ours(name) {
+            self.loaded.unapplied.push(warning.clone());
+        }
+        (self.warn)(warning);
+        Ok(())
+    }
+
+    fn keep_qos_override(&mut self, name: &str, value: Yaml) -> Result<(), ParameterError> {
+        match value {
+            Yaml::Value(value) if name.len() <= LONGEST_QOS_NAME => {
+                self.loaded.qos_overrides.insert(name.into(), value);
+                Ok(())
+            }
+            Yaml::Map(entries) if name.len() <= LONGEST_QOS_NAME => entries
+                .into_iter()
+                .try_for_each(|(part, value)| self.keep_qos_override(&format!("{name}.{part}"), value)),
+            _ => Err(ParameterError::new(name, "is not a QoS policy with a value")),
+        }
+    }
+
     fn is_for_us(&self, key: &str) -> bool {
         match self.node {
             Node::Named(name) | Node::Offline(name) => node_key::selects(key, name),
@@ -153,139 +230,53 @@ impl<P: Parameters> Loader<'_, P> {
         }
     }
 
-    fn is_group(&self, name: &str) -> bool {
-        !self.parameters.members_of(name).is_empty()
+    fn rank_of(&mut self, key: &str) -> usize {
+        let next = self.keys.len();
+        *self.keys.entry(key.into()).or_insert(next)
     }
 
     /// Whether a name that is no parameter was meant to be one of ours.
     fn is_probably_ours(&self, name: &str) -> bool {
-        let typed = name.split_once('.').filter(|(group, _)| self.is_group(group)).map_or(name, |(_, member)| member);
-        spelling::misspelt(typed, &self.parameters.names()).is_some() || spelling::misplaced(name).is_some()
+        let parameters = &self.loaded.parameters;
+        let typed = match name.split_once('.') {
+            Some((group, member)) if parameters.is_group(group) => member,
+            _ => name,
+        };
+        spelling::misspelt(typed, &parameters.names()).is_some() || spelling::misplaced(name).is_some()
+    }
+
+    /// Under ROS another node may read the source. Elsewhere nothing does, so it is an error.
+    fn report_other_node(&mut self, source: &Source, keys: &str) -> Result<(), LoadError> {
+        let name = self.node.name();
+        if let Node::Named(_) = self.node {
+            self.warn_of_unapplied(format!(
+                "{source} was not applied: it is for {keys}, and this node is {name}. Use that name or /** as the key"
+            ));
+            return Ok(());
+        }
+        let error = source.refuse(format!("is for {keys}: use {name} or /** as the key"));
+        Err(LoadError { hint: Some(Hint::NameTheNode), ..error })
+    }
+
+    /// Warns of sections for other nodes that look as if they were meant for this one.
+    fn warn_of_misaddressed(&mut self, source: &Source, ours: &[Section], others: &[Section]) {
+        let node = self.node.name();
+        let has_own_section = ours.iter().any(|section| !node_key::is_shared(&section.key));
+        for Section { key, entries } in others {
+            let parameters = &self.loaded.parameters;
+            let is_ours = |name: &str| parameters.descriptor(name).is_ok() || parameters.is_group(name);
+            let fits_us = !entries.is_empty() && entries.iter().all(|(name, _)| is_ours(name));
+            if node_key::is_misspelt(key, node) || (fits_us && !has_own_section) {
+                let key = shortened(key);
+                self.warn_of_unapplied(format!(
+                    "{source}: the section {key} was not applied, since this node is {node}"
+                ));
+            }
+        }
     }
 
     fn warn_of_unapplied(&mut self, warning: String) {
         (self.warn)(warning.clone());
-        self.unapplied.push(warning);
-    }
-
-    fn report_unused(&mut self, origin: &str, keys: &str) -> Result<(), String> {
-        match self.node {
-            Node::Named(name) => self.warn_of_unapplied(format!(
-                "{origin} was not applied: it is for {keys}, and this node is {name}. Use that name or /** as the key"
-            )),
-            Node::Offline(name) | Node::InAnyNamespace(name) => {
-                return Err(format!("is for {keys}: use {name} or /** as the key, or give that name with --node"));
-            }
-        }
-        Ok(())
-    }
-
-    fn apply_file(&mut self, text: &str, origin: &str) -> Result<(), String> {
-        let (ours, others): (Vec<Section>, Vec<Section>) =
-            sections::parse(text)?.into_iter().partition(|(key, _)| self.is_for_us(key));
-        if ours.is_empty() && !others.is_empty() {
-            return self.report_unused(origin, &sections::list_keys(&others));
-        }
-        if ours.is_empty() {
-            (self.warn)(format!("{origin} holds no parameters"));
-        }
-        let (Node::Named(name) | Node::Offline(name) | Node::InAnyNamespace(name)) = self.node;
-        let has_own_section = ours.iter().any(|(key, _)| !node_key::is_shared(key));
-        for (key, entries) in &others {
-            let is_ours = |name: &str| self.parameters.descriptor(name).is_ok() || self.is_group(name);
-            let fits_us = !entries.is_empty() && entries.iter().all(|(name, _)| is_ours(name));
-            if node_key::is_misspelt(key, name) || (fits_us && !has_own_section) {
-                let key = shortened(key);
-                self.warn_of_unapplied(format!(
-                    "{origin}: the section {key} was not applied, since this node is {name}"
-                ));
-            }
-        }
-        if let Node::InAnyNamespace(name) = self.node {
-            sections::check_one_node(&ours, name)?;
-        }
-        for (key, entries) in ours {
-            group_slips::check(&self.parameters, &entries).map_err(|error| error.to_string())?;
-            let origin = Origin { source: origin.into(), key_rank: Some(self.rank_of(&key)) };
-            let shared_key = node_key::is_shared(&key).then(|| shortened(&key));
-            for (name, value) in entries {
-                self.set(&name, value, &origin, shared_key.as_deref())?;
-            }
-        }
-        Ok(())
-    }
-
-    fn apply_override(&mut self, rule: &str, origin: &str) -> Result<(), String> {
-        let (name, text) = rule.split_once(":=").ok_or("expected name:=value")?;
-        let (key, name) = name.split_once(':').unwrap_or((ANY_NODE, name));
-        if !self.is_for_us(key) {
-            return self.report_unused(origin, &shortened(key));
-        }
-        self.rank_of(key);
-        let value = yaml::parse(text).map_err(|error| format!("the value is not valid YAML: {error}"))?.pop();
-        // A launch file gives its `SetParameter` to every node in this way.
-        let may_be_for_others = matches!(self.node, Node::Named(_)) && key == ANY_NODE && !self.is_probably_ours(name);
-        let origin = Origin { source: origin.into(), key_rank: None };
-        self.set(name, value.unwrap_or(Yaml::Empty), &origin, may_be_for_others.then_some(key))
-    }
-
-    fn rank_of(&mut self, key: &str) -> usize {
-        let next = self.key_ranks.len();
-        *self.key_ranks.entry(key.into()).or_insert(next)
-    }
-
-    /// An unknown name is an error, unless it stands under a key that other nodes share.
-    fn set(&mut self, name: &str, value: Yaml, origin: &Origin, shared_key: Option<&str>) -> Result<(), String> {
-        if name.split('.').next() == Some(QOS_OVERRIDES) {
-            return self.keep_qos_override(name, value);
-        }
-        let value = match value {
-            Yaml::Map(members) if self.is_group(name) => {
-                let mut members = members.into_iter().map(|(member, value)| (format!("{name}.{member}"), value));
-                return members.try_for_each(|(name, value)| self.set(&name, value, origin, shared_key));
-            }
-            Yaml::Empty if self.is_group(name) => return Ok(()),
-            value => value,
-        };
-        let descriptor = match (self.parameters.descriptor(name), shared_key) {
-            (Ok(descriptor), _) => descriptor,
-            (Err(_), _) if STANDARD_NAMES.contains(&name) => return Ok(()),
-            (Err(unknown), Some(key)) if !group_slips::is_misspelt_group(&self.parameters, name, &value) => {
-                let warning = format!("{}: {unknown} (ignored, since other nodes share the key {key})", origin.source);
-                if self.is_probably_ours(name) {
-                    self.warn_of_unapplied(warning)
-                } else {
-                    (self.warn)(warning)
-                }
-                return Ok(());
-            }
-            (Err(unknown), _) => return Err(unknown.to_string()),
-        };
-        let earlier_rank = self.origins.get(name).and_then(|earlier| earlier.key_rank);
-        if origin.key_rank.is_some() && origin.key_rank < earlier_rank {
-            return Ok(());
-        }
-        self.origins.insert(name.into(), origin.clone());
-        let refuse = |problem| Err(ParameterError::new(name, format!("{problem}: expected {}", descriptor.expected())));
-        let result = match value {
-            Yaml::Value(value) => self.parameters.set(name, &value),
-            Yaml::Empty => refuse("has no value"),
-            Yaml::Nested(_) | Yaml::Map(_) => refuse("holds nested values"),
-        };
-        result.map_err(|error| error.to_string())
-    }
-
-    fn keep_qos_override(&mut self, name: &str, value: Yaml) -> Result<(), String> {
-        const LONGEST_NAME: usize = 512;
-        match value {
-            Yaml::Value(value) if name.len() <= LONGEST_NAME => drop(self.qos_overrides.insert(name.into(), value)),
-            Yaml::Map(entries) if name.len() <= LONGEST_NAME => {
-                for (part, value) in entries {
-                    self.keep_qos_override(&format!("{name}.{part}"), value)?;
-                }
-            }
-            _ => return Err(ParameterError::new(name, "is not a QoS policy with a value").to_string()),
-        }
-        Ok(())
+        self.loaded.unapplied.push(warning);
     }
 }

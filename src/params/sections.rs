@@ -14,7 +14,10 @@ const LONGEST_KEY: usize = 512;
 const MOST_KEYS: usize = 64;
 
 /// A node key, and the entries of its `ros__parameters`.
-pub(super) type Section = (String, Vec<(String, Yaml)>);
+pub(super) struct Section {
+    pub key: String,
+    pub entries: Vec<(String, Yaml)>,
+}
 
 pub(super) fn parse(text: &str) -> Result<Vec<Section>, String> {
     let mut sections = Vec::new();
@@ -26,18 +29,23 @@ pub(super) fn parse(text: &str) -> Result<Vec<Section>, String> {
 
 /// Keys may nest, one namespace a level.
 fn find(tree: Yaml, key: String, sections: &mut Vec<Section>) -> Result<(), String> {
-    let entries = match tree {
-        _ if key.len() > LONGEST_KEY => return Err(format!("the key {} is too long for a node", shortened(&key))),
-        Yaml::Map(entries) => entries,
-        Yaml::Empty if key.is_empty() => return Ok(()),
-        _ if key.is_empty() => return Err(format!("holds no parameters: {FILE_SHAPE}")),
+    if key.len() > LONGEST_KEY {
+        return Err(format!("the key {} is too long for a node", shortened(&key)));
+    }
+    let is_root = key.is_empty();
+    let children = match tree {
+        Yaml::Map(children) => children,
+        Yaml::Empty if is_root => return Ok(()),
+        _ if is_root => return Err(format!("holds no parameters: {FILE_SHAPE}")),
         _ => return Err(format!("`{}` is not below `{SECTION}`: {FILE_SHAPE}", shortened(&key))),
     };
-    for (part, child) in entries {
+    for (name, child) in children {
+        if name != SECTION {
+            find(child, if is_root { name } else { format!("{key}/{name}") }, sections)?;
+            continue;
+        }
         match child {
-            _ if part != SECTION && key.is_empty() => find(child, part, sections)?,
-            _ if part != SECTION => find(child, format!("{key}/{part}"), sections)?,
-            Yaml::Map(entries) if !key.is_empty() => sections.push((key.clone(), entries)),
+            Yaml::Map(entries) if !is_root => sections.push(Section { key: key.clone(), entries }),
             Yaml::Empty => {}
             _ => return Err(format!("`{SECTION}` is misplaced: {FILE_SHAPE}")),
         }
@@ -51,16 +59,13 @@ pub(super) fn list_keys(sections: &[Section]) -> String {
 }
 
 fn keys(sections: &[Section]) -> BTreeSet<&str> {
-    sections.iter().map(|(key, _)| key.as_str()).collect()
+    sections.iter().map(|section| section.key.as_str()).collect()
 }
 
 /// Without a namespace to go by, sections for several cameras' nodes would be blended into a recipe that none uses.
-pub(super) fn check_one_node(sections: &[Section], name: &str) -> Result<(), String> {
+pub(super) fn are_for_one_node(sections: &[Section], name: &str) -> bool {
     let keys = keys(sections);
-    let mut nodes = keys.iter().map(|key| format!("{}/{name}", key.rsplit_once('/').unwrap_or_default().0));
+    let in_namespace_of = |key: &&str| format!("{}/{name}", key.rsplit_once('/').unwrap_or_default().0);
     let is_selected_by_all = |node: String| keys.iter().all(|key| node_key::selects(key, &node));
-    if keys.is_empty() || (keys.len() <= MOST_KEYS && nodes.any(is_selected_by_all)) {
-        return Ok(());
-    }
-    Err(format!("has sections for several nodes ({}): choose one with --node", list_keys(sections)))
+    keys.len() <= MOST_KEYS && keys.iter().map(in_namespace_of).any(is_selected_by_all)
 }

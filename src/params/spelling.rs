@@ -41,9 +41,12 @@ pub(super) fn misplaced(typed: &str) -> Option<String> {
 
 /// What to write in place of `typed`.
 pub(super) fn advice(typed: &str, names: &[&str]) -> String {
+    if let Some(advice) = misplaced(typed) {
+        return advice;
+    }
     let translated = KNOWN_ELSEWHERE.iter().find(|(theirs, ours)| *theirs == typed && names.contains(ours));
-    let meant = translated.map(|(_, ours)| *ours).or_else(|| misspelt(typed, names));
-    misplaced(typed)
-        .or(meant.map(|meant| format!("did you mean `{meant}`?")))
-        .unwrap_or("remove it; docs/node.md lists the parameters".into())
+    match translated.map(|(_, ours)| *ours).or_else(|| misspelt(typed, names)) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => "remove it; docs/node.md lists the parameters".into(),
+    }
 }

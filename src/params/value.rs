@@ -14,7 +14,7 @@ pub enum Value {
 }
 
 impl Value {
-    fn number(&self) -> Option<f64> {
+    pub(crate) fn number(&self) -> Option<f64> {
         match self {
             Self::Integer(number) => Some(*number as f64),
             Self::Float(number) => Some(*number),
@@ -82,6 +82,11 @@ pub(crate) trait ParameterType: Sized {
     fn read(value: &Value) -> Option<Self>;
 
     fn write(&self) -> Value;
+
+    /// The same value in its usual form.
+    fn convert(value: &Value) -> Option<Value> {
+        Some(Self::read(value)?.write())
+    }
 }
 
 impl ParameterType for bool {
@@ -193,55 +198,3 @@ impl ParameterType for Vec<String> {
         Value::List(self.iter().cloned().map(Value::Text).collect())
     }
 }
-
-/// Declares an enum whose variants are chosen by name, in any letter case.
-macro_rules! choice {
-    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal,)+ }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[non_exhaustive]
-        pub enum $name {
-            $($(#[$variant_meta])* $variant,)+
-        }
-
-        impl $name {
-            /// Every choice.
-            pub const ALL: &[Self] = &[$(Self::$variant),+];
-
-            /// The choice as a parameter file spells it.
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $text,)+
-                }
-            }
-
-            /// The choice with this name, in any letter case.
-            pub fn named(name: &str) -> Option<Self> {
-                Self::ALL.iter().copied().find(|choice| choice.name().eq_ignore_ascii_case(name))
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(self.name())
-            }
-        }
-
-        impl $crate::params::ParameterType for $name {
-            const KIND: $crate::params::Kind = $crate::params::Kind::Text;
-
-            fn expected() -> String {
-                format!("one of {}", [$($text),+].join(", "))
-            }
-
-            fn read(value: &$crate::params::Value) -> Option<Self> {
-                Self::named(value.text()?)
-            }
-
-            fn write(&self) -> $crate::params::Value {
-                $crate::params::Value::Text(self.name().into())
-            }
-        }
-    };
-}
-pub(crate) use choice;

@@ -23,12 +23,14 @@ pub(crate) enum Yaml {
 
 /// Refuses text that would keep the parser busy for minutes.
 pub(crate) fn check_brackets(text: &str, most: usize) -> Result<(), String> {
-    let depths = text.bytes().scan(0_usize, |depth, byte| {
-        *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
-        Some(*depth)
-    });
-    if depths.max() > Some(most) {
-        return Err(format!("more than {most} brackets are open at once"));
+    let mut open = 0_usize;
+    for byte in text.bytes() {
+        match byte {
+            b'[' | b'{' if open == most => return Err(format!("more than {most} brackets are open at once")),
+            b'[' | b'{' => open += 1,
+            b']' | b'}' => open = open.saturating_sub(1),
+            _ => {}
+        }
     }
     Ok(())
 }

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use crate::settings::InputOptions;
+
 /// How much a queue may hold. One item always fits, however large it is.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Room {
@@ -10,6 +12,11 @@ pub(crate) struct Room {
 }
 
 impl Room {
+    /// For the batches that wait to be converted.
+    pub fn of(input: &InputOptions) -> Self {
+        Self { items: input.queue_size as usize, bytes: (input.queue_memory as usize) << 20 }
+    }
+
     pub fn for_at_least(self, items: usize) -> Self {
         Self { items: self.items.max(items), ..self }
     }

@@ -2,13 +2,13 @@
 //!
 //! Frames are matched as soon as they arrive. A batch is then held until each of its frames has its calibration.
 
+use super::announced::AnnouncedBatch;
 use super::calibrations::{Calibrations, Demand};
-use super::dictation::Dictation;
 use super::matcher::{Matcher, Trouble};
 use super::regions::{Miss, RegionMatcher};
-use super::settings::CameraOptions;
 use super::{Backlog, Calibrated, Label, Nanos, Room, Work, nanos};
 use crate::recipe::CameraInfo;
+use crate::settings::CameraOptions;
 
 /// So many batches may wait for their calibrations, unless `queue_size` is more.
 const MOST_HELD: usize = 64;
@@ -28,7 +28,7 @@ pub(crate) struct Batcher<T> {
     use_regions: bool,
     matcher: Matcher<Calibrated<T>>,
     regions: RegionMatcher<Calibrated<T>>,
-    dictation: Dictation<Calibrated<T>>,
+    announced: AnnouncedBatch<Calibrated<T>>,
     /// One for each camera.
     calibrations: Vec<Calibrations>,
     /// The batches that wait for their calibrations.
@@ -47,7 +47,7 @@ impl<T: Clone> Batcher<T> {
             use_regions: options.use_regions,
             matcher: Matcher::new(cameras, options, queue),
             regions: RegionMatcher::new(cameras, options, queue),
-            dictation: Dictation::new(&[], 0),
+            announced: AnnouncedBatch::new(&[], 0),
             calibrations,
             held: Backlog::default(),
             room: Room { items: queue.items.max(MOST_HELD), bytes: queue.bytes.saturating_mul(cameras) },
@@ -76,8 +76,8 @@ impl<T: Clone> Batcher<T> {
             calibrations.note_frame_id(place_in_rig, &label.frame_id);
         }
         let frame = Calibrated { message, ticket: self.calibrations[camera].note_frame(&label, now) };
-        if self.dictation.awaits(camera, now) {
-            if let Some((work, bytes)) = self.dictation.push(camera, frame, bytes) {
+        if self.announced.awaits(camera, now) {
+            if let Some((work, bytes)) = self.announced.push(camera, frame, bytes) {
                 self.held.push(work, bytes);
             }
             return;
@@ -102,7 +102,7 @@ impl<T: Clone> Batcher<T> {
 
     /// Makes the next frame of each of these cameras one batch, whatever the matcher would say.
     pub fn announce(&mut self, cameras: &[bool], now: Nanos) {
-        self.dictation = Dictation::new(cameras, now);
+        self.announced = AnnouncedBatch::new(cameras, now);
     }
 
     /// The next batch that can be decided by `now`, and its size in bytes.
@@ -138,7 +138,7 @@ impl<T: Clone> Batcher<T> {
     /// How many frames it has dropped since the last call.
     pub fn take_dropped(&mut self) -> usize {
         let matched: usize = self.held.iter().map(Work::new_frames).sum();
-        let waiting = self.matcher.waiting() + self.regions.waiting() + self.dictation.waiting() + matched;
+        let waiting = self.matcher.waiting() + self.regions.waiting() + self.announced.waiting() + matched;
         std::mem::replace(&mut self.unaccounted, waiting) - waiting
     }
 

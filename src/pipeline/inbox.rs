@@ -3,12 +3,12 @@
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
-use super::settings::CameraOptions;
 use super::{
     Backlog, Batcher, Calibrated, Calibrations, FrameOutcome, Nanos, Room, SECOND, Statistics, Trouble, Work, duration,
     nanos,
 };
 use crate::base::sync::lock;
+use crate::settings::CameraOptions;
 
 /// A reliable publisher delivers up to this many frames at once after it has repaired a loss.
 pub(crate) const BURST_FRAMES: usize = 5;

@@ -7,22 +7,20 @@
 //!     Calibrations         calibrations/   gives the frame a ticket, which is filled in with its camera_info
 //!     Matcher              matcher/        finds the other cameras' frames of the same moment, or else
 //!     RegionMatcher        regions.rs      finds the frame of each list of boxes, or else
-//!     Dictation            dictation.rs    collects the frames that a replay has announced
+//!     AnnouncedBatch       announced.rs    collects the frames that a replay has announced
 //!   Batcher::next          batcher.rs      releases a batch, as a `Work`, once all its tickets are filled in
 //!   the inbox's queue      inbox.rs        applies `max_rate`, `queue_size` and `queue_memory`
 //! Inbox::pop               inbox.rs        on the thread that converts
 //! ```
 
+mod announced;
 mod backlog;
 mod batcher;
 mod calibrations;
-mod dictation;
 mod gaps;
-pub(crate) mod groups;
 mod inbox;
 mod matcher;
 mod regions;
-pub mod settings;
 mod statistics;
 pub(crate) mod topics;
 mod work;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::{Backlog, Label, Nanos, Room, SECOND, Work, nanos};
 use crate::params::shortened;
-use crate::pipeline::settings::CameraOptions;
+use crate::settings::CameraOptions;
 
 /// So many frames of each camera are kept, and so many lists wait, unless `queue_size` is more.
 const MOST_KEPT: usize = 64;

@@ -192,10 +192,6 @@ impl Statistics {
         self.settle(outcome, work.new_frames(), work);
     }
 
-    pub fn count_invalid_boxes(&self, boxes: usize) {
-        self.update(|totals| totals.boxes_invalid += boxes as u64);
-    }
-
     pub fn note_miss(&self, miss: Miss) {
         let mut report = lock(&self.0);
         report.totals.regions_without_frame += 1;

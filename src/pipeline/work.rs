@@ -1,10 +1,10 @@
 //! What one batch is made from.
 
 use super::calibrations::{Missing, ReceivedInfo, Ticket};
-use crate::engine::Entry;
+use crate::engine::{Decoded, Entry};
 use crate::error::{Error, Result};
-use crate::frame::Frame;
-use crate::recipe::Recipe;
+use crate::frame::Picture;
+use crate::recipe::{Calibration, Recipe};
 
 /// The frames of one batch.
 pub(crate) struct Work<T> {
@@ -39,6 +39,14 @@ impl<T> Calibrated<T> {
     pub fn camera_info(&self) -> Result<&ReceivedInfo, &Missing> {
         self.ticket.get().map_or(Err(&Missing::NoneYet), |info| info.as_deref())
     }
+
+    fn calibration(&self) -> Result<&Calibration> {
+        match self.camera_info() {
+            Ok(received) => received.calibration.as_ref().map_err(|cause| Error::Calibration(cause.to_string())),
+            Err(Missing::NoneYet) => Err(Error::NoCalibration),
+            Err(cause) => Err(Error::Calibration(cause.to_string())),
+        }
+    }
 }
 
 impl<T> Work<T> {
@@ -57,27 +65,21 @@ impl<T> Work<T> {
 }
 
 impl<T> Work<Calibrated<T>> {
-    /// What the session is to make of each place. `read` gives the frame in the message at a place.
+    /// What the session is to make of each place. `decoded` has room for each, and `picture` reads a message.
     pub fn entries<'a>(
         &'a self,
         recipe: &Recipe,
-        mut read: impl FnMut(usize, &'a T) -> Result<Frame<'a>>,
+        decoded: &'a [Decoded],
+        picture: impl Fn(&'a T) -> Picture<'a, 'a>,
     ) -> Vec<Result<Entry<'a>>> {
-        let entry = |(place, (camera, shot)): (usize, &'a (usize, Option<Calibrated<T>>))| {
-            let Some(shot) = shot else { return Ok(None.into()) };
-            let mut entry = Entry::new(read(place, &shot.message)?).of_camera(*camera);
+        let entry = |((camera, frame), decoded): (&'a (usize, Option<Calibrated<T>>), &'a Decoded)| {
+            let Some(frame) = frame else { return Ok(Entry::missing()) };
+            let mut entry = Entry::of_picture(picture(&frame.message), decoded).of_camera(*camera);
             if recipe.camera_at(*camera).needs_camera_info() {
-                let calibration = match shot.camera_info() {
-                    Ok(received) => {
-                        received.calibration.as_ref().map_err(|cause| Error::Calibration(cause.to_string()))?
-                    }
-                    Err(Missing::NoneYet) => return Err(Error::NoCalibration),
-                    Err(cause) => return Err(Error::Calibration(cause.to_string())),
-                };
-                entry = entry.with_calibration(calibration);
+                entry = entry.with_calibration(frame.calibration()?);
             }
             Ok(self.boxes.as_ref().map_or(entry, |boxes| entry.with_boxes(boxes)))
         };
-        self.frames.iter().enumerate().map(entry).collect()
+        self.frames.iter().zip(decoded).map(entry).collect()
     }
 }

@@ -42,7 +42,7 @@ impl Map {
         let [left, top] = calibration.origin();
         let pixels = width as usize * height as usize;
         let bytes = pixels * size_of::<MapPoint>();
-        let no_memory = |()| Error::Allocation { bytes, cause: std::io::ErrorKind::OutOfMemory.into() };
+        let no_memory = |()| Error::allocation(bytes, std::io::ErrorKind::OutOfMemory);
         let mut points: Vec<MapPoint> = bytemuck::try_zeroed_vec(pixels).map_err(no_memory)?;
         for (row, y) in points.chunks_exact_mut(width as usize).zip(top..) {
             for (point, x) in row.iter_mut().zip(left..) {

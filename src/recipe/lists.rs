@@ -2,6 +2,7 @@
 
 use crate::params::{Kind, ParameterType, Value};
 
+/// The outer `None` is a value of the wrong type, and the inner one an empty list.
 fn read<T: ParameterType, const N: usize>(value: &Value) -> Option<Option<[T; N]>> {
     let numbers: Vec<T> = value.items().iter().map(T::read).collect::<Option<_>>()?;
     if numbers.is_empty() { Some(None) } else { numbers.try_into().ok().map(Some) }
@@ -37,7 +38,7 @@ impl ParameterType for Option<[u32; 2]> {
     }
 
     fn read(value: &Value) -> Option<Self> {
-        read(value).or_else(|| Some(read(value)?.map(|[side]| [side; 2])))
+        if let Some(Some([side])) = read(value) { Some(Some([side; 2])) } else { read(value) }
     }
 
     fn write(&self) -> Value {

@@ -7,19 +7,20 @@ mod lists;
 mod normalization;
 mod options;
 mod pad_value;
+mod warnings;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use calibration::{Calibration, CalibrationError, CalibrationFiles, CameraInfo};
-pub use camera::CameraSettings;
-pub(crate) use camera::{CAMERA_PARAMETERS, FLOAT_LIMIT};
+pub(crate) use camera::{FLOAT_LIMIT, check_crop};
 pub use choices::*;
 pub(crate) use normalization::Normalization;
-pub use options::RecipeOptions;
+pub use options::{CameraSettings, RecipeOptions};
 pub use pad_value::PadValue;
 
 use crate::base::limits;
+use crate::error::Error;
 use crate::frame::Encoding;
 use crate::params::{self, LoadError, Node, ParameterError, Parameters, Source};
 
@@ -38,6 +39,9 @@ pub struct Recipe {
 
 impl Recipe {
     /// Checks `options`, each by itself and against each other, and reads the file that `camera_info_url` names.
+    ///
+    /// # Errors
+    /// The first parameter that is invalid, with what to set.
     pub fn new(options: RecipeOptions) -> Result<Self, ParameterError> {
         Self::with_files(options, &mut CalibrationFiles::default())
     }
@@ -60,16 +64,17 @@ impl Recipe {
             normalization: Normalization::new(&options)?,
             options: Arc::new(options),
         };
-        if let Some([width, height]) = recipe.fixed_size()
-            && !recipe.fits(1, [width, height])
-        {
-            let limit = limits::TENSOR_BYTES >> 30;
+        let Some(size @ [width, height]) = recipe.fixed_size() else { return Ok(recipe) };
+        let limit = limits::TENSOR_BYTES >> 30;
+        if !recipe.fits(1, size) {
             let problem = format!("and `height` give {width}x{height}, past the limit of {limit} GiB for a tensor");
             return Err(ParameterError::new("width", problem));
         }
-        if recipe.fixed_size().is_some_and(|size| !recipe.fits(recipe.options.batch_size as usize, size)) {
-            let problem = format!("makes a tensor past the limit of {} GiB: lower it", limits::TENSOR_BYTES >> 30);
-            return Err(ParameterError::new("batch_size", problem));
+        if !recipe.fits(recipe.options.batch_size as usize, size) {
+            return Err(ParameterError::new(
+                "batch_size",
+                format!("makes a tensor past the limit of {limit} GiB: lower it"),
+            ));
         }
         Ok(recipe)
     }
@@ -88,9 +93,12 @@ impl Recipe {
     }
 
     /// One of the built-in [presets](params::PRESETS).
+    ///
+    /// # Errors
+    /// If there is none of this name.
     pub fn preset(name: &str) -> Result<Self, LoadError> {
-        let options = params::load(&[Source::Preset(name.into())], Node::Named("/"), &mut drop)?;
-        Self::new(options).map_err(|error| LoadError { origin: name.into(), problem: error.to_string() })
+        let loaded = params::read::<RecipeOptions>(&[Source::Preset(name.into())], Node::Named("/"), &mut drop)?;
+        Self::new(loaded.parameters.clone()).map_err(|error| loaded.locate(error))
     }
 
     /// The parameters.
@@ -106,6 +114,21 @@ impl Recipe {
     /// The cameras that [`with_cameras`](Self::with_cameras) was given.
     pub fn cameras(&self) -> &[CameraSettings] {
         &self.rig
+    }
+
+    /// Whether its cameras have settings of their own.
+    pub(crate) fn is_for_rig(&self) -> bool {
+        !self.rig.is_empty()
+    }
+
+    /// The rig's cameras, or else the one set of settings.
+    pub(crate) fn all_cameras(&self) -> &[CameraSettings] {
+        if self.is_for_rig() { &self.rig } else { std::slice::from_ref(&self.camera) }
+    }
+
+    /// Whether any camera is cut into tiles.
+    pub(crate) fn has_tiles(&self) -> bool {
+        self.all_cameras().iter().any(|camera| camera.tile_size.is_some())
     }
 
     /// The settings for the frame at this place in a batch.
@@ -128,73 +151,27 @@ impl Recipe {
         if self.options.batch_size == 0 { limits::BATCH } else { limits::ENTRIES }
     }
 
+    /// Lets a caller refuse too many frames before it looks at any.
+    ///
+    /// # Errors
+    /// [`Error::BatchSize`].
+    pub fn check_frame_count(&self, frames: usize) -> Result<(), Error> {
+        if frames > self.most_entries() { Err(Error::BatchSize(frames)) } else { Ok(()) }
+    }
+
+    /// Lets a caller refuse too many tiles or boxes before it looks at any.
+    ///
+    /// # Errors
+    /// [`Error::TooManyEntries`].
+    pub fn check_entry_count(&self, entries: usize) -> Result<(), Error> {
+        let most = self.most_entries();
+        if entries > most { Err(Error::TooManyEntries { entries, most }) } else { Ok(()) }
+    }
+
     /// Whether a tensor of this many entries of this size is within the limit.
     pub(crate) fn fits(&self, entries: usize, [width, height]: [u32; 2]) -> bool {
         let pixel_bytes = self.options.color_order.channels() * self.options.dtype.size();
         (entries * pixel_bytes) as u128 * u128::from(width) * u128::from(height) <= limits::TENSOR_BYTES.into()
-    }
-
-    /// What is valid here, but probably not meant.
-    pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = self.warnings_of_tensor();
-        warnings.extend(self.unused_calibration());
-        warnings
-    }
-
-    /// The warning for a calibration file that no frame is rectified by.
-    pub(crate) fn unused_calibration(&self) -> Option<String> {
-        let cameras = if self.rig.is_empty() { std::slice::from_ref(&*self.camera) } else { &self.rig };
-        let is_used = |calibration| cameras.iter().any(|it| it.rectify && it.calibration.as_ref() == Some(calibration));
-        let is_unused = cameras.iter().filter_map(|camera| camera.calibration.as_ref()).any(|it| !is_used(it));
-        is_unused.then(|| "`camera_info_url` is set, but the frames stay distorted without `rectify: true`".into())
-    }
-
-    /// The other warnings.
-    pub(crate) fn warnings_of_tensor(&self) -> Vec<String> {
-        let RecipeOptions { resize_mode, center_crop, shortest_edge, width, height, .. } = *self.options;
-        let mut warnings = self.ineffective();
-        if resize_mode == ResizeMode::ShortestEdge && center_crop && shortest_edge < width.min(height) {
-            warnings.push(format!("the {width}x{height} crop will be padded, since `shortest_edge` is only {shortest_edge}: raise that too"));
-        }
-        warnings.extend(self.normalization.warning());
-        warnings
-    }
-
-    /// Of the parameters that were changed from their defaults, but that the others leave without effect.
-    fn ineffective(&self) -> Vec<String> {
-        let (options, defaults) = (self.options(), RecipeOptions::default());
-        let is_mode = |modes: &[ResizeMode]| modes.contains(&options.resize_mode);
-        let (letterbox, shortest_edge) = (is_mode(&[ResizeMode::Letterbox]), is_mode(&[ResizeMode::ShortestEdge]));
-        let has_size = letterbox || is_mode(&[ResizeMode::Stretch, ResizeMode::NearestScale]);
-        let is_scaled = letterbox || is_mode(&[ResizeMode::WithinEdges, ResizeMode::NearestScale]);
-        let is_padded = options.pad_to_size.is_some() || options.pad_to_multiple > 0;
-        let is_tiled = self.rig.iter().chain([&*self.camera]).any(|camera| camera.tile_size.is_some());
-        let conditions: [(bool, &str, &[&str]); 10] = [
-            (options.input_range.is_none(), "an empty `input_range`", &["input_bits"]),
-            (is_tiled, "`tile_size`", &["tile_overlap", "tile_full_frame"]),
-            (has_size || (shortest_edge && options.center_crop), "a `resize_mode` of fixed size", &["width", "height"]),
-            (letterbox, "`resize_mode: letterbox`", &["pad_multiple", "allow_upscale"]),
-            (letterbox || is_padded, "`resize_mode: letterbox`, or other padding", &["placement"]),
-            (
-                is_scaled || options.size_multiple > 0,
-                "`resize_mode: letterbox`, or `size_multiple`",
-                &["size_rounding"],
-            ),
-            (
-                shortest_edge || is_mode(&[ResizeMode::WithinEdges]),
-                "`resize_mode: shortest_edge`",
-                &["shortest_edge", "longest_edge"],
-            ),
-            (shortest_edge, "`resize_mode: shortest_edge`", &["center_crop"]),
-            (options.central_crop().is_some(), "`center_crop`", &["crop_rounding"]),
-            (options.dtype.integer_range().is_some(), "an integer `dtype`", &["quant_scale", "quant_zero_point"]),
-        ];
-        let unused = conditions
-            .into_iter()
-            .filter(|(is_met, ..)| !is_met)
-            .flat_map(|(_, need, names)| names.iter().map(move |name| (name, need)));
-        let changed = unused.filter(|(name, _)| options.get(name) != defaults.get(name));
-        changed.map(|(name, need)| format!("`{name}` is set, but has no effect without {need}")).collect()
     }
 }
 

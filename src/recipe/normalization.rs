@@ -2,7 +2,8 @@
 
 use half::f16;
 
-use super::{Dtype, RecipeOptions};
+use super::choices::Dtype;
+use super::options::RecipeOptions;
 use crate::params::ParameterError;
 
 /// The arithmetic on each channel. `kernels/store.cuh` does the same operations in the same order.
@@ -56,13 +57,11 @@ impl Normalization {
 
     /// Refuses a `mean` or `std` that is for pixels on 0..1, where nobody has said that they stay on 0..255.
     pub fn check_default_scale(&self) -> Result<(), ParameterError> {
-        let is_small = |value: &f32| value.abs() <= 1.0;
-        let name = match (self.mean != [0.0; 3], self.std != [1.0; 3]) {
-            _ if !self.mean.iter().chain(&self.std).all(is_small) => return Ok(()),
-            (true, _) => "mean",
-            (false, true) => "std",
-            (false, false) => return Ok(()),
-        };
+        let are_small = self.mean.iter().chain(&self.std).all(|value| value.abs() <= 1.0);
+        if !are_small || (self.mean == [0.0; 3] && self.std == [1.0; 3]) {
+            return Ok(());
+        }
+        let name = if self.mean == [0.0; 3] { "std" } else { "mean" };
         let problem =
             "is for pixels on 0..1, but they are on 0..255: add `divide_by: 255`, or `divide_by: 1` to keep them so";
         Err(ParameterError::new(name, problem))
@@ -89,20 +88,24 @@ impl Normalization {
 
     /// How much of the pixels' range an integer type cuts off.
     fn saturated_share(&self, channel: usize) -> f32 {
-        let [darkest, brightest] =
-            [0.0, 255.0].map(|pixel| self.value(channel, pixel) / self.quant_scale + self.quant_zero_point);
-        let cut_off = |[low, high]: [f32; 2]| (low - 0.5 - darkest).max(0.0) + (brightest - high - 0.5).max(0.0);
-        (self.dtype.integer_range().map_or(0.0, cut_off) / (brightest - darkest)).min(1.0)
+        let Some([low, high]) = self.dtype.integer_range() else { return 0.0 };
+        let level = |pixel| self.value(channel, pixel) / self.quant_scale + self.quant_zero_point;
+        let [darkest, brightest] = [0.0, 255.0].map(level);
+        let cut_off = (low - 0.5 - darkest).max(0.0) + (brightest - high - 0.5).max(0.0);
+        (cut_off / (brightest - darkest)).min(1.0)
     }
 
     pub(super) fn warning(&self) -> Option<String> {
-        let saturated = (0..3).map(|channel| self.saturated_share(channel)).fold(0.0, f32::max);
-        (saturated > 0.2).then(|| {
-            format!(
-                "{} saturates for {:.0}% of the levels: check `quant_scale` and `quant_zero_point`",
-                self.dtype,
-                saturated * 100.0
-            )
+        let Self { dtype, divide_by, .. } = self;
+        // Transformers and OpenCV state this scale as a factor.
+        if (divide_by * 255.0 - 1.0).abs() < 0.005 {
+            return Some(format!(
+                "`divide_by` is {divide_by}, which multiplies by 255: for values on 0..1, set it to 255"
+            ));
+        }
+        let percent = (0..3).map(|channel| 100.0 * self.saturated_share(channel)).fold(0.0, f32::max);
+        (percent > 20.0).then(|| {
+            format!("{dtype} saturates for {percent:.0}% of the levels: check `quant_scale` and `quant_zero_point`")
         })
     }
 
@@ -140,9 +143,11 @@ impl Normalization {
 }
 
 fn positive(name: &str, value: f64) -> Result<f32, ParameterError> {
-    Some(value as f32).filter(|value| value.is_normal() && *value > 0.0).ok_or_else(|| {
-        ParameterError::new(name, format!("has {value:?}: it divides, so it must be above 0 and finite"))
-    })
+    let narrowed = value as f32;
+    if narrowed.is_normal() && narrowed > 0.0 {
+        return Ok(narrowed);
+    }
+    Err(ParameterError::new(name, format!("has {value:?}: it divides, so it must be above 0 and finite")))
 }
 
 fn per_channel(name: &str, values: &[f64], options: &RecipeOptions) -> Result<[f64; 3], ParameterError> {

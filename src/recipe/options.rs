@@ -1,42 +1,78 @@
 //! The parameters of a recipe, in the order in which they act.
 
-use super::PadValue;
+use super::calibration::Calibration;
 use super::choices::*;
+use super::pad_value::PadValue;
 use crate::base::limits::{BATCH, SOURCE_SIDE};
 use crate::frame::{ColorOrder, Encoding};
 use crate::params::parameters;
 
-parameters! {
-    /// What a model wants, not yet checked. [`Recipe::new`](crate::Recipe::new) checks it.
-    pub struct RecipeOptions {
+/// Declares `RecipeOptions` with the fields of both blocks, and `CameraSettings` with those of the first.
+macro_rules! recipe_options {
+    (
+        camera { $($(#[doc = $doc:literal])+ $field:ident: $type:ty = $default:expr $(, $range:expr)?;)+ }
+        others { $($others:tt)+ }
+    ) => {
+        parameters! {
+            /// What a model wants, not yet checked. [`Recipe::new`](crate::Recipe::new) checks it.
+            pub struct RecipeOptions {
+                $($(#[doc = $doc])+ live(Camera) $field: $type = $default $(, $range)?;)+
+                $($others)+
+            }
+        }
+
+        /// How one camera's frames become the upright pictures that a recipe then resizes.
+        ///
+        /// A [`Recipe`](super::Recipe) holds the settings for every camera. An entry of a batch can have its own.
+        #[derive(Clone, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub struct CameraSettings {
+            $($(#[doc = $doc])+ pub $field: $type,)+
+            /// What `camera_info_url` holds. Where there is none, an entry must bring its own in order to be rectified.
+            pub calibration: Option<Calibration>,
+        }
+
+        impl CameraSettings {
+            pub(super) fn unchecked(options: &RecipeOptions, calibration: Option<Calibration>) -> Self {
+                Self { $($field: options.$field,)+ calibration }
+            }
+        }
+    };
+}
+
+recipe_options! {
+    camera {
         /// How to read the frames, where their own `encoding` is wrong or has no colour meaning, such as `8UC3`.
-        live input_encoding: Option<Encoding> = None;
-        /// The significant low bits of 16-bit frames. Larger samples saturate. 0 takes 16 once a camera shows that many.
-        live input_bits: u32 = 0, 0..=16;
+        input_encoding: Option<Encoding> = None;
+        /// The sensor's bit depth in 16-bit frames, such as 12. Larger samples saturate. With 0, frames are refused
+        /// until one shows that the camera uses all 16 bits.
+        input_bits: u32 = 0, 0..=16;
         /// The colour matrix and range of YUV frames.
-        live yuv_matrix: YuvMatrix = YuvMatrix::Bt601;
+        yuv_matrix: YuvMatrix = YuvMatrix::Bt601;
         /// What decodes JPEG. `nvjpeg` needs the GPU, and its pixels differ a little.
-        live jpeg_decoder: JpegDecoder = JpegDecoder::Exact;
+        jpeg_decoder: JpegDecoder = JpegDecoder::Exact;
         /// The sample values that become 0 and 255, in place of `input_bits`. Values beyond them are clamped.
-        live input_range: Option<[f64; 2]> = None;
+        input_range: Option<[f64; 2]> = None;
         /// The gains for red, green and blue. The result saturates, and that of an 8-bit frame is rounded.
-        live white_balance: [f64; 3] = [1.0; 3];
+        white_balance: [f64; 3] = [1.0; 3];
         /// Whether to undistort the frame by its `camera_info`, as image_proc does.
-        live rectify: bool = false;
-        /// A calibration file to use in place of the `camera_info` topic: a path, or a `file://` or `package://` URL.
-        live camera_info_url: String = String::new();
+        rectify: bool = false;
         /// The region of the frame to use. Empty for all of it.
-        live crop: Option<[u32; 4]> = None, 0..=SOURCE_SIDE;
+        crop: Option<[u32; 4]> = None, 0..=SOURCE_SIDE;
         /// Cuts the cropped frame into tiles of this size, each an entry of the batch. Empty for no tiles.
-        live tile_size: Option<[u32; 2]> = None, 1..=SOURCE_SIDE;
+        tile_size: Option<[u32; 2]> = None, 1..=SOURCE_SIDE;
         /// The fraction of a tile that its neighbour covers too.
-        live tile_overlap: f64 = 0.2, 0..=1;
+        tile_overlap: f64 = 0.2, 0..=1;
         /// Whether the whole cropped frame is one more entry, after the tiles.
-        live tile_full_frame: bool = false;
+        tile_full_frame: bool = false;
         /// Degrees to turn the cropped frame clockwise.
-        live rotate: Rotation = Rotation::None;
+        rotate: Rotation = Rotation::None;
         /// A mirroring, after the rotation.
-        live flip: Flip = Flip::None;
+        flip: Flip = Flip::None;
+    }
+    others {
+        /// A calibration file to use in place of the `camera_info` topic: a path, or a `file://` or `package://` URL.
+        live(Camera) camera_info_url: String = String::new();
         /// How the image is fitted to the tensor.
         live resize_mode: ResizeMode = ResizeMode::Letterbox;
         /// The tensor's width. It is an upper bound with `pad_multiple`, and a goal for `nearest_scale`.
@@ -49,24 +85,24 @@ parameters! {
         live size_rounding: Rounding = Rounding::Floor;
         /// Resizes each side to a multiple of this, which changes the aspect ratio a little. 0 for any size.
         live size_multiple: u32 = 0, 0..=SOURCE_SIDE;
-        /// Letterbox: shrink the tensor in steps of this many pixels while the image still fits, as Ultralytics does
-        /// for its minimal rectangle. 0 pads to the full size.
+        /// With `resize_mode: letterbox`, leaves out padding in steps of this many pixels, as Ultralytics does.
+        /// With 32, a 1280x720 frame gives 640x384 instead of 640x640. 0 pads to the full size.
         live pad_multiple: u32 = 0, 0..=SOURCE_SIDE;
-        /// Letterbox: whether a frame smaller than the tensor is enlarged.
+        /// With `resize_mode: letterbox`, whether a frame smaller than the tensor is enlarged.
         live allow_upscale: bool = true;
         /// The length of the shorter side after resizing, or with `within_edges` a limit on it.
         live shortest_edge: u32 = 256, 1..=SOURCE_SIDE;
-        /// A limit on the longer side, which `shortest_edge` applies by the rule of Transformers' DETR. 0 for none.
+        /// The most that the longer side may be. The image shrinks further to fit, as in Transformers' DETR. 0 for no limit.
         live longest_edge: u32 = 0, 0..=SOURCE_SIDE;
-        /// Shortest edge: then keep the central `width` x `height`, padding an image that is smaller.
+        /// With `resize_mode: shortest_edge`, whether to keep only the central `width` x `height`. A smaller image is padded.
         live center_crop: bool = false;
-        /// In any `resize_mode`, then keep the central region of this size, padding an image that is smaller.
+        /// After resizing in any mode, keeps the central region of this size. A smaller image is padded.
         live center_crop_size: Option<[u32; 2]> = None, 1..=SOURCE_SIDE;
         /// How the central crop's offset is rounded. torchvision's is `half_even`, Transformers' `floor`.
         live crop_rounding: Rounding = Rounding::HalfEven;
-        /// Then pads the tensor to at least this size.
+        /// After resizing and cropping, pads the tensor to at least this size.
         live pad_to_size: Option<[u32; 2]> = None, 1..=SOURCE_SIDE;
-        /// Then pads each side up to a multiple of this. 0 for any size.
+        /// After resizing and cropping, pads each side up to a multiple of this. 0 for any size.
         live pad_to_multiple: u32 = 0, 0..=SOURCE_SIDE;
         /// The resizing filter.
         live interpolation: Interpolation = Interpolation::Linear;
@@ -88,7 +124,8 @@ parameters! {
         live quant_scale: f64 = 1.0;
         /// The integer that stands for the value 0.
         live quant_zero_point: i32 = 0, -128..=255;
-        /// The entries in every tensor. Fewer are filled up with padding, and more are split. 0 for as many as there are.
+        /// A fixed number of entries for every tensor. Fewer are padded, and more are split over several tensors.
+        /// 0 puts them all in one.
         fixed batch_size: u32 = 0, 0..=BATCH;
     }
 }

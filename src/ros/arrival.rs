@@ -3,18 +3,13 @@
 use super::host::container::interface::LentFrame;
 use super::messages::standard::Header;
 use super::messages::{Time, sensor};
+use crate::ffi::pixels::label;
 use crate::ffi::text;
 use crate::frame::{Picture, RawFrame};
 
 pub(super) struct Arrival {
     pub message: ImageMessage,
     pub received: Time,
-}
-
-impl Arrival {
-    pub fn is_compressed(&self) -> bool {
-        self.message.picture("").raw().is_none()
-    }
 }
 
 pub(super) enum ImageMessage {
@@ -66,28 +61,21 @@ impl ImageMessage {
         match self {
             Self::Raw(image) => image.data.len(),
             Self::Compressed(image) => image.data.len(),
-            Self::Lent(lent) => lent.frame.pixels.bytes(),
+            Self::Lent(lent) => lent.frame.pixels.addresses().len(),
         }
     }
 
-    /// The encoding or format, for [`picture`](Self::picture).
-    pub fn label(&self) -> String {
-        match self {
-            Self::Raw(image) => image.encoding.to_string(),
-            Self::Compressed(image) => image.format.to_string(),
-            // SAFETY: the message stays in place until it is given back.
-            Self::Lent(lent) => unsafe { lent.frame.pixels.label() },
-        }
-    }
-
-    pub fn picture<'label>(&self, label: &'label str) -> Picture<'_, 'label> {
+    pub fn picture(&self) -> Picture<'_, '_> {
         match *self {
-            Self::Raw(sensor::Image { width, height, step, is_bigendian, ref data, .. }) => {
-                Picture::Raw(RawFrame { width, height, step, encoding: label, big_endian: is_bigendian != 0, data })
+            Self::Raw(sensor::Image { width, height, step, ref encoding, is_bigendian, ref data, .. }) => {
+                let encoding = label(bytemuck::cast_slice(encoding));
+                Picture::Raw(RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data })
             }
-            Self::Compressed(ref image) => Picture::Compressed { format: label, data: &image.data },
-            // SAFETY: the pixels stay in place until `self` is dropped, and the picture borrows `self`.
-            Self::Lent(ref lent) => unsafe { lent.frame.pixels.picture(label) },
+            Self::Compressed(sensor::CompressedImage { ref format, ref data, .. }) => {
+                Picture::Compressed { format: label(bytemuck::cast_slice(format)), data }
+            }
+            // SAFETY: the message stays in place until `self` is dropped, and the picture borrows `self`.
+            Self::Lent(ref lent) => unsafe { lent.frame.pixels.picture() },
         }
     }
 }

@@ -11,7 +11,8 @@ use super::host::container::{Container, interface};
 use super::lifecycle::{Lifecycle, Ticker, Timeouts};
 use super::parameter_services::from_message;
 use super::runtime::Runtime;
-use crate::ffi::{Failure, attempt, logging};
+use crate::ffi::{Failure, attempt};
+use crate::logging;
 use crate::middleware::Middleware;
 use crate::params::{ParameterType, Source};
 

@@ -14,7 +14,7 @@ use std::thread::{self, JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
 
 use crate::base::sync::lock;
-use crate::ffi::logging;
+use crate::logging;
 
 /// The exit status after a failure in mid-run. The launch file starts the node again.
 pub(super) const FAILED: u8 = 1;

@@ -2,7 +2,7 @@
 //!
 //! rclrs's own services validate one value at a time, so they would let an invalid combination through.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
@@ -15,7 +15,7 @@ use super::host::{Guard, Host, Plain, Publisher};
 use super::messages::now;
 use super::runtime::Runtime;
 use crate::base::sync::lock;
-use crate::params::{Descriptor, Kind, ParameterError, Parameters, Value};
+use crate::params::{Descriptor, Kind, ParameterError, Parameters, Source, Value};
 
 type OnChange<P> = dyn FnMut(&P) -> Result<()> + Send;
 
@@ -33,13 +33,13 @@ struct ParameterTable<P> {
 pub(super) fn serve<P: Parameters + Clone + Send + 'static>(
     runtime: &Runtime,
     parameters: P,
-    given: HashSet<String>,
+    origins: HashMap<String, Source>,
     on_change: impl FnMut(&P) -> Result<()> + Send + 'static,
 ) -> Result<[Guard; 6]> {
     let events = runtime.publisher("/parameter_events", 1000)?;
     let table = ParameterTable {
         parameters,
-        given,
+        given: origins.into_keys().collect(),
         on_change: Box::new(on_change),
         events,
         node_name: runtime.host.full_name(),
@@ -134,7 +134,7 @@ impl<P: Parameters + Clone> ParameterTable<P> {
             }
             given.insert(name);
         }
-        parameters.validate_given(&|name| given.contains(name))?;
+        parameters.validate(&|name| given.contains(name))?;
         (self.on_change)(&parameters)?;
         self.given = given;
         let before = std::mem::replace(&mut self.parameters, parameters);

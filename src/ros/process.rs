@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use futures_channel::oneshot;
-use rclrs::{Context, CreateBasicExecutor, Executor, InitOptions, IntoNodeOptions, Node, SpinOptions};
+use log::Level;
+use rclrs::{
+    Context, CreateBasicExecutor, Executor, InitOptions, IntoNodeOptions, LogSeverity, Logger, Node, SpinOptions,
+};
 
 use super::arguments::{CommandLine, USAGE};
 use super::environment::Preparation;
 use super::host::{Executable, Host};
 use super::lifecycle::{FAILED, Lifecycle, Timeouts, exit_now};
-use super::logging;
 use super::runtime::Runtime;
 use crate::error::Error;
 use crate::middleware::Middleware;
@@ -74,6 +76,21 @@ fn exit_on_panic() {
     }));
 }
 
+fn log_through(logger: Logger) -> Result<()> {
+    // rclrs logs an error for every publisher that it is asked about, since DDS does not reveal history.
+    Logger::new("QoSProfile.conversion")?.set_level(LogSeverity::Fatal)?;
+    crate::logging::install(move |level, message| {
+        let message = message.replace('\0', "\\0");
+        match level {
+            Level::Error => rclrs::log_error!(&logger, "{message}"),
+            Level::Warn => rclrs::log_warn!(&logger, "{message}"),
+            Level::Info => rclrs::log_info!(&logger, "{message}"),
+            Level::Debug | Level::Trace => rclrs::log_debug!(&logger, "{message}"),
+        }
+    });
+    Ok(())
+}
+
 fn create(name: &str, lifecycle: &Lifecycle) -> Result<(Executor, Executable, Middleware, Vec<Source>)> {
     let words = std::env::args_os().map(|word| word.into_string().map_err(|word| anyhow!("{word:?} is not UTF-8")));
     let CommandLine { for_rcl, parameters } = CommandLine::parse(words.collect::<Result<Vec<_>>>()?.into_iter())?;
@@ -87,7 +104,7 @@ fn create(name: &str, lifecycle: &Lifecycle) -> Result<(Executor, Executable, Mi
     ctrlc::set_handler(move || on_signal.close())?;
     let executor = Context::new(for_rcl.clone(), InitOptions::default())?.create_basic_executor();
     let node = executor.create_node(name.start_parameter_services(false))?;
-    logging::install(node.logger())?;
+    log_through(node.logger().clone())?;
     preparation.finish();
     Ok((executor, Executable::new(node, for_rcl), middleware, parameters))
 }

@@ -11,11 +11,12 @@ use rclrs::QoSProfile;
 use super::host::{Host, Plain, Publisher};
 use super::lifecycle::{Lifecycle, Ticker};
 use super::qos::QosOverrides;
-use crate::base::throttle::Throttle;
 use crate::error::Error;
-use crate::ffi::{contained, logging};
+use crate::ffi::contained;
+use crate::logging;
 use crate::middleware::Middleware;
 use crate::params::{self, Loaded, Parameters, Source};
+use crate::ros::throttle::Throttle;
 
 #[derive(Clone)]
 pub(super) struct Runtime {
@@ -34,7 +35,8 @@ impl Runtime {
         sources: &[Source],
     ) -> Result<(Self, Loaded<P>)> {
         let name = host.full_name();
-        let mut loaded = params::load_all(sources, params::Node::Named(&name), &mut |it| log::warn!("{it}"))?;
+        let mut loaded =
+            params::read(sources, params::Node::Named(&name), &mut |it| log::warn!("{it}"))?.validated()?;
         let qos = Arc::new(QosOverrides(std::mem::take(&mut loaded.qos_overrides)));
         Ok((Self { host, lifecycle, middleware, qos }, loaded))
     }

@@ -8,8 +8,8 @@ use rclrs::{QoSDurabilityPolicy, QoSProfile, QoSReliabilityPolicy};
 
 use super::runtime::Runtime;
 use super::subscription::{Subscription, TypedTopic};
-use crate::base::throttle::Throttle;
 use crate::middleware::{Middleware, segments};
+use crate::ros::throttle::Throttle;
 
 const SILENCE: Duration = Duration::from_secs(3);
 const IMAGE: &str = "sensor_msgs/msg/Image";

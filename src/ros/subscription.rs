@@ -13,7 +13,7 @@ use super::host::{Guard, Host, Origin, Plain, PublisherInfo};
 use super::messages::sensor;
 use super::runtime::Runtime;
 use crate::base::sync::lock;
-use crate::pipeline::settings::{Reliability, Transport};
+use crate::settings::{Reliability, Transport};
 
 /// How often [`Subscription::follow_publishers`] must be called.
 pub(super) const TICK: Duration = Duration::from_millis(100);

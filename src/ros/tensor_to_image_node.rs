@@ -12,11 +12,11 @@ use super::runtime::Runtime;
 use super::subscription::{QosRequest, Subscription, TICK, TypedTopic};
 use super::{parameter_services, process, silence};
 use crate::base::sync::lock;
-use crate::base::throttle::Throttle;
 use crate::engine::{Engine, ImageOptions};
 use crate::error::Error;
 use crate::params::Loaded;
-use crate::pipeline::settings::TensorToImageSettings;
+use crate::ros::throttle::Throttle;
+use crate::settings::TensorToImageSettings;
 
 /// A batch's images are published in one burst.
 const LEAST_DEPTH: u32 = 64;
@@ -49,7 +49,7 @@ impl Restorer {
 }
 
 fn start(runtime: &Runtime, loaded: Loaded<TensorToImageSettings>) -> Result<impl Sized + use<>> {
-    let Loaded { parameters: settings, given, .. } = loaded;
+    let Loaded { parameters: settings, origins, .. } = loaded;
     let engine = runtime.when_gpu_is_free(|| Engine::unless_gpu_is_busy(&settings.engine))?;
     let topic = runtime.host.resolve("tensor")?;
     let images = runtime.publisher(&format!("{topic}/image"), settings.input.queue_size.max(LEAST_DEPTH) as usize)?;
@@ -74,7 +74,7 @@ fn start(runtime: &Runtime, loaded: Loaded<TensorToImageSettings>) -> Result<imp
         input.follow_publishers()?;
         silence::explain(&watcher, &input, &mut throttle).map(drop)
     })?;
-    let services = parameter_services::serve(runtime, settings, given, move |settings| {
+    let services = parameter_services::serve(runtime, settings, origins, move |settings| {
         lock(&restorer).options = settings.image.clone();
         Ok(())
     })?;

@@ -1,6 +1,6 @@
 //! Boxes that are not what `[x1, y1, x2, y2]` in the frame's pixels should be.
 
-use super::{Warning, WarningKind};
+use super::warning::{Warning, WarningKind};
 use crate::error::{Error, Result};
 use crate::frame::FrameFormat;
 
@@ -13,9 +13,10 @@ pub(crate) fn is_invalid(&[x1, y1, x2, y2]: &[f64; 4]) -> bool {
 }
 
 pub(super) fn judge(boxes: &[[f64; 4]], FrameFormat { width, height, .. }: FrameFormat) -> Result<Option<Warning>> {
-    let mut with_area = boxes.iter().filter(|[x1, y1, x2, y2]| x1 < x2 && y1 < y2).peekable();
-    let is_normalized = with_area.peek().is_some() && with_area.flatten().all(|corner| NORMALIZED.contains(corner));
-    if is_normalized && width.max(height) > 2 {
+    let with_area = || boxes.iter().filter(|[x1, y1, x2, y2]| x1 < x2 && y1 < y2);
+    let are_normalized =
+        with_area().next().is_some() && with_area().flatten().all(|corner| NORMALIZED.contains(corner));
+    if are_normalized && width.max(height) > 2 {
         return Err(Error::NormalizedBoxes { width, height });
     }
     let Some(first) = boxes.iter().find(|corners| is_invalid(corners)) else { return Ok(None) };

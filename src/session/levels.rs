@@ -4,10 +4,10 @@
 use std::collections::HashMap;
 
 use super::probes::{Spread, spread};
-use super::{Warning, WarningKind};
-use crate::engine::{Engine, Stream};
+use super::warning::{Warning, WarningKind};
+use crate::engine::{Engine, Input, Stream};
 use crate::error::Result;
-use crate::frame::{Depth, Encoding, Frame, FrameError, Location};
+use crate::frame::{Depth, Encoding, FrameError, FrameFormat, Location};
 use crate::recipe::CameraSettings;
 
 /// A 16-bit sample from here on needs more than the 14 bits that the deepest usual sensors have.
@@ -34,48 +34,56 @@ enum Shown {
     Contrast,
 }
 
-/// A camera's rig and number, and its frames' width, height and encoding.
-type Key = ((u64, usize), u32, u32, &'static str);
+/// A camera whose frames change their format must show its range again.
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    rig: u64,
+    camera: usize,
+    size: [u32; 2],
+    encoding: &'static str,
+}
 
 #[derive(Default)]
 pub(super) struct Levels(HashMap<Key, Shown>);
 
 impl Levels {
-    pub fn judge(
+    pub fn judge(&mut self, engine: &mut Engine, input: &Input, stream: Option<Stream>) -> Result<Option<Warning>> {
+        let text = match input.frame.format.encoding {
+            encoding if encoding.depth == Depth::U8 => range_for_deeper_samples(input.settings, encoding),
+            _ => self.judge_deep_samples(engine, input, stream)?,
+        };
+        Ok(text.map(|text| Warning::new(WarningKind::Levels, text)))
+    }
+
+    fn judge_deep_samples(
         &mut self,
         engine: &mut Engine,
-        camera: (u64, usize),
-        frame: &Frame,
-        settings: &CameraSettings,
+        input: &Input,
         stream: Option<Stream>,
-    ) -> Result<Option<Warning>> {
-        let format = frame.format;
-        let encoding = format.encoding;
-        let warn = |text: Option<String>| Ok(text.map(|text| Warning::new(WarningKind::Levels, text)));
-        if encoding.depth == Depth::U8 {
-            return warn(settings.input_range.and_then(|range| range_for_deeper_samples(range, encoding)));
-        }
-
-        let key = (camera, format.width, format.height, encoding.name());
-        let known = self.0.get(&key).copied();
-        let mut shown = known.unwrap_or_default();
+    ) -> Result<Option<String>> {
+        let Input { place, entry, frame, settings } = input;
+        let FrameFormat { width, height, encoding, .. } = frame.format;
+        let key =
+            Key { rig: entry.rig, camera: entry.sender(*place), size: [width, height], encoding: encoding.name() };
+        let is_first = !self.0.contains_key(&key);
+        let mut shown = self.0.get(&key).copied().unwrap_or_default();
         let is_stated = settings.input_range.is_some() || (settings.input_bits > 0 && encoding.depth == Depth::U16);
-        // To look at any other frame is to wait for the GPU, which is done only until the range is known. A stated
-        // range is checked once, if the call waits anyway.
-        let is_at_hand = match frame.first.location {
-            Location::Ordinary => true,
-            Location::Pinned => stream.is_none(),
-            Location::Device(_) => false,
+
+        // To look at a frame that the GPU may be writing is to wait for it, so that is done only until the range is
+        // known. A stated range is checked once, if the call waits anyway.
+        let must_wait = match frame.first.location {
+            Location::Ordinary => false,
+            Location::Pinned => stream.is_some(),
+            Location::Device(_) => true,
         };
-        let found = if is_at_hand {
-            spread(frame, frame.first.data)
-        } else if shown > Shown::Nothing || (is_stated && (known.is_some() || stream.is_some())) {
-            return Ok(None);
-        } else {
-            spread(frame, &engine.samples_on_host(frame, stream)?)
+        let is_worth_waiting = shown == Shown::Nothing && (!is_stated || (is_first && stream.is_none()));
+        let found = match (must_wait, is_worth_waiting) {
+            (false, _) => spread(frame, frame.first.data),
+            (true, true) => spread(frame, &engine.samples_on_host(frame, stream)?),
+            (true, false) => return Ok(None),
         };
 
-        let text = match found {
+        let warning = match found {
             // Black is black in any range.
             Some(Spread { low: 0.0, high: 0.0 }) if settings.input_range.is_none_or(|[low, _]| low <= 0.0) => None,
             None if is_stated || shown > Shown::Nothing => Some(not_numbers(encoding)),
@@ -84,11 +92,11 @@ impl Levels {
             Some(found) if encoding.depth == Depth::U16 => judge_integers(found, encoding, &mut shown)?,
             Some(found) => judge_floats(found, encoding, &mut shown)?,
         };
-        if self.0.len() == MOST_FORMATS && known.is_none() {
+        if is_first && self.0.len() == MOST_FORMATS {
             self.0.clear();
         }
         self.0.insert(key, shown);
-        warn(text)
+        Ok(warning)
     }
 }
 
@@ -105,42 +113,46 @@ fn judge_integers(found: Spread, encoding: Encoding, shown: &mut Shown) -> Resul
     if high < PAST_14_BITS || *shown == Shown::Contrast {
         return Ok(None);
     }
-    *shown = if high - low < FLAT { Shown::Brightness } else { Shown::Contrast };
-    Ok((*shown == Shown::Brightness && low < high).then(|| {
-        format!(
-            "the {encoding} samples lie between {low} and {high}, so on 0..65535 the tensor is a flat grey: set \
-             `input_range` to the scene's values, or `input_bits: 16` to keep it so"
-        )
-    }))
+    let is_flat = high - low < FLAT;
+    *shown = if is_flat { Shown::Brightness } else { Shown::Contrast };
+    if !is_flat || low == high {
+        return Ok(None);
+    }
+    Ok(Some(format!(
+        "the {encoding} samples lie between {low} and {high}, so on 0..65535 the tensor is a flat grey: set \
+         `input_range` to the scene's values, or `input_bits: 16` to keep it so"
+    )))
 }
 
-fn judge_floats(
-    Spread { low, high }: Spread,
-    encoding: Encoding,
-    shown: &mut Shown,
-) -> Result<Option<String>, FrameError> {
+fn judge_floats(found: Spread, encoding: Encoding, shown: &mut Shown) -> Result<Option<String>, FrameError> {
+    let Spread { low, high } = found;
     let is_too_dark = high < BRIGHT_FLOAT && *shown == Shown::Nothing;
-    if !is_too_dark && (LOWEST_FLOAT..=256.0).contains(&low) && high <= HIGHEST_FLOAT {
-        let is_dim = high < USUAL_FLOAT && *shown != Shown::Contrast;
-        *shown = if is_dim { Shown::Brightness } else { Shown::Contrast };
-        return Ok(is_dim.then(|| {
-            format!(
-                "the {encoding} samples lie between {low} and {high}, so on 0..255 the tensor is dark: set \
-                 `input_range` to the scene's values, or to [0, 255] to keep it so"
-            )
-        }));
+    if is_too_dark || !(LOWEST_FLOAT..=256.0).contains(&low) || high > HIGHEST_FLOAT {
+        let [black, white] = likely_range(found);
+        return Err(FrameError::UnknownRange(format!(
+            "the {encoding} samples lie between {low} and {high}, but floats are read on 0..255: state their range, as in \
+             `input_range: [{black}, {white}]`"
+        )));
     }
-    let likely = match (low, high) {
-        (-1.5..-0.1, ..1.5) => "[-1, 1]".into(),
-        (-0.1.., ..1.5) => "[0, 1]".into(),
-        (0.0.., PAST_14_BITS..=65_535.0) => "[0, 65535]".into(),
-        (256.0.., _) => format!("[{}, {}]", low.floor(), high.ceil().max(low.floor() + 1.0)),
-        _ => format!("[{}, {}]", low.floor().min(0.0), high.ceil()),
-    };
-    Err(FrameError::UnknownRange(format!(
-        "the {encoding} samples lie between {low} and {high}, but floats are read on 0..255: state their range, as in \
-         `input_range: {likely}`"
+    if high >= USUAL_FLOAT || *shown == Shown::Contrast {
+        *shown = Shown::Contrast;
+        return Ok(None);
+    }
+    *shown = Shown::Brightness;
+    Ok(Some(format!(
+        "the {encoding} samples lie between {low} and {high}, so on 0..255 the tensor is dark: set `input_range` to \
+         the scene's values, or to [0, 255] to keep it so"
     )))
+}
+
+fn likely_range(Spread { low, high }: Spread) -> [f32; 2] {
+    match (low, high) {
+        (-1.5..-0.1, ..1.5) => [-1.0, 1.0],
+        (-0.1.., ..1.5) => [0.0, 1.0],
+        (0.0.., PAST_14_BITS..=65_535.0) => [0.0, 65_535.0],
+        (256.0.., _) => [low.floor(), high.ceil().max(low.floor() + 1.0)],
+        _ => [low.floor().min(0.0), high.ceil()],
+    }
 }
 
 fn outside_stated_range(found: Spread, encoding: Encoding, settings: &CameraSettings) -> Option<String> {
@@ -166,7 +178,8 @@ fn outside_stated_range(found: Spread, encoding: Encoding, settings: &CameraSett
     ))
 }
 
-fn range_for_deeper_samples(range @ [low, high]: [f64; 2], encoding: Encoding) -> Option<String> {
+fn range_for_deeper_samples(settings: &CameraSettings, encoding: Encoding) -> Option<String> {
+    let range @ [low, high] = settings.input_range?;
     let color = if low >= 255.0 || high >= 4096.0 {
         "black"
     } else if high <= 1.0 {

@@ -1,19 +1,19 @@
-//! What every way in does with a batch's frames: judges each, plans it, and warns of each thing once.
+//! What every way in does with a batch's pictures: decodes and judges each, plans the batch, and warns of each thing once.
 
-mod boxes;
+pub(crate) mod boxes;
+mod checks;
 mod levels;
 mod probes;
 mod warning;
 
 use std::collections::HashSet;
 
-#[cfg(feature = "ros")]
-pub(crate) use self::boxes::is_invalid as is_invalid_box;
 use self::levels::Levels;
 pub use self::warning::{Warning, WarningKind};
 use crate::base::memory::Buffer;
-use crate::engine::{Batch, Engine, Entry, Part, Planner, Stream, naming_camera};
+use crate::engine::{Batch, Engine, EngineOptions, Entry, Planner, Selection, Stream};
 use crate::error::{Error, Result};
+use crate::frame::FrameFormat;
 use crate::recipe::Recipe;
 use crate::tensor::Tensor;
 
@@ -37,6 +37,8 @@ pub type Verdict = Result<Vec<Warning>>;
 pub struct Judged<'a> {
     /// One for each frame. The entry of a frame that was refused is all padding.
     pub verdicts: Vec<Verdict>,
+    /// For each frame that is in the batch, its size and encoding once decoded.
+    pub formats: Vec<Option<FrameFormat>>,
     /// One batch, or as many as `batch_size` makes.
     pub batches: Result<Vec<Batch<'a>>>,
 }
@@ -47,7 +49,18 @@ impl Session {
         Self { engine, levels: Levels::default(), warned: HashSet::new() }
     }
 
-    /// The engine, which decodes pictures.
+    /// A session on a new engine that is ready for this recipe. It logs the recipe's warnings.
+    ///
+    /// # Errors
+    /// As [`Engine::new`] and [`Decoder::prepare`](crate::Decoder::prepare).
+    pub fn start(options: &EngineOptions, recipe: &Recipe) -> Result<Self> {
+        recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
+        let engine = Engine::new(options)?;
+        engine.decoder().prepare(recipe)?;
+        Ok(Self::new(engine))
+    }
+
+    /// The engine.
     pub fn engine(&self) -> &Engine {
         &self.engine
     }
@@ -60,7 +73,7 @@ impl Session {
     /// Turns `entries` into `tensor`, and logs the warnings that are new.
     ///
     /// # Errors
-    /// As [`plan`](Self::plan), and if `batch_size` would split the entries.
+    /// As [`plan`](Self::plan) and [`Engine::run`], and [`Error::SeveralBatches`] if `batch_size` splits the entries.
     pub fn convert<'a, B: Buffer>(
         &mut self,
         recipe: &Recipe,
@@ -68,10 +81,8 @@ impl Session {
         tensor: &mut Tensor<B>,
     ) -> Result<()> {
         let entries: Vec<Entry> = entries.into_iter().map(Into::into).collect();
-        match &self.plan(recipe, &entries, None, &mut |warning| log::warn!("{warning}"))?[..] {
-            [only] => self.engine.run(only, tensor),
-            several => Err(Error::SeveralBatches(several.len())),
-        }
+        let batches = self.plan(recipe, &entries, None, &mut |warning| log::warn!("{warning}"))?;
+        self.engine.run(&Batch::only(batches)?, tensor)
     }
 
     /// Plans all of the entries or none. `warn` hears the warnings that are new.
@@ -79,8 +90,8 @@ impl Session {
     /// `stream` is the one that may still be writing frames in pinned or GPU memory.
     ///
     /// # Errors
-    /// If there is no frame, if a frame's meaning is in doubt or its settings do not fit it, or if the entries pass a
-    /// [limit](crate::limits).
+    /// As [`Engine::plan_batches`]. Also [`FrameError::UnknownRange`](crate::FrameError::UnknownRange) and
+    /// [`Error::NormalizedBoxes`], for input whose meaning is in doubt.
     pub fn plan<'a>(
         &mut self,
         recipe: &Recipe,
@@ -88,46 +99,32 @@ impl Session {
         stream: Option<Stream>,
         warn: &mut dyn FnMut(&Warning),
     ) -> Result<Vec<Batch<'a>>> {
-        if entries.iter().all(|entry| entry.frame.is_none()) {
+        if entries.iter().all(Entry::is_missing) {
             return Err(Error::BatchSize(0));
         }
-        let mut planner = Planner::new(recipe, entries)?;
-        let mut warnings = Vec::with_capacity(entries.len());
-        for (place, entry) in entries.iter().enumerate() {
-            match self.admit(&mut planner, recipe, place, entry, stream) {
-                Ok(own) => warnings.push(own),
-                Err(cause) => return planner.abandon(&mut self.engine, naming_camera(recipe, entry, place, cause)),
+        let Judged { mut verdicts, batches, .. } = self.judge_each(recipe, entries, stream);
+        for (place, verdict) in verdicts.iter().enumerate() {
+            if let Err(cause) = verdict {
+                return Err(entries[place].name_camera_in(cause.clone(), recipe, place));
             }
         }
-        let batches = planner.finish(&mut self.engine)?;
-        for (place, (entry, own)) in entries.iter().zip(warnings).enumerate() {
-            self.mark_new(recipe, place, entry, own).iter().filter(|warning| warning.is_new).for_each(&mut *warn);
-        }
+        let batches = batches?;
+        self.mark_new_warnings(recipe, entries, &mut verdicts);
+        verdicts.iter().flatten().flatten().filter(|warning| warning.is_new).for_each(warn);
         Ok(batches)
     }
 
-    /// Plans the entries that can be. An error among `entries` is a frame that could not even be read.
+    /// Plans the entries that can be. An error among `entries` is a frame that the caller has refused already.
     pub fn plan_each<'a>(&mut self, recipe: &Recipe, entries: Vec<Result<Entry<'a>>>) -> Judged<'a> {
-        let readable: Vec<_> = entries.iter().map(|entry| entry.as_ref().map_or(None.into(), |it| *it)).collect();
-        let mut planner = match Planner::new(recipe, &readable) {
-            Ok(planner) => planner,
-            Err(error) => {
-                let verdicts = entries.into_iter().map(|entry| entry.map(|_| Vec::new())).collect();
-                return Judged { verdicts, batches: Err(error) };
+        let padded: Vec<_> = entries.iter().map(|entry| entry.clone().unwrap_or(Entry::missing())).collect();
+        let mut judged = self.judge_each(recipe, &padded, None);
+        for (verdict, entry) in judged.verdicts.iter_mut().zip(entries) {
+            if let Err(refusal) = entry {
+                *verdict = Err(refusal);
             }
-        };
-        let mut verdicts = Vec::with_capacity(entries.len());
-        for (place, entry) in entries.into_iter().enumerate() {
-            let verdict = entry.and_then(|entry| {
-                let warnings = self.admit(&mut planner, recipe, place, &entry, None)?;
-                Ok(self.mark_new(recipe, place, &entry, warnings))
-            });
-            if verdict.is_err() {
-                planner.add_padding();
-            }
-            verdicts.push(verdict);
         }
-        Judged { verdicts, batches: planner.finish(&mut self.engine) }
+        self.mark_new_warnings(recipe, &padded, &mut judged.verdicts);
+        judged
     }
 
     /// Makes every warning new again, as it is after a change of the settings.
@@ -135,37 +132,46 @@ impl Session {
         self.warned.clear();
     }
 
-    fn admit<'a>(
-        &mut self,
-        planner: &mut Planner<'_, 'a>,
-        recipe: &Recipe,
-        place: usize,
-        entry: &Entry<'a>,
-        stream: Option<Stream>,
-    ) -> Verdict {
-        let mut warnings = Vec::new();
-        if let Some(frame) = entry.frame {
-            let settings = entry.settings(recipe, place);
-            settings.check()?;
-            let frame = frame.read_as(settings.input_encoding)?;
-            warnings.extend(warning::of_frame(&frame, settings));
-            warnings.extend(entry.calibration(settings).and_then(warning::of_calibration));
-            warnings.extend(self.levels.judge(&mut self.engine, entry.sender(place), &frame, settings, stream)?);
-            if let Part::Boxes(boxes) = entry.part {
-                warnings.extend(boxes::judge(boxes, frame.format())?);
+    fn judge_each<'a>(&mut self, recipe: &Recipe, entries: &[Entry<'a>], stream: Option<Stream>) -> Judged<'a> {
+        let mut formats = vec![None; entries.len()];
+        let mut planner = match Planner::new(&mut self.engine, recipe, entries) {
+            Ok(planner) => planner,
+            Err(error) => {
+                return Judged { verdicts: vec![Ok(Vec::new()); entries.len()], formats, batches: Err(error) };
             }
+        };
+        let mut judge_and_add = |planner: &mut Planner<'_, 'a>, place: usize| {
+            let Some(input) = planner.read(place, &entries[place])? else { return Ok(Vec::new()) };
+            let mut warnings = checks::warnings(recipe, &input);
+            warnings.extend(self.levels.judge(planner.engine, &input, stream)?);
+            if let Selection::Boxes(boxes) = input.entry.selection {
+                warnings.extend(boxes::judge(boxes, input.frame.format())?);
+            }
+            planner.add(&input)?;
+            formats[place] = Some(input.frame.format());
+            Ok(warnings)
+        };
+        let mut verdicts = Vec::with_capacity(entries.len());
+        for (place, entry) in entries.iter().enumerate() {
+            let verdict = judge_and_add(&mut planner, place);
+            if verdict.is_err() || entry.is_missing() {
+                planner.add_padding();
+            }
+            verdicts.push(verdict);
         }
-        planner.add(&mut self.engine, place, entry)?;
-        Ok(warnings)
+        Judged { verdicts, formats, batches: planner.finish() }
     }
 
-    fn mark_new(&mut self, recipe: &Recipe, place: usize, entry: &Entry, mut warnings: Vec<Warning>) -> Vec<Warning> {
+    fn mark_new_warnings(&mut self, recipe: &Recipe, entries: &[Entry], verdicts: &mut [Verdict]) {
         if self.warned.len() > MOST_WARNINGS {
             self.warned.clear();
         }
-        for warning in &mut warnings {
-            warning.is_new = self.warned.insert((entry.rig, entry.camera_number(recipe, place), warning.kind));
+        for (place, (entry, verdict)) in entries.iter().zip(verdicts).enumerate() {
+            // A batch from a data set has many frames with the same settings, and should warn once for them all.
+            let camera = entry.camera_number.unwrap_or(if recipe.is_for_rig() { place } else { 0 });
+            for warning in verdict.iter_mut().flatten() {
+                warning.is_new = self.warned.insert((entry.rig, camera, warning.kind));
+            }
         }
-        warnings
     }
 }

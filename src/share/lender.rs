@@ -6,15 +6,13 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, getrlimit};
 
-#[cfg(feature = "cuda")]
 use super::device_memory::{self, DeviceMemory};
 use super::host_memory::HostMemory;
 use super::ledger::{Borrowers, Ledger, LoanOffer};
 use super::protocol::{self, Reply};
 use super::server::LoanServer;
 use super::{FEWEST_SLOTS, Handle, Memory, PROTOCOL_VERSION};
-#[cfg(feature = "cuda")]
-use crate::backend::cuda::{Tidy, keeping_callers_context};
+use crate::backend::cuda::{ContextGuard, keeping_callers_context};
 use crate::base::limits;
 use crate::base::memory::Buffer;
 use crate::base::sync::lock;
@@ -59,8 +57,7 @@ struct Slot {
 
 enum SlotMemory {
     Host(Box<Tensor<HostMemory>>),
-    #[cfg(feature = "cuda")]
-    Device(Tidy<DeviceMemory>, crate::tensor::Padding),
+    Device(ContextGuard<DeviceMemory>, crate::tensor::Padding),
 }
 
 impl Lender {
@@ -72,7 +69,7 @@ impl Lender {
     pub fn new(engine: &Engine, memory: Memory, depth: usize) -> Result<Self> {
         Slot::new(engine, memory, 1, 0)?;
         let ledger = Arc::new(Ledger::default());
-        let server = LoanServer::start(ledger.clone()).map_err(Error::Socket)?;
+        let server = LoanServer::start(ledger.clone()).map_err(|cause| Error::Socket(cause.into()))?;
         Ok(Self {
             memory,
             depth: depth.max(1),
@@ -191,7 +188,6 @@ impl Lender {
         };
         match &slot.storage {
             SlotMemory::Host(made) => engine.copy(batch, made.data(), tensor),
-            #[cfg(feature = "cuda")]
             // SAFETY: the slot has the batch's size, it is on the engine's GPU, and only this lender writes it.
             SlotMemory::Device(memory, _) => unsafe { engine.download(batch, address_for(engine, memory)?, tensor) },
         }
@@ -206,10 +202,9 @@ impl Slot {
             let descriptor = tensor.resize(bytes)?.descriptor.clone();
             return Ok(Self { offer: LoanOffer { reply, descriptor }, room: bytes, storage: SlotMemory::Host(tensor) });
         }
-        #[cfg(feature = "cuda")]
         if let Some(stream) = engine.stream() {
             let (memory, descriptor) = keeping_callers_context(|| DeviceMemory::export(stream.context(), bytes))?;
-            let memory = Tidy::new(memory);
+            let memory = ContextGuard::new(memory);
             let reply =
                 Reply { mapping_bytes: memory.bytes as u64, gpu: device_memory::uuid(stream.context())?, ..reply };
             let offer = LoanOffer { reply, descriptor: Arc::new(descriptor) };
@@ -221,7 +216,6 @@ impl Slot {
     fn fill(&mut self, engine: &mut Engine, batch: &Batch) -> Result<()> {
         match &mut self.storage {
             SlotMemory::Host(tensor) => engine.run_within(batch, tensor),
-            #[cfg(feature = "cuda")]
             // SAFETY: the lender gave the memory the batch's size, and it is on the engine's GPU.
             SlotMemory::Device(memory, padding) => unsafe {
                 engine.run_at(batch, address_for(engine, memory)?, padding)
@@ -230,7 +224,6 @@ impl Slot {
     }
 }
 
-#[cfg(feature = "cuda")]
 fn address_for(engine: &Engine, memory: &DeviceMemory) -> Result<u64> {
     if engine.stream().is_some_and(|stream| *stream.context() != memory.context) {
         return Err(Error::NoGpu("the shared tensors are on another GPU than this engine".into()));

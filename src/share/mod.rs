@@ -20,7 +20,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#[cfg(feature = "cuda")]
 mod device_memory;
 mod host_memory;
 mod ledger;

@@ -11,9 +11,10 @@ pub(crate) struct HighWater {
 impl HighWater {
     /// The bytes of the largest tensor, since the entries last had another size. At least one entry is allowed for.
     pub fn after(&mut self, info: &TensorInfo) -> usize {
-        let entry_bytes = info.entry_bytes();
-        let before = if entry_bytes == self.entry_bytes { self.most_entries } else { 1 };
-        *self = Self { entry_bytes, most_entries: before.max(info.shape[0]) };
+        if info.entry_bytes() != self.entry_bytes {
+            *self = Self { entry_bytes: info.entry_bytes(), most_entries: 1 };
+        }
+        self.most_entries = self.most_entries.max(info.shape[0]);
         self.entry_bytes * self.most_entries
     }
 }

@@ -32,7 +32,8 @@ pub struct TensorInfo {
 impl TensorInfo {
     pub(crate) fn new(recipe: &Recipe, size: [u32; 2], letterboxes: Vec<Letterbox>) -> Self {
         let options = recipe.options();
-        let ([width, height], channels) = (size.map(|side| side as usize), options.color_order.channels());
+        let [width, height] = size.map(|side| side as usize);
+        let channels = options.color_order.channels();
         let per_channel = |values: &[f64]| values.iter().copied().cycle().take(channels).collect();
         let is_quantized = options.dtype.integer_range().is_some();
         Self {

@@ -15,7 +15,7 @@ use crate::recipe::Dtype;
 
 /// Zeroes, or an error where `vec!` would abort.
 pub(crate) fn allocate(bytes: usize) -> Result<Vec<u8>> {
-    bytemuck::try_zeroed_vec(bytes).map_err(|()| Error::Allocation { bytes, cause: io::ErrorKind::OutOfMemory.into() })
+    bytemuck::try_zeroed_vec(bytes).map_err(|()| Error::allocation(bytes, io::ErrorKind::OutOfMemory))
 }
 
 /// The plan whose padding each entry of a buffer holds.
@@ -40,7 +40,6 @@ pub struct Tensor<B = Aligned> {
     pub(crate) info: TensorInfo,
     pub(crate) padding: Padding,
     /// Declared before the buffer, so that it is released first.
-    #[cfg(feature = "cuda")]
     pub(crate) lock: Option<crate::backend::cuda::PageLock>,
     pub(crate) buffer: Option<B>,
 }
@@ -59,13 +58,7 @@ impl Tensor {
 
 impl<B> Default for Tensor<B> {
     fn default() -> Self {
-        Self {
-            info: TensorInfo::default(),
-            padding: Padding::default(),
-            #[cfg(feature = "cuda")]
-            lock: None,
-            buffer: None,
-        }
+        Self { info: TensorInfo::default(), padding: Padding::default(), lock: None, buffer: None }
     }
 }
 
@@ -85,18 +78,13 @@ impl<B: Buffer> Tensor<B> {
         self.info.dtype.floats(self.data())
     }
 
-    /// The memory that the elements are in, unless the tensor is empty.
-    pub fn into_buffer(mut self) -> Option<B> {
-        self.buffer.take()
-    }
-
     /// Keeps the buffer if it has this length, and replaces it otherwise.
     pub(crate) fn resize(&mut self, bytes: usize) -> Result<&B> {
         let buffer = match self.buffer.take_if(|buffer| buffer.len() == bytes) {
             Some(buffer) => buffer,
             None => {
                 *self = Self::default();
-                B::allocate(bytes).map_err(|cause| Error::Allocation { bytes, cause })?
+                B::allocate(bytes).map_err(|cause| Error::allocation(bytes, cause))?
             }
         };
         Ok(self.buffer.insert(buffer))

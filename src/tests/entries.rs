@@ -3,17 +3,14 @@
 use super::generate::{cases, for_all};
 use super::{convert, engine, recipe};
 use crate::params::Parameters;
-use crate::recipe::CAMERA_PARAMETERS;
 use crate::*;
 
 /// An entry's own camera settings and region give what a recipe with them gives.
 pub fn check_entries(engine: &mut Engine) {
     for_all(300, cases(), |(shot, options)| {
         let mut model = options.clone();
-        for (name, default) in
-            RecipeOptions::default().named_values().iter().filter(|(name, _)| CAMERA_PARAMETERS.contains(&&**name))
-        {
-            model.set(name, default).unwrap();
+        for descriptor in options.camera_descriptors() {
+            model.set(descriptor.name, &RecipeOptions::default().get(descriptor.name).unwrap()).unwrap();
         }
         let model = Recipe::new(model).unwrap();
         let whole = Recipe::new(options).unwrap();

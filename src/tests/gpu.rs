@@ -90,10 +90,11 @@ fn device_tensors_and_device_frames_give_the_same_bits() {
         let mut data = shot.data.repeat(2);
         data.resize(data.len().next_multiple_of(4), 0);
         let data = stream.clone_htod(&data).unwrap();
-        let (format, address) = (shot.frame().format(), data.device_ptr(&stream).0);
-        let frames = DeviceFrames { format, address, step: shot.step, stride: shot.data.len(), count: 2 };
+        let address = data.device_ptr(&stream).0;
         // SAFETY: `data` holds the frames in whole words, and outlives the wait.
-        unsafe { engine.queue_device_frames(&recipe, &frames, &mut from_device) }.unwrap();
+        let frames = [0, shot.data.len() as u64].map(|offset| unsafe { shot.frame_at(address + offset) });
+        let batch = engine.plan(&recipe, frames).unwrap();
+        engine.queue_on_device(&batch, &mut from_device).unwrap();
         stream.synchronize().unwrap();
         assert!(download(from_device.address(), from_device.info().bytes()) == expected);
     });

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::generate::{for_all, recipes};
-use super::parameters::load_text;
+use super::support::{load_text, png};
 use super::{engine, noise};
 use crate::params::Parameters;
 use crate::*;
@@ -38,7 +38,7 @@ fn any_image_fields_give_a_tensor_or_an_error() {
 
 #[test]
 fn any_damage_to_a_png_gives_an_image_or_an_error() {
-    let file = super::compressed::png([9, 7], png::ColorType::Rgb, png::BitDepth::Eight, &noise(189, 0));
+    let file = png([9, 7], png::ColorType::Rgb, png::BitDepth::Eight, &noise(189, 0));
     let (whole, mut outcomes) = (Image::decode("png", &file, None).unwrap(), [0; 2]);
     for_all(2000, (0..file.len(), any::<u8>(), 0..file.len() * 2), |(position, byte, length)| {
         let mut file = file.clone();

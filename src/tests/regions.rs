@@ -5,7 +5,6 @@ use proptest::prelude::*;
 use super::generate::{Shot, cases, for_all};
 use super::{convert, engine, recipe, reference};
 use crate::params::Parameters;
-use crate::recipe::CAMERA_PARAMETERS;
 use crate::*;
 
 #[derive(Debug)]
@@ -78,10 +77,9 @@ pub fn rigs() -> impl Strategy<Value = Rig> {
         let shared = RecipeOptions { resize_mode, width, height, pad_multiple: 0, center_crop, batch_size, ..shared };
         let cameras = cameras.into_iter().map(|((shot, own), boxes, tiles)| {
             let mut options = shared.clone();
-            CAMERA_PARAMETERS
-                .iter()
-                .filter_map(|name| Some((name, own.get(name)?)))
-                .for_each(|(name, value)| options.set(name, &value).unwrap());
+            for descriptor in own.camera_descriptors() {
+                options.set(descriptor.name, &own.get(descriptor.name).unwrap()).unwrap();
+            }
             // Sizes and corners are in tenths of the frame.
             let size = [shot.width, shot.height];
             if let Some((tenths, overlap, full_frame)) = tiles {

@@ -13,7 +13,7 @@ use super::record::{self, Record, Skipped};
 use super::results::{PARAMETERS, SKIPPED, parameters};
 use super::{SettingsArguments, print};
 use crate::params::{self, Node, Parameters, Source};
-use crate::pipeline::settings::Settings;
+use crate::settings::Settings;
 
 #[derive(Args)]
 pub(super) struct Check {

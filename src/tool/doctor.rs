@@ -10,8 +10,8 @@ use crate::engine::{Backend, Engine, EngineOptions};
 use crate::frame::{Encoding, Frame, FrameFormat, Plane};
 use crate::middleware::{Middleware, cyclone, fast_dds, segments};
 use crate::model::OnnxModel;
-use crate::pipeline::settings::{Settings, SharedMemory};
 use crate::recipe::{CameraSettings, Recipe};
+use crate::settings::{Settings, SharedMemory};
 use crate::share::{Lender, Memory};
 
 /// What is fine, or what is not and its fix.
@@ -124,15 +124,9 @@ fn examine_machine(settings: &Settings) -> Result<bool> {
     Ok(obstacle.is_none())
 }
 
-#[cfg(feature = "cuda")]
 fn driver() -> Finding {
     let version = crate::backend::cuda::load_driver().map_err(|error| error.to_string())?;
     Ok(format!("NVIDIA's, for CUDA up to {}.{}", version / 1000, version % 1000 / 10))
-}
-
-#[cfg(not(feature = "cuda"))]
-fn driver() -> Finding {
-    Err("not looked for: build with the Cargo feature `cuda` to use a GPU".into())
 }
 
 fn shared_tensors(engine: &Engine, setting: SharedMemory) -> Finding {

@@ -8,7 +8,7 @@ use clap::Args;
 use super::{SettingsArguments, print};
 use crate::model::{self, Imported, OnnxModel};
 use crate::params::{self, Parameters, Source, Value};
-use crate::pipeline::settings::Settings;
+use crate::settings::Settings;
 
 #[derive(Args)]
 pub(super) struct Import {
@@ -26,7 +26,8 @@ impl Import {
         let has_base = preset.is_some() || !params_file.is_empty();
         // Without either, the defaults would be a guess at the model's normalisation.
         let mut given = if has_base { Some(self.settings.load()?) } else { None };
-        let mut imported = model::import(&self.path, given.as_ref().map(|settings| &settings.recipe))?;
+        let imported = model::import(&self.path, given.as_ref().map(|settings| &settings.recipe));
+        let mut imported = imported.map_err(|error| super::with_hint(&error, error.hint))?;
         if !has_base && !param.is_empty() {
             given = Some(self.adjust(&mut imported)?);
         }

@@ -8,14 +8,14 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::record::{Record, Skipped};
-use crate::bag::{CameraMessage, Choice, Header, Pixels, Playlist, Recording, Shot};
+use crate::bag::{BatchReader, CalibratedMessage, CameraMessage, Header, ImageData, Recording, TopicSelection};
 use crate::base::limits;
 use crate::engine::{Batch, Decoded, Engine};
 use crate::error::Error;
-use crate::pipeline::settings::{OnMissing, Settings};
 use crate::pipeline::{Calibrated, Work};
 use crate::recipe::Recipe;
 use crate::session::{Judged, Session};
+use crate::settings::{OnMissing, Settings};
 use crate::tensor::Tensor;
 
 #[derive(Args)]
@@ -35,7 +35,7 @@ pub(super) struct InputArguments {
 }
 
 enum Input {
-    Bag(Box<Playlist>),
+    Bag(Box<BatchReader>),
     /// With the number of the camera whose settings apply.
     Picture(PathBuf, usize),
 }
@@ -63,14 +63,19 @@ impl Tally {
 
 impl InputArguments {
     pub fn open(&self, settings: &Settings, recipe: &Recipe) -> Result<Inputs> {
-        let choice = Choice {
+        let selection = TopicSelection {
             topic: self.topic.as_deref(),
             camera_info: self.camera_info.as_deref(),
             regions: self.regions.as_deref(),
         };
         let open = |path: &Path| {
             if Recording::is_at(path)? {
-                return Ok(Input::Bag(Box::new(Playlist::new(Recording::open(path)?, settings, recipe, choice)?)));
+                return Ok(Input::Bag(Box::new(BatchReader::new(
+                    Recording::open(path)?,
+                    settings,
+                    recipe,
+                    selection,
+                )?)));
             }
             let is_named_as_bag = path.extension().is_some_and(|it| it == "mcap" || it == "db3" || it == "zstd");
             ensure!(!is_named_as_bag, "it is empty, or does not start as MCAP or sqlite3 does");
@@ -78,7 +83,7 @@ impl InputArguments {
             let is_too_large = fs::metadata(path)?.len() > limits::PICTURE_FILE_BYTES;
             ensure!(!is_too_large, "it is no bag, and is larger than the limit of {gibibytes} GiB for a picture");
             ensure!(!settings.cameras.use_regions, "`use_regions` is set, and only a bag has regions");
-            Ok(Input::Picture(path.into(), choice.camera_of_pictures(settings)?))
+            Ok(Input::Picture(path.into(), selection.camera_of_pictures(settings)?))
         };
         let inputs = self.paths.iter().map(|path| open(path).with_context(|| path.display().to_string()));
         warn_of_blanks(settings, recipe);
@@ -121,7 +126,7 @@ impl Inputs {
                 Input::Picture(path, camera) => {
                     let data = fs::read(path).with_context(|| path.display().to_string())?;
                     let frame_id = path.file_name().unwrap_or_default().to_string_lossy().into();
-                    let pixels = Pixels::Compressed { format: String::new(), data: &data };
+                    let pixels = ImageData::Compressed { format: String::new(), data: &data };
                     let message = CameraMessage { header: Header { frame_id, ..Default::default() }, pixels };
                     run.convert(path, Ok(Work::of_frames([(*camera, Some(Calibrated::alone(message)))])))?;
                 }
@@ -143,14 +148,14 @@ struct Run<'a, 'b> {
 }
 
 impl Run<'_, '_> {
-    fn convert(&mut self, origin: &Path, work: Result<Work<Shot>>) -> Result<()> {
+    fn convert(&mut self, origin: &Path, work: Result<Work<CalibratedMessage>>) -> Result<()> {
         self.progress.inc(1);
         let work = match work {
             Ok(work) => work,
             Err(error) => return self.skip(origin, error),
         };
-        let mut decoded = Vec::from_iter(work.frames.iter().map(|_| None));
-        let batches = match self.plan(&work, &mut decoded) {
+        let decoded = Decoded::several(work.frames.len());
+        let batches = match self.plan(&work, &decoded) {
             Ok(batches) => batches,
             Err(error) => return self.skip(origin, error.into()),
         };
@@ -170,14 +175,10 @@ impl Run<'_, '_> {
     }
 
     /// As in the node, a bad frame costs the batch, or with `on_missing: pad` its own entry.
-    fn plan<'a>(&mut self, work: &'a Work<Shot>, decoded: &'a mut [Option<Decoded>]) -> Result<Vec<Batch<'a>>, Error> {
-        let (recipe, decoder) = (&self.inputs.recipe, self.session.engine().decoder());
-        let mut storage = decoded.iter_mut();
-        let entries = work.entries(recipe, |place, message| {
-            let storage = storage.next().expect("there is one for each place");
-            decoder.frame(message.picture(), recipe.camera_at(work.frames[place].0), storage)
-        });
-        let Judged { verdicts, batches } = self.session.plan_each(recipe, entries);
+    fn plan<'a>(&mut self, work: &'a Work<CalibratedMessage>, decoded: &'a [Decoded]) -> Result<Vec<Batch<'a>>, Error> {
+        let recipe = &self.inputs.recipe;
+        let entries = work.entries(recipe, decoded, |message| message.picture());
+        let Judged { verdicts, batches, .. } = self.session.plan_each(recipe, entries);
 
         let index = self.tally.total();
         let refused = verdicts.iter().filter(|verdict| verdict.is_err()).count();

@@ -14,14 +14,14 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, Parser, Subcommand};
 
-use crate::engine::Engine;
+use crate::base::hint::Hint;
 use crate::params::{self, Node, Source};
-use crate::pipeline::settings::Settings;
 use crate::recipe::Recipe;
 use crate::session::Session;
+use crate::settings::Settings;
 
 /// The work was done, and found a fault: a bad frame, a difference, a broken GPU.
 const FOUND_FAULT: u8 = 1;
@@ -76,8 +76,8 @@ impl SettingsArguments {
         sources.extend(self.preset.clone().map(Source::Preset));
         sources.extend(self.params_file.iter().cloned().map(Source::File));
         sources.extend(self.param.iter().cloned().map(Source::Override));
-        let node = self.node.as_deref().map_or(Node::InAnyNamespace("image_to_tensor"), Node::Offline);
-        Ok(params::load(&sources, node, &mut |warning| log::warn!("{warning}"))?)
+        let loaded = params::load(&sources, Node::outside_ros(self.node.as_deref()), &mut |it| log::warn!("{it}"));
+        loaded.map_err(|error| with_hint(&error, error.hint))
     }
 
     fn start(&self) -> Result<(Settings, Recipe, Session)> {
@@ -89,10 +89,16 @@ impl SettingsArguments {
             log::warn!("{fact}");
         }
         let recipe = settings.to_recipe()?;
-        recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
-        let engine = Engine::new(&settings.engine)?;
-        engine.decoder().prepare(&recipe)?;
-        Ok((settings, recipe, Session::new(engine)))
+        let session = Session::start(&settings.engine, &recipe)?;
+        Ok((settings, recipe, session))
+    }
+}
+
+fn with_hint(error: &dyn std::fmt::Display, hint: Option<Hint>) -> anyhow::Error {
+    match hint {
+        Some(Hint::NameTheNode) => anyhow!("{error}. To choose a node, give its full name with --node"),
+        Some(Hint::NameThePreset) => anyhow!("{error}. A preset is given as --preset yolox"),
+        None => anyhow!("{error}"),
     }
 }
 
@@ -106,27 +112,13 @@ fn print(text: impl std::fmt::Display) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
 
-struct ToStandardError;
-
-impl log::Log for ToStandardError {
-    fn enabled(&self, metadata: &log::Metadata) -> bool {
-        metadata.target().starts_with(env!("CARGO_CRATE_NAME"))
-    }
-
-    fn log(&self, record: &log::Record) {
-        if self.enabled(record.metadata()) {
-            let label = if record.level() == log::Level::Error { "error" } else { "warning" };
-            writeln!(std::io::stderr(), "{label}: {}", record.args()).ok();
-        }
-    }
-
-    fn flush(&self) {}
-}
-
 /// Runs the command line.
 pub fn main() -> ExitCode {
-    log::set_logger(&ToStandardError).expect("this is the only logger");
-    log::set_max_level(log::LevelFilter::Warn);
+    crate::logging::install(|level, message| match level {
+        log::Level::Error => _ = writeln!(std::io::stderr(), "error: {message}"),
+        log::Level::Warn => _ = writeln!(std::io::stderr(), "warning: {message}"),
+        _ => {}
+    });
     run(std::env::args_os())
 }
 

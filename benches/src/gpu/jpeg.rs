@@ -1,7 +1,7 @@
 //! From a 1080p JPEG to a complete tensor on the GPU.
 
 use anyhow::Result;
-use image_to_tensor::{DeviceTensor, Picture, Tensor};
+use image_to_tensor::{Decoded, DeviceTensor, Entry, Picture, Tensor};
 
 use super::peers::{Kernel, Work};
 use super::{Gpu, compare, convert};
@@ -13,15 +13,12 @@ const NAME: &str = "1920x1080 JPEG";
 
 pub fn run(Gpu { engine, stream, peers, .. }: &mut Gpu, file: &[u8]) -> Result<()> {
     report_fact("JPEG", format_args!("{} KB", file.len() / 1000));
-    let (decoder, picture) = (engine.decoder().clone(), Picture::Compressed { format: "jpeg", data: file });
+    let picture = Picture::Compressed { format: "jpeg", data: file };
     let [exact, workload] =
         ["exact", "nvjpeg"].map(|it| Workload::of_bgr(NAME, [1920, 1080], &[&format!("jpeg_decoder:={it}")]));
     let (exact, workload, mut tensor) = (exact?, workload?, DeviceTensor::default());
     for (contender, workload) in [("ours, exact", &exact), ("ours", &workload)] {
-        let ours = |_| {
-            let decoded = decoder.decode(picture, workload.recipe.camera_at(0))?;
-            convert(engine, workload, [decoded.frame()], &mut tensor)
-        };
+        let ours = |_| convert(engine, workload, [Entry::of_picture(picture, &Decoded::default())], &mut tensor);
         report(PATH, NAME, contender, on_host(ours)?);
     }
 
@@ -34,6 +31,6 @@ pub fn run(Gpu { engine, stream, peers, .. }: &mut Gpu, file: &[u8]) -> Result<(
     peers.convert(Kernel::Plain, &work, buffers.frames, &buffers)?;
     stream.synchronize()?;
     let mut expected = Tensor::new();
-    engine.convert(&exact.recipe, [decoder.decode(picture, exact.recipe.camera_at(0))?.frame()], &mut expected)?;
+    engine.convert(&exact.recipe, [Entry::of_picture(picture, &Decoded::default())], &mut expected)?;
     compare(&exact, "nvJPEG alone", buffers.tensor, &Vec::from_iter(expected.floats()))
 }

@@ -3,7 +3,7 @@
 use std::mem::ManuallyDrop;
 
 use anyhow::Result;
-use image_to_tensor::{DeviceFrames, DeviceTensor, Dtype};
+use image_to_tensor::{DeviceTensor, Dtype, Frame, Plane};
 use kornia_imgproc::preprocess::{Preprocessor, SourceFormat};
 
 use super::peers::{Buffers, Kernel, Peers, Work};
@@ -27,9 +27,14 @@ pub fn run(Gpu { engine, peers, bandwidths, .. }: &mut Gpu, workload: &Workload)
     let mut tensors: Vec<_> = turns.iter().map(|_| DeviceTensor::default()).collect();
     let mut ours = |turn: usize| {
         let (address, tensor) = (turns[turn % turns.len()].frames, &mut tensors[turn % turns.len()]);
-        let frames = DeviceFrames { format, address, step: format.row_bytes(), stride: format.packed_bytes(), count };
-        // SAFETY: the frames stay on the device, in whole words, until the clock has waited for the work.
-        Ok(unsafe { engine.queue_device_frames(&workload.recipe, &frames, tensor) }?)
+        let step = format.row_bytes() as usize;
+        let frame = |index: usize| {
+            // SAFETY: the frames stay on the device, in whole words, until the clock has waited for the work.
+            let first = unsafe { Plane::on_device(address + (index * format.packed_bytes()) as u64, step) };
+            Frame::from_one_buffer(format, first, format.packed_bytes())
+        };
+        let batch = engine.plan(&workload.recipe, (0..count).map(frame).collect::<Result<Vec<_>, _>>()?)?;
+        Ok(engine.queue_on_device(&batch, tensor)?)
     };
     (0..turns.len()).try_for_each(&mut ours)?;
     report(PATH, name, "ours", on_device(peers, repeats, ours)?);

@@ -56,9 +56,9 @@ class Array:
 
     def span(self) -> Span:
         """From the lowest byte to the highest, with the gaps between."""
-        reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True)]
-        start = self.address + sum(reach for reach in reaches if reach < 0)
-        length = 0 if 0 in self.shape else sum(map(abs, reaches)) + self.dtype.itemsize
+        offsets = [(length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True)]
+        start = self.address + sum(offset for offset in offsets if offset < 0)
+        length = 0 if 0 in self.shape else sum(map(abs, offsets)) + self.dtype.itemsize
         return Span(start, length, self.gpu is not None, self.owner)
 
     def is_contiguous(self, first_axis: int = 0) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import warnings
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any, Literal
@@ -21,11 +20,8 @@ from ._geometry import rows_of
 from ._letterbox import Letterbox
 from ._recipe import Recipe
 from ._tensor import GpuWork, Tensor
-from ._warnings import PreprocessingWarning
+from ._warnings import warn
 from ._worker import Worker
-
-# Some warnings name a frame's size, so a data set could make any number of them.
-MOST_WARNINGS = 100
 
 
 class Engine:
@@ -47,7 +43,6 @@ class Engine:
     def __setstate__(self, options: tuple[str, int, int]) -> None:
         self._options = options
         self._worker: Worker | None = None
-        self._warned: set[str] = set()
 
     def __repr__(self) -> str:
         return f"<Engine: {self._worker_of_this_process().engine.description}>"
@@ -109,24 +104,22 @@ class Engine:
             raise TypeError(f"`out` is of type {type(out).__name__}: give a NumPy array or a DLPack tensor")
         stream_handle = _handle_of(stream)
         native_recipe = recipe._native if encoding is None else recipe._native.with_input_encoding(encoding)
-        worker = self._worker_of_this_process(stacklevel=5)
+        worker = self._worker_of_this_process(stacklevel=4)
         worker.release_finished()
-        engine, gpu = worker.engine, worker.engine.gpu
+        engine = worker.engine
 
         given = Frames(worker, native_recipe, frames, stream_handle)
         count = len(given.entries)
         calibrations = [None if it is None else it._native for it in _calibrations(camera_info, count)]
         inputs = list(zip(given.entries, calibrations, _boxes(native_recipe, boxes, frames, count), strict=True))
         plan = engine.plan(native_recipe, inputs, stream_handle)
-        for warning in plan.warnings:
-            self._warn_once(warning, stacklevel=4)
+        warn(plan.warnings, stacklevel=3)
         batches = plan.batches()
         if len(batches) > 1 and not may_split:
             raise ValueError(f"the entries make {len(batches)} tensors of `batch_size`: use convert_batches")
-        if any(calibrations) and not native_recipe.rectifies():
-            self._warn_once("`camera_info` has no effect unless the recipe has rectify=True", stacklevel=4)
 
-        shape, dtype, layout = tuple(batches[0]["shape"]), np.dtype(batches[0]["dtype"]), batches[0]["layout"]
+        shape = tuple(batches[0]["shape"])
+        dtype = np.dtype(batches[0]["dtype"])
         if out is None:
             results = [worker.allocate(shape, dtype) for _ in batches]
         else:
@@ -136,30 +129,26 @@ class Engine:
         engine.run(plan, spans, stream_handle)
 
         work = None
-        if gpu is not None and results[0].gpu is not None:
-            work = GpuWork(gpu, gpu.mark(engine.stream))
+        if engine.gpu is not None and results[0].gpu is not None:
+            work = GpuWork(engine.gpu, engine.gpu.mark(engine.stream))
             if stream_handle is not None:
                 worker.keep_until_done([*given.spans_read_later, *spans])
-        size: dict[str, Any] = {"tensor_width": shape[layout.index("w")], "tensor_height": shape[layout.index("h")]}
-        tensors = []
-        for result, batch in zip(results, batches, strict=True):
-            entries = zip(batch["letterboxes"], batch["frames"], strict=True)
-            tensors.append(Tensor(result, tuple(Letterbox(**it, **size, frame=frame) for it, frame in entries), work))
-        return tensors
+        return [Tensor(result, _letterboxes(batch), work) for result, batch in zip(results, batches, strict=True)]
 
-    def _worker_of_this_process(self, stacklevel: int = 4) -> Worker:
+    def _worker_of_this_process(self, stacklevel: int = 3) -> Worker:
         worker = self._worker
         if worker is None or worker.process != os.getpid():
             # This takes no lock, since a fork may have left one held. Threads that race each start a worker that works.
             worker = self._worker = Worker(*self._options)
             if worker.why_not_gpu:
-                self._warn_once(f"using the CPU, because {worker.why_not_gpu}", stacklevel)
+                warn([f"using the CPU, because {worker.why_not_gpu}"], stacklevel)
         return worker
 
-    def _warn_once(self, text: str, stacklevel: int) -> None:
-        if text not in self._warned and len(self._warned) < MOST_WARNINGS:
-            self._warned.add(text)
-            warnings.warn(text, PreprocessingWarning, stacklevel=stacklevel)
+
+def _letterboxes(batch: _native._Batch) -> tuple[Letterbox, ...]:
+    width, height = (batch["shape"][batch["layout"].index(axis)] for axis in "wh")
+    entries = zip(batch["letterboxes"], batch["frames"], strict=True)
+    return tuple(Letterbox(**fields, tensor_width=width, tensor_height=height, frame=frame) for fields, frame in entries)
 
 
 def _calibrations(given: Any, frames: int) -> list[Calibration | None]:
@@ -174,7 +163,7 @@ def _boxes(recipe: _native.Recipe, given: Any, frames: Any, count: int) -> list[
         return [None] * count
     is_one_frame = not isinstance(frames, list | tuple) and len(getattr(frames, "shape", ())) != 4
     each = [given] if is_one_frame else list(islice(given, count + 1))
-    recipe.check_counts(0, sum(map(_box_count, each)))
+    recipe.check_box_count(sum(map(_box_count, each)))
     arrays = [None if it is None else rows_of(it, 4, "boxes") for it in each]
     if len(arrays) != count or any(it is not None and it.ndim != 2 for it in arrays):
         raise ValueError(f"`boxes` must be an array of shape (boxes, 4), or a list of {count} for a list of frames")

@@ -37,30 +37,31 @@ class Frames:
     """The checked frames of one call, and the caller's memory that they were read from."""
 
     def __init__(self, worker: Worker, recipe: _native.Recipe, given: object, stream: int | None) -> None:
-        self._worker, self._recipe, self._stream = worker, recipe, stream
+        self._worker = worker
+        self._recipe = recipe
+        self._stream = stream
         self.entries: list[_native.Frame | None] = []
         self.spans: list[Span] = []
         # Those that the GPU reads where they are, perhaps after the call has returned.
         self.spans_read_later: list[Span] = []
         frames = given if isinstance(given, list | tuple) else [given]
-        recipe.check_counts(len(frames), 0)
+        recipe.check_frame_count(len(frames))
         for frame in frames:
             self._add(frame)
 
     def _add(self, frame: Any) -> None:
-        purpose = self._worker.engine, self._recipe, len(self.entries)
         if frame is None:
             self.entries.append(None)
         elif isinstance(frame, bytes | bytearray | memoryview):
-            self.entries.append(_native.Frame.of_file(purpose, self._bytes(frame), ""))
+            self.entries.append(_native.Frame.of_file(self._bytes(frame), ""))
         elif is_array(frame):
             self._add_array(self._worker.borrow(frame))
         elif all(hasattr(frame, field) for field in IMAGE_FIELDS):
             # Its data may have to be copied, so a size past the limit is refused first.
             _native.Format(frame.width, frame.height, "mono8", False)
-            self.entries.append(_native.Frame.of_message(purpose, self._bytes(frame.data), frame))
+            self.entries.append(_native.Frame.of_message(self._bytes(frame.data), frame))
         elif hasattr(frame, "data") and isinstance(getattr(frame, "format", None), str):
-            self.entries.append(_native.Frame.of_file(purpose, self._bytes(frame.data), frame.format))
+            self.entries.append(_native.Frame.of_file(self._bytes(frame.data), frame.format))
         else:
             raise TypeError(
                 f"a frame cannot be of type {type(frame).__name__}: give a NumPy array, a DLPack tensor, "
@@ -82,7 +83,7 @@ class Frames:
         if array.dtype.name not in GREY_ENCODINGS:
             raise TypeError(f"a frame cannot have elements of type {array.dtype}: use uint8, uint16 or float32")
         is_batch = len(array.shape) == 4
-        self._recipe.check_counts(len(self.entries) + (array.shape[0] if is_batch else 1), 0)
+        self._recipe.check_frame_count(len(self.entries) + (array.shape[0] if is_batch else 1))
         span = array.span()
         is_pinned = self._worker.is_pinned(span)
         self.spans.append(span)
@@ -93,10 +94,11 @@ class Frames:
 
     def _frame_of(self, array: Array, is_pinned: bool) -> _native.Frame:
         encoding = self._recipe.input_encoding(len(self.entries)) or _grey_encoding(array)
-        rows_for_two, may_have_gaps = _check_fits(array, encoding)
+        layout = _native.ArrayLayout(encoding)
+        _check_fits(array, encoding, layout)
         rows, width = array.shape[:2]
-        frame_format = _native.Format(width, rows * 2 // rows_for_two, encoding, array.dtype.byteorder == ">")
-        if not _has_plain_rows(array, may_have_gaps):
+        frame_format = _native.Format(width, rows * 2 // layout.rows_for_two, encoding, array.dtype.byteorder == ">")
+        if not _has_plain_rows(array, layout.may_have_gaps):
             is_on_stream = is_pinned or array.gpu is not None
             array = self._worker.packed_copy(array, self._stream if is_on_stream else None)
             is_pinned = False
@@ -118,21 +120,19 @@ def _grey_encoding(array: Array) -> str:
     return GREY_ENCODINGS[array.dtype.name]
 
 
-def _check_fits(array: Array, encoding: str) -> tuple[int, bool]:
-    """Returns how many rows the array has for every two of the picture, and whether they may have gaps."""
-    sample_bytes, channels, rows_for_two, may_have_gaps = _native.samples_of(encoding)
-    if array.dtype.name != SAMPLE_TYPES[sample_bytes]:
+def _check_fits(array: Array, encoding: str, layout: _native.ArrayLayout) -> None:
+    sample_type = SAMPLE_TYPES[layout.sample_bytes]
+    if array.dtype.name != sample_type:
         raise TypeError(
-            f"{encoding} has elements of type {SAMPLE_TYPES[sample_bytes]}, but the frame has {array.dtype}: "
+            f"{encoding} has elements of type {sample_type}, but the frame has {array.dtype}: "
             "convert the frame, or give its own encoding"
         )
-    if _channels(array) != channels or array.shape[0] * 2 % rows_for_two:
-        last_axis = f", {channels}" if channels > 1 else ""
+    if _channels(array) != layout.channels or array.shape[0] * 2 % layout.rows_for_two:
+        last_axis = f", {layout.channels}" if layout.channels > 1 else ""
         raise ValueError(
-            f"{encoding} has the shape ({ROWS_IN_WORDS[rows_for_two]}, width{last_axis}), "
+            f"{encoding} has the shape ({ROWS_IN_WORDS[layout.rows_for_two]}, width{last_axis}), "
             f"but the frame has {array.shape}: rearrange the frame, or give its own encoding"
         )
-    return rows_for_two, may_have_gaps
 
 
 def _has_plain_rows(array: Array, may_have_gaps: bool) -> bool:

@@ -4,36 +4,30 @@ from __future__ import annotations
 
 import json
 import os
-import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _native
-from ._warnings import PreprocessingWarning
+from ._warnings import warn
 
 
 class Recipe:
     """A model's preprocessing, checked and unchangeable. The keywords are the node's parameters."""
 
     def __init__(self, **values: object) -> None:
-        self._load(values)
+        self._native = _load(_as_overrides(values))
 
     @classmethod
     def preset(cls, name: str, /, **overrides: object) -> Recipe:
         """A built-in preset, such as "yolox", "ultralytics", "torchvision" or "detr"."""
-        recipe = cls.__new__(cls)
-        recipe._load(overrides, preset=name)
-        return recipe
+        return cls._of(_load(_as_overrides(overrides), preset=name))
 
     @classmethod
     def load(cls, file: str | os.PathLike[str], *, node: str | None = None, **overrides: object) -> Recipe:
         """The recipe in a ROS 2 parameter file. `node` is the node's full name, if the file is for several."""
         os.stat(file)  # A missing file should be a FileNotFoundError.
-        recipe = cls.__new__(cls)
-        recipe._load(overrides, file=os.fspath(file), node=node)
-        return recipe
+        return cls._of(_load(_as_overrides(overrides), file=os.fspath(file), node=node))
 
     @classmethod
     def from_model(cls, path: str | os.PathLike[str], *, preset: str | None = None, **overrides: object) -> Recipe:
@@ -42,36 +36,25 @@ class Recipe:
         preset: The one that an ONNX model was trained with, unless Ultralytics exported it.
         """
         os.stat(path)
-        base = None if preset is None else _native.Recipe.load(preset, None, None, _as_overrides(overrides))[0]
-        imported, doubts = _native.Recipe.read_model(os.fspath(path), base)
-        for doubt in doubts:
-            warnings.warn(doubt, PreprocessingWarning, stacklevel=2)
-        if base is not None:
-            # These went into the import, which has fitted them to the model.
+        base = None
+        if preset is not None:
+            base, _ = _native.Recipe.load(_as_overrides(overrides), preset)
+            # These go into the import, which fits them to the model.
             fitted = Recipe().values
             overrides = {name: value for name, value in overrides.items() if name not in fitted}
-        recipe = cls.__new__(cls)
-        recipe._load(overrides, imported=imported)
-        return recipe
+        imported, texts = _native.Recipe.read_model(os.fspath(path), base)
+        warn(texts, stacklevel=2)
+        return cls._of(_load(imported + _as_overrides(overrides)))
 
-    def _load(
-        self,
-        values: dict[str, object],
-        preset: str | None = None,
-        file: str | None = None,
-        node: str | None = None,
-        imported: Sequence[tuple[str, str]] = (),
-    ) -> None:
-        overrides = [*imported, *_as_overrides(values)]
-        self._native, doubts = _native.Recipe.load(preset, file, node, overrides)
-        for doubt in doubts:
-            warnings.warn(doubt, PreprocessingWarning, stacklevel=3)
+    @classmethod
+    def _of(cls, native: _native.Recipe) -> Recipe:
+        recipe = cls.__new__(cls)
+        recipe._native = native
+        return recipe
 
     def of_camera(self, number: int) -> Recipe:
         """The recipe for any frames of one camera of a rig, with the settings of its group."""
-        recipe = type(self).__new__(type(self))
-        recipe._native = self._native.of_camera(number)
-        return recipe
+        return self._of(self._native.of_camera(number))
 
     @property
     def values(self) -> dict[str, Any]:
@@ -95,8 +78,15 @@ class Recipe:
     def __setstate__(self, state: dict[str, Any]) -> None:
         values = dict(state)
         calibrations = {url: _native.Calibration(fields) for url, fields in values.pop("calibrations", {}).items()}
-        urls = [(name, values.pop(name)) for name in state if name.endswith("camera_info_url")]
-        self._native = _native.Recipe.restore(_as_overrides(values), urls, calibrations)
+        self._native, _ = _native.Recipe.load(_as_overrides(values), calibrations=calibrations)
+
+
+def _load(
+    overrides: list[tuple[str, str]], preset: str | None = None, file: str | None = None, node: str | None = None
+) -> _native.Recipe:
+    native, texts = _native.Recipe.load(overrides, preset, file, node)
+    warn(texts, stacklevel=3)
+    return native
 
 
 def _as_overrides(values: dict[str, object]) -> list[tuple[str, str]]:

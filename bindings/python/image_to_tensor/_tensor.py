@@ -28,7 +28,9 @@ class Tensor:
     """
 
     def __init__(self, array: Array, letterboxes: tuple[Letterbox, ...], work: GpuWork | None) -> None:
-        self._array, self._letterboxes, self._work = array, letterboxes, work
+        self._array = array
+        self._letterboxes = letterboxes
+        self._work = work
 
     @property
     def letterboxes(self) -> tuple[Letterbox, ...]:
@@ -89,7 +91,7 @@ class Tensor:
                 raise BufferError(f"the tensor is on {self.device}: take it as it is, then copy it with your library")
             return _dlpack.lend(Array.of_numpy(self.__array__(copy=True)), is_versioned, is_copy=True)
         if self._work is not None and stream != NO_SYNCHRONISATION:
-            self._work.done.hold_up(stream or LEGACY_DEFAULT_STREAM)
+            self._work.done.make_stream_wait(stream or LEGACY_DEFAULT_STREAM)
         return _dlpack.lend(self._array, is_versioned, is_copy=False)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -60,7 +60,8 @@ class Worker:
             except GpuError as error:
                 if backend == "cuda":
                     raise
-                self.engine, self.why_not_gpu = _native.Engine("cpu", gpu, threads), str(error)
+                self.engine = _native.Engine("cpu", gpu, threads)
+                self.why_not_gpu = str(error)
         self._loans: list[_native.Event] = []
         self._loans_lock = threading.Lock()
 

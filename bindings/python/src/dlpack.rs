@@ -51,7 +51,7 @@ pub fn read_capsule(capsule: &Bound<'_, PyCapsule>) -> PyResult<Description> {
 /// `shape` and `strides` must each be null or have `ndim` elements.
 unsafe fn describe(tensor: &DLTensor, flags: u64) -> Description {
     let list = |first: *mut i64| {
-        // SAFETY: passed on to the caller.
+        // SAFETY: it is not null here, so it has `ndim` elements.
         (!first.is_null()).then(|| unsafe { std::slice::from_raw_parts(first, tensor.ndim as usize) }.to_vec())
     };
     Description {
@@ -138,12 +138,17 @@ fn export<M: Managed>(
 }
 
 /// A consumer may call this from any thread, with or without the GIL.
+///
+/// # Safety
+/// `managed` must come from [`export`], and be deleted only once.
 unsafe extern "C" fn delete<M>(managed: *mut M) {
     // SAFETY: `export` leaked this box, and DLPack calls a deleter once.
     let exported = unsafe { Box::from_raw(managed.cast::<Exported<M>>()) };
     Python::try_attach(|_| drop(exported));
 }
 
+/// # Safety
+/// `capsule` must come from [`export`], and Python must be destroying it.
 unsafe extern "C" fn delete_unless_consumed<M: Managed>(capsule: *mut ffi::PyObject) {
     // SAFETY: Python passes the capsule that `export` made. While it has its first name, it owns the tensor.
     unsafe {

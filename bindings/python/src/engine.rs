@@ -17,7 +17,8 @@ use crate::recipe::Recipe;
 #[pyclass(frozen, module = "image_to_tensor._native")]
 pub struct Engine {
     session: ProcessBound<Mutex<Session>>,
-    pub decoder: ProcessBound<Decoder>,
+    /// Threads that share the engine decode side by side, since this needs no lock.
+    decoder: ProcessBound<Decoder>,
     #[pyo3(get)]
     description: String,
     /// The `CUstream` that all the work is queued on, or 0 on the CPU.
@@ -31,7 +32,8 @@ pub struct Engine {
 #[pyclass(frozen, module = "image_to_tensor._native")]
 pub struct Plan {
     batches: Vec<BatchPlan>,
-    frames: Vec<Option<Py<Frame>>>,
+    recipe: image_to_tensor::Recipe,
+    inputs: Vec<Input>,
     /// Those that are new.
     #[pyo3(get)]
     warnings: Vec<String>,
@@ -39,14 +41,14 @@ pub struct Plan {
 
 #[pymethods]
 impl Plan {
-    fn batches(&self) -> Vec<Planned> {
+    fn batches(&self) -> Vec<BatchFields> {
         self.batches.iter().map(Into::into).collect()
     }
 }
 
 /// What a batch will be, as a dictionary.
 #[derive(IntoPyObject)]
-struct Planned {
+struct BatchFields {
     dtype: &'static str,
     shape: [usize; 4],
     layout: &'static str,
@@ -54,11 +56,16 @@ struct Planned {
     frames: Vec<Option<usize>>,
 }
 
-impl From<&BatchPlan> for Planned {
+impl From<&BatchPlan> for BatchFields {
     fn from(batch: &BatchPlan) -> Self {
         let info = batch.info();
-        let (letterboxes, frames) = (info.letterboxes.iter().map(Into::into).collect(), batch.frames().collect());
-        Self { dtype: info.dtype.name(), shape: info.shape, layout: info.layout.name(), letterboxes, frames }
+        Self {
+            dtype: info.dtype.name(),
+            shape: info.shape,
+            layout: info.layout.name(),
+            letterboxes: info.letterboxes.iter().map(Into::into).collect(),
+            frames: batch.frames().collect(),
+        }
     }
 }
 
@@ -125,21 +132,26 @@ impl Engine {
     }
 
     fn plan(&self, py: Python<'_>, recipe: &Recipe, inputs: Vec<Input>, stream: Option<usize>) -> PyResult<Plan> {
+        let Recipe { checked: recipe, rig, .. } = recipe;
+        let entries: Vec<_> = entries(&inputs).into_iter().map(|entry| entry.of_rig(*rig)).collect();
+        if entries.iter().any(Entry::is_compressed) {
+            let decoder = self.decoder.get()?;
+            py.detach(|| decoder.decode(recipe, &entries));
+        }
         let mut warnings = Vec::new();
         let batches = self.with_session(py, |session| {
             // SAFETY: the user gave this as a CUDA stream.
             let stream = stream.map(|stream| unsafe { Stream::new(stream as *mut c_void) });
-            let entries: Vec<_> = entries(&inputs).map(|entry| entry.of_rig(recipe.rig)).collect();
-            let batches = session.plan(&recipe.checked, &entries, stream, &mut |it| warnings.push(it.to_string()))?;
+            let batches = session.plan(recipe, &entries, stream, &mut |it| warnings.push(it.to_string()))?;
             Ok(batches.into_iter().map(|batch| batch.without_frames()).collect())
         })?;
-        Ok(Plan { batches, frames: inputs.into_iter().map(|(frame, ..)| frame).collect(), warnings })
+        Ok(Plan { batches, recipe: recipe.clone(), inputs, warnings })
     }
 
     /// Writes each of the plan's batches into one of `outs`.
     fn run(&self, py: Python<'_>, plan: &Plan, outs: Vec<Span>, stream: Option<usize>) -> PyResult<()> {
         self.with_session(py, |session| {
-            let frames: Vec<_> = plan.frames.iter().map(|frame| frame.as_ref().map(|it| it.get().view())).collect();
+            let frames = session.engine().decoder().frames(&plan.recipe, &entries(&plan.inputs))?;
             for (batch, out) in plan.batches.iter().zip(&outs).filter(|(_, out)| out.length > 0) {
                 let mut destination = if out.is_on_gpu {
                     // SAFETY: the package keeps this memory until the tensor is complete.
@@ -160,10 +172,14 @@ impl Engine {
     }
 }
 
-fn entries(inputs: &[Input]) -> impl Iterator<Item = Entry<'_>> {
-    inputs.iter().map(|(frame, calibration, boxes)| {
-        let entry = Entry::from(frame.as_ref().map(|frame| frame.get().view()));
-        let entry = entry.with_calibration(calibration.as_ref().map(|calibration| &calibration.get().0));
-        boxes.as_ref().map_or(entry, |boxes| entry.with_boxes(boxes))
-    })
+fn entries(inputs: &[Input]) -> Vec<Entry<'_>> {
+    let mut entries = Vec::with_capacity(inputs.len());
+    for (frame, calibration, boxes) in inputs {
+        let mut entry = frame.as_ref().map_or_else(Entry::missing, |frame| frame.get().entry());
+        if let Some(boxes) = boxes {
+            entry = entry.with_boxes(boxes);
+        }
+        entries.push(entry.with_calibration(calibration.as_ref().map(|calibration| &calibration.get().0)));
+    }
+    entries
 }

@@ -1,12 +1,10 @@
-//! Checked frames over memory that Python owns.
+//! Frames and pictures over memory that Python owns.
 
-use image_to_tensor::{Decoded, Encoding, FrameFormat, Picture, Plane, RawFrame};
+use image_to_tensor::{Decoded, Encoding, Entry, FrameFormat, Picture, Plane, RawFrame};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::engine::Engine;
 use crate::error::exception;
-use crate::recipe::Recipe;
 
 /// The package's `Span`: bytes that stay valid for as long as their owner lives.
 #[derive(FromPyObject)]
@@ -39,9 +37,6 @@ struct ImageFields {
     is_bigendian: u8,
 }
 
-/// The engine that is to convert a frame, its recipe, and the frame's place in the batch.
-type Purpose = (Py<Engine>, Py<Recipe>, usize);
-
 /// A size and an encoding that fit each other and the limits. It is checked before any pixels are copied.
 #[pyclass(frozen, module = "image_to_tensor._native")]
 pub struct Format(FrameFormat);
@@ -57,31 +52,34 @@ impl Format {
 }
 
 enum Pixels {
-    Borrowed { frame: image_to_tensor::Frame<'static>, _owner: Py<PyAny> },
-    Decoded(Decoded),
+    Array(image_to_tensor::Frame<'static>),
+    Message(ImageFields, &'static [u8]),
+    File { format: String, data: &'static [u8] },
 }
 
+/// It serves one call, since a picture is decoded into it with that call's settings.
 #[pyclass(frozen, module = "image_to_tensor._native")]
-pub struct Frame(Pixels);
+pub struct Frame {
+    pixels: Pixels,
+    decoded: Decoded,
+    /// It keeps the pixels alive.
+    _owner: Py<PyAny>,
+}
 
 impl Frame {
-    pub fn view(&self) -> image_to_tensor::Frame<'_> {
-        match &self.0 {
-            Pixels::Borrowed { frame, .. } => *frame,
-            Pixels::Decoded(image) => image.frame(),
-        }
+    fn new(pixels: Pixels, memory: Span) -> Self {
+        Self { pixels, decoded: Decoded::default(), _owner: memory.owner }
     }
 
-    fn of_picture(py: Python<'_>, purpose: Purpose, picture: Picture<'static, '_>, data: Span) -> PyResult<Self> {
-        let (engine, recipe, place) = &purpose;
-        let (decoder, camera) = (engine.get().decoder.get()?, recipe.get().checked.camera_at(*place));
-        Ok(Self(match picture.raw() {
-            Some(raw) => {
-                let frame = image_to_tensor::Frame::new(raw, camera.input_encoding).map_err(exception)?;
-                Pixels::Borrowed { frame, _owner: data.owner }
+    pub fn entry(&self) -> Entry<'_> {
+        let picture = match self.pixels {
+            Pixels::Array(frame) => return Entry::new(frame),
+            Pixels::Message(ImageFields { width, height, step, ref encoding, is_bigendian }, data) => {
+                Picture::Raw(RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data })
             }
-            None => Pixels::Decoded(py.detach(|| decoder.decode(picture, camera)).map_err(exception)?),
-        }))
+            Pixels::File { ref format, data } => Picture::Compressed { format, data },
+        };
+        Entry::of_picture(picture, &self.decoded)
     }
 }
 
@@ -90,7 +88,8 @@ impl Frame {
     /// An array's rows. Those of a chroma plane follow the luma's.
     #[staticmethod]
     fn of_rows(rows: Span, format: &Format, step: usize, is_pinned: bool) -> PyResult<Self> {
-        let (format, encoding) = (format.0, format.0.encoding());
+        let format = format.0;
+        let encoding = format.encoding();
         let plane = |offset: usize, step: usize| {
             if rows.is_on_gpu {
                 // SAFETY: the package has checked the GPU, and keeps the frame until the work on it is done.
@@ -109,33 +108,45 @@ impl Frame {
             planes.push(plane(format.height() as usize * step, chroma_step));
         }
         let frame = image_to_tensor::Frame::from_planes(format, &planes).map_err(exception)?;
-        Ok(Self(Pixels::Borrowed { frame, _owner: rows.owner }))
+        Ok(Self::new(Pixels::Array(frame), rows))
     }
 
     #[staticmethod]
-    fn of_message(py: Python<'_>, purpose: Purpose, data: Span, message: ImageFields) -> PyResult<Self> {
-        let ImageFields { width, height, step, ref encoding, is_bigendian } = message;
-        // SAFETY: a message is on the host, and a frame that borrows from it keeps its owner.
-        let bytes = unsafe { data.bytes() };
-        let raw = RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data: bytes };
-        Self::of_picture(py, purpose, Picture::Raw(raw), data)
+    fn of_message(data: Span, message: ImageFields) -> Self {
+        // SAFETY: a message is on the host, and the frame keeps its owner.
+        Self::new(Pixels::Message(message, unsafe { data.bytes() }), data)
     }
 
     #[staticmethod]
-    fn of_file(py: Python<'_>, purpose: Purpose, data: Span, format: &str) -> PyResult<Self> {
-        // SAFETY: a file is on the host, and is decoded before its owner is dropped.
-        let bytes = unsafe { data.bytes() };
-        Self::of_picture(py, purpose, Picture::Compressed { format, data: bytes }, data)
+    fn of_file(data: Span, format: String) -> Self {
+        // SAFETY: a file is on the host, and the frame keeps its owner.
+        Self::new(Pixels::File { format, data: unsafe { data.bytes() } }, data)
     }
 }
 
-/// An encoding's bytes in a sample, samples in a pixel, array rows for every two rows of the picture, and whether
-/// those rows may have gaps between them.
-#[pyfunction]
-pub fn samples_of(encoding: &str) -> PyResult<(u32, u32, u64, bool)> {
-    let encoding = named(encoding)?;
-    let has_whole_rows = !encoding.is_planar() && encoding.lines(2) <= 3;
-    Ok((encoding.sample_bytes(), encoding.pixel_bytes() / encoding.sample_bytes(), encoding.lines(2), has_whole_rows))
+/// The shape of an encoding's arrays.
+#[pyclass(frozen, get_all, module = "image_to_tensor._native")]
+pub struct ArrayLayout {
+    sample_bytes: u32,
+    channels: u32,
+    /// The array's rows for every two rows of the picture.
+    rows_for_two: u64,
+    /// Whether the array's rows are whole rows of a plane, so that there may be gaps between them.
+    may_have_gaps: bool,
+}
+
+#[pymethods]
+impl ArrayLayout {
+    #[new]
+    fn new(encoding: &str) -> PyResult<Self> {
+        let encoding = named(encoding)?;
+        Ok(Self {
+            sample_bytes: encoding.sample_bytes(),
+            channels: encoding.pixel_bytes() / encoding.sample_bytes(),
+            rows_for_two: encoding.lines(2),
+            may_have_gaps: !encoding.is_planar() && encoding.lines(2) <= 3,
+        })
+    }
 }
 
 fn named(name: &str) -> PyResult<Encoding> {

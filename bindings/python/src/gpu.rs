@@ -84,9 +84,9 @@ impl Event {
     }
 
     /// Makes the later work on `stream` wait for this point.
-    fn hold_up(&self, stream: usize) -> PyResult<()> {
+    fn make_stream_wait(&self, stream: usize) -> PyResult<()> {
         // SAFETY: DLPack's consumer gave this as its stream.
-        unsafe { self.event.get()?.hold_up(stream as *mut c_void) }.map_err(exception)
+        unsafe { self.event.get()?.make_stream_wait(stream as *mut c_void) }.map_err(exception)
     }
 }
 

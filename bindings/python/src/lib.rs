@@ -20,7 +20,7 @@ mod _native {
         dlpack::{read_capsule, to_capsule},
         engine::{Engine, Plan},
         error::GpuError,
-        frame::{Format, Frame, samples_of},
+        frame::{ArrayLayout, Format, Frame},
         gpu::{Event, Gpu, GpuMemory},
         recipe::Recipe,
     };

@@ -1,12 +1,13 @@
-//! Recipes, through the node's own loader.
+//! Recipes, through the library's loader.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use image_to_tensor::params::{self, LoadError, Node, Parameters, Source, Value};
-use image_to_tensor::settings::Settings;
-use image_to_tensor::{CalibrationFiles, Error, model};
+use image_to_tensor::params::{LoadError, Parameters, Source, Value};
+use image_to_tensor::settings::LibrarySettings;
+use image_to_tensor::{CalibrationFiles, EngineOptions, Hint, RecipeOptions, model};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -19,94 +20,74 @@ type Overrides = Vec<(String, String)>;
 
 #[pyclass(frozen, module = "image_to_tensor._native")]
 pub struct Recipe {
+    /// That of the settings, unless a call has replaced its `input_encoding`.
     pub checked: image_to_tensor::Recipe,
     /// Frames with other settings, or of another `of_camera`, are from other cameras.
     pub rig: u64,
-    settings: Settings,
-    files: CalibrationFiles,
+    settings: Arc<LibrarySettings>,
 }
 
 impl Recipe {
-    /// The calibrations in `files` stand in for their files.
-    fn new(settings: Settings, mut files: CalibrationFiles) -> PyResult<Self> {
-        let checked = settings.to_recipe_with(&mut files).map_err(exception)?;
-        let cameras = (0..settings.camera_count()).map(|camera| settings.of_camera(camera).recipe);
-        let urls: Vec<_> = cameras.chain([settings.recipe.clone()]).map(|options| options.camera_info_url).collect();
-        files.0.retain(|file, _| urls.iter().any(|url| url.trim() == file));
-        Ok(Self { checked, rig: hash(format!("{settings:?}")), settings, files })
+    fn new(settings: LibrarySettings, rig: u64) -> Self {
+        Self { checked: settings.recipe().clone(), rig, settings: Arc::new(settings) }
     }
 }
 
 #[pymethods]
 impl Recipe {
-    /// Also returns the warnings.
+    /// The `calibrations` stand in for their files. Also returns the warnings.
     #[staticmethod]
+    #[pyo3(signature = (overrides, preset=None, file=None, node=None, calibrations=BTreeMap::new()))]
     fn load(
+        overrides: Overrides,
         preset: Option<String>,
         file: Option<PathBuf>,
         node: Option<&str>,
-        overrides: Overrides,
-    ) -> PyResult<(Self, Vec<String>)> {
-        let sources = preset.map(Source::Preset).into_iter().chain(file.map(Source::File)).collect();
-        let mut warnings = Vec::new();
-        let recipe = Self::new(load_settings(sources, overrides, node, &mut warnings)?, CalibrationFiles::default())?;
-        warnings.extend(recipe.checked.warnings());
-        Ok((recipe, warnings))
-    }
-
-    /// The recipe that gave these values and calibrations. Its files are not read again.
-    #[staticmethod]
-    fn restore(
-        values: Overrides,
-        urls: Vec<(String, String)>,
         calibrations: BTreeMap<String, Py<Calibration>>,
-    ) -> PyResult<Self> {
-        // The loader would open the files in order to check them, so it is not told of them.
-        let mut settings = load_settings(Vec::new(), values, None, &mut Vec::new())?;
-        for (name, url) in urls {
-            settings.store(&name, &Value::Text(url));
+    ) -> PyResult<(Self, Vec<String>)> {
+        let mut sources = Vec::from_iter(preset.map(Source::Preset));
+        sources.extend(file.map(Source::File));
+        for (name, value) in overrides {
+            check_is_for_recipes(&name)?;
+            sources.push(Source::Override(format!("{name}:={value}")));
         }
-        let files = calibrations.into_iter().map(|(url, calibration)| (url, calibration.get().0.clone()));
-        Self::new(settings, CalibrationFiles(files.collect()))
+        let files = CalibrationFiles(calibrations.into_iter().map(|(url, it)| (url, it.get().0.clone())).collect());
+        let mut warnings = Vec::new();
+        let settings = LibrarySettings::load(&sources, node, files, &mut |it| warnings.push(it)).map_err(load_error)?;
+        warnings.extend(settings.recipe().warnings());
+        let rig = hash(format!("{:?}", settings.values()));
+        Ok((Self::new(settings, rig), warnings))
     }
 
     /// What each `camera_info_url` held when the recipe was made.
     fn calibrations(&self) -> BTreeMap<String, Calibration> {
-        self.files.0.iter().map(|(url, calibration)| (url.clone(), Calibration(calibration.clone()))).collect()
+        self.settings.calibrations().0.iter().map(|(url, it)| (url.clone(), Calibration(it.clone()))).collect()
     }
 
-    /// Refuses too many frames or boxes before the package looks at any.
-    fn check_counts(&self, frames: usize, boxes: usize) -> PyResult<()> {
-        let most = self.checked.most_entries();
-        if frames > most {
-            Err(exception(Error::BatchSize(frames)))
-        } else if boxes > most {
-            Err(exception(Error::TooManyEntries { entries: boxes, most }))
-        } else {
-            Ok(())
-        }
+    fn check_frame_count(&self, frames: usize) -> PyResult<()> {
+        self.checked.check_frame_count(frames).map_err(exception)
+    }
+
+    fn check_box_count(&self, boxes: usize) -> PyResult<()> {
+        self.checked.check_entry_count(boxes).map_err(exception)
     }
 
     /// A model's parameters, and the warnings.
     #[staticmethod]
     fn read_model(path: PathBuf, base: Option<&Self>) -> PyResult<(Overrides, Vec<String>)> {
         let imported = model::import(&path, base.map(|base| base.checked.options()))
-            .map_err(|error| PyValueError::new_err(error.to_string().replace("--preset yolox", "preset=\"yolox\"")))?;
+            .map_err(|error| with_hint(error.to_string(), error.hint))?;
         let values = imported.values().into_iter().map(|(name, value)| (name.into(), value.to_string()));
         Ok((values.collect(), imported.warnings))
     }
 
     fn with_input_encoding(&self, encoding: String) -> PyResult<Self> {
-        let mut options = self.settings.recipe.clone();
+        let mut options = RecipeOptions::default();
         options
             .set("input_encoding", &Value::Text(encoding))
             .map_err(|error| PyValueError::new_err(format!("`encoding` {}", error.problem)))?;
-        Ok(Self {
-            checked: self.checked.clone().with_input_encoding(options.input_encoding),
-            settings: self.settings.clone(),
-            files: self.files.clone(),
-            rig: self.rig,
-        })
+        let checked = self.checked.clone().with_input_encoding(options.input_encoding);
+        Ok(Self { checked, rig: self.rig, settings: self.settings.clone() })
     }
 
     /// That of the frame at this place in a batch.
@@ -114,27 +95,12 @@ impl Recipe {
         self.checked.camera_at(place).input_encoding.map(|encoding| encoding.name())
     }
 
-    fn rectifies(&self) -> bool {
-        self.checked.camera_at(0).rectify || self.checked.cameras().iter().any(|camera| camera.rectify)
-    }
-
     fn values(&self, py: Python<'_>) -> PyResult<Vec<(String, Py<PyAny>)>> {
-        let mut values = self.settings.recipe.named_values();
-        // Only the topics say how many cameras there are.
-        if self.settings.camera_count() > 1 || !self.checked.cameras().is_empty() {
-            values.extend(self.settings.get("image_topics").map(|topics| ("image_topics".into(), topics)));
-            values.extend(self.settings.grouped_values());
-        }
-        values.into_iter().map(|(name, value)| Ok((name, to_python(py, &value)?))).collect()
+        self.settings.values().into_iter().map(|(name, value)| Ok((name, to_python(py, &value)?))).collect()
     }
 
     fn of_camera(&self, number: usize) -> PyResult<Self> {
-        let count = self.settings.camera_count();
-        if number >= count {
-            return Err(PyValueError::new_err(format!("there is no camera{number}: the recipe has {count} in all")));
-        }
-        let recipe = Self::new(self.settings.of_camera(number), self.files.clone())?;
-        Ok(Self { rig: hash((self.rig, number)), ..recipe })
+        Ok(Self::new(self.settings.of_camera(number).map_err(exception)?, hash((self.rig, number))))
     }
 
     fn __str__(&self) -> String {
@@ -146,34 +112,30 @@ fn hash(value: impl std::hash::Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
-fn load_settings(
-    mut sources: Vec<Source>,
-    overrides: Overrides,
-    node: Option<&str>,
-    warnings: &mut Vec<String>,
-) -> PyResult<Settings> {
-    for (name, value) in overrides {
-        check_is_for_recipes(&name)?;
-        sources.push(Source::Override(format!("{name}:={value}")));
-    }
-    let node = node.map_or(Node::InAnyNamespace("image_to_tensor"), Node::Offline);
-    params::load(&sources, node, &mut |it| warnings.push(it)).map_err(in_pythons_terms)
-}
-
-/// The loader takes all the node's parameters, so it would accept `backend="cpu"` to no effect.
+/// The loader takes whatever a parameter file may hold, so it would accept `backend="cpu"` to no effect.
 fn check_is_for_recipes(name: &str) -> PyResult<()> {
-    let settings = Settings::default();
-    if settings.get(name).is_none() || settings.recipe.get(name).is_some() || name == "image_topics" {
+    let fix = if EngineOptions::default().get(name).is_some() {
+        "give it to Engine"
+    } else if LibrarySettings::is_only_for_node(name) {
+        "only the node uses it"
+    } else {
         return Ok(());
-    }
-    let fix = if settings.engine.get(name).is_some() { "give it to Engine" } else { "only the node uses it" };
+    };
     Err(PyValueError::new_err(format!("`{name}` is not part of a recipe: {fix}")))
 }
 
-/// The loader speaks of the command line's `-p` and `--node`, which are keyword arguments here.
-fn in_pythons_terms(error: LoadError) -> PyErr {
-    let message = if error.origin.starts_with("-p ") { error.problem } else { error.to_string() };
-    PyValueError::new_err(message.replace("with --node", "with node="))
+fn load_error(error: LoadError) -> PyErr {
+    // An override is a keyword argument here, which the problem names already.
+    let message = if let Some(Source::Override(_)) = error.origin { error.problem } else { error.to_string() };
+    with_hint(message, error.hint)
+}
+
+fn with_hint(message: String, hint: Option<Hint>) -> PyErr {
+    PyValueError::new_err(match hint {
+        Some(Hint::NameTheNode) => format!("{message}. To choose a node, give its full name as node="),
+        Some(Hint::NameThePreset) => format!("{message}. A preset is given as preset=\"yolox\""),
+        None => message,
+    })
 }
 
 fn to_python(py: Python<'_>, value: &Value) -> PyResult<Py<PyAny>> {

@@ -226,7 +226,7 @@ impl ImageBuffer {
     fn reserve(&mut self, bytes: usize) -> Result<&mut [u8]> {
         let buffer = match self.0.take().filter(|buffer| buffer.len() >= bytes) {
             Some(buffer) => buffer,
-            None => Aligned::allocate(bytes).map_err(|cause| Error::Allocation { bytes, cause })?,
+            None => Aligned::allocate(bytes).map_err(|cause| Error::allocation(bytes, cause))?,
         };
         Ok(&mut self.0.insert(buffer)[..bytes])
     }

@@ -50,7 +50,7 @@ impl HostAccess {
     /// `Pinned` if the copy engine takes it, and `Ordinary` if the CPU gathers it.
     pub fn locate_all<'a>(self, tasks: &[Task<'a>]) -> Vec<Task<'a>> {
         let mut located = Vec::with_capacity(tasks.len());
-        for of_one_frame in tasks.chunk_by(|a, b| a.is_region() && a.cutting == b.cutting) {
+        for of_one_frame in tasks.chunk_by(|a, b| a.is_region() && a.region_of == b.region_of) {
             let mut lines = of_one_frame[0].lines;
             if !lines.planes_mut().all(|plane| self.locate(&of_one_frame[0], plane)) {
                 lines = of_one_frame[0].lines;

@@ -18,7 +18,7 @@ const BYTES_BETWEEN_PASSES: usize = 256 << 20;
 impl Task<'_> {
     /// Whether it is a tile or a region, and not a whole frame.
     pub(crate) fn is_region(&self) -> bool {
-        self.cutting.is_some()
+        self.region_of.is_some()
     }
 
     /// Whether the CPU gathers its lines into pinned memory, as it must for a frame that the GPU cannot reach.
@@ -54,7 +54,7 @@ pub(crate) fn frames_of<'a, 'b>(group: &'a [Task<'b>]) -> &'a [Task<'b>] {
 
 fn can_share_launch(a: &Task, b: &Task) -> bool {
     if a.is_region() || b.is_region() {
-        return a.cutting == b.cutting;
+        return a.region_of == b.region_of;
     }
     let is_laid_out_alike = match (a.lines.first.location, b.lines.first.location) {
         (Location::Ordinary, Location::Ordinary) => true,

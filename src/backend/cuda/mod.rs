@@ -29,7 +29,7 @@ use cudarc::driver::{CudaStream, result};
 use self::access::{HostAccess, skips_lines};
 use self::cache::{DeviceCache, LoadedProgram};
 use self::context::in_context;
-pub(crate) use self::context::{ContextGuard, ContextGuard as Tidy, keeping_callers_context};
+pub(crate) use self::context::{ContextGuard, keeping_callers_context};
 use self::device::Device;
 pub(crate) use self::device::load_driver;
 use self::fence::{Fence, RawStream};

@@ -193,7 +193,7 @@ impl Event {
     ///
     /// # Safety
     /// `stream` must be a live `CUstream`.
-    pub unsafe fn hold_up(&self, stream: *mut c_void) -> Result<()> {
+    pub unsafe fn make_stream_wait(&self, stream: *mut c_void) -> Result<()> {
         // SAFETY: the caller's stream is alive during this call.
         self.gpu.run(|| unsafe { RawStream::new(stream) }.wait_for(&self.fence))
     }

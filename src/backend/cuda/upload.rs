@@ -96,7 +96,8 @@ impl Uploader {
                 outcome = outcome.and(copied);
             }
         };
-        self.workers.share_with_chore(pinned.chunks_mut(piece_bytes).enumerate(), gather, || upload(PIECES_PER_UPLOAD));
+        self.workers
+            .share_with_progress(pinned.chunks_mut(piece_bytes).enumerate(), gather, || upload(PIECES_PER_UPLOAD));
         upload(1);
         outcome?;
         Ok(address)

@@ -5,7 +5,6 @@ mod mcu;
 mod parallel;
 mod scan;
 mod structure;
-#[cfg(feature = "cuda")]
 mod unchecked;
 
 use std::borrow::Cow;
@@ -16,7 +15,6 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 use self::structure::ScanMode;
-#[cfg(feature = "cuda")]
 pub(crate) use self::unchecked::UncheckedJpeg;
 use super::{Depth, FrameError, FrameFormat, Image, Orientation};
 use crate::base::workers::Workers;

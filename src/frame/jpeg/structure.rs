@@ -22,7 +22,6 @@ const MOST_SCANS: usize = 100;
 #[derive(Clone, Copy)]
 pub(super) enum ScanMode<'a> {
     CheckedBy(&'a Workers),
-    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only nvJPEG starts before the check"))]
     Skipped,
 }
 

@@ -53,7 +53,7 @@ impl OnnxModel {
         if path.is_dir() {
             return refuse(format!("{} is a folder: name an .onnx file", path.display()));
         }
-        let unreadable = |error: std::io::Error| ImportError(error.to_string()).in_file(path);
+        let unreadable = |error: std::io::Error| ImportError::new(error.to_string()).in_file(path);
         let inputs = graph::inputs(path).map_err(unreadable)?;
         let metadata = graph::metadata(path).map_err(unreadable)?;
         let input = image_input(&inputs).map_err(|error| error.in_file(path))?;

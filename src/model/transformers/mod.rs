@@ -109,7 +109,7 @@ fn family_of_class(class: &str) -> Result<&'static ProcessorFamily> {
 }
 
 fn unknown_processor(which: String) -> ImportError {
-    ImportError(format!("the processor {which} cannot be reproduced: docs/presets.md lists those that can"))
+    ImportError::new(format!("the processor {which} cannot be reproduced: docs/presets.md lists those that can"))
 }
 
 fn is_among(word: &str, words: &str) -> bool {

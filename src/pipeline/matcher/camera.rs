@@ -1,8 +1,8 @@
 //! One camera's waiting frames, and the rules by which it counts as absent.
 
 use super::cadence::{Cadence, TimeBase};
-use crate::pipeline::settings::{CameraOptions, MatchBy, OnMissing};
 use crate::pipeline::{Backlog, Nanos, Timing, nanos};
+use crate::settings::{CameraOptions, MatchBy, OnMissing};
 
 pub(super) struct MatchRules {
     pub tolerance: Nanos,

@@ -15,8 +15,8 @@ use self::camera::{CameraQueue, MatchRules};
 use self::pairing::{Decision, Pairing};
 pub(crate) use self::trouble::Trouble;
 use self::trouble::{Mismatch, Skew};
-use super::settings::CameraOptions;
 use super::{Nanos, Room, SECOND, Timing};
+use crate::settings::CameraOptions;
 
 /// The frames of one camera that may wait for the others, unless `queue_size` is more.
 const MOST_WAITING: usize = 64;

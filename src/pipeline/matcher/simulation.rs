@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::pipeline::nanos;
-use crate::pipeline::settings::{MatchBy, OnMissing};
+use crate::settings::{MatchBy, OnMissing};
 
 const MS: Nanos = 1_000_000;
 const EPOCH: Nanos = 1_700_000_000 * SECOND;

@@ -1,7 +1,7 @@
 //! Calibration files: those of camera_calibration, OpenCV's FileStorage, and a saved `CameraInfo` message.
 
-use super::lens::Family;
-use super::{CameraInfo, ini};
+use super::info::{CameraInfo, Family};
+use super::ini;
 use crate::params::yaml::{self, Yaml};
 use crate::params::{Value, shortened};
 
@@ -111,28 +111,32 @@ impl<'a> Fields<'a> {
 
     /// Some versions of camera_calibration wrote only `camera_model`, and OpenCV's sample writes `fisheye_model`.
     fn distortion_model(self) -> Result<String, String> {
-        let is_fisheye = match (self.text(&["camera_model"])?, self.whole_number(&["fisheye_model"])?) {
-            (Some(camera), _) if camera.eq_ignore_ascii_case("pinhole") => None,
-            (Some(camera), _) if Family::named(camera) == Some(Family::Fisheye) => Some(true),
-            (Some(camera), _) if self.text(&["distortion_model"])?.is_none() => return Ok(camera.into()),
-            (_, flag) => flag.map(|flag| flag != 0),
+        let stated = self.text(&["distortion_model"])?;
+        let is_fisheye = match self.text(&["camera_model"])? {
+            Some(camera) if camera.eq_ignore_ascii_case("pinhole") => None,
+            Some(camera) if Family::named(camera) == Some(Family::Fisheye) => Some(true),
+            Some(camera) if stated.is_none() => return Ok(camera.into()),
+            _ => self.whole_number(&["fisheye_model"])?.map(|flag| flag != 0),
         };
-        match (self.text(&["distortion_model"])?, is_fisheye) {
-            (Some(model), Some(true)) if Family::named(model) != Some(Family::Fisheye) => Err(format!(
-                "it says that the camera is a fisheye, but its `distortion_model` is {:?}: set that to equidistant, \
-                 or remove the other line",
-                shortened(model)
-            )),
-            (Some(model), _) => Ok(model.into()),
-            (None, Some(true)) => Ok("equidistant".into()),
-            (None, Some(false)) => Ok("plumb_bob".into()),
-            (None, None) => Ok(match self.numbers(D)?.map_or(0, |d| d.len()) {
+        let model = match (stated, is_fisheye) {
+            (Some(model), Some(true)) if Family::named(model) != Some(Family::Fisheye) => {
+                return Err(format!(
+                    "it says that the camera is a fisheye, but its `distortion_model` is {:?}: set that to equidistant, \
+                     or remove the other line",
+                    shortened(model)
+                ));
+            }
+            (Some(model), _) => model,
+            (None, Some(true)) => "equidistant",
+            (None, Some(false)) => "plumb_bob",
+            (None, None) => match self.numbers(D)?.unwrap_or_default().len() {
                 // Four could be either family's.
-                0..=4 => String::new(),
-                5 => "plumb_bob".into(),
-                _ => "rational_polynomial".into(),
-            }),
-        }
+                0..=4 => "",
+                5 => "plumb_bob",
+                _ => "rational_polynomial",
+            },
+        };
+        Ok(model.into())
     }
 }
 
@@ -147,11 +151,5 @@ fn numbers_in(value: &Yaml) -> Result<Vec<f64>, String> {
 }
 
 fn number(value: &Value) -> Result<f64, String> {
-    let number = match value {
-        Value::Integer(whole) => Some(*whole as f64),
-        Value::Float(number) => Some(*number),
-        Value::Text(quoted) => quoted.trim().parse().ok(),
-        _ => None,
-    };
-    number.ok_or_else(|| format!("has {}, which is not a number", shortened(&value.to_string())))
+    value.number().ok_or_else(|| format!("has {}, which is not a number", shortened(&value.to_string())))
 }

@@ -1,6 +1,6 @@
 //! OpenCV's lens models, from the rectified image to the raw one.
 
-use super::CameraInfo;
+use super::info::{CameraInfo, Family};
 use crate::params::shortened;
 
 type Matrix = [[f64; 3]; 3];
@@ -21,50 +21,19 @@ enum Model {
     Equidistant([f64; 4]),
 }
 
-/// Which of OpenCV's two models a name stands for.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Family {
-    Polynomial,
-    Fisheye,
-}
-
-impl Family {
-    pub fn named(name: &str) -> Option<Self> {
-        match name.trim().to_ascii_lowercase().replace([' ', '-'], "_").as_str() {
-            "plumb_bob" | "rational_polynomial" | "radtan" | "radial_tangential" | "brown_conrady" => {
-                Some(Self::Polynomial)
-            }
-            "equidistant" | "fisheye" | "equi" | "kannala_brandt" | "kannala_brandt4" => Some(Self::Fisheye),
-            _ => None,
-        }
-    }
-
-    fn of(CameraInfo { distortion_model, d, .. }: &CameraInfo) -> Result<Self, String> {
-        let choices = "set `distortion_model` to plumb_bob, rational_polynomial or equidistant, as it was calibrated";
-        match Self::named(distortion_model) {
-            Some(family) => Ok(family),
-            None if distortion_model.is_empty() => {
-                Err(format!("its D has {} numbers and no model, so it may be a fisheye's or not: {choices}", d.len()))
-            }
-            None => {
-                Err(format!("its distortion model is {:?}, which is unknown: {choices}", shortened(distortion_model)))
-            }
-        }
-    }
-}
-
 impl Lens {
     pub fn new(info: &CameraInfo) -> Result<Self, String> {
-        let model = match Family::of(info)? {
-            Family::Polynomial => {
+        let model = match Family::named(&info.distortion_model) {
+            Some(Family::Polynomial) => {
                 let [polynomial @ .., tilt_x, tilt_y] = coefficients::<14>(info)?;
                 Model::Polynomial(polynomial, ([tilt_x, tilt_y] != [0.0; 2]).then(|| tilt_projection(tilt_x, tilt_y)))
             }
-            Family::Fisheye => Model::Equidistant(coefficients(info)?),
+            Some(Family::Fisheye) => Model::Equidistant(coefficients(info)?),
+            None => return Err(unknown_model(info)),
         };
         // Binning scales the focal lengths and the centres, as in image_geometry.
         let [across, down] = info.bins().map(|factor| f64::from(factor).recip());
-        let (k, r, p) = (info.k, info.r, info.p);
+        let CameraInfo { k, r, p, .. } = info;
         let projection = [[p[0] * across, p[1], p[2] * across], [p[4], p[5] * down, p[6] * down], [p[8], p[9], p[10]]];
         let rotated = projection.map(|[a, b, c]| [0, 1, 2].map(|n| a * r[n] + b * r[3 + n] + c * r[6 + n]));
         Ok(Self {
@@ -103,6 +72,14 @@ impl Lens {
         };
         [self.focal_length[0] * x + self.center[0], self.focal_length[1] * y + self.center[1]]
     }
+}
+
+fn unknown_model(CameraInfo { distortion_model, d, .. }: &CameraInfo) -> String {
+    let fix = "set `distortion_model` to plumb_bob, rational_polynomial or equidistant, as it was calibrated";
+    if distortion_model.is_empty() {
+        return format!("its D has {} numbers and no model, so it may be a fisheye's or not: {fix}", d.len());
+    }
+    format!("its distortion model is {:?}, which is unknown: {fix}", shortened(distortion_model))
 }
 
 /// D, made up with zeroes. Some drivers send more numbers than their model has, all of them zero.

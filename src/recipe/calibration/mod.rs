@@ -1,81 +1,19 @@
 //! A camera's calibration: where each pixel of the rectified image lies in the raw one.
 
-mod cache;
 mod file;
+mod info;
 mod ini;
 mod lens;
 mod plausibility;
 mod url;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use self::cache::CalibrationFiles;
-use self::lens::{Family, Lens};
+pub use self::info::{CalibrationError, CameraInfo};
+use self::lens::Lens;
 use crate::base::limits::SOURCE_SIDE;
 use crate::params::{read_text, shortened};
-
-/// The fields of a `sensor_msgs/CameraInfo`, unchecked. Matrices are row-major.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[allow(missing_docs, reason = "the message documents them")]
-pub struct CameraInfo {
-    pub width: u32,
-    pub height: u32,
-    pub distortion_model: String,
-    pub d: Vec<f64>,
-    pub k: [f64; 9],
-    pub r: [f64; 9],
-    pub p: [f64; 12],
-    /// Along x and y. 0 means 1.
-    pub binning: [u32; 2],
-    /// `[x, y, width, height]` on the sensor, or zeroes for all of it.
-    pub roi: [u32; 4],
-}
-
-impl CameraInfo {
-    fn bins(&self) -> [u32; 2] {
-        self.binning.map(|factor| factor.max(1))
-    }
-
-    fn region(&self) -> [u32; 4] {
-        if self.roi == [0; 4] { [0, 0, self.width, self.height] } else { self.roi }
-    }
-
-    /// The width and height of the frames that this describes.
-    pub fn frame_size(&self) -> [u32; 2] {
-        let ([_, _, width, height], [across, down]) = (self.region(), self.bins());
-        [width / across, height / down]
-    }
-
-    /// image_geometry leaves a frame as it is when D is all zero, whatever R and P say.
-    pub(crate) fn has_distortion(&self) -> bool {
-        self.d.iter().any(|&coefficient| coefficient != 0.0)
-    }
-
-    /// Whether it is a fisheye, is turned or has another projection, so that a D of zeroes does not mean "rectified".
-    pub(crate) fn asks_for_more_than_distortion(&self) -> bool {
-        let Self { k, r, p, .. } = self;
-        let is_fisheye = Family::named(&self.distortion_model) == Some(Family::Fisheye);
-        let is_turned = [1, 2, 3, 5, 6, 7].iter().any(|&n| r[n].abs() > 1e-4);
-        let has_other_projection = p[0] != 0.0 && (0..6).any(|n| (k[n] - p[n / 3 * 4 + n % 3]).abs() > 0.5);
-        is_fisheye || is_turned || has_other_projection
-    }
-
-    /// Refuses frames of any other size than this describes.
-    pub(crate) fn check_frame_size(&self, size @ [width, height]: [u32; 2]) -> Result<(), CalibrationError> {
-        match self.frame_size() {
-            described if described == size => Ok(()),
-            [wide, high] => Err(CalibrationError(format!(
-                "it describes {wide}x{high} frames, but these are {width}x{height}: calibrate at this size, or have the \
-                 driver state its binning and ROI"
-            ))),
-        }
-    }
-}
-
-/// Why a calibration cannot be used.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct CalibrationError(String);
 
 /// A checked [`CameraInfo`], which is cheap to clone.
 #[derive(Clone, Debug)]
@@ -98,6 +36,9 @@ impl PartialEq for Calibration {
 
 impl Calibration {
     /// Checks that frames can be rectified by `info`.
+    ///
+    /// # Errors
+    /// If the camera is not calibrated, or the numbers are ones that no camera has.
     pub fn new(info: CameraInfo) -> Result<Self, CalibrationError> {
         Self::checked(info).map_err(CalibrationError)
     }
@@ -127,13 +68,15 @@ impl Calibration {
             return Ok(Self(Arc::new(Checked { info, lens: None, origin })));
         }
         plausibility::check_matrices(&info)?;
-        let lens = Some(Lens::new(&info)?);
-        let calibration = Self(Arc::new(Checked { info, lens, origin }));
-        plausibility::check_view(&calibration)?;
-        Ok(calibration)
+        let lens = Lens::new(&info)?;
+        plausibility::check_view(&info, &lens)?;
+        Ok(Self(Arc::new(Checked { info, lens: Some(lens), origin })))
     }
 
     /// Reads a calibration file, from a path, a `file://` URL or a `package://` URL.
+    ///
+    /// # Errors
+    /// If the file cannot be read or is in none of the known formats, and as [`new`](Self::new).
     pub fn read(url: &str) -> Result<Self, CalibrationError> {
         let read = || {
             let text = read_text(&url::resolve(url)?).map_err(|problem| format!("it {problem}"))?;
@@ -162,11 +105,13 @@ impl Calibration {
             [[x, y1], [x, y2], [x1, y], [x2, y]]
         });
         let size = self.info().frame_size();
-        let (mut low, mut high) = (size.map(f64::from), [0.0_f64; 2]);
+        let mut low = size.map(f64::from);
+        let mut high = [0.0_f64; 2];
         for point in outline.map(|point| self.point_to_raw(point)) {
             for axis in 0..2 {
                 let clipped = point[axis].clamp(0.0, size[axis].into());
-                (low[axis], high[axis]) = (low[axis].min(clipped), high[axis].max(clipped));
+                low[axis] = low[axis].min(clipped);
+                high[axis] = high[axis].max(clipped);
             }
         }
         [low[0], low[1], high[0], high[1]]
@@ -181,5 +126,19 @@ impl Calibration {
     #[inline]
     pub(crate) fn on_sensor(&self, rectified: [f64; 2]) -> [f64; 2] {
         self.0.lens.as_ref().map_or(rectified, |lens| lens.distort(rectified))
+    }
+}
+
+/// Calibrations by their `camera_info_url`. Each file is read once, so a recipe that is made again with the same
+/// value has the same numbers, whatever has become of the files.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CalibrationFiles(pub BTreeMap<String, Calibration>);
+
+impl CalibrationFiles {
+    pub(crate) fn read(&mut self, url: &str) -> Result<Calibration, CalibrationError> {
+        if !self.0.contains_key(url) {
+            self.0.insert(url.into(), Calibration::read(url)?);
+        }
+        Ok(self.0[url].clone())
     }
 }

@@ -1,6 +1,8 @@
 //! Refuses numbers that no camera has. OpenCV would rectify by them, and give a mostly black picture.
 
-use super::{Calibration, CameraInfo};
+use super::info::CameraInfo;
+use super::lens::Lens;
+use crate::params::shortened;
 
 /// The principal point lies near the middle. With both of its coordinates, as fractions of the image's size, under the
 /// first of these or over the second, the matrix is for another resolution.
@@ -95,18 +97,17 @@ fn check_center(subject: &str, [x, y]: [f64; 2], info: &CameraInfo) -> Result<()
 }
 
 /// Whatever the numbers are, the rectified image must show the frame.
-pub(super) fn check_view(calibration: &Calibration) -> Result<(), String> {
-    let info = calibration.info();
+pub(super) fn check_view(info: &CameraInfo, lens: &Lens) -> Result<(), String> {
     let [width, height] = [info.width, info.height].map(f64::from);
     let [across, down] = info.bins().map(f64::from);
     let along = |step: u32, side: f64| (f64::from(step) + 0.5) / f64::from(GRID) * side;
     let shows_sensor = |&point: &u32| {
-        let [x, y] = calibration.on_sensor([along(point % GRID, width / across), along(point / GRID, height / down)]);
+        let [x, y] = lens.distort([along(point % GRID, width / across), along(point / GRID, height / down)]);
         (-1.0..=width).contains(&(x * across)) && (-1.0..=height).contains(&(y * down))
     };
     if (0..GRID * GRID).filter(shows_sensor).count() < (GRID * GRID / 10) as usize {
         let CameraInfo { d, p, .. } = info;
-        let d = crate::params::shortened(&format!("{d:?}"));
+        let d = shortened(&format!("{d:?}"));
         return Err(format!(
             "with D {d} and a P whose fx is {}, the rectified image is nearly all black: calibrate the camera again",
             p[0]

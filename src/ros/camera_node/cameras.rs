@@ -7,13 +7,13 @@ use ros_env::rosgraph_msgs::msg::rmw::Clock;
 
 use super::shared::NodeState;
 use crate::base::sync::lock;
-use crate::pipeline::settings::{Reliability, Settings, Transport};
 use crate::pipeline::topics::{camera_info_beside, compressed, without_transport};
 use crate::pipeline::{Arrived, BURST_FRAMES, Gaps};
 use crate::ros::arrival::{Arrival, ImageMessage};
 use crate::ros::messages::{label, nanoseconds, now, ours, read_camera_info, sensor};
 use crate::ros::runtime::Runtime;
 use crate::ros::subscription::{QosRequest, Subscription, TypedTopic};
+use crate::settings::{Reliability, Settings, Transport};
 
 /// Calibrations and lists of regions are small, and a rig sends many at once.
 const SMALL_MESSAGES: QosRequest = QosRequest::new(Reliability::Auto, 1024);

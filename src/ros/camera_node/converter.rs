@@ -2,31 +2,29 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use anyhow::Result;
 use log::Level;
 
 use super::decoder::{BatchDecoder, Frames, Ready};
 use super::handshake::Delivery;
-use super::outputs::{Outcome, Outputs};
-use super::{Live, NodeState, intrinsics};
-use crate::base::throttle::Throttle;
+use super::intrinsics;
+use super::outputs::Outputs;
+use super::shared::{Live, NodeState};
 use crate::engine::Batch;
 use crate::error::Error;
-use crate::frame::{Frame, FrameError, FrameFormat};
-use crate::pipeline::settings::OnMissing;
-use crate::pipeline::{Calibrated, FrameOutcome};
-use crate::recipe::{CameraInfo, Recipe};
-use crate::ros::arrival::Arrival;
+use crate::frame::{FrameError, FrameFormat};
+use crate::pipeline::FrameOutcome;
 use crate::ros::lifecycle::{Lifecycle, Watched};
 use crate::ros::messages::{self, nanoseconds};
-use crate::session::{Judged, Session, Verdict, is_invalid_box};
+use crate::ros::throttle::Throttle;
+use crate::session::{Judged, Session, Verdict, boxes};
+use crate::settings::OnMissing;
 
 pub(super) struct Converter {
     shared: Arc<NodeState>,
     lifecycle: Lifecycle,
-    /// Nothing, while the converter waits for others.
+    /// `None` while the converter waits for others.
     watched: Option<Watched>,
     /// The cameras as the log names them.
     names: Vec<String>,
@@ -65,20 +63,21 @@ impl Converter {
 
     /// Works until the inbox is closed. An error is one that the node cannot go on after.
     pub fn run(mut self) -> Result<()> {
-        let (shared, publishers) = (self.shared.clone(), self.outputs.publishers.clone());
+        let shared = self.shared.clone();
+        let publishers = self.outputs.publishers.clone();
         let decoder = BatchDecoder::new(shared.clone());
         let decode = |work| decoder.decode(work, publishers.has_subscriber());
         while let Some(work) = shared.inbox.pop() {
             self.begin_step();
             let mut next = Some(decode(work));
             while let Some(ready) = next.take() {
-                self.begin_step();
                 // A batch that is waiting already is decoded while this one is converted.
-                let may_overlap = ready.images.iter().any(Option::is_some) && !ready.work.is_announced;
-                let helpers = decoder.helpers().filter(|_| may_overlap);
-                let result = match helpers.and_then(|helpers| Some((helpers, shared.inbox.try_pop()?))) {
-                    Some((helpers, work)) => helpers.alongside(|| next = Some(decode(work)), || self.convert(ready)).1,
-                    None => self.convert(ready),
+                let result = if let Some(helpers) = decoder.helpers_beside(&ready)
+                    && let Some(work) = shared.inbox.try_pop()
+                {
+                    helpers.alongside(|| next = Some(decode(work)), || self.convert(&ready)).1
+                } else {
+                    self.convert(&ready)
                 };
                 // The failure is made known before the engine is dropped, which may hang on a GPU that has failed.
                 result.inspect_err(|error| self.lifecycle.fail(error))?;
@@ -88,71 +87,53 @@ impl Converter {
         Ok(())
     }
 
+    /// Gives the watchdog's whole time limit to what follows.
     fn begin_step(&mut self) {
         self.watched = Some(self.lifecycle.watch("converting a frame"));
     }
 
-    fn convert(&mut self, Ready { work, live, has_subscriber, images, mut failures, start }: Ready) -> Result<()> {
-        let is_raw = work.present().all(|(_, frame)| !frame.message.is_compressed());
-        self.shared.expects_raw_work.store(has_subscriber && is_raw, Relaxed);
+    fn convert(&mut self, ready: &Ready) -> Result<()> {
+        let Ready { work, live, has_subscriber, .. } = ready;
+        self.begin_step();
+        self.shared.expects_raw_work.store(*has_subscriber && !ready.has_compressed_frame(), Relaxed);
         self.delivery.set_tensors(0);
-        if self.last_live.replace(live.clone()).is_some_and(|last| !Arc::ptr_eq(&last, &live)) {
+        if self.last_live.replace(live.clone()).is_some_and(|last| !Arc::ptr_eq(&last, live)) {
             self.session.forget_warnings();
         }
         // Raw frames are judged even for nobody, since that is cheap and finds a wrong setting early.
-        if !has_subscriber && !is_raw {
-            self.drop_for_nobody(&work, work.present().count());
+        if !has_subscriber && ready.has_compressed_frame() {
+            self.drop_for_nobody(work, work.present().count());
             return Ok(());
         }
 
-        let recipe = &live.recipe;
-        let mut formats = Vec::new();
-        let entries = work.entries(recipe, |place, arrival| {
-            let camera = work.frames[place].0;
-            let frame = match (&images[place], failures[place].take()) {
-                (Some(image), _) => image.frame(),
-                (None, Some(error)) => return Err(error),
-                (None, None) => {
-                    let label = arrival.message.label();
-                    let raw = arrival.message.picture(&label).raw().expect("the others have been decoded");
-                    Frame::new(raw, recipe.camera_at(camera).input_encoding)?
-                }
-            };
-            formats.push((place, frame.format()));
-            Ok(frame)
-        });
-        let Judged { verdicts, batches } = self.session.plan_each(recipe, entries);
-        let usable = self.report(&work, verdicts)?;
+        let Judged { verdicts, formats, batches } = self.session.plan_each(&live.recipe, ready.entries());
+        let usable = self.report(work, verdicts)?;
         let Some(&first) = usable.first() else { return Ok(()) };
         if !has_subscriber {
-            self.drop_for_nobody(&work, usable.len());
+            self.drop_for_nobody(work, usable.len());
             return Ok(());
         }
-
+        let is_incomplete = usable.len() < work.frames.len();
         let outcome = match batches {
-            _ if usable.len() < work.frames.len() && live.settings.cameras.on_missing == OnMissing::Drop => {
-                FrameOutcome::Unmatched
-            }
+            _ if is_incomplete && live.settings.cameras.on_missing == OnMissing::Drop => FrameOutcome::Unmatched,
             Ok(batches) => {
-                for (place, format) in formats.into_iter().filter(|(place, _)| usable.contains(place)) {
-                    self.describe(work.frames[place].0, format, recipe, &batches[0]);
-                }
-                self.publish(&work, recipe, &batches, first, start)?
+                self.describe(ready, &formats, &batches[0]);
+                self.publish(ready, &batches, first)?
             }
             Err(error) => {
                 self.faults.log(Level::Warn, &format!("dropped a batch from {}: {error}", self.names.join(", ")));
                 FrameOutcome::Malformed
             }
         };
-        self.shared.statistics.settle(outcome, usable.len(), &work);
+        self.shared.statistics.settle(outcome, usable.len(), work);
         Ok(())
     }
 
     /// Logs and counts what is wrong with each frame, and returns the places of those that can be converted.
     fn report(&mut self, work: &Frames, verdicts: Vec<Verdict>) -> Result<Vec<usize>> {
         let mut usable = Vec::new();
-        for (place, verdict) in verdicts.into_iter().enumerate().filter(|(place, _)| work.frames[*place].1.is_some()) {
-            let camera = work.frames[place].0;
+        for (place, verdict) in verdicts.into_iter().enumerate() {
+            let (camera, Some(_)) = work.frames[place] else { continue };
             let name = &self.names[camera];
             self.shared.frame_problems.note(camera, name, &verdict);
             match verdict {
@@ -167,9 +148,8 @@ impl Converter {
                 }
             }
         }
-        if let Some(boxes) = &work.boxes {
-            self.shared.statistics.count_invalid_boxes(boxes.iter().filter(|it| is_invalid_box(it)).count());
-        }
+        let invalid_boxes = work.boxes.iter().flatten().filter(|corners| boxes::is_invalid(corners)).count();
+        self.shared.statistics.update(|totals| totals.boxes_invalid += invalid_boxes as u64);
         Ok(usable)
     }
 
@@ -180,68 +160,60 @@ impl Converter {
         self.shared.statistics.settle(FrameOutcome::NoSubscriber, frames, work);
     }
 
-    fn describe(&mut self, camera: usize, format: FrameFormat, recipe: &Recipe, batch: &Batch) {
+    /// Logs what each camera sends and what that becomes, when it is news.
+    fn describe(&mut self, ready: &Ready, formats: &[Option<FrameFormat>], batch: &Batch) {
         let [_, height, width] = batch.info().entry_shape();
-        let matrix =
-            format.encoding().is_yuv().then(|| format!(" (yuv_matrix {})", recipe.camera_at(camera).yuv_matrix));
-        let note = format!("{}: {format}{} becomes {width}x{height}", self.names[camera], matrix.unwrap_or_default());
-        self.notes.log(Level::Info, &note);
+        for (&(camera, _), format) in ready.work.frames.iter().zip(formats) {
+            let Some(format) = format else { continue };
+            let mut source = format.to_string();
+            if format.encoding().is_yuv() {
+                source += &format!(" (yuv_matrix {})", ready.live.recipe.camera_at(camera).yuv_matrix);
+            }
+            self.notes.log(Level::Info, &format!("{}: {source} becomes {width}x{height}", self.names[camera]));
+        }
     }
 
     /// The batches go out under the header of the frame at the place `first`.
-    fn publish(
-        &mut self,
-        work: &Frames,
-        recipe: &Recipe,
-        batches: &[Batch],
-        first: usize,
-        start: Instant,
-    ) -> Result<FrameOutcome> {
-        let arrival_at = |place: usize| work.frames[place].1.as_ref().map(|frame| &*frame.message);
+    fn publish(&mut self, ready: &Ready, batches: &[Batch], first: usize) -> Result<FrameOutcome> {
+        let arrival_at = |place: usize| ready.work.frames[place].1.as_ref().map(|frame| &*frame.message);
+        let header_at = |place: Option<usize>| Some(arrival_at(place?)?.message.header().clone());
         let first = arrival_at(first).expect("a usable place has a frame");
         let header = first.message.header();
-        let (stamp, received) = (nanoseconds(&header.stamp), nanoseconds(&first.received));
+        let stamp = nanoseconds(&header.stamp);
         let mut outcome = FrameOutcome::Converted;
         self.delivery.set_tensors(batches.len());
         self.outputs.begin_frame(batches.len());
         for (sent, batch) in batches.iter().enumerate() {
-            if work.is_announced && sent > 0 {
+            if ready.work.is_announced && sent > 0 {
                 self.watched = None;
                 self.delivery.wait(&self.shared, sent);
             }
             self.begin_step();
-            self.publish_intrinsics(work, recipe, batch)?;
-            let header_of = |place: Option<usize>| Some(arrival_at(place?)?.message.header().clone());
-            let headers: Vec<_> = batch.frames().map(|place| header_of(place).unwrap_or_default()).collect();
+            if self.outputs.publishers.camera_info.is_wanted() {
+                self.publish_intrinsics(ready, batch)?;
+            }
+            let headers: Vec<_> = batch.frames().map(|place| header_at(place).unwrap_or_default()).collect();
             match self.outputs.publish(self.session.engine_mut(), batch, header, &headers)? {
-                Outcome::NoOutput => outcome = FrameOutcome::NoOutput,
-                Outcome::Published => {
-                    self.shared.statistics.note_tensor(start.elapsed(), self.shared.age(stamp));
-                    log::debug!("published stamp={stamp} received={received} after {:?} of work", start.elapsed());
+                FrameOutcome::Converted => {
+                    let (received, time) = (nanoseconds(&first.received), ready.start.elapsed());
+                    self.shared.statistics.note_tensor(time, self.shared.age(stamp));
+                    log::debug!("published stamp={stamp} received={received} after {time:?} of work");
                 }
+                failure => outcome = failure,
             }
         }
         Ok(outcome)
     }
 
-    fn publish_intrinsics(&mut self, work: &Frames, recipe: &Recipe, batch: &Batch) -> Result<()> {
-        let publisher = &self.outputs.publishers.camera_info;
-        if !publisher.is_wanted() {
-            return Ok(());
-        }
+    fn publish_intrinsics(&mut self, ready: &Ready, batch: &Batch) -> Result<()> {
         let [_, height, width] = batch.info().entry_shape().map(|side| side as u32);
         for (letterbox, place) in batch.info().letterboxes.iter().zip(batch.frames()) {
-            let Some((camera, Some(frame))) = place.map(|place| &work.frames[place]) else { continue };
-            let settings = recipe.camera_at(*camera);
-            let follow = |info| intrinsics::follow(info, settings.rectify, letterbox, [width, height]);
-            let model = match &settings.calibration {
-                // A box outside the frame gets the message of an uncalibrated camera, so that message `n` is box `n`'s.
-                _ if letterbox.source_width == 0 => Ok(CameraInfo::default()),
-                Some(from_file) => follow(from_file.info()).map_err(|cause| cause.to_string()),
-                None => from_topic(frame).and_then(|info| follow(info).map_err(|cause| cause.to_string())),
-            };
-            match model {
-                Ok(model) => publisher.publish(&messages::camera_info(&model, frame.message.message.header()))?,
+            let Some((camera, Some(frame))) = place.map(|place| &ready.work.frames[place]) else { continue };
+            match intrinsics::of_entry(frame, ready.live.recipe.camera_at(*camera), letterbox, [width, height]) {
+                Ok(info) => {
+                    let message = messages::camera_info(&info, frame.message.message.header());
+                    self.outputs.publishers.camera_info.publish(&message)?;
+                }
                 Err(cause) => {
                     let problem = format!("the camera_info for {} is unusable: {cause}", self.names[*camera]);
                     self.faults.log(Level::Warn, &problem);
@@ -251,10 +223,6 @@ impl Converter {
         }
         Ok(())
     }
-}
-
-fn from_topic(frame: &Calibrated<Arc<Arrival>>) -> Result<&CameraInfo, String> {
-    frame.camera_info().map(|known| &known.info).map_err(ToString::to_string)
 }
 
 fn outcome_of(refusal: &Error) -> FrameOutcome {

@@ -3,11 +3,11 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use super::{Live, NodeState};
+use super::shared::{Live, NodeState};
 use crate::base::sync::lock;
 use crate::base::workers::Workers;
-use crate::engine::Decoded;
-use crate::error::Error;
+use crate::engine::{Decoded, Decoder, Entry};
+use crate::error::Result;
 use crate::pipeline::{Calibrated, Work};
 use crate::ros::arrival::Arrival;
 
@@ -19,49 +19,48 @@ pub(super) struct Ready {
     /// Taken once, so that a change applies between batches.
     pub live: Arc<Live>,
     pub has_subscriber: bool,
-    /// One for each of the work's frames. Raw frames have none, and nothing is decoded for nobody.
-    pub images: Vec<Option<Decoded>>,
-    /// Likewise, why it could not be decoded.
-    pub failures: Vec<Option<Error>>,
+    /// One for each of the work's frames. Nothing is decoded for nobody.
+    pub decoded: Vec<Decoded>,
     pub start: Instant,
+}
+
+impl Ready {
+    pub fn entries(&self) -> Vec<Result<Entry<'_>>> {
+        self.work.entries(&self.live.recipe, &self.decoded, |arrival| arrival.message.picture())
+    }
+
+    pub fn has_compressed_frame(&self) -> bool {
+        self.work.present().any(|(_, frame)| frame.message.message.picture().raw().is_none())
+    }
 }
 
 pub(super) struct BatchDecoder {
     shared: Arc<NodeState>,
-    /// Started by the first compressed frame.
-    workers: OnceLock<Workers>,
+    /// Its threads are started by the first compressed frame.
+    decoder: OnceLock<Decoder>,
 }
 
 impl BatchDecoder {
     pub fn new(shared: Arc<NodeState>) -> Self {
-        Self { shared, workers: OnceLock::new() }
+        Self { shared, decoder: OnceLock::new() }
     }
 
-    /// Nothing, until a frame has been decoded, or if there is only the one thread.
-    pub fn helpers(&self) -> Option<&Workers> {
-        self.workers.get().filter(|workers| workers.threads() > 1)
+    /// The threads that can decode the next batch while this one is converted, if that is worth it.
+    pub fn helpers_beside(&self, ready: &Ready) -> Option<&Workers> {
+        let workers = &self.decoder.get()?.workers;
+        let was_decoded = ready.decoded.iter().any(Decoded::is_filled);
+        (workers.threads() > 1 && was_decoded && !ready.work.is_announced).then_some(workers)
     }
 
     pub fn decode(&self, work: Frames, has_subscriber: bool) -> Ready {
-        let (start, live) = (Instant::now(), lock(&self.shared.live).clone());
-        let mut images: Vec<_> = work.frames.iter().map(|_| None).collect();
-        let mut failures: Vec<_> = work.frames.iter().map(|_| None).collect();
-        let mut compressed = Vec::new();
-        for ((camera, frame), results) in work.frames.iter().zip(images.iter_mut().zip(&mut failures)) {
-            if let Some(frame) = frame.as_ref().filter(|frame| has_subscriber && frame.message.is_compressed()) {
-                compressed.push((*camera, &frame.message.message, results));
-            }
+        let live = lock(&self.shared.live).clone();
+        let decoded = Decoded::several(work.frames.len());
+        let ready = Ready { work, live, has_subscriber, decoded, start: Instant::now() };
+        if has_subscriber && ready.has_compressed_frame() {
+            let decoder = self.decoder.get_or_init(|| self.shared.decoder.with_threads(threads(&ready.live)));
+            decoder.decode(&ready.live.recipe, &Vec::from_iter(ready.entries().into_iter().flatten()));
         }
-        if !compressed.is_empty() {
-            let workers = self.workers.get_or_init(|| Workers::new(threads(&live)));
-            workers.share(compressed.into_iter(), |(camera, message, (image, failure))| {
-                match self.shared.decoder.decode(message.picture(&message.label()), live.recipe.camera_at(camera)) {
-                    Ok(decoded) => *image = Some(decoded),
-                    Err(error) => *failure = Some(error),
-                }
-            });
-        }
-        Ready { work, live, has_subscriber, images, failures, start }
+        ready
     }
 }
 

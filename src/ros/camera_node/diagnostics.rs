@@ -10,7 +10,6 @@ use super::cameras::CameraInput;
 use super::publishers::Publishers;
 use super::shared::NodeState;
 use crate::base::sync::lock;
-use crate::base::throttle::Throttle;
 use crate::engine::Engine;
 use crate::middleware::{Middleware, cyclone};
 use crate::pipeline::{FrameOutcome, Report};
@@ -19,6 +18,7 @@ use crate::ros::messages::standard::Header;
 use crate::ros::runtime::Runtime;
 use crate::ros::silence;
 use crate::ros::subscription::Subscription;
+use crate::ros::throttle::Throttle;
 
 /// Frames whose age is within this many seconds are stale. Older ones are stamped by another clock, as in a bag.
 const STALE: std::ops::Range<f64> = 1.0..3600.0;

@@ -35,7 +35,7 @@ use self::diagnostics::Diagnostics;
 use self::handshake::Delivery;
 use self::outputs::Outputs;
 use self::publishers::Publishers;
-use self::shared::{Live, NodeState};
+use self::shared::NodeState;
 use self::supervisor::Supervisor;
 use super::lifecycle::Lifecycle;
 use super::runtime::Runtime;
@@ -44,8 +44,8 @@ use super::{parameter_services, process};
 use crate::base::sync::lock;
 use crate::engine::Engine;
 use crate::params::Loaded;
-use crate::pipeline::settings::Settings;
 use crate::session::Session;
+use crate::settings::Settings;
 use crate::share::Lender;
 
 /// The node runs until this is dropped.
@@ -71,7 +71,7 @@ impl Drop for Running {
 }
 
 pub(super) fn start(runtime: &Runtime, loaded: Loaded<Settings>) -> Result<Running> {
-    let Loaded { parameters: settings, given, unapplied, .. } = loaded;
+    let Loaded { parameters: settings, origins, unapplied, .. } = loaded;
     let engine = runtime.when_gpu_is_free(|| Engine::unless_gpu_is_busy(&settings.engine))?;
     let lender = outputs::lender(runtime, &engine, &settings)?;
     let shared = Arc::new(NodeState::new(runtime, &settings, &engine)?);
@@ -98,7 +98,8 @@ pub(super) fn start(runtime: &Runtime, loaded: Loaded<Settings>) -> Result<Runni
     let handshake = handshake::serve(runtime, supervisor.clone(), delivery.clone())?;
     let ticker = runtime.every(TICK, move || lock(&supervisor).tick())?;
     let configured = shared.clone();
-    let services = parameter_services::serve(runtime, settings, given, move |settings| configured.configure(settings))?;
+    let services =
+        parameter_services::serve(runtime, settings, origins, move |settings| configured.configure(settings))?;
 
     let lifecycle = runtime.lifecycle.clone();
     let outputs = Outputs::new(publishers, lender, shared.statistics.clone());

@@ -8,15 +8,15 @@ use rosidl_runtime_rs::Sequence;
 
 use super::publishers::Publishers;
 use super::queued_publisher::Outgoing;
-use crate::base::throttle::Throttle;
 use crate::engine::{Backend, Batch, Engine};
 use crate::error::Error;
-use crate::pipeline::Statistics;
-use crate::pipeline::settings::{Settings, SharedMemory};
+use crate::pipeline::{FrameOutcome, Room, Statistics};
 use crate::recipe::Layout;
 use crate::ros::messages::standard::{Float32MultiArray, Header};
 use crate::ros::messages::{self, ours};
 use crate::ros::runtime::Runtime;
+use crate::ros::throttle::Throttle;
+use crate::settings::{Settings, SharedMemory};
 use crate::share::{FEWEST_SLOTS, Lender, Memory};
 use crate::tensor::{Tensor, TensorInfo};
 
@@ -76,12 +76,6 @@ pub(super) struct Outputs {
     faults: Throttle,
 }
 
-/// Whether the batch reached the outputs that carry its elements.
-pub(super) enum Outcome {
-    Published,
-    NoOutput,
-}
-
 impl Outputs {
     pub fn new(publishers: Arc<Publishers>, lender: Result<Lender, String>, statistics: Arc<Statistics>) -> Self {
         Self {
@@ -114,7 +108,7 @@ impl Outputs {
         batch: &Batch,
         header: &Header,
         headers: &[Header],
-    ) -> Result<Outcome> {
+    ) -> Result<FrameOutcome> {
         let publishers = &*self.publishers.clone();
         let info = messages::tensor_info(batch.info(), headers);
         let mut is_shared = false;
@@ -137,10 +131,10 @@ impl Outputs {
         }
         self.starts_frame_of = None;
         let has_failed = (self.is_shared_wanted || is_copy_wanted) && !is_shared && !is_copied;
-        Ok(if has_failed { Outcome::NoOutput } else { Outcome::Published })
+        Ok(if has_failed { FrameOutcome::NoOutput } else { FrameOutcome::Converted })
     }
 
-    /// Logs and counts an error that frame_problems this output alone. Any other is passed on, and ends the node.
+    /// Logs and counts an error that concerns this output alone. Any other is passed on, and ends the node.
     fn was_sent(&mut self, topic: &str, result: Result<()>) -> Result<bool> {
         match result {
             Ok(()) => Ok(true),
@@ -221,8 +215,8 @@ impl Outputs {
 
 /// The ring for `tensor/shared`, or why this node cannot share. The outer error is that of a GPU that stays busy.
 pub(super) fn lender(runtime: &Runtime, engine: &Engine, settings: &Settings) -> Result<Result<Lender, String>> {
-    let room =
-        settings.input.room().for_at_least(FEWEST_SLOTS * settings.cameras.batches_at_once(settings.camera_count()));
+    let room = Room::of(&settings.input)
+        .for_at_least(FEWEST_SLOTS * settings.cameras.batches_at_once(settings.camera_count()));
     let in_memory =
         |memory| runtime.when_gpu_is_free(|| Lender::new(engine, memory, room.items.min(MOST_SHARED_FRAMES)));
     let lender = match settings.cameras.shared_memory {
@@ -254,8 +248,7 @@ fn fill_array(array: &mut Float32MultiArray, info: &TensorInfo, data: &[u8]) -> 
     };
     array.layout = messages::array_layout(&labels, &info.shape);
     if array.data.len() != floats.len() {
-        array.data =
-            messages::sequence(floats.len()).map_err(|cause| Error::Allocation { bytes: floats.len() * 4, cause })?;
+        array.data = messages::sequence(floats.len()).map_err(|cause| Error::allocation(floats.len() * 4, cause))?;
     }
     array.data.iter_mut().zip(floats).for_each(|(place, value)| *place = value);
     Ok(())

@@ -6,13 +6,13 @@ use anyhow::Result;
 
 use super::queued_publisher::{MessagesPerFrame, QueueSettings, QueuedPublisher};
 use crate::base::limits;
-use crate::pipeline::settings::Settings;
-use crate::pipeline::{BURST_FRAMES, Statistics};
+use crate::pipeline::{BURST_FRAMES, Room, Statistics};
 use crate::recipe::Recipe;
 use crate::ros::host::Publisher;
 use crate::ros::messages::standard::{Float32MultiArray, Float64MultiArray};
 use crate::ros::messages::{ours, sensor};
 use crate::ros::runtime::Runtime;
+use crate::settings::Settings;
 
 /// What is allowed for where the tensor's size follows the frame's.
 const LIKELY_SIZE: [u32; 2] = [1920, 1080];
@@ -35,7 +35,7 @@ impl Publishers {
         let options = recipe.options();
         let cameras = settings.camera_count();
         // The frames whose messages each output keeps for subscribers that are behind.
-        let room = settings.input.room().for_at_least(BURST_FRAMES * settings.cameras.batches_at_once(cameras));
+        let room = Room::of(&settings.input).for_at_least(BURST_FRAMES * settings.cameras.batches_at_once(cameras));
         let batch_size = options.batch_size as usize;
         let usual_entries = if batch_size > 0 { batch_size } else { cameras };
         // Tiles can be turned on while the node runs, so the topics of small messages always allow for them.

@@ -12,12 +12,12 @@ use crate::base::sync::lock;
 use crate::base::workers::Workers;
 use crate::engine::{Decoder, Engine};
 use crate::params::Parameters;
-use crate::pipeline::settings::Settings;
-use crate::pipeline::{Batcher, Calibrations, Demand, Inbox, Nanos, Statistics};
+use crate::pipeline::{Batcher, Calibrations, Demand, Inbox, Nanos, Room, Statistics};
 use crate::recipe::Recipe;
 use crate::ros::arrival::Arrival;
 use crate::ros::messages::{Time, nanoseconds, now};
 use crate::ros::runtime::Runtime;
+use crate::settings::Settings;
 
 pub(super) struct NodeState {
     pub inbox: Inbox<Arc<Arrival>>,
@@ -67,7 +67,7 @@ impl NodeState {
         let statistics = Arc::new(Statistics::new(cameras));
         let calibrations = (0..cameras).map(|camera| Calibrations::for_camera(&topics, camera)).collect();
         let shared = Self {
-            inbox: Inbox::new(calibrations, settings.input.room(), &settings.cameras, statistics.clone()),
+            inbox: Inbox::new(calibrations, Room::of(&settings.input), &settings.cameras, statistics.clone()),
             statistics,
             live: Mutex::new(Live::new(settings, engine.decoder())?),
             frame_problems: FrameProblems::default(),
@@ -109,7 +109,7 @@ impl NodeState {
     pub fn receive(&self, give: impl FnOnce(&mut Batcher<Arc<Arrival>>, Nanos)) {
         let has_batch = self.inbox.feed(give);
         if has_batch && self.expects_raw_work.load(Relaxed) {
-            self.workers.rouse();
+            self.workers.wake_early();
         }
     }
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use ros_env::image_to_tensor_msgs::srv::rmw::GetProgress_Response as Progress;
 
-use crate::bag::{CameraMessage, Pixels, Playlist, Shot};
+use crate::bag::{BatchReader, CalibratedMessage, CameraMessage, ImageData};
 use crate::pipeline::Work;
 use crate::ros::host::Publisher;
 use crate::ros::messages::standard::Header;
@@ -28,10 +28,10 @@ enum FramePublisher {
 
 impl PlayedRig {
     /// A rig's frames go where the node reads them. One camera's go to `image`, so that other nodes can stand between.
-    pub fn new(runtime: &Runtime, playlist: &Playlist, node: &Progress) -> Result<Self> {
+    pub fn new(runtime: &Runtime, batches: &BatchReader, node: &Progress) -> Result<Self> {
         let has_named_topics = !node.parameters.iter().any(|rule| rule.to_string() == "image_topics:=[]");
         let mut cameras = Vec::new();
-        for ((camera, read), info) in playlist.cameras.iter().zip(&*node.image_topics).zip(&*node.camera_info_topics) {
+        for ((camera, read), info) in batches.cameras.iter().zip(&*node.image_topics).zip(&*node.camera_info_topics) {
             let topic = if has_named_topics { read.to_string() } else { "image".into() };
             let info = camera.info_topic.as_ref().map(|_| runtime.publisher(&info.to_string(), DEPTH)).transpose()?;
             cameras.push(PlayedCamera {
@@ -47,22 +47,22 @@ impl PlayedRig {
     }
 
     /// The node would rectify a frame that has no calibration in the bag by the last one that it was sent.
-    pub fn check_calibrations(&self, work: &Work<Shot>) -> Result<()> {
-        for (camera, (_, shot)) in self.0.iter().zip(&work.frames) {
-            if let (Some(_), Some(Err(cause))) = (&camera.info, shot.as_ref().map(Shot::camera_info)) {
+    pub fn check_calibrations(&self, work: &Work<CalibratedMessage>) -> Result<()> {
+        for (camera, (_, frame)) in self.0.iter().zip(&work.frames) {
+            if let (Some(_), Some(Err(cause))) = (&camera.info, frame.as_ref().map(CalibratedMessage::camera_info)) {
                 bail!("it has no calibration, because {cause}");
             }
         }
         Ok(())
     }
 
-    pub fn publish(&self, work: &Work<Shot>) -> Result<()> {
-        for (camera, (_, shot)) in self.0.iter().zip(&work.frames) {
-            let Some(shot) = shot else { continue };
-            let CameraMessage { header, pixels } = &shot.message;
+    pub fn publish(&self, work: &Work<CalibratedMessage>) -> Result<()> {
+        for (camera, (_, frame)) in self.0.iter().zip(&work.frames) {
+            let Some(frame) = frame else { continue };
+            let CameraMessage { header, pixels } = &frame.message;
             let stamp = Time { sec: header.stamp.sec, nanosec: header.stamp.nanosec };
             let header = Header { stamp, frame_id: header.frame_id.as_str().into() };
-            if let (Some(publisher), Ok(received)) = (&camera.info, shot.camera_info()) {
+            if let (Some(publisher), Ok(received)) = (&camera.info, frame.camera_info()) {
                 publisher.publish(&messages::camera_info(&received.info, &header))?;
             }
             camera.frames.publish(header, pixels)?;
@@ -87,9 +87,9 @@ impl FramePublisher {
         }
     }
 
-    fn publish(&self, header: Header, pixels: &Pixels) -> Result<()> {
+    fn publish(&self, header: Header, pixels: &ImageData) -> Result<()> {
         match (self, pixels) {
-            (Self::Raw(publisher), Pixels::Raw(it)) => publisher.publish(&sensor::Image {
+            (Self::Raw(publisher), ImageData::Raw(it)) => publisher.publish(&sensor::Image {
                 header,
                 height: it.height,
                 width: it.width,
@@ -98,7 +98,7 @@ impl FramePublisher {
                 step: it.step,
                 data: it.data.into(),
             }),
-            (Self::Compressed(publishers), &Pixels::Compressed { ref format, data }) => {
+            (Self::Compressed(publishers), &ImageData::Compressed { ref format, data }) => {
                 let message = sensor::CompressedImage { header, format: format.as_str().into(), data: data.into() };
                 publishers.iter().try_for_each(|publisher| publisher.publish(&message))
             }

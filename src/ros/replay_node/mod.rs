@@ -20,9 +20,9 @@ use self::handshake::Handshake;
 use super::lifecycle::JoinOnDrop;
 use super::process;
 use super::runtime::Runtime;
-use crate::bag::{Choice, Playlist, Recording};
+use crate::bag::{BatchReader, Recording, TopicSelection};
 use crate::params::{self, Loaded, Source, parameters};
-use crate::pipeline::settings::Settings;
+use crate::settings::Settings;
 
 parameters! {
     /// The parameters of the `replay` node.
@@ -33,7 +33,7 @@ parameters! {
         fixed topic: String = String::new();
         /// The calibration's topic in the bag, if it is not beside the image topic.
         fixed camera_info_topic: String = String::new();
-        /// Speed relative to the recording, at most. 0 for as fast as the readers wait_for_batch.
+        /// Speed relative to the recording, at most. 0 for as fast as the readers allow.
         fixed rate: f64 = 1.0, 0..=1000;
         /// Seconds that a reader may take over one tensor before the replay fails.
         fixed patience: f64 = 30.0, 0.1..=1_000_000.0;
@@ -41,7 +41,7 @@ parameters! {
 }
 
 /// The bag's frames as this `node` would batch them.
-fn playlist(recording: Recording, node: &Progress, options: &ReplayOptions) -> Result<Playlist> {
+fn batches(recording: Recording, node: &Progress, options: &ReplayOptions) -> Result<BatchReader> {
     let parameters: Vec<_> = node.parameters.iter().map(|rule| Source::Override(rule.to_string())).collect();
     let read: Vec<_> = node.image_topics.iter().map(ToString::to_string).collect();
     let mut settings: Settings = params::load(&parameters, params::Node::Named("/"), &mut drop)?;
@@ -51,23 +51,23 @@ fn playlist(recording: Recording, node: &Progress, options: &ReplayOptions) -> R
     }
     let topic = Some(options.topic.as_str()).filter(|it| !it.is_empty());
     let camera_info = Some(options.camera_info_topic.as_str()).filter(|it| !it.is_empty());
-    let choice = Choice { topic, camera_info, regions: None };
-    let playlist = Playlist::new(recording, &settings, &settings.to_recipe()?, choice)?;
-    ensure!(playlist.cameras.len() == read.len(), "the node needs all of {}, so play them all", read.join(", "));
-    Ok(playlist)
+    let selection = TopicSelection { topic, camera_info, regions: None };
+    let batches = BatchReader::new(recording, &settings, &settings.to_recipe()?, selection)?;
+    ensure!(batches.cameras.len() == read.len(), "the node needs all of {}, so play them all", read.join(", "));
+    Ok(batches)
 }
 
 fn play(runtime: &Runtime, node: &Node, recording: Recording, options: &ReplayOptions) -> Result<()> {
     let mut handshake = Handshake::new(runtime, node, Duration::from_secs_f64(options.patience))?;
     let described = handshake.wait_for_answer(true)?;
-    let playlist = playlist(recording, &described, options).with_context(|| format!("`bag` is {:?}", options.bag))?;
-    let cameras = PlayedRig::new(runtime, &playlist, &described)?;
+    let batches = batches(recording, &described, options).with_context(|| format!("`bag` is {:?}", options.bag))?;
+    let cameras = PlayedRig::new(runtime, &batches, &described)?;
     handshake.wait_for_discovery(|| cameras.are_heard())?;
 
     let mut previous = None::<(i64, Instant)>;
     let mut frames = 0;
     let mut converted = 0;
-    let damage = playlist.play(&mut |recorded, work| {
+    let damage = batches.play(&mut |recorded, work| {
         let mut wait = Duration::ZERO;
         if let Some((recorded_before, sent)) = previous.filter(|_| options.rate > 0.0) {
             let seconds = recorded.saturating_sub(recorded_before) as f64 * 1e-9 / options.rate;
@@ -76,7 +76,7 @@ fn play(runtime: &Runtime, node: &Node, recording: Recording, options: &ReplayOp
         calls::sleep(runtime, wait)?;
         previous = Some((recorded, Instant::now()));
         let work = work.and_then(|work| cameras.check_calibrations(&work).map(|()| work));
-        let has_frame: Vec<_> = work.iter().flat_map(|work| &work.frames).map(|(_, shot)| shot.is_some()).collect();
+        let has_frame: Vec<_> = work.iter().flat_map(|work| &work.frames).map(|(_, frame)| frame.is_some()).collect();
         handshake.check_subscribers(frames, Some(&has_frame))?;
         match work {
             Ok(work) => {

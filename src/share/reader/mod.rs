@@ -1,7 +1,6 @@
 //! The reading side.
 
 mod connection;
-#[cfg(feature = "cuda")]
 mod device_view;
 mod fork;
 #[cfg(test)]
@@ -15,7 +14,6 @@ use std::sync::Arc;
 use memmap2::Mmap;
 
 use self::connection::{Connection, Loan};
-#[cfg(feature = "cuda")]
 use self::device_view::DeviceView;
 use self::fork::CopiedOnFork;
 use super::protocol::Reply;
@@ -83,7 +81,6 @@ struct ConnectedNode {
 #[derive(Clone)]
 enum Mapping {
     Host(Arc<Mmap>),
-    #[cfg(feature = "cuda")]
     Device(Arc<DeviceView>),
 }
 
@@ -95,7 +92,6 @@ pub struct Borrowed {
     mapping: Mapping,
     bytes: usize,
     _fork_guard: Option<CopiedOnFork>,
-    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "it is held for its drop"))]
     loan: Arc<Loan>,
 }
 
@@ -113,7 +109,6 @@ impl TensorReader {
         if handle.protocol_version != PROTOCOL_VERSION {
             return Err(BorrowError::Version(handle.protocol_version));
         }
-        #[cfg(feature = "cuda")]
         device_view::end_idle_loans();
         let mut node = match self.nodes.remove(&handle.endpoint).filter(|node| !node.connection.is_inherited()) {
             Some(node) => node,
@@ -131,7 +126,6 @@ impl TensorReader {
     }
 }
 
-#[cfg(feature = "cuda")]
 impl Drop for TensorReader {
     fn drop(&mut self) {
         device_view::end_idle_loans();
@@ -151,7 +145,6 @@ impl ConnectedNode {
         self.mappings.insert(handle.slot, (memory, mapping.clone()));
         let _fork_guard = match &mapping {
             Mapping::Host(pages) => Some(CopiedOnFork::new(pages.clone())),
-            #[cfg(feature = "cuda")]
             // A thread that could not use the address learns it at once.
             Mapping::Device(view) => view.address().map(|_| None)?,
         };
@@ -167,16 +160,12 @@ impl Mapping {
             let pages = host_memory::import(&descriptor).map_err(|error| cannot_map(&error.to_string()))?;
             return Ok(Self::Host(Arc::new(pages)));
         }
-        #[cfg(feature = "cuda")]
-        return Ok(Self::Device(Arc::new(DeviceView::import(reply, &descriptor)?)));
-        #[cfg(not(feature = "cuda"))]
-        Err(cannot_map("it is on a GPU, and this build leaves out the Cargo feature `cuda`"))
+        Ok(Self::Device(Arc::new(DeviceView::import(reply, &descriptor)?)))
     }
 
     fn check_fit(&self, reply: &Reply) -> Result<(), BorrowError> {
         let room = match self {
             Self::Host(pages) => reply.mapping_bytes.min(pages.len() as u64),
-            #[cfg(feature = "cuda")]
             Self::Device(_) => reply.mapping_bytes,
         };
         if room == 0 || reply.tensor_bytes > room {
@@ -194,7 +183,6 @@ impl Borrowed {
     pub fn host_bytes(&self) -> Result<&[u8], BorrowError> {
         match &self.mapping {
             Mapping::Host(pages) => Ok(&pages[..self.bytes]),
-            #[cfg(feature = "cuda")]
             Mapping::Device(_) => Err(BorrowError::WrongMemory(Memory::Device)),
         }
     }
@@ -208,13 +196,11 @@ impl Borrowed {
     pub fn device_address(&self) -> Result<u64, BorrowError> {
         match &self.mapping {
             Mapping::Host(_) => Err(BorrowError::WrongMemory(Memory::Host)),
-            #[cfg(feature = "cuda")]
             Mapping::Device(view) => view.address(),
         }
     }
 }
 
-#[cfg(feature = "cuda")]
 impl Drop for Borrowed {
     fn drop(&mut self) {
         if let Mapping::Device(view) = &self.mapping {

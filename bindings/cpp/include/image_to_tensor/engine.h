@@ -167,7 +167,7 @@ void itt_point_to_raw(const struct IttCalibration *calibration, double (*point)[
 // Makes x1, y1, x2, y2 in the rectified image the smallest box around it in the raw frame.
 void itt_box_to_raw(const struct IttCalibration *calibration, double (*corners)[4]);
 
-// Makes a converter from the node's own settings, later ones winning. `node` is the node's full name, or null where
+// Makes a converter from presets, parameter files and overrides, later ones winning. `node` is the node's full name, or null where
 // the files are for one node only.
 //
 // # Safety

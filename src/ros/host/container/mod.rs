@@ -14,7 +14,8 @@ use rosidl_runtime_rs::{RmwMessage, Service};
 
 use self::interface::{EndpointSpec, HostFunctions, LentFrame, OnFrame, OnPeer, OnReady, Origin, Peer, Problem, Qos};
 use super::{Answer, Guard, Plain, PublisherInfo, Receive};
-use crate::ffi::{c_text, contained, logging, text};
+use crate::ffi::{c_text, contained, text};
+use crate::logging;
 use crate::ros::arrival::{ImageMessage, Lent};
 use crate::ros::lifecycle::Lifecycle;
 

@@ -1,15 +1,9 @@
 //! The groups that give a camera its own settings.
 
-use super::engine;
-use crate::params::{self, Node, Parameters, Source, Value};
-use crate::settings::{Settings, Transport};
-use crate::*;
-
-pub fn file(text: &str) -> tempfile::NamedTempFile {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, text).unwrap();
-    file
-}
+use crate::support::{cpu_engine, file};
+use image_to_tensor::params::{self, Node, Parameters, Source, Value};
+use image_to_tensor::settings::{Settings, Transport};
+use image_to_tensor::*;
 
 /// The settings of a node with two cameras, and these lines.
 fn load(lines: &str) -> Result<Settings, String> {
@@ -43,6 +37,7 @@ fn a_wrong_setting_is_refused_under_its_cameras_name() {
         ("camera1:\nrotate: 180", "`camera1` is empty, so `rotate` below it would be for every camera"),
         ("camera_1: {rotate: 180}", "did you mean `camera1"),
         ("Camera1.rotate: 180", "did you mean `camera1"),
+        ("camera1_rotate: 180", "did you mean `camera1.rotate`?"),
         ("camera1: 180", "it is a group"),
         ("tile_overlap: 1", "a fraction below 1"),
         ("use_regions: true\nresize_mode: none", "needs entries of one size"),
@@ -55,7 +50,7 @@ fn a_wrong_setting_is_refused_under_its_cameras_name() {
 
 #[test]
 fn a_rigs_recipe_takes_a_frame_for_each_camera_and_names_the_one_that_does_not_fit() {
-    let (mut engine, recipe) = (engine(Backend::Cpu), load("camera1.crop: [0, 0, 9, 9]").unwrap().to_recipe().unwrap());
+    let (mut engine, recipe) = (cpu_engine(), load("camera1.crop: [0, 0, 9, 9]").unwrap().to_recipe().unwrap());
     let frame = Frame::packed(1, 1, "mono8", &[0]).unwrap();
     let mut error = |count| engine.plan(&recipe, vec![frame; count]).err().unwrap().to_string();
     assert!(error(2).starts_with("camera1: `crop` is"));

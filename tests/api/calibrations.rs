@@ -1,9 +1,9 @@
 //! Calibrations, their files and their limits.
 
-use super::generate::Shot;
-use super::rigs::file;
-use super::{convert, engine, recipe};
-use crate::*;
+use crate::support::file;
+use crate::support::generate::Shot;
+use crate::support::{convert, cpu_engine, recipe};
+use image_to_tensor::*;
 
 const CALIBRATION: &str = "image_width: 8
 image_height: 6
@@ -58,7 +58,7 @@ fn without_a_usable_calibration_there_is_no_tensor() {
         let found = Calibration::read(file(&CALIBRATION.replace(old, new)).path().to_str().unwrap()).unwrap_err();
         assert!(found.to_string().contains(problem), "{found}");
     }
-    let (mut engine, shot) = (engine(Backend::Cpu), Shot::new([8, 6], "rgb8", 0, false, 0));
+    let (mut engine, shot) = (cpu_engine(), Shot::new([8, 6], "rgb8", 0, false, 0));
     let mut error = |entry| engine.plan(&recipe("rectify:=true"), [entry]).err().unwrap().to_string();
     assert!(error(Entry::new(shot.frame())).contains("there is no calibration"));
     let other = Shot::new([9, 6], "rgb8", 0, false, 0);
@@ -96,7 +96,7 @@ fn a_batch_whose_maps_would_pass_the_limit_is_refused_before_any_is_made() {
     let (lenses, pixels) = (Vec::from_iter((0..128).map(lens)), vec![0; 1920 * 1440]);
     let frame = Entry::new(Frame::packed(1920, 1440, "mono8", &pixels).unwrap());
     let entries = lenses.iter().map(|lens| frame.with_calibration(lens));
-    let error = engine(Backend::Cpu).plan(&recipe("rectify:=true"), entries).err().unwrap();
+    let error = cpu_engine().plan(&recipe("rectify:=true"), entries).err().unwrap();
     assert!(matches!(error, Error::TooManyCalibrations { calibrations: 128 }), "{error}");
 }
 
@@ -113,9 +113,17 @@ fn unusual_calibrations_are_used_and_one_that_may_be_for_another_width_is_warned
     let warnings = |old, new| {
         let lens = Calibration::read(file(&CALIBRATION.replace(old, new)).path().to_str().unwrap()).unwrap();
         let frame = Entry::new(Frame::packed(8, 6, "mono8", &[0; 48]).unwrap());
-        super::warnings(&recipe("rectify:=true"), frame.with_calibration(&lens)).concat()
+        crate::support::warnings(&recipe("rectify:=true"), frame.with_calibration(&lens)).concat()
     };
     assert_eq!(warnings("0., 0., 1.]", "0, 0, 0]"), "");
     assert_eq!(warnings("[1, 0, 0, 0, 1, 0, 0, 0, 1]", "[0.8, 0, 0.6, 0, 1, 0, -0.6, 0, 0.8]"), "");
     assert!(warnings("7., 0., 4.", "7, 0, 2.67").contains("for another resolution"));
+}
+
+#[test]
+fn a_calibration_that_is_given_in_vain_is_warned_of() {
+    let (shot, file) = (Shot::new([8, 6], "rgb8", 0, false, 0), file(CALIBRATION));
+    let of = |words: &str| crate::support::warnings(&recipe(words), shot.entry()).join("\n");
+    assert!(of("").contains("unless the recipe sets `rectify`"));
+    assert!(of(&format!("rectify:=true camera_info_url:={}", file.path().display())).contains("is ignored"));
 }

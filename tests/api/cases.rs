@@ -1,7 +1,7 @@
 //! Small inputs that trip up preprocessors, with their right results.
 
-use super::{convert, engine, noise, recipe};
-use crate::*;
+use crate::support::{convert, cpu_engine, noise, recipe};
+use image_to_tensor::*;
 
 fn plan(words: &str, width: u32, height: u32) -> Plan {
     Plan::new(&recipe(words), FrameFormat::new(width, height, Encoding::named("bgr8").unwrap()).unwrap()).unwrap()
@@ -66,7 +66,7 @@ fn height_comes_before_width() {
 
 #[test]
 fn changing_sizes_get_fresh_padding() {
-    let (recipe, mut engine, mut tensor) = (Recipe::default(), engine(Backend::Cpu), Tensor::new());
+    let (recipe, mut engine, mut tensor) = (Recipe::default(), cpu_engine(), Tensor::new());
     for (width, height) in [(640, 480), (1280, 1281), (3, 3), (640, 480)] {
         let data = noise(width as usize * height as usize, 0);
         let frame = Frame::packed(width, height, "mono8", &data).unwrap();
@@ -177,14 +177,16 @@ fn broken_frames_are_refused_with_their_numbers() {
 #[test]
 fn surplus_data_is_read_with_a_warning() {
     let data = vec![0; 399_360];
-    let found = super::warnings(&recipe(""), Frame::new(raw(410, 308, 1230, "rgb8", &data), None).unwrap());
+    let found = crate::support::warnings(&recipe(""), Frame::new(raw(410, 308, 1230, "rgb8", &data), None).unwrap());
     assert!(matches!(&found[..], [only] if only.contains("378840") && only.contains("399360")));
-    assert!(super::warnings(&recipe(""), Frame::packed(410, 308, "rgb8", &data[..378_840]).unwrap()).is_empty());
+    assert!(
+        crate::support::warnings(&recipe(""), Frame::packed(410, 308, "rgb8", &data[..378_840]).unwrap()).is_empty()
+    );
 }
 
 #[test]
 fn impossible_batches_are_refused() {
-    let mut engine = engine(Backend::Cpu);
+    let mut engine = cpu_engine();
     let (square, wide) = (Frame::packed(1, 1, "mono8", &[0]).unwrap(), Frame::packed(2, 1, "mono8", &[0; 2]).unwrap());
     let mut error = |words, frames: &[Frame]| engine.plan(&recipe(words), frames.iter().copied()).err().unwrap();
     assert!(matches!(error("paddle_normalize", &[square, wide]), Error::MixedShapes { entry: 1, .. }));

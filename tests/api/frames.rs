@@ -2,9 +2,9 @@
 
 use png::{BitDepth, ColorType};
 
-use super::compressed::png;
-use super::{convert, noise, recipe};
-use crate::*;
+use crate::support::png;
+use crate::support::{convert, noise, recipe};
+use image_to_tensor::*;
 
 fn raw<'a>([width, height]: [u32; 2], encoding: &'a str, step: u32, data: &'a [u8]) -> RawFrame<'a, 'a> {
     RawFrame { width, height, step, encoding, big_endian: false, data }
@@ -15,7 +15,7 @@ fn pixels(frame: Frame) -> Vec<u8> {
 }
 
 fn notes(frame: Frame) -> Vec<String> {
-    super::warnings(&recipe("input_bits:=16"), frame)
+    crate::support::warnings(&recipe("input_bits:=16"), frame)
 }
 
 fn refusal(raw: RawFrame) -> String {
@@ -84,12 +84,11 @@ fn a_picture_that_would_be_slanted_is_refused() {
 fn a_file_in_a_raw_frame_is_decoded() {
     let mut data = png([4, 2], ColorType::Grayscale, BitDepth::Eight, &[7; 8]);
     data.resize(640 * 480 * 2, 0);
-    let (message, mut storage) = (raw([640, 480], "yuv422", 1280, &data), None);
-    assert_eq!(
-        pixels(Decoder::default().frame(Picture::Raw(message), &Default::default(), &mut storage).unwrap()),
-        [7; 24]
-    );
-    assert!(refusal(message).contains("Decoder::frame"));
+    let (message, decoded) = (raw([640, 480], "yuv422", 1280, &data), Decoded::default());
+    let entries = [Entry::of_picture(Picture::Raw(message), &decoded)];
+    let frames = crate::support::cpu_engine().decoder().frames(&Recipe::default(), &entries).unwrap();
+    assert_eq!(pixels(frames[0].unwrap()), [7; 24]);
+    assert!(refusal(message).contains("Entry::of_picture"));
     // A JPEG's first bytes are also a colour.
     assert!(Picture::Raw(raw([640, 480], "rgba8", 2560, &[0xff, 0xd8, 0xff, 0xe0].repeat(640 * 480))).raw().is_some());
 }
@@ -124,5 +123,5 @@ fn the_recipes_input_encoding_applies_however_the_frame_was_made() {
     );
     let file = Image::decode("", &png([4, 4], ColorType::Grayscale, BitDepth::Eight, &data[..16]), None).unwrap();
     assert!(under("bayer_rggb8", file.frame()) == under("auto", labelled("bayer_rggb8")));
-    assert!(super::engine(Backend::Cpu).plan(&recipe("input_encoding:=mono8"), [labelled("rgb8")]).is_err());
+    assert!(crate::support::cpu_engine().plan(&recipe("input_encoding:=mono8"), [labelled("rgb8")]).is_err());
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use cbindgen::{Config, DocumentationStyle, EnumConfig, ExportConfig, Language};
 
-/// Whether the header is what cbindgen makes of the sources. It is written first only if `UPDATE_HEADERS` is set.
+/// Whether the header is what cbindgen makes of the sources. It is written first only if `UPDATE_FILES` is set.
 fn is_current(header: &str, sources: &[&str], preamble: &str, defined_elsewhere: &[&str]) -> bool {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let config = Config {
@@ -28,7 +28,7 @@ fn is_current(header: &str, sources: &[&str], preamble: &str, defined_elsewhere:
         sources.iter().fold(cbindgen::Builder::new().with_config(config), |it, file| it.with_src(root.join(file)));
     let mut expected = Vec::new();
     builder.generate().unwrap().write(&mut expected);
-    if std::env::var_os("UPDATE_HEADERS").is_some() {
+    if std::env::var_os("UPDATE_FILES").is_some() {
         std::fs::write(root.join(header), &expected).unwrap();
     }
     std::fs::read(root.join(header)).unwrap() == expected
@@ -56,5 +56,5 @@ fn the_c_headers_are_up_to_date() {
     let excluded: Vec<_> = engine.into_iter().chain(functions.iter().map(String::as_str)).collect();
     let is_node_current =
         is_current("bindings/cpp/src/node.h", &sources, "\n#include <image_to_tensor/engine.h>", &excluded);
-    assert!(is_engine_current && is_node_current, "the headers are out of date: run this test with UPDATE_HEADERS=1");
+    assert!(is_engine_current && is_node_current, "the headers are out of date: run this test with UPDATE_FILES=1");
 }

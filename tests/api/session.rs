@@ -1,7 +1,7 @@
 //! Frames whose meaning is in doubt.
 
-use super::{engine, recipe};
-use crate::*;
+use crate::support::{cpu_engine, recipe};
+use image_to_tensor::*;
 
 const WIDTH: u32 = 64;
 const HEIGHT: u32 = 48;
@@ -19,7 +19,7 @@ fn ramp(encoding: &str, [low, high]: [f32; 2]) -> Vec<u8> {
 }
 
 fn session() -> Session {
-    Session::new(engine(Backend::Cpu))
+    Session::new(cpu_engine())
 }
 
 /// The new warnings, joined, or the refusal.

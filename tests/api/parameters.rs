@@ -2,28 +2,11 @@
 
 use std::fs;
 
-use super::generate::{for_all, recipes};
-use super::recipe;
-use crate::params::{self, Node, Parameters, Source};
-use crate::settings::Settings;
-use crate::*;
-
-/// The recipe's parameters and the warnings, or the error.
-fn load_for(node: Node, text: &str, overrides: &[&str]) -> Result<(RecipeOptions, Vec<String>), String> {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("mine.yaml");
-    fs::write(&file, text).unwrap();
-    let sources: Vec<_> =
-        [Source::File(file)].into_iter().chain(overrides.iter().map(|&rule| Source::Override(rule.into()))).collect();
-    let mut warnings = Vec::new();
-    let settings: Settings =
-        params::load(&sources, node, &mut |warning| warnings.push(warning)).map_err(|error| error.to_string())?;
-    Ok((settings.recipe, warnings))
-}
-
-pub fn load_text(text: &str, node: &str) -> Result<(RecipeOptions, Vec<String>), String> {
-    load_for(Node::Named(node), text, &[])
-}
+use crate::support::generate::{for_all, recipes};
+use crate::support::{load_for, load_text, recipe};
+use image_to_tensor::params::{self, Node, Parameters, Source};
+use image_to_tensor::settings::Settings;
+use image_to_tensor::*;
 
 fn file(key: &str, lines: &str) -> String {
     format!("{key}:\n  ros__parameters:\n    {}\n", lines.replace('\n', "\n    "))
@@ -66,7 +49,7 @@ fn outside_ros_a_file_must_mean_one_node() {
     let load = |text: &str| load_for(Node::InAnyNamespace("image_to_tensor"), text, &[]);
     let front = file("/**", "height: 5") + &file("/front/image_to_tensor", "width: 7") + &file("/detector", "x: 1");
     assert_eq!(load(&front).map(|(options, _)| (options.width, options.height)), Ok((7, 5)));
-    assert!(load(&(front + &file("/rear/image_to_tensor", "width: 9"))).unwrap_err().contains("--node"));
+    assert!(load(&(front + &file("/rear/image_to_tensor", "width: 9"))).unwrap_err().contains("several nodes"));
     assert!(load(&file("/renamed", "width: 9")).unwrap_err().contains("/renamed"));
     assert!(load_for(Node::Offline("/typo"), &file("/renamed", "width: 9"), &[]).is_err());
 }

@@ -1,11 +1,15 @@
 //! Holds the manual's tables to the code.
 
-use crate::params::{PRESETS, Parameters};
-use crate::settings::{CameraOptions, InputOptions};
-use crate::*;
+use image_to_tensor::params::{PRESETS, Parameters};
+use image_to_tensor::settings::{CameraOptions, InputOptions, Settings};
+use image_to_tensor::*;
+
+fn path(name: &str) -> String {
+    format!("{}/docs/{name}.md", env!("CARGO_MANIFEST_DIR"))
+}
 
 fn page(name: &str) -> String {
-    std::fs::read_to_string(format!("{}/docs/{name}.md", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    std::fs::read_to_string(path(name)).unwrap()
 }
 
 fn table(parameters: &dyn Parameters) -> String {
@@ -31,13 +35,23 @@ fn the_parameter_tables_are_the_declared_ones() {
         &EngineOptions::default(),
         &ImageOptions::default(),
     ];
-    let missing: String = groups.into_iter().map(table).filter(|table| !page("node").contains(table)).collect();
-    assert!(missing.is_empty(), "docs/node.md should have:\n\n{missing}");
+    let mut expected = page("node");
+    for table in groups.map(table) {
+        // A table is known by its heading and its first parameter.
+        let heading = &table[..table.find("` |").unwrap()];
+        let start = expected.find(heading).unwrap_or_else(|| panic!("docs/node.md should have:\n\n{table}"));
+        let end = start + expected[start..].find("\n\n").unwrap() + 2;
+        expected.replace_range(start..end, &table);
+    }
+    if std::env::var_os("UPDATE_FILES").is_some() {
+        std::fs::write(path("node"), &expected).unwrap();
+    }
+    assert!(page("node") == expected, "docs/node.md is out of date: run this test with UPDATE_FILES=1");
 }
 
 #[test]
 fn a_groups_parameters_are_listed() {
-    for name in crate::recipe::CAMERA_PARAMETERS {
+    for params::Descriptor { name, .. } in Settings::default().camera_descriptors() {
         assert!(page("rigs").contains(&format!("`{name}`")), "{name}");
     }
 }

@@ -2,21 +2,8 @@
 
 use png::{BitDepth, ColorType};
 
-use crate::*;
-
-pub fn png([width, height]: [u32; 2], color: ColorType, depth: BitDepth, data: &[u8]) -> Vec<u8> {
-    let mut file = Vec::new();
-    let mut encoder = png::Encoder::new(&mut file, width, height);
-    encoder.set_color(color);
-    encoder.set_depth(depth);
-    let mut writer = encoder.write_header().unwrap();
-    match data {
-        [] => writer.write_chunk(png::chunk::IDAT, &[]).unwrap(),
-        _ => writer.write_image_data(data).unwrap(),
-    }
-    drop(writer);
-    file
-}
+use crate::support::png;
+use image_to_tensor::*;
 
 fn decoded(format: &str, file: &[u8], input_encoding: &str) -> (&'static str, Vec<u8>) {
     let image = Image::decode(format, file, Encoding::named(input_encoding)).unwrap();
@@ -31,7 +18,7 @@ fn colour_files_are_not_swapped_twice() {
     }
     assert_eq!(decoded("rgb8; png compressed rgb8", &red, "").0, "bgr8");
     let image = Image::decode("png", &red, None).unwrap();
-    assert_eq!(super::warnings(&super::recipe("input_encoding:=bgr8"), image.frame()).len(), 1);
+    assert_eq!(crate::support::warnings(&crate::support::recipe("input_encoding:=bgr8"), image.frame()).len(), 1);
 }
 
 #[test]
@@ -49,7 +36,8 @@ fn a_frame_that_its_sender_made_grey_stays_grey() {
     for original in ["bayer_rggb8", "bayer_gbrg16", "yuv422_yuy2", "nv21"] {
         let format = format!("{original}; jpeg compressed mono8");
         assert_eq!(decoded(&format, &file, "bayer_bggr8").0, "mono8");
-        let warnings = super::warnings(&Recipe::default(), Image::decode(&format, &file, None).unwrap().frame());
+        let warnings =
+            crate::support::warnings(&Recipe::default(), Image::decode(&format, &file, None).unwrap().frame());
         assert!(matches!(&warnings[..], [only] if only.contains("dropped the colour")), "{warnings:?}");
     }
     assert_eq!(decoded("bayer_rggb8; jpeg compressed bayer_rggb8", &file, "").0, "bayer_rggb8");
@@ -67,7 +55,7 @@ fn deep_files_keep_their_bits_and_lose_their_alpha() {
 fn unusable_files_are_refused() {
     let refusal = |format, file: &[u8]| Image::decode(format, file, None).unwrap_err().to_string();
     assert!(refusal("png", &png([20_000, 20_000], ColorType::Rgb, BitDepth::Eight, &[])).contains("16384"));
-    let whole = png([64, 64], ColorType::Grayscale, BitDepth::Eight, &super::noise(4096, 0));
+    let whole = png([64, 64], ColorType::Grayscale, BitDepth::Eight, &crate::support::noise(4096, 0));
     assert!(refusal("png", &whole[..2000]).contains("cannot be decoded"));
     assert!(refusal("h264", &[0, 0, 0, 1]).contains("neither JPEG nor PNG"));
     assert!(refusal("16UC1; compressedDepth png", &whole).contains("depth image"));

@@ -7,7 +7,7 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::noise;
-use crate::*;
+use image_to_tensor::*;
 
 /// A frame's fields, owned.
 #[derive(Clone)]
@@ -36,7 +36,7 @@ impl Shot {
             [(0, 0), (1, 0), (0, 1), (1, 1), (2, 2)].map(|(x, y)| FrameFormat::new(width + x, height + y, encoding));
         let format = sizes.into_iter().flatten().next().unwrap();
         let step = (format.row_bytes() + slack).next_multiple_of(if encoding.is_planar() { 2 } else { 1 });
-        let mut data = noise(step as usize * encoding.lines(format.height) as usize, seed);
+        let mut data = noise(step as usize * encoding.lines(format.height()) as usize, seed);
         if encoding.name().ends_with("32f") {
             for sample in data.chunks_mut(step as usize).flat_map(|row| row.as_chunks_mut::<4>().0) {
                 let level = if sample[2] == 0 {
@@ -47,7 +47,7 @@ impl Shot {
                 *sample = if big_endian { level.to_be_bytes() } else { level.to_le_bytes() };
             }
         }
-        let (width, height) = (format.width, format.height);
+        let (width, height) = (format.width(), format.height());
         let calibration =
             (width.min(height) > 1).then(|| Calibration::new(camera_info([width, height], seed)).unwrap());
         Self { width, height, step, encoding: encoding.name(), big_endian, data, calibration }
@@ -64,18 +64,14 @@ impl Shot {
 
     /// # Safety
     /// A copy of the data must lie there.
-    #[cfg(feature = "cuda")]
     pub unsafe fn frame_at(&self, address: u64) -> Frame<'static> {
-        // SAFETY: passed on to the caller.
+        // SAFETY: the caller vouches for the copy.
         self.frame_from(unsafe { Plane::on_device(address, self.step as usize) })
     }
 
     /// The same frame, from a plane that starts with a copy of its data.
-    #[cfg(feature = "cuda")]
     pub fn frame_from<'a>(&self, first: Plane<'a>) -> Frame<'a> {
-        let format = self.frame().format();
-        let planes = Vec::from_iter([first].into_iter().chain(format.chroma_after(first, self.height as usize)));
-        Frame::from_planes(format, &planes).unwrap()
+        Frame::from_one_buffer(self.frame().format(), first, self.data.len()).unwrap()
     }
 
     pub fn frame(&self) -> Frame<'_> {
@@ -121,7 +117,7 @@ fn side() -> impl Strategy<Value = u32> {
 
 pub fn shots() -> impl Strategy<Value = Shot> {
     // 8-bit encodings have the most code of their own.
-    let eight_bit: Vec<_> = Encoding::ALL.iter().copied().filter(|encoding| encoding.depth as u32 == 1).collect();
+    let eight_bit: Vec<_> = Encoding::ALL.iter().copied().filter(|encoding| encoding.sample_bytes() == 1).collect();
     let encodings = prop_oneof![select(Encoding::ALL), select(eight_bit)];
     ([side(), side()], encodings, prop_oneof![Just(0), 0..9_u32], any::<bool>(), any::<u64>())
         .prop_map(|(size, encoding, slack, big_endian, seed)| Shot::new(size, encoding.name(), slack, big_endian, seed))

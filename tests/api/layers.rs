@@ -16,10 +16,12 @@ const LAYERS: &[&str] = &[
     "tensor",
     "engine",
     "session",
+    "settings",
     "share",
     "pipeline",
     "middleware",
     "bag",
+    "logging",
     "ffi",
     "ros",
     "tool",
@@ -48,5 +50,6 @@ fn each_layer_uses_only_those_below_it() {
 #[test]
 fn the_public_types_can_move_between_threads() {
     fn is_send<T: Send>() {}
-    is_send::<(crate::Engine, crate::Recipe, crate::Tensor, crate::Batch, crate::Error, crate::share::Lender)>();
+    use image_to_tensor::{Batch, Engine, Error, Recipe, Tensor, share};
+    is_send::<(Engine, Recipe, Tensor, Batch, Error, share::Lender)>();
 }

@@ -5,14 +5,14 @@ use super::{Nanos, SECOND, Work};
 /// A player that has died must not keep the cameras from the matcher.
 const VALID_FOR: Nanos = 5 * SECOND;
 
-pub(super) struct Dictation<T> {
+pub(super) struct AnnouncedBatch<T> {
     is_awaited: Vec<bool>,
     frames: Vec<Option<T>>,
     bytes: usize,
     expires: Nanos,
 }
 
-impl<T> Dictation<T> {
+impl<T> AnnouncedBatch<T> {
     /// `cameras` says of each camera whether the batch has a frame of it.
     pub fn new(cameras: &[bool], now: Nanos) -> Self {
         let frames = cameras.iter().map(|_| None).collect();
