@@ -114,8 +114,7 @@ pub use base::memory::{Aligned, Buffer};
 pub use cudarc;
 pub use engine::DeviceTensor;
 pub use engine::{
-    Backend, Batch, BatchPlan, Decoded, Decoder, Destination, Engine, EngineOptions, Entry, ImageEncoding,
-    ImageOptions, Stream,
+    Backend, Batch, Decoded, Decoder, Destination, Engine, EngineOptions, Entry, ImageEncoding, ImageOptions, Stream,
 };
 pub use error::{Error, Result};
 pub use frame::{ColorOrder, Encoding, Frame, FrameError, FrameFormat, Image, Picture, Plane, RawFrame};

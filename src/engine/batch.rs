@@ -34,33 +34,6 @@ impl PlannedEntry<'_> {
     }
 }
 
-/// A [`Batch`] without its frames, for a caller that plans in one call and runs in another.
-pub struct BatchPlan(Batch<'static>);
-
-impl BatchPlan {
-    /// What the tensor will hold.
-    pub fn info(&self) -> &TensorInfo {
-        self.0.info()
-    }
-
-    /// As [`Batch::frames`].
-    pub fn frames(&self) -> impl Iterator<Item = Option<usize>> {
-        self.0.frames()
-    }
-
-    /// The batch again, with the frame for each place.
-    ///
-    /// # Safety
-    /// Each frame must have the format of the one that was planned at its place. The GPU reads as much as that had.
-    pub unsafe fn with_frames<'a>(&self, frames: &[Option<Frame<'a>>]) -> Batch<'a> {
-        let with_frame = |entry: &PlannedEntry| {
-            let frame = entry.frame.and_then(|place| frames[place].as_ref());
-            entry.with_lines(frame.map(Lines::of).unwrap_or_default())
-        };
-        Batch { info: self.0.info.clone(), entries: self.0.entries.iter().map(with_frame).collect() }
-    }
-}
-
 impl<'a> Batch<'a> {
     pub(super) fn new(recipe: &Recipe, size: [u32; 2], entries: Vec<PlannedEntry<'a>>) -> Self {
         let letterboxes = entries.iter().map(|entry| entry.plan.letterbox()).collect();
@@ -83,10 +56,24 @@ impl<'a> Batch<'a> {
         self.entries.iter().map(|entry| entry.frame)
     }
 
-    /// Lets go of the frames, so that the plans can be kept for longer than those are borrowed.
-    pub fn without_frames(self) -> BatchPlan {
-        let entries = self.entries.iter().map(|entry| entry.with_lines(Lines::default())).collect();
-        BatchPlan(Batch { info: self.info, entries })
+    /// Keeps the plans for longer than the frames are borrowed. The result runs only after [`with_frames`](Self::with_frames).
+    pub(crate) fn without_frames(self) -> Batch<'static> {
+        Batch {
+            entries: self.entries.iter().map(|entry| entry.with_lines(Lines::default())).collect(),
+            info: self.info,
+        }
+    }
+
+    /// The same plans, with the frame for each place.
+    ///
+    /// # Safety
+    /// Each frame must have the format of the one that was planned at its place. The GPU reads as much as that had.
+    pub(crate) unsafe fn with_frames<'b>(&self, frames: &[Option<Frame<'b>>]) -> Batch<'b> {
+        let with_frame = |entry: &PlannedEntry| {
+            let frame = entry.frame.and_then(|place| frames[place].as_ref());
+            entry.with_lines(frame.map(Lines::of).unwrap_or_default())
+        };
+        Batch { info: self.info.clone(), entries: self.entries.iter().map(with_frame).collect() }
     }
 
     pub(crate) fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {

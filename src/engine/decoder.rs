@@ -52,15 +52,7 @@ impl Decoder {
         });
     }
 
-    /// The frame of each entry of a batch, as its camera's settings read it. A missing entry has none.
-    ///
-    /// # Errors
-    /// [`Error::Frame`](crate::Error::Frame) if a picture is malformed or does not fit `input_encoding`. With nvJPEG, also
-    /// [`Error::Parameter`](crate::Error::Parameter) and the GPU's errors.
-    pub fn frames<'a>(&self, recipe: &Recipe, entries: &[Entry<'a>]) -> Result<Vec<Option<Frame<'a>>>> {
-        entries.iter().enumerate().map(|(place, entry)| self.frame(recipe, place, entry)).collect()
-    }
-
+    /// The frame of the entry at this place in a batch, as its camera's settings read it. A missing entry has none.
     pub(crate) fn frame<'a>(&self, recipe: &Recipe, place: usize, entry: &Entry<'a>) -> Result<Option<Frame<'a>>> {
         let camera = entry.settings(recipe, place);
         let frame = match entry.pixels {

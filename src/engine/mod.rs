@@ -17,7 +17,7 @@ use std::borrow::Cow;
 
 use fearless_simd::Level;
 
-pub use self::batch::{Batch, BatchPlan};
+pub use self::batch::Batch;
 use self::cache::Cache;
 pub use self::decoded::Decoded;
 pub use self::decoder::Decoder;

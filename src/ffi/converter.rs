@@ -2,7 +2,7 @@
 
 use super::input::{CheckedInput, Fingerprint, Input};
 use super::output::{Description, Placed, Target};
-use crate::engine::{Backend, Batch, BatchPlan, Decoded, Entry};
+use crate::engine::{Backend, Batch, Decoded, Entry};
 use crate::error::{Error, Result};
 use crate::params::ParameterError;
 use crate::session::Session;
@@ -22,8 +22,8 @@ pub struct Converter {
 struct Call {
     inputs: Vec<Fingerprint>,
     decoded: Vec<Decoded>,
-    /// Empty after a description, for which the frames were not judged.
-    batches: Vec<BatchPlan>,
+    /// Without their frames. It is empty after a description, for which the frames were not judged.
+    batches: Vec<Batch<'static>>,
 }
 
 impl Converter {
@@ -59,7 +59,7 @@ impl Converter {
 
         let Some(target) = target else {
             // A caller may ask for the description before it has filled the frame, so the pixels are not judged.
-            let batches = without_frames(self.session.engine_mut().plan_batches(recipe, entries)?);
+            let batches = self.session.engine_mut().plan_batches(recipe, entries)?;
             let description = self.describe(choose(&batches, part)?, batches.len());
             self.last_call = Some(Call { batches: Vec::new(), ..call });
             return Ok(description);
@@ -72,7 +72,8 @@ impl Converter {
         if call.batches.is_empty() || part.unwrap_or(0) == 0 {
             // SAFETY: the caller vouches for the stream.
             let stream = unsafe { target.stream() };
-            call.batches = without_frames(self.session.plan(recipe, &entries, stream, &mut |it| log::warn!("{it}"))?);
+            let batches = self.session.plan(recipe, &entries, stream, &mut |warning| log::warn!("{warning}"))?;
+            call.batches = batches.into_iter().map(Batch::without_frames).collect();
         }
         let parts = call.batches.len();
         if part.is_none() && parts > 1 {
@@ -80,7 +81,9 @@ impl Converter {
         }
         let plan = choose(&call.batches, part)?;
         target.check_size(plan.info(), inputs.iter().any(|input| input.has_boxes))?;
-        let frames = self.session.engine().decoder().frames(recipe, &entries)?;
+        let decoder = self.session.engine().decoder();
+        let frames = entries.iter().enumerate().map(|(place, entry)| decoder.frame(recipe, place, entry));
+        let frames = frames.collect::<Result<Vec<_>>>()?;
         // SAFETY: the inputs have the fingerprints, and so the formats, that were planned. The caller vouches for the target.
         let (batch, destination) = unsafe { (plan.with_frames(&frames), target.destination()?) };
         self.session.engine_mut().run_into(&batch, destination)?;
@@ -100,7 +103,7 @@ impl Converter {
         }
     }
 
-    fn describe(&mut self, plan: &BatchPlan, parts: usize) -> Description {
+    fn describe(&mut self, plan: &Batch, parts: usize) -> Description {
         self.entries.clear();
         for (&letterbox, frame) in plan.info().letterboxes.iter().zip(plan.frames()) {
             self.entries.push(Placed { letterbox, frame: frame.map_or(-1, |place| place as i32) });
@@ -109,11 +112,7 @@ impl Converter {
     }
 }
 
-fn without_frames(batches: Vec<Batch>) -> Vec<BatchPlan> {
-    batches.into_iter().map(Batch::without_frames).collect()
-}
-
-fn choose(batches: &[BatchPlan], part: Option<usize>) -> Result<&BatchPlan, ParameterError> {
+fn choose<'a, 'b>(batches: &'a [Batch<'b>], part: Option<usize>) -> Result<&'a Batch<'b>, ParameterError> {
     let problem = || format!("must be below {}, the number of tensors", batches.len());
     batches.get(part.unwrap_or(0)).ok_or_else(|| ParameterError::new("part", problem()))
 }

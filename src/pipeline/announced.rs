@@ -29,7 +29,8 @@ impl<T> AnnouncedBatch<T> {
 
     /// Adds an awaited frame. If that was the last, it returns the batch and its size in bytes.
     pub fn push(&mut self, camera: usize, frame: T, bytes: usize) -> Option<(Work<T>, usize)> {
-        (self.is_awaited[camera], self.frames[camera]) = (false, Some(frame));
+        self.is_awaited[camera] = false;
+        self.frames[camera] = Some(frame);
         self.bytes += bytes;
         if self.is_awaited.contains(&true) {
             return None;

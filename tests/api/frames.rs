@@ -85,9 +85,8 @@ fn a_file_in_a_raw_frame_is_decoded() {
     let mut data = png([4, 2], ColorType::Grayscale, BitDepth::Eight, &[7; 8]);
     data.resize(640 * 480 * 2, 0);
     let (message, decoded) = (raw([640, 480], "yuv422", 1280, &data), Decoded::default());
-    let entries = [Entry::of_picture(Picture::Raw(message), &decoded)];
-    let frames = crate::support::cpu_engine().decoder().frames(&Recipe::default(), &entries).unwrap();
-    assert_eq!(pixels(frames[0].unwrap()), [7; 24]);
+    let recipe = recipe("resize_mode:=none dtype:=uint8");
+    assert_eq!(convert(&recipe, Entry::of_picture(Picture::Raw(message), &decoded)).data(), [7; 24]);
     assert!(refusal(message).contains("Entry::of_picture"));
     // A JPEG's first bytes are also a colour.
     assert!(Picture::Raw(raw([640, 480], "rgba8", 2560, &[0xff, 0xd8, 0xff, 0xe0].repeat(640 * 480))).raw().is_some());

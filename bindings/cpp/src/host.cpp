@@ -68,7 +68,7 @@ IttProblem read_parameters(void* state, const void* type_support, void* event) n
     check(rmw_serialized_message_init(&bytes.value, 0, &allocator));
     const auto* cpp_support = rosidl_typesupport_cpp::get_message_type_support_handle<ParameterEvent>();
     check(rmw_serialize(&overrides, cpp_support, &bytes.value));
-    check(rmw_deserialize(&bytes.value, static_cast<const rosidl_message_type_support_t*>(type_support), event));
+    check(rmw_deserialize(&bytes.value, static_cast<const MessageType*>(type_support), event));
   });
 }
 
@@ -125,17 +125,17 @@ IttProblem add_endpoint(void* state, const IttQos& qos, void** endpoint, const M
 }
 
 IttProblem advertise(void* state, IttEndpointSpec spec, void** endpoint) noexcept {
-  return add_endpoint(state, spec.qos, endpoint, [&](Host& host, rmw_qos_profile_t qos) {
+  return add_endpoint(state, spec.qos, endpoint, [&](Host& host, rmw_qos_profile_t qos) -> std::shared_ptr<Endpoint> {
     if (is_shared_tensor(spec.type_support)) return host.advertise_shared_tensors(spec.name, qos);
-    return make_publisher(host.node, spec.name, spec.type_support, qos);
+    return std::make_shared<Publisher>(host.node, spec.name, spec.type_support, qos);
   });
 }
 
 // Makes a subscription or a service.
-template <auto make>
+template <class Listener>
 IttProblem add_listener(void* state, IttEndpointSpec spec, IttOnReady on_ready, void** endpoint) noexcept {
   return add_endpoint(state, spec.qos, endpoint, [&](Host& host, rmw_qos_profile_t qos) {
-    return make(host.node, spec.name, spec.type_support, qos, on_ready);
+    return std::make_shared<Listener>(host.node, spec.name, spec.type_support, qos, on_ready);
   });
 }
 
@@ -166,7 +166,7 @@ RunningNode start_node(std::unique_ptr<Host> host) {
   const rcl_node_t* node = host->node.get();
   const IttHostFunctions functions{
     host.release(), rcl_node_get_name(node), rcl_node_get_namespace(node), release, log, read_parameters, resolve,
-    list_publishers, advertise, add_listener<make_subscription>, subscribe_to_camera, add_listener<make_service>,
+    list_publishers, advertise, add_listener<Subscription>, subscribe_to_camera, add_listener<Service>,
     take, send, count_subscribers, destroy};
   IttComponent* started = nullptr;
   detail::throw_if_failed(itt_node_start(functions, &started));

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import Array
+from ._arrays import Array, Span
 from ._calibration import Calibration
 from ._dlpack import SupportsDLPack
 from ._frames import FrameLike, Frames, is_array
@@ -112,28 +112,29 @@ class Engine:
         count = len(given.entries)
         calibrations = [None if it is None else it._native for it in _calibrations(camera_info, count)]
         inputs = list(zip(given.entries, calibrations, _boxes(native_recipe, boxes, frames, count), strict=True))
-        plan = engine.plan(native_recipe, inputs, stream_handle)
-        warn(plan.warnings, stacklevel=3)
-        batches = plan.batches()
-        if len(batches) > 1 and not may_split:
-            raise ValueError(f"the entries make {len(batches)} tensors of `batch_size`: use convert_batches")
+        planned: list[_native._Batch] = []
+        results: list[Array] = []
 
-        shape = tuple(batches[0]["shape"])
-        dtype = np.dtype(batches[0]["dtype"])
-        if out is None:
-            results = [worker.allocate(shape, dtype) for _ in batches]
-        else:
-            results = [worker.borrow(out)]
-            _check_out(results[0], shape, dtype, given)
-        spans = [result.span() for result in results]
-        engine.run(plan, spans, stream_handle)
+        def provide_memory(batches: list[_native._Batch], warnings: list[str]) -> list[Span]:
+            warn(warnings, stacklevel=4)
+            if len(batches) > 1 and not may_split:
+                raise ValueError(f"the entries make {len(batches)} tensors of `batch_size`: use convert_batches")
+            planned.extend(batches)
+            for batch in batches:
+                shape, dtype = tuple(batch["shape"]), np.dtype(batch["dtype"])
+                if out is None:
+                    results.append(worker.allocate(shape, dtype))
+                else:
+                    results.append(_checked_out(worker.borrow(out), shape, dtype, given))
+            return [result.span() for result in results]
 
+        engine.convert(native_recipe, inputs, stream_handle, provide_memory)
         work = None
         if engine.gpu is not None and results[0].gpu is not None:
             work = GpuWork(engine.gpu, engine.gpu.mark(engine.stream))
             if stream_handle is not None:
-                worker.keep_until_done([*given.spans_read_later, *spans])
-        return [Tensor(result, _letterboxes(batch), work) for result, batch in zip(results, batches, strict=True)]
+                worker.keep_until_done([*given.spans_read_later, *results])
+        return [Tensor(result, _letterboxes(batch), work) for result, batch in zip(results, planned, strict=True)]
 
     def _worker_of_this_process(self, stacklevel: int = 3) -> Worker:
         worker = self._worker
@@ -146,9 +147,12 @@ class Engine:
 
 
 def _letterboxes(batch: _native._Batch) -> tuple[Letterbox, ...]:
-    width, height = (batch["shape"][batch["layout"].index(axis)] for axis in "wh")
-    entries = zip(batch["letterboxes"], batch["frames"], strict=True)
-    return tuple(Letterbox(**fields, tensor_width=width, tensor_height=height, frame=frame) for fields, frame in entries)
+    _, height, width = batch["entry_shape"]
+    letterboxes = []
+    for (sizes, scales, to_source), frame in zip(batch["letterboxes"], batch["frames"], strict=True):
+        fields = (*sizes, *scales, tuple(to_source), width, height, frame)
+        letterboxes.append(Letterbox(*fields))
+    return tuple(letterboxes)
 
 
 def _calibrations(given: Any, frames: int) -> list[Calibration | None]:
@@ -189,7 +193,7 @@ def _handle_of(stream: Any) -> int | None:
     return handle
 
 
-def _check_out(out: Array, shape: tuple[int, ...], dtype: np.dtype[Any], frames: Frames) -> None:
+def _checked_out(out: Array, shape: tuple[int, ...], dtype: np.dtype[Any], frames: Frames) -> Array:
     if out.dtype != dtype:
         raise TypeError(f"`out` has elements of type {out.dtype}, but the recipe's `dtype` is {dtype}")
     if out.shape != shape:
@@ -200,3 +204,4 @@ def _check_out(out: Array, shape: tuple[int, ...], dtype: np.dtype[Any], frames:
         raise ValueError("`out` is read-only: give an array that can be written")
     if any(map(out.span().overlaps, frames.spans)):
         raise ValueError("`out` overlaps a frame, which would be overwritten while it is read: give other memory")
+    return out

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, TypeAlias, TypedDict, final
 
 from ._arrays import Span
@@ -16,8 +17,8 @@ class _Description(TypedDict):
 class _Batch(TypedDict):
     dtype: str
     shape: list[int]
-    layout: str
-    letterboxes: list[dict[str, Any]]
+    entry_shape: list[int]
+    letterboxes: list[tuple[Any, Any, list[float]]]
     frames: list[int | None]
 
 _Input: TypeAlias = tuple[Frame | None, Calibration | None, list[list[float]] | None]
@@ -96,12 +97,6 @@ class Gpu:
     def download(self, address: int, host: Span) -> None: ...
 
 @final
-class Plan:
-    @property
-    def warnings(self) -> list[str]: ...
-    def batches(self) -> list[_Batch]: ...
-
-@final
 class Engine:
     def __new__(cls, backend: str, gpu: int, threads: int) -> Engine: ...
     @property
@@ -110,5 +105,10 @@ class Engine:
     def stream(self) -> int: ...
     @property
     def gpu(self) -> Gpu | None: ...
-    def plan(self, recipe: Recipe, inputs: list[_Input], stream: int | None) -> Plan: ...
-    def run(self, plan: Plan, outs: list[Span], stream: int | None) -> None: ...
+    def convert(
+        self,
+        recipe: Recipe,
+        inputs: list[_Input],
+        stream: int | None,
+        provide_memory: Callable[[list[_Batch], list[str]], list[Span]],
+    ) -> None: ...

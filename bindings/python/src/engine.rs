@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::{Mutex, PoisonError};
 
 use image_to_tensor::params::{Parameters, Value};
-use image_to_tensor::{BatchPlan, Decoder, Destination, EngineOptions, Entry, Letterbox, Result, Session, Stream};
+use image_to_tensor::{Batch, Decoder, Destination, EngineOptions, Entry, Result, Session, Stream};
 use pyo3::prelude::*;
 
 use crate::calibration::Calibration;
@@ -28,76 +28,36 @@ pub struct Engine {
     gpu: Option<Py<Gpu>>,
 }
 
-/// The batches of one call, and the frames that they were planned for.
-#[pyclass(frozen, module = "image_to_tensor._native")]
-pub struct Plan {
-    batches: Vec<BatchPlan>,
-    recipe: image_to_tensor::Recipe,
-    inputs: Vec<Input>,
-    /// Those that are new.
-    #[pyo3(get)]
-    warnings: Vec<String>,
-}
+/// A frame, its calibration and its boxes.
+type Input<'py> = (Option<Bound<'py, Frame>>, Option<Bound<'py, Calibration>>, Option<Vec<[f64; 4]>>);
 
-#[pymethods]
-impl Plan {
-    fn batches(&self) -> Vec<BatchFields> {
-        self.batches.iter().map(Into::into).collect()
-    }
-}
+/// A letterbox's six sizes, its two scales and `to_source`, in the order of the package's `Letterbox`.
+type LetterboxFields = ([u32; 6], [f64; 2], [f64; 6]);
 
 /// What a batch will be, as a dictionary.
 #[derive(IntoPyObject)]
 struct BatchFields {
     dtype: &'static str,
     shape: [usize; 4],
-    layout: &'static str,
+    entry_shape: [usize; 3],
     letterboxes: Vec<LetterboxFields>,
     frames: Vec<Option<usize>>,
 }
 
-impl From<&BatchPlan> for BatchFields {
-    fn from(batch: &BatchPlan) -> Self {
+impl BatchFields {
+    fn new(batch: &Batch) -> Self {
         let info = batch.info();
-        Self {
-            dtype: info.dtype.name(),
-            shape: info.shape,
-            layout: info.layout.name(),
-            letterboxes: info.letterboxes.iter().map(Into::into).collect(),
-            frames: batch.frames().collect(),
-        }
-    }
-}
-
-/// A frame, its calibration and its boxes.
-type Input = (Option<Py<Frame>>, Option<Py<Calibration>>, Option<Vec<[f64; 4]>>);
-
-#[derive(IntoPyObject)]
-struct LetterboxFields {
-    source_width: u32,
-    source_height: u32,
-    content_width: u32,
-    content_height: u32,
-    pad_left: u32,
-    pad_top: u32,
-    scale_x: f64,
-    scale_y: f64,
-    to_source: (f64, f64, f64, f64, f64, f64),
-}
-
-impl From<&Letterbox> for LetterboxFields {
-    fn from(letterbox: &Letterbox) -> Self {
-        Self {
-            source_width: letterbox.source_width,
-            source_height: letterbox.source_height,
-            content_width: letterbox.content_width,
-            content_height: letterbox.content_height,
-            pad_left: letterbox.pad_left,
-            pad_top: letterbox.pad_top,
-            scale_x: letterbox.scale_x,
-            scale_y: letterbox.scale_y,
-            to_source: letterbox.to_source.into(),
-        }
+        let letterboxes = info
+            .letterboxes
+            .iter()
+            .map(|it| {
+                let sizes =
+                    [it.source_width, it.source_height, it.content_width, it.content_height, it.pad_left, it.pad_top];
+                (sizes, [it.scale_x, it.scale_y], it.to_source)
+            })
+            .collect();
+        let frames = batch.frames().collect();
+        Self { dtype: info.dtype.name(), shape: info.shape, entry_shape: info.entry_shape(), letterboxes, frames }
     }
 }
 
@@ -131,28 +91,30 @@ impl Engine {
         })
     }
 
-    fn plan(&self, py: Python<'_>, recipe: &Recipe, inputs: Vec<Input>, stream: Option<usize>) -> PyResult<Plan> {
-        let Recipe { checked: recipe, rig, .. } = recipe;
-        let entries: Vec<_> = entries(&inputs).into_iter().map(|entry| entry.of_rig(*rig)).collect();
+    /// `provide_memory` is called with what the batches will be and the new warnings, and returns a span for each batch.
+    fn convert(
+        &self,
+        py: Python<'_>,
+        recipe: &Recipe,
+        inputs: Vec<Input>,
+        stream: Option<usize>,
+        provide_memory: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let entries: Vec<_> = inputs.iter().map(|input| entry(input).of_rig(recipe.rig)).collect();
         if entries.iter().any(Entry::is_compressed) {
             let decoder = self.decoder.get()?;
-            py.detach(|| decoder.decode(recipe, &entries));
+            py.detach(|| decoder.decode(&recipe.checked, &entries));
         }
         let mut warnings = Vec::new();
         let batches = self.with_session(py, |session| {
             // SAFETY: the user gave this as a CUDA stream.
             let stream = stream.map(|stream| unsafe { Stream::new(stream as *mut c_void) });
-            let batches = session.plan(recipe, &entries, stream, &mut |it| warnings.push(it.to_string()))?;
-            Ok(batches.into_iter().map(|batch| batch.without_frames()).collect())
+            session.plan(&recipe.checked, &entries, stream, &mut |warning| warnings.push(warning.to_string()))
         })?;
-        Ok(Plan { batches, recipe: recipe.clone(), inputs, warnings })
-    }
-
-    /// Writes each of the plan's batches into one of `outs`.
-    fn run(&self, py: Python<'_>, plan: &Plan, outs: Vec<Span>, stream: Option<usize>) -> PyResult<()> {
+        let outs: Vec<Span> =
+            provide_memory.call1((Vec::from_iter(batches.iter().map(BatchFields::new)), warnings))?.extract()?;
         self.with_session(py, |session| {
-            let frames = session.engine().decoder().frames(&plan.recipe, &entries(&plan.inputs))?;
-            for (batch, out) in plan.batches.iter().zip(&outs).filter(|(_, out)| out.length > 0) {
+            for (batch, out) in batches.iter().zip(&outs).filter(|(_, out)| out.length > 0) {
                 let mut destination = if out.is_on_gpu {
                     // SAFETY: the package keeps this memory until the tensor is complete.
                     unsafe { Destination::device(out.address as u64, out.length) }
@@ -164,22 +126,17 @@ impl Engine {
                     // SAFETY: the user gave this as a CUDA stream, and the package keeps the frames until it is done.
                     destination = unsafe { destination.on_stream(stream as *mut c_void).keeping_pinned_frames() };
                 }
-                // SAFETY: these are the frames that were planned.
-                session.engine_mut().run_into(&unsafe { batch.with_frames(&frames) }, destination)?;
+                session.engine_mut().run_into(batch, destination)?;
             }
             Ok(())
         })
     }
 }
 
-fn entries(inputs: &[Input]) -> Vec<Entry<'_>> {
-    let mut entries = Vec::with_capacity(inputs.len());
-    for (frame, calibration, boxes) in inputs {
-        let mut entry = frame.as_ref().map_or_else(Entry::missing, |frame| frame.get().entry());
-        if let Some(boxes) = boxes {
-            entry = entry.with_boxes(boxes);
-        }
-        entries.push(entry.with_calibration(calibration.as_ref().map(|calibration| &calibration.get().0)));
+fn entry<'a>((frame, calibration, boxes): &'a Input) -> Entry<'a> {
+    let mut entry = frame.as_ref().map_or_else(Entry::missing, |frame| frame.get().entry());
+    if let Some(boxes) = boxes {
+        entry = entry.with_boxes(boxes);
     }
-    entries
+    entry.with_calibration(calibration.as_ref().map(|calibration| &calibration.get().0))
 }

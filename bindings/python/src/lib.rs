@@ -18,7 +18,7 @@ mod _native {
     use crate::{
         calibration::Calibration,
         dlpack::{read_capsule, to_capsule},
-        engine::{Engine, Plan},
+        engine::Engine,
         error::GpuError,
         frame::{ArrayLayout, Format, Frame},
         gpu::{Event, Gpu, GpuMemory},

@@ -27,7 +27,7 @@ template <class Message>
 struct Camera : Endpoint {
   Camera(RclNode node, const char* topic, rmw_qos_profile_t qos, IttOnFrame callback) : on_frame{callback} {
     const auto* type = rosidl_typesupport_cpp::get_message_type_support_handle<Message>();
-    subscription = make_subscription(node, topic, type, qos, {this, on_ready});
+    subscription = std::make_shared<Subscription>(node, topic, type, qos, IttOnReady{this, on_ready});
   }
 
   static void on_ready(const void* state, void*) {
@@ -46,7 +46,8 @@ struct Camera : Endpoint {
 
 struct SharedTensorPublisher : Endpoint {
   SharedTensorPublisher(RclNode node, const char* topic, rmw_qos_profile_t qos)
-  : publisher{make_publisher(node, topic, rosidl_typesupport_cpp::get_message_type_support_handle<SharedTensor>(), qos)} {}
+  : publisher{std::make_shared<Publisher>(
+      node, topic, rosidl_typesupport_cpp::get_message_type_support_handle<SharedTensor>(), qos)} {}
 
   void send(const void* message) override { publisher->send(copy_shared_tensor(message).get()); }
   std::size_t count_subscribers() override { return publisher->count_subscribers(); }
