@@ -2,36 +2,27 @@
 
 use std::fs;
 
-use super::{MIB, installed_config, variable};
+use super::{MIB, installed_config, open_files, variable};
 
-const CONFIGURATION: &str = "CYCLONEDDS_URI";
+pub(crate) const CONFIGURATION: &str = "CYCLONEDDS_URI";
 const BUFFER_SETTING: &str = "SocketReceiveBufferSize";
 const WANTED_BUFFER: u64 = 32 * MIB;
 /// The kernel doubles what it grants, so this much holds a 1080p frame.
 const SUFFICIENT_BUFFER: u64 = 4 * MIB;
 
-/// What a node does about its receive buffer.
-pub(crate) enum Arrangement {
-    /// It changes nothing, because this configuration of the user's sets the buffer.
-    LeftToUser(String),
-    /// It sets this variable to this value.
-    Buffer(&'static str, String),
+pub(super) fn users_setting() -> Option<String> {
+    let users = variable(CONFIGURATION)?;
+    // The variable is a list of files and of pieces of XML.
+    let text = |part: &str| fs::read_to_string(part.trim().trim_start_matches("file://")).unwrap_or(part.into());
+    users.split(',').any(|part| sets_buffer(&text(part))).then(|| format!("{CONFIGURATION}={users}"))
 }
 
-impl Arrangement {
-    pub fn for_this_process() -> Self {
-        // With `max`, Cyclone takes what the kernel allows. With `min` it would refuse to start on less.
-        let ours = format!(
-            "<CycloneDDS><Domain><Internal><{BUFFER_SETTING} max=\"{WANTED_BUFFER}B\"/></Internal></Domain></CycloneDDS>"
-        );
-        let Some(users) = variable(CONFIGURATION) else { return Self::Buffer(CONFIGURATION, ours) };
-        // The variable is a list of files and of pieces of XML.
-        let text = |part: &str| fs::read_to_string(part.trim().trim_start_matches("file://")).unwrap_or(part.into());
-        if users.split(',').any(|part| sets_buffer(&text(part))) {
-            return Self::LeftToUser(format!("{CONFIGURATION}={users}"));
-        }
-        Self::Buffer(CONFIGURATION, format!("{ours},{users}"))
-    }
+/// The user's configuration, with a large receive buffer added.
+pub(crate) fn configuration() -> String {
+    let users = variable(CONFIGURATION).map(|users| format!(",{users}")).unwrap_or_default();
+    // With `max`, Cyclone takes what the kernel allows. With `min` it would refuse to start on less.
+    let buffer = format!("<{BUFFER_SETTING} max=\"{WANTED_BUFFER}B\"/>");
+    format!("<CycloneDDS><Domain><Internal>{buffer}</Internal></Domain></CycloneDDS>{users}")
 }
 
 fn sets_buffer(xml: &str) -> bool {
@@ -73,8 +64,7 @@ pub(crate) fn advice_for_subscribers() -> String {
 /// The packets that the kernel has thrown away because one of this process's sockets was full.
 pub(crate) fn dropped_packets() -> u64 {
     const INODE: usize = 9;
-    let descriptors = fs::read_dir("/proc/self/fd").into_iter().flatten();
-    let own: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
+    let own: Vec<_> = open_files().collect();
     let drops = |socket: &str| {
         let fields: Vec<_> = socket.split_whitespace().collect();
         let is_own = own.contains(&format!("socket:[{}]", fields.get(INODE)?).into());

@@ -11,38 +11,28 @@ pub(crate) const SUFFICIENT_SEGMENT: u64 = 8 * MIB;
 /// The variables that name a Fast DDS profile, in version 2 and in version 3.
 pub(crate) const PROFILE_VARIABLES: [&str; 2] = ["FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"];
 
-/// What a node does about its segment.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Arrangement {
-    /// It changes nothing, because of this setting of the user's.
-    LeftToUser(String),
-    /// It gives Fast DDS a segment of this many bytes, and a UDP transport unless the rmw layer adds its own.
-    Segment { bytes: u64, with_udp: bool },
+/// Looks up an environment variable.
+type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub(super) fn users_setting(variable: Environment) -> Option<String> {
+    let files = ["DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml"];
+    if let Some(file) = files.into_iter().find(|file| Path::new(file).exists()) {
+        return Some(format!("./{file}"));
+    }
+    let mut names = PROFILE_VARIABLES.into_iter().chain(["FASTDDS_BUILTIN_TRANSPORTS"]);
+    names.find_map(|name| Some(format!("{name}={}", variable(name)?)))
 }
 
-impl Arrangement {
-    pub fn for_this_process() -> Self {
-        let files = ["DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml"];
-        if let Some(file) = files.into_iter().find(|file| Path::new(file).exists()) {
-            return Self::LeftToUser(format!("./{file}"));
-        }
-        Self::new(&variable, &distro(), segments::free_bytes())
-    }
+/// A segment that does not fit breaks shared memory altogether, and other nodes need room too.
+pub(crate) fn segment_bytes(free_bytes: u64) -> u64 {
+    (free_bytes / 3 / MIB * MIB).clamp(MIB / 2, 32 * MIB)
+}
 
-    fn new(variable: &dyn Fn(&str) -> Option<String>, distro: &str, free_bytes: u64) -> Self {
-        for name in PROFILE_VARIABLES.into_iter().chain(["FASTDDS_BUILTIN_TRANSPORTS"]) {
-            if let Some(value) = variable(name) {
-                return Self::LeftToUser(format!("{name}={value}"));
-            }
-        }
-        // Where ROS keeps traffic on this machine it adds a UDP transport for that, and ours must not open another.
-        let by_old_switch =
-            variable("ROS_LOCALHOST_ONLY").as_deref() == Some("1") && ["humble", "jazzy"].contains(&distro);
-        let by_range = variable("ROS_AUTOMATIC_DISCOVERY_RANGE").as_deref() == Some("LOCALHOST") && distro != "humble";
-        // A segment that does not fit breaks shared memory altogether, and other nodes need room too.
-        let bytes = (free_bytes / 3 / MIB * MIB).clamp(MIB / 2, 32 * MIB);
-        Self::Segment { bytes, with_udp: !(by_old_switch || by_range) }
-    }
+/// Where ROS keeps traffic on this machine it adds a UDP transport for that, and ours must not open another.
+fn needs_udp(variable: Environment, distro: &str) -> bool {
+    let by_old_switch = variable("ROS_LOCALHOST_ONLY").as_deref() == Some("1") && ["humble", "jazzy"].contains(&distro);
+    let by_range = variable("ROS_AUTOMATIC_DISCOVERY_RANGE").as_deref() == Some("LOCALHOST") && distro != "humble";
+    !(by_old_switch || by_range)
 }
 
 fn distro() -> String {
@@ -73,8 +63,8 @@ pub(crate) fn shortage() -> String {
 }
 
 /// A Fast DDS profile that changes the transports and nothing about discovery.
-pub(crate) fn profile(bytes: u64, with_udp: bool) -> String {
-    let udp = if with_udp { "<transport_id>udp</transport_id>" } else { "" };
+pub(crate) fn profile(bytes: u64) -> String {
+    let udp = if needs_udp(&variable, &distro()) { "<transport_id>udp</transport_id>" } else { "" };
     format!(
         r#"<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
@@ -97,29 +87,27 @@ pub(crate) fn profile(bytes: u64, with_udp: bool) -> String {
 mod tests {
     use super::*;
 
-    fn arrange(setting: &str, distro: &str, free_mib: u64) -> Arrangement {
-        let variable = |name: &str| setting.strip_prefix(name)?.strip_prefix('=').map(String::from);
-        Arrangement::new(&variable, distro, free_mib * MIB)
+    fn environment(setting: &str) -> impl Fn(&str) -> Option<String> {
+        move |name| setting.strip_prefix(name)?.strip_prefix('=').map(String::from)
     }
 
     #[test]
     fn the_users_own_settings_are_left_alone() {
         for setting in ["FASTRTPS_DEFAULT_PROFILES_FILE=a.xml", "FASTDDS_BUILTIN_TRANSPORTS=UDPv4"] {
-            assert_eq!(arrange(setting, "jazzy", 1000), Arrangement::LeftToUser(setting.into()));
+            assert_eq!(users_setting(&environment(setting)).as_deref(), Some(setting));
         }
+        assert_eq!(users_setting(&environment("")), None);
     }
 
     #[test]
     fn the_segment_leaves_room_in_a_small_container() {
-        let segment = |mib| Arrangement::Segment { bytes: mib * MIB, with_udp: true };
-        assert_eq!(arrange("", "jazzy", 1000), segment(32));
-        assert_eq!(arrange("", "jazzy", 64), segment(21));
+        assert_eq!(segment_bytes(1000 * MIB), 32 * MIB);
+        assert_eq!(segment_bytes(64 * MIB), 21 * MIB);
     }
 
     #[test]
     fn no_transport_is_opened_beside_a_local_one() {
-        let with_udp =
-            |setting, distro| matches!(arrange(setting, distro, 64), Arrangement::Segment { with_udp: true, .. });
+        let with_udp = |setting, distro| needs_udp(&environment(setting), distro);
         assert!(!with_udp("ROS_LOCALHOST_ONLY=1", "humble"));
         assert!(!with_udp("ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST", "jazzy"));
         assert!(with_udp("ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST", "humble"));

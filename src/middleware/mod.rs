@@ -6,6 +6,7 @@ pub(crate) mod segments;
 
 use std::ffi::{CStr, c_char};
 use std::fmt;
+use std::fs;
 use std::iter::once;
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
@@ -35,6 +36,15 @@ impl Middleware {
             "rmw_zenoh_cpp" => Self::Zenoh,
             _ => Self::Other(name),
         })
+    }
+
+    /// The setting of the user's, if any, because of which a node leaves the middleware as it is.
+    pub fn users_setting(&self) -> Option<String> {
+        match self {
+            Self::FastDds => fast_dds::users_setting(&variable),
+            Self::Cyclone => cyclone::users_setting(),
+            Self::Zenoh | Self::Other(_) => None,
+        }
     }
 
     /// Whether it drops even a reliable publisher's messages when a link is congested, unless the history is keep_all.
@@ -69,8 +79,8 @@ impl fmt::Display for Middleware {
 /// A node has the middleware linked in. The tool, which also runs without ROS, opens it.
 fn loaded_name() -> Option<String> {
     // A ROS that was built with one middleware has no rmw_implementation to choose among them.
-    let index = prefixes().filter_map(|it| it.join("share/ament_index/resource_index/rmw_typesupport").read_dir().ok());
-    let installed = index.flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let index = prefixes().flat_map(|prefix| entries(prefix.join("share/ament_index/resource_index/rmw_typesupport")));
+    let installed = index.filter_map(|entry| Some(entry.file_name()?.to_str()?.to_owned()));
     // SAFETY: these are ROS's own libraries, which every node loads.
     let open = |name: String| unsafe { Library::new(format!("lib{name}.so")) }.ok();
     let opened = once("rmw_implementation".into()).chain(installed).filter_map(open);
@@ -88,6 +98,15 @@ fn loaded_name() -> Option<String> {
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn entries(folder: impl Into<PathBuf>) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder.into()).into_iter().flatten().filter_map(|entry| Some(entry.ok()?.path()))
+}
+
+/// What this process's descriptors refer to.
+fn open_files() -> impl Iterator<Item = PathBuf> {
+    entries("/proc/self/fd").filter_map(|descriptor| fs::read_link(descriptor).ok())
 }
 
 fn prefixes() -> impl Iterator<Item = PathBuf> {

@@ -9,6 +9,8 @@ use std::time::Duration;
 use rustix::fs::FallocateFlags;
 use tempfile::NamedTempFile;
 
+use super::{entries, open_files};
+
 const FOLDER: &str = "/dev/shm";
 const LOCK_SUFFIX: &str = "_el";
 /// Fast DDS leaves its lock files empty, so this in one shows whose segment it is.
@@ -16,10 +18,6 @@ const MARK: &str = "image_to_tensor";
 
 pub(crate) fn free_bytes() -> u64 {
     rustix::fs::statvfs(FOLDER).map_or(0, |disk| disk.f_bavail * disk.f_frsize)
-}
-
-fn entries(folder: &str) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().filter_map(|entry| Some(entry.ok()?.path()))
 }
 
 /// The segment that `lock` is the lock file of, if it is one. Ports are small, and the next process reuses them.
@@ -35,8 +33,7 @@ fn is_abandoned(lock: &Path) -> bool {
 
 /// Marks this process's segments, so that they can be told from others' if it is killed.
 pub(crate) fn mark_own() {
-    let open_files = entries("/proc/self/fd").filter_map(|descriptor| fs::read_link(descriptor).ok());
-    for lock in open_files.filter(|file| segment_of(file).is_some() && !is_abandoned(file)) {
+    for lock in open_files().filter(|file| segment_of(file).is_some() && !is_abandoned(file)) {
         fs::write(lock, MARK).ok();
     }
 }

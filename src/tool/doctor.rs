@@ -151,16 +151,15 @@ fn ros() -> Finding {
 fn examine_middleware() -> Result<()> {
     match Middleware::in_use() {
         Ok(Middleware::FastDds) => {
-            note("middleware", fast_dds_segment())?;
+            let mebibytes = fast_dds::segment_bytes(segments::free_bytes()) >> 20;
+            note("middleware", tuning(Middleware::FastDds, &format!("a {mebibytes} MiB segment")))?;
             report("ok", "camera", &format!("for large frames, {}", fast_dds::advice_for_camera()))?;
             note("users", segments::other_user().map_or(Ok("every Fast DDS process here is this user's".into()), Err))
         }
         Ok(Middleware::Cyclone) => {
-            note("middleware", cyclone_buffer())?;
-            note(
-                "rmem_max",
-                cyclone::shortage().map_or(Ok(format!("{} bytes", cyclone::rmem_max().unwrap_or(0))), Err),
-            )?;
+            note("middleware", tuning(Middleware::Cyclone, "the receive buffer that the kernel allows"))?;
+            let enough = format!("{} bytes", cyclone::rmem_max().unwrap_or(0));
+            note("rmem_max", cyclone::shortage().map_or(Ok(enough), Err))?;
             report("ok", "subscribers", &cyclone::advice_for_subscribers())
         }
         Ok(zenoh @ Middleware::Zenoh) => {
@@ -174,34 +173,20 @@ fn examine_middleware() -> Result<()> {
     }
 }
 
-fn left_to_user(middleware: Middleware, setting: &str) -> Finding {
-    Err(format!("the node leaves {middleware} as {setting} has it: check that against docs/large-images.md"))
-}
-
-fn fast_dds_segment() -> Finding {
-    match fast_dds::Arrangement::for_this_process() {
-        fast_dds::Arrangement::Segment { bytes, .. } => {
-            Ok(format!("the node gives Fast DDS a {} MiB segment", bytes >> 20))
+/// `room` is what the node gives the middleware, unless the user has set that.
+fn tuning(middleware: Middleware, room: &str) -> Finding {
+    let Some(setting) = middleware.users_setting() else { return Ok(format!("the node gives {middleware} {room}")) };
+    match setting.split_once('=') {
+        Some((name, file)) if fast_dds::PROFILE_VARIABLES.contains(&name) && !Path::new(file).is_file() => {
+            Err(format!("{setting} names no file, so large messages will be lost: correct it, or unset it"))
         }
-        fast_dds::Arrangement::LeftToUser(setting) => match setting.split_once('=') {
-            Some((name, file)) if fast_dds::PROFILE_VARIABLES.contains(&name) && !Path::new(file).is_file() => {
-                Err(format!("{setting} names no file, so large messages will be lost: correct it, or unset it"))
-            }
-            _ => left_to_user(Middleware::FastDds, &setting),
-        },
+        _ => Err(format!("the node leaves {middleware} as {setting} has it: check that against docs/large-images.md")),
     }
-}
-
-fn cyclone_buffer() -> Finding {
-    if let cyclone::Arrangement::LeftToUser(setting) = cyclone::Arrangement::for_this_process() {
-        return left_to_user(Middleware::Cyclone, &setting);
-    }
-    Ok("the node gives Cyclone DDS the receive buffer that the kernel allows".into())
 }
 
 fn shared_memory() -> Finding {
     let free = segments::free_bytes();
-    if free / 3 < fast_dds::SUFFICIENT_SEGMENT {
+    if fast_dds::segment_bytes(free) < fast_dds::SUFFICIENT_SEGMENT {
         return Err(fast_dds::shortage());
     }
     Ok(format!("/dev/shm has {} MiB free", free >> 20))
