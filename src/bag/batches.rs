@@ -1,7 +1,6 @@
 //! A recording's frames, batched as the node would batch them. Each arrives at the time at which it was recorded.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
@@ -17,7 +16,7 @@ use crate::settings::{OnMissing, Settings};
 const SHORTEST_QUEUE: usize = 64;
 
 pub(crate) struct BatchReader {
-    recording: Recording,
+    pub recording: Recording,
     pub cameras: Vec<RecordedCamera>,
     regions: Option<Topic>,
     settings: Settings,
@@ -59,10 +58,6 @@ impl BatchReader {
         }
         let regions = if settings.cameras.use_regions { Some(selection.regions(topics)?.clone()) } else { None };
         Ok(Self { recording, cameras, regions, settings: settings.clone() })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.recording.path
     }
 
     /// About how many batches there will be.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::Topic;
-use super::metadata::{self, Metadata};
+use super::metadata;
 use super::part_name::PartName;
 
 pub(super) struct FileList {
@@ -28,7 +28,7 @@ pub(super) fn list_files(path: &Path) -> Result<FileList> {
     let found = storage_files(folder)?;
     ensure!(!found.is_empty(), "the folder holds no .mcap or .db3 file. For pictures, name the files themselves");
     match metadata::read(folder) {
-        Ok(Some(metadata)) => with_metadata(metadata, found),
+        Ok(Some((listed, topics))) => with_metadata(listed, topics, found),
         Ok(None) => without_metadata(found),
         Err(error) => {
             log::warn!("{} in {} is ignored: {error:#}", metadata::NAME, folder.display());
@@ -37,7 +37,7 @@ pub(super) fn list_files(path: &Path) -> Result<FileList> {
     }
 }
 
-fn with_metadata(Metadata { paths: mut listed, topics }: Metadata, found: Vec<PathBuf>) -> Result<FileList> {
+fn with_metadata(mut listed: Vec<PathBuf>, topics: Vec<Topic>, found: Vec<PathBuf>) -> Result<FileList> {
     let mut listed_parts = HashSet::new();
     listed.retain(|path| listed_parts.insert(uncompressed(path)));
     let paths: Vec<_> = listed.into_iter().map(existing_form).collect();

@@ -17,12 +17,6 @@ const MOST_BYTES: usize = 8 << 20;
 const MOST_OPEN_BRACKETS: usize = 32;
 const MOST_BYTES_FROM_ALIASES: usize = 64 << 20;
 
-pub(super) struct Metadata {
-    /// In the order of recording.
-    pub paths: Vec<PathBuf>,
-    pub topics: Vec<Topic>,
-}
-
 #[derive(Deserialize)]
 struct Document {
     rosbag2_bagfile_information: Information,
@@ -40,8 +34,8 @@ struct CountedTopic {
     message_count: u64,
 }
 
-/// Returns `None` if the folder has no such file.
-pub(super) fn read(folder: &Path) -> Result<Option<Metadata>> {
+/// The files, in the order of recording, and the topics. Returns `None` if the folder has no metadata.
+pub(super) fn read(folder: &Path) -> Result<Option<(Vec<PathBuf>, Vec<Topic>)>> {
     let path = folder.join(NAME);
     if !path.is_file() {
         return Ok(None);
@@ -54,7 +48,7 @@ pub(super) fn read(folder: &Path) -> Result<Option<Metadata>> {
     let paths = information.relative_file_paths.iter().filter_map(|path| Some(folder.join(path.file_name()?)));
     let counted = information.topics_with_message_count.into_iter();
     let topics = counted.map(|topic| Topic { messages: topic.message_count, ..topic.topic_metadata });
-    Ok(Some(Metadata { paths: paths.collect(), topics: topics.collect() }))
+    Ok(Some((paths.collect(), topics.collect())))
 }
 
 fn ensure_cheap_to_parse(text: &str) -> Result<()> {

@@ -7,10 +7,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use serde_json::{Value, json};
 
-use super::inputs::{InputArguments, Tally};
+use super::inputs::{self, InputArguments, Tally};
 use super::record::{self, Record, Skipped};
-use super::results::{PARAMETERS, SKIPPED, parameters};
+use super::results::{PARAMETERS, SKIPPED, recorded_parameters};
 use super::{SettingsArguments, print};
 use crate::params::{self, Node, Parameters, Source};
 use crate::settings::Settings;
@@ -39,8 +40,9 @@ impl Check {
 
         let mut expected = record::lines(file).map(|line| line.map(|(record, _)| record));
         let mut difference = None;
+        let inputs = self.inputs.open(&settings, &recipe)?;
         // The run goes on after a difference, since damage, which may be its cause, is named only at the end.
-        let tally = self.inputs.open(&settings, &recipe)?.convert(&mut session, &mut |_, found, _| {
+        let tally = inputs::convert(&inputs, &settings, &recipe, &mut session, &mut |_, found, _| {
             if difference.is_none() {
                 difference = compare(Some(found), expected.next().transpose()?);
             }
@@ -76,7 +78,7 @@ impl Check {
         let Ok(recorded) = params::load::<Settings>(&[Source::File(file.clone())], Node::Named("/"), &mut drop) else {
             return String::new();
         };
-        let values = [&recorded, settings].into_iter().flat_map(parameters::recorded);
+        let values = [&recorded, settings].into_iter().flat_map(recorded_parameters);
         let mut changes = String::new();
         for name in BTreeSet::from_iter(values.map(|(name, _)| name)) {
             if let (Some(now), Some(then)) = (settings.in_effect(&name), recorded.in_effect(&name))
@@ -93,12 +95,24 @@ fn compare(found: Option<Record>, expected: Option<Record>) -> Option<String> {
     match (found, expected) {
         (found, expected) if found == expected => None,
         (Some(found), Some(expected)) if found.index == expected.index => {
-            Some(format!("{found} has changed:{}", found.differences(&expected)))
+            Some(format!("{found} has changed:{}", differences("", &json!(found), &json!(expected))))
         }
         (Some(found), expected) if expected.as_ref().is_none_or(|it| it.index > found.index) => {
             Some(format!("{found} is extra"))
         }
         (_, expected) => expected.map(|expected| format!("{expected} is missing")),
+    }
+}
+
+/// The fields that differ, a line each. `path` is where the two values lie, such as `.stamp.sec`.
+fn differences(path: &str, found: &Value, expected: &Value) -> String {
+    match found {
+        _ if found == expected => String::new(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| differences(&format!("{path}.{key}"), value, &expected[key])).collect()
+        }
+        Value::Array(items) if items.iter().any(Value::is_object) => format!("\n  {} differ", &path[1..]),
+        _ => format!("\n  {} is {found}, expected {expected}", &path[1..]),
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use super::inputs::InputArguments;
+use super::inputs::{self, InputArguments};
 use super::record::Record;
 use super::results::{self, FRAMES, PARAMETERS, Replacement, SKIPPED, npy, preview};
 use super::{SettingsArguments, print};
@@ -41,14 +41,14 @@ impl Convert {
     pub fn run(&self) -> Result<bool> {
         let (settings, recipe, mut session) = self.settings.start()?;
         let inputs = self.inputs.open(&settings, &recipe)?;
-        let parameters = params::to_file(results::parameters::recorded(&settings));
+        let parameters = params::to_file(results::recorded_parameters(&settings));
         let output = self.output.display();
 
         let replacement = self.begin(&parameters).with_context(|| output.to_string())?;
         replacement.write(PARAMETERS, |file| Ok(file.write_all(parameters.as_bytes())?))?;
         let mut has_previews = true;
         let tally = replacement.write(FRAMES, |frames| {
-            inputs.convert(&mut session, &mut |engine, record, tensor| {
+            inputs::convert(&inputs, &settings, &recipe, &mut session, &mut |engine, record, tensor| {
                 has_previews &= self.write_files(&replacement, engine, &record, tensor)?;
                 write_line(frames, &record)
             })

@@ -34,16 +34,10 @@ pub(super) struct InputArguments {
     regions: Option<String>,
 }
 
-enum Input {
+pub(super) enum Input {
     Bag(Box<BatchReader>),
     /// With the number of the camera whose settings apply.
     Picture(PathBuf, usize),
-}
-
-pub(super) struct Inputs {
-    inputs: Vec<Input>,
-    recipe: Recipe,
-    on_missing: OnMissing,
 }
 
 /// How a run over the inputs went. What was skipped or damaged has been logged.
@@ -62,7 +56,7 @@ impl Tally {
 }
 
 impl InputArguments {
-    pub fn open(&self, settings: &Settings, recipe: &Recipe) -> Result<Inputs> {
+    pub fn open(&self, settings: &Settings, recipe: &Recipe) -> Result<Vec<Input>> {
         let selection = TopicSelection {
             topic: self.topic.as_deref(),
             camera_info: self.camera_info.as_deref(),
@@ -70,12 +64,8 @@ impl InputArguments {
         };
         let open = |path: &Path| {
             if Recording::is_at(path)? {
-                return Ok(Input::Bag(Box::new(BatchReader::new(
-                    Recording::open(path)?,
-                    settings,
-                    recipe,
-                    selection,
-                )?)));
+                let bag = BatchReader::new(Recording::open(path)?, settings, recipe, selection)?;
+                return Ok(Input::Bag(Box::new(bag)));
             }
             let is_named_as_bag = path.extension().is_some_and(|it| it == "mcap" || it == "db3" || it == "zstd");
             ensure!(!is_named_as_bag, "it is empty, or does not start as MCAP or sqlite3 does");
@@ -85,18 +75,13 @@ impl InputArguments {
             ensure!(!settings.cameras.use_regions, "`use_regions` is set, and only a bag has regions");
             Ok(Input::Picture(path.into(), selection.camera_of_pictures(settings)?))
         };
-        let inputs = self.paths.iter().map(|path| open(path).with_context(|| path.display().to_string()));
-        warn_of_blanks(settings, recipe);
-        Ok(Inputs {
-            inputs: inputs.collect::<Result<_>>()?,
-            recipe: recipe.clone(),
-            on_missing: settings.cameras.on_missing,
-        })
+        warn_of_padding(settings, recipe);
+        self.paths.iter().map(|path| open(path).with_context(|| path.display().to_string())).collect()
     }
 }
 
 /// People take `batch_size` to join successive frames, as a data loader's does.
-fn warn_of_blanks(settings: &Settings, recipe: &Recipe) {
+fn warn_of_padding(settings: &Settings, recipe: &Recipe) {
     let size = recipe.options().batch_size as usize;
     if let Some(entries) = settings.fixed_entries(recipe).filter(|&entries| entries < size) {
         log::warn!(
@@ -109,37 +94,42 @@ fn warn_of_blanks(settings: &Settings, recipe: &Recipe) {
 
 type OnTensor<'a> = &'a mut dyn FnMut(&mut Engine, Record, &Tensor) -> Result<()>;
 
-impl Inputs {
-    /// Gives `on_tensor` each tensor and its record, in order.
-    pub fn convert(&self, session: &mut Session, on_tensor: OnTensor) -> Result<Tally> {
-        let batches = self.inputs.iter().map(|it| if let Input::Bag(bag) = it { bag.expected_batches() } else { 1 });
-        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?;
-        let progress = ProgressBar::new(batches.fold(0, u64::saturating_add));
-        let progress = progress.with_style(style).with_finish(ProgressFinish::AndClear);
-        let mut run =
-            Run { inputs: self, session, on_tensor, progress, tally: Tally::default(), tensor: Tensor::new() };
+/// Gives `on_tensor` each tensor and its record, in order.
+pub(super) fn convert(
+    inputs: &[Input],
+    settings: &Settings,
+    recipe: &Recipe,
+    session: &mut Session,
+    on_tensor: OnTensor,
+) -> Result<Tally> {
+    let batches = inputs.iter().map(|it| if let Input::Bag(bag) = it { bag.expected_batches() } else { 1 });
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?;
+    let progress = ProgressBar::new(batches.fold(0, u64::saturating_add));
+    let progress = progress.with_style(style).with_finish(ProgressFinish::AndClear);
+    let mut run =
+        Run { settings, recipe, session, on_tensor, progress, tally: Tally::default(), tensor: Tensor::new() };
 
-        let mut damage = Vec::new();
-        for input in &self.inputs {
-            match input {
-                Input::Bag(bag) => damage.extend(bag.play(&mut |_, work| run.convert(bag.path(), work))?),
-                Input::Picture(path, camera) => {
-                    let data = fs::read(path).with_context(|| path.display().to_string())?;
-                    let frame_id = path.file_name().unwrap_or_default().to_string_lossy().into();
-                    let pixels = ImageData::Compressed { format: String::new(), data: &data };
-                    let message = CameraMessage { header: Header { frame_id, ..Default::default() }, pixels };
-                    run.convert(path, Ok(Work::of_frames([(*camera, Some(Calibrated::alone(message)))])))?;
-                }
+    let mut damage = Vec::new();
+    for input in inputs {
+        match input {
+            Input::Bag(bag) => damage.extend(bag.play(&mut |_, work| run.convert(&bag.recording.path, work))?),
+            Input::Picture(path, camera) => {
+                let data = fs::read(path).with_context(|| path.display().to_string())?;
+                let frame_id = path.file_name().unwrap_or_default().to_string_lossy().into();
+                let pixels = ImageData::Compressed { format: String::new(), data: &data };
+                let message = CameraMessage { header: Header { frame_id, ..Default::default() }, pixels };
+                run.convert(path, Ok(Work::of_frames([(*camera, Some(Calibrated::alone(message)))])))?;
             }
         }
-        run.progress.finish_and_clear();
-        damage.iter().for_each(|damage| log::warn!("{damage}"));
-        Ok(Tally { is_damaged: run.tally.is_damaged || !damage.is_empty(), ..run.tally })
     }
+    run.progress.finish_and_clear();
+    damage.iter().for_each(|damage| log::warn!("{damage}"));
+    Ok(Tally { is_damaged: run.tally.is_damaged || !damage.is_empty(), ..run.tally })
 }
 
 struct Run<'a, 'b> {
-    inputs: &'a Inputs,
+    settings: &'a Settings,
+    recipe: &'a Recipe,
     session: &'a mut Session,
     on_tensor: OnTensor<'b>,
     progress: ProgressBar,
@@ -176,13 +166,12 @@ impl Run<'_, '_> {
 
     /// As in the node, a bad frame costs the batch, or with `on_missing: pad` its own entry.
     fn plan<'a>(&mut self, work: &'a Work<CalibratedMessage>, decoded: &'a [Decoded]) -> Result<Vec<Batch<'a>>, Error> {
-        let recipe = &self.inputs.recipe;
-        let entries = work.entries(recipe, decoded, |message| message.picture());
-        let Judged { verdicts, batches, .. } = self.session.plan_each(recipe, entries);
+        let entries = work.entries(self.recipe, decoded, |message| message.picture());
+        let Judged { verdicts, batches, .. } = self.session.plan_each(self.recipe, entries);
 
         let index = self.tally.total();
         let refused = verdicts.iter().filter(|verdict| verdict.is_err()).count();
-        let may_pad = self.inputs.on_missing == OnMissing::Pad && refused < work.present().count();
+        let may_pad = self.settings.cameras.on_missing == OnMissing::Pad && refused < work.present().count();
         for warning in verdicts.iter().flatten().flatten().filter(|warning| warning.is_new) {
             self.warn(format_args!("frame {index}: {warning}"));
         }

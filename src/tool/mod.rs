@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser};
 
 use crate::base::hint::Hint;
 use crate::params::{self, Node, Source};
@@ -30,12 +30,6 @@ const COULD_NOT_RUN: u8 = 2;
 /// Runs the node's preprocessing without ROS.
 #[derive(Parser)]
 #[command(name = "image_to_tensor", version)]
-struct ToolArguments {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
 enum Command {
     /// Turn a bag or pictures into .npy tensors and frames.jsonl
     Convert(convert::Convert),
@@ -124,7 +118,7 @@ pub fn main() -> ExitCode {
 
 /// Runs these words, the first of which is the command's own name.
 pub fn run(words: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let has_passed = match ToolArguments::parse_from(words).command {
+    let has_passed = match Command::parse_from(words) {
         Command::Convert(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Import(command) => command.run().map(|()| true),

@@ -6,7 +6,6 @@ use std::io::{BufRead, BufReader, Read};
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::bag::{Header, Stamp};
@@ -56,23 +55,6 @@ impl Record {
             letterboxes: (letterboxes.len() != 1).then(|| letterboxes.clone()),
             headers: (letterboxes.len() != 1).then_some(headers),
         }
-    }
-
-    /// The fields in which this differs from `expected`, a line each.
-    pub fn differences(&self, expected: &Self) -> String {
-        differences("", &json!(self), &json!(expected))
-    }
-}
-
-/// `path` is where the two values lie, such as `.stamp.sec`.
-fn differences(path: &str, found: &Value, expected: &Value) -> String {
-    match found {
-        _ if found == expected => String::new(),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, value)| differences(&format!("{path}.{key}"), value, &expected[key])).collect()
-        }
-        Value::Array(items) if items.iter().any(Value::is_object) => format!("\n  {} differ", &path[1..]),
-        _ => format!("\n  {} is {found}, expected {expected}", &path[1..]),
     }
 }
 

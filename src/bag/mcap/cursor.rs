@@ -11,7 +11,7 @@ use crate::bag::temporary::{self, TemporaryFileError};
 pub(super) struct FileCursor<'a> {
     file: &'a BagFile,
     bytes: Bytes,
-    position: u64,
+    pub position: u64,
 }
 
 enum Bytes {
@@ -35,10 +35,6 @@ impl<'a> FileCursor<'a> {
         let bytes =
             if file.is_zstd { Bytes::Stream(file.content()?) } else { Bytes::seekable(File::open(&file.path)?)? };
         Ok(Self { file, bytes, position: 0 })
-    }
-
-    pub fn position(&self) -> u64 {
-        self.position
     }
 
     pub fn go_to(&mut self, offset: u64) -> Result<()> {

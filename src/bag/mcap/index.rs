@@ -65,7 +65,7 @@ impl Index {
     fn walk(&mut self, cursor: &mut FileCursor, topics: &[&str], chunks: Chunks) -> Result<()> {
         cursor.go_to(MCAP_MAGIC.len() as u64)?;
         loop {
-            let offset = cursor.position();
+            let offset = cursor.position;
             let (record, mut body) = record::next(cursor)?.context("it has no end")?;
             let earliest = match &record {
                 McapRecord::Chunk(chunk) if chunks == Chunks::Open => Some(self.scan_chunk(chunk, &mut body)),
@@ -77,7 +77,7 @@ impl Index {
                 _ => None,
             };
             let rest = body.limit();
-            let skipped = cursor.go_to(cursor.position().saturating_add(rest));
+            let skipped = cursor.go_to(cursor.position.saturating_add(rest));
             let ending = if skipped.is_ok() { Ending::Whole } else { Ending::Cut };
             if let Some(earliest) = earliest {
                 self.blocks.push(DataBlock { offset, earliest, ending });

@@ -16,13 +16,11 @@ use crate::bag::file::BagFile;
 use crate::bag::temporary::{self, TemporaryFileError};
 
 pub(super) fn open(bag_file: &BagFile) -> Result<(Connection, Damage)> {
-    let file = File::open(&bag_file.path)?;
-    let needs_copy =
-        bag_file.is_zstd || side_files::exist(&bag_file.path) || !DatabaseSize::of(&file)?.is_whole_pages();
-    let (connection, damage) = if needs_copy {
-        open_copy(bag_file)?
-    } else {
-        (connect(&bag_file.path, "immutable=1")?, DatabaseSize::of(&file)?.damage())
+    let is_plain = !bag_file.is_zstd && !side_files::exist(&bag_file.path);
+    let size = if is_plain { Some(DatabaseSize::of(&File::open(&bag_file.path)?)?) } else { None };
+    let (connection, damage) = match size {
+        Some(size) if size.actual.is_multiple_of(size.page) => (connect(&bag_file.path, "immutable=1")?, size.damage()),
+        _ => open_copy(bag_file)?,
     };
     // This also lets sqlite read a file that is shorter than its header says.
     connection.pragma_update(None, "writable_schema", true)?;
@@ -74,10 +72,6 @@ impl DatabaseSize {
         };
         ensure!(page >= 512 && page.is_power_of_two(), "its header is damaged");
         Ok(Self { page, stated: page * u64::from(BE::read_u32(&header[28..])), actual: file.metadata()?.len() })
-    }
-
-    fn is_whole_pages(&self) -> bool {
-        self.actual.is_multiple_of(self.page)
     }
 
     /// A file is longer than it says if the recorder died while it was adding messages.

@@ -1,13 +1,13 @@
 //! The folder that `convert` writes.
 
 pub(super) mod npy;
-pub(super) mod parameters;
 pub(super) mod preview;
 mod previous;
 mod replacement;
-mod staging;
 
 pub(super) use self::replacement::Replacement;
+use crate::params::{Parameters, Scope, Value};
+use crate::settings::{CameraOptions, Settings};
 
 /// A folder holds whole results for exactly as long as it holds this file.
 pub(super) const FRAMES: &str = "frames.jsonl";
@@ -20,4 +20,19 @@ pub(super) fn tensor_name(index: u64) -> String {
 
 pub(super) fn preview_name(index: u64) -> String {
     format!("{index:06}.preview.png")
+}
+
+/// All that shapes the tensors: the whole recipe, so that a later change of a default shows, and whatever is set of
+/// how the cameras are batched.
+pub(super) fn recorded_parameters(settings: &Settings) -> Vec<(String, Value)> {
+    let mut values = settings.recipe.named_values();
+    for (descriptor, value) in settings.cameras.values() {
+        if descriptor.scope != Scope::Publishing
+            && CameraOptions::default().get(descriptor.name).as_ref() != Some(&value)
+        {
+            values.push((descriptor.name.into(), value));
+        }
+    }
+    values.extend(settings.grouped_values());
+    values
 }

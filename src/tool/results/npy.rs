@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 
 use anyhow::Result;
-use npyz::{NpyHeader, WriterBuilder};
+use npyz::{DType, NpyHeader, WriterBuilder};
 use sha2::{Digest, Sha256};
 
 use crate::recipe::Dtype;
@@ -12,18 +12,15 @@ use crate::tensor::Tensor;
 use crate::tool::record::{self, Record};
 
 pub fn write(file: &mut impl Write, tensor: &Tensor) -> Result<()> {
-    fn write_as<T: npyz::AutoSerialize + bytemuck::Pod>(file: &mut impl Write, tensor: &Tensor) -> Result<()> {
-        let shape = tensor.info().shape.map(|side| side as u64);
-        let mut writer = npyz::WriteOptions::<T>::new().default_dtype().shape(&shape).writer(file).begin_nd()?;
-        writer.extend(bytemuck::cast_slice::<u8, T>(tensor.data()).iter().copied())?;
-        Ok(writer.finish()?)
-    }
-    match tensor.info().dtype {
-        Dtype::Float32 => write_as::<f32>(file, tensor),
-        Dtype::Float16 => write_as::<half::f16>(file, tensor),
-        Dtype::Uint8 => write_as::<u8>(file, tensor),
-        Dtype::Int8 => write_as::<i8>(file, tensor),
-    }
+    let element = match tensor.info().dtype {
+        Dtype::Float32 => "<f4",
+        Dtype::Float16 => "<f2",
+        Dtype::Uint8 => "|u1",
+        Dtype::Int8 => "|i1",
+    };
+    let shape = tensor.info().shape.map(|side| side as u64);
+    let header = npyz::WriteOptions::new_header_only().dtype(DType::Plain(element.parse()?)).shape(&shape);
+    Ok(header.writer(file).write_header_only()?.write_all(tensor.data())?)
 }
 
 /// Whether `file` holds the very tensor that `record` describes.
