@@ -12,8 +12,7 @@ find_package(Threads REQUIRED)
 
 # The CUDA driver is loaded at run time, so this builds and runs without CUDA.
 add_library(${PROJECT_NAME} SHARED
-  src/connection.cpp src/device_mapping.cpp src/driver.cpp src/fork.cpp src/gpu_work.cpp src/python_api.cpp
-  src/tensor_reader.cpp)
+  src/connection.cpp src/driver.cpp src/fork.cpp src/gpu_work.cpp src/python_api.cpp src/tensor_reader.cpp)
 target_compile_features(${PROJECT_NAME} PUBLIC cxx_std_17)
 target_compile_options(${PROJECT_NAME} PRIVATE -Wall -Wextra -Wpedantic)
 target_include_directories(${PROJECT_NAME} PUBLIC

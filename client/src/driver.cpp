@@ -81,8 +81,8 @@ void refuse_after_fork() {
   if (was_started_by_an_ancestor()) throw_forked();
 }
 
-PrimaryContext::PrimaryContext(const Uuid& gpu) : gpu_(find_gpu(gpu)) {
-  require("cuDevicePrimaryCtxRetain", &handle_, gpu_);
+PrimaryContext::PrimaryContext(const Uuid& uuid) : gpu(find_gpu(uuid)) {
+  require("cuDevicePrimaryCtxRetain", &handle, gpu);
 }
 
 }  // namespace image_to_tensor_client::cuda

@@ -39,23 +39,17 @@ void require(const char* name, Arguments... arguments) {
 void refuse_after_fork();
 
 // Keeps a GPU's primary context alive.
-class PrimaryContext {
-public:
-  explicit PrimaryContext(const Uuid& gpu);
+struct PrimaryContext {
+  explicit PrimaryContext(const Uuid& uuid);
   PrimaryContext(const PrimaryContext&) = delete;
-  ~PrimaryContext() { call("cuDevicePrimaryCtxRelease_v2", gpu_); }
-
-  int gpu() const noexcept { return gpu_; }
-  void* handle() const noexcept { return handle_; }
-
-private:
-  int gpu_;
-  void* handle_ = nullptr;
+  ~PrimaryContext() { call("cuDevicePrimaryCtxRelease_v2", gpu); }
+  const int gpu;
+  void* handle = nullptr;
 };
 
 // Makes a context current for a scope, and leaves the caller's own as it was.
 struct ContextGuard {
-  explicit ContextGuard(const PrimaryContext& context) : status(call("cuCtxPushCurrent_v2", context.handle())) {}
+  explicit ContextGuard(const PrimaryContext& context) : status(call("cuCtxPushCurrent_v2", context.handle)) {}
   ContextGuard(const ContextGuard&) = delete;
   ~ContextGuard() {
     void* popped = nullptr;

@@ -43,16 +43,16 @@ void defer(DeferredHold deferred) {
 bool is_in_other_context(const PrimaryContext& primary) {
   void* current = nullptr;
   int gpu = -1;
-  if (call("cuCtxGetCurrent", &current) != kSuccess || !current || current == primary.handle()) return false;
-  return call("cuCtxGetDevice", &gpu) == kSuccess && gpu == primary.gpu();
+  if (call("cuCtxGetCurrent", &current) != kSuccess || !current || current == primary.handle) return false;
+  return call("cuCtxGetDevice", &gpu) == kSuccess && gpu == primary.gpu;
 }
 
 // Returns false if the wait is forbidden, as it is during a capture and in a stream's callback. Any other error means
 // that the context is dead, and so is its work.
 bool wait_until_idle(const PrimaryContext& context) {
   if (is_in_other_context(context)) call("cuCtxSynchronize");
-  const ContextGuard scope(context);
-  const int status = scope.status == kSuccess ? call("cuCtxSynchronize") : scope.status;
+  const ContextGuard guard(context);
+  const int status = guard.status == kSuccess ? call("cuCtxSynchronize") : guard.status;
   const bool is_capturing = status >= kCaptureUnsupported && status <= kCaptureWrongThread;
   if (!is_capturing) return status != kNotPermitted;
   std::fputs(
@@ -78,12 +78,12 @@ void refuse_other_context(const PrimaryContext& context, CUstream_st* stream) {
   if (is_default(stream)) {
     if (!is_in_other_context(context)) return;
   } else {
-    const ContextGuard scope(context);
+    const ContextGuard guard(context);
     void* owner = nullptr;
     require("cuStreamGetCtx", stream, &owner);
-    if (owner == context.handle()) return;
+    if (owner == context.handle) return;
   }
-  throw BorrowError("the tensor is for the primary context of GPU " + std::to_string(context.gpu()) +
+  throw BorrowError("the tensor is for the primary context of GPU " + std::to_string(context.gpu) +
                     ", and this thread or stream uses another CUDA context: use cuDevicePrimaryCtxRetain in place of "
                     "cuCtxCreate (PyCUDA: pycuda.autoprimaryctx), or set the node's `shared_memory: host`");
 }
@@ -102,7 +102,7 @@ void drop_deferred_holds() noexcept {
 
 // Unlike a host function, a callback runs exactly once: after an error too, and never as part of a graph.
 bool keep_until_stream_is_done(const PrimaryContext& context, CUstream_st* stream, Hold hold) noexcept {
-  const ContextGuard scope(context);
+  const ContextGuard guard(context);
   const auto drop = +[](CUstream_st*, int, void* queued) { delete static_cast<Hold*>(queued); };
   auto* queued = new Hold(std::move(hold));
   const int status = call("cuStreamAddCallback", for_any_thread(stream), drop, static_cast<void*>(queued), 0u);
@@ -111,8 +111,8 @@ bool keep_until_stream_is_done(const PrimaryContext& context, CUstream_st* strea
 }
 
 bool keep_with_graph(std::shared_ptr<const PrimaryContext> context, CUstream_st* stream, Hold hold) noexcept {
-  std::optional<ContextGuard> scope;
-  if (context) scope.emplace(*context);
+  std::optional<ContextGuard> guard;
+  if (context) guard.emplace(*context);
   int capture = kNotCapturing;
   uint64_t capture_id = 0;
   void* graph = nullptr;

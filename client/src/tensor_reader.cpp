@@ -53,16 +53,13 @@ bool fits_its_memory(const Reply& reply, const Descriptor& descriptor) {
 }
 
 // One node, as one reader sees it in one process.
-class ConnectedNode {
-public:
-  explicit ConnectedNode(const std::string& endpoint) : connection_(std::make_shared<Connection>(endpoint)) {}
-
-  bool is_open() const { return connection_->is_open(); }
+struct ConnectedNode {
+  explicit ConnectedNode(const std::string& endpoint) : connection(std::make_shared<Connection>(endpoint)) {}
 
   MappedLoan borrow(const SharedTensor& message) {
-    const auto [reply, descriptor] = connection_->borrow(message.slot, message.sequence);
+    const auto [reply, descriptor] = connection->borrow(message.slot, message.sequence);
     MappedLoan mapped;
-    mapped.loan = std::make_shared<Loan>(connection_, message.slot);
+    mapped.loan = std::make_shared<Loan>(connection, message.slot);
     mapped.bytes = reply.tensor_bytes;
     if (double(mapped.bytes) != described_bytes(message)) {
       throw BorrowError("the message does not describe this tensor");
@@ -80,22 +77,21 @@ public:
     return mapped;
   }
 
-private:
   // Mapping GPU memory takes long, so each slot's is kept until the node describes that slot differently.
   std::shared_ptr<const DeviceMapping> device_mapping(uint32_t slot, const Reply& reply, const Descriptor& descriptor) {
-    auto& [described, mapping] = device_mappings_[slot];
+    auto& [described, mapping] = device_mappings[slot];
     // The same memory holds tensors with any number of entries, up to the most that fit.
     Reply memory = reply;
     memory.tensor_bytes = 0;
     if (!mapping || std::memcmp(&described, &memory, sizeof(memory)) != 0) {
-      mapping = DeviceMapping::import(reply, descriptor);
+      mapping = cuda::map_device_memory(reply, descriptor);
       described = memory;
     }
     return mapping;
   }
 
-  std::shared_ptr<Connection> connection_;
-  std::map<uint32_t, std::pair<Reply, std::shared_ptr<const DeviceMapping>>> device_mappings_;
+  std::shared_ptr<Connection> connection;
+  std::map<uint32_t, std::pair<Reply, std::shared_ptr<const DeviceMapping>>> device_mappings;
 };
 
 class ConnectedNodes {
@@ -108,7 +104,7 @@ public:
     if (nodes_.count(message.endpoint) == 0) forget_closed();
     try {
       MappedLoan mapped = nodes_.try_emplace(message.endpoint, message.endpoint).first->second.borrow(message);
-      if (mapped.device) cuda::refuse_other_context(*mapped.device->context(), stream);
+      if (mapped.device) cuda::refuse_other_context(*mapped.device->context, stream);
       return mapped;
     } catch (const Unreachable&) {
       forget_closed();
@@ -119,7 +115,7 @@ public:
 private:
   void forget_closed() {
     for (auto it = nodes_.begin(); it != nodes_.end();) {
-      it = it->second.is_open() ? std::next(it) : nodes_.erase(it);
+      it = it->second.connection->is_open() ? std::next(it) : nodes_.erase(it);
     }
   }
 
@@ -135,7 +131,7 @@ struct BorrowedTensor::State : MappedLoan {
   // The loan outlasts the work that may still read the tensor.
   ~State() {
     if (borrower != this_process()) return;
-    const auto context = device ? device->context() : nullptr;
+    const auto context = device ? device->context : nullptr;
     if (!stream) {
       if (has_given_device_data) cuda::keep_until_idle(context, loan);
       return;
@@ -165,10 +161,10 @@ void* BorrowedTensor::device_data() const {
   }
   CUstream_st* const stream = tensor.stream.value_or(nullptr);
   cuda::refuse_after_fork();
-  cuda::refuse_other_context(*tensor.device->context(), stream);
+  cuda::refuse_other_context(*tensor.device->context, stream);
   cuda::refuse_capture(stream);
   tensor.has_given_device_data = true;
-  return tensor.device->data();
+  return reinterpret_cast<void*>(tensor.device->address);
 }
 
 const void* BorrowedTensor::host_data() const {
@@ -182,7 +178,7 @@ const void* BorrowedTensor::host_data() const {
 
 std::optional<int> BorrowedTensor::gpu() const {
   if (!state_ || !state_->device) return std::nullopt;
-  return state_->device->context()->gpu();
+  return state_->device->context->gpu;
 }
 
 std::size_t BorrowedTensor::size_bytes() const { return state_ ? state_->bytes : 0; }

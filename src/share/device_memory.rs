@@ -26,10 +26,6 @@ fn location(context: &CudaContext) -> sys::CUmemLocation {
     sys::CUmemLocation { type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE, id: context.ordinal() as c_int }
 }
 
-pub(super) fn uuid(context: &CudaContext) -> Result<[u8; 16]> {
-    Ok(bytemuck::cast(context.uuid()?.bytes))
-}
-
 impl DeviceMemory {
     /// At least `bytes` of writable memory, and a descriptor for it.
     pub fn export(context: &Arc<CudaContext>, bytes: usize) -> Result<(Self, OwnedFd)> {

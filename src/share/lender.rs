@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, getrlimit};
 
-use super::device_memory::{self, DeviceMemory};
+use super::device_memory::DeviceMemory;
 use super::host_memory::HostMemory;
 use super::ledger::{Borrowers, Ledger, LoanOffer};
 use super::protocol::{self, Reply};
@@ -202,15 +202,15 @@ impl Slot {
             let descriptor = tensor.resize(bytes)?.descriptor.clone();
             return Ok(Self { offer: LoanOffer { reply, descriptor }, room: bytes, storage: SlotMemory::Host(tensor) });
         }
-        if let Some(stream) = engine.stream() {
-            let (memory, descriptor) = keeping_callers_context(|| DeviceMemory::export(stream.context(), bytes))?;
-            let memory = ContextGuard::new(memory);
-            let reply =
-                Reply { mapping_bytes: memory.bytes as u64, gpu: device_memory::uuid(stream.context())?, ..reply };
-            let offer = LoanOffer { reply, descriptor: Arc::new(descriptor) };
-            return Ok(Self { offer, room: bytes, storage: SlotMemory::Device(memory, Default::default()) });
-        }
-        Err(Error::NoGpu(format!("tensors cannot be shared in GPU memory from {engine}")))
+        let Some(stream) = engine.stream() else {
+            return Err(Error::NoGpu(format!("tensors cannot be shared in GPU memory from {engine}")));
+        };
+        let (memory, descriptor) = keeping_callers_context(|| DeviceMemory::export(stream.context(), bytes))?;
+        let memory = ContextGuard::new(memory);
+        let gpu = bytemuck::cast(stream.context().uuid()?.bytes);
+        let reply = Reply { mapping_bytes: memory.bytes as u64, gpu, ..reply };
+        let offer = LoanOffer { reply, descriptor: Arc::new(descriptor) };
+        Ok(Self { offer, room: bytes, storage: SlotMemory::Device(memory, Default::default()) })
     }
 
     fn fill(&mut self, engine: &mut Engine, batch: &Batch) -> Result<()> {

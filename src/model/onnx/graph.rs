@@ -1,7 +1,6 @@
 //! The inputs and the metadata of an ONNX file. The field numbers are those of onnx.proto.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
@@ -43,7 +42,7 @@ impl Dimension {
 /// The inputs that a caller must give.
 pub(super) fn inputs(path: &Path) -> io::Result<Vec<GraphInput>> {
     let in_graph = |field, visit: &mut dyn FnMut(&mut WireReader) -> io::Result<()>| {
-        WireReader::new(File::open(path)?)?.each(MODEL_GRAPH, |graph| graph.each(field, &mut *visit))
+        WireReader::open(path)?.each(MODEL_GRAPH, |graph| graph.each(field, &mut *visit))
     };
     let mut inputs = Vec::new();
     in_graph(GRAPH_INPUT, &mut |value| {
@@ -62,7 +61,7 @@ pub(super) fn inputs(path: &Path) -> io::Result<Vec<GraphInput>> {
 
 pub(super) fn metadata(path: &Path) -> io::Result<HashMap<String, String>> {
     let mut metadata = HashMap::new();
-    WireReader::new(File::open(path)?)?.each(MODEL_METADATA, |entry| {
+    WireReader::open(path)?.each(MODEL_METADATA, |entry| {
         let (mut key, mut value) = Default::default();
         entry.fields(|number, field| {
             match (number, field) {

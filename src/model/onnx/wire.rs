@@ -2,15 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
+use std::path::Path;
 
 /// Longer texts are cut off here. None that matters is nearly as long.
 const LONGEST_TEXT: u64 = 4096;
 
 pub(super) struct WireReader {
     file: BufReader<File>,
-    position: u64,
-    /// The end of the message, or the text, that is being read.
-    end: u64,
+    /// The bytes that are left of the message, or the text, that is being read.
+    left: u64,
 }
 
 pub(super) enum Field<'a> {
@@ -24,13 +24,14 @@ fn malformed() -> io::Error {
 }
 
 impl WireReader {
-    pub fn new(file: File) -> io::Result<Self> {
-        Ok(Self { end: file.metadata()?.len(), file: BufReader::new(file), position: 0 })
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        Ok(Self { left: file.metadata()?.len(), file: BufReader::new(file) })
     }
 
     /// Gives `visit` each field of this message, with its number.
     pub fn fields(&mut self, mut visit: impl FnMut(u64, Field) -> io::Result<()>) -> io::Result<()> {
-        while self.position < self.end {
+        while self.left > 0 {
             let key = self.varint()?;
             match (key >> 3, key & 7) {
                 (0, _) => return Err(malformed()),
@@ -39,11 +40,11 @@ impl WireReader {
                 (_, 5) => self.skip(4)?,
                 (number, 2) => {
                     let length = self.varint()?;
-                    let inner_end = self.position_after(length)?;
-                    let outer_end = std::mem::replace(&mut self.end, inner_end);
+                    let left_after = self.left_after(length)?;
+                    self.left = length;
                     visit(number, Field::Bytes(self))?;
-                    self.skip(self.end - self.position)?;
-                    self.end = outer_end;
+                    self.skip(self.left)?;
+                    self.left = left_after;
                 }
                 _ => return Err(malformed()),
             }
@@ -60,22 +61,22 @@ impl WireReader {
     }
 
     pub fn text(&mut self) -> io::Result<String> {
-        let mut bytes = vec![0; (self.end - self.position).min(LONGEST_TEXT) as usize];
+        let mut bytes = vec![0; self.left.min(LONGEST_TEXT) as usize];
         self.read(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into())
     }
 
-    fn position_after(&self, length: u64) -> io::Result<u64> {
-        self.position.checked_add(length).filter(|&end| end <= self.end).ok_or_else(malformed)
+    fn left_after(&self, length: u64) -> io::Result<u64> {
+        self.left.checked_sub(length).ok_or_else(malformed)
     }
 
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<()> {
-        self.position = self.position_after(bytes.len() as u64)?;
+        self.left = self.left_after(bytes.len() as u64)?;
         self.file.read_exact(bytes)
     }
 
     fn skip(&mut self, length: u64) -> io::Result<()> {
-        self.position = self.position_after(length)?;
+        self.left = self.left_after(length)?;
         self.file.seek_relative(length as i64)
     }
 

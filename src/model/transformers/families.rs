@@ -20,13 +20,9 @@ pub(super) struct ProcessorFamily {
 }
 
 impl ProcessorFamily {
-    fn defaults(&self) -> Map<String, Value> {
-        let parse = |text: &&str| serde_json::from_str::<Map<_, _>>(text).expect("a test reads the whole table");
-        [COMMON].iter().chain(self.defaults).flat_map(parse).collect()
-    }
-
-    pub fn import(&self, config: Config) -> Result<Imported> {
-        let config = Config { defaults: self.defaults(), ..config };
+    pub fn import(&self, mut config: Config) -> Result<Imported> {
+        let parse = |text: &&str| serde_json::from_str::<Map<_, Value>>(text).expect("a test reads the whole table");
+        config.defaults = [COMMON].iter().chain(self.defaults).flat_map(parse).collect();
         let mut options = RecipeOptions { resize_mode: ResizeMode::None, ..Default::default() };
         let (resize, later_steps) = self.steps.split_first().expect("every family has steps");
         if config.is_on("do_resize")? {

@@ -31,11 +31,7 @@ pub(super) struct Loan {
 
 impl Connection {
     pub fn open(endpoint: &str) -> Result<Self, BorrowError> {
-        if !endpoint.starts_with(protocol::ENDPOINT_PREFIX) {
-            return Err(io::Error::other("the message names no endpoint of image_to_tensor").into());
-        }
-        let socket = Arc::new(connect(endpoint)?);
-        let mut connection = Self { socket, unanswered_slot: None, is_broken: false };
+        let mut connection = Self { socket: Arc::new(connect(endpoint)?), unanswered_slot: None, is_broken: false };
         check_status(&connection.receive_reply()?.0)?;
         Ok(connection)
     }
@@ -91,6 +87,9 @@ impl Connection {
 }
 
 fn connect(endpoint: &str) -> io::Result<UninheritedSocket> {
+    if !endpoint.starts_with(protocol::ENDPOINT_PREFIX) {
+        return Err(io::Error::other("the message names no endpoint of image_to_tensor"));
+    }
     let uninherited = UninheritedSocket::new()?;
     let socket = uninherited.get()?;
     socket.set_read_timeout(Some(TIMEOUT))?;

@@ -141,7 +141,13 @@ impl ConnectedNode {
             Some((known, mapping)) if bytemuck::bytes_of(&known) == bytemuck::bytes_of(&memory) => mapping,
             _ => Mapping::new(&reply, descriptor)?,
         };
-        mapping.check_fit(&reply)?;
+        let room = match &mapping {
+            Mapping::Host(pages) => reply.mapping_bytes.min(pages.len() as u64),
+            Mapping::Device(_) => reply.mapping_bytes,
+        };
+        if room == 0 || reply.tensor_bytes > room {
+            return Err(BorrowError::Mapping("the tensor does not fit the memory that the node lent".into()));
+        }
         self.mappings.insert(handle.slot, (memory, mapping.clone()));
         let _fork_guard = match &mapping {
             Mapping::Host(pages) => Some(CopiedOnFork::new(pages.clone())),
@@ -161,17 +167,6 @@ impl Mapping {
             return Ok(Self::Host(Arc::new(pages)));
         }
         Ok(Self::Device(Arc::new(DeviceView::import(reply, &descriptor)?)))
-    }
-
-    fn check_fit(&self, reply: &Reply) -> Result<(), BorrowError> {
-        let room = match self {
-            Self::Host(pages) => reply.mapping_bytes.min(pages.len() as u64),
-            Self::Device(_) => reply.mapping_bytes,
-        };
-        if room == 0 || reply.tensor_bytes > room {
-            return Err(BorrowError::Mapping("the tensor does not fit the memory that the node lent".into()));
-        }
-        Ok(())
     }
 }
 
