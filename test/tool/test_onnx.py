@@ -225,6 +225,14 @@ def test_an_export_with_its_own_recipe_keeps_the_cameras_settings(tmp_path):
     assert Recipe.load(tmp_path / "model.yaml") == Recipe.preset("ultralytics", rotate=180, input_bits=12)
 
 
+def test_import_warns_of_a_parameter_that_does_not_fit_the_export(tmp_path):
+    file = write(tmp_path, [1, 3, 640, 640], metadata=YOLO)
+    result = tool("import", file, "-p", "width:=320", check=True)
+    assert "width: 320" in result.stdout
+    assert "`doctor --model` would fail: the tensor is 320x640" in result.stderr and "`width: 640`" in result.stderr
+    assert tool("import", file, "-p", "rotate:=180", check=True).stderr == ""
+
+
 def test_a_dynamic_exports_size_is_rounded_up_to_its_stride(tmp_path):
     file = write(tmp_path, ["batch", 3, "height", "width"], metadata=YOLO | {"stride": "64", "imgsz": "[416, 416]"})
     (tmp_path / "model.yaml").write_text(tool("import", file, check=True).stdout)
