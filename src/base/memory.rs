@@ -10,6 +10,9 @@ use std::ops::{Deref, DerefMut};
 /// is given that address.
 pub unsafe trait Buffer: DerefMut<Target = [u8]> + Sized {
     /// A buffer of exactly this length.
+    ///
+    /// # Errors
+    /// If there is no memory for it.
     fn allocate(bytes: usize) -> io::Result<Self>;
 }
 

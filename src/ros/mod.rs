@@ -1,7 +1,6 @@
 //! The nodes, in their own executables and in a component container. Public only for the executables in `src/bin`.
 
 mod arguments;
-mod arrival;
 pub mod camera_node;
 mod component;
 mod environment;

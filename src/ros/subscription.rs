@@ -8,8 +8,7 @@ use anyhow::{Context, Result};
 use rclrs::QoSProfile;
 use rosidl_runtime_rs::RmwMessage;
 
-use super::arrival::ImageMessage;
-use super::host::{Guard, Host, Origin, Plain, PublisherInfo};
+use super::host::{Guard, Host, ImageMessage, Origin, Plain, PublisherInfo};
 use super::messages::sensor;
 use super::runtime::Runtime;
 use crate::base::sync::lock;

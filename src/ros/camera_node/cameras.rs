@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use ros_env::rosgraph_msgs::msg::rmw::Clock;
 
-use super::shared::NodeState;
+use super::shared::{Arrival, NodeState};
 use crate::base::sync::lock;
 use crate::pipeline::topics::{camera_info_beside, compressed, without_transport};
 use crate::pipeline::{Arrived, BURST_FRAMES, Gaps};
-use crate::ros::arrival::{Arrival, ImageMessage};
+use crate::ros::host::ImageMessage;
 use crate::ros::messages::{label, nanoseconds, now, ours, read_camera_info, sensor};
 use crate::ros::runtime::Runtime;
 use crate::ros::subscription::{QosRequest, Subscription, TypedTopic};

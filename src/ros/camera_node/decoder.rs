@@ -3,13 +3,12 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use super::shared::{Live, NodeState};
+use super::shared::{Arrival, Live, NodeState};
 use crate::base::sync::lock;
 use crate::base::workers::Workers;
 use crate::engine::{Decoded, Decoder, Entry};
 use crate::error::Result;
 use crate::pipeline::{Calibrated, Work};
-use crate::ros::arrival::Arrival;
 
 pub(super) type Frames = Work<Calibrated<Arc<Arrival>>>;
 

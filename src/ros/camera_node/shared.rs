@@ -14,7 +14,7 @@ use crate::engine::{Decoder, Engine};
 use crate::params::Parameters;
 use crate::pipeline::{Batcher, Calibrations, Demand, Inbox, Nanos, Room, Statistics};
 use crate::recipe::Recipe;
-use crate::ros::arrival::Arrival;
+use crate::ros::host::ImageMessage;
 use crate::ros::messages::{Time, nanoseconds, now};
 use crate::ros::runtime::Runtime;
 use crate::settings::Settings;
@@ -33,6 +33,12 @@ pub(super) struct NodeState {
     pub expects_raw_work: AtomicBool,
     /// Whether `tensor/camera_info` has a subscriber.
     pub are_intrinsics_wanted: AtomicBool,
+}
+
+/// A camera's message, as it waits to be converted.
+pub(super) struct Arrival {
+    pub message: ImageMessage,
+    pub received: Time,
 }
 
 /// The parameters as they are now.

@@ -2,6 +2,7 @@
 
 pub(super) mod container;
 mod executable;
+mod image;
 mod remapping;
 
 use std::any::Any;
@@ -14,7 +15,7 @@ use rosidl_runtime_rs::{Message, RmwMessage, Service};
 pub(super) use self::container::interface::Origin;
 use self::container::{Container, Endpoint};
 pub(super) use self::executable::Executable;
-use super::arrival::ImageMessage;
+pub(super) use self::image::ImageMessage;
 
 #[derive(Clone)]
 pub(super) enum Host {

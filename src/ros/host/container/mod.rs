@@ -13,10 +13,10 @@ use ros_env::rcl_interfaces::msg::rmw::ParameterEvent;
 use rosidl_runtime_rs::{RmwMessage, Service};
 
 use self::interface::{EndpointSpec, HostFunctions, LentFrame, OnFrame, OnPeer, OnReady, Origin, Peer, Problem, Qos};
+use super::image::{ImageMessage, Lent};
 use super::{Answer, Guard, Plain, PublisherInfo, Receive};
 use crate::ffi::{c_text, contained, text};
 use crate::logging;
-use crate::ros::arrival::{ImageMessage, Lent};
 use crate::ros::lifecycle::Lifecycle;
 
 pub(in crate::ros) struct Container {

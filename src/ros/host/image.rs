@@ -1,25 +1,20 @@
-//! A camera's message, as it waits to be converted.
+//! A camera's message, as either host delivers it.
 
-use super::host::container::interface::LentFrame;
-use super::messages::standard::Header;
-use super::messages::{Time, sensor};
+use super::container::interface::LentFrame;
 use crate::ffi::pixels::label;
 use crate::ffi::text;
 use crate::frame::{Picture, RawFrame};
+use crate::ros::messages::standard::Header;
+use crate::ros::messages::{Time, sensor};
 
-pub(super) struct Arrival {
-    pub message: ImageMessage,
-    pub received: Time,
-}
-
-pub(super) enum ImageMessage {
+pub(in crate::ros) enum ImageMessage {
     Raw(sensor::Image),
     Compressed(sensor::CompressedImage),
     Lent(Lent),
 }
 
 /// A message of a container's, which is given back when this is dropped.
-pub(super) struct Lent {
+pub(in crate::ros) struct Lent {
     header: Header,
     frame: LentFrame,
 }
