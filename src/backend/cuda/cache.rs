@@ -4,29 +4,25 @@ use std::sync::{Arc, Weak};
 
 use super::memory::DeviceBuffer;
 use super::pinned::PinnedBuffers;
-use super::program::{Program, Tables};
+use super::program::{Program, Tables, plans_of};
 use crate::backend::{Task, WeakCache};
 use crate::error::Result;
 use crate::plan::{Map, Plan};
 
-/// Boxes that come in ever new combinations cannot grow the cache past this.
-const MOST_REGION_BATCHES: usize = 256;
+/// Boxes that come in ever new combinations cannot grow the cache past this. The programs of single plans need no
+/// limit, since the engine keeps only so many plans.
+const MOST_COMBINATIONS: usize = 256;
 
 pub(super) struct LoadedProgram {
+    plans: Vec<Weak<Plan>>,
+    is_staged: bool,
     pub program: Program,
     pub tables: DeviceBuffer,
 }
 
-/// The program for the tiles or regions of one frame, which have a plan each.
-struct RegionBatch {
-    plans: Vec<Weak<Plan>>,
-    is_staged: bool,
-    loaded: LoadedProgram,
-}
-
-impl RegionBatch {
+impl LoadedProgram {
     fn is_for(&self, group: &[Task]) -> bool {
-        let plans = group.iter().map(|task| Arc::as_ptr(task.plan));
+        let plans = plans_of(group).iter().map(|task| Arc::as_ptr(task.plan));
         self.is_staged == group[0].is_staged() && self.plans.iter().map(Weak::as_ptr).eq(plans)
     }
 
@@ -38,50 +34,43 @@ impl RegionBatch {
 
 #[derive(Default)]
 pub(super) struct DeviceCache {
-    for_staged_frames: WeakCache<Plan, LoadedProgram>,
-    for_whole_frames: WeakCache<Plan, LoadedProgram>,
     /// The oldest first.
-    for_regions: Vec<RegionBatch>,
+    programs: Vec<LoadedProgram>,
     maps: WeakCache<Map, DeviceBuffer>,
-    /// The host's copy of the latest regions' tables, kept for its memory.
-    region_tables: Tables,
+    /// The host's copy of the latest tables, kept for its memory.
+    host_tables: Tables,
 }
 
 impl DeviceCache {
+    /// A new program takes over the device memory of an old one, so that new boxes cost no allocation.
     pub fn program(&mut self, pinned: &mut PinnedBuffers, group: &[Task]) -> Result<&LoadedProgram> {
-        if group[0].is_region() {
-            return self.program_for_regions(pinned, group);
+        let programs = &mut self.programs;
+        if let Some(known) = programs.iter().position(|loaded| loaded.is_for(group)) {
+            return Ok(&programs[known]);
         }
-        let programs = if group[0].is_staged() { &mut self.for_staged_frames } else { &mut self.for_whole_frames };
-        programs.get_or_make(group[0].plan, || {
-            let mut tables = Tables::new();
-            let program = Program::new(group, &mut tables);
-            Ok(LoadedProgram { program, tables: pinned.upload_to_new_buffer(bytemuck::cast_slice(&tables))? })
-        })
-    }
-
-    /// New boxes take over the device memory of old ones, so that they cost no allocation.
-    fn program_for_regions(&mut self, pinned: &mut PinnedBuffers, group: &[Task]) -> Result<&LoadedProgram> {
-        let batches = &mut self.for_regions;
-        if let Some(known) = batches.iter().position(|batch| batch.is_for(group)) {
-            return Ok(&batches[known].loaded);
-        }
-        let mut tables = match batches.iter().position(RegionBatch::is_stale) {
-            Some(stale) => batches.remove(stale).loaded.tables,
-            None if batches.len() == MOST_REGION_BATCHES => batches.remove(0).loaded.tables,
+        let combinations: Vec<_> = (0..programs.len()).filter(|&index| programs[index].plans.len() > 1).collect();
+        let mut tables = match programs.iter().position(LoadedProgram::is_stale) {
+            Some(stale) => programs.remove(stale).tables,
+            None if combinations.len() >= MOST_COMBINATIONS => programs.remove(combinations[0]).tables,
             None => DeviceBuffer::default(),
         };
-        let program = Program::new(group, &mut self.region_tables);
-        pinned.upload(bytemuck::cast_slice(&self.region_tables), &mut tables)?;
-        let plans = group.iter().map(|task| Arc::downgrade(task.plan)).collect();
-        batches.push(RegionBatch { plans, is_staged: group[0].is_staged(), loaded: LoadedProgram { program, tables } });
-        Ok(&batches[batches.len() - 1].loaded)
+        let program = Program::new(group, &mut self.host_tables);
+        pinned.upload(bytemuck::cast_slice(&self.host_tables), &mut tables)?;
+        let plans = plans_of(group).iter().map(|task| Arc::downgrade(task.plan)).collect();
+        programs.push(LoadedProgram { plans, is_staged: group[0].is_staged(), program, tables });
+        Ok(&programs[programs.len() - 1])
     }
 
     /// The address of the map that a group's tasks share, or 0.
     pub fn map(&mut self, pinned: &mut PinnedBuffers, group: &[Task]) -> Result<u64> {
         let Some(map) = group.iter().find_map(|task| task.plan.map()) else { return Ok(0) };
-        let load = || pinned.upload_to_new_buffer(bytemuck::cast_slice(&map.points));
+        let load = || {
+            // A map never grows, so it gets no room to spare.
+            let mut buffer = DeviceBuffer::default();
+            buffer.reserve(&pinned.stream, size_of_val(map.points.as_slice()))?;
+            pinned.upload(bytemuck::cast_slice(&map.points), &mut buffer)?;
+            Ok(buffer)
+        };
         Ok(self.maps.get_or_make(map, load)?.address())
     }
 }

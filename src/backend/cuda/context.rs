@@ -3,9 +3,9 @@
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 
-use cudarc::driver::result::{self, ctx};
+use cudarc::driver::CudaStream;
+use cudarc::driver::result::ctx;
 use cudarc::driver::sys::{self, CUstreamCaptureMode};
-use cudarc::driver::{CudaStream, DriverError};
 
 use crate::error::Result;
 
@@ -15,16 +15,6 @@ struct CallersState {
     context: sys::CUcontext,
     /// In the default mode, any wait or allocation fails while another thread captures a graph, and ruins that graph.
     capture_mode: CUstreamCaptureMode,
-}
-
-impl CallersState {
-    fn save() -> Self {
-        let context = ctx::get_current().ok().flatten().unwrap_or(std::ptr::null_mut());
-        let mut capture_mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-        // SAFETY: the pointer is to a local.
-        unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut capture_mode) };
-        Self { context, capture_mode }
-    }
 }
 
 impl Drop for CallersState {
@@ -39,16 +29,12 @@ impl Drop for CallersState {
 
 /// Every call of the driver belongs within this. The driver must be loaded.
 pub(crate) fn keeping_callers_context<T>(action: impl FnOnce() -> T) -> T {
-    let _callers = CallersState::save();
+    let context = ctx::get_current().ok().flatten().unwrap_or(std::ptr::null_mut());
+    let mut capture_mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: the pointer is to a local.
+    unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut capture_mode) };
+    let _callers = CallersState { context, capture_mode };
     action()
-}
-
-/// Waits for the work on all streams of the current context. Unlike `cuCtxSynchronize`, freeing memory does that
-/// without ruining a graph that another thread is capturing. CUDA does not promise that it waits,
-/// so a GPU test holds each machine to it.
-pub(super) fn wait_for_all_streams() -> Result<(), DriverError> {
-    // SAFETY: the memory is freed without being used.
-    unsafe { result::free_sync(result::malloc_sync(1)?) }
 }
 
 /// Runs `action` with the stream's context current.

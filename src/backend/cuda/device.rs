@@ -1,6 +1,6 @@
 //! The GPU: its stream and its kernels.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUresult};
@@ -68,7 +68,7 @@ unsafe impl DeviceRepr for Job {}
 pub(super) struct Device {
     pub stream: Arc<CudaStream>,
     modules: &'static [&'static str],
-    functions: HashMap<Kernel, CudaFunction>,
+    functions: BTreeMap<Kernel, CudaFunction>,
 }
 
 impl Device {
@@ -82,7 +82,7 @@ impl Device {
             context.enable_event_tracking();
             stream?
         };
-        Ok(Self { stream, modules, functions: HashMap::new() })
+        Ok(Self { stream, modules, functions: BTreeMap::new() })
     }
 
     /// Says what is wrong with an address that is not in this GPU's memory.

@@ -48,6 +48,12 @@ impl RawStream {
         unsafe { sys::cuEventRecord(fence.event, self.0) }.result().map_err(unusable_stream)
     }
 
+    /// Makes the later work on `ours` wait for the work that is on this stream now.
+    pub fn delay(self, ours: &CudaStream, fence: &Fence) -> Result<()> {
+        self.record(fence)?;
+        Self(ours.cu_stream()).wait_for(fence)
+    }
+
     /// Makes the later work on this stream wait for `fence`.
     pub fn wait_for(self, fence: &Fence) -> Result<()> {
         // SAFETY: `new` requires a live stream, and the fence owns its event.
@@ -84,11 +90,6 @@ impl Fence {
     pub fn record(&self, stream: &CudaStream) -> Result<()> {
         // SAFETY: the event and the stream are alive.
         Ok(unsafe { sys::cuEventRecord(self.event, stream.cu_stream()) }.result()?)
-    }
-
-    /// Makes the later work on `stream` wait for this point.
-    pub fn delay(&self, stream: &CudaStream) -> Result<()> {
-        RawStream(stream.cu_stream()).wait_for(self)
     }
 
     fn status(&self) -> CUresult {

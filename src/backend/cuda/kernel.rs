@@ -4,7 +4,7 @@ use self::FilterKind::*;
 use self::SourceKind::*;
 
 /// A struct of `kernels/sources.cuh`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum SourceKind {
     Packed,
     Yuv,
@@ -15,7 +15,7 @@ pub(crate) enum SourceKind {
 }
 
 /// A struct of `kernels/filters.cuh`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FilterKind {
     Copy,
     Bilinear,
@@ -25,7 +25,7 @@ pub(crate) enum FilterKind {
     FloatRemap,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Kernel {
     pub source: SourceKind,
     pub is_grayed: bool,

@@ -1,6 +1,6 @@
 //! Which kernel runs a program's jobs, and on what grid. Nothing here calls CUDA.
 
-use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::job::{Job, ROWS_PER_BLOCK, WARP};
 use super::kernel::Kernel;
@@ -45,34 +45,24 @@ pub(crate) fn for_frames(program: &Program, task: &Task, at: Addresses, large_la
     launches
 }
 
-/// The jobs that one kernel does, once the passes before theirs are done.
-struct JobList {
-    passes_left: usize,
-    kernel: Kernel,
-    jobs: Vec<Job>,
-}
-
 /// For the regions of one frame: the jobs, which must be copied to the device, and a launch for each kind of pass.
 pub(crate) fn for_regions(program: &Program, group: &[Task], at: Addresses) -> (Vec<Job>, Vec<Launch>) {
     let mut at = Addresses { entries: 1, ..at };
-    let mut lists = Vec::<JobList>::new();
+    // The jobs that one kernel does, by the number of passes after theirs.
+    let mut lists = BTreeMap::<(usize, Kernel), Vec<Job>>::new();
     for (index, task) in group.iter().enumerate() {
         let jobs = program.jobs(index, at, task.rows_to_write());
         for (passes_left, (kernel, job)) in (0..task.plan.passes.len()).rev().zip(jobs) {
-            let kernel = Kernel { is_listed: true, ..kernel };
-            match lists.iter_mut().find(|list| list.passes_left == passes_left && list.kernel == kernel) {
-                Some(list) => list.jobs.extend(split_for_grid(job)),
-                None => lists.push(JobList { passes_left, kernel, jobs: split_for_grid(job).collect() }),
+            for part in split_for_grid(job) {
+                lists.entry((passes_left, Kernel { is_listed: true, ..kernel })).or_default().push(part);
             }
         }
         at.between_passes += bytes_between_passes(task.plan) as u64;
         at.tensor += task.plan.target().bytes() as u64;
     }
-    lists.retain(|list| !list.jobs.is_empty());
-    lists.sort_by_key(|list| Reverse(list.passes_left));
 
     let (mut all_jobs, mut launches) = (Vec::new(), Vec::new());
-    for JobList { passes_left, kernel, jobs } in lists {
+    for ((passes_left, kernel), jobs) in lists.into_iter().rev() {
         // The choice ignores the boxes' sizes and number, or the driver would compile a kernel in mid-stream.
         let kernel = if passes_left == 0 { widened(kernel, &jobs) } else { kernel };
         let argument = Argument::Listed { first: all_jobs.len() };

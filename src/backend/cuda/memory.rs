@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, sys};
 
+use super::Cuda;
 use super::context::{ContextGuard, keeping_callers_context};
 use crate::error::Result;
 
-/// Device memory.
 #[derive(Debug, Default)]
 pub(crate) struct DeviceBuffer {
     slice: Option<ContextGuard<CudaSlice<u8>>>,
@@ -59,20 +59,20 @@ pub(crate) struct PageLock {
     address: Option<usize>,
 }
 
-impl PageLock {
-    const WORTHWHILE: usize = 128 << 10;
-
+impl Cuda {
     /// # Safety
     /// `memory` must stay allocated, and in place, until the lock is dropped.
-    pub(super) unsafe fn new(context: &Arc<CudaContext>, memory: &mut [u8]) -> Self {
+    pub unsafe fn lock(&self, memory: &mut [u8]) -> PageLock {
+        const WORTHWHILE: usize = 128 << 10;
+        let context = self.stream().context();
         let start = memory.as_mut_ptr();
         let register = || {
             context.bind_to_thread()?;
             // SAFETY: the range is valid now, and the caller keeps it so.
             unsafe { sys::cuMemHostRegister_v2(start.cast(), memory.len(), sys::CU_MEMHOSTREGISTER_PORTABLE) }.result()
         };
-        let is_locked = memory.len() >= Self::WORTHWHILE && keeping_callers_context(register).is_ok();
-        Self { context: ContextGuard::new(context.clone()), address: is_locked.then_some(start as usize) }
+        let is_locked = memory.len() >= WORTHWHILE && keeping_callers_context(register).is_ok();
+        PageLock { context: ContextGuard::new(context.clone()), address: is_locked.then_some(start as usize) }
     }
 }
 
@@ -81,7 +81,7 @@ impl Drop for PageLock {
         let Some(address) = self.address else { return };
         keeping_callers_context(|| {
             if self.context.bind_to_thread().is_ok() {
-                // SAFETY: `new` registered this address, and every run waits for its copies.
+                // SAFETY: `lock` registered this address, and every run waits for its copies.
                 unsafe { sys::cuMemHostUnregister(address as *mut c_void) };
             }
         });

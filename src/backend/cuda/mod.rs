@@ -101,13 +101,6 @@ impl Cuda {
         format!("cuda ({}, gpu {})", keeping_callers_context(|| context.name().unwrap_or_default()), context.ordinal())
     }
 
-    /// # Safety
-    /// `memory` must stay allocated, and in place, until the lock is dropped.
-    pub unsafe fn lock(&self, memory: &mut [u8]) -> PageLock {
-        // SAFETY: the caller keeps the memory for as long as the lock.
-        unsafe { PageLock::new(self.stream().context(), memory) }
-    }
-
     /// Refuses an address that a kernel would fault on, which would end all CUDA work in the process.
     pub fn check_address(&self, address: u64) -> Result<()> {
         in_context(self.stream(), || self.device.check_address(address).map_err(Error::Destination))
@@ -210,7 +203,7 @@ impl Cuda {
                     unsafe { self.queue_download(groups[index], tensor, &mut memory[bytes.clone()]) }?;
                 }
                 Step::FenceStaging => self.uploader.pinned.fence()?,
-                Step::WaitForCaller(callers_stream) => self.wait_for_caller(callers_stream)?,
+                Step::WaitForCaller(callers_stream) => callers_stream.delay(&stream, &self.handover)?,
                 Step::MakeCallerWait(callers_stream) => {
                     self.handover.record(&stream)?;
                     callers_stream.wait_for(&self.handover)?;
@@ -219,11 +212,6 @@ impl Cuda {
             }
         }
         Ok(())
-    }
-
-    fn wait_for_caller(&self, callers_stream: RawStream) -> Result<()> {
-        callers_stream.record(&self.handover)?;
-        self.handover.delay(self.stream())
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -237,7 +225,7 @@ impl Cuda {
         let between_bytes = group.iter().map(|task| bytes_between_passes(task.plan)).sum();
         let between_passes = self.between_passes.grow_to(&self.device.stream, between_bytes)?;
         let map = self.cache.map(&mut self.uploader.pinned, group)?;
-        let LoadedProgram { program, tables } = self.cache.program(&mut self.uploader.pinned, group)?;
+        let LoadedProgram { program, tables, .. } = self.cache.program(&mut self.uploader.pinned, group)?;
         let frames = self.uploader.upload(self.access, &program.staging, frames_of(group))?;
         let at = Addresses { tables: tables.address(), map, frames, between_passes, tensor, entries: group.len() };
 
@@ -268,7 +256,7 @@ impl Cuda {
             // SAFETY: the caller's stream is alive during this call.
             let callers_stream = callers_stream.map(|handle| unsafe { RawStream::new(handle) });
             if let CallersStream::Other(stream) = self.classify(callers_stream)? {
-                self.wait_for_caller(stream)?;
+                stream.delay(self.stream(), &self.handover)?;
             }
             let Location::Device(address) = frame.first.location else {
                 self.finish()?;

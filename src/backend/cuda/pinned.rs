@@ -112,14 +112,6 @@ impl PinnedBuffers {
         Ok(())
     }
 
-    /// Queues a copy of these bytes into device memory of exactly their size.
-    pub fn upload_to_new_buffer(&mut self, bytes: &[u8]) -> Result<DeviceBuffer> {
-        let mut buffer = DeviceBuffer::default();
-        buffer.reserve(&self.stream, bytes.len())?;
-        self.upload(bytes, &mut buffer)?;
-        Ok(buffer)
-    }
-
     /// For when all the work that reads the taken buffers has been queued.
     pub fn fence(&mut self) -> Result<()> {
         let mut taken = self.buffers.iter_mut().filter(|buffer| buffer.state == BufferState::Taken);

@@ -67,6 +67,11 @@ fn aligned(bytes: usize) -> usize {
     bytes.next_multiple_of(16)
 }
 
+/// A task for each of a group's plans: whole frames share one, and regions have one each.
+pub(super) fn plans_of<'a, 'b>(group: &'a [Task<'b>]) -> &'a [Task<'b>] {
+    if group[0].is_region() { group } else { &group[..1] }
+}
+
 /// What a launch group needs that stays the same from call to call.
 pub(crate) struct Program {
     /// The part of a frame that any of the plans reads.
@@ -76,9 +81,9 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    /// Whole frames share one plan, and regions have one each. Their tables replace what is in `tables`.
+    /// The group's tables replace what is in `tables`.
     pub fn new(group: &[Task], tables: &mut Tables) -> Self {
-        let tasks = if group[0].is_region() { group } else { &group[..1] };
+        let tasks = plans_of(group);
         let staging = Staging::new(tasks.iter().map(Task::first_pass));
         tables.clear();
         let mut plans = Vec::with_capacity(tasks.len());

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::{CudaStream, result};
 
 use super::access::mapped_address;
-use super::context::{ContextGuard, in_context, wait_for_all_streams};
+use super::context::{ContextGuard, in_context};
 use super::fence::{Fence, RawStream};
 use crate::base::sync::lock;
 use crate::error::Result;
@@ -97,7 +97,10 @@ impl Gpu {
         }
         let released = mem::take(&mut spare.released);
         drop(spare);
-        self.run(|| Ok(wait_for_all_streams()?))?;
+        // Freeing memory waits for all streams, and unlike `cuCtxSynchronize` it does not ruin a graph that another
+        // thread is capturing. CUDA does not promise that it waits, so a GPU test holds each machine to it.
+        // SAFETY: the memory is freed without being used.
+        self.run(|| Ok(unsafe { result::free_sync(result::malloc_sync(1)?) }?))?;
         // Freeing waits for the GPU, so it comes after the lock is released.
         let of_other_sizes = mem::replace(&mut lock(&self.spare).idle, released);
         drop(of_other_sizes);
