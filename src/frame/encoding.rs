@@ -2,8 +2,27 @@
 
 use std::fmt;
 
-use crate::frame::ColorOrder::{self, Bgr, Gray, Rgb};
-use crate::params::{Kind, ParameterType, Value};
+use self::ColorOrder::{Bgr, Gray, Rgb};
+use crate::params::{Kind, ParameterType, Value, choice};
+
+choice! {
+    /// A tensor's channels.
+    ColorOrder {
+        /// Red, green, blue.
+        Rgb = "rgb",
+        /// Blue, green, red.
+        Bgr = "bgr",
+        /// One channel, by OpenCV's weights.
+        Gray = "gray",
+    }
+}
+
+impl ColorOrder {
+    /// The number of channels.
+    pub fn channels(self) -> usize {
+        if self == Self::Gray { 1 } else { 3 }
+    }
+}
 
 /// How a frame's bytes make colours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -113,13 +113,6 @@ impl FrameFormat {
         (Extent { rows, row_bytes }, chroma)
     }
 
-    /// The chroma plane of a frame that has it in the same memory, so many rows after the first plane's start.
-    pub(crate) fn chroma_after<'a>(&self, first: Plane<'a>, rows: usize) -> Option<Plane<'a>> {
-        let (luma, chroma) = self.extents();
-        let step = first.step * chroma?.row_bytes / luma.row_bytes;
-        Some(Plane { step, ..first.skip(rows * first.step) })
-    }
-
     /// Checks that the plane has this extent, and leaves out the data after its last row.
     pub(super) fn trim(self, plane: Plane<'_>, extent: Extent) -> Result<Plane<'_>, FrameError> {
         let step = u32::try_from(plane.step).map_err(|_| FrameError::Step { format: self, step: u32::MAX })?;

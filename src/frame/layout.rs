@@ -43,10 +43,10 @@ pub(super) fn chroma_plane(format: FrameFormat, first: Plane, found: usize) -> R
     if has_surplus && let Some(likely) = likelier_step(format, first.step, first.data) {
         return Err(FrameError::Slanted { format, step, found, likely });
     }
-    let luma_rows =
-        if has_surplus && chroma.is_some() { padded_luma_rows(format, first.step, found) } else { Some(height) };
+    let Some(chroma) = chroma else { return Ok(None) };
+    let luma_rows = if has_surplus { padded_luma_rows(format, first.step, found) } else { Some(height) };
     let luma_rows = luma_rows.ok_or(FrameError::Planes { format, step, found, needed })?;
-    Ok(format.chroma_after(first, luma_rows))
+    Ok(Some(Plane { step: first.step * chroma.row_bytes / luma.row_bytes, ..first.skip(luma_rows * first.step) }))
 }
 
 /// A longer step that the data has room for, and at which the picture's rows line up far better.

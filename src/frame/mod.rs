@@ -1,6 +1,5 @@
 //! What a camera sent, checked once.
 
-mod color_order;
 mod compressed;
 mod encoding;
 mod error;
@@ -11,17 +10,16 @@ mod orientation;
 mod picture;
 mod plane;
 
-pub use color_order::ColorOrder;
-pub use encoding::Encoding;
 pub(crate) use encoding::{ChromaRows, Depth, Pixels, YuvLayout};
+pub use encoding::{ColorOrder, Encoding};
 pub use error::FrameError;
 pub use format::FrameFormat;
 pub(crate) use jpeg::UncheckedJpeg;
 pub(crate) use jpeg::is_jpeg;
 pub(crate) use orientation::Orientation;
 pub use picture::{Picture, RawFrame};
-pub(crate) use plane::Location;
 pub use plane::Plane;
+pub(crate) use plane::{Location, last_bytes};
 
 /// What a frame's encoding rests on, and so whether a recipe's `input_encoding` replaces it.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -52,3 +52,10 @@ impl<'a> Plane<'a> {
         matches!(self.location, Location::Device(_))
     }
 }
+
+/// The bytes from `offset` on, with zeroes for those past the end.
+#[cold]
+pub(crate) fn last_bytes<const N: usize>(data: &[u8], offset: usize) -> [u8; N] {
+    let rest = data.get(offset..).unwrap_or_default();
+    std::array::from_fn(|byte| rest.get(byte).copied().unwrap_or(0))
+}

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::map::{Map, Remapping};
 use super::pass::{Filter, Pass};
 use super::source::{Decoding, Source};
-use super::taps::{Taps, Weights};
+use super::taps::Taps;
 use super::target::Elements;
 use crate::frame::ColorOrder;
 use crate::recipe::CameraSettings;
@@ -60,8 +60,8 @@ pub(super) fn decoding_pass(frame: Source, camera: &CameraSettings, reader: &mut
 }
 
 /// A pass that takes these columns and rows, each with a single tap.
-fn picking(frame: Source, indices: [Vec<u32>; 2], filter: Filter) -> Pass {
-    let taps = indices.map(|indices| Taps::identity(indices, Weights::new(frame.is_deep())));
+pub(super) fn picking(frame: Source, indices: [Vec<u32>; 2], filter: Filter) -> Pass {
+    let taps = indices.map(|indices| Taps::identity(indices, frame.is_deep()));
     Pass::intermediate(frame, taps, filter)
 }
 

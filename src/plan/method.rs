@@ -4,7 +4,7 @@
 
 use super::geometry::{AxisGeometry, Geometry, TensorAxis};
 use super::pass::Filter;
-use super::taps::{Tap, Taps, Weights};
+use super::taps::{Tap, Taps};
 use crate::recipe::Interpolation;
 
 /// The weight of a whole pixel in OpenCV's bilinear and cubic filters.
@@ -112,8 +112,8 @@ impl Method {
     /// Adds the taps of one output, when `from` pixels become `to`. OpenCV treats the two axes differently.
     fn add_taps(self, (output, summed_center): (u32, f64), axis: &AxisGeometry, name: TensorAxis, taps: &mut Vec<Tap>) {
         let &AxisGeometry { length: from, resized: to, .. } = axis;
-        let weights = Weights::new(self.float_filter().is_some());
-        let single = |index: u32| Tap { index: index.min(from - 1), weight: weights.one() };
+        let is_float = self.float_filter().is_some();
+        let single = |index: u32| Tap::whole(index.min(from - 1), is_float);
         let float = |(index, weight): (u32, f64)| Tap { index, weight: bytemuck::cast(weight as f32) };
         let weighed = |tap| if self.is_rounded { pillow_integer(tap) } else { float(tap) };
         let last = (from - 1) as f32;

@@ -20,7 +20,6 @@ use method::Method;
 pub(crate) use method::{BILINEAR_ONE, CONVOLVE_BITS};
 pub(crate) use pass::{Filter, GRAY_BITS, Gray, Pass};
 pub(crate) use source::{Decoding, Number, Samples, Source, YUV_BITS, YuvCoefficients};
-use taps::Weights;
 pub(crate) use taps::{Tap, Taps};
 pub(crate) use target::{Elements, Target};
 
@@ -86,16 +85,11 @@ impl Plan {
 
     /// An entry that is all padding.
     pub(crate) fn blank(recipe: &Recipe, [width, height]: [u32; 2]) -> Self {
-        let whole = Target::filled(width as usize, height as usize, Elements::new(recipe, ColorOrder::Gray, false));
-        let pass = Pass {
-            source: Source::between_passes([0, 0], ColorOrder::Gray, false),
-            gray: None,
-            columns: Taps::identity(0..0, Weights::Integer),
-            rows: Taps::identity(0..0, Weights::Integer),
-            filter: Filter::Copy,
-            transposed: false,
-            target: Target { columns: 0..0, rows: 0..0, ..whole },
-        };
+        let nothing =
+            Source { width: 0, height: 0, pixel_bytes: 4, order: ColorOrder::Gray, decoding: Decoding::Packed };
+        let mut pass = input_passes::picking(nothing, [Vec::new(), Vec::new()], Filter::Copy);
+        let elements = Elements::new(recipe, ColorOrder::Gray, false);
+        pass.target = Target { width: width as usize, height: height as usize, columns: 0..0, rows: 0..0, elements };
         Self { letterbox: Letterbox::default(), passes: vec![pass] }
     }
 

@@ -2,8 +2,8 @@
 
 use super::geometry::TensorAxis;
 use super::map::Remapping;
-use super::source::{Decoding, Source};
-use super::taps::{Taps, Weights};
+use super::source::{Decoding, Samples, Source};
+use super::taps::Taps;
 use super::target::{Elements, Target};
 use crate::frame::ColorOrder;
 use crate::recipe::Dtype;
@@ -67,19 +67,24 @@ impl Pass {
     pub(super) fn intermediate(source: Source, [columns, rows]: [Taps; 2], filter: Filter) -> Self {
         let is_float = source.is_deep() || matches!(filter, Filter::Float { .. });
         let elements = Elements::between_passes(ColorOrder::Rgb, is_float);
-        let target = Target::filled(columns.outputs(), rows.outputs(), elements);
+        let (width, height) = (columns.outputs(), rows.outputs());
+        let target = Target { width, height, columns: 0..width, rows: 0..height, elements };
         Self { source, gray: None, columns, rows, filter, transposed: false, target }
     }
 
     /// What the next pass reads, if the channels that this one stores are in this `order`.
     pub(super) fn result(&self, order: ColorOrder) -> Source {
-        let is_float = self.target.elements.dtype() == Dtype::Float32;
-        Source::between_passes([self.target.width as u32, self.target.height as u32], order, is_float)
+        let decoding = match self.target.elements.dtype() {
+            Dtype::Float32 => Decoding::Deep { samples: Samples::FLOAT, planar: false },
+            _ => Decoding::Packed,
+        };
+        let pixel_bytes = self.target.elements.pixel_bytes() as u32;
+        Source { width: self.target.width as u32, height: self.target.height as u32, pixel_bytes, order, decoding }
     }
 
-    /// Whether a [`Filter::Convolve`] runs along each row, and not across the rows.
+    /// Whether a [`Filter::Convolve`] runs along each row, and not across the rows. Its other axis only picks pixels.
     pub fn convolves_along_rows(&self) -> bool {
-        self.rows.is_unweighted()
+        self.rows.all.iter().all(|tap| tap.weight == 1)
     }
 
     /// Whether the sums of a [`Filter::Float`] are clamped to 0..255.
@@ -100,18 +105,18 @@ impl Pass {
     /// Moves the decoding and one axis's filter into a pass that runs before this one.
     pub(super) fn split_off(&mut self, axis: TensorAxis) -> Self {
         let columns_first = (axis == TensorAxis::X) != self.transposed;
-        let weights = Weights::new(matches!(self.filter, Filter::Float { .. }));
+        let is_float = matches!(self.filter, Filter::Float { .. });
         let filter = match self.rounding_scale() {
             Some(_) => Filter::Float { saturate: false, rounding_scale: None },
             None => self.filter.clone(),
         };
         let (now, later) =
             if columns_first { (&mut self.columns, &mut self.rows) } else { (&mut self.rows, &mut self.columns) };
-        let filtered = std::mem::replace(now, Taps::identity(0..now.outputs() as u32, weights));
+        let filtered = std::mem::replace(now, Taps::identity(0..now.outputs() as u32, is_float));
         // The first pass keeps only the span that the other axis reads.
         let span = later.span();
         later.all.iter_mut().for_each(|tap| tap.index -= span.start);
-        let kept = Taps::identity(span, weights);
+        let kept = Taps::identity(span, is_float);
         let taps = if columns_first { [filtered, kept] } else { [kept, filtered] };
 
         let first = Self { gray: self.gray.take(), ..Self::intermediate(self.source, taps, filter) };

@@ -164,15 +164,6 @@ impl Source {
         Self { width: format.width, height: format.height, pixel_bytes: format.encoding.pixel_bytes(), order, decoding }
     }
 
-    /// Four samples a pixel, as a pass leaves them for the next.
-    pub(super) fn between_passes([width, height]: [u32; 2], order: ColorOrder, is_float: bool) -> Self {
-        let (pixel_bytes, decoding) = match is_float {
-            true => (16, Decoding::Deep { samples: Samples::FLOAT, planar: false }),
-            false => (4, Decoding::Packed),
-        };
-        Self { width, height, pixel_bytes, order, decoding }
-    }
-
     pub fn is_deep(&self) -> bool {
         matches!(self.decoding, Decoding::Deep { .. } | Decoding::DeepBayer { .. })
     }

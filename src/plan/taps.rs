@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-#[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Tap {
     /// A column or row of the source.
     pub index: u32,
@@ -12,6 +11,11 @@ pub(crate) struct Tap {
 }
 
 impl Tap {
+    /// Takes one pixel as it is.
+    pub(super) fn whole(index: u32, is_float: bool) -> Self {
+        Self { index, weight: if is_float { bytemuck::cast(1.0_f32) } else { 1 } }
+    }
+
     pub fn float_weight(self) -> f32 {
         bytemuck::cast(self.weight)
     }
@@ -27,25 +31,8 @@ pub(crate) struct Taps {
     pub per_output: usize,
 }
 
-/// How the weights of a table are written.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Weights {
-    Integer,
-    Float,
-}
-
-impl Weights {
-    pub fn new(is_float: bool) -> Self {
-        if is_float { Self::Float } else { Self::Integer }
-    }
-
-    pub fn one(self) -> i32 {
-        if self == Self::Float { bytemuck::cast(1.0_f32) } else { 1 }
-    }
-}
-
 impl Taps {
-    /// From a list of taps for each output.
+    /// Each list is for one output.
     pub(super) fn from_lists<'a>(lists: impl Iterator<Item = &'a [Tap]> + Clone) -> Self {
         let per_output = lists.clone().map(<[Tap]>::len).max().unwrap_or(1);
         let mut all = Vec::new();
@@ -56,18 +43,12 @@ impl Taps {
         Self { all, per_output }
     }
 
-    /// Takes each of `indices` as it is.
-    pub(super) fn identity(indices: impl IntoIterator<Item = u32>, weights: Weights) -> Self {
-        Self { all: indices.into_iter().map(|index| Tap { index, weight: weights.one() }).collect(), per_output: 1 }
+    pub(super) fn identity(indices: impl IntoIterator<Item = u32>, is_float: bool) -> Self {
+        Self { all: indices.into_iter().map(|index| Tap::whole(index, is_float)).collect(), per_output: 1 }
     }
 
     pub fn outputs(&self) -> usize {
         self.all.len() / self.per_output
-    }
-
-    /// Whether integer taps only pick pixels. Beside such an axis, the other has all the fraction bits.
-    pub fn is_unweighted(&self) -> bool {
-        self.all.iter().all(|tap| tap.weight == 1)
     }
 
     /// Every output's `n`th tap.
@@ -85,7 +66,6 @@ impl Taps {
         self.all.iter().copied().skip(output).step_by(self.outputs())
     }
 
-    /// The index of every tap.
     pub fn indices(&self) -> impl Iterator<Item = u32> + '_ {
         self.all.iter().map(|tap| tap.index)
     }

@@ -85,11 +85,6 @@ impl Elements {
 }
 
 impl Target {
-    /// An image with no padding.
-    pub(super) fn filled(width: usize, height: usize, elements: Elements) -> Self {
-        Self { width, height, columns: 0..width, rows: 0..height, elements }
-    }
-
     /// Bytes in a row of one plane.
     pub fn row_bytes(&self) -> usize {
         self.width * self.elements.pixel_bytes()

@@ -3,6 +3,7 @@
 use fearless_simd::{Simd, prelude::*, u8x16};
 
 use crate::backend::prefetch::prefetch;
+use crate::frame::last_bytes;
 
 /// Words that one shuffle yields.
 const GROUP: usize = 4;
@@ -72,11 +73,4 @@ fn pick(line: &[u8], offsets: &[u32; GROUP], group: &mut [u8; 16]) {
             _ => last_bytes(line, offset as usize),
         };
     }
-}
-
-/// The bytes from `offset` on, with zeroes for those past the end.
-#[cold]
-pub(super) fn last_bytes<const N: usize>(data: &[u8], offset: usize) -> [u8; N] {
-    let rest = data.get(offset..).unwrap_or_default();
-    std::array::from_fn(|byte| rest.get(byte).copied().unwrap_or(0))
 }

@@ -16,7 +16,7 @@ use std::ops::Range;
 use fearless_simd::Level;
 
 use self::bilinear::Bilinear;
-use self::convolve::{AcrossRows, AlongRows, ConvolveScratch};
+use self::convolve::{AcrossRows, AlongRows, BLOCK, RowBlock, SourceRows};
 use self::decode::{RowDecoder, SpareRows};
 use self::float::{Color, Float};
 use self::halve::Halve;
@@ -55,7 +55,10 @@ struct Scratch {
     decoded: RowCache<u32, 2>,
     /// Four rows are all that a cubic filter reads.
     filtered: RowCache<Color, 4>,
-    convolve: ConvolveScratch,
+    source_rows: SourceRows,
+    block: RowBlock,
+    /// Pillow's sums down the columns, for each channel of eight pixels.
+    totals: Vec<[[i32; BLOCK]; 3]>,
     spare: SpareRows,
     last_rows: [Vec<u8>; 2],
     words: Vec<u32>,
@@ -150,7 +153,7 @@ impl<F: RowFilter> PassFilter for F {
         for scratch in scratch.iter_mut() {
             scratch.decoded.clear();
             scratch.filtered.clear();
-            scratch.convolve.clear();
+            scratch.block.rows = 0..0;
         }
         let bands = bands(pass, entry, scratch.len());
         if !pass.transposed {

@@ -5,12 +5,11 @@ use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64, u16x32, u32x16, u6
 use super::bilinear::dot;
 use super::decode::VECTOR;
 use super::float::Color;
-use super::gather::last_bytes;
 use super::packed_bilinear::{LOAD, shuffle_by_channel};
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
 use crate::backend::prefetch::prefetch;
-use crate::frame::Plane;
+use crate::frame::{Plane, last_bytes};
 use crate::plan::{Decoding, MapPoint, Pass, REMAP_BITS, Remapping};
 
 /// The raw rows that later outputs will read are prefetched from this far below.

@@ -2,6 +2,8 @@
 
 use std::sync::OnceLock;
 
+use crate::frame::last_bytes;
+
 /// Codes of up to this many bits are found with one look-up.
 const LOOKUP_BITS: u32 = 10;
 
@@ -164,9 +166,4 @@ impl<'a> BitReader<'a> {
         self.skip(u32::from(length) + size);
         Some((run, size))
     }
-}
-
-#[cold]
-fn last_bytes(bytes: &[u8], start: usize) -> [u8; 8] {
-    std::array::from_fn(|n| bytes.get(start + n).copied().unwrap_or(0))
 }

@@ -14,7 +14,6 @@ use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use self::structure::ScanMode;
 pub(crate) use self::unchecked::UncheckedJpeg;
 use super::{Depth, FrameError, FrameFormat, Image, Orientation};
 use crate::base::workers::Workers;
@@ -41,7 +40,7 @@ pub(crate) fn is_jpeg(data: &[u8]) -> bool {
 }
 
 pub(super) fn decode(data: &[u8]) -> Result<Image, FrameError> {
-    let file = whole_file(data, ScanMode::CheckedBy(&Workers::new(1)))?;
+    let file = whole_file(data, Some(&Workers::new(1)))?;
     let (mut decoder, format) = read_headers(&file)?;
     let mut image = Image::blank(format)?;
     decoder.decode_into(&mut image.data).map_err(FrameError::undecodable)?;
@@ -66,10 +65,10 @@ fn read_headers(file: &[u8]) -> Result<(ZuneDecoder<'_>, FrameFormat), FrameErro
 }
 
 /// The file without the rest of its buffer, and with what USB cameras leave out: tables and the end marker.
-fn whole_file<'a>(data: &'a [u8], scans: ScanMode) -> Result<Cow<'a, [u8]>, FrameError> {
-    let outline = structure::check(data, scans)?;
-    let (file, rest) = data.split_at(outline.end_of_scans);
-    if rest.starts_with(END_OF_IMAGE) && !outline.uses_standard_tables {
+fn whole_file<'a>(data: &'a [u8], scan_checkers: Option<&Workers>) -> Result<Cow<'a, [u8]>, FrameError> {
+    let reader = structure::check(data, scan_checkers)?;
+    let file = &data[..data.len() - reader.rest.len()];
+    if reader.rest.starts_with(END_OF_IMAGE) && !reader.uses_standard_tables {
         return Ok(data[..file.len() + END_OF_IMAGE.len()].into());
     }
     let (start_marker, segments) = file.split_at(2);

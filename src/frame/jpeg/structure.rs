@@ -18,19 +18,6 @@ const RESTART_INTERVAL: u8 = 0xdd;
 /// Encoders write about ten, and each one costs a pass over the picture.
 const MOST_SCANS: usize = 100;
 
-/// What is done with the coded pixels, which take nearly all of a check's time.
-#[derive(Clone, Copy)]
-pub(super) enum ScanMode<'a> {
-    CheckedBy(&'a Workers),
-    Skipped,
-}
-
-pub(super) struct FileOutline {
-    /// Where the last scan's data ends.
-    pub end_of_scans: usize,
-    pub uses_standard_tables: bool,
-}
-
 struct ColorComponent {
     id: u8,
     /// Its blocks in an MCU, across and down.
@@ -42,8 +29,9 @@ struct ColorComponent {
 }
 
 #[derive(Default)]
-struct SegmentReader<'a> {
-    rest: &'a [u8],
+pub(super) struct SegmentReader<'a> {
+    pub rest: &'a [u8],
+    pub uses_standard_tables: bool,
     size: [usize; 2],
     is_progressive: bool,
     components: Vec<ColorComponent>,
@@ -59,9 +47,10 @@ impl From<JpegError> for FrameError {
     }
 }
 
-pub(super) fn check(data: &[u8], mode: ScanMode) -> Result<FileOutline, FrameError> {
+/// Reads to the end of the last scan. The coded pixels take nearly all the time, and are checked only with `workers`.
+pub(super) fn check<'a>(data: &'a [u8], workers: Option<&Workers>) -> Result<SegmentReader<'a>, FrameError> {
     let mut reader = SegmentReader { rest: data, ..Default::default() };
-    let (mut scans, mut uses_standard_tables) = (0, false);
+    let mut scans = 0;
     while scans == 0 || reader.components.iter().any(|component| component.complete != u64::MAX) {
         match reader.next_segment().ok_or(JpegError::Short)? {
             (marker @ BASELINE..=PROGRESSIVE, header) => reader.start_picture(header, marker == PROGRESSIVE)?,
@@ -71,15 +60,15 @@ pub(super) fn check(data: &[u8], mode: ScanMode) -> Result<FileOutline, FrameErr
             (START_OF_SCAN, _) if scans == MOST_SCANS => return Err(JpegError::TooManyScans(MOST_SCANS).into()),
             (START_OF_SCAN, header) => {
                 if reader.tables.as_flattened().iter().all(Option::is_none) {
-                    uses_standard_tables = reader.define_tables(&huffman::standard_segment()[4..]).is_some();
+                    reader.uses_standard_tables = reader.define_tables(&huffman::standard_segment()[4..]).is_some();
                 }
-                reader.scan(header, mode)?;
+                reader.scan(header, workers)?;
                 scans += 1;
             }
             _ => {}
         }
     }
-    Ok(FileOutline { end_of_scans: data.len() - reader.rest.len(), uses_standard_tables })
+    Ok(reader)
 }
 
 /// Moves on to the next marker and names it, if there is one. The bytes on the way go to `data`, unstuffed.
@@ -147,7 +136,7 @@ impl<'a> SegmentReader<'a> {
         along(0) * along(1)
     }
 
-    fn scan(&mut self, header: &[u8], mode: ScanMode) -> Result<(), JpegError> {
+    fn scan(&mut self, header: &[u8], workers: Option<&Workers>) -> Result<(), JpegError> {
         let &[1..=4, ref selectors @ .., first, last, precision] = header else { return Err(JpegError::Damaged) };
         let (first, last, precision) = if self.is_progressive { (first, last, precision) } else { (0, 63, 0) };
         let selectors = selectors.as_chunks::<2>().0;
@@ -187,7 +176,7 @@ impl<'a> SegmentReader<'a> {
         let mut data = Vec::new();
         for (number, nonzero) in nonzero.chunks_mut(interval).enumerate() {
             let marker = read_to_marker(&mut self.rest, &mut data);
-            if let ScanMode::CheckedBy(workers) = mode {
+            if let Some(workers) = workers {
                 scan::check(&data, &mcu, nonzero, marker.is_some(), workers)?;
             }
             if (number + 1) * interval < mcus {

@@ -4,8 +4,7 @@ use std::borrow::Cow;
 
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 
-use super::structure::{self, ScanMode};
-use super::{orientation, read_headers, whole_file};
+use super::{orientation, read_headers, structure, whole_file};
 use crate::base::workers::Workers;
 use crate::frame::compressed::{is_depth, meaning};
 use crate::frame::{Encoding, Frame, FrameError, FrameFormat, Orientation, Plane};
@@ -24,7 +23,7 @@ pub(crate) struct UncheckedJpeg<'a> {
 impl<'a> UncheckedJpeg<'a> {
     /// Nothing, unless the file is as cameras' are: grey or YCbCr, and not progressive. nvJPEG misreads some others.
     pub fn if_usual(label: &'a str, data: &'a [u8]) -> Option<Self> {
-        let file = whole_file(data, ScanMode::Skipped).ok()?;
+        let file = whole_file(data, None).ok()?;
         let (decoder, format) = read_headers(&file).ok()?;
         let is_luma_and_chroma = matches!(decoder.input_colorspace()?, ColorSpace::Luma | ColorSpace::YCbCr);
         // A block takes two bits at least, so a few bytes of header cannot ask for gigabytes.
@@ -36,7 +35,7 @@ impl<'a> UncheckedJpeg<'a> {
     }
 
     pub fn check_scans(&self, workers: &Workers) -> Result<(), FrameError> {
-        structure::check(self.data, ScanMode::CheckedBy(workers)).map(drop)
+        structure::check(self.data, Some(workers)).map(drop)
     }
 
     /// The frame that these decoded pixels are.

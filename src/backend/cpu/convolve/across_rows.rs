@@ -2,7 +2,7 @@
 
 use fearless_simd::{Level, Simd, dispatch, i32x8, prelude::*, u8x32, u16x16, u32x8};
 
-use super::{BLOCK, ConvolveScratch, Sums, WeightPair, round};
+use super::{BLOCK, Sums, WeightPair, round};
 use crate::backend::Lines;
 use crate::backend::cpu::decode::RowDecoder;
 use crate::backend::cpu::{RowFilter, Scratch};
@@ -25,7 +25,7 @@ impl RowFilter for AcrossRows {
     type Pixel = u32;
 
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
-        let Scratch { words, convolve: ConvolveScratch { source_rows, totals, .. }, .. } = scratch;
+        let Scratch { words, source_rows, totals, .. } = scratch;
         let (taps, width) = (&pass.rows, pass.columns.outputs().next_multiple_of(BLOCK));
         totals.clear();
         totals.resize(width / BLOCK, Default::default());

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch, i16x16, mask32x8, prelude::*, u8x16, u16x16, u32x8};
 
-use super::{BLOCK, ConvolveScratch, Sums, WeightPair, round};
+use super::{BLOCK, Sums, WeightPair, round};
 use crate::backend::Lines;
 use crate::backend::cpu::decode::RowDecoder;
 use crate::backend::cpu::{RowFilter, Scratch};
@@ -23,7 +23,7 @@ struct PixelPair([[i16; 2 * BLOCK]; 3]);
 
 /// The rows that a thread has filtered last.
 #[derive(Default)]
-pub(super) struct RowBlock {
+pub(in crate::backend::cpu) struct RowBlock {
     pub rows: Range<usize>,
     pixels: Vec<[u32; BLOCK]>,
     /// What the group at hand reads.
@@ -166,7 +166,7 @@ impl RowFilter for AlongRows {
     type Pixel = u32;
 
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
-        let ConvolveScratch { block, source_rows, .. } = &mut scratch.convolve;
+        let Scratch { block, source_rows, .. } = scratch;
         if !block.rows.contains(&output) {
             block.rows = output..output + BLOCK;
             let line = |n: usize| pass.rows.all[(output + n).min(pass.rows.outputs() - 1)].index;

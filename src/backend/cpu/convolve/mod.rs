@@ -6,32 +6,15 @@ mod along_rows;
 use fearless_simd::{Level, Simd, i16x16, i32x8, prelude::*, u32x8};
 
 pub(super) use self::across_rows::AcrossRows;
-pub(super) use self::along_rows::AlongRows;
-use self::along_rows::RowBlock;
+pub(super) use self::along_rows::{AlongRows, RowBlock};
 use super::decode::{RowDecoder, SpareRows};
 use crate::backend::Lines;
 use crate::plan::CONVOLVE_BITS;
 
 /// The pixels in a vector, and the rows that are read side by side.
-const BLOCK: usize = 8;
+pub(super) const BLOCK: usize = 8;
 /// The weights are too wide for 16-bit multiplies, so they are split at this bit.
 const SPLIT_BIT: u32 = 11;
-
-/// A thread's memory for either axis.
-#[derive(Default)]
-pub(super) struct ConvolveScratch {
-    source_rows: SourceRows,
-    block: RowBlock,
-    /// The sums down the columns, for each channel of eight pixels.
-    totals: Vec<[[i32; BLOCK]; 3]>,
-}
-
-impl ConvolveScratch {
-    /// Forgets the rows and keeps the memory.
-    pub fn clear(&mut self) {
-        self.block.rows = 0..0;
-    }
-}
 
 /// The high parts of two weights, and their low parts, each in its half of a word.
 #[derive(Clone, Copy, Default)]
@@ -83,7 +66,7 @@ fn round<S: Simd>(simd: S, totals: [i32x8<S>; 3]) -> u32x8<S> {
 
 /// Memory for the source rows that cannot be read where they are.
 #[derive(Default)]
-struct SourceRows {
+pub(super) struct SourceRows {
     decoded: [Vec<u32>; BLOCK],
     lengthened: [Vec<u8>; BLOCK],
     spare: SpareRows,
