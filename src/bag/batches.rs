@@ -37,7 +37,7 @@ pub(crate) type CalibratedMessage<'a> = Calibrated<CameraMessage<'a>>;
 type OnBatch<'a> = &'a mut dyn FnMut(i64, Result<Work<CalibratedMessage>>) -> Result<()>;
 
 impl BatchReader {
-    pub fn new(recording: Recording, settings: &Settings, recipe: &Recipe, selection: TopicSelection) -> Result<Self> {
+    pub fn new(recording: Recording, settings: &Settings, recipe: &Recipe, selection: &TopicSelection) -> Result<Self> {
         let topics = &recording.topics;
         let chosen = selection.cameras(topics, settings)?;
         let needs_info = |camera: usize| recipe.camera_at(camera).needs_camera_info();

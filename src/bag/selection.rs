@@ -9,20 +9,26 @@ use crate::settings::{Settings, Transport};
 const REGIONS: &str = "image_to_tensor_msgs/msg/Regions";
 
 /// The topics that the user has named.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct TopicSelection<'a> {
-    pub topic: Option<&'a str>,
-    pub camera_info: Option<&'a str>,
-    pub regions: Option<&'a str>,
+#[derive(clap::Args)]
+pub(crate) struct TopicSelection {
+    /// The one image topic to convert, if the bag has more and `image_topics` is not to batch them
+    #[arg(long)]
+    pub topic: Option<String>,
+    /// The calibration's topic for `rectify`, if it is not beside the image topic
+    #[arg(long, value_name = "TOPIC")]
+    pub camera_info: Option<String>,
+    /// The topic for `use_regions`, if the bag has more than one
+    #[arg(long, value_name = "TOPIC")]
+    pub regions: Option<String>,
 }
 
-impl TopicSelection<'_> {
+impl TopicSelection {
     /// Each camera's number in `settings`, and its topic.
     pub(super) fn cameras<'a>(&self, topics: &'a [Topic], settings: &Settings) -> Result<Vec<(usize, &'a Topic)>> {
         let images: Vec<_> = topics.iter().filter(|topic| topic.is_camera()).collect();
         ensure!(!images.is_empty(), "it has no topic of sensor_msgs/msg/Image or CompressedImage");
         let choices = list(&images);
-        if let Some(wanted) = self.topic {
+        if let Some(wanted) = self.topic.as_deref() {
             let topic = only(&images, |topic| is_same(&topic.name, wanted))
                 .with_context(|| format!("it has no image topic {wanted}. Choose one of these:{choices}"))?;
             return Ok(vec![(camera_of_topic(&topic.name, settings)?, topic)]);
@@ -53,12 +59,12 @@ impl TopicSelection<'_> {
 
     /// The number of the camera that picture files are from.
     pub fn camera_of_pictures(&self, settings: &Settings) -> Result<usize> {
-        camera_of_topic(self.topic.unwrap_or("a picture file"), settings)
+        camera_of_topic(self.topic.as_deref().unwrap_or("a picture file"), settings)
     }
 
     /// The topic that was named, or else the one beside the camera's, as for the node.
     pub(super) fn camera_info<'a>(&self, topics: &'a [Topic], camera: &Topic) -> Result<&'a Topic> {
-        let wanted = self.camera_info.map_or_else(|| camera_info_beside(&camera.name), String::from);
+        let wanted = self.camera_info.as_deref().map_or_else(|| camera_info_beside(&camera.name), String::from);
         let infos: Vec<_> = topics.iter().filter(|topic| topic.is_camera_info()).collect();
         match infos.iter().find(|topic| is_same(&topic.name, &wanted) && topic.messages > 0) {
             Some(topic) => Ok(topic),
@@ -74,9 +80,9 @@ impl TopicSelection<'_> {
     pub(super) fn regions<'a>(&self, topics: &'a [Topic]) -> Result<&'a Topic> {
         let regions: Vec<_> = topics.iter().filter(|topic| topic.message_type == REGIONS).collect();
         ensure!(!regions.is_empty(), "`use_regions` is set, but it has no topic of {REGIONS}");
-        only(&regions, |topic| self.regions.is_none_or(|wanted| is_same(&topic.name, wanted))).with_context(|| {
-            format!("`use_regions` is set. Choose one of its topics with --regions:{}", list(&regions))
-        })
+        only(&regions, |topic| self.regions.as_deref().is_none_or(|wanted| is_same(&topic.name, wanted))).with_context(
+            || format!("`use_regions` is set. Choose one of its topics with --regions:{}", list(&regions)),
+        )
     }
 }
 

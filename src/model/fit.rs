@@ -72,7 +72,7 @@ fn tensor_size(options: &RecipeOptions, [width, height]: [u32; 2]) -> crate::err
 
 /// What turns `from` into `to`, as a file would set it.
 fn changes(from: &RecipeOptions, to: &RecipeOptions) -> String {
-    let changed = to.named_values().into_iter().filter(|(name, value)| from.get(name).as_ref() != Some(value));
+    let changed = to.changes_from(from).into_iter();
     Vec::from_iter(changed.map(|(name, value)| format!("`{name}: {value}`"))).join(", ").replace('"', "")
 }
 

@@ -88,6 +88,11 @@ pub trait Parameters {
         plain.chain(self.grouped_values()).collect()
     }
 
+    /// Those of [`named_values`](Self::named_values) that `other` does not have.
+    fn changes_from(&self, other: &dyn Parameters) -> Vec<(String, Value)> {
+        self.named_values().into_iter().filter(|(name, value)| other.get(name).as_ref() != Some(value)).collect()
+    }
+
     /// Every parameter with its value.
     fn values(&self) -> Vec<(&'static Descriptor, Value)> {
         self.descriptors().into_iter().filter_map(|descriptor| Some((descriptor, self.get(descriptor.name)?))).collect()

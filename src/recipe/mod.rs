@@ -196,10 +196,9 @@ impl fmt::Display for Recipe {
             _ => write!(f, "{resize_mode} {width}x{height}")?,
         }
         write!(f, ", {interpolation}, {color_order}, {dtype}, {layout}")?;
-        let defaults = RecipeOptions::default();
-        for (descriptor, value) in self.options.values() {
-            if !ESSENTIALS.contains(&descriptor.name) && defaults.get(descriptor.name).as_ref() != Some(&value) {
-                write!(f, ", {}={}", descriptor.name, value.to_string().trim_matches('"'))?;
+        for (name, value) in self.options.changes_from(&RecipeOptions::default()) {
+            if !ESSENTIALS.contains(&name.as_str()) {
+                write!(f, ", {name}={}", value.to_string().trim_matches('"'))?;
             }
         }
         Ok(())

@@ -23,12 +23,9 @@ impl Recipe {
     /// The other warnings.
     pub(crate) fn warnings_of_tensor(&self) -> Vec<String> {
         let RecipeOptions { resize_mode, center_crop, shortest_edge, width, height, .. } = *self.options;
-        let defaults = RecipeOptions::default();
         let mut warnings = Vec::new();
-        for name in self.options.names() {
-            if let Some(need) = self.unmet_need_of(name)
-                && self.options.get(name) != defaults.get(name)
-            {
+        for (name, _) in self.options.changes_from(&RecipeOptions::default()) {
+            if let Some(need) = self.unmet_need_of(&name) {
                 warnings.push(format!("`{name}` is set, but has no effect without {need}"));
             }
         }

@@ -41,8 +41,7 @@ impl Import {
     fn adjust(&self, imported: &mut Imported) -> Result<Settings> {
         let own = imported.values().into_iter().map(|(name, value)| Source::Override(format!("{name}:={value}")));
         let settings = self.settings.load_over(own.collect())?;
-        let mut changed = imported.recipe.options().named_values();
-        changed.retain(|(name, value)| settings.recipe.get(name).as_ref() != Some(value));
+        let changed = settings.recipe.changes_from(imported.recipe.options());
         if !changed.is_empty() {
             let names = Vec::from_iter(changed.into_iter().map(|(name, _)| name));
             imported.origin += &format!(" Then changed by hand: {}.", names.join(", "));
@@ -58,8 +57,7 @@ impl Import {
 
 /// What was given beside the recipe, such as a rig's cameras. The model has no say in it.
 fn node_values(settings: &Settings) -> Vec<(String, Value)> {
-    let defaults = Settings::default();
-    let mut values = settings.named_values();
-    values.retain(|(name, value)| settings.recipe.get(name).is_none() && defaults.get(name).as_ref() != Some(value));
+    let mut values = settings.changes_from(&Settings::default());
+    values.retain(|(name, _)| settings.recipe.get(name).is_none());
     values
 }

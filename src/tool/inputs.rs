@@ -23,15 +23,8 @@ pub(super) struct InputArguments {
     /// A rosbag2 folder, an .mcap or .db3 file, or PNG and JPEG files
     #[arg(required = true, value_name = "INPUT")]
     pub paths: Vec<PathBuf>,
-    /// The one image topic to convert, if the bag has more and `image_topics` is not to batch them
-    #[arg(long)]
-    topic: Option<String>,
-    /// The calibration's topic for `rectify`, if it is not beside the image topic
-    #[arg(long, value_name = "TOPIC")]
-    camera_info: Option<String>,
-    /// The topic for `use_regions`, if the bag has more than one
-    #[arg(long, value_name = "TOPIC")]
-    regions: Option<String>,
+    #[command(flatten)]
+    topics: TopicSelection,
 }
 
 pub(super) enum Input {
@@ -57,14 +50,9 @@ impl Tally {
 
 impl InputArguments {
     pub fn open(&self, settings: &Settings, recipe: &Recipe) -> Result<Vec<Input>> {
-        let selection = TopicSelection {
-            topic: self.topic.as_deref(),
-            camera_info: self.camera_info.as_deref(),
-            regions: self.regions.as_deref(),
-        };
         let open = |path: &Path| {
             if Recording::is_at(path)? {
-                let bag = BatchReader::new(Recording::open(path)?, settings, recipe, selection)?;
+                let bag = BatchReader::new(Recording::open(path)?, settings, recipe, &self.topics)?;
                 return Ok(Input::Bag(Box::new(bag)));
             }
             let is_named_as_bag = path.extension().is_some_and(|it| it == "mcap" || it == "db3" || it == "zstd");
@@ -73,7 +61,7 @@ impl InputArguments {
             let is_too_large = fs::metadata(path)?.len() > limits::PICTURE_FILE_BYTES;
             ensure!(!is_too_large, "it is no bag, and is larger than the limit of {gibibytes} GiB for a picture");
             ensure!(!settings.cameras.use_regions, "`use_regions` is set, and only a bag has regions");
-            Ok(Input::Picture(path.into(), selection.camera_of_pictures(settings)?))
+            Ok(Input::Picture(path.into(), self.topics.camera_of_pictures(settings)?))
         };
         warn_of_padding(settings, recipe);
         self.paths.iter().map(|path| open(path).with_context(|| path.display().to_string())).collect()

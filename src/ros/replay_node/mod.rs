@@ -49,10 +49,10 @@ fn batches(recording: Recording, node: &Progress, options: &ReplayOptions) -> Re
     if !settings.cameras.image_topics.is_empty() && read.iter().all(|topic| recording.has_camera(topic)) {
         settings.cameras.image_topics = read.clone();
     }
-    let topic = Some(options.topic.as_str()).filter(|it| !it.is_empty());
-    let camera_info = Some(options.camera_info_topic.as_str()).filter(|it| !it.is_empty());
+    let topic = Some(options.topic.clone()).filter(|it| !it.is_empty());
+    let camera_info = Some(options.camera_info_topic.clone()).filter(|it| !it.is_empty());
     let selection = TopicSelection { topic, camera_info, regions: None };
-    let batches = BatchReader::new(recording, &settings, &settings.to_recipe()?, selection)?;
+    let batches = BatchReader::new(recording, &settings, &settings.to_recipe()?, &selection)?;
     ensure!(batches.cameras.len() == read.len(), "the node needs all of {}, so play them all", read.join(", "));
     Ok(batches)
 }

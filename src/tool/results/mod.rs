@@ -25,14 +25,7 @@ pub(super) fn preview_name(index: u64) -> String {
 /// All that shapes the tensors: the whole recipe, so that a later change of a default shows, and whatever is set of
 /// how the cameras are batched.
 pub(super) fn recorded_parameters(settings: &Settings) -> Vec<(String, Value)> {
-    let mut values = settings.recipe.named_values();
-    for (descriptor, value) in settings.cameras.values() {
-        if descriptor.scope != Scope::Publishing
-            && CameraOptions::default().get(descriptor.name).as_ref() != Some(&value)
-        {
-            values.push((descriptor.name.into(), value));
-        }
-    }
-    values.extend(settings.grouped_values());
-    values
+    let mut batching = settings.cameras.changes_from(&CameraOptions::default());
+    batching.retain(|(name, _)| settings.descriptor(name).is_ok_and(|it| it.scope != Scope::Publishing));
+    [settings.recipe.named_values(), batching, settings.grouped_values()].concat()
 }
