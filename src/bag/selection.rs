@@ -80,9 +80,10 @@ impl TopicSelection {
     pub(super) fn regions<'a>(&self, topics: &'a [Topic]) -> Result<&'a Topic> {
         let regions: Vec<_> = topics.iter().filter(|topic| topic.message_type == REGIONS).collect();
         ensure!(!regions.is_empty(), "`use_regions` is set, but it has no topic of {REGIONS}");
-        only(&regions, |topic| self.regions.as_deref().is_none_or(|wanted| is_same(&topic.name, wanted))).with_context(
-            || format!("`use_regions` is set. Choose one of its topics with --regions:{}", list(&regions)),
-        )
+        let chosen = only(&regions, |topic| self.regions.as_ref().is_none_or(|wanted| is_same(&topic.name, wanted)));
+        chosen.with_context(|| {
+            format!("`use_regions` is set. Choose one of its topics with --regions:{}", list(&regions))
+        })
     }
 }
 

@@ -2,44 +2,22 @@
 
 use std::ffi::c_void;
 
+use crate::backend::cuda::{Output, Stream};
 use crate::error::{Error, Result};
 use crate::tensor::TensorInfo;
 
 /// Where [`Engine::run_into`](super::Engine::run_into) writes. The tensor goes at its start, and the rest stays.
 #[derive(Debug)]
 pub struct Destination<'a> {
-    pub(super) place: Place<'a>,
+    pub(super) output: Output<'a>,
     pub(super) stream: Option<Stream>,
     pub(super) keeps_frames: bool,
-}
-
-/// A CUDA stream of the caller's.
-#[derive(Clone, Copy, Debug)]
-pub struct Stream(*mut c_void);
-
-impl Stream {
-    /// # Safety
-    /// The handle must be a `CUstream` or `cudaStream_t`, for as long as the result is used. Null is the default stream.
-    pub unsafe fn new(handle: *mut c_void) -> Self {
-        Self(handle)
-    }
-
-    /// The `CUstream`.
-    pub fn handle(self) -> *mut c_void {
-        self.0
-    }
-}
-
-#[derive(Debug)]
-pub(super) enum Place<'a> {
-    Host(&'a mut [u8]),
-    Device { address: u64, bytes: usize },
 }
 
 impl<'a> Destination<'a> {
     /// Host memory, aligned for the element type. The tensor is complete when the engine returns.
     pub fn host(memory: &'a mut [u8]) -> Self {
-        Self { place: Place::Host(memory), stream: None, keeps_frames: false }
+        Self { output: Output::Host(memory), stream: None, keeps_frames: false }
     }
 
     /// GPU memory at this `CUdeviceptr`, such as a TensorRT binding.
@@ -47,7 +25,7 @@ impl<'a> Destination<'a> {
     /// # Safety
     /// So many bytes must be there to write, until the tensor is complete.
     pub unsafe fn device(address: u64, bytes: usize) -> Self {
-        Self { place: Place::Device { address, bytes }, stream: None, keeps_frames: false }
+        Self { output: Output::Device { address, bytes }, stream: None, keeps_frames: false }
     }
 
     /// Makes the tensor after the work that is on this stream now, and before any that is queued on it later.
@@ -58,7 +36,8 @@ impl<'a> Destination<'a> {
     /// # Safety
     /// It must be a `CUstream` or `cudaStream_t`. Null is the default stream.
     pub unsafe fn on_stream(self, stream: *mut c_void) -> Self {
-        Self { stream: Some(Stream(stream)), ..self }
+        // SAFETY: that is this function's condition.
+        Self { stream: Some(unsafe { Stream::new(stream) }), ..self }
     }
 
     /// Lets the engine return before its stream has read the frames in pinned memory.
@@ -70,9 +49,9 @@ impl<'a> Destination<'a> {
     }
 
     pub(super) fn check(&self, info: &TensorInfo) -> Result<()> {
-        let (start, room) = match &self.place {
-            Place::Host(memory) => (memory.as_ptr().addr() as u64, memory.len()),
-            &Place::Device { address, bytes } => (address, bytes),
+        let (start, room) = match &self.output {
+            Output::Host(memory) => (memory.as_ptr().addr() as u64, memory.len()),
+            &Output::Device { address, bytes } => (address, bytes),
         };
         let TensorInfo { dtype, shape, .. } = info;
         if room < info.bytes() {

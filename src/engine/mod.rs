@@ -21,8 +21,7 @@ pub use self::batch::Batch;
 use self::cache::Cache;
 pub use self::decoded::Decoded;
 pub use self::decoder::Decoder;
-use self::destination::Place;
-pub use self::destination::{Destination, Stream};
+pub use self::destination::Destination;
 pub use self::entry::Entry;
 pub(crate) use self::entry::Selection;
 pub use self::gpu::DeviceTensor;
@@ -31,6 +30,7 @@ pub(crate) use self::planner::{Input, Planner};
 pub use self::restore::{ImageEncoding, ImageOptions};
 use crate::backend::Task;
 use crate::backend::cpu::Cpu;
+pub use crate::backend::cuda::Stream;
 use crate::backend::cuda::{ContextGuard, Cuda, Output};
 use crate::base::memory::Buffer;
 use crate::base::workers::Workers;
@@ -193,9 +193,9 @@ impl Engine {
             return Ok(());
         }
         destination.check(batch.info())?;
-        match destination.place {
-            Place::Host(memory) => destination.place = Place::Host(&mut memory[..batch.info().bytes()]),
-            Place::Device { address, .. } => self.cuda()?.check_address(address)?,
+        match destination.output {
+            Output::Host(memory) => destination.output = Output::Host(&mut memory[..batch.info().bytes()]),
+            Output::Device { address, .. } => self.cuda()?.check_address(address)?,
         }
         batch.write(&mut Padding::default(), |tasks| self.execute(tasks, destination))
     }
@@ -229,8 +229,7 @@ impl Engine {
         match &mut self.executor {
             Executor::Cpu(_) if frame.first.is_on_device() => Err(runs_on_cpu()),
             Executor::Cpu(_) => Ok(frame.first.data.into()),
-            // SAFETY: whoever made the frame and the stream has vouched for them.
-            Executor::Cuda(cuda) => unsafe { cuda.samples_on_host(frame, stream.map(Stream::handle)) },
+            Executor::Cuda(cuda) => cuda.samples_on_host(frame, stream),
         }
     }
 
@@ -239,19 +238,15 @@ impl Engine {
     }
 
     fn execute(&mut self, tasks: &[Task], destination: Destination) -> Result<()> {
-        match (&mut self.executor, destination.place) {
-            (Executor::Cpu(cpu), Place::Host(data)) if !tasks.iter().any(|task| task.lines.first.is_on_device()) => {
+        match (&mut self.executor, destination.output) {
+            (Executor::Cpu(cpu), Output::Host(data)) if !tasks.iter().any(|task| task.lines.first.is_on_device()) => {
                 cpu.run(tasks, data)
             }
             (Executor::Cpu(_), _) => Err(runs_on_cpu()),
-            (Executor::Cuda(cuda), place) => {
-                let output = match place {
-                    Place::Host(data) => Output::Host(data),
-                    Place::Device { address, .. } => Output::Device(address),
-                };
-                // SAFETY: whoever made the destination has vouched for its address and its stream.
-                unsafe { cuda.run(tasks, output, destination.stream.map(Stream::handle), destination.keeps_frames) }
-            }
+            // SAFETY: whoever made the destination has vouched for its memory, and for the frames that it keeps.
+            (Executor::Cuda(cuda), output) => unsafe {
+                cuda.run(tasks, output, destination.stream, destination.keeps_frames)
+            },
         }
     }
 }

@@ -36,7 +36,7 @@ impl Image {
             let named = if format.is_empty() { String::new() } else { format!(" of {:?}", shortened(format)) };
             return Err(FrameError::undecodable(format!("its {} bytes{named} are neither JPEG nor PNG", data.len())));
         };
-        (image.format, image.basis) = meaning(image.format, format, input_encoding)?;
+        (image.format, image.encoding_origin) = meaning(image.format, format, input_encoding)?;
         Ok(image)
     }
 }

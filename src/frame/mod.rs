@@ -44,7 +44,7 @@ pub struct Frame<'a> {
     pub(crate) chroma: Option<Plane<'a>>,
     /// The step as a message has it.
     pub(crate) stated_step: Option<u32>,
-    pub(crate) basis: EncodingOrigin,
+    pub(crate) encoding_origin: EncodingOrigin,
     pub(crate) orientation: Orientation,
 }
 
@@ -53,7 +53,7 @@ pub struct Frame<'a> {
 pub struct Image {
     pub(crate) format: FrameFormat,
     pub(crate) data: Vec<u8>,
-    basis: EncodingOrigin,
+    encoding_origin: EncodingOrigin,
     orientation: Orientation,
 }
 
@@ -74,12 +74,19 @@ impl<'a> Frame<'a> {
         let format = FrameFormat::of(&raw, input_encoding)?;
         let first = Plane::new(raw.data, layout::step(format, raw.step, raw.data.len())? as usize);
         let chroma = layout::chroma_plane(format, first, raw.data.len())?;
-        let basis = if input_encoding.is_some() {
+        let encoding_origin = if input_encoding.is_some() {
             EncodingOrigin::Settled
         } else {
             EncodingOrigin::Label { big_endian: raw.big_endian }
         };
-        Ok(Self { format, first, chroma, stated_step: Some(raw.step), basis, orientation: Orientation::UPRIGHT })
+        Ok(Self {
+            format,
+            first,
+            chroma,
+            stated_step: Some(raw.step),
+            encoding_origin,
+            orientation: Orientation::UPRIGHT,
+        })
     }
 
     /// A frame with no gaps between its rows.
@@ -115,7 +122,7 @@ impl<'a> Frame<'a> {
             first,
             chroma,
             stated_step: None,
-            basis: EncodingOrigin::Planes,
+            encoding_origin: EncodingOrigin::Planes,
             orientation: Orientation::UPRIGHT,
         })
     }
@@ -140,7 +147,7 @@ impl<'a> Frame<'a> {
     /// This frame as a recipe with this `input_encoding` reads it.
     pub(crate) fn read_as(self, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
         let Some(wanted) = input_encoding else { return Ok(self) };
-        match self.basis {
+        match self.encoding_origin {
             EncodingOrigin::Label { big_endian } => {
                 let FrameFormat { width, height, encoding, .. } = self.format;
                 let (step, data) = (self.stated_step.unwrap_or_default(), self.first.data);
@@ -176,7 +183,7 @@ impl std::fmt::Debug for Frame<'_> {
 
 impl Image {
     pub(crate) fn new(format: FrameFormat, data: Vec<u8>) -> Self {
-        Self { format, data, basis: EncodingOrigin::Settled, orientation: Orientation::UPRIGHT }
+        Self { format, data, encoding_origin: EncodingOrigin::Settled, orientation: Orientation::UPRIGHT }
     }
 
     /// A black image, for a decoder to fill.
@@ -186,9 +193,9 @@ impl Image {
 
     /// A view of the image.
     pub fn frame(&self) -> Frame<'_> {
-        let Self { format, basis, orientation, .. } = *self;
+        let Self { format, encoding_origin, orientation, .. } = *self;
         let first = Plane::new(&self.data, format.row_bytes() as usize);
-        Frame { format, first, chroma: None, stated_step: None, basis, orientation }
+        Frame { format, first, chroma: None, stated_step: None, encoding_origin, orientation }
     }
 
     /// The size and encoding.

@@ -47,7 +47,7 @@ fn ineffective_calibration(recipe: &Recipe, Input { entry, settings, .. }: &Inpu
 }
 
 fn other_colors(frame: &Frame, camera: &CameraSettings) -> Option<String> {
-    if let EncodingOrigin::MadeGray { original } = frame.basis {
+    if let EncodingOrigin::MadeGray { original } = frame.encoding_origin {
         return Some(format!(
             "the sender dropped the colour when it compressed these {original} frames, so the tensor is grey: \
              read the raw topic, or convert the frames to colour before they are compressed"

@@ -4,13 +4,13 @@ use std::ffi::c_void;
 use std::sync::{Mutex, PoisonError};
 
 use image_to_tensor::params::{Parameters, Value};
-use image_to_tensor::{Batch, Decoder, Destination, EngineOptions, Entry, Result, Session, Stream};
+use image_to_tensor::{Batch, Decoder, Destination, EngineOptions, Entry, Result, Session};
 use pyo3::prelude::*;
 
 use crate::calibration::Calibration;
 use crate::error::exception;
 use crate::frame::{Frame, Span};
-use crate::gpu::Gpu;
+use crate::gpu::{Gpu, stream_of};
 use crate::process::ProcessBound;
 use crate::recipe::Recipe;
 
@@ -107,9 +107,9 @@ impl Engine {
         }
         let mut warnings = Vec::new();
         let batches = self.with_session(py, |session| {
-            // SAFETY: the user gave this as a CUDA stream.
-            let stream = stream.map(|stream| unsafe { Stream::new(stream as *mut c_void) });
-            session.plan(&recipe.checked, &entries, stream, &mut |warning| warnings.push(warning.to_string()))
+            session.plan(&recipe.checked, &entries, stream.map(stream_of), &mut |warning| {
+                warnings.push(warning.to_string())
+            })
         })?;
         let outs: Vec<Span> =
             provide_memory.call1((Vec::from_iter(batches.iter().map(BatchFields::new)), warnings))?.extract()?;

@@ -2,11 +2,17 @@
 
 use std::ffi::c_void;
 
+use image_to_tensor::Stream;
 use pyo3::prelude::*;
 
 use crate::error::exception;
 use crate::frame::Span;
 use crate::process::ProcessBound;
+
+pub fn stream_of(handle: usize) -> Stream {
+    // SAFETY: the package passes only the engine's own stream, or one that the user or DLPack's consumer gave as such.
+    unsafe { Stream::new(handle as *mut c_void) }
+}
 
 #[pyclass(frozen, module = "image_to_tensor._native")]
 pub struct Gpu(ProcessBound<image_to_tensor::Gpu>);
@@ -41,8 +47,7 @@ impl Gpu {
     /// An event after the work that is on `stream` now. It keeps `borrowed` alive until that work is done.
     #[pyo3(signature = (stream, borrowed=None))]
     fn mark(&self, stream: usize, borrowed: Option<Py<PyAny>>) -> PyResult<Event> {
-        // SAFETY: the stream is the engine's, or one that the user gave.
-        let event = unsafe { self.0.get()?.mark(stream as *mut c_void) }.map_err(exception)?;
+        let event = self.0.get()?.mark(stream_of(stream)).map_err(exception)?;
         Ok(Event { event: ProcessBound::new(event), borrowed })
     }
 
@@ -85,8 +90,7 @@ impl Event {
 
     /// Makes the later work on `stream` wait for this point.
     fn make_stream_wait(&self, stream: usize) -> PyResult<()> {
-        // SAFETY: DLPack's consumer gave this as its stream.
-        unsafe { self.event.get()?.make_stream_wait(stream as *mut c_void) }.map_err(exception)
+        self.event.get()?.make_stream_wait(stream_of(stream)).map_err(exception)
     }
 }
 

@@ -10,27 +10,27 @@ use super::device::explain;
 use crate::base::sync::{POLLING, poll};
 use crate::error::{Error, Result};
 
-/// A stream that somebody else owns, usually the caller.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct RawStream(sys::CUstream);
+/// A CUDA stream of the caller's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stream(sys::CUstream);
 
-impl RawStream {
+impl Stream {
     /// # Safety
-    /// `handle` must be a `CUstream`, and must stay one for as long as the result or a copy of it is used.
+    /// `handle` must be a `CUstream` or `cudaStream_t` for as long as the result is used. Null is the default stream.
     pub unsafe fn new(handle: *mut c_void) -> Self {
         Self(handle.cast())
     }
 
-    pub fn is(self, stream: &CudaStream) -> bool {
+    pub(super) fn is(self, stream: &CudaStream) -> bool {
         self.0 == stream.cu_stream()
     }
 
-    pub fn is_busy(self) -> bool {
+    pub(super) fn is_busy(self) -> bool {
         // SAFETY: `new` requires a live stream.
         unsafe { sys::cuStreamQuery(self.0) != CUresult::CUDA_SUCCESS }
     }
 
-    pub fn check_not_capturing(self) -> Result<()> {
+    pub(super) fn check_not_capturing(self) -> Result<()> {
         let mut capture = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
         // SAFETY: `new` requires a live stream, and the pointer is to a local.
         unsafe { sys::cuStreamIsCapturing(self.0, &mut capture) }.result().map_err(unusable_stream)?;
@@ -43,19 +43,19 @@ impl RawStream {
     }
 
     /// Places `fence` after the work that is on this stream now.
-    pub fn record(self, fence: &Fence) -> Result<()> {
+    pub(super) fn record(self, fence: &Fence) -> Result<()> {
         // SAFETY: `new` requires a live stream, and the fence owns its event.
         unsafe { sys::cuEventRecord(fence.event, self.0) }.result().map_err(unusable_stream)
     }
 
     /// Makes the later work on `ours` wait for the work that is on this stream now.
-    pub fn delay(self, ours: &CudaStream, fence: &Fence) -> Result<()> {
+    pub(super) fn delay(self, ours: &CudaStream, fence: &Fence) -> Result<()> {
         self.record(fence)?;
         Self(ours.cu_stream()).wait_for(fence)
     }
 
     /// Makes the later work on this stream wait for `fence`.
-    pub fn wait_for(self, fence: &Fence) -> Result<()> {
+    pub(super) fn wait_for(self, fence: &Fence) -> Result<()> {
         // SAFETY: `new` requires a live stream, and the fence owns its event.
         Ok(unsafe { sys::cuStreamWaitEvent(self.0, fence.event, 0) }.result()?)
     }

@@ -21,7 +21,6 @@ pub(crate) mod staging;
 mod upload;
 
 use std::borrow::Cow;
-use std::ffi::c_void;
 use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, result};
@@ -32,7 +31,8 @@ use self::context::in_context;
 pub(crate) use self::context::{ContextGuard, keeping_callers_context};
 use self::device::Device;
 pub(crate) use self::device::load_driver;
-use self::fence::{Fence, RawStream};
+use self::fence::Fence;
+pub use self::fence::Stream;
 use self::groups::{frames_of, launch_groups};
 use self::launch::Launch;
 pub(crate) use self::memory::{DeviceBuffer, PageLock};
@@ -46,9 +46,10 @@ use crate::error::{Error, Result};
 use crate::frame::{Frame, FrameError, Location};
 
 /// Where a batch is written.
+#[derive(Debug)]
 pub(crate) enum Output<'a> {
     Host(&'a mut [u8]),
-    Device(u64),
+    Device { address: u64, bytes: usize },
 }
 
 pub(crate) struct Cuda {
@@ -120,25 +121,22 @@ impl Cuda {
     ///
     /// # Safety
     /// - A device output must have room for the entries, on this GPU.
-    /// - `callers_stream` must be a live `CUstream`.
     /// - With `keeps_frames`, frames in pinned memory must stay until the entries are complete.
     pub unsafe fn run(
         &mut self,
         tasks: &[Task],
         output: Output,
-        callers_stream: Option<*mut c_void>,
+        callers_stream: Option<Stream>,
         keeps_frames: bool,
     ) -> Result<()> {
         in_context(&self.stream().clone(), || {
             for task in launch_groups(tasks).flat_map(frames_of) {
                 self.check_frame(task.lines.first.location)?;
             }
-            // SAFETY: the caller's stream is alive during this call.
-            let callers_stream = callers_stream.map(|handle| unsafe { RawStream::new(handle) });
             let stream = self.classify(callers_stream)?;
             let mut access = self.access;
             // A kernel that read an ordinary frame in place would make the call wait for a busy stream.
-            if access == HostAccess::Everything && callers_stream.is_some_and(RawStream::is_busy) {
+            if access == HostAccess::Everything && callers_stream.is_some_and(Stream::is_busy) {
                 access = HostAccess::PageLocked;
             }
             let located = access.locate_all(tasks);
@@ -164,7 +162,7 @@ impl Cuda {
         })
     }
 
-    fn classify(&self, callers_stream: Option<RawStream>) -> Result<CallersStream<RawStream>> {
+    fn classify(&self, callers_stream: Option<Stream>) -> Result<CallersStream<Stream>> {
         let Some(stream) = callers_stream else { return Ok(CallersStream::None) };
         if stream.is(self.stream()) {
             return Ok(CallersStream::Ours);
@@ -176,10 +174,12 @@ impl Cuda {
     /// # Safety
     /// - The output must have room for the groups' entries.
     /// - The output and the frames that the GPU reads must stay until the stream has done the work.
-    unsafe fn execute(&mut self, steps: &[Step<RawStream>], groups: &[&[Task]], mut output: Output) -> Result<()> {
+    unsafe fn execute(&mut self, steps: &[Step<Stream>], groups: &[&[Task]], mut output: Output) -> Result<()> {
         let stream = self.stream().clone();
         // Of the present group: its bytes in the output, the address at which it is made, and its launches.
-        let (mut bytes, mut tensor, mut launches) = (0..0, 0, Vec::new());
+        let mut bytes = 0..0;
+        let mut tensor = 0;
+        let mut launches = Vec::new();
         for &step in steps {
             match step {
                 Step::Upload(index) => {
@@ -187,7 +187,7 @@ impl Cuda {
                     bytes = bytes.end..bytes.end + group.len() * group[0].plan.target().bytes();
                     tensor = match output {
                         Output::Host(_) => self.output.grow_to(&stream, bytes.len())?,
-                        Output::Device(address) => address + bytes.start as u64,
+                        Output::Device { address, .. } => address + bytes.start as u64,
                     };
                     launches = self.upload(group, tensor)?;
                 }
@@ -242,19 +242,9 @@ impl Cuda {
     }
 
     /// The frame's first plane, once the work on the caller's stream and on ours is done.
-    ///
-    /// # Safety
-    /// - A frame on the device must be as it is described.
-    /// - `callers_stream` must be a live `CUstream`.
-    pub unsafe fn samples_on_host<'a>(
-        &mut self,
-        frame: &Frame<'a>,
-        callers_stream: Option<*mut c_void>,
-    ) -> Result<Cow<'a, [u8]>> {
+    pub fn samples_on_host<'a>(&mut self, frame: &Frame<'a>, callers_stream: Option<Stream>) -> Result<Cow<'a, [u8]>> {
         in_context(&self.stream().clone(), || {
             self.check_frame(frame.first.location)?;
-            // SAFETY: the caller's stream is alive during this call.
-            let callers_stream = callers_stream.map(|handle| unsafe { RawStream::new(handle) });
             if let CallersStream::Other(stream) = self.classify(callers_stream)? {
                 stream.delay(self.stream(), &self.handover)?;
             }
@@ -263,7 +253,7 @@ impl Cuda {
                 return Ok(frame.first.data.into());
             };
             let mut copy = vec![0; frame.format.extents().0.bytes(frame.first.step)];
-            // SAFETY: the frame has this many bytes, and the wait keeps the copy alive.
+            // SAFETY: `Plane::on_device` vouches for this many bytes, and the wait keeps the copy alive.
             let queued = unsafe { result::memcpy_dtoh_async(&mut copy, address, self.stream().cu_stream()) };
             self.finish()?;
             queued?;

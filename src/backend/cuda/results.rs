@@ -1,6 +1,5 @@
 //! What a tensor needs of its GPU once it has left the engine: memory, events and the way to the host.
 
-use std::ffi::c_void;
 use std::mem;
 use std::sync::{Arc, Mutex};
 
@@ -8,7 +7,7 @@ use cudarc::driver::{CudaStream, result};
 
 use super::access::mapped_address;
 use super::context::{ContextGuard, in_context};
-use super::fence::{Fence, RawStream};
+use super::fence::{Fence, Stream};
 use crate::base::sync::lock;
 use crate::error::Result;
 
@@ -111,14 +110,10 @@ impl Gpu {
     ///
     /// # Errors
     /// [`Destination`](crate::Error::Destination) if the stream is not of this GPU's primary context.
-    ///
-    /// # Safety
-    /// `stream` must be a live `CUstream`.
-    pub unsafe fn mark(&self, stream: *mut c_void) -> Result<Event> {
+    pub fn mark(&self, stream: Stream) -> Result<Event> {
         self.run(|| {
             let fence = ContextGuard::new(Fence::new(&self.stream)?);
-            // SAFETY: the caller's stream is alive during this call.
-            unsafe { RawStream::new(stream) }.record(&fence)?;
+            stream.record(&fence)?;
             Ok(Event { fence, gpu: self.clone() })
         })
     }
@@ -193,11 +188,7 @@ impl Event {
     ///
     /// # Errors
     /// [`Gpu`](crate::Error::Gpu) if the GPU has failed.
-    ///
-    /// # Safety
-    /// `stream` must be a live `CUstream`.
-    pub unsafe fn make_stream_wait(&self, stream: *mut c_void) -> Result<()> {
-        // SAFETY: the caller's stream is alive during this call.
-        self.gpu.run(|| unsafe { RawStream::new(stream) }.wait_for(&self.fence))
+    pub fn make_stream_wait(&self, stream: Stream) -> Result<()> {
+        self.gpu.run(|| stream.wait_for(&self.fence))
     }
 }

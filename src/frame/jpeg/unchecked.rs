@@ -40,7 +40,14 @@ impl<'a> UncheckedJpeg<'a> {
 
     /// The frame that these decoded pixels are.
     pub fn frame<'b>(&self, pixels: Plane<'b>, input_encoding: Option<Encoding>) -> Result<Frame<'b>, FrameError> {
-        let (format, basis) = meaning(self.format, self.label, input_encoding)?;
-        Ok(Frame { format, first: pixels, chroma: None, stated_step: None, basis, orientation: self.orientation })
+        let (format, encoding_origin) = meaning(self.format, self.label, input_encoding)?;
+        Ok(Frame {
+            format,
+            first: pixels,
+            chroma: None,
+            stated_step: None,
+            encoding_origin,
+            orientation: self.orientation,
+        })
     }
 }
