@@ -26,8 +26,7 @@ pub enum Error {
     )]
     TensorTooLarge { entries: usize, width: u32, height: u32 },
     #[error(
-        "`rectify` is set, but there is no calibration: publish `camera_info` with the frames' `frame_id`, or set \
-         `camera_info_url`"
+        "`rectify` is set, but there is no calibration: supply the camera's `camera_info`, or set `camera_info_url`"
     )]
     NoCalibration,
     #[error("`rectify` is set, but the calibration cannot be used, because {0}")]
@@ -80,8 +79,6 @@ pub enum Error {
     Socket(Arc<io::Error>),
     #[error("the CUDA back end is not available: {0}")]
     NoGpu(String),
-    #[error("tensor/shared is not served, because {0}. Subscribe to `tensor` instead")]
-    CannotShare(String),
     /// The same call may work later.
     #[error("the GPU is busy: {0}")]
     GpuBusy(String),

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::message::{self, CameraMessage};
 use super::selection::TopicSelection;
 use super::{Recording, Topic};
-use crate::pipeline::{Arrived, Batcher, Calibrated, Calibrations, Demand, Nanos, Room, Work};
+use crate::pipeline::{Batcher, Calibrated, Calibrations, Demand, FrameSet, IncomingFrame, Nanos, Room};
 use crate::recipe::Recipe;
 use crate::settings::{OnMissing, Settings};
 
@@ -34,7 +34,7 @@ pub(crate) struct RecordedCamera {
 pub(crate) type CalibratedMessage<'a> = Calibrated<CameraMessage<'a>>;
 
 /// Takes a batch, or why a message is unreadable, with its time of recording.
-type OnBatch<'a> = &'a mut dyn FnMut(i64, Result<Work<CalibratedMessage>>) -> Result<()>;
+type OnBatch<'a> = &'a mut dyn FnMut(i64, Result<FrameSet<CalibratedMessage>>) -> Result<()>;
 
 impl BatchReader {
     pub fn new(recording: Recording, settings: &Settings, recipe: &Recipe, selection: &TopicSelection) -> Result<Self> {
@@ -81,7 +81,7 @@ impl BatchReader {
     fn play_alone(&self, camera: &RecordedCamera, on_batch: OnBatch) -> Result<Vec<String>> {
         self.recording.read(&[&camera.topic], |topic, time, bytes| {
             let message = bytes.and_then(|bytes| CameraMessage::parse(bytes, topic)).map(Calibrated::alone);
-            on_batch(time, message.map(|message| Work::of_frames([(camera.number, Some(message))])))
+            on_batch(time, message.map(|message| FrameSet::of_frames([(camera.number, Some(message))])))
         })
     }
 
@@ -171,7 +171,8 @@ impl Playback<'_, '_> {
             let cdr = Rc::new(bytes.to_vec());
             let clock = self.last_recorded;
             for (camera, _) in cameras.filter(|(_, camera)| camera.topic.name == topic.name) {
-                let frame = Arrived { camera, label: label.clone(), message: cdr.clone(), bytes: cdr.len(), clock };
+                let frame =
+                    IncomingFrame { camera, label: label.clone(), message: cdr.clone(), bytes: cdr.len(), clock };
                 self.batcher.push(frame, self.now);
                 self.losses.unmatched += 1;
                 self.frames_read[camera] += 1;
@@ -202,9 +203,9 @@ impl Playback<'_, '_> {
 
     /// Passes on the batches that are complete.
     fn deliver(&mut self) -> Result<()> {
-        while let Some((work, _)) = self.batcher.next(self.now) {
-            self.losses.unmatched -= work.new_frames();
-            (self.on_batch)(self.last_recorded.unwrap_or(0), parse(&work, &self.reader.cameras))?;
+        while let Some((set, _)) = self.batcher.next(self.now) {
+            self.losses.unmatched -= set.new_frames();
+            (self.on_batch)(self.last_recorded.unwrap_or(0), parse(&set, &self.reader.cameras))?;
         }
         self.note_losses();
         Ok(())
@@ -236,11 +237,11 @@ impl Playback<'_, '_> {
 
 /// Parses a batch's messages, and numbers its cameras as `image_topics` does.
 fn parse<'a>(
-    work: &'a Work<Calibrated<Rc<Vec<u8>>>>,
+    set: &'a FrameSet<Calibrated<Rc<Vec<u8>>>>,
     cameras: &[RecordedCamera],
-) -> Result<Work<CalibratedMessage<'a>>> {
+) -> Result<FrameSet<CalibratedMessage<'a>>> {
     let mut frames = Vec::new();
-    for (index, frame) in &work.frames {
+    for (index, frame) in &set.frames {
         let camera = &cameras[*index];
         let message = match frame {
             Some(frame) => Some(frame.with_message(CameraMessage::parse(&frame.message, &camera.topic)?)),
@@ -248,7 +249,7 @@ fn parse<'a>(
         };
         frames.push((camera.number, message));
     }
-    Ok(Work { boxes: work.boxes.clone(), is_repeat: work.is_repeat, ..Work::of_frames(frames) })
+    Ok(FrameSet { boxes: set.boxes.clone(), is_repeat: set.is_repeat, ..FrameSet::of_frames(frames) })
 }
 
 /// What went into no batch.

@@ -16,13 +16,15 @@ use crate::recipe::{CameraSettings, JpegDecoder, Recipe};
 #[derive(Clone)]
 pub struct Decoder {
     pub(crate) workers: Workers,
+    /// Otherwise they are the engine's.
+    pub(super) has_own_threads: bool,
     pub(super) on_gpu: Option<Arc<GpuDecoder>>,
 }
 
 impl Decoder {
     /// A decoder for the same engine that has so many threads of its own, the caller's included.
     pub fn with_threads(&self, threads: usize) -> Self {
-        Self { workers: Workers::new(threads), on_gpu: self.on_gpu.clone() }
+        Self { workers: Workers::new(threads), has_own_threads: true, on_gpu: self.on_gpu.clone() }
     }
 
     /// Loads what the recipe's cameras need, so that a fault shows before their first frame.
@@ -38,18 +40,15 @@ impl Decoder {
 
     /// Decodes the entries' compressed pictures side by side. A failure is kept until its entry is planned.
     pub fn decode(&self, recipe: &Recipe, entries: &[Entry]) {
-        let mut compressed = Vec::new();
-        for (place, entry) in entries.iter().enumerate() {
-            if let Pixels::Picture(picture, decoded) = entry.pixels
-                && entry.is_compressed()
-                && !decoded.is_filled()
-            {
-                compressed.push((picture, entry.settings(recipe, place), decoded));
-            }
-        }
-        self.workers.share(compressed.into_iter(), |(picture, camera, decoded)| {
-            decoded.get_or_decode(|| self.decode_file(picture, camera)).ok();
+        let decode = |(place, entry): (usize, &Entry)| drop(self.frame(recipe, place, entry));
+        let compressed = entries.iter().enumerate().filter(|(_, entry)| entry.is_compressed());
+        // nvJPEG's check uses the engine's threads already. It would also need a state for each, whose growth waits for
+        // a caller's busy stream.
+        let (in_turn, side_by_side): (Vec<_>, Vec<_>) = compressed.partition(|(place, entry)| {
+            entry.settings(recipe, *place).jpeg_decoder == JpegDecoder::Nvjpeg && !self.has_own_threads
         });
+        in_turn.into_iter().for_each(decode);
+        self.workers.share(side_by_side.into_iter(), decode);
     }
 
     /// The frame of the entry at this place in a batch, as its camera's settings read it. A missing entry has none.

@@ -87,9 +87,9 @@ impl<'a> Entry<'a> {
         Self { selection: Selection::Boxes(boxes), ..self }
     }
 
-    /// Whether it has a picture that must be decoded.
+    /// Whether it has a picture that is still to be decoded.
     pub fn is_compressed(&self) -> bool {
-        matches!(self.pixels, Pixels::Picture(picture, _) if picture.raw().is_none())
+        matches!(self.pixels, Pixels::Picture(picture, decoded) if !decoded.is_filled() && picture.raw().is_none())
     }
 
     pub(crate) fn is_missing(&self) -> bool {
@@ -117,7 +117,8 @@ impl<'a> Entry<'a> {
 
     /// Adds the camera's number to an error, where the caller has given no other way to tell whose settings apply.
     pub(crate) fn name_camera_in(&self, cause: Error, recipe: &Recipe, place: usize) -> Error {
-        if recipe.is_for_rig() && self.goes_by_place() {
+        let is_cameras_fault = !cause.is_of_gpu() && !matches!(cause, Error::Allocation { .. });
+        if is_cameras_fault && recipe.is_for_rig() && self.goes_by_place() {
             return Error::Camera { index: place, cause: Box::new(cause) };
         }
         cause

@@ -50,7 +50,7 @@ impl Engine {
         };
         let cuda = Cuda::new(options.gpu, threads)?;
         let on_gpu = Some(Arc::new(GpuDecoder::new(cuda.stream(), cuda.workers())));
-        let decoder = Decoder { workers: cuda.workers().clone(), on_gpu };
+        let decoder = Decoder { workers: cuda.workers().clone(), has_own_threads: false, on_gpu };
         let mut engine = Self { executor: Executor::Cuda(Box::new(cuda)), cache: Cache::default(), decoder };
         engine.check_against_cpu()?;
         Ok(engine)

@@ -26,7 +26,7 @@ pub use self::entry::Entry;
 pub(crate) use self::entry::Selection;
 pub use self::gpu::DeviceTensor;
 pub use self::options::{Backend, EngineOptions};
-pub(crate) use self::planner::{Input, Planner};
+pub(crate) use self::planner::{CheckedEntry, Planner};
 pub use self::restore::{ImageEncoding, ImageOptions};
 use crate::backend::Task;
 use crate::backend::cpu::Cpu;
@@ -92,7 +92,7 @@ impl Engine {
 
     pub(crate) fn on_cpu(threads: u32, level: Level) -> Self {
         let cpu = Cpu::new(threads.max(1) as usize, level);
-        let decoder = Decoder { workers: cpu.workers().clone(), on_gpu: None };
+        let decoder = Decoder { workers: cpu.workers().clone(), has_own_threads: false, on_gpu: None };
         Self { executor: Executor::Cpu(cpu), cache: Cache::default(), decoder }
     }
 
@@ -155,7 +155,7 @@ impl Engine {
         if entries.iter().all(Entry::is_missing) {
             return Err(Error::BatchSize(0));
         }
-        let mut planner = Planner::new(self, recipe, &entries)?;
+        let mut planner = Planner::check_and_decode(self, recipe, &entries)?;
         for (place, entry) in entries.iter().enumerate() {
             let name_camera = |cause| entry.name_camera_in(cause, recipe, place);
             match planner.read(place, entry).map_err(name_camera)? {

@@ -23,7 +23,7 @@ pub(crate) struct Planner<'p, 'a> {
 }
 
 /// An entry whose picture has been decoded and checked.
-pub(crate) struct Input<'e, 'a> {
+pub(crate) struct CheckedEntry<'e, 'a> {
     pub place: usize,
     pub entry: &'e Entry<'a>,
     pub frame: Frame<'a>,
@@ -32,7 +32,7 @@ pub(crate) struct Input<'e, 'a> {
 
 impl<'p, 'a> Planner<'p, 'a> {
     /// Refuses what is wrong with the entries as a whole, and only then decodes their pictures.
-    pub fn new(engine: &'p mut Engine, recipe: &'p Recipe, entries: &[Entry]) -> Result<Self> {
+    pub fn check_and_decode(engine: &'p mut Engine, recipe: &'p Recipe, entries: &[Entry]) -> Result<Self> {
         recipe.check_frame_count(entries.len())?;
         if recipe.fixed_size().is_none() && entries.iter().any(|entry| matches!(entry.selection, Selection::Boxes(_))) {
             return Err(needs_fixed_size());
@@ -47,14 +47,14 @@ impl<'p, 'a> Planner<'p, 'a> {
     }
 
     /// Gives `None` for an entry that is missing.
-    pub fn read<'e>(&self, place: usize, entry: &'e Entry<'a>) -> Result<Option<Input<'e, 'a>>>
+    pub fn read<'e>(&self, place: usize, entry: &'e Entry<'a>) -> Result<Option<CheckedEntry<'e, 'a>>>
     where
         'p: 'e,
     {
         let Some(frame) = self.engine.decoder.frame(self.recipe, place, entry)? else { return Ok(None) };
         let settings = entry.settings(self.recipe, place);
         settings.check()?;
-        Ok(Some(Input { place, entry, frame, settings }))
+        Ok(Some(CheckedEntry { place, entry, frame, settings }))
     }
 
     pub fn add_padding(&mut self) {
@@ -62,10 +62,11 @@ impl<'p, 'a> Planner<'p, 'a> {
     }
 
     /// Adds the frame, or its tiles or boxes. After an error, nothing has been added.
-    pub fn add(&mut self, input: &Input<'_, 'a>) -> Result<()> {
+    pub fn add(&mut self, input: &CheckedEntry<'_, 'a>) -> Result<()> {
         if let Selection::Boxes(boxes) = input.entry.selection {
             self.make_room(boxes.len())?;
         }
+        // From here on, a camera has a calibration only if the frame is to be remapped by it.
         let camera = CameraSettings { calibration: input.calibration_to_remap_by()?, ..input.settings.clone() };
         match input.regions()? {
             Some(regions) => self.add_regions(input, CameraSettings { crop: None, ..camera }, &regions),
@@ -78,7 +79,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         }
     }
 
-    fn add_regions(&mut self, input: &Input<'_, 'a>, camera: CameraSettings, regions: &[Region]) -> Result<()> {
+    fn add_regions(&mut self, input: &CheckedEntry<'_, 'a>, camera: CameraSettings, regions: &[Region]) -> Result<()> {
         self.make_room(regions.len())?;
         // Regions of one frame share its upload, even where each was given as an entry of its own.
         let first_place = match &self.last_with_regions {
@@ -99,7 +100,7 @@ impl<'p, 'a> Planner<'p, 'a> {
 
     fn plan(
         &mut self,
-        input: &Input<'_, 'a>,
+        input: &CheckedEntry<'_, 'a>,
         camera: CameraSettings,
         region_of: Option<usize>,
     ) -> Result<PlannedEntry<'a>> {
@@ -109,7 +110,7 @@ impl<'p, 'a> Planner<'p, 'a> {
     }
 
     /// It is all padding, and still counts as one of its frame's.
-    fn plan_box_outside(&mut self, input: &Input<'_, 'a>, first_place: usize) -> Result<PlannedEntry<'a>> {
+    fn plan_box_outside(&mut self, input: &CheckedEntry<'_, 'a>, first_place: usize) -> Result<PlannedEntry<'a>> {
         let size = self.recipe.fixed_size().ok_or_else(needs_fixed_size)?;
         let plan = self.engine.cache.plan(self.recipe, Content::Padding { size })?;
         Ok(PlannedEntry {
@@ -172,7 +173,7 @@ impl Drop for Planner<'_, '_> {
 /// `[x, y, width, height]`, or `None` for a box that lies outside the frame.
 type Region = Option<[u32; 4]>;
 
-impl Input<'_, '_> {
+impl CheckedEntry<'_, '_> {
     fn size(&self) -> [u32; 2] {
         [self.frame.format().width(), self.frame.format().height()]
     }

@@ -1,8 +1,8 @@
 //! What a C caller's engine does with a call.
 
-use super::input::{CheckedInput, Fingerprint, Input};
+use super::input::{CheckedInput, Fingerprint, Input, KeptFile};
 use super::output::{Description, Placed, Target};
-use crate::engine::{Backend, Batch, Decoded, Entry};
+use crate::engine::{Backend, Batch, Entry};
 use crate::error::{Error, Result};
 use crate::params::ParameterError;
 use crate::session::Session;
@@ -19,9 +19,10 @@ pub struct Converter {
     pub(super) entries: Vec<Placed>,
 }
 
+#[derive(Default)]
 struct Call {
     inputs: Vec<Fingerprint>,
-    decoded: Vec<Decoded>,
+    files: Vec<KeptFile>,
     /// Without their frames. It is empty after a description, for which the frames were not judged.
     batches: Vec<Batch<'static>>,
 }
@@ -54,7 +55,7 @@ impl Converter {
         }
         let mut call = self.resume_or_begin(&checked);
         let entries: Vec<Entry> =
-            checked.iter().zip(&call.decoded).map(|(input, decoded)| input.entry(decoded)).collect();
+            checked.iter().zip(&call.files).map(|(input, file)| input.entry(&file.decoded)).collect();
         let recipe = self.settings.recipe();
 
         let Some(target) = target else {
@@ -96,11 +97,18 @@ impl Converter {
     }
 
     fn resume_or_begin(&mut self, inputs: &[CheckedInput]) -> Call {
-        let inputs: Vec<_> = inputs.iter().map(CheckedInput::fingerprint).collect();
-        match self.last_call.take() {
-            Some(last) if last.inputs == inputs => last,
-            _ => Call { decoded: Decoded::several(inputs.len()), inputs, batches: Vec::new() },
+        let mut call = self.last_call.take().unwrap_or_default();
+        let fingerprints: Vec<_> = inputs.iter().map(CheckedInput::fingerprint).collect();
+        let mut is_same = call.inputs == fingerprints;
+        call.inputs = fingerprints;
+        call.files.resize_with(inputs.len(), KeptFile::default);
+        for (file, input) in call.files.iter_mut().zip(inputs) {
+            is_same &= file.reuse_for(input);
         }
+        if !is_same {
+            call.batches.clear();
+        }
+        call
     }
 
     fn describe(&mut self, plan: &Batch, parts: usize) -> Description {
@@ -122,6 +130,7 @@ mod tests {
     use std::ptr;
 
     use super::*;
+    use crate::engine::Decoded;
     use crate::ffi::pixels::Pixels;
     use crate::frame::Picture;
     use crate::params::Source;
@@ -157,7 +166,7 @@ mod tests {
         let (narrower, decoded) = (gray_png(16), Decoded::default());
         let entry = Entry::of_picture(Picture::Compressed { format: "", data: &narrower }, &decoded);
         converter.session.engine().decoder().decode(converter.settings.recipe(), &[entry]);
-        converter.last_call.as_mut().unwrap().decoded[0] = decoded;
+        converter.last_call.as_mut().unwrap().files[0].decoded = decoded;
         assert_eq!(parts(&mut converter, 32, 0), 2);
         assert_eq!(parts(&mut converter, 40, 1), 5);
     }

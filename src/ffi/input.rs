@@ -37,17 +37,37 @@ pub(super) struct CheckedInput<'a> {
     boxes: Option<&'a [[f64; 4]]>,
 }
 
-/// All that the decoding and the plans of an input depend on, in a form that outlives the call.
+/// All that the plans of an input depend on, but for its file, in a form that outlives the call.
 #[derive(PartialEq)]
 pub(super) struct Fingerprint {
     /// Regions of one frame share its upload, so the plans say which inputs are the same frame.
     frame: Option<(FrameFormat, usize, Range<usize>)>,
-    /// The caller may have put another file at the same address, so only its label and bytes show that it is the same.
-    file: Option<(String, Vec<u8>)>,
     camera: Option<usize>,
     calibration: Option<recipe::Calibration>,
     /// As bits, so that a NaN equals itself.
     boxes: Option<Vec<[u64; 4]>>,
+}
+
+/// What was decoded at one place of a call.
+#[derive(Default)]
+pub(super) struct KeptFile {
+    /// The caller may have put another file at the same address, so only its label and bytes show that it is the same.
+    file: Option<(String, Vec<u8>)>,
+    camera: Option<usize>,
+    pub decoded: Decoded,
+}
+
+impl KeptFile {
+    /// Makes it ready for this input, and says whether it was that already.
+    pub fn reuse_for(&mut self, input: &CheckedInput) -> bool {
+        let file = if let Some(Content::File(picture)) = input.content { Some(picture.file()) } else { None };
+        if self.camera == input.camera && self.file.as_ref().map(|(label, bytes)| (&label[..], &bytes[..])) == file {
+            return true;
+        }
+        let file = file.map(|(label, bytes)| (label.into(), bytes.into()));
+        *self = Self { file, camera: input.camera, decoded: Decoded::default() };
+        false
+    }
 }
 
 impl Input {
@@ -93,14 +113,12 @@ impl<'a> CheckedInput<'a> {
     }
 
     pub fn fingerprint(&self) -> Fingerprint {
-        let (frame, file) = match self.content {
-            Some(Content::Frame(frame)) => (Some((frame.format(), frame.first.step, self.addresses.clone())), None),
-            Some(Content::File(picture)) => (None, Some(picture.file())),
-            None => (None, None),
+        let frame = match self.content {
+            Some(Content::Frame(frame)) => Some((frame.format(), frame.first.step, self.addresses.clone())),
+            _ => None,
         };
         Fingerprint {
             frame,
-            file: file.map(|(label, bytes)| (label.into(), bytes.into())),
             camera: self.camera,
             calibration: self.calibration.cloned(),
             boxes: self.boxes.map(|boxes| bytemuck::cast_slice(boxes).into()),

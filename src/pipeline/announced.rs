@@ -1,6 +1,6 @@
 //! A batch whose cameras a player has named. A replay does not keep the recording's times, which the matcher goes by.
 
-use super::{Nanos, SECOND, Work};
+use super::{FrameSet, Nanos, SECOND};
 
 /// A player that has died must not keep the cameras from the matcher.
 const VALID_FOR: Nanos = 5 * SECOND;
@@ -28,13 +28,13 @@ impl<T> AnnouncedBatch<T> {
     }
 
     /// Adds an awaited frame. If that was the last, it returns the batch and its size in bytes.
-    pub fn push(&mut self, camera: usize, frame: T, bytes: usize) -> Option<(Work<T>, usize)> {
+    pub fn push(&mut self, camera: usize, frame: T, bytes: usize) -> Option<(FrameSet<T>, usize)> {
         self.is_awaited[camera] = false;
         self.frames[camera] = Some(frame);
         self.bytes += bytes;
         if self.is_awaited.contains(&true) {
             return None;
         }
-        Some((Work { is_announced: true, ..Work::of_frames(self.frames.drain(..).enumerate()) }, self.bytes))
+        Some((FrameSet { is_announced: true, ..FrameSet::of_frames(self.frames.drain(..).enumerate()) }, self.bytes))
     }
 }

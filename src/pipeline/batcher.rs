@@ -6,7 +6,7 @@ use super::announced::AnnouncedBatch;
 use super::calibrations::{Calibrations, Demand};
 use super::matcher::{Matcher, Trouble};
 use super::regions::{Miss, RegionMatcher};
-use super::{Backlog, Calibrated, Label, Nanos, Room, Work, nanos};
+use super::{Backlog, Calibrated, FrameSet, Label, Nanos, Room, nanos};
 use crate::recipe::CameraInfo;
 use crate::settings::CameraOptions;
 
@@ -14,7 +14,7 @@ use crate::settings::CameraOptions;
 const MOST_HELD: usize = 64;
 
 /// A camera's message, as it arrives.
-pub(crate) struct Arrived<T> {
+pub(crate) struct IncomingFrame<T> {
     pub camera: usize,
     pub label: Label,
     pub message: T,
@@ -32,7 +32,7 @@ pub(crate) struct Batcher<T> {
     /// One for each camera.
     calibrations: Vec<Calibrations>,
     /// The batches that wait for their calibrations.
-    held: Backlog<Work<Calibrated<T>>>,
+    held: Backlog<FrameSet<Calibrated<T>>>,
     room: Room,
     /// The frames that it was given, and has neither passed on nor reported as dropped.
     unaccounted: usize,
@@ -69,7 +69,7 @@ impl<T: Clone> Batcher<T> {
         self.calibrations[camera].demand = demand;
     }
 
-    pub fn push(&mut self, Arrived { camera, label, message, bytes, clock }: Arrived<T>, now: Nanos) {
+    pub fn push(&mut self, IncomingFrame { camera, label, message, bytes, clock }: IncomingFrame<T>, now: Nanos) {
         self.unaccounted += 1;
         let place_in_rig = self.calibrations[camera].camera;
         for calibrations in &mut self.calibrations {
@@ -77,8 +77,8 @@ impl<T: Clone> Batcher<T> {
         }
         let frame = Calibrated { message, ticket: self.calibrations[camera].note_frame(&label, now) };
         if self.announced.awaits(camera, now) {
-            if let Some((work, bytes)) = self.announced.push(camera, frame, bytes) {
-                self.held.push(work, bytes);
+            if let Some((set, bytes)) = self.announced.push(camera, frame, bytes) {
+                self.held.push(set, bytes);
             }
             return;
         }
@@ -106,15 +106,15 @@ impl<T: Clone> Batcher<T> {
     }
 
     /// The next batch that can be decided by `now`, and its size in bytes.
-    pub fn next(&mut self, now: Nanos) -> Option<(Work<Calibrated<T>>, usize)> {
+    pub fn next(&mut self, now: Nanos) -> Option<(FrameSet<Calibrated<T>>, usize)> {
         for calibrations in &mut self.calibrations {
             calibrations.decide(now);
         }
         while let Some((frames, bytes)) = self.matcher.next(now) {
-            self.held.push(Work::of_frames(frames.into_iter().enumerate()), bytes);
+            self.held.push(FrameSet::of_frames(frames.into_iter().enumerate()), bytes);
         }
-        while let Some((work, bytes)) = self.regions.next(now) {
-            self.held.push(work, bytes);
+        while let Some((set, bytes)) = self.regions.next(now) {
+            self.held.push(set, bytes);
         }
         let oldest = self.held.iter().next()?;
         if self.held.is_over(self.room) {
@@ -137,7 +137,7 @@ impl<T: Clone> Batcher<T> {
 
     /// How many frames it has dropped since the last call.
     pub fn take_dropped(&mut self) -> usize {
-        let matched: usize = self.held.iter().map(Work::new_frames).sum();
+        let matched: usize = self.held.iter().map(FrameSet::new_frames).sum();
         let waiting = self.matcher.waiting() + self.regions.waiting() + self.announced.waiting() + matched;
         std::mem::replace(&mut self.unaccounted, waiting) - waiting
     }

@@ -4,8 +4,8 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
 use super::{
-    Backlog, Batcher, Calibrated, Calibrations, FrameOutcome, Nanos, Room, SECOND, Statistics, Trouble, Work, duration,
-    nanos,
+    Backlog, Batcher, Calibrated, Calibrations, FrameOutcome, FrameSet, Nanos, Room, SECOND, Statistics, Trouble,
+    duration, nanos,
 };
 use crate::base::sync::lock;
 use crate::settings::CameraOptions;
@@ -24,7 +24,7 @@ pub(crate) struct Inbox<T> {
 /// The inbox without its threads and its clock.
 struct BatchQueue<T> {
     batcher: Batcher<T>,
-    batches: Backlog<Work<Calibrated<T>>>,
+    batches: Backlog<FrameSet<Calibrated<T>>>,
     room: Room,
     /// The batches that one round of the cameras gives.
     batches_per_round: usize,
@@ -94,7 +94,7 @@ impl<T: Clone> Inbox<T> {
     }
 
     /// Waits for the next batch, or for the inbox to be closed.
-    pub fn pop(&self) -> Option<Work<Calibrated<T>>> {
+    pub fn pop(&self) -> Option<FrameSet<Calibrated<T>>> {
         let mut queue = lock(&self.queue);
         while !queue.is_closed {
             let now = self.now();
@@ -108,7 +108,7 @@ impl<T: Clone> Inbox<T> {
     }
 
     /// The next batch, if one is waiting.
-    pub fn try_pop(&self) -> Option<Work<Calibrated<T>>> {
+    pub fn try_pop(&self) -> Option<FrameSet<Calibrated<T>>> {
         let mut queue = lock(&self.queue);
         if queue.batches.is_empty() { None } else { queue.pop(self.now()) }
     }
@@ -149,7 +149,7 @@ impl<T: Clone> BatchQueue<T> {
         self.batcher.take_misses().into_iter().for_each(|miss| self.statistics.note_miss(miss));
     }
 
-    fn pop(&mut self, now: Nanos) -> Option<Work<Calibrated<T>>> {
+    fn pop(&mut self, now: Nanos) -> Option<FrameSet<Calibrated<T>>> {
         self.collect(now);
         self.drop_surplus(now);
         let batch = self.batches.pop().map(|(batch, _)| batch);
@@ -188,7 +188,7 @@ impl<T: Clone> BatchQueue<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pipeline::{Arrived, Label};
+    use crate::pipeline::{IncomingFrame, Label};
 
     fn inbox(cameras: usize, options: &CameraOptions) -> Inbox<Nanos> {
         let calibrations = (0..cameras).map(|camera| Calibrations::for_camera(&[], camera)).collect();
@@ -200,13 +200,18 @@ mod tests {
         let inbox = inbox(1, &CameraOptions::default());
         let mut queue = lock(&inbox.queue);
         for (stamp, time) in [(0, 0), (1, 0), (2, 0), (3, later)] {
-            let frame =
-                Arrived { camera: 0, label: Label { stamp, ..Label::default() }, message: stamp, bytes, clock: None };
+            let frame = IncomingFrame {
+                camera: 0,
+                label: Label { stamp, ..Label::default() },
+                message: stamp,
+                bytes,
+                clock: None,
+            };
             queue.batcher.push(frame, time);
             queue.collect(time);
         }
         assert_eq!(queue.statistics.totals().of(FrameOutcome::QueueFull), 4 - queue.batches.len() as u64);
-        queue.batches.iter().flat_map(Work::present).map(|(_, frame)| frame.message).collect()
+        queue.batches.iter().flat_map(FrameSet::present).map(|(_, frame)| frame.message).collect()
     }
 
     #[test]
@@ -221,7 +226,7 @@ mod tests {
         let inbox = inbox(8, &options);
         for camera in 0..8 {
             let label = Label { stamp: 1, frame_id: camera.to_string() };
-            let frame = Arrived { camera, label: label.clone(), message: 1, bytes: 1, clock: None };
+            let frame = IncomingFrame { camera, label: label.clone(), message: 1, bytes: 1, clock: None };
             inbox.feed(|batcher, now| batcher.push(frame, now));
             inbox.feed(|batcher, now| batcher.push_boxes(label, Vec::new(), now));
         }

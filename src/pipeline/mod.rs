@@ -8,7 +8,7 @@
 //!     Matcher              matcher/        finds the other cameras' frames of the same moment, or else
 //!     RegionMatcher        regions.rs      finds the frame of each list of boxes, or else
 //!     AnnouncedBatch       announced.rs    collects the frames that a replay has announced
-//!   Batcher::next          batcher.rs      releases a batch, as a `Work`, once all its tickets are filled in
+//!   Batcher::next          batcher.rs      releases a batch, as a `FrameSet`, once all its tickets are filled in
 //!   the inbox's queue      inbox.rs        applies `max_rate`, `queue_size` and `queue_memory`
 //! Inbox::pop               inbox.rs        on the thread that converts
 //! ```
@@ -17,25 +17,25 @@ mod announced;
 mod backlog;
 mod batcher;
 mod calibrations;
+mod frame_set;
 mod gaps;
 mod inbox;
 mod matcher;
 mod regions;
 mod statistics;
 pub(crate) mod topics;
-mod work;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 pub(crate) use backlog::{Backlog, Room};
-pub(crate) use batcher::{Arrived, Batcher};
+pub(crate) use batcher::{Batcher, IncomingFrame};
 pub(crate) use calibrations::{Calibrations, Demand};
+pub(crate) use frame_set::{Calibrated, FrameSet};
 pub(crate) use gaps::Gaps;
 pub(crate) use inbox::{BURST_FRAMES, Inbox};
 pub(crate) use matcher::Trouble;
 pub(crate) use statistics::{FrameOutcome, Report, Statistics};
-pub(crate) use work::{Calibrated, Work};
 
 /// A stamp, a time on a steady clock, or the difference between two of either, in nanoseconds.
 pub(crate) type Nanos = i64;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::{Backlog, Label, Nanos, Room, SECOND, Work, nanos};
+use super::{Backlog, FrameSet, Label, Nanos, Room, SECOND, nanos};
 use crate::params::shortened;
 use crate::settings::CameraOptions;
 
@@ -105,17 +105,17 @@ impl<T: Clone> RegionMatcher<T> {
     }
 
     /// The next list whose frame is here, and that frame's size in bytes. A list may come before its frame.
-    pub fn next(&mut self, now: Nanos) -> Option<(Work<T>, usize)> {
+    pub fn next(&mut self, now: Nanos) -> Option<(FrameSet<T>, usize)> {
         let mut index = 0;
         while let Some(list) = self.lists.get(index) {
             let is_overdue = now - list.arrived >= self.timeout || self.lists.len() > self.room.items;
             match self.find(&list.label) {
                 Ok((camera, kept)) => {
-                    let work = Work::of_frames([(camera, Some(kept.frame.clone()))]);
+                    let set = FrameSet::of_frames([(camera, Some(kept.frame.clone()))]);
                     let bytes = kept.bytes;
                     let is_repeat = kept.was_used.replace(true);
                     let boxes = Some(self.lists.remove(index).boxes);
-                    return Some((Work { boxes, is_repeat, ..work }, bytes));
+                    return Some((FrameSet { boxes, is_repeat, ..set }, bytes));
                 }
                 Err(cause) if is_overdue || cause == MissCause::Ambiguous => {
                     self.misses.push(Miss { label: self.lists.remove(index).label, cause });
@@ -162,7 +162,7 @@ mod tests {
     fn ask(matcher: &mut RegionMatcher<(usize, Nanos)>, label: Label) -> Result<(usize, Nanos), MissCause> {
         matcher.push_boxes(label, Vec::new(), 0);
         match matcher.next(SECOND) {
-            Some((work, _)) => Ok(work.frames[0].1.unwrap()),
+            Some((set, _)) => Ok(set.frames[0].1.unwrap()),
             None => Err(matcher.misses.pop().unwrap().cause),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::regions::Miss;
-use super::{Work, push_bounded};
+use super::{FrameSet, push_bounded};
 use crate::base::sync::lock;
 
 /// The percentiles are over this many tensors.
@@ -180,16 +180,16 @@ impl Statistics {
         self.update(|totals| totals.outcomes[outcome as usize] += frames as u64);
     }
 
-    /// Counts so many of this work's frames, unless an earlier batch has done that, and its list of boxes.
-    pub fn settle<T>(&self, outcome: FrameOutcome, frames: usize, work: &Work<T>) {
+    /// Counts so many of this set's frames, unless an earlier batch has done that, and its list of boxes.
+    pub fn settle<T>(&self, outcome: FrameOutcome, frames: usize, set: &FrameSet<T>) {
         self.update(|totals| {
-            totals.outcomes[outcome as usize] += frames.min(work.new_frames()) as u64;
-            totals.regions_dropped += u64::from(work.boxes.is_some() && outcome != FrameOutcome::Converted);
+            totals.outcomes[outcome as usize] += frames.min(set.new_frames()) as u64;
+            totals.regions_dropped += u64::from(set.boxes.is_some() && outcome != FrameOutcome::Converted);
         });
     }
 
-    pub fn count_dropped<T>(&self, outcome: FrameOutcome, work: &Work<T>) {
-        self.settle(outcome, work.new_frames(), work);
+    pub fn count_dropped<T>(&self, outcome: FrameOutcome, set: &FrameSet<T>) {
+        self.settle(outcome, set.new_frames(), set);
     }
 
     pub fn note_miss(&self, miss: Miss) {

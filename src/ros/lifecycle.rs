@@ -1,4 +1,4 @@
-//! A node's life: its phase, and the watchdog that ends it when any of its threads is stuck.
+//! A node's life: its phase, and the watchdog that ends it when receiving, converting or closing is stuck.
 //!
 //! ```text
 //! Running --fail--> Failed    In a container, which the node cannot end. It goes on reporting its failure.

@@ -19,7 +19,7 @@ pub(super) const TICK: Duration = Duration::from_millis(100);
 /// The sequence numbers of so many publishers are remembered.
 const MOST_PUBLISHERS: usize = 64;
 
-type Subscribe = dyn Fn(&Host, &str, QoSProfile, Arc<Mutex<Arrivals>>) -> Result<Guard> + Send;
+type Subscribe = dyn Fn(&Host, &str, QoSProfile, Arc<Mutex<ArrivalLog>>) -> Result<Guard> + Send;
 
 /// A topic, a message type, and what to do with its messages.
 pub(super) struct TypedTopic {
@@ -31,7 +31,7 @@ pub(super) struct TypedTopic {
 
 impl TypedTopic {
     pub fn new<T: Plain>(topic: &str, on_message: impl Fn(T) + Clone + Send + Sync + 'static) -> Self {
-        let subscribe = move |host: &Host, topic: &str, qos, arrivals: Arc<Mutex<Arrivals>>| {
+        let subscribe = move |host: &Host, topic: &str, qos, arrivals: Arc<Mutex<ArrivalLog>>| {
             let on_message = on_message.clone();
             let receive = move |message, origin| {
                 lock(&arrivals).note(origin);
@@ -49,7 +49,7 @@ impl TypedTopic {
         on_frame: impl Fn(ImageMessage, Option<u64>) + Clone + Send + Sync + 'static,
     ) -> Self {
         let is_compressed = transport == Transport::Compressed;
-        let subscribe = move |host: &Host, topic: &str, qos, arrivals: Arc<Mutex<Arrivals>>| {
+        let subscribe = move |host: &Host, topic: &str, qos, arrivals: Arc<Mutex<ArrivalLog>>| {
             let on_frame = on_frame.clone();
             let receive = move |message, origin| {
                 let lost = lock(&arrivals).note(origin);
@@ -91,13 +91,13 @@ impl QosRequest {
     }
 }
 
-struct Arrivals {
+struct ArrivalLog {
     last: Instant,
     /// The latest of each publisher.
     sequence_numbers: HashMap<[u8; 16], u64>,
 }
 
-impl Arrivals {
+impl ArrivalLog {
     fn new() -> Self {
         Self { last: Instant::now(), sequence_numbers: HashMap::new() }
     }
@@ -129,12 +129,12 @@ pub(super) struct Subscription {
     active: Option<(Guard, QoSProfile)>,
     /// Where only some publishers keep what they sent before, no one subscription hears both that and the others.
     of_latched: Option<Guard>,
-    arrivals: Arc<Mutex<Arrivals>>,
+    arrivals: Arc<Mutex<ArrivalLog>>,
 }
 
 impl Subscription {
     pub fn new(runtime: &Runtime, topics: Vec<TypedTopic>, request: QosRequest) -> Result<Self> {
-        let arrivals = Arc::new(Mutex::new(Arrivals::new()));
+        let arrivals = Arc::new(Mutex::new(ArrivalLog::new()));
         let runtime = runtime.clone();
         let mut subscription = Self { runtime, topics, current: 0, request, active: None, of_latched: None, arrivals };
         subscription.follow_publishers()?;
@@ -187,7 +187,7 @@ impl Subscription {
                 self.active = Some((self.subscribe(qos)?, qos));
             }
             None => {
-                *lock(&self.arrivals) = Arrivals::new();
+                *lock(&self.arrivals) = ArrivalLog::new();
                 self.active = Some((self.subscribe(qos)?, qos));
             }
         }

@@ -1,36 +1,38 @@
 //! The warnings that need no look at a frame's pixels.
 
 use super::warning::{Warning, WarningKind};
-use crate::engine::Input;
+use crate::engine::CheckedEntry;
 use crate::frame::{EncodingOrigin, Frame, Orientation, Plane};
-use crate::recipe::{CameraSettings, Flip, Recipe, Rotation};
+use crate::recipe::{Calibration, CameraSettings, Flip, Recipe, Rotation};
 
 /// Where the principal point lies across the image. Many cameras are cropped at the top or bottom, and few at a side.
 const USUAL_CENTER: std::ops::RangeInclusive<f64> = 0.38..=0.65;
 
-pub(super) fn warnings(recipe: &Recipe, input: &Input) -> Vec<Warning> {
+pub(super) fn warnings(recipe: &Recipe, input: &CheckedEntry) -> Vec<Warning> {
     let found = [
         (WarningKind::Colors, other_colors(&input.frame, input.settings)),
         (WarningKind::Layout, loose_layout(&input.frame)),
         (WarningKind::Orientation, ignored_orientation(&input.frame, input.settings)),
-        (WarningKind::Calibration, ineffective_calibration(recipe, input)),
+        (WarningKind::Calibration, input.entry.rectified_by(input.settings).and_then(doubtful_calibration)),
+        (WarningKind::UnusedCalibration, unused_calibration(recipe, input)),
     ];
     found.into_iter().filter_map(|(kind, text)| Some(Warning::new(kind, text?))).collect()
 }
 
-fn ineffective_calibration(recipe: &Recipe, Input { entry, settings, .. }: &Input) -> Option<String> {
-    // A rig's caller may give every camera its calibration, although only some are rectified.
-    if entry.calibration.is_some() && !settings.rectify && !recipe.all_cameras().iter().any(|camera| camera.rectify) {
-        return Some("the calibration that is given has no effect unless the recipe sets `rectify`".into());
-    }
-    let info = entry.rectified_by(settings)?.info();
-    if let (Some(given), Some(from_file)) = (entry.calibration, &settings.calibration)
-        && given != from_file
-    {
-        return Some(
-            "the calibration that is given is ignored, since `camera_info_url` is set: remove one of them".into(),
-        );
-    }
+fn unused_calibration(recipe: &Recipe, CheckedEntry { entry, settings, .. }: &CheckedEntry) -> Option<String> {
+    let given = entry.calibration?;
+    let text = match entry.rectified_by(settings) {
+        Some(used) if used == given => return None,
+        Some(_) => "is ignored, since `camera_info_url` is set: remove one of them",
+        // A rig's caller may give every camera its calibration, although only some are rectified.
+        None if recipe.all_cameras().iter().any(|camera| camera.rectify) => return None,
+        None => "has no effect unless the recipe sets `rectify`",
+    };
+    Some(format!("the calibration that is given {text}"))
+}
+
+fn doubtful_calibration(calibration: &Calibration) -> Option<String> {
+    let info = calibration.info();
     if !info.has_distortion() && info.asks_for_more_than_distortion() {
         let text = "the calibration's D is all zero, so as in image_proc the frame is left as it is, whatever its model, R \
             and P say. To apply those, make a number of D tiny, such as 1e-12";

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::probes::{Spread, spread};
 use super::warning::{Warning, WarningKind};
-use crate::engine::{Engine, Input, Stream};
+use crate::engine::{CheckedEntry, Engine, Stream};
 use crate::error::Result;
 use crate::frame::{Depth, Encoding, FrameError, FrameFormat, Location};
 use crate::recipe::CameraSettings;
@@ -47,7 +47,12 @@ struct Key {
 pub(super) struct Levels(HashMap<Key, Shown>);
 
 impl Levels {
-    pub fn judge(&mut self, engine: &mut Engine, input: &Input, stream: Option<Stream>) -> Result<Option<Warning>> {
+    pub fn judge(
+        &mut self,
+        engine: &mut Engine,
+        input: &CheckedEntry,
+        stream: Option<Stream>,
+    ) -> Result<Option<Warning>> {
         let text = match input.frame.format.encoding {
             encoding if encoding.depth == Depth::U8 => range_for_deeper_samples(input.settings, encoding),
             _ => self.judge_deep_samples(engine, input, stream)?,
@@ -58,10 +63,10 @@ impl Levels {
     fn judge_deep_samples(
         &mut self,
         engine: &mut Engine,
-        input: &Input,
+        input: &CheckedEntry,
         stream: Option<Stream>,
     ) -> Result<Option<String>> {
-        let Input { place, entry, frame, settings } = input;
+        let CheckedEntry { place, entry, frame, settings } = input;
         let FrameFormat { width, height, encoding, .. } = frame.format;
         let key =
             Key { rig: entry.rig, camera: entry.sender(*place), size: [width, height], encoding: encoding.name() };

@@ -43,6 +43,12 @@ pub struct Judged<'a> {
     pub batches: Result<Vec<Batch<'a>>>,
 }
 
+#[derive(Clone, Copy)]
+enum OnRefusal {
+    Stop,
+    Pad,
+}
+
 impl Session {
     /// A session that knows no camera yet.
     pub fn new(engine: Engine) -> Self {
@@ -85,7 +91,7 @@ impl Session {
         self.engine.run(&Batch::only(batches)?, tensor)
     }
 
-    /// Plans all of the entries or none. `warn` hears the warnings that are new.
+    /// Judges the entries, and plans all of them or none. `warn` hears the warnings that are new.
     ///
     /// `stream` is the one that may still be writing frames in pinned or GPU memory.
     ///
@@ -102,12 +108,7 @@ impl Session {
         if entries.iter().all(Entry::is_missing) {
             return Err(Error::BatchSize(0));
         }
-        let Judged { mut verdicts, batches, .. } = self.judge_each(recipe, entries, stream);
-        for (place, verdict) in verdicts.iter().enumerate() {
-            if let Err(cause) = verdict {
-                return Err(entries[place].name_camera_in(cause.clone(), recipe, place));
-            }
-        }
+        let Judged { mut verdicts, batches, .. } = self.judge_each(recipe, entries, stream, OnRefusal::Stop);
         let batches = batches?;
         self.mark_new_warnings(recipe, entries, &mut verdicts);
         verdicts.iter().flatten().flatten().filter(|warning| warning.is_new).for_each(warn);
@@ -117,7 +118,7 @@ impl Session {
     /// Plans the entries that can be. An error among `entries` is a frame that the caller has refused already.
     pub fn plan_each<'a>(&mut self, recipe: &Recipe, entries: Vec<Result<Entry<'a>>>) -> Judged<'a> {
         let padded: Vec<_> = entries.iter().map(|entry| entry.clone().unwrap_or(Entry::missing())).collect();
-        let mut judged = self.judge_each(recipe, &padded, None);
+        let mut judged = self.judge_each(recipe, &padded, None, OnRefusal::Pad);
         for (verdict, entry) in judged.verdicts.iter_mut().zip(entries) {
             if let Err(refusal) = entry {
                 *verdict = Err(refusal);
@@ -132,9 +133,15 @@ impl Session {
         self.warned.clear();
     }
 
-    fn judge_each<'a>(&mut self, recipe: &Recipe, entries: &[Entry<'a>], stream: Option<Stream>) -> Judged<'a> {
+    fn judge_each<'a>(
+        &mut self,
+        recipe: &Recipe,
+        entries: &[Entry<'a>],
+        stream: Option<Stream>,
+        on_refusal: OnRefusal,
+    ) -> Judged<'a> {
         let mut formats = vec![None; entries.len()];
-        let mut planner = match Planner::new(&mut self.engine, recipe, entries) {
+        let mut planner = match Planner::check_and_decode(&mut self.engine, recipe, entries) {
             Ok(planner) => planner,
             Err(error) => {
                 return Judged { verdicts: vec![Ok(Vec::new()); entries.len()], formats, batches: Err(error) };
@@ -153,7 +160,10 @@ impl Session {
         };
         let mut verdicts = Vec::with_capacity(entries.len());
         for (place, entry) in entries.iter().enumerate() {
-            let verdict = judge_and_add(&mut planner, place);
+            let verdict: Verdict = judge_and_add(&mut planner, place);
+            if let (Err(cause), OnRefusal::Stop) = (&verdict, on_refusal) {
+                return Judged { verdicts, formats, batches: Err(entry.name_camera_in(cause.clone(), recipe, place)) };
+            }
             if verdict.is_err() || entry.is_missing() {
                 planner.add_padding();
             }

@@ -26,6 +26,8 @@ pub enum WarningKind {
     Orientation,
     /// Its calibration is not applied in full.
     Calibration,
+    /// The calibration that it came with is not the one that is used.
+    UnusedCalibration,
     /// Some of its boxes are invalid.
     Boxes,
 }

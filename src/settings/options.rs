@@ -96,6 +96,13 @@ parameters! {
     }
 }
 
+impl OnMissing {
+    /// Whether a batch is made although only so many of its frames are usable.
+    pub fn allows_batch(self, usable: usize, cameras: usize) -> bool {
+        usable == cameras || (usable > 0 && self == Self::Pad)
+    }
+}
+
 impl CameraOptions {
     /// The batches that one frame of each camera gives.
     pub fn batches_at_once(&self, cameras: usize) -> usize {

@@ -12,10 +12,10 @@ use crate::bag::{BatchReader, CalibratedMessage, CameraMessage, Header, ImageDat
 use crate::base::limits;
 use crate::engine::{Batch, Decoded, Engine};
 use crate::error::Error;
-use crate::pipeline::{Calibrated, Work};
+use crate::pipeline::{Calibrated, FrameSet};
 use crate::recipe::Recipe;
 use crate::session::{Judged, Session};
-use crate::settings::{OnMissing, Settings};
+use crate::settings::Settings;
 use crate::tensor::Tensor;
 
 #[derive(Args)]
@@ -100,13 +100,13 @@ pub(super) fn convert(
     let mut damage = Vec::new();
     for input in inputs {
         match input {
-            Input::Bag(bag) => damage.extend(bag.play(&mut |_, work| run.convert(&bag.recording.path, work))?),
+            Input::Bag(bag) => damage.extend(bag.play(&mut |_, set| run.convert(&bag.recording.path, set))?),
             Input::Picture(path, camera) => {
                 let data = fs::read(path).with_context(|| path.display().to_string())?;
                 let frame_id = path.file_name().unwrap_or_default().to_string_lossy().into();
                 let pixels = ImageData::Compressed { format: String::new(), data: &data };
                 let message = CameraMessage { header: Header { frame_id, ..Default::default() }, pixels };
-                run.convert(path, Ok(Work::of_frames([(*camera, Some(Calibrated::alone(message)))])))?;
+                run.convert(path, Ok(FrameSet::of_frames([(*camera, Some(Calibrated::alone(message)))])))?;
             }
         }
     }
@@ -126,18 +126,18 @@ struct Run<'a, 'b> {
 }
 
 impl Run<'_, '_> {
-    fn convert(&mut self, origin: &Path, work: Result<Work<CalibratedMessage>>) -> Result<()> {
+    fn convert(&mut self, origin: &Path, set: Result<FrameSet<CalibratedMessage>>) -> Result<()> {
         self.progress.inc(1);
-        let work = match work {
-            Ok(work) => work,
+        let set = match set {
+            Ok(set) => set,
             Err(error) => return self.skip(origin, error),
         };
-        let decoded = Decoded::several(work.frames.len());
-        let batches = match self.plan(&work, &decoded) {
+        let decoded = Decoded::several(set.frames.len());
+        let batches = match self.plan(&set, &decoded) {
             Ok(batches) => batches,
             Err(error) => return self.skip(origin, error.into()),
         };
-        let header_of = |frame: Option<usize>| Some(work.frames[frame?].1.as_ref()?.message.header.clone());
+        let header_of = |frame: Option<usize>| Some(set.frames[frame?].1.as_ref()?.message.header.clone());
         let first_frame = batches.iter().flat_map(|batch| batch.frames()).flatten().next().or(Some(0));
         for batch in &batches {
             if let Err(error) = self.session.engine_mut().run(batch, &mut self.tensor) {
@@ -153,20 +153,24 @@ impl Run<'_, '_> {
     }
 
     /// As in the node, a bad frame costs the batch, or with `on_missing: pad` its own entry.
-    fn plan<'a>(&mut self, work: &'a Work<CalibratedMessage>, decoded: &'a [Decoded]) -> Result<Vec<Batch<'a>>, Error> {
-        let entries = work.entries(self.recipe, decoded, |message| message.picture());
+    fn plan<'a>(
+        &mut self,
+        set: &'a FrameSet<CalibratedMessage>,
+        decoded: &'a [Decoded],
+    ) -> Result<Vec<Batch<'a>>, Error> {
+        let entries = set.entries(self.recipe, decoded, |message| message.picture());
         let Judged { verdicts, batches, .. } = self.session.plan_each(self.recipe, entries);
 
         let index = self.tally.total();
         let refused = verdicts.iter().filter(|verdict| verdict.is_err()).count();
-        let may_pad = self.settings.cameras.on_missing == OnMissing::Pad && refused < work.present().count();
+        let may_pad = self.settings.cameras.on_missing.allows_batch(set.present().count() - refused, set.frames.len());
         for warning in verdicts.iter().flatten().flatten().filter(|warning| warning.is_new) {
             self.warn(format_args!("frame {index}: {warning}"));
         }
-        for (verdict, &(camera, _)) in verdicts.into_iter().zip(&work.frames) {
+        for (verdict, &(camera, _)) in verdicts.into_iter().zip(&set.frames) {
             match verdict {
                 Ok(_) => {}
-                Err(error) if work.frames.len() == 1 || error.is_of_gpu() => return Err(error),
+                Err(error) if set.frames.len() == 1 || error.is_of_gpu() => return Err(error),
                 Err(cause) if !may_pad => return Err(Error::Camera { index: camera, cause: Box::new(cause) }),
                 Err(cause) => {
                     self.tally.is_damaged = true;

@@ -61,6 +61,9 @@ def test_in_python_one_cameras_range_vouches_for_no_other(engine):
     for recipe, frames in (rig.of_camera(1), TWELVE_BITS), (rig, [bright, TWELVE_BITS]), (Recipe(), TWELVE_BITS):
         with pytest.raises(ValueError, match="`input_bits`"):
             engine.convert(recipe, frames)
+    engine.convert(Recipe(image_topics=["front"]), bright)
+    with pytest.raises(ValueError, match="`input_bits`"):
+        engine.convert(Recipe(image_topics=["rear"]), TWELVE_BITS)
 
 
 def test_boxes_on_0_to_1_give_no_tensor_and_invalid_ones_are_counted(ros):

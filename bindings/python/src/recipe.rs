@@ -55,7 +55,7 @@ impl Recipe {
         let mut warnings = Vec::new();
         let settings = LibrarySettings::load(&sources, node, files, &mut |it| warnings.push(it)).map_err(load_error)?;
         warnings.extend(settings.recipe().warnings());
-        let rig = hash(format!("{:?}", settings.values()));
+        let rig = hash(format!("{settings:?}"));
         Ok((Self::new(settings, rig), warnings))
     }
 

@@ -5,6 +5,7 @@ pub(crate) mod access;
 mod cache;
 mod context;
 mod device;
+mod exported;
 mod fence;
 pub(crate) mod groups;
 pub(crate) mod job;
@@ -15,7 +16,6 @@ pub(crate) mod nvjpeg;
 mod pinned;
 pub(crate) mod program;
 pub(crate) mod rectangles;
-mod results;
 mod schedule;
 pub(crate) mod staging;
 mod upload;
@@ -31,13 +31,13 @@ use self::context::in_context;
 pub(crate) use self::context::{ContextGuard, keeping_callers_context};
 use self::device::Device;
 pub(crate) use self::device::load_driver;
+pub use self::exported::{Event, Gpu, GpuMemory};
 use self::fence::Fence;
 pub use self::fence::Stream;
 use self::groups::{frames_of, launch_groups};
 use self::launch::Launch;
 pub(crate) use self::memory::{DeviceBuffer, PageLock};
 use self::program::{Addresses, bytes_between_passes};
-pub use self::results::{Event, Gpu, GpuMemory};
 use self::schedule::{Call, CallersStream, Step};
 use self::upload::Uploader;
 use super::Task;
@@ -66,6 +66,22 @@ pub(crate) struct Cuda {
     /// A launch of this many pixels or more gives each thread four.
     pub large_launch: u64,
     pub access: HostAccess,
+}
+
+/// Work on the stream may use memory that is only borrowed. So if an error or a panic ends a call before its schedule
+/// has placed the last fence, this waits for the stream.
+struct QueuedWork<'a> {
+    cuda: &'a mut Cuda,
+    is_ordered: bool,
+}
+
+impl Drop for QueuedWork<'_> {
+    fn drop(&mut self) {
+        if !self.is_ordered {
+            // If the wait fails too, the GPU has failed and uses nothing more.
+            self.cuda.finish().ok();
+        }
+    }
 }
 
 impl Cuda {
@@ -152,13 +168,11 @@ impl Cuda {
                 is_output_on_host: matches!(output, Output::Host(_)),
                 reads_borrowed_memory: tasks.iter().zip(&located).any(is_borrowed),
             };
-            // SAFETY: the caller gives an output with room, and the steps wait wherever a frame is only borrowed.
-            let queued = unsafe { self.execute(&call.steps(), &groups, output) };
-            if queued.is_err() {
-                // What has been queued may still read or write memory that is only borrowed.
-                self.finish()?;
-            }
-            queued
+            let mut guard = QueuedWork { cuda: self, is_ordered: false };
+            // SAFETY: the caller gives an output with room, and the steps or the guard wait for what is only borrowed.
+            unsafe { guard.cuda.execute(&call.steps(), &groups, output) }?;
+            guard.is_ordered = true;
+            Ok(())
         })
     }
 

@@ -1,4 +1,4 @@
-//! The order of one call's work, as plain data. All the rules of stream order are here, and nothing here calls CUDA.
+//! The order of one conversion's uploads, launches, downloads and waits, as plain data. Nothing here calls CUDA.
 
 /// The stream that the caller has named. The schedule only passes its handle on.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use ros_env::rosgraph_msgs::msg::rmw::Clock;
 
-use super::shared::{Arrival, NodeState};
+use super::state::{Arrival, NodeState};
 use crate::base::sync::lock;
 use crate::pipeline::topics::{camera_info_beside, compressed, without_transport};
-use crate::pipeline::{Arrived, BURST_FRAMES, Gaps};
+use crate::pipeline::{BURST_FRAMES, Gaps, IncomingFrame};
 use crate::ros::host::ImageMessage;
 use crate::ros::messages::{label, nanoseconds, now, ours, read_camera_info, sensor};
 use crate::ros::runtime::Runtime;
@@ -27,10 +27,10 @@ pub(super) struct CameraInput {
 }
 
 impl CameraInput {
-    fn new(runtime: &Runtime, settings: &Settings, index: usize, shared: Arc<NodeState>) -> Result<Self> {
+    fn new(runtime: &Runtime, settings: &Settings, index: usize, state: Arc<NodeState>) -> Result<Self> {
         let settings = &settings.of_camera(index);
         let named = runtime.host.resolve(settings.cameras.image_topics.get(index).map_or("image", String::as_str))?;
-        let receiver = Arc::new(FrameReceiver { index, shared: shared.clone(), gaps: Mutex::default() });
+        let receiver = Arc::new(FrameReceiver { index, state: state.clone(), gaps: Mutex::default() });
         let typed = |topic: &str, transport| {
             let receiver = receiver.clone();
             TypedTopic::of_camera(topic, transport, move |message, lost| receiver.receive(message, lost))
@@ -42,10 +42,11 @@ impl CameraInput {
         // Frames leave the middleware's queue at once, so its depth is only for bursts.
         let depth = settings.input.queue_size.max(BURST_FRAMES as u32);
         let request = QosRequest::new(settings.input.input_reliability, depth);
+        // The named topic may itself carry `CompressedImage`. Whichever of the two has a publisher is read.
         let frames = Subscription::new(runtime, vec![preferred, typed(&named, Transport::Compressed)], request)?;
 
         let info = TypedTopic::new(&info_topic(runtime, settings, &named)?, move |info: sensor::CameraInfo| {
-            shared.receive(|batcher, now| batcher.push_info(index, &label(&info.header), read_camera_info(&info), now));
+            state.receive(|batcher, now| batcher.push_info(index, &label(&info.header), read_camera_info(&info), now));
         });
         let info = Subscription::new(runtime, vec![info], QosRequest { wants_latched: true, ..SMALL_MESSAGES })?;
         Ok(Self { frames, info, named, receiver })
@@ -64,7 +65,7 @@ impl CameraInput {
 
 struct FrameReceiver {
     index: usize,
-    shared: Arc<NodeState>,
+    state: Arc<NodeState>,
     gaps: Mutex<Gaps>,
 }
 
@@ -75,18 +76,18 @@ impl FrameReceiver {
         let bytes = message.bytes();
         // Stamps can show that frames were lost, but never that none were.
         let lost = lost.or_else(|| Some(lock(&self.gaps).note(label.stamp)).filter(|&lost| lost > 0));
-        self.shared.statistics.note_arrival(self.index, self.shared.age(label.stamp), lost);
-        let message = Arc::new(Arrival { message, received: now() });
+        self.state.statistics.note_arrival(self.index, self.state.age(label.stamp), lost);
+        let message = Arc::new(Arrival { image: message, received: now() });
         // A simulated clock moves in steps and at its own pace, so it cannot prove that a camera's is ahead.
-        let clock = self.shared.simulated_time.is_none().then(|| nanoseconds(&message.received));
-        let frame = Arrived { camera: self.index, label, message, bytes, clock };
-        self.shared.receive(|batcher, now| batcher.push(frame, now));
+        let clock = self.state.simulated_time.is_none().then(|| nanoseconds(&message.received));
+        let frame = IncomingFrame { camera: self.index, label, message, bytes, clock };
+        self.state.receive(|batcher, now| batcher.push(frame, now));
     }
 }
 
 /// Subscribes to every camera.
-pub(super) fn subscribe(runtime: &Runtime, settings: &Settings, shared: &Arc<NodeState>) -> Result<Vec<CameraInput>> {
-    let cameras = (0..settings.camera_count()).map(|index| CameraInput::new(runtime, settings, index, shared.clone()));
+pub(super) fn subscribe(runtime: &Runtime, settings: &Settings, state: &Arc<NodeState>) -> Result<Vec<CameraInput>> {
+    let cameras = (0..settings.camera_count()).map(|index| CameraInput::new(runtime, settings, index, state.clone()));
     let cameras = cameras.collect::<Result<Vec<_>>>()?;
     if !settings.cameras.image_topics.is_empty() {
         warn_of_odd_names(runtime, &Vec::from_iter(cameras.iter().map(CameraInput::topic)))?;
@@ -94,18 +95,18 @@ pub(super) fn subscribe(runtime: &Runtime, settings: &Settings, shared: &Arc<Nod
     Ok(cameras)
 }
 
-pub(super) fn subscribe_to_regions(runtime: &Runtime, shared: Arc<NodeState>) -> Result<Subscription> {
+pub(super) fn subscribe_to_regions(runtime: &Runtime, state: Arc<NodeState>) -> Result<Subscription> {
     let topic = TypedTopic::new(&runtime.host.resolve("regions")?, move |regions: ours::Regions| {
         let boxes = regions.boxes.iter().map(|it| [it.x1, it.y1, it.x2, it.y2]).collect();
-        shared.statistics.update(|totals| totals.regions += 1);
-        shared.receive(|batcher, now| batcher.push_boxes(label(&regions.header), boxes, now));
+        state.statistics.update(|totals| totals.regions += 1);
+        state.receive(|batcher, now| batcher.push_boxes(label(&regions.header), boxes, now));
     });
     Subscription::new(runtime, vec![topic], SMALL_MESSAGES)
 }
 
-pub(super) fn subscribe_to_clock(runtime: &Runtime, shared: Arc<NodeState>) -> Result<Subscription> {
+pub(super) fn subscribe_to_clock(runtime: &Runtime, state: Arc<NodeState>) -> Result<Subscription> {
     let topic = TypedTopic::new(&runtime.host.resolve("/clock")?, move |message: Clock| {
-        if let Some(time) = &shared.simulated_time {
+        if let Some(time) = &state.simulated_time {
             *lock(time) = Some(message.clock);
         }
     });

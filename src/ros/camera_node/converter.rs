@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::Result;
 use log::Level;
 
-use super::decoder::{BatchDecoder, Frames, Ready};
+use super::decoder::{BatchDecoder, CameraFrames, DecodedFrames};
 use super::handshake::Delivery;
 use super::intrinsics;
 use super::outputs::Outputs;
-use super::shared::{Live, NodeState};
+use super::state::{Live, NodeState};
 use crate::engine::Batch;
 use crate::error::Error;
 use crate::frame::{FrameError, FrameFormat};
@@ -19,10 +19,9 @@ use crate::ros::lifecycle::{Lifecycle, Watched};
 use crate::ros::messages::{self, nanoseconds};
 use crate::ros::throttle::Throttle;
 use crate::session::{Judged, Session, Verdict, boxes};
-use crate::settings::OnMissing;
 
 pub(super) struct Converter {
-    shared: Arc<NodeState>,
+    state: Arc<NodeState>,
     lifecycle: Lifecycle,
     /// `None` while the converter waits for others.
     watched: Option<Watched>,
@@ -39,7 +38,7 @@ pub(super) struct Converter {
 
 impl Converter {
     pub fn new(
-        shared: Arc<NodeState>,
+        state: Arc<NodeState>,
         lifecycle: Lifecycle,
         topics: Vec<String>,
         session: Session,
@@ -48,7 +47,7 @@ impl Converter {
     ) -> Self {
         let numbered = || topics.iter().enumerate().map(|(index, topic)| format!("{topic} (camera{index})")).collect();
         Self {
-            shared,
+            state,
             lifecycle,
             watched: None,
             names: if topics.len() > 1 { numbered() } else { topics },
@@ -63,19 +62,19 @@ impl Converter {
 
     /// Works until the inbox is closed. An error is one that the node cannot go on after.
     pub fn run(mut self) -> Result<()> {
-        let shared = self.shared.clone();
+        let state = self.state.clone();
         let publishers = self.outputs.publishers.clone();
-        let decoder = BatchDecoder::new(shared.clone());
-        let decode = |work| decoder.decode(work, publishers.has_subscriber());
-        while let Some(work) = shared.inbox.pop() {
+        let decoder = BatchDecoder::new(state.clone());
+        let decode = |set| decoder.decode(set, publishers.has_subscriber());
+        while let Some(set) = state.inbox.pop() {
             self.begin_step();
-            let mut next = Some(decode(work));
+            let mut next = Some(decode(set));
             while let Some(ready) = next.take() {
                 // A batch that is waiting already is decoded while this one is converted.
                 let result = if let Some(helpers) = decoder.helpers_beside(&ready)
-                    && let Some(work) = shared.inbox.try_pop()
+                    && let Some(set) = state.inbox.try_pop()
                 {
-                    helpers.alongside(|| next = Some(decode(work)), || self.convert(&ready)).1
+                    helpers.alongside(|| next = Some(decode(set)), || self.convert(&ready)).1
                 } else {
                     self.convert(&ready)
                 };
@@ -92,30 +91,30 @@ impl Converter {
         self.watched = Some(self.lifecycle.watch("converting a frame"));
     }
 
-    fn convert(&mut self, ready: &Ready) -> Result<()> {
-        let Ready { work, live, has_subscriber, .. } = ready;
+    fn convert(&mut self, ready: &DecodedFrames) -> Result<()> {
+        let DecodedFrames { set, live, has_subscriber, .. } = ready;
         self.begin_step();
-        self.shared.expects_raw_work.store(*has_subscriber && !ready.has_compressed_frame(), Relaxed);
+        self.state.expects_raw_work.store(*has_subscriber && !ready.has_compressed_frame(), Relaxed);
         self.delivery.set_tensors(0);
         if self.last_live.replace(live.clone()).is_some_and(|last| !Arc::ptr_eq(&last, live)) {
             self.session.forget_warnings();
         }
         // Raw frames are judged even for nobody, since that is cheap and finds a wrong setting early.
         if !has_subscriber && ready.has_compressed_frame() {
-            self.drop_for_nobody(work, work.present().count());
+            self.drop_for_nobody(set, set.present().count());
             return Ok(());
         }
 
         let Judged { verdicts, formats, batches } = self.session.plan_each(&live.recipe, ready.entries());
-        let usable = self.report(work, verdicts)?;
+        let usable = self.report(set, verdicts)?;
         let Some(&first) = usable.first() else { return Ok(()) };
         if !has_subscriber {
-            self.drop_for_nobody(work, usable.len());
+            self.drop_for_nobody(set, usable.len());
             return Ok(());
         }
-        let is_incomplete = usable.len() < work.frames.len();
+        let is_allowed = live.settings.cameras.on_missing.allows_batch(usable.len(), set.frames.len());
         let outcome = match batches {
-            _ if is_incomplete && live.settings.cameras.on_missing == OnMissing::Drop => FrameOutcome::Unmatched,
+            _ if !is_allowed => FrameOutcome::Unmatched,
             Ok(batches) => {
                 self.describe(ready, &formats, &batches[0]);
                 self.publish(ready, &batches, first)?
@@ -125,17 +124,17 @@ impl Converter {
                 FrameOutcome::Malformed
             }
         };
-        self.shared.statistics.settle(outcome, usable.len(), work);
+        self.state.statistics.settle(outcome, usable.len(), set);
         Ok(())
     }
 
     /// Logs and counts what is wrong with each frame, and returns the places of those that can be converted.
-    fn report(&mut self, work: &Frames, verdicts: Vec<Verdict>) -> Result<Vec<usize>> {
+    fn report(&mut self, set: &CameraFrames, verdicts: Vec<Verdict>) -> Result<Vec<usize>> {
         let mut usable = Vec::new();
         for (place, verdict) in verdicts.into_iter().enumerate() {
-            let (camera, Some(_)) = work.frames[place] else { continue };
+            let (camera, Some(_)) = set.frames[place] else { continue };
             let name = &self.names[camera];
-            self.shared.frame_problems.note(camera, name, &verdict);
+            self.state.frame_problems.note(camera, name, &verdict);
             match verdict {
                 Ok(warnings) => {
                     warnings.iter().filter(|it| it.is_new).for_each(|warning| log::warn!("{name}: {warning}"));
@@ -144,26 +143,26 @@ impl Converter {
                 Err(error @ Error::Gpu(_)) => return Err(error.into()),
                 Err(error) => {
                     self.faults.log(Level::Warn, &format!("dropped a frame from {name}: {error}"));
-                    self.shared.statistics.settle(outcome_of(&error), 1, work);
+                    self.state.statistics.settle(outcome_of(&error), 1, set);
                 }
             }
         }
-        let invalid_boxes = work.boxes.iter().flatten().filter(|corners| boxes::is_invalid(corners)).count();
-        self.shared.statistics.update(|totals| totals.boxes_invalid += invalid_boxes as u64);
+        let invalid_boxes = set.boxes.iter().flatten().filter(|corners| boxes::is_invalid(corners)).count();
+        self.state.statistics.update(|totals| totals.boxes_invalid += invalid_boxes as u64);
         Ok(usable)
     }
 
-    fn drop_for_nobody(&mut self, work: &Frames, frames: usize) {
+    fn drop_for_nobody(&mut self, set: &CameraFrames, frames: usize) {
         let tensor = self.outputs.publishers.tensor.topic();
         let note = format!("frames arrive, but none is converted until {tensor} or another output has a subscriber");
         self.notes.log(Level::Info, &note);
-        self.shared.statistics.settle(FrameOutcome::NoSubscriber, frames, work);
+        self.state.statistics.settle(FrameOutcome::NoSubscriber, frames, set);
     }
 
     /// Logs what each camera sends and what that becomes, when it is news.
-    fn describe(&mut self, ready: &Ready, formats: &[Option<FrameFormat>], batch: &Batch) {
+    fn describe(&mut self, ready: &DecodedFrames, formats: &[Option<FrameFormat>], batch: &Batch) {
         let [_, height, width] = batch.info().entry_shape();
-        for (&(camera, _), format) in ready.work.frames.iter().zip(formats) {
+        for (&(camera, _), format) in ready.set.frames.iter().zip(formats) {
             let Some(format) = format else { continue };
             let mut source = format.to_string();
             if format.encoding().is_yuv() {
@@ -174,19 +173,19 @@ impl Converter {
     }
 
     /// The batches go out under the header of the frame at the place `first`.
-    fn publish(&mut self, ready: &Ready, batches: &[Batch], first: usize) -> Result<FrameOutcome> {
-        let arrival_at = |place: usize| ready.work.frames[place].1.as_ref().map(|frame| &*frame.message);
-        let header_at = |place: Option<usize>| Some(arrival_at(place?)?.message.header().clone());
+    fn publish(&mut self, ready: &DecodedFrames, batches: &[Batch], first: usize) -> Result<FrameOutcome> {
+        let arrival_at = |place: usize| ready.set.frames[place].1.as_ref().map(|frame| &*frame.message);
+        let header_at = |place: Option<usize>| Some(arrival_at(place?)?.image.header().clone());
         let first = arrival_at(first).expect("a usable place has a frame");
-        let header = first.message.header();
+        let header = first.image.header();
         let stamp = nanoseconds(&header.stamp);
         let mut outcome = FrameOutcome::Converted;
         self.delivery.set_tensors(batches.len());
         self.outputs.begin_frame(batches.len());
         for (sent, batch) in batches.iter().enumerate() {
-            if ready.work.is_announced && sent > 0 {
+            if ready.set.is_announced && sent > 0 {
                 self.watched = None;
-                self.delivery.wait(&self.shared, sent);
+                self.delivery.wait(&self.state, sent);
             }
             self.begin_step();
             if self.outputs.publishers.camera_info.is_wanted() {
@@ -196,7 +195,7 @@ impl Converter {
             match self.outputs.publish(self.session.engine_mut(), batch, header, &headers)? {
                 FrameOutcome::Converted => {
                     let (received, time) = (nanoseconds(&first.received), ready.start.elapsed());
-                    self.shared.statistics.note_tensor(time, self.shared.age(stamp));
+                    self.state.statistics.note_tensor(time, self.state.age(stamp));
                     log::debug!("published stamp={stamp} received={received} after {time:?} of work");
                 }
                 failure => outcome = failure,
@@ -205,19 +204,19 @@ impl Converter {
         Ok(outcome)
     }
 
-    fn publish_intrinsics(&mut self, ready: &Ready, batch: &Batch) -> Result<()> {
+    fn publish_intrinsics(&mut self, ready: &DecodedFrames, batch: &Batch) -> Result<()> {
         let [_, height, width] = batch.info().entry_shape().map(|side| side as u32);
         for (letterbox, place) in batch.info().letterboxes.iter().zip(batch.frames()) {
-            let Some((camera, Some(frame))) = place.map(|place| &ready.work.frames[place]) else { continue };
+            let Some((camera, Some(frame))) = place.map(|place| &ready.set.frames[place]) else { continue };
             match intrinsics::of_entry(frame, ready.live.recipe.camera_at(*camera), letterbox, [width, height]) {
                 Ok(info) => {
-                    let message = messages::camera_info(&info, frame.message.message.header());
+                    let message = messages::camera_info(&info, frame.message.image.header());
                     self.outputs.publishers.camera_info.publish(&message)?;
                 }
                 Err(cause) => {
                     let problem = format!("the camera_info for {} is unusable: {cause}", self.names[*camera]);
                     self.faults.log(Level::Warn, &problem);
-                    self.shared.frame_problems.note_intrinsics(*camera, problem);
+                    self.state.frame_problems.note_intrinsics(*camera, problem);
                 }
             }
         }

@@ -3,60 +3,61 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use super::shared::{Arrival, Live, NodeState};
+use super::state::{Arrival, Live, NodeState};
 use crate::base::sync::lock;
 use crate::base::workers::Workers;
 use crate::engine::{Decoded, Decoder, Entry};
 use crate::error::Result;
-use crate::pipeline::{Calibrated, Work};
+use crate::pipeline::{Calibrated, FrameSet};
 
-pub(super) type Frames = Work<Calibrated<Arc<Arrival>>>;
+pub(super) type CameraFrames = FrameSet<Calibrated<Arc<Arrival>>>;
 
 /// A batch that is ready to be converted.
-pub(super) struct Ready {
-    pub work: Frames,
+pub(super) struct DecodedFrames {
+    pub set: CameraFrames,
     /// Taken once, so that a change applies between batches.
     pub live: Arc<Live>,
     pub has_subscriber: bool,
-    /// One for each of the work's frames. Nothing is decoded for nobody.
+    /// One for each of the set's frames. Nothing is decoded for nobody.
     pub decoded: Vec<Decoded>,
     pub start: Instant,
 }
 
-impl Ready {
+impl DecodedFrames {
     pub fn entries(&self) -> Vec<Result<Entry<'_>>> {
-        self.work.entries(&self.live.recipe, &self.decoded, |arrival| arrival.message.picture())
+        self.set.entries(&self.live.recipe, &self.decoded, |arrival| arrival.image.picture())
     }
 
     pub fn has_compressed_frame(&self) -> bool {
-        self.work.present().any(|(_, frame)| frame.message.message.picture().raw().is_none())
+        self.set.present().any(|(_, frame)| frame.message.image.picture().raw().is_none())
     }
 }
 
 pub(super) struct BatchDecoder {
-    shared: Arc<NodeState>,
+    state: Arc<NodeState>,
     /// Its threads are started by the first compressed frame.
     decoder: OnceLock<Decoder>,
 }
 
 impl BatchDecoder {
-    pub fn new(shared: Arc<NodeState>) -> Self {
-        Self { shared, decoder: OnceLock::new() }
+    pub fn new(state: Arc<NodeState>) -> Self {
+        Self { state, decoder: OnceLock::new() }
     }
 
     /// The threads that can decode the next batch while this one is converted, if that is worth it.
-    pub fn helpers_beside(&self, ready: &Ready) -> Option<&Workers> {
+    pub fn helpers_beside(&self, ready: &DecodedFrames) -> Option<&Workers> {
         let workers = &self.decoder.get()?.workers;
         let was_decoded = ready.decoded.iter().any(Decoded::is_filled);
-        (workers.threads() > 1 && was_decoded && !ready.work.is_announced).then_some(workers)
+        (workers.threads() > 1 && was_decoded && !ready.set.is_announced).then_some(workers)
     }
 
-    pub fn decode(&self, work: Frames, has_subscriber: bool) -> Ready {
-        let live = lock(&self.shared.live).clone();
-        let decoded = Decoded::several(work.frames.len());
-        let ready = Ready { work, live, has_subscriber, decoded, start: Instant::now() };
+    pub fn decode(&self, set: CameraFrames, has_subscriber: bool) -> DecodedFrames {
+        let live = lock(&self.state.live).clone();
+        let decoded = Decoded::several(set.frames.len());
+        let ready = DecodedFrames { set, live, has_subscriber, decoded, start: Instant::now() };
         if has_subscriber && ready.has_compressed_frame() {
-            let decoder = self.decoder.get_or_init(|| self.shared.decoder.with_threads(threads(&ready.live)));
+            let decoder = self.decoder.get_or_init(|| self.state.decoder.with_threads(threads(&ready.live)));
+            // Frames that are refused already are left out. Each of the others says which camera it is from.
             decoder.decode(&ready.live.recipe, &Vec::from_iter(ready.entries().into_iter().flatten()));
         }
         ready

@@ -8,7 +8,7 @@ use ros_env::diagnostic_msgs::msg::rmw::{DiagnosticArray, DiagnosticStatus, KeyV
 
 use super::cameras::CameraInput;
 use super::publishers::Publishers;
-use super::shared::NodeState;
+use super::state::NodeState;
 use crate::base::sync::lock;
 use crate::engine::Engine;
 use crate::middleware::{Middleware, cyclone};
@@ -25,7 +25,7 @@ const STALE: std::ops::Range<f64> = 1.0..3600.0;
 
 pub(super) struct Diagnostics {
     runtime: Runtime,
-    shared: Arc<NodeState>,
+    state: Arc<NodeState>,
     publishers: Arc<Publishers>,
     publisher: Publisher<DiagnosticArray>,
     /// What never changes in the report.
@@ -43,7 +43,7 @@ pub(super) struct Diagnostics {
 impl Diagnostics {
     pub fn new(
         runtime: &Runtime,
-        shared: &Arc<NodeState>,
+        state: &Arc<NodeState>,
         publishers: &Arc<Publishers>,
         engine: &Engine,
         unapplied_settings: Vec<String>,
@@ -61,7 +61,7 @@ impl Diagnostics {
         };
         Ok(Self {
             runtime: runtime.clone(),
-            shared: shared.clone(),
+            state: state.clone(),
             publishers: publishers.clone(),
             publisher: runtime.publisher("/diagnostics", 10)?,
             status,
@@ -79,10 +79,10 @@ impl Diagnostics {
     }
 
     pub fn report(&mut self, cameras: &[CameraInput], regions: Option<&Subscription>) -> Result<()> {
-        let report = self.shared.statistics.take_report();
+        let report = self.state.statistics.take_report();
         let values = self.values(&report, cameras);
         self.last_report = Instant::now();
-        let live = lock(&self.shared.live).clone();
+        let live = lock(&self.state.live).clone();
         self.problems.clear();
         if !self.publishers.camera_info.is_wanted()
             && let Some(warning) = live.recipe.unused_calibration()
@@ -97,7 +97,7 @@ impl Diagnostics {
         }
         // The rest were logged when they arose.
         self.check_counts(&report);
-        self.problems.extend(self.shared.frame_problems.take_report());
+        self.problems.extend(self.state.frame_problems.take_report());
         self.problems.extend(live.warnings.iter().chain(&self.unapplied_settings).cloned());
 
         if !self.problems.is_empty() {
@@ -117,8 +117,8 @@ impl Diagnostics {
 
     fn check_cameras(&mut self, report: &Report, cameras: &[CameraInput]) {
         let topic = |camera: usize| cameras[camera].topic();
-        let trouble = self.shared.inbox.trouble();
-        let on_missing = lock(&self.shared.live).settings.cameras.on_missing;
+        let trouble = self.state.inbox.trouble();
+        let on_missing = lock(&self.state.live).settings.cameras.on_missing;
         for camera in trouble.stalled {
             let problem = format!("the camera {} has stalled, and `on_missing` is {on_missing}", topic(camera));
             self.warn(&problem, problem.clone());
@@ -216,7 +216,7 @@ impl Diagnostics {
     fn publish(&self, level: u8, message: &str, values: Vec<KeyValue>) -> Result<()> {
         let mut status = DiagnosticStatus { level, message: message.into(), ..self.status.clone() };
         status.values.extend(values);
-        let header = Header { stamp: self.shared.clock().unwrap_or_default(), ..Default::default() };
+        let header = Header { stamp: self.state.clock().unwrap_or_default(), ..Default::default() };
         self.publisher.publish(&DiagnosticArray { header, status: [status].into_iter().collect() })
     }
 }

@@ -17,7 +17,7 @@ use ros_env::image_to_tensor_msgs::srv::rmw::{
     GetProgress, GetProgress_Request, GetProgress_Response as Progress, ReportDelivery, ReportDelivery_Response,
 };
 
-use super::shared::NodeState;
+use super::state::NodeState;
 use super::supervisor::Supervisor;
 use crate::base::sync::lock;
 use crate::params::Parameters;
@@ -42,9 +42,9 @@ impl Delivery {
 
     /// Holds back the next tensor until the player has seen those that were `sent` reach every subscriber. Another
     /// batch ends the wait, since the player has then gone on or gone away.
-    pub fn wait(&self, shared: &NodeState, sent: usize) {
+    pub fn wait(&self, state: &NodeState, sent: usize) {
         self.waiting_after.store(sent, SeqCst);
-        shared.inbox.wait_while(|| self.is_waiting());
+        state.inbox.wait_while(|| self.is_waiting());
         self.waiting_after.store(0, SeqCst);
     }
 
@@ -59,7 +59,7 @@ pub(super) fn serve(
     supervisor: Arc<Mutex<Supervisor>>,
     delivery: Arc<Delivery>,
 ) -> Result<[Guard; 2]> {
-    let shared = lock(&supervisor).shared.clone();
+    let state = lock(&supervisor).state.clone();
     let tensor = lock(&supervisor).publishers.tensor.topic().to_string();
     let observed = delivery.clone();
     let answer = move |request| progress(&lock(&supervisor), &observed, &request);
@@ -67,7 +67,7 @@ pub(super) fn serve(
     let delivery = runtime.host.serve::<ReportDelivery>(&format!("{tensor}/delivery"), move |request| {
         if delivery.waiting_after.compare_exchange(request.delivered as usize, 0, SeqCst, SeqCst).is_ok() {
             // This wakes the converter.
-            shared.inbox.feed(|_, _| {});
+            state.inbox.feed(|_, _| {});
         }
         ReportDelivery_Response { tensors: delivery.tensors.load(SeqCst) as u32 }
     })?;
@@ -75,15 +75,15 @@ pub(super) fn serve(
 }
 
 fn progress(supervisor: &Supervisor, delivery: &Delivery, request: &GetProgress_Request) -> Progress {
-    let Supervisor { shared, cameras, regions, publishers, borrowers, .. } = supervisor;
+    let Supervisor { state, cameras, regions, publishers, borrowers, .. } = supervisor;
     if request.next_batch.len() == cameras.len() && regions.is_none() {
-        shared.inbox.feed(|batcher, now| batcher.announce(&request.next_batch, now));
+        state.inbox.feed(|batcher, now| batcher.announce(&request.next_batch, now));
     }
     // In the order in which a frame passes them, so that one that moves on meanwhile is not missed.
-    let before = shared.statistics.totals();
+    let before = state.statistics.totals();
     let is_converting = before.settled() < before.received && !delivery.is_waiting();
     let is_busy = is_converting || !publishers.are_idle();
-    let totals = shared.statistics.totals();
+    let totals = state.statistics.totals();
     let mut progress = Progress {
         is_listening: cameras.iter().all(|camera| camera.frames.is_listening()),
         is_busy,
@@ -98,7 +98,7 @@ fn progress(supervisor: &Supervisor, delivery: &Delivery, request: &GetProgress_
         ..Default::default()
     };
     if request.with_settings {
-        let values = lock(&shared.live).settings.named_values();
+        let values = lock(&state.live).settings.named_values();
         progress.parameters = values.iter().map(|(name, value)| format!("{name}:={value}").into()).collect();
         progress.image_topics = cameras.iter().map(|it| it.named.as_str().into()).collect();
         progress.camera_info_topics = cameras.iter().map(|it| it.info.topic().name.as_str().into()).collect();

@@ -3,10 +3,13 @@
 //! ```text
 //! the host's thread   FrameReceiver::receive   cameras.rs          counts the frame
 //!                     Inbox::feed              pipeline/           matches it with other frames and its camera_info
-//! "converter"         Converter::run           converter.rs        takes the batch, and decodes, judges and plans it
-//!                     Outputs::publish         outputs.rs          runs the engine, and publishes the small messages
-//!                     QueuedPublisher::send    queued_publisher/   queues a large one
-//! "publisher"         PublisherThread::run     queued_publisher/   hands that to the middleware
+//! "converter"         Converter::run           converter.rs        takes the frames of a batch from the inbox
+//!                     BatchDecoder::decode     decoder.rs          decodes the compressed ones
+//!                     Session::plan_each       session/            judges them, and plans the batch
+//!                     Outputs::share           outputs.rs          has the `Lender` run the engine into a shared slot
+//!                     Outputs::publish_on_host outputs.rs          runs the engine into a message, or copies that slot
+//!                     QueuedPublisher::send    queued_publisher/   queues the message
+//! "publisher"         PublisherThread::run     queued_publisher/   hands it to the middleware
 //! ```
 //!
 //! Beside them, the [`Supervisor`] keeps the subscriptions in step with the cameras, and publishes the diagnostics.
@@ -21,7 +24,7 @@ mod intrinsics;
 mod outputs;
 mod publishers;
 mod queued_publisher;
-mod shared;
+mod state;
 mod supervisor;
 
 use std::any::Any;
@@ -35,7 +38,7 @@ use self::diagnostics::Diagnostics;
 use self::handshake::Delivery;
 use self::outputs::Outputs;
 use self::publishers::Publishers;
-use self::shared::NodeState;
+use self::state::NodeState;
 use self::supervisor::Supervisor;
 use super::lifecycle::Lifecycle;
 use super::runtime::Runtime;
@@ -50,7 +53,7 @@ use crate::share::Lender;
 
 /// The node runs until this is dropped.
 pub(super) struct Running {
-    shared: Arc<NodeState>,
+    state: Arc<NodeState>,
     lifecycle: Lifecycle,
     /// Its threads and services, in the order in which they end.
     parts: Option<Box<dyn Any>>,
@@ -59,11 +62,11 @@ pub(super) struct Running {
 impl Drop for Running {
     fn drop(&mut self) {
         self.lifecycle.close();
-        self.shared.inbox.close();
+        self.state.inbox.close();
         self.parts = None;
         // The log may be what is stuck.
         if !self.lifecycle.is_stuck() {
-            let totals = self.shared.statistics.totals().named();
+            let totals = self.state.statistics.totals().named();
             let totals: Vec<_> = totals.iter().map(|(name, count)| format!("{name}={count}")).collect();
             log::info!("stopped: {}", totals.join(" "));
         }
@@ -74,39 +77,38 @@ pub(super) fn start(runtime: &Runtime, loaded: Loaded<Settings>) -> Result<Runni
     let Loaded { parameters: settings, origins, unapplied, .. } = loaded;
     let engine = runtime.when_gpu_is_free(|| Engine::unless_gpu_is_busy(&settings.engine))?;
     let lender = outputs::lender(runtime, &engine, &settings)?;
-    let shared = Arc::new(NodeState::new(runtime, &settings, &engine)?);
-    let live = lock(&shared.live).clone();
-    let publishers = Arc::new(Publishers::new(runtime, &settings, &live.recipe, &shared.statistics)?);
-    let cameras = cameras::subscribe(runtime, &settings, &shared)?;
+    let state = Arc::new(NodeState::new(runtime, &settings, &engine)?);
+    let live = lock(&state.live).clone();
+    let publishers = Arc::new(Publishers::new(runtime, &settings, &live.recipe, &state.statistics)?);
+    let cameras = cameras::subscribe(runtime, &settings, &state)?;
     let topics: Vec<_> = cameras.iter().map(|camera| camera.topic().to_string()).collect();
     let summary = format!("{} -> {}: {live}; on {engine}", topics.join(", "), publishers.tensor.topic());
 
-    let clock =
-        settings.input.use_sim_time.then(|| cameras::subscribe_to_clock(runtime, shared.clone())).transpose()?;
-    let regions = settings.cameras.use_regions.then(|| cameras::subscribe_to_regions(runtime, shared.clone()));
+    let clock = settings.input.use_sim_time.then(|| cameras::subscribe_to_clock(runtime, state.clone())).transpose()?;
+    let regions = settings.cameras.use_regions.then(|| cameras::subscribe_to_regions(runtime, state.clone()));
     let supervisor = Arc::new(Mutex::new(Supervisor {
         lifecycle: runtime.lifecycle.clone(),
-        shared: shared.clone(),
+        state: state.clone(),
         cameras,
         regions: regions.transpose()?,
         publishers: publishers.clone(),
         borrowers: lender.as_ref().ok().map(Lender::borrowers),
-        diagnostics: Diagnostics::new(runtime, &shared, &publishers, &engine, unapplied)?,
+        diagnostics: Diagnostics::new(runtime, &state, &publishers, &engine, unapplied)?,
         ticks: 0,
     }));
     let delivery = Arc::new(Delivery::default());
     let handshake = handshake::serve(runtime, supervisor.clone(), delivery.clone())?;
     let ticker = runtime.every(TICK, move || lock(&supervisor).tick())?;
-    let configured = shared.clone();
+    let configured = state.clone();
     let services =
         parameter_services::serve(runtime, settings, origins, move |settings| configured.configure(settings))?;
 
     let lifecycle = runtime.lifecycle.clone();
-    let outputs = Outputs::new(publishers, lender, shared.statistics.clone());
-    let converter = Converter::new(shared.clone(), lifecycle.clone(), topics, Session::new(engine), outputs, delivery);
+    let outputs = Outputs::new(publishers, lender, state.statistics.clone());
+    let converter = Converter::new(state.clone(), lifecycle.clone(), topics, Session::new(engine), outputs, delivery);
     let converter = lifecycle.join_on_drop(runtime.spawn("converter", move || converter.run())?);
     log::info!("{summary}");
-    Ok(Running { shared, lifecycle, parts: Some(Box::new((converter, clock, ticker, handshake, services))) })
+    Ok(Running { state, lifecycle, parts: Some(Box::new((converter, clock, ticker, handshake, services))) })
 }
 
 /// Runs the node until it is told to stop.

@@ -63,10 +63,12 @@ impl<T: Default> MessagePool<T> {
     }
 }
 
+/// The ring for `tensor/shared`, or why this node cannot share.
+type LenderOrReason = Result<Lender, String>;
+
 pub(super) struct Outputs {
     pub publishers: Arc<Publishers>,
-    /// Or why this node cannot share.
-    lender: Result<Lender, String>,
+    lender: LenderOrReason,
     tensors: MessagePool<TensorMessage>,
     arrays: MessagePool<Float32MultiArray>,
     /// How many batches the frame gives, if the next one is its first.
@@ -77,7 +79,7 @@ pub(super) struct Outputs {
 }
 
 impl Outputs {
-    pub fn new(publishers: Arc<Publishers>, lender: Result<Lender, String>, statistics: Arc<Statistics>) -> Self {
+    pub fn new(publishers: Arc<Publishers>, lender: LenderOrReason, statistics: Arc<Statistics>) -> Self {
         Self {
             publishers,
             lender,
@@ -111,11 +113,7 @@ impl Outputs {
     ) -> Result<FrameOutcome> {
         let publishers = &*self.publishers.clone();
         let info = messages::tensor_info(batch.info(), headers);
-        let mut is_shared = false;
-        if self.is_shared_wanted {
-            let result = self.share(engine, batch, header, &info);
-            is_shared = self.was_sent(&publishers.shared.topic, result)?;
-        }
+        let is_shared = self.is_shared_wanted && self.share(engine, batch, header, &info)?;
         if publishers.letterbox.is_wanted() {
             info.letterboxes.iter().try_for_each(|letterbox| publishers.letterbox.publish(letterbox))?;
         }
@@ -126,7 +124,7 @@ impl Outputs {
             publishers.tensor.subscribers() + publishers.array.subscribers() + publishers.preview.subscribers() > 0;
         let mut is_copied = false;
         if is_copy_wanted {
-            let result = self.copy(engine, batch, header, info, is_shared);
+            let result = self.publish_on_host(engine, batch, header, info, is_shared);
             is_copied = self.was_sent(publishers.tensor.topic(), result)?;
         }
         self.starts_frame_of = None;
@@ -140,18 +138,30 @@ impl Outputs {
             Ok(()) => Ok(true),
             Err(error) if matches!(error.downcast_ref(), None | Some(Error::Gpu(_))) => Err(error),
             Err(error) => {
-                self.statistics.update(|totals| totals.unsent += 1);
-                self.faults.log(log::Level::Warn, &format!("nothing is sent on {topic}: {error}"));
+                self.note_unsent(&format!("nothing is sent on {topic}: {error}"));
                 Ok(false)
             }
         }
     }
 
-    fn share(&mut self, engine: &mut Engine, batch: &Batch, header: &Header, info: &ours::TensorInfo) -> Result<()> {
-        let lender = self.lender.as_mut().map_err(|reason| Error::CannotShare(reason.clone()))?;
+    fn note_unsent(&mut self, problem: &str) {
+        self.statistics.update(|totals| totals.unsent += 1);
+        self.faults.log(log::Level::Warn, problem);
+    }
+
+    /// Makes the tensor in a slot of the ring, and publishes its handle. Returns whether that worked.
+    fn share(&mut self, engine: &mut Engine, batch: &Batch, header: &Header, info: &ours::TensorInfo) -> Result<bool> {
+        let lender = match &mut self.lender {
+            Ok(lender) => lender,
+            Err(problem) => {
+                let problem = problem.clone();
+                self.note_unsent(&problem);
+                return Ok(false);
+            }
+        };
         let device = if lender.memory() == Memory::Host { "cpu" } else { "cuda" };
-        let publisher = &self.publishers.shared;
-        lender.write_and_announce(engine, batch, |handle| {
+        let publisher = &self.publishers.clone().shared;
+        let result = lender.write_and_announce(engine, batch, |handle| {
             publisher.publish(&ours::SharedTensor {
                 header: header.clone(),
                 info: info.clone(),
@@ -161,11 +171,12 @@ impl Outputs {
                 slot: handle.slot,
                 sequence: handle.sequence,
             })
-        })?
+        });
+        self.was_sent(&publisher.topic, result.unwrap_or_else(|error| Err(error.into())))
     }
 
-    /// Serves the outputs whose messages hold the elements.
-    fn copy(
+    /// Serves the outputs whose messages hold the elements. Those are copied from the shared tensor, if there is one.
+    fn publish_on_host(
         &mut self,
         engine: &mut Engine,
         batch: &Batch,
@@ -213,8 +224,8 @@ impl Outputs {
     }
 }
 
-/// The ring for `tensor/shared`, or why this node cannot share. The outer error is that of a GPU that stays busy.
-pub(super) fn lender(runtime: &Runtime, engine: &Engine, settings: &Settings) -> Result<Result<Lender, String>> {
+/// It fails only if the GPU stays busy.
+pub(super) fn lender(runtime: &Runtime, engine: &Engine, settings: &Settings) -> Result<LenderOrReason> {
     let room = Room::of(&settings.input)
         .for_at_least(FEWEST_SLOTS * settings.cameras.batches_at_once(settings.camera_count()));
     let in_memory =
@@ -234,8 +245,9 @@ pub(super) fn lender(runtime: &Runtime, engine: &Engine, settings: &Settings) ->
         Ok(lender) => Ok(Ok(lender.within(room.bytes))),
         Err(busy @ Error::GpuBusy(_)) => Err(busy.into()),
         Err(reason) => {
-            log::warn!("{}", Error::CannotShare(reason.to_string()));
-            Ok(Err(reason.to_string()))
+            let problem = format!("tensor/shared is not served, because {reason}. Subscribe to `tensor` instead");
+            log::warn!("{problem}");
+            Ok(Err(problem))
         }
     }
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::cameras::CameraInput;
 use super::diagnostics::Diagnostics;
 use super::publishers::Publishers;
-use super::shared::NodeState;
+use super::state::NodeState;
 use crate::base::sync::lock;
 use crate::ros::lifecycle::Lifecycle;
 use crate::ros::subscription::{Subscription, TICK};
@@ -18,7 +18,7 @@ const TICKS_PER_REPORT: u64 = 1000 / TICK.as_millis() as u64;
 
 pub(super) struct Supervisor {
     pub lifecycle: Lifecycle,
-    pub shared: Arc<NodeState>,
+    pub state: Arc<NodeState>,
     pub cameras: Vec<CameraInput>,
     pub regions: Option<Subscription>,
     pub publishers: Arc<Publishers>,
@@ -35,13 +35,13 @@ impl Supervisor {
         // An executable ends after a failure. A node in a container cannot, so it lets go of its cameras and says why.
         if let Some(failure) = self.lifecycle.failure() {
             self.unsubscribe();
-            self.shared.inbox.close();
+            self.state.inbox.close();
             return if is_report_due { self.diagnostics.report_failure(&failure) } else { Ok(()) };
         }
         self.update_subscriptions()?;
         if is_report_due {
             let missed = self.borrowers.as_ref().map_or(0, Borrowers::take_missed);
-            self.shared.statistics.update(|totals| totals.missed += missed);
+            self.state.statistics.update(|totals| totals.missed += missed);
             self.diagnostics.report(&self.cameras, self.regions.as_ref())?;
         }
         Ok(())
@@ -49,11 +49,11 @@ impl Supervisor {
 
     fn update_subscriptions(&mut self) -> Result<()> {
         let are_intrinsics_wanted = self.publishers.camera_info.is_wanted();
-        if self.shared.are_intrinsics_wanted.swap(are_intrinsics_wanted, Relaxed) != are_intrinsics_wanted {
-            self.shared.update_demands();
+        if self.state.are_intrinsics_wanted.swap(are_intrinsics_wanted, Relaxed) != are_intrinsics_wanted {
+            self.state.update_demands();
         }
         self.cameras.iter_mut().try_for_each(|camera| camera.info.follow_publishers())?;
-        if self.publishers.has_subscriber() || !lock(&self.shared.live).settings.cameras.lazy {
+        if self.publishers.has_subscriber() || !lock(&self.state.live).settings.cameras.lazy {
             let frames = self.cameras.iter_mut().map(|camera| &mut camera.frames);
             return frames.chain(&mut self.regions).try_for_each(Subscription::follow_publishers);
         }
@@ -61,7 +61,7 @@ impl Supervisor {
             log::info!("`lazy` is set, so the cameras are not read until an output has a subscriber");
         }
         self.unsubscribe();
-        self.shared.inbox.forget_cameras();
+        self.state.inbox.forget_cameras();
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use ros_env::image_to_tensor_msgs::srv::rmw::GetProgress_Response as Progress;
 
 use crate::bag::{BatchReader, CalibratedMessage, CameraMessage, ImageData};
-use crate::pipeline::Work;
+use crate::pipeline::FrameSet;
 use crate::ros::host::Publisher;
 use crate::ros::messages::standard::Header;
 use crate::ros::messages::{self, Time, sensor};
@@ -47,8 +47,8 @@ impl PlayedRig {
     }
 
     /// The node would rectify a frame that has no calibration in the bag by the last one that it was sent.
-    pub fn check_calibrations(&self, work: &Work<CalibratedMessage>) -> Result<()> {
-        for (camera, (_, frame)) in self.0.iter().zip(&work.frames) {
+    pub fn check_calibrations(&self, set: &FrameSet<CalibratedMessage>) -> Result<()> {
+        for (camera, (_, frame)) in self.0.iter().zip(&set.frames) {
             if let (Some(_), Some(Err(cause))) = (&camera.info, frame.as_ref().map(CalibratedMessage::camera_info)) {
                 bail!("it has no calibration, because {cause}");
             }
@@ -56,8 +56,8 @@ impl PlayedRig {
         Ok(())
     }
 
-    pub fn publish(&self, work: &Work<CalibratedMessage>) -> Result<()> {
-        for (camera, (_, frame)) in self.0.iter().zip(&work.frames) {
+    pub fn publish(&self, set: &FrameSet<CalibratedMessage>) -> Result<()> {
+        for (camera, (_, frame)) in self.0.iter().zip(&set.frames) {
             let Some(frame) = frame else { continue };
             let CameraMessage { header, pixels } = &frame.message;
             let stamp = Time { sec: header.stamp.sec, nanosec: header.stamp.nanosec };

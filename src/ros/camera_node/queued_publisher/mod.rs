@@ -149,7 +149,7 @@ impl<T: Plain> Drop for QueuedPublisher<T> {
         queue.is_closed = true;
         state.has_changed.notify_all();
         drop(queue);
-        // The thread holds the node, which removes its state memory only when the last holder has gone.
+        // The thread holds the node, which removes its shared memory only when the last holder has gone.
         let start = Instant::now();
         while Arc::strong_count(state) > 1 && start.elapsed() < CLOSING_TIMEOUT {
             thread::sleep(Duration::from_millis(1));
@@ -182,7 +182,8 @@ impl<T: Plain> PublisherThread<T> {
             queue.is_sending = false;
             self.state.has_changed.notify_all();
             if !pause.is_zero() {
-                // A pause ends with a new message. The small outputs, which share the middleware's lock, have then just gone.
+                // It goes on just after the converter has queued a message. The small outputs need the same lock in the
+                // middleware, and have then just been sent.
                 let end = Instant::now() + pause;
                 let is_pausing = |queue: &mut SendQueue<T>| queue.last_added < end && !queue.is_closed;
                 drop(self.state.has_changed.wait_timeout_while(queue, pause * 2, is_pausing));

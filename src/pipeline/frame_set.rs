@@ -7,7 +7,7 @@ use crate::frame::Picture;
 use crate::recipe::{Calibration, Recipe};
 
 /// The frames of one batch.
-pub(crate) struct Work<T> {
+pub(crate) struct FrameSet<T> {
     /// Each camera's number and its frame, or none for one that is padded.
     pub frames: Vec<(usize, Option<T>)>,
     /// With `use_regions`, the boxes to take from the one frame.
@@ -18,7 +18,7 @@ pub(crate) struct Work<T> {
     pub is_announced: bool,
 }
 
-/// A camera's message, with the `camera_info` that it was given when it arrived.
+/// A camera's message, with the ticket for its `camera_info`. That is filled in before the frame's batch is released.
 #[derive(Clone)]
 pub(crate) struct Calibrated<T> {
     pub message: T,
@@ -49,7 +49,7 @@ impl<T> Calibrated<T> {
     }
 }
 
-impl<T> Work<T> {
+impl<T> FrameSet<T> {
     pub fn of_frames(frames: impl IntoIterator<Item = (usize, Option<T>)>) -> Self {
         Self { frames: frames.into_iter().collect(), boxes: None, is_repeat: false, is_announced: false }
     }
@@ -64,7 +64,7 @@ impl<T> Work<T> {
     }
 }
 
-impl<T> Work<Calibrated<T>> {
+impl<T> FrameSet<Calibrated<T>> {
     /// What the session is to make of each place. `decoded` has room for each, and `picture` reads a message.
     pub fn entries<'a>(
         &'a self,

@@ -37,7 +37,7 @@ pub(super) struct NodeState {
 
 /// A camera's message, as it waits to be converted.
 pub(super) struct Arrival {
-    pub message: ImageMessage,
+    pub image: ImageMessage,
     pub received: Time,
 }
 
@@ -72,7 +72,7 @@ impl NodeState {
         let topics = topics.collect::<Result<Vec<_>>>()?;
         let statistics = Arc::new(Statistics::new(cameras));
         let calibrations = (0..cameras).map(|camera| Calibrations::for_camera(&topics, camera)).collect();
-        let shared = Self {
+        let state = Self {
             inbox: Inbox::new(calibrations, Room::of(&settings.input), &settings.cameras, statistics.clone()),
             statistics,
             live: Mutex::new(Live::new(settings, engine.decoder())?),
@@ -83,8 +83,8 @@ impl NodeState {
             expects_raw_work: AtomicBool::new(false),
             are_intrinsics_wanted: AtomicBool::new(false),
         };
-        shared.update_demands();
-        Ok(shared)
+        state.update_demands();
+        Ok(state)
     }
 
     /// Tells the inbox which cameras' frames must wait for their `camera_info`.
