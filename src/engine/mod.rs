@@ -61,12 +61,7 @@ impl Engine {
     /// [`Error::Parameter`] for an option out of range. With `backend: cuda`, also [`Error::NoGpu`], [`Error::GpuBusy`]
     /// and [`Error::Gpu`].
     pub fn new(options: &EngineOptions) -> Result<Self> {
-        match Self::unless_gpu_is_busy(options) {
-            Err(reason @ Error::GpuBusy(_)) if options.backend == Backend::Auto => {
-                Ok(Self::fall_back(options, &reason))
-            }
-            result => result,
-        }
+        Self::start(options, |_| true)
     }
 
     /// Like [`new`](Self::new), except that `auto` does not give up on a GPU that may soon be free.
@@ -74,20 +69,20 @@ impl Engine {
     /// # Errors
     /// As `new`, and [`Error::GpuBusy`] with `auto` too.
     pub fn unless_gpu_is_busy(options: &EngineOptions) -> Result<Self> {
-        options.check_ranges()?;
-        match options.backend {
-            Backend::Cpu => Ok(Self::on_cpu(options.threads, Level::new())),
-            Backend::Cuda => Self::on_gpu(options),
-            Backend::Auto => match Self::on_gpu(options) {
-                Err(reason) if !matches!(reason, Error::GpuBusy(_)) => Ok(Self::fall_back(options, &reason)),
-                result => result,
-            },
-        }
+        Self::start(options, |reason| !matches!(reason, Error::GpuBusy(_)))
     }
 
-    fn fall_back(options: &EngineOptions, reason: &Error) -> Self {
-        log::warn!("using the CPU, because {reason}");
-        Self::on_cpu(options.threads, Level::new())
+    fn start(options: &EngineOptions, is_reason_for_cpu: fn(&Error) -> bool) -> Result<Self> {
+        options.check_ranges()?;
+        if options.backend != Backend::Cpu {
+            match Self::on_gpu(options) {
+                Err(reason) if options.backend == Backend::Auto && is_reason_for_cpu(&reason) => {
+                    log::warn!("using the CPU, because {reason}");
+                }
+                result => return result,
+            }
+        }
+        Ok(Self::on_cpu(options.threads, Level::new()))
     }
 
     pub(crate) fn on_cpu(threads: u32, level: Level) -> Self {

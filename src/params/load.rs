@@ -242,7 +242,7 @@ impl<P: Parameters> Loader<'_, P> {
             Some((group, member)) if parameters.is_group(group) => member,
             _ => name,
         };
-        spelling::misspelt(typed, &parameters.names()).is_some() || spelling::misplaced(name).is_some()
+        spelling::misspelt(typed, &parameters.descriptors()).is_some() || spelling::misplaced(name).is_some()
     }
 
     /// Under ROS another node may read the source. Elsewhere nothing does, so it is an error.

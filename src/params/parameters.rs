@@ -45,11 +45,6 @@ pub trait Parameters {
         self.descriptors().into_iter().filter(|descriptor| descriptor.scope == Scope::Camera).collect()
     }
 
-    /// Every parameter's name.
-    fn names(&self) -> Vec<&'static str> {
-        self.descriptors().iter().map(|descriptor| descriptor.name).collect()
-    }
-
     /// The parameter of this name, which may have a group in front.
     ///
     /// # Errors
@@ -129,5 +124,5 @@ fn advice(parameters: &(impl Parameters + ?Sized), typed: &str, known: &[&Descri
     {
         return format!("did you mean `{group}.{member}`?");
     }
-    spelling::advice(typed, &known.iter().map(|descriptor| descriptor.name).collect::<Vec<_>>())
+    spelling::advice(typed, known)
 }

@@ -1,5 +1,7 @@
 //! What a name that is not one of ours was meant to be. Wrong advice is worse than none.
 
+use super::Descriptor;
+
 /// What other preprocessors call our parameters.
 const KNOWN_ELSEWHERE: &[(&str, &str)] = &[
     ("image_mean", "mean"),
@@ -17,7 +19,7 @@ const KNOWN_ELSEWHERE: &[(&str, &str)] = &[
 ];
 
 /// The name that `typed` is a plain misspelling of: a letter or two off, and not the first.
-pub(super) fn misspelt<'a>(typed: &str, names: &[&'a str]) -> Option<&'a str> {
+pub(super) fn misspelt(typed: &str, known: &[&Descriptor]) -> Option<&'static str> {
     let typed = super::shortened(typed).to_lowercase().replace('-', "_").replace("colour", "color");
     let slips = |name: &str| strsim::osa_distance(&typed, name);
     // One other letter makes another word of a short name, as `gps` of `gpu`.
@@ -25,7 +27,7 @@ pub(super) fn misspelt<'a>(typed: &str, names: &[&'a str]) -> Option<&'a str> {
     let is_near = |name: &&str| {
         name.chars().next() == typed.chars().next() && slips(name) <= 1 + name.len() / 9 && !is_other_word(name)
     };
-    names.iter().copied().filter(is_near).min_by_key(|name| slips(name))
+    known.iter().map(|descriptor| descriptor.name).filter(is_near).min_by_key(|name| slips(name))
 }
 
 /// Where `typed` belongs, if it is a name of ours that is not a parameter.
@@ -40,12 +42,13 @@ pub(super) fn misplaced(typed: &str) -> Option<String> {
 }
 
 /// What to write in place of `typed`.
-pub(super) fn advice(typed: &str, names: &[&str]) -> String {
+pub(super) fn advice(typed: &str, known: &[&Descriptor]) -> String {
     if let Some(advice) = misplaced(typed) {
         return advice;
     }
-    let translated = KNOWN_ELSEWHERE.iter().find(|(theirs, ours)| *theirs == typed && names.contains(ours));
-    match translated.map(|(_, ours)| *ours).or_else(|| misspelt(typed, names)) {
+    let translated =
+        KNOWN_ELSEWHERE.iter().find(|(theirs, ours)| *theirs == typed && known.iter().any(|it| it.name == *ours));
+    match translated.map(|(_, ours)| *ours).or_else(|| misspelt(typed, known)) {
         Some(meant) => format!("did you mean `{meant}`?"),
         None => "remove it; docs/node.md lists the parameters".into(),
     }
