@@ -124,7 +124,7 @@ impl<P: Parameters> Loader<'_, P> {
         }
         for Section { key, entries } in ours {
             group_slips::check(&self.loaded.parameters, &entries).map_err(|error| source.refuse(error))?;
-            let shared_key = node_key::is_shared(&key).then_some(key.as_str());
+            let shared_key = (node_key::is_shared(&key) && !self.is_all_ours(&entries)).then_some(key.as_str());
             let context = Context { source, rank: Some(self.rank_of(&key)), shared_key };
             for (name, value) in entries {
                 self.set(&name, value, &context).map_err(|error| source.refuse(error))?;
@@ -235,6 +235,10 @@ impl<P: Parameters> Loader<'_, P> {
         *self.keys.entry(key.into()).or_insert(next)
     }
 
+    fn is_ours(&self, name: &str) -> bool {
+        self.loaded.parameters.descriptor(name).is_ok() || self.loaded.parameters.is_group(name)
+    }
+
     /// Whether a name that is no parameter was meant to be one of ours.
     fn is_probably_ours(&self, name: &str) -> bool {
         let parameters = &self.loaded.parameters;
@@ -243,6 +247,13 @@ impl<P: Parameters> Loader<'_, P> {
             _ => name,
         };
         spelling::misspelt(typed, &parameters.descriptors()).is_some() || spelling::misplaced(name).is_some()
+    }
+
+    /// Whether a section was written for this node alone, whatever its key is. A slip in it is then no other node's.
+    fn is_all_ours(&self, entries: &[(String, Yaml)]) -> bool {
+        let known =
+            entries.iter().filter(|(name, _)| self.is_ours(name) && !STANDARD_NAMES.contains(&&name[..])).count();
+        known >= 2 && entries.iter().all(|(name, _)| self.is_ours(name) || self.is_probably_ours(name))
     }
 
     /// Under ROS another node may read the source. Elsewhere nothing does, so it is an error.
@@ -263,9 +274,7 @@ impl<P: Parameters> Loader<'_, P> {
         let node = self.node.name();
         let has_own_section = ours.iter().any(|section| !node_key::is_shared(&section.key));
         for Section { key, entries } in others {
-            let parameters = &self.loaded.parameters;
-            let is_ours = |name: &str| parameters.descriptor(name).is_ok() || parameters.is_group(name);
-            let fits_us = !entries.is_empty() && entries.iter().all(|(name, _)| is_ours(name));
+            let fits_us = !entries.is_empty() && entries.iter().all(|(name, _)| self.is_ours(name));
             if node_key::is_misspelt(key, node) || (fits_us && !has_own_section) {
                 let key = shortened(key);
                 self.warn_of_unapplied(format!(

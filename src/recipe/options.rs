@@ -44,8 +44,8 @@ recipe_options! {
     camera {
         /// How to read the frames, where their own `encoding` is wrong or has no colour meaning, such as `8UC3`.
         input_encoding: Option<Encoding> = None;
-        /// The sensor's bit depth in 16-bit frames, such as 12. Larger samples saturate. With 0, frames are refused
-        /// until one shows that the camera uses all 16 bits.
+        /// The sensor's bit depth in 16-bit frames, such as 12. Larger samples saturate. 0 means unknown: frames are then
+        /// refused until one has samples of 16384 or more.
         input_bits: u32 = 0, 0..=16;
         /// The colour matrix and range of YUV frames.
         yuv_matrix: YuvMatrix = YuvMatrix::Bt601;

@@ -43,7 +43,6 @@ fn likely_cause(runtime: &Runtime, topic: &str, message_type: &str, qos: QoSProf
         Some(it) if !it.is_latched && qos.durability == QoSDurabilityPolicy::TransientLocal => {
             format!("its publisher {} is volatile: remove the durability from `qos_overrides`", it.node_name)
         }
-        Some(it) if it.node_name == "replay" => "the replay is waiting for a subscriber of the tensor".into(),
         Some(it) => {
             let other_user = (runtime.middleware == Middleware::FastDds).then(segments::other_user).flatten();
             format!(

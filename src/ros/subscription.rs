@@ -176,6 +176,10 @@ impl Subscription {
                 break;
             }
         }
+        // A replay pauses for slow subscribers, and itself says what it is waiting for.
+        if publishers.iter().any(|it| it.node_name == "replay") {
+            lock(&self.arrivals).last = Instant::now();
+        }
         let qos = self.runtime.qos.apply(&self.topic().name, "subscription", self.request.qos_for(&publishers))?;
         match &self.active {
             // Fast DDS keeps a topic's old type until the executor has let go of it, which it does by the next tick.

@@ -218,3 +218,11 @@ fn a_file_or_section_that_sets_nothing_by_mistake_gets_a_warning() {
         .is_empty()
     );
 }
+
+#[test]
+fn a_slip_among_our_own_parameters_is_refused_even_under_a_shared_key() {
+    let ours = "resize_mode: shortest_edge\ndivide_by: 255\nshortest_egde: 800";
+    assert!(load_text(&file("/**", ours), "/node").unwrap_err().contains("did you mean `shortest_edge`?"));
+    let (_, warnings) = load_text(&file("/**", &format!("{ours}\nframe_id: base")), "/node").unwrap();
+    assert_eq!(warnings.len(), 2, "beside another node's parameter, it may be one too");
+}

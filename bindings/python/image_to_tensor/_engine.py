@@ -150,7 +150,7 @@ def _letterboxes(batch: _native._Batch) -> tuple[Letterbox, ...]:
     _, height, width = batch["entry_shape"]
     letterboxes = []
     for (sizes, scales, to_source), frame in zip(batch["letterboxes"], batch["frames"], strict=True):
-        fields = (*sizes, *scales, tuple(to_source), width, height, frame)
+        fields: tuple[Any, ...] = (*sizes, *scales, tuple(to_source), width, height, frame)
         letterboxes.append(Letterbox(*fields))
     return tuple(letterboxes)
 

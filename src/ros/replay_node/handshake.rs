@@ -185,7 +185,9 @@ impl Handshake {
         }
         let mut now = self.wait_for_node(frame)?;
         if now.received > before.received + sent {
-            bail!("the node receives frames from another publisher too: stop that, or remap `image`");
+            bail!(
+                "the node has other frames too: stop the other publisher of `image`, or a second node on this `tensor`"
+            );
         }
         let tensors = self.report_delivery(0)?;
         for delivered in 1..=tensors {
