@@ -88,18 +88,26 @@ def test_boxes_on_0_to_1_give_no_tensor_and_invalid_ones_are_counted(ros):
 
 def test_a_clock_that_is_provably_ahead_makes_no_batch_and_one_behind_is_warned_of(ros):
     ros.start(image_topics="[a,b]", width=16, height=16)
-    tensors, reports = ros.collect(), ros.collect("/diagnostics", DiagnosticArray)
+    ros.collect()
+    reports = ros.collect("/diagnostics", DiagnosticArray)
     cameras = ros.camera("a"), ros.camera("b")
 
-    def send(offset):
-        now = time.time()
+    def send(offset, now=None):
+        now = now or time.time()
         for camera, stamp in zip(cameras, (now, now + offset), strict=True):
             camera.publish(image(noise(8, 8), stamp=stamp))
 
     ros.wait_for_warning(reports, "the clock of /b is", meanwhile=lambda: send(0.3), period=1 / 30)
-    assert not tensors
+    # Until one frame has come in time, nothing proves that its clock is ahead. From then on, a late one changes nothing.
+    made = int(values(reports)["tensors"])
+    taken = time.time()
+    ros.spin(0.3)
+    send(0.3, taken)
+    reports.clear()
+    ros.wait_for(lambda: len(reports) >= 2, meanwhile=lambda: send(0.3), period=1 / 30)
+    assert int(values(reports)["tensors"]) == made
     ros.wait_for_warning(reports, "the frames of /b are", meanwhile=lambda: send(-0.3), period=1 / 30)
-    assert int(values(reports)["tensors"]) > 0
+    assert int(values(reports)["tensors"]) > made
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))

@@ -20,6 +20,8 @@ use crate::settings::CameraOptions;
 
 /// The frames of one camera that may wait for the others, unless `queue_size` is more.
 const MOST_WAITING: usize = 64;
+/// A frame that is held up on its way hides that its clock is ahead. So the proof stands until it has been missing so long.
+const PROOF_LASTS: Nanos = SECOND;
 
 /// A frame for each camera, or none for one that is padded, and their size in bytes.
 pub(super) type Matched<T> = (Vec<Option<T>>, usize);
@@ -34,6 +36,8 @@ pub(crate) struct Matcher<T> {
     mismatch: Option<(Mismatch, Nanos)>,
     /// The latest skew, and since when every batch has had one.
     skew: Option<(Skew, Nanos)>,
+    /// Since when no batch has confirmed a skew that was proven.
+    unconfirmed_since: Option<Nanos>,
     /// What to add to a time of arrival for the time on the clock that the cameras should have, if there is one.
     pub clock_offset: Option<Nanos>,
     wake: Option<Nanos>,
@@ -48,6 +52,7 @@ impl<T> Matcher<T> {
             pacer: 0,
             mismatch: None,
             skew: None,
+            unconfirmed_since: None,
             clock_offset: None,
             wake: None,
         }
@@ -65,7 +70,7 @@ impl<T> Matcher<T> {
     /// Drops the frames, and forgets what it has learnt of the cameras.
     pub fn reset(&mut self) {
         self.cameras.fill_with(CameraQueue::new);
-        (self.mismatch, self.skew, self.wake) = (None, None, None);
+        (self.mismatch, self.skew, self.unconfirmed_since, self.wake) = (None, None, None, None);
     }
 
     /// When to call [`next`](Self::next) again if no frame comes.
@@ -140,9 +145,9 @@ impl<T> Matcher<T> {
             match pairing.decision() {
                 Decision::Batch(places) if !self.is_outdated(&places, now) => {
                     let skew = Skew::among(&pairing.matched_by_stamp(&places), self.rules.tolerance, self.clock_offset);
-                    self.skew = lasting(self.skew, skew, now);
+                    self.note_skew(skew, now);
                     let batch = self.take(&places);
-                    if !skew.is_some_and(|skew| skew.is_proven) {
+                    if !self.has_proven_skew() {
                         return Some(batch);
                     }
                 }
@@ -166,6 +171,19 @@ impl<T> Matcher<T> {
         let absences = self.cameras.iter().filter_map(|camera| camera.absent_from(&self.rules));
         self.wake = expiries.chain(absences).chain(undecided_until).filter(|&time| time > now).min();
         None
+    }
+
+    fn has_proven_skew(&self) -> bool {
+        self.skew.is_some_and(|(skew, _)| skew.is_proven)
+    }
+
+    fn note_skew(&mut self, skew: Option<Skew>, now: Nanos) {
+        let is_unconfirmed = self.has_proven_skew() && !skew.is_some_and(|skew| skew.is_proven);
+        if is_unconfirmed && now - *self.unconfirmed_since.get_or_insert(now) < PROOF_LASTS {
+            return;
+        }
+        self.unconfirmed_since = None;
+        self.skew = lasting(self.skew, skew, now);
     }
 
     fn note_awaited(&mut self) {

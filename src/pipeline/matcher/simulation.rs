@@ -323,6 +323,25 @@ fn clocks_that_differ_are_named_and_one_that_is_provably_ahead_makes_no_batch() 
 }
 
 #[test]
+fn a_frame_that_is_held_up_does_not_hide_a_clock_that_is_ahead_and_a_corrected_clock_makes_batches() {
+    let mut matcher = Matcher::new(2, &Default::default(), ROOM);
+    matcher.clock_offset = Some(EPOCH);
+    let mut batches_for = |frames: std::ops::Range<Nanos>, lead: Nanos, held_until: Nanos| {
+        let mut batches = 0;
+        for taken in frames.map(|frame| frame * 50 * MS) {
+            let now = taken.max(held_until);
+            matcher.push(0, EPOCH + taken, (), 1, now);
+            matcher.push(1, EPOCH + taken + lead, (), 1, now);
+            batches += std::iter::from_fn(|| matcher.next(now)).count();
+        }
+        batches
+    };
+    assert_eq!(batches_for(0..20, 300 * MS, 0), 0);
+    assert_eq!(batches_for(20..60, 300 * MS, 1800 * MS), 0);
+    assert!(batches_for(60..120, 0, 0) >= 30);
+}
+
+#[test]
 fn a_looping_bag_never_mixes_its_passes() {
     for_seeds(30, |random| {
         let clock = Clock::Looping(random.choice([1, 3]).unwrap() * SECOND);
