@@ -36,6 +36,21 @@ pub(crate) type CalibratedMessage<'a> = Calibrated<CameraMessage<'a>>;
 /// Takes a batch, or why a message is unreadable, with its time of recording.
 type OnBatch<'a> = &'a mut dyn FnMut(i64, Result<FrameSet<CalibratedMessage>>) -> Result<()>;
 
+/// What there is to say at the end of a recording.
+pub(crate) struct Report {
+    warnings: Vec<String>,
+    /// What was lost, to damage or for want of a partner.
+    losses: Vec<String>,
+}
+
+impl Report {
+    /// Returns the losses.
+    pub fn log_warnings(self) -> Vec<String> {
+        self.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        self.losses
+    }
+}
+
 impl BatchReader {
     pub fn new(recording: Recording, settings: &Settings, recipe: &Recipe, selection: &TopicSelection) -> Result<Self> {
         let topics = &recording.topics;
@@ -66,15 +81,23 @@ impl BatchReader {
         self.regions.as_ref().map(|topic| topic.messages).or(slowest).unwrap_or(0)
     }
 
-    /// Passes on each batch in turn. Returns what was lost, to damage or for want of a partner.
+    /// Passes on each batch in turn, and then logs the warnings. Returns what was lost.
+    #[cfg_attr(not(feature = "ros"), expect(dead_code, reason = "only the replay node asks"))]
     pub fn play(&self, on_batch: OnBatch) -> Result<Vec<String>> {
-        let mut losses = match (&self.cameras[..], &self.regions) {
-            ([camera], None) if camera.info_topic.is_none() => self.play_alone(camera, on_batch)?,
+        Ok(self.read(on_batch)?.log_warnings())
+    }
+
+    /// Passes on each batch in turn, and logs nothing.
+    pub fn read(&self, on_batch: OnBatch) -> Result<Report> {
+        let mut report = match (&self.cameras[..], &self.regions) {
+            ([camera], None) if camera.info_topic.is_none() => {
+                Report { warnings: Vec::new(), losses: self.play_alone(camera, on_batch)? }
+            }
             _ => self.play_matched(on_batch)?,
         };
         let mut seen = BTreeSet::new();
-        losses.retain(|loss| seen.insert(loss.clone()));
-        Ok(losses)
+        report.losses.retain(|loss| seen.insert(loss.clone()));
+        Ok(report)
     }
 
     /// A frame that waits for nothing is passed on without a copy.
@@ -85,7 +108,7 @@ impl BatchReader {
         })
     }
 
-    fn play_matched(&self, on_batch: OnBatch) -> Result<Vec<String>> {
+    fn play_matched(&self, on_batch: OnBatch) -> Result<Report> {
         let info_topics = self.cameras.iter().filter_map(|camera| camera.info_topic.as_ref());
         let mut topics: Vec<_> =
             self.cameras.iter().map(|camera| &camera.topic).chain(&self.regions).chain(info_topics).collect();
@@ -107,8 +130,9 @@ impl BatchReader {
         };
         let mut damage = self.recording.read(&topics, |topic, time, bytes| playback.receive(topic, time, bytes))?;
         playback.advance(None)?;
+        let warnings = playback.losses.warnings(self);
         damage.extend(playback.losses.describe(self));
-        Ok(damage)
+        Ok(Report { warnings, losses: damage })
     }
 
     /// A camera's calibrations, with the first of each `frame_id` known from the start.
@@ -268,13 +292,16 @@ struct Losses {
 
 impl Losses {
     /// A faster camera always has frames to spare, so those alone give only a warning.
-    fn describe(self, reader: &BatchReader) -> Vec<String> {
+    fn warnings(&self, reader: &BatchReader) -> Vec<String> {
+        let mut warnings = Vec::new();
         if self.unmatched > 0 && reader.regions.is_none() {
-            log::warn!("{} frames had no partner, and went into no batch", self.unmatched);
+            warnings.push(format!("{} frames had no partner, and went into no batch", self.unmatched));
         }
-        if let Some(skew) = self.skew {
-            log::warn!("{skew}");
-        }
+        warnings.extend(self.skew.clone());
+        warnings
+    }
+
+    fn describe(self, reader: &BatchReader) -> Vec<String> {
         let mut losses = Vec::new();
         if reader.settings.cameras.on_missing == OnMissing::Drop {
             for (camera, time) in self.stalled {

@@ -9,9 +9,10 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::inputs::{self, InputArguments, Tally};
+use super::inputs::InputArguments;
 use super::record::{self, Record, Skipped};
 use super::results::{PARAMETERS, SKIPPED, recorded_parameters};
+use super::run::{self, Tally};
 use super::{SettingsArguments, print};
 use crate::params::{self, Node, Parameters, Source};
 use crate::settings::Settings;
@@ -42,7 +43,7 @@ impl Check {
         let mut difference = None;
         let inputs = self.inputs.open(&settings, &recipe)?;
         // The run goes on after a difference, since damage, which may be its cause, is named only at the end.
-        let tally = inputs::convert(&inputs, &settings, &recipe, &mut session, &mut |_, found, _| {
+        let tally = run::convert(&inputs, &settings, &recipe, &mut session, None, &mut |found| {
             if difference.is_none() {
                 difference = compare(Some(found), expected.next().transpose()?);
             }

@@ -8,13 +8,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use super::inputs::{self, InputArguments};
-use super::record::Record;
-use super::results::{self, FRAMES, PARAMETERS, Replacement, SKIPPED, npy, preview};
-use super::{SettingsArguments, print};
-use crate::engine::Engine;
+use super::inputs::InputArguments;
+use super::results::{self, FRAMES, PARAMETERS, Replacement, SKIPPED, TensorFiles};
+use super::{SettingsArguments, print, run};
 use crate::params;
-use crate::tensor::Tensor;
 
 #[derive(Args)]
 pub(super) struct Convert {
@@ -46,12 +43,10 @@ impl Convert {
 
         let replacement = self.begin(&parameters).with_context(|| output.to_string())?;
         replacement.write(PARAMETERS, |file| Ok(file.write_all(parameters.as_bytes())?))?;
-        let mut has_previews = true;
+        let files = TensorFiles { output: &replacement, has_tensors: !self.hashes_only, has_previews: self.previews };
         let tally = replacement.write(FRAMES, |frames| {
-            inputs::convert(&inputs, &settings, &recipe, &mut session, &mut |engine, record, tensor| {
-                has_previews &= self.write_files(&replacement, engine, &record, tensor)?;
-                write_line(frames, &record)
-            })
+            let on_record = &mut |record| write_line(frames, &record);
+            run::convert(&inputs, &settings, &recipe, &mut session, Some(&files), on_record)
         })?;
         let converted = tally.converted;
         let skipped = tally.skipped.len();
@@ -62,7 +57,7 @@ impl Convert {
             log::error!("the input holds no frames, or none that make a batch");
         }
 
-        let is_whole = converted > 0 && skipped == 0 && !tally.is_damaged && has_previews;
+        let is_whole = converted > 0 && skipped == 0 && !tally.is_damaged && !tally.lacks_previews;
         let earlier_frames = replacement.previous.frames;
         if !is_whole && converted < earlier_frames {
             log::error!(
@@ -98,23 +93,6 @@ impl Convert {
             bail!("it already holds results, such as {name}: choose another folder, or add --overwrite");
         }
         Ok(replacement)
-    }
-
-    /// Writes the files that were asked for. Returns false if the preview could not be made.
-    fn write_files(&self, output: &Replacement, engine: &mut Engine, record: &Record, tensor: &Tensor) -> Result<bool> {
-        if !self.hashes_only {
-            output.write(&results::tensor_name(record.index), |file| npy::write(file, tensor))?;
-        }
-        if self.previews && !tensor.data().is_empty() {
-            match engine.preview(tensor.info(), tensor.data()) {
-                Ok(image) => output.write(&results::preview_name(record.index), |file| preview::write(file, &image))?,
-                Err(error) => {
-                    log::error!("{record} has no preview: {error}");
-                    return Ok(false);
-                }
-            }
-        }
-        Ok(true)
     }
 }
 

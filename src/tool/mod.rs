@@ -8,6 +8,8 @@ mod import;
 mod inputs;
 mod record;
 mod results;
+mod run;
+mod sha256;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -99,6 +101,11 @@ fn with_hint(error: &dyn std::fmt::Display, hint: Option<Hint>) -> anyhow::Error
 fn parse_size(text: &str) -> Result<[u32; 2]> {
     let (width, height) = text.split_once(['x', 'X']).context("expected a size such as 1920x1080")?;
     Ok([width.parse()?, height.parse()?])
+}
+
+/// How many threads decode, and how many hash. More would only wait for the one that reads and converts.
+fn threads() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8))
 }
 
 /// Unlike `println!`, this does not panic when the reader of a pipe has gone.

@@ -6,11 +6,10 @@ use std::io::{BufRead, BufReader, Read};
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::bag::{Header, Stamp};
 use crate::plan::Letterbox;
-use crate::tensor::Tensor;
+use crate::tensor::TensorInfo;
 
 /// Some other large file must not be read whole in search of a line's end.
 const LONGEST_LINE: u64 = 16 << 20;
@@ -43,14 +42,14 @@ pub(super) struct Skipped {
 }
 
 impl Record {
-    pub fn new(index: u64, header: Header, headers: Vec<Header>, tensor: &Tensor) -> Self {
-        let letterboxes = &tensor.info().letterboxes;
+    pub fn without_hash(index: u64, header: Header, headers: Vec<Header>, info: &TensorInfo) -> Self {
+        let letterboxes = &info.letterboxes;
         Self {
             index,
             stamp: header.stamp,
             frame_id: header.frame_id,
-            shape: tensor.info().shape,
-            hash: hash_text(Sha256::new_with_prefix(tensor.data())),
+            shape: info.shape,
+            hash: String::new(),
             letterbox: letterboxes.first().copied().unwrap_or_default(),
             letterboxes: (letterboxes.len() != 1).then(|| letterboxes.clone()),
             headers: (letterboxes.len() != 1).then_some(headers),
@@ -63,10 +62,6 @@ impl std::fmt::Display for Record {
         let Self { index, stamp: Stamp { sec, nanosec }, frame_id, .. } = self;
         write!(f, "frame {index} (stamp {sec} s {nanosec} ns, frame_id {frame_id:?})")
     }
-}
-
-pub(super) fn hash_text(hasher: Sha256) -> String {
-    format!("sha256:{:x}", hasher.finalize())
 }
 
 /// Each line's value and text. Blank lines, and the marks and line ends that editors add, are passed over.

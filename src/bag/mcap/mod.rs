@@ -35,6 +35,7 @@ pub(super) fn open<'a>(file: &'a BagFile, topics: &'a [&'a str]) -> Result<Box<d
         unread: blocks.into(),
         loaded: BTreeMap::new(),
         store: SpillStore::default(),
+        spare: None,
         delivered_until: 0,
         damage,
     }))
@@ -61,6 +62,8 @@ struct McapReader<'a> {
     /// Each message comes with its topic's index in `topics`.
     loaded: BTreeMap<SortKey, (usize, StoredBytes)>,
     store: SpillStore,
+    /// The memory of a delivered message, for the next one of about its length.
+    spare: Option<Vec<u8>>,
     delivered_until: i64,
     damage: Damage,
 }
@@ -92,7 +95,9 @@ impl McapReader<'_> {
                 return Ok(());
             };
             let Some(topic) = self.topics.iter().position(|&topic| topic == name) else { return Ok(()) };
-            let bytes = record::read_rest(body)?;
+            // A short message must not keep a frame's memory, since the store counts only its length.
+            let spare = self.spare.take_if(|spare| spare.capacity() as u64 / 2 <= body.limit());
+            let bytes = record::read_rest(body, spare.unwrap_or_default())?;
             let may_be_zeroed = block.ending == Ending::Zeros && bytes.ends_with(&[0]);
             if !may_be_zeroed {
                 let key = SortKey { time, block_offset: block.offset, place_in_block: messages.len() };
@@ -122,7 +127,12 @@ impl MessageReader for McapReader<'_> {
     fn deliver(&mut self, on_message: OnMessage) -> Result<()> {
         let Some((key, (topic, bytes))) = self.loaded.pop_first() else { return Ok(()) };
         self.delivered_until = key.time;
-        on_message(topic, key.time, &self.store.take(bytes)?)
+        let bytes = self.store.take(bytes)?;
+        on_message(topic, key.time, &bytes)?;
+        if self.spare.as_ref().is_none_or(|spare| spare.len() < bytes.len()) {
+            self.spare = Some(bytes);
+        }
+        Ok(())
     }
 
     fn damage(&self) -> Damage {

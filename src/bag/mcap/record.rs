@@ -61,9 +61,17 @@ pub(super) fn next(bytes: &mut dyn Read) -> Result<Option<(McapRecord, Body<'_>)
     Ok(Some((record, body)))
 }
 
-pub(super) fn read_rest(body: &mut Body) -> Result<Vec<u8>> {
+/// `bytes` may be an earlier message. It is overwritten, which saves clearing new memory.
+pub(super) fn read_rest(body: &mut Body, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
     ensure!(body.limit() <= LONGEST_MESSAGE, "a message claims {} bytes", body.limit());
-    let mut bytes = Vec::with_capacity(body.limit().min(LONGEST_RESERVATION) as usize);
+    let mut filled = 0;
+    while filled < bytes.len()
+        && let length @ 1.. = body.read(&mut bytes[filled..])?
+    {
+        filled += length;
+    }
+    bytes.truncate(filled);
+    bytes.reserve_exact(body.limit().min(LONGEST_RESERVATION) as usize);
     body.read_to_end(&mut bytes)?;
     ensure!(body.limit() == 0, "a message is cut short");
     Ok(bytes)

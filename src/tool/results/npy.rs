@@ -1,15 +1,15 @@
 //! A tensor as an .npy file.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Write};
 
 use anyhow::Result;
 use npyz::{DType, NpyHeader, WriterBuilder};
-use sha2::{Digest, Sha256};
 
 use crate::recipe::Dtype;
 use crate::tensor::Tensor;
-use crate::tool::record::{self, Record};
+use crate::tool::record::Record;
+use crate::tool::sha256;
 
 pub fn write(file: &mut impl Write, tensor: &Tensor) -> Result<()> {
     let element = match tensor.info().dtype {
@@ -25,7 +25,7 @@ pub fn write(file: &mut impl Write, tensor: &Tensor) -> Result<()> {
 
 /// Whether `file` holds the very tensor that `record` describes.
 pub(super) fn is_of(file: File, record: &Record) -> Result<bool> {
-    let mut file = BufReader::new(file);
+    let mut file = BufReader::with_capacity(1 << 16, file);
     // Later versions of the format allow a header of any length, and are never written here.
     if !file.fill_buf()?.starts_with(b"\x93NUMPY\x01") {
         return Ok(false);
@@ -33,7 +33,5 @@ pub(super) fn is_of(file: File, record: &Record) -> Result<bool> {
     if NpyHeader::from_reader(&mut file)?.shape() != record.shape.map(|side| side as u64) {
         return Ok(false);
     }
-    let mut hasher = Sha256::new();
-    io::copy(&mut file, &mut hasher)?;
-    Ok(record::hash_text(hasher) == record.hash)
+    Ok(sha256::of_stream(file)?.to_string() == record.hash)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
@@ -12,6 +13,9 @@ use serde::de::DeserializeOwned;
 
 use super::{FRAMES, PARAMETERS, SKIPPED, npy, preview, preview_name, tensor_name};
 use crate::base::limits::PARAMETER_FILE_BYTES;
+use crate::base::sync::lock;
+use crate::base::workers::Workers;
+use crate::tool;
 use crate::tool::record::{self, Record, Skipped};
 
 /// The results that are in a folder already.
@@ -42,10 +46,14 @@ impl PreviousResults {
         let has_same_parameters = found_parameters.as_deref() == Some(parameters);
         previous.claim(PARAMETERS, |_| Ok(has_same_parameters || (has_frames && has_generated_parameters)));
         previous.claim(SKIPPED, |file| Ok(has_frames && !exact_lines::<Skipped>(file)?.is_empty()));
-        for record in &records {
-            previous.claim(&tensor_name(record.index), |file| npy::is_of(file, record));
-            previous.claim(&preview_name(record.index), |file| preview::is_of(file, record));
-        }
+        // Every earlier tensor is hashed again, which takes as long as making it did.
+        let found = Mutex::new(Vec::new());
+        Workers::new(tool::threads().min(records.len())).share(records.iter(), |record| {
+            let tensor = previous.examine(&tensor_name(record.index), |file| npy::is_of(file, record));
+            let preview = previous.examine(&preview_name(record.index), |file| preview::is_of(file, record));
+            lock(&found).extend(tensor.into_iter().chain(preview));
+        });
+        previous.modified_by_name.extend(lock(&found).drain(..));
         Self { frames: records.len() as u64, ..previous }
     }
 
@@ -58,13 +66,14 @@ impl PreviousResults {
         self.modified_by_name.keys().map(String::as_str).filter(|name| self.holds(name))
     }
 
-    /// A file that cannot be read, or not as what it should be, is left to the user.
     fn claim(&mut self, name: &str, is_result: impl FnOnce(File) -> Result<bool>) {
-        if let Some((modified, file)) = self.modified(name).zip(self.open(name))
-            && is_result(file).unwrap_or(false)
-        {
-            self.modified_by_name.insert(name.into(), modified);
-        }
+        self.modified_by_name.extend(self.examine(name, is_result));
+    }
+
+    /// A result's name and time. A file that cannot be read, or not as what it should be, is left to the user.
+    fn examine(&self, name: &str, is_result: impl FnOnce(File) -> Result<bool>) -> Option<(String, SystemTime)> {
+        let (modified, file) = self.modified(name).zip(self.open(name))?;
+        is_result(file).unwrap_or(false).then(|| (name.into(), modified))
     }
 
     fn open(&self, name: &str) -> Option<File> {

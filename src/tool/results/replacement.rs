@@ -11,7 +11,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, ErrorKind};
+use std::io::{self, BufWriter, ErrorKind, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::thread;
@@ -53,6 +53,17 @@ impl Replacement {
 
     /// Writes a new result, unless it would land on a file of the user's.
     pub fn write<T>(&self, name: &str, content: impl FnOnce(&mut BufWriter<File>) -> Result<T>) -> Result<T> {
+        let (file, result) = self.write_unflushed(name, content)?;
+        file.flush()?;
+        Ok(result)
+    }
+
+    /// The same, without waiting for the disk.
+    pub fn write_unflushed<T>(
+        &self,
+        name: &str,
+        content: impl FnOnce(&mut BufWriter<File>) -> Result<T>,
+    ) -> Result<(WrittenFile, T)> {
         let path = self.output.join(name);
         if !self.previous.holds(name) {
             ensure_vacant(&path)?;
@@ -61,10 +72,10 @@ impl Replacement {
             let file = as_one_step(|| File::create_new(self.output.join(HIDDEN).join(NEW).join(name)))?;
             let mut file = BufWriter::with_capacity(1 << 18, file);
             let result = content(&mut file)?;
-            file.into_inner()?.sync_data()?;
-            anyhow::Ok(result)
+            anyhow::Ok((file.stream_position()?, file.into_inner()?, result))
         };
-        write().with_context(|| format!("{} was not written", path.display()))
+        let (bytes, file, result) = write().with_context(|| not_written(&path))?;
+        Ok((WrittenFile { bytes, file, path }, result))
     }
 
     /// Takes steps 2 to 4.
@@ -90,6 +101,24 @@ impl Drop for Replacement {
     fn drop(&mut self) {
         as_one_step(|| settle_or_log(&self.output));
     }
+}
+
+/// A new result that a loss of power could still undo. It must be flushed before the commit.
+#[must_use]
+pub struct WrittenFile {
+    pub bytes: u64,
+    file: File,
+    path: PathBuf,
+}
+
+impl WrittenFile {
+    pub fn flush(self) -> Result<()> {
+        self.file.sync_data().with_context(|| not_written(&self.path))
+    }
+}
+
+fn not_written(path: &Path) -> String {
+    format!("{} was not written", path.display())
 }
 
 fn as_one_step<T>(action: impl FnOnce() -> T) -> T {

@@ -1,0 +1,156 @@
+//! Streams bags and picture files through an engine.
+//!
+//! ```text
+//! caller    reads --------> judges, converts ---------> passes on the record
+//!               \          /                \          /  \
+//! stages         decoder --'                  writer --'    flusher
+//! ```
+//!
+//! The caller's thread sees every frame in order, and says all that is said. Before it warns or fails, it waits for the
+//! earlier frames. So the results and the messages do not depend on the number of threads, or on their timing.
+
+mod allocator;
+mod compressed;
+mod converter;
+mod output;
+mod stage;
+
+use std::fs;
+use std::path::Path;
+use std::thread;
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use self::compressed::CompressedSet;
+use self::converter::Converter;
+pub(super) use self::converter::Tally;
+use self::output::{OnRecord, Output};
+use self::stage::{Limits, Stage, Wait};
+use super::inputs::Input;
+use super::results::TensorFiles;
+use crate::bag::{BatchReader, CalibratedMessage, Header};
+use crate::engine::{Decoded, Decoder};
+use crate::pipeline::FrameSet;
+use crate::recipe::{JpegDecoder, Recipe};
+use crate::session::Session;
+use crate::settings::Settings;
+
+/// The frames that are being decoded may take so much memory, and so may the tensors that are being written.
+const STAGE_BYTES: usize = 128 << 20;
+
+/// Writes `files` for each tensor, and gives `on_record` its record, in order.
+pub(super) fn convert(
+    inputs: &[Input],
+    settings: &Settings,
+    recipe: &Recipe,
+    session: &mut Session,
+    files: Option<&TensorFiles>,
+    on_record: OnRecord,
+) -> Result<Tally> {
+    let batches = inputs.iter().map(|it| if let Input::Bag(bag) = it { bag.expected_batches() } else { 1 });
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?;
+    let progress = ProgressBar::new(batches.fold(0, u64::saturating_add));
+    let progress = progress.with_style(style).with_finish(ProgressFinish::AndClear);
+    allocator::keep_freed_memory();
+    let threads = super::threads();
+    let decoder = session.engine().decoder().clone();
+    // nvJPEG works on the engine's own stream and threads, so it decodes when a frame is planned.
+    let uses_nvjpeg = recipe.all_cameras().iter().any(|camera| camera.jpeg_decoder == JpegDecoder::Nvjpeg);
+
+    let mut damage = Vec::new();
+    let mut tally = thread::scope(|scope| {
+        let output = Output::new(scope, threads, files, on_record);
+        let mut run = Run {
+            recipe,
+            decoder: (!uses_nvjpeg).then_some(&decoder),
+            decoding: Stage::new(scope, "decoder", Limits { threads, jobs: 2 * threads, bytes: STAGE_BYTES }),
+            decoded_bytes: None,
+            converter: Converter::new(settings, recipe, session, progress, output),
+        };
+        for input in inputs {
+            match input {
+                Input::Bag(bag) => damage.extend(run.read_bag(bag)?),
+                Input::Picture(path, camera) => run.read_picture(path, *camera)?,
+            }
+        }
+        run.catch_up()?;
+        run.converter.finish()
+    })?;
+    damage.iter().for_each(|damage| log::warn!("{damage}"));
+    tally.is_damaged |= !damage.is_empty();
+    Ok(tally)
+}
+
+struct DecodedSet<'a> {
+    origin: &'a Path,
+    frames: CompressedSet,
+    bytes: usize,
+}
+
+struct Run<'scope, 'env> {
+    recipe: &'env Recipe,
+    decoder: Option<&'env Decoder>,
+    decoding: Stage<'scope, 'env, DecodedSet<'env>>,
+    /// The most that a batch's frames have decoded to. Those to come are expected to be no larger.
+    decoded_bytes: Option<usize>,
+    converter: Converter<'scope, 'env>,
+}
+
+impl<'env> Run<'_, 'env> {
+    /// Returns what was lost.
+    fn read_bag(&mut self, bag: &'env BatchReader) -> Result<Vec<String>> {
+        let mut has_failed = false;
+        let report = bag.read(&mut |_, set| self.push(&bag.recording.path, set).inspect_err(|_| has_failed = true));
+        if !has_failed {
+            self.catch_up()?;
+        }
+        Ok(report?.log_warnings())
+    }
+
+    fn read_picture(&mut self, path: &'env Path, camera: usize) -> Result<()> {
+        let data = fs::read(path).with_context(|| path.display().to_string());
+        if data.is_err() {
+            self.catch_up()?;
+        }
+        let frame_id = path.file_name().unwrap_or_default().to_string_lossy().into();
+        self.decode(path, CompressedSet::of_file(camera, Header { frame_id, ..Default::default() }, data?))
+    }
+
+    fn push(&mut self, origin: &'env Path, set: Result<FrameSet<CalibratedMessage>>) -> Result<()> {
+        if let Some(frames) = set.as_ref().ok().and_then(CompressedSet::copy_of) {
+            return self.decode(origin, frames);
+        }
+        self.convert_decoded(Wait::ForAll)?;
+        let decoded = Decoded::several(set.as_ref().map_or(0, |set| set.frames.len()));
+        self.converter.convert(origin, set, &decoded)
+    }
+
+    fn decode(&mut self, origin: &'env Path, frames: CompressedSet) -> Result<()> {
+        let Self { recipe, decoder, .. } = *self;
+        let Some(decoder) = decoder else {
+            return self.converter.convert(origin, Ok(frames.messages()), &frames.decoded);
+        };
+        let expected_bytes = self.decoded_bytes.map_or(usize::MAX, |bytes| bytes + frames.compressed_bytes());
+        self.decoding.push(expected_bytes, move || {
+            let bytes = frames.decode(decoder, recipe);
+            DecodedSet { origin, frames, bytes }
+        });
+        self.convert_decoded(Wait::ForRoom)
+    }
+
+    fn convert_decoded(&mut self, wait: Wait) -> Result<()> {
+        while let Some(DecodedSet { origin, frames, bytes }) = self.decoding.next(wait)? {
+            if bytes > self.decoded_bytes.unwrap_or(0) {
+                self.decoded_bytes = Some(bytes);
+            }
+            self.converter.convert(origin, Ok(frames.messages()), &frames.decoded)?;
+        }
+        Ok(())
+    }
+
+    fn catch_up(&mut self) -> Result<()> {
+        self.convert_decoded(Wait::ForAll)?;
+        self.converter.catch_up()
+    }
+}
