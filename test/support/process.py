@@ -72,6 +72,10 @@ class Process:
         fields = dict(re.findall(r"(Rss\w+):\s+(\d+)", Path(f"/proc/{self.popen.pid}/status").read_text()))
         return (int(fields["RssAnon"]) + int(fields["RssFile"])) / 1000
 
+    def page_faults(self):
+        """The minor ones, of all its threads."""
+        return int(Path(f"/proc/{self.popen.pid}/stat").read_text().rpartition(")")[2].split()[7])
+
     def cpu_seconds(self):
         threads = Path(f"/proc/{self.popen.pid}/task").glob("*/schedstat")
         return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
