@@ -4,6 +4,7 @@ mod arguments;
 pub mod camera_node;
 mod component;
 mod environment;
+mod heap;
 mod host;
 mod lifecycle;
 mod messages;

@@ -1,6 +1,6 @@
 //! An executable's life: start, spin, stop, and an exit status that says whether to start it again.
 //!
-//! Only this file, `environment.rs` and the watchdog act on the whole process.
+//! Only this file, `environment.rs`, `heap.rs` and the watchdog act on the whole process.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use rclrs::{
 
 use super::arguments::{CommandLine, USAGE};
 use super::environment::Preparation;
+use super::heap;
 use super::host::{Executable, Host};
 use super::lifecycle::{FAILED, Lifecycle, Timeouts, exit_now};
 use super::runtime::Runtime;
@@ -34,6 +35,7 @@ pub(super) fn run<P: Parameters + Default, Parts>(
         return ExitCode::SUCCESS;
     }
     exit_on_panic();
+    heap::keep_freed_frames();
     let (sender, stopped) = oneshot::channel();
     let lifecycle = Lifecycle::of_executable(move || sender.send(()).unwrap_or_default());
     let starting = lifecycle.watch("starting");

@@ -8,8 +8,9 @@ use rclrs::{
 };
 use rosidl_runtime_rs::Service;
 
-use super::{Answer, Guard, Origin, Plain, PublisherInfo, Receive, remapping};
+use super::{Answer, Guard, ImageMessage, Origin, Plain, PublisherInfo, Receive, remapping};
 use crate::base::sync::lock;
+use crate::ros::heap;
 use crate::ros::lifecycle::Lifecycle;
 
 #[derive(Clone)]
@@ -60,6 +61,24 @@ impl Executable {
             on_message(message, Origin { publisher, sequence_number, is_within_process: false })
         };
         Ok(Box::new(self.worker.create_subscription::<T, _>(topic.qos(qos), callback)?))
+    }
+
+    pub(super) fn subscribe_to_camera(
+        &self,
+        topic: &str,
+        is_compressed: bool,
+        qos: QoSProfile,
+        on_frame: Receive<ImageMessage>,
+    ) -> Result<Guard> {
+        let receive = move |frame: ImageMessage, origin| {
+            heap::note_frame(frame.bytes());
+            on_frame(frame, origin)
+        };
+        if is_compressed {
+            self.subscribe(topic, qos, Box::new(move |image, origin| receive(ImageMessage::Compressed(image), origin)))
+        } else {
+            self.subscribe(topic, qos, Box::new(move |image, origin| receive(ImageMessage::Raw(image), origin)))
+        }
     }
 
     pub(super) fn serve<S: Service>(&self, name: &str, qos: QoSProfile, answer: Answer<S>) -> Result<Guard> {

@@ -141,14 +141,7 @@ impl Host {
     ) -> Result<Guard> {
         match self {
             Self::Container(host) => host.subscribe_to_camera(topic, is_compressed, qos, on_frame),
-            Self::Executable(host) if is_compressed => host.subscribe(
-                topic,
-                qos,
-                Box::new(move |image, origin| on_frame(ImageMessage::Compressed(image), origin)),
-            ),
-            Self::Executable(host) => {
-                host.subscribe(topic, qos, Box::new(move |image, origin| on_frame(ImageMessage::Raw(image), origin)))
-            }
+            Self::Executable(host) => host.subscribe_to_camera(topic, is_compressed, qos, on_frame),
         }
     }
 
