@@ -92,7 +92,7 @@ pub(super) fn letterbox(letterbox: &Letterbox, header: &Header) -> ours::Letterb
 }
 
 /// `headers` has one for each entry.
-pub(super) fn tensor_info(info: &TensorInfo, headers: &[Header]) -> ours::TensorInfo {
+pub(super) fn tensor_info(info: &TensorInfo, headers: &[&Header]) -> ours::TensorInfo {
     let (dtype_code, dtype_bits) = info.dtype.dlpack();
     ours::TensorInfo {
         dtype_code,

@@ -1,14 +1,15 @@
 //! The writing side: a ring of slots that the back end fills directly.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use rustix::process::{Resource, getrlimit};
 
 use super::device_memory::DeviceMemory;
 use super::host_memory::HostMemory;
 use super::ledger::{Borrowers, Ledger, LoanOffer};
+use super::pace::Pace;
 use super::protocol::{self, Reply};
 use super::server::LoanServer;
 use super::{FEWEST_SLOTS, Handle, Memory, PROTOCOL_VERSION};
@@ -16,13 +17,11 @@ use crate::backend::cuda::{ContextGuard, keeping_callers_context};
 use crate::base::limits;
 use crate::base::memory::Buffer;
 use crate::base::sync::lock;
+use crate::base::workers::Workers;
 use crate::engine::{Batch, Engine};
 use crate::error::{Error, Result};
-use crate::plan::Plan;
 use crate::tensor::{HighWater, Tensor};
 
-/// Work that takes no longer than this is announced before it is done. A reader would notice a longer wait.
-const QUICK: Duration = Duration::from_millis(2);
 /// The ring grows past this only in order to hold one whole frame.
 const MOST_OLDER_SLOTS: usize = 256;
 /// The ring shrinks again once a frame of many tensors is this many frames ago.
@@ -39,14 +38,15 @@ pub struct Lender {
     recent_frames: VecDeque<usize>,
     ledger: Arc<Ledger>,
     server: LoanServer,
+    /// Announces a tensor while it is being written, if the engine has no helper of its own for that.
+    announcer: OnceLock<Workers>,
     slots: Vec<Option<Slot>>,
     /// Slots have this much room, so that another number of entries needs no new memory.
     room: HighWater,
     sequence: u64,
     /// The slot that was written last.
     latest: usize,
-    /// The plans of the last batch, if it was written quickly.
-    quick_plans: Vec<Arc<Plan>>,
+    pace: Pace,
 }
 
 struct Slot {
@@ -77,11 +77,12 @@ impl Lender {
             recent_frames: VecDeque::new(),
             ledger,
             server,
+            announcer: OnceLock::new(),
             slots: Vec::new(),
             room: HighWater::default(),
             sequence: 0,
             latest: 0,
-            quick_plans: Vec::new(),
+            pace: Pace::default(),
         })
     }
 
@@ -107,6 +108,12 @@ impl Lender {
         lock(&self.ledger.missed).begin_frame(self.sequence + 1, tensors);
     }
 
+    /// Says whether the next tensors differ from the last in nothing but their boxes, and so take about as long.
+    #[cfg(feature = "ros")]
+    pub(crate) fn set_only_boxes_are_new(&mut self, are_only_boxes_new: bool) {
+        self.pace.are_only_boxes_new = are_only_boxes_new;
+    }
+
     /// The slots that the ring needs for tensors with this much room.
     fn ring_size(&self, room: usize) -> usize {
         let bytes = if self.memory == Memory::Device { room.next_multiple_of(GPU_PAGE) } else { room };
@@ -130,7 +137,7 @@ impl Lender {
     /// Like [`write`](Self::write), but gives the handle to `announce` as soon as it is worth sending.
     ///
     /// A message takes about as long to reach a reader as a GPU takes to make the tensor. So when the same
-    /// work was quick the last time, `announce` runs at once, on one of the engine's threads, and a reader that comes
+    /// work was quick the last time, `announce` runs at once, on another thread, and a reader that comes
     /// early waits in its borrow. `announce` itself must therefore not borrow.
     ///
     /// # Errors
@@ -160,16 +167,18 @@ impl Lender {
             sequence: self.sequence,
         };
 
-        let was_quick = batch.plans().map(Arc::as_ptr).eq(self.quick_plans.iter().map(Arc::as_ptr));
-        let workers = engine.workers().clone();
+        let is_quick = self.pace.will_be_quick(batch);
+        let engines_workers = engine.workers().clone();
         let write = || {
             let start = Instant::now();
             slot.fill(engine, batch)?;
             claim.finish(slot.offer.clone());
-            self.quick_plans = if start.elapsed() < QUICK { batch.plans().cloned().collect() } else { Vec::new() };
+            self.pace.note(batch, start.elapsed());
             Ok(())
         };
-        if was_quick {
+        if is_quick {
+            let has_helper = engines_workers.threads() > 1;
+            let workers = if has_helper { &engines_workers } else { self.announcer.get_or_init(|| Workers::new(2)) };
             let (announced, written) = workers.alongside(|| announce(handle), write);
             written.map(|()| announced)
         } else {

@@ -25,6 +25,7 @@ mod host_memory;
 mod ledger;
 mod lender;
 mod missed;
+mod pace;
 mod protocol;
 mod reader;
 mod server;

@@ -9,13 +9,14 @@ use log::Level;
 use super::decoder::{BatchDecoder, CameraFrames, DecodedFrames};
 use super::handshake::Delivery;
 use super::intrinsics;
-use super::outputs::Outputs;
+use super::outputs::{BoxSource, Outputs};
 use super::state::{Live, NodeState};
 use crate::engine::Batch;
 use crate::error::Error;
 use crate::frame::{FrameError, FrameFormat};
 use crate::pipeline::FrameOutcome;
 use crate::ros::lifecycle::{Lifecycle, Watched};
+use crate::ros::messages::standard::Header;
 use crate::ros::messages::{self, nanoseconds};
 use crate::ros::throttle::Throttle;
 use crate::session::{Judged, Session, Verdict, boxes};
@@ -117,6 +118,9 @@ impl Converter {
             _ if !is_allowed => FrameOutcome::Unmatched,
             Ok(batches) => {
                 self.describe(ready, &formats, &batches[0]);
+                let source = |format| BoxSource { camera: set.frames[first].0, format, live: live.clone() };
+                let boxes_from = formats[first].filter(|_| set.boxes.is_some()).map(source);
+                self.outputs.begin_frame(batches.len(), boxes_from);
                 self.publish(ready, &batches, first)?
             }
             Err(error) => {
@@ -175,13 +179,13 @@ impl Converter {
     /// The batches go out under the header of the frame at the place `first`.
     fn publish(&mut self, ready: &DecodedFrames, batches: &[Batch], first: usize) -> Result<FrameOutcome> {
         let arrival_at = |place: usize| ready.set.frames[place].1.as_ref().map(|frame| &*frame.message);
-        let header_at = |place: Option<usize>| Some(arrival_at(place?)?.image.header().clone());
+        let header_at = |place: Option<usize>| Some(arrival_at(place?)?.image.header());
+        let of_padding = Header::default();
         let first = arrival_at(first).expect("a usable place has a frame");
         let header = first.image.header();
         let stamp = nanoseconds(&header.stamp);
         let mut outcome = FrameOutcome::Converted;
         self.delivery.set_tensors(batches.len());
-        self.outputs.begin_frame(batches.len());
         for (sent, batch) in batches.iter().enumerate() {
             if ready.set.is_announced && sent > 0 {
                 self.watched = None;
@@ -191,7 +195,7 @@ impl Converter {
             if self.outputs.publishers.camera_info.is_wanted() {
                 self.publish_intrinsics(ready, batch)?;
             }
-            let headers: Vec<_> = batch.frames().map(|place| header_at(place).unwrap_or_default()).collect();
+            let headers: Vec<_> = batch.frames().map(|place| header_at(place).unwrap_or(&of_padding)).collect();
             match self.outputs.publish(self.session.engine_mut(), batch, header, &headers)? {
                 FrameOutcome::Converted => {
                     let (received, time) = (nanoseconds(&first.received), ready.start.elapsed());

@@ -8,8 +8,10 @@ use rosidl_runtime_rs::Sequence;
 
 use super::publishers::Publishers;
 use super::queued_publisher::Outgoing;
+use super::state::Live;
 use crate::engine::{Backend, Batch, Engine};
 use crate::error::Error;
+use crate::frame::FrameFormat;
 use crate::pipeline::{FrameOutcome, Room, Statistics};
 use crate::recipe::Layout;
 use crate::ros::messages::standard::{Float32MultiArray, Header};
@@ -63,6 +65,19 @@ impl<T: Default> MessagePool<T> {
     }
 }
 
+/// All that decides the work on a frame's boxes, apart from the boxes themselves.
+pub(super) struct BoxSource {
+    pub camera: usize,
+    pub format: FrameFormat,
+    pub live: Arc<Live>,
+}
+
+impl PartialEq for BoxSource {
+    fn eq(&self, other: &Self) -> bool {
+        self.camera == other.camera && self.format == other.format && Arc::ptr_eq(&self.live, &other.live)
+    }
+}
+
 /// The ring for `tensor/shared`, or why this node cannot share.
 type LenderOrReason = Result<Lender, String>;
 
@@ -74,6 +89,8 @@ pub(super) struct Outputs {
     /// How many batches the frame gives, if the next one is its first.
     starts_frame_of: Option<usize>,
     is_shared_wanted: bool,
+    /// Of the last frame that was shared, if it came with boxes.
+    shared_boxes_from: Option<BoxSource>,
     statistics: Arc<Statistics>,
     faults: Throttle,
 }
@@ -87,19 +104,22 @@ impl Outputs {
             arrays: MessagePool::default(),
             starts_frame_of: Some(1),
             is_shared_wanted: false,
+            shared_boxes_from: None,
             statistics,
             faults: Throttle::new(Throttle::FAULTS),
         }
     }
 
     /// Says that the next so many batches are one frame's, so that they are kept and sent together.
-    pub fn begin_frame(&mut self, batches: usize) {
+    pub fn begin_frame(&mut self, batches: usize, boxes_from: Option<BoxSource>) {
         self.starts_frame_of = Some(batches);
         self.is_shared_wanted = self.publishers.shared.is_wanted();
         if self.is_shared_wanted
             && let Ok(lender) = &mut self.lender
         {
             lender.begin_frame(batches);
+            lender.set_only_boxes_are_new(boxes_from.is_some() && boxes_from == self.shared_boxes_from);
+            self.shared_boxes_from = boxes_from;
         }
     }
 
@@ -109,13 +129,14 @@ impl Outputs {
         engine: &mut Engine,
         batch: &Batch,
         header: &Header,
-        headers: &[Header],
+        headers: &[&Header],
     ) -> Result<FrameOutcome> {
         let publishers = &*self.publishers.clone();
-        let info = messages::tensor_info(batch.info(), headers);
-        let is_shared = self.is_shared_wanted && self.share(engine, batch, header, &info)?;
+        let is_shared = self.is_shared_wanted && self.share(engine, batch, header, headers)?;
         if publishers.letterbox.is_wanted() {
-            info.letterboxes.iter().try_for_each(|letterbox| publishers.letterbox.publish(letterbox))?;
+            for (letterbox, header) in batch.info().letterboxes.iter().zip(headers) {
+                publishers.letterbox.publish(&messages::letterbox(letterbox, header))?;
+            }
         }
         if publishers.letterbox_array.is_wanted() {
             publishers.letterbox_array.publish(&messages::letterbox_array(&batch.info().letterboxes))?;
@@ -124,6 +145,7 @@ impl Outputs {
             publishers.tensor.subscribers() + publishers.array.subscribers() + publishers.preview.subscribers() > 0;
         let mut is_copied = false;
         if is_copy_wanted {
+            let info = messages::tensor_info(batch.info(), headers);
             let result = self.publish_on_host(engine, batch, header, info, is_shared);
             is_copied = self.was_sent(publishers.tensor.topic(), result)?;
         }
@@ -150,7 +172,7 @@ impl Outputs {
     }
 
     /// Makes the tensor in a slot of the ring, and publishes its handle. Returns whether that worked.
-    fn share(&mut self, engine: &mut Engine, batch: &Batch, header: &Header, info: &ours::TensorInfo) -> Result<bool> {
+    fn share(&mut self, engine: &mut Engine, batch: &Batch, header: &Header, headers: &[&Header]) -> Result<bool> {
         let lender = match &mut self.lender {
             Ok(lender) => lender,
             Err(problem) => {
@@ -161,10 +183,11 @@ impl Outputs {
         };
         let device = if lender.memory() == Memory::Host { "cpu" } else { "cuda" };
         let publisher = &self.publishers.clone().shared;
+        let info = batch.info();
         let result = lender.write_and_announce(engine, batch, |handle| {
             publisher.publish(&ours::SharedTensor {
                 header: header.clone(),
-                info: info.clone(),
+                info: messages::tensor_info(info, headers),
                 protocol_version: handle.protocol_version,
                 device: device.into(),
                 endpoint: handle.endpoint.into(),
