@@ -45,14 +45,20 @@ def cell(result: Result | None) -> str:
 
 
 def lead(row: dict[str, Result]) -> str:
-    """The best peer's figure over ours. The quickest peer need not be the one that takes the least CPU time."""
+    """The best peer's figure over ours, with its range over the rounds.
+
+    The quickest peer need not be the one that takes the least CPU time.
+    """
     ours, peers = row["ours"], [it for name, it in row.items() if name != "floor" and not name.startswith("our")]
 
     def ratio(figure: str) -> str:
         return f"{min(peer[figure] for peer in peers) / ours[figure]:.2f}x"
 
     has_cpu_time = ours.get("cpu_us") and ours["path"] not in WITHOUT_CPU_TIME
-    return f"{ratio('median_us')} [{ratio('cpu_us')}]" if has_cpu_time else ratio("median_us")
+    rounds = zip(ours["rounds_us"], *(peer["rounds_us"] for peer in peers), strict=True)
+    leads = [min(theirs) / own for own, *theirs in rounds]
+    text = f"{ratio('median_us')} ({min(leads):.2f} to {max(leads):.2f})"
+    return f"{text} [{ratio('cpu_us')}]" if has_cpu_time else text
 
 
 def table(results: list[Result]) -> str:
@@ -94,7 +100,12 @@ def best_rounds(results: list[Result]) -> list[Result]:
     rounds: dict[tuple[object, ...], list[Result]] = {}
     for result in results:
         rounds.setdefault(tuple(result.get(key) for key in ("path", "workload", "contender")), []).append(result)
-    return [min(same, key=lambda it: it.get("median_us", 0)) | arrivals(same) for same in rounds.values()]
+    return [
+        min(same, key=lambda it: it.get("median_us", 0))
+        | arrivals(same)
+        | {"rounds_us": [it.get("median_us") for it in same]}
+        for same in rounds.values()
+    ]
 
 
 def arrivals(rounds: list[Result]) -> Result:
