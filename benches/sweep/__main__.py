@@ -10,70 +10,112 @@ import random
 import sys
 import tempfile
 import traceback
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from . import draw, report
+from . import draw, report, runners, to_source
 from .converting import Converting
 from .machine import Cpu, Gpu
 from .report import Result
+from .row import Row
 from .timing import Match, in_rounds
+
+CONVERTING_WAYS = "python", *runners.WAYS
+WAYS = *CONVERTING_WAYS, "tool", "to_source"
+# The numbers of the first rows of each other kind.
+FIRST_TOOL_ROW, FIRST_TO_SOURCE_ROW, FIRST_FIXED_ROW = 7000, 8000, 9000
+
+
+class Job(NamedTuple):
+    number: int
+    row: Row | to_source.Row
+    match: Callable[[Any, float], AbstractContextManager[Match]]
+
+    def is_among(self, only: list[str] | None) -> bool:
+        return not only or any(int(it) == self.number if it.isdigit() else it in self.row.name for it in only)
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benches.sweep", description=__doc__)
     add = parser.add_argument
     add("--seed", type=int, default=random.randrange(1_000_000), help="a new one by default")
-    add("--rows", type=int, default=100, help="how many to draw (default: %(default)s)")
+    add("--rows", type=int, default=100, help="100 by default; to_source gets a fifth as many, and tool a twentieth")
     add("--only", nargs="+", metavar="ROW", help="rows by their number, or by a part of their name")
+    add("--ways", nargs="+", choices=[*WAYS, "all"], default=["python"], help="tool and to_source are for the CPU")
     add("--device", choices=["cpu", "gpu", "rehearsal"], default="cpu", help="a rehearsal is the GPU's code on the CPU")
     add("--rounds", type=int, default=3, help="at least 3")
-    add("--budget", type=float, default=15, metavar="MS", help="for each measurement (default: %(default)s)")
-    add("--json", type=argparse.FileType("w"), metavar="FILE", help="also writes a line of JSON for each result")
-    add("--hashes", action="store_true", help="prints a hash of each row's tensor, and times nothing")
+    add("--budget", type=float, default=15, metavar="MS", help="for each measurement, %(default)s by default")
+    add("--json", type=Path, metavar="FILE", help="also appends a line of JSON for each result")
+    add("--hashes", action="store_true", help="prints a hash of each row's tensor from the wheel, and times nothing")
     arguments = parser.parse_args()
     if arguments.rounds < 3:
         parser.error("a ratio needs at least 3 rounds")
+    arguments.ways = ["python"] if arguments.hashes else list(WAYS) if "all" in arguments.ways else arguments.ways
     return arguments
 
 
-def is_chosen(number: int, name: str, only: list[str] | None) -> bool:
-    return not only or any(int(it) == number if it.isdigit() else it in name for it in only)
+def jobs(arguments: argparse.Namespace, converting: Converting) -> Iterator[Job]:
+    seed, count, ways, is_for_gpu = arguments.seed, arguments.rows, arguments.ways, arguments.device != "cpu"
+    if set(ways) & set(CONVERTING_WAYS):
+        for number, row in enumerate(draw.FIXED_GPU_ROWS if is_for_gpu else [], FIRST_FIXED_ROW):
+            yield Job(number, row, converting.match)
+        for number, generator in draw.generators(seed, 0, count):
+            yield Job(number, draw.draw_row(generator, is_for_gpu), converting.match)
+    if "to_source" in ways and not is_for_gpu:
+        for number, generator in draw.generators(seed, FIRST_TO_SOURCE_ROW, -(-count // 5)):
+            yield Job(number, to_source.draw_row(generator), to_source.match)
+    if "tool" in ways and not is_for_gpu:
+        from . import bags
+
+        for number, generator in draw.generators(seed, FIRST_TOOL_ROW, -(-count // 20)):
+            yield Job(number, bags.draw_row(generator), bags.match)
 
 
-def play(match: Match, number: int, name: str, rounds: int, budget: float) -> list[Result]:
-    peer_us, *times = in_rounds([match.peer, *match.shown, *match.ours.values()], rounds, budget)
+def measure(job: Job, arguments: argparse.Namespace) -> list[Result]:
+    budget = arguments.budget / 1000
+    with job.match(job.row, budget) as match:
+        peer_us, *times = in_rounds([match.peer, *match.shown, *match.ours], arguments.rounds, budget)
     shown_us = {peer.name: times.pop(0) for peer in match.shown}
-    return [Result(way, number, name, match.peer.name, times.pop(0), peer_us, shown_us) for way in match.ours]
+    return [
+        Result(ours.name, job.number, job.row.name, match.peer.name, ours_us, peer_us, shown_us)
+        for ours, ours_us in zip(match.ours, times, strict=True)
+    ]
+
+
+def append_json(path: Path, seed: int, results: list[Result]) -> None:
+    with path.open("a") as file:
+        for result in results:
+            print(json.dumps({"seed": seed, **dataclasses.asdict(result), "lead": result.lead}), file=file)
 
 
 def main(arguments: argparse.Namespace, scratch: Path) -> int:
-    is_for_gpu, budget = arguments.device != "cpu", arguments.budget / 1000
-    machine = Gpu("cuda" if arguments.device == "gpu" else "cpu") if is_for_gpu else Cpu()
-    converting = Converting(machine, scratch)
-    print(f"Seed {arguments.seed}. {converting.engine}, against {machine}.", flush=True)
-    rows = draw.FIXED_GPU_ROWS.copy() if is_for_gpu else []
-    numbers = [*range(draw.FIRST_FIXED_NUMBER, draw.FIRST_FIXED_NUMBER + len(rows)), *range(arguments.rows)]
-    rows += [draw.draw_row(draw.generator(arguments.seed, number), is_for_gpu) for number in range(arguments.rows)]
+    machine = Cpu() if arguments.device == "cpu" else Gpu("cuda" if arguments.device == "gpu" else "cpu")
     results: list[Result] = []
     failures: list[str] = []
-    for number, row in zip(numbers, rows, strict=True):
-        if not is_chosen(number, row.name, arguments.only):
-            continue
+    for way in set(arguments.ways) & set(runners.WAYS):
         try:
-            if arguments.hashes:
-                print(hashlib.sha256(converting.tensor(row).data).hexdigest()[:16], number, row.name)
+            runners.load(way, scratch)
+        except Exception as error:
+            failures.append(f"the way {way}: {error}")
+            arguments.ways.remove(way)
+    converting = Converting(machine, arguments.ways, scratch)
+    print(f"Seed {arguments.seed}. {converting.engine}, against {machine}.", flush=True)
+    for job in (job for job in jobs(arguments, converting) if job.is_among(arguments.only)):
+        try:
+            if arguments.hashes and isinstance(job.row, Row):
+                print(hashlib.sha256(converting.tensor(job.row).data).hexdigest()[:16], job.number, job.row.name)
                 continue
-            for result in play(converting.match(row, budget), number, row.name, arguments.rounds, budget):
-                results.append(result)
-                if arguments.json:
-                    line = {"seed": arguments.seed, **dataclasses.asdict(result), "lead": result.lead}
-                    print(json.dumps(line), file=arguments.json, flush=True)
+            results += (measured := measure(job, arguments))
+            if arguments.json:
+                append_json(arguments.json, arguments.seed, measured)
         except KeyboardInterrupt:
-            failures.append(f"{number} {row.name}: interrupted")
+            failures.append(f"{job.number} {job.row.name}: interrupted")
             break
         except Exception as error:
             traceback.print_exc()
-            failures.append(f"{number} {row.name}: {error!r}")
+            failures.append(f"{job.number} {job.row.name}: {error!r}")
     if results or failures:
         report.show(results, failures)
     return 1 if failures else 0

@@ -39,7 +39,6 @@ MOST_FRAME_PIXELS, MOST_FRAME_BYTES, MOST_RESIZED_PIXELS = 3840 * 2160, 100_000_
 
 BOX_SETTINGS = {"resize_mode": "stretch", "width": 224, "height": 224, "divide_by": 255}
 SMALL_SETTINGS = BOX_SETTINGS | {"width": 64, "height": 64}
-FIRST_FIXED_NUMBER = 9000
 FIXED_GPU_ROWS = [
     Row("rgb8", (1920, 1080), BOX_SETTINGS, boxes=40, memory="gpu"),
     Row("rgb8", (1920, 1080), BOX_SETTINGS, boxes=200, memory="gpu"),
@@ -50,9 +49,9 @@ FIXED_GPU_ROWS = [
 ]
 
 
-def generator(seed: int, number: int) -> Random:
+def generators(seed: int, first_number: int, count: int) -> list[tuple[int, Random]]:
     """Each row has its own, so that it is the same however many are drawn."""
-    return Random(f"{seed} {number}")
+    return [(number, Random(f"{seed} {number}")) for number in range(first_number, first_number + count)]
 
 
 def weighted(random: Random, weights: Mapping[Value, int]) -> Value:
@@ -79,7 +78,7 @@ def draw_row(random: Random, is_for_gpu: bool = False) -> Row:
     if mode != "none":
         settings["interpolation"] = weighted(random, FILTERS)
     while True:
-        size = _frame_size(random, encoding)
+        size = frame_size(random, encoding)
         row = replace(
             row,
             size=size,
@@ -92,7 +91,7 @@ def draw_row(random: Random, is_for_gpu: bool = False) -> Row:
     return replace(row, memory=weighted(random, {"ordinary": 2, "pinned": 1, "gpu": 3})) if is_for_gpu else row
 
 
-def _frame_size(random: Random, encoding: str) -> Size:
+def frame_size(random: Random, encoding: str) -> Size:
     if random.random() < 0.45:
         return random.choice(CAMERAS)
     width, step = log_uniform(random, 64, 3840), encodings.size_step(encoding)

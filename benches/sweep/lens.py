@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from .row import Array, Size
+from .row import Array, Row, Size
 
 
 def matrices(size: Size) -> dict[str, Array]:
@@ -36,3 +36,10 @@ def write(size: Size, folder: Path) -> Path:
     path = folder / "lens_{}x{}.yaml".format(*size)
     path.write_text("".join(f"{name}: {json.dumps(value)}\n" for name, value in fields.items()))
     return path
+
+
+def settings(row: Row, folder: Path) -> dict[str, Any]:
+    """The row's, with a calibration file if it needs one."""
+    if not row.is_rectified:
+        return row.settings
+    return row.settings | {"rectify": True, "camera_info_url": str(write(row.size, folder))}

@@ -135,6 +135,7 @@ class Peer:
         self._gain, self._bias = row.gain_and_bias(row.levels)
         self._is_copy = recipe.dtype == tensor.dtype and stores.is_identity(self._gain, self._bias)
         self._planes = list(np.empty((encodings.channels(recipe.order), *self._outs[0].shape[:2]), recipe.dtype))
+        self._spare = np.empty(self._outs[0].shape[: 3 if row["layout"] == "nhwc" else 2], np.float32)
         self._method = stores.by_numpy if self._is_copy else self._quickest_method(budget)
 
     def _quickest_method(self, budget: float) -> Method:
@@ -148,13 +149,13 @@ class Peer:
     def _store(self, method: Method, out: Array) -> Store:
         row, order, gain, bias = self._row, self._recipe.order, self._gain, self._bias
         if row["layout"] == "nhwc" or row.channels == 1:
-            return method(out, gain, bias)
+            return method(out, gain, bias, self._spare)
         sources = [0, 0, 0] if order == "GRAY" else [order.index(it) for it in row["color_order"].upper()]
         planes, is_planar = self._planes, self._recipe.is_planar
         if self._is_copy and not is_planar and order != "GRAY":
             planes = [out[..., sources.index(it)] if it in sources else planes[it] for it in range(len(planes))]
             return lambda image: cv2.split(image, planes)
-        each = [(method(out[..., n], gain[n : n + 1], bias[n : n + 1]), source) for n, source in enumerate(sources)]
+        each = [(method(out[..., n], gain[[n]], bias[[n]], self._spare), source) for n, source in enumerate(sources)]
 
         def store(image: Array) -> None:
             split: Any = (
@@ -202,6 +203,7 @@ def contender(row: Row, calls: Calls, tensor: Array, budget: float, keeps_16_bit
         return list(frames[..., 0] if frames.shape[3] == 1 else frames), boxes
 
     has_choice = row.channels == 1 or row["rotate"] or row["flip"] or row.is_channels_first
+    orders = [False] if row.turns_gray_first else [True, False] if has_choice else [True]
     name = "Pillow" if row["interpolation"] in steps.PILLOW_FILTERS else "OpenCV"
-    peers = [Peer(row, tensor, first, keeps_16_bits, budget) for first in ([True, False] if has_choice else [True])]
+    peers = [Peer(row, tensor, first, keeps_16_bits, budget) for first in orders]
     return quickest([Contender(name, arguments, peer.converter()) for peer in peers], budget)

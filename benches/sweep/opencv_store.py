@@ -11,27 +11,28 @@ import numpy as np
 from .row import Array, to_elements
 
 Store = Callable[[Array], object]
-Method = Callable[[Array, Array, Array], Store]
-"""Prepares `out = image * gain + bias` from its out, gain and bias. The last two have a value for each channel."""
+Method = Callable[[Array, Array, Array, Array], Store]
+"""Prepares `out = image * gain + bias` from out, each channel's gain and bias, and spare floats of out's shape."""
 
-DEPTHS = {"uint8": cv2.CV_8U, "int8": cv2.CV_8S, "float16": cv2.CV_16F, "float32": cv2.CV_32F}
+# Older versions of OpenCV have no name for float16.
+DEPTHS = {"uint8": cv2.CV_8U, "int8": cv2.CV_8S, "float16": 7, "float32": cv2.CV_32F}
 
 
 def is_identity(gain: Array, bias: Array) -> bool:
     return bool(np.allclose(gain, 1) and not bias.any())
 
 
-def by_table(out: Array, gain: Array, bias: Array) -> Store:
+def by_table(out: Array, gain: Array, bias: Array, spare: Array) -> Store:
     table = to_elements(np.arange(256, dtype=np.float32)[:, None, None] * gain + bias, out.dtype)
     if out.dtype == np.float16:
         table, out = table.view(np.uint16), out.view(np.uint16)
     return lambda image: cv2.LUT(image, table, out)
 
 
-def by_numpy(out: Array, gain: Array, bias: Array) -> Store:
+def by_numpy(out: Array, gain: Array, bias: Array, spare: Array) -> Store:
     if is_identity(gain, bias):
         return lambda image: np.copyto(out, image)
-    floats, has_bias = out if out.dtype == np.float32 else _floats(out.shape), bias.any()
+    floats, has_bias = out if out.dtype == np.float32 else spare, bias.any()
     # NumPy is slow to broadcast along a short last axis, so each channel's value is repeated for a whole row.
     gain, bias = (np.tile(it, (out.shape[1], 1)) if len(it) > 1 else it[0] for it in (gain, bias))
 
@@ -45,14 +46,13 @@ def by_numpy(out: Array, gain: Array, bias: Array) -> Store:
     return store
 
 
-def by_opencv(out: Array, gain: Array, bias: Array) -> Store:
+def by_opencv(out: Array, gain: Array, bias: Array, spare: Array) -> Store:
     depth = DEPTHS[out.dtype.name]
     if np.ptp(gain) == 0 and np.ptp(bias) == 0:
         alpha, gamma = float(gain[0]), float(bias[0])
         return lambda image: cv2.addWeighted(image, alpha, image, 0, gamma, out, depth)
-    floats = _floats(out.shape)
-    normalise = by_numpy(floats, gain, bias)
-    return lambda image: (normalise(image), cv2.addWeighted(floats, 1, floats, 0, 0, out, depth))
+    normalise = by_numpy(spare, gain, bias, spare)
+    return lambda image: (normalise(image), cv2.addWeighted(spare, 1, spare, 0, 0, out, depth))
 
 
 def methods(samples: np.dtype[Any], elements: np.dtype[Any]) -> list[Method]:
@@ -64,11 +64,3 @@ def methods(samples: np.dtype[Any], elements: np.dtype[Any]) -> list[Method]:
         by_opencv: elements != np.float16 or can_make_halves,
     }
     return [method for method, is_usable in usable.items() if is_usable]
-
-
-_SCRATCH = np.empty(3840 * 2160 * 3, np.float32)
-
-
-def _floats(shape: tuple[int, ...]) -> Array:
-    """All the entries share it, so that it stays in the cache."""
-    return _SCRATCH[: np.prod(shape)].reshape(shape)

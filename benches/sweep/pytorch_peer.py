@@ -49,6 +49,11 @@ def per_channel(values: Any, device: Any, axes: int = 2) -> Tensor:
     return torch.tensor(np.array(values), dtype=torch.float32, device=device).reshape(-1, *[1] * axes)
 
 
+def to_gray(order: str, device: Any) -> Step:
+    weights = per_channel([LUMA[it] for it in order], device)
+    return lambda images: (images * weights).sum(1, keepdim=True)
+
+
 def yuv_planes(encoding: str, frames: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     batch, rows, width, _ = frames.shape
     if encoding in encodings.YUV_422:
@@ -104,12 +109,12 @@ def storer(row: Row, order: str, levels: tuple[float, float], tensor: Tensor, co
     out, wanted = entries[:, :, content[0], content[1]], row["color_order"].upper()
     is_plain = is_identity(*row.gain_and_bias(levels))
     gain, bias = (per_channel(it, tensor.device) for it in row.gain_and_bias(levels))
-    luma = per_channel([LUMA[it] for it in order], tensor.device) if wanted == "GRAY" != order else None
+    gray = to_gray(order, tensor.device) if wanted == "GRAY" != order else None
     is_reversed, is_integer = order == wanted[::-1], not tensor.is_floating_point()
 
     def store(images: Tensor) -> None:
-        if luma is not None:
-            images = (images * luma).sum(1, keepdim=True)
+        if gray:
+            images = gray(images)
         elif is_reversed:
             images = images.flip(1)
         if is_integer:
@@ -130,7 +135,12 @@ class Peer:
         height, width = tensor.shape[2:] if row["layout"] == "nchw" else tensor.shape[1:3]
         self._entry, self._place = (width, height), geometry.placer(row, (width, height))
         self._order = "BGR" if row["color_order"] == "bgr" else "RGB"
-        self._frame_steps = self._decoding() + [rectifier(row, self._device) for _ in range(row.is_rectified)]
+        self._frame_steps = self._decoding()
+        if row.turns_gray_first and self._order != "GRAY":
+            self._frame_steps.append(to_gray(self._order, self._device))
+            self._order = "GRAY"
+        if row.is_rectified:
+            self._frame_steps.append(rectifier(row, self._device))
         self._regions = geometry.fixed_regions(row)
         self._filter, self._is_nearest = FILTERS[row["interpolation"]], row.is_nearest
         self._overshoots, self._levels = self._filter["mode"] == "bicubic", row.levels
@@ -241,9 +251,10 @@ def all_on_device(row: Row, calls: Calls, tensor: Tensor) -> Contender:
 def resized_on_host(row: Row, calls: Calls, tensor: Tensor, budget: float) -> Contender:
     """OpenCV resizes into pinned memory, and PyTorch uploads that and normalises it."""
     entries, height, width, _ = (tensor.permute(0, 2, 3, 1) if row["layout"] == "nchw" else tensor).shape
-    is_gray = row.channels == 1 or row.encoding.startswith("mono")
-    order = "GRAY" if is_gray else encodings.order(row.encoding)[:3] if row.encoding in encodings.PACKED else None
-    order = order or row["color_order"].upper()
+    # The host reorders and repeats no channels, since the GPU is quicker at that.
+    order = row["color_order"].upper()
+    if row.encoding in encodings.PACKED and row.channels == 3:
+        order = encodings.order(row.encoding).removesuffix("A")
     settings = row.settings | {name: DEFAULTS[name] for name in ("divide_by", "mean", "std")}
     settings |= {"quant_scale": 1, "quant_zero_point": 0, "layout": "nhwc", "color_order": order.lower()}
     settings["dtype"] = "float32" if row.is_unrounded else "uint8"

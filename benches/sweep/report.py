@@ -32,7 +32,7 @@ def line(result: Result) -> str:
     shown = (f"; {name} {statistics.median(result.ratios(times)):.2f}x" for name, times in result.shown_us.items())
     return (
         f"{statistics.median(result.ours_us):10.1f} {statistics.median(result.peer_us):10.1f} {result.lead:6.2f}x "
-        f"{min(ratios):6.2f}..{max(ratios):<6.2f} {result.way:8} {result.number:3}  {result.name}  "
+        f"{min(ratios):6.2f}..{max(ratios):<6.2f} {result.way:9} {result.number:4}  {result.name}  "
         f"[{result.peer}{''.join(shown)}]"
     )
 
@@ -47,7 +47,7 @@ def summary(way: str, results: list[Result]) -> str:
 
 
 def show(results: list[Result], failures: list[str]) -> None:
-    print(f"{'ours µs':>10} {'peer µs':>10} {'lead':>7} {'range':^14} {'way':8} row")
+    print(f"{'ours µs':>10} {'peer µs':>10} {'lead':>7} {'range':^14} {'way':9}  row")
     for result in sorted(results, key=lambda result: result.lead):
         print(line(result))
     print()

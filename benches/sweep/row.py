@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -90,6 +91,11 @@ class Row:
         return "nearest" in self["interpolation"]
 
     @property
+    def turns_gray_first(self) -> bool:
+        """Whether that cannot wait until after resizing: a cubic filter would clip each colour on its own."""
+        return self.channels == 1 and "cubic" in self["interpolation"]
+
+    @property
     def is_unrounded(self) -> bool:
         """Whether we resize in float32."""
         return bool(self.sample_type != np.uint8 or self["interpolation"] == "linear_float")
@@ -126,6 +132,11 @@ class Row:
     def channels_last(self, tensor: Array) -> Array:
         """A view of a tensor as (entries, height, width, channels)."""
         return tensor.transpose(0, 2, 3, 1) if self["layout"] == "nchw" else tensor
+
+
+def overrides(settings: dict[str, Any]) -> list[str]:
+    """As after `-p`."""
+    return [f"{name}:={json.dumps(value)}" for name, value in settings.items()]
 
 
 def to_elements(values: Array, dtype: np.dtype[Any]) -> Array:

@@ -6,14 +6,9 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from .calls import TURNS
-
-
-class Timed(Protocol):
-    def microseconds(self, first_turn: int, budget: float) -> float:
-        """The median of the calls that fit into so many seconds."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +19,15 @@ class Contender:
     run: Callable[..., Any]
     enter: Callable[[], object] = lambda: None
     """Sets the global state that it runs in."""
+    has_own_clock: bool = False
+    """Whether `run` returns its own seconds, as compiled code does to leave Python out of them."""
 
     def result(self, turn: int = 0) -> Any:
         self.enter()
         return self.run(*self.arguments(turn))
 
     def microseconds(self, first_turn: int, budget: float) -> float:
+        """The median of the calls that fit into so many seconds."""
         self.enter()
         run, clock = self.run, time.perf_counter
         times: list[float] = []
@@ -38,8 +36,9 @@ class Contender:
         while not times or clock() - begun < (budget if len(times) >= 3 else 2 * budget):
             arguments = self.arguments(first_turn + len(times))
             start = clock()
-            run(*arguments)
-            times.append(clock() - start)
+            result = run(*arguments)
+            times.append(result if self.has_own_clock else clock() - start)
+            del result
         return statistics.median_low(times) * 1e6
 
 
@@ -47,8 +46,8 @@ class Contender:
 class Match:
     """The contenders of one row."""
 
-    ours: dict[str, Timed]
-    """By their way in."""
+    ours: list[Contender]
+    """Each is named for its way in."""
     peer: Contender
     shown: list[Contender] = field(default_factory=list)
     """Peers with other arithmetic than ours, which we are not judged by."""
@@ -62,7 +61,7 @@ def quickest(candidates: Sequence[Contender], budget: float) -> Contender:
     return min(candidates, key=lambda candidate: candidate.microseconds(0, budget / 4))
 
 
-def in_rounds(contenders: Sequence[Timed], rounds: int, budget: float) -> list[list[float]]:
+def in_rounds(contenders: Sequence[Contender], rounds: int, budget: float) -> list[list[float]]:
     """Each contender's microseconds in each round."""
     times: list[list[float]] = [[] for _ in contenders]
     turns = list(zip(contenders, times, strict=True))
