@@ -11,11 +11,11 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -27,11 +27,11 @@ from rclpy.utilities import get_rmw_implementation_identifier
 from support import rig
 
 HERE = Path(__file__).resolve().parent
-WARM_UP, FRAMES = 30, 60
+WARM_UP, FRAMES = 20, 60
 FULL_HD = "1920x1080"
 SIZES = ["640x480", FULL_HD, "3840x2160"]
 HERTZ = 30
-# DDS cannot carry these any faster on two cores.
+# For all the topics together. DDS cannot carry these frames any faster on two cores.
 SLOWER_HERTZ = {"3840x2160": 15}
 
 
@@ -96,23 +96,37 @@ def logged(log: str, name: str) -> dict[int, float]:
     return {int(stamp) // 10**9: int(at) / 1e9 for stamp, at in re.findall(rf"stamp=(\d+).* {name}=(\d+)", log)}
 
 
-def time_chain(
-    ros: rig.Rig, node: rig.Process, end: Detector | Subscriber, source: str, topics: list[str], boxes: int = 0
-) -> Result:
-    """The CPU time and the page faults are the node's alone, for each round of the cameras."""
-    camera = ros.spawn("camera", WARM_UP + FRAMES, SLOWER_HERTZ.get(source, HERTZ), source, boxes, *topics)
-    ros.wait_for_log(camera, f"stamp={WARM_UP}000000000")
-    cpu_at_start, faults_at_start = node.cpu_seconds(), node.page_faults()
-    if isinstance(end, PythonDetector):
+class Chain(NamedTuple):
+    """The process whose CPU time and page faults count, and the one that says when it had each frame."""
+
+    node: rig.Process
+    end: Detector | Subscriber
+
+
+def time_chains(ros: rig.Rig, chains: list[Chain], source: str, topics: list[str], boxes: int = 0) -> list[Result]:
+    """Several chains have a topic each and get the frames in turn, so that the host's drifting speed hits all alike."""
+    warm_up, frames = WARM_UP * len(chains), FRAMES * len(chains)
+    hertz, order = SLOWER_HERTZ.get(source, HERTZ * len(chains)), "in-turn" if len(chains) > 1 else "together"
+    camera = ros.spawn("camera", warm_up + frames, hertz, source, boxes, order, *topics)
+    ros.wait_for_log(camera, f"stamp={warm_up}000000000")
+    at_start = [(node.cpu_seconds(), node.page_faults()) for node, _ in chains]
+    if any(isinstance(end, PythonDetector) for _, end in chains):
         ros.wait_for(lambda: camera.status is not None)
     else:
         # Spinning would take a core from those who are timed.
         camera.popen.wait()
-    cpu_seconds, faults = node.cpu_seconds() - cpu_at_start, node.page_faults() - faults_at_start
     sent = logged(camera.log, "sent")
-    times = [usable - sent[number] for number, usable in end.times().items() if number > WARM_UP]
-    costs = {"cpu_us": cpu_seconds / FRAMES * 1e6, "page_faults": faults / FRAMES}
-    return {**percentiles(times), **costs, "arrived": len(times), "sent": FRAMES}
+
+    def result(chain: Chain, cpu_at_start: float, faults_at_start: int) -> Result:
+        times = [usable - sent[number] for number, usable in chain.end.times().items() if number > warm_up]
+        return percentiles(times) | {
+            "cpu_us": (chain.node.cpu_seconds() - cpu_at_start) / FRAMES * 1e6,
+            "page_faults": (chain.node.page_faults() - faults_at_start) / FRAMES,
+            "arrived": len(times),
+            "sent": FRAMES,
+        }
+
+    return [result(chain, *start) for chain, start in zip(chains, at_start, strict=True)]
 
 
 @contextmanager
@@ -128,20 +142,23 @@ def camera_profile(size: str) -> Iterator[None]:
             yield
 
 
-def receiving_alone(size: str) -> Result:
-    with camera_profile(size), rig.Rig() as ros:
-        subscriber = Subscriber(ros)
-        return time_chain(ros, subscriber.process, subscriber, size, ["image"])
-
-
-def raw_camera(contender: str, kind: type[Detector], backend: str, size: str = FULL_HD) -> Result:
+def beside_a_subscriber(size: str, backend: str) -> list[Result]:
+    """The results of the subscriber and of our node."""
     with camera_profile(size), rig.Rig(backend) as ros:
+        subscriber, detector = Subscriber(ros), RustDetector(ros, "tensor/shared")
+        node = ros.start(image_topics=["/ours/image"], environment=rig.NO_PROFILE)
+        chains = [Chain(subscriber.process, subscriber), Chain(node, detector)]
+        return time_chains(ros, chains, size, ["image", "/ours/image"])
+
+
+def raw_camera(contender: str, kind: type[Detector], backend: str) -> Result:
+    with camera_profile(FULL_HD), rig.Rig(backend) as ros:
         detector = kind(ros, "tensor/shared" if contender.endswith("shared") else "tensor")
         if contender.startswith("ours"):
             node = ros.start(environment=rig.NO_PROFILE)
         else:
             node = ros.spawn("relay") if contender == "relay" else ros.spawn(sys.executable, HERE / "opencv_node.py")
-        return time_chain(ros, node, detector, size, ["image"])
+        return time_chains(ros, [Chain(node, detector)], FULL_HD, ["image"])[0]
 
 
 def six_jpeg_cameras(decoder: str, file: Path, backend: str) -> Result:
@@ -149,15 +166,17 @@ def six_jpeg_cameras(decoder: str, file: Path, backend: str) -> Result:
     with camera_profile(FULL_HD), rig.Rig(backend) as ros:
         detector = RustDetector(ros, "tensor/shared")
         node = ros.start(image_topics=topics, jpeg_decoder=decoder, environment=rig.NO_PROFILE)
-        return time_chain(ros, node, detector, str(file), topics)
+        return time_chains(ros, [Chain(node, detector)], str(file), topics)[0]
 
 
 def new_boxes(boxes: int, backend: str) -> Result:
     """From the `publish` of the boxes, whose 1080p frame the node has already. Each becomes 64x64."""
     with camera_profile(FULL_HD), rig.Rig(backend) as ros:
         detector = RustDetector(ros, "tensor/shared")
-        node = ros.start(use_regions=True, resize_mode="stretch", width=64, height=64, environment=rig.NO_PROFILE)
-        return time_chain(ros, node, detector, FULL_HD, ["image"], boxes)
+        # The node keeps frames for their boxes, and the warm-up must be enough to fill that queue.
+        settings = {"use_regions": True, "queue_memory": 64, "resize_mode": "stretch", "width": 64, "height": 64}
+        node = ros.start(environment=rig.NO_PROFILE, **settings)
+        return time_chains(ros, [Chain(node, detector)], FULL_HD, ["image"], boxes)[0]
 
 
 def results(has_gpu: bool, jpeg: Path) -> Iterator[Result]:
@@ -167,8 +186,6 @@ def results(has_gpu: bool, jpeg: Path) -> Iterator[Result]:
         ("Rust", RustDetector, [*ours, "relay", "rclpy and OpenCV"]),
         ("Python", PythonDetector, ours),
     ]
-    row = {"path": "ros", "workload": "1080p bgr8, detector in Rust", "contender": "receiving alone"}
-    yield row | receiving_alone(FULL_HD)
     for language, kind, contenders in detectors:
         for contender in contenders:
             row = {"path": "ros", "workload": f"1080p bgr8, detector in {language}", "contender": contender}
@@ -178,11 +195,11 @@ def results(has_gpu: bool, jpeg: Path) -> Iterator[Result]:
         yield row | six_jpeg_cameras(decoder, jpeg, backend)
 
 
-def figure(rounds: list[Result], name: str) -> float:
+def figure(rounds: Sequence[Result], name: str) -> float:
     return float(median(it[name] for it in rounds))
 
 
-def cell(rounds: list[Result]) -> str:
+def cell(rounds: Sequence[Result]) -> str:
     times = f"{figure(rounds, 'median_us'):,.0f} [{figure(rounds, 'cpu_us'):,.0f}]"
     arrivals = f"{sum(it['arrived'] for it in rounds)} of {sum(it['sent'] for it in rounds)}"
     return f"{times}, {figure(rounds, 'page_faults'):,.0f} faults, {arrivals}"
@@ -199,16 +216,14 @@ def main() -> None:
     print(f"{get_rmw_implementation_identifier()}, {options.backend}: the medians of {options.rounds} rounds\n")
     print("| Workload | receiving alone | ours, tensor/shared | Ratio (range) |\n| --- | --: | --: | --: |")
     for size in options.sizes:
-        alone, ours = [], []
-        for _ in range(options.rounds):
-            alone.append(receiving_alone(size))
-            ours.append(raw_camera("ours, tensor/shared", RustDetector, options.backend, size))
-        ratios = [our["median_us"] / their["median_us"] for our, their in zip(ours, alone, strict=True)]
+        rounds = [beside_a_subscriber(size, options.backend) for _ in range(options.rounds)]
+        alone, ours = zip(*rounds, strict=True)
+        ratios = [our["median_us"] / their["median_us"] for their, our in rounds]
         ratio = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
         print(f"| {size} bgr8 | {cell(alone)} | {cell(ours)} | {ratio} |", flush=True)
     for boxes in options.boxes:
-        ours = [new_boxes(boxes, options.backend) for _ in range(options.rounds)]
-        print(f"| {boxes} new boxes | - | {cell(ours)} | - |", flush=True)
+        with_boxes = [new_boxes(boxes, options.backend) for _ in range(options.rounds)]
+        print(f"| {boxes} new boxes | - | {cell(with_boxes)} | - |", flush=True)
 
 
 if __name__ == "__main__":

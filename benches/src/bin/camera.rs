@@ -1,6 +1,7 @@
-//! Cameras that publish at a steady rate, and print when they sent each frame. A frame's stamp is its number, in seconds.
-//! So many new boxes follow each frame on `regions`, as from a detector. If there are any, their time is printed.
-//! Usage: camera FRAMES HERTZ WIDTHxHEIGHT|FILE.jpg BOXES TOPIC...
+//! Cameras that publish steadily, and print when they sent each frame. A frame's stamp is its number, in seconds.
+//! Each frame goes to every topic, or to the next one in turn. So many new boxes follow it on `regions`, as from a
+//! detector, and if there are any it is their time that is printed.
+//! Usage: camera FRAMES HERTZ WIDTHxHEIGHT|FILE.jpg BOXES together|in-turn TOPIC...
 
 use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
@@ -20,16 +21,18 @@ struct Cameras<'a> {
     frames: u32,
     period: Duration,
     boxes: usize,
+    take_turns: bool,
 }
 
 fn main() -> anyhow::Result<()> {
-    let [_, frames, hertz, source, boxes, topics @ ..] = &std::env::args().collect::<Vec<_>>()[..] else {
-        anyhow::bail!("give a number of frames, a rate, a size or a JPEG, a number of boxes, and the topics");
+    let [_, frames, hertz, source, boxes, order, topics @ ..] = &std::env::args().collect::<Vec<_>>()[..] else {
+        anyhow::bail!("give a number of frames, a rate, a size or a JPEG, a number of boxes, an order, and the topics");
     };
     let executor = Context::default_from_env()?.create_basic_executor();
     let node = executor.create_node("camera")?;
     let period = Duration::from_secs(1) / hertz.parse()?;
-    let cameras = Cameras { node, topics, frames: frames.parse()?, period, boxes: boxes.parse()? };
+    let take_turns = order == "in-turn";
+    let cameras = Cameras { node, topics, frames: frames.parse()?, period, boxes: boxes.parse()?, take_turns };
     if source.ends_with(".jpg") {
         let data = std::fs::read(source)?.into();
         cameras.publish(CompressedImage { format: "jpeg".into(), data, ..Default::default() }, |it| &mut it.header)
@@ -66,8 +69,10 @@ impl Cameras<'_> {
         for number in 1..=self.frames {
             thread::sleep((self.period * number).saturating_sub(start.elapsed()));
             header_of(&mut frame).stamp.sec = number as i32;
+            let turn = number as usize % publishers.len();
+            let due = if self.take_turns { &publishers[turn..=turn] } else { &publishers[..] };
             let mut sent = UNIX_EPOCH.elapsed()?.as_nanos();
-            publishers.iter().try_for_each(|publisher| publisher.publish(&frame))?;
+            due.iter().try_for_each(|publisher| publisher.publish(&frame))?;
             if self.boxes > 0 {
                 let boxes = (0..self.boxes).map(|_| random_box()).collect();
                 let message = Regions { header: header_of(&mut frame).clone(), boxes };
