@@ -23,7 +23,11 @@ pub fn compile() -> String {
         Some(nvrtc) => {
             let nvrtc = &nvrtc;
             let modules: Vec<String> = thread::scope(|scope| {
-                let threads: Vec<_> = Kernel::all().map(|kernel| scope.spawn(move || nvrtc.compile(&kernel))).collect();
+                let modules = Kernel::all()
+                    .map(|kernel| ("convert.cu", definitions(&kernel)))
+                    .chain([("taps.cu", Vec::new()), ("probe.cu", Vec::new())]);
+                let threads: Vec<_> =
+                    modules.map(|(file, definitions)| scope.spawn(move || nvrtc.compile(file, &definitions))).collect();
                 threads.into_iter().map(|thread| thread.join().expect("the kernel compiles")).collect()
             });
             format!("Ok(&{modules:?})")
@@ -31,6 +35,16 @@ pub fn compile() -> String {
         // colcon runs cargo with --quiet, which hides a build script's warnings but not the compiler's.
         None => format!("{{ #[deprecated = {NO_NVRTC:?}] const NO_NVRTC: &str = {NO_NVRTC:?}; Err(NO_NVRTC) }}"),
     }
+}
+
+fn definitions(kernel: &Kernel) -> Vec<String> {
+    let [source, filter, pixels_per_thread] = kernel.arguments();
+    vec![
+        format!("-DSOURCE={source}"),
+        format!("-DFILTER={filter}"),
+        format!("-DPIXELS_PER_THREAD={pixels_per_thread}"),
+        format!("-DIS_LISTED={}", u8::from(kernel.is_listed)),
+    ]
 }
 
 struct Nvrtc(Library);
@@ -73,34 +87,30 @@ impl Nvrtc {
         architectures.into_iter().filter(|&number| number >= 61).min().expect("NVRTC supports some GPU")
     }
 
-    fn compile(&self, kernel: &Kernel) -> String {
-        let [source, filter, pixels_per_thread] = kernel.arguments();
+    fn compile(&self, file: &str, definitions: &[String]) -> String {
         type Create = unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int;
         type Compile = unsafe extern "C" fn(Program, c_int, Texts) -> c_int;
         let options = [
             format!("--gpu-architecture=compute_{}", self.oldest_architecture()),
-            format!("-DSOURCE={source}"),
-            format!("-DFILTER={filter}"),
-            format!("-DPIXELS_PER_THREAD={pixels_per_thread}"),
-            format!("-DIS_LISTED={}", u8::from(kernel.is_listed)),
             "--include-path=kernels".into(),
             "--std=c++17".into(),
             // The CPU rounds after every operation, and both must give the same bits.
             "--fmad=false".into(),
-        ]
-        .map(|option| CString::new(option).expect("no option holds a NUL"));
-        let options = options.each_ref().map(|option| option.as_ptr());
-        let (code, name, none) = (c"#include \"convert.cu\"", c"kernel.cu", ptr::null());
+        ];
+        let text = |text: &str| CString::new(text).expect("it holds no NUL");
+        let options: Vec<_> = options.iter().chain(definitions).map(|option| text(option)).collect();
+        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+        let (code, name, none) = (text(&format!("#include \"{file}\"")), c"kernel.cu", ptr::null());
         let mut program = ptr::null_mut();
         // SAFETY: the types are nvrtc.h's, and the strings outlive the calls.
         let status = unsafe {
             self.function::<Create>("nvrtcCreateProgram")(&mut program, code.as_ptr(), name.as_ptr(), 0, none, none);
             self.function::<Compile>("nvrtcCompileProgram")(program, options.len() as c_int, options.as_ptr())
         };
-        assert_eq!(status, 0, "NVRTC failed on {source} with {filter}:\n{}", self.output(program, "ProgramLog"));
+        assert_eq!(status, 0, "NVRTC failed on {file} {definitions:?}:\n{}", self.output(program, "ProgramLog"));
         let ptx = self.output(program, "PTX");
         // NVRTC declares some intrinsics that it does not define, and only a GPU's driver would notice.
-        assert!(!ptx.contains(".extern"), "{source} with {filter} calls a function that does not exist");
+        assert!(!ptx.contains(".extern"), "{file} {definitions:?} calls a function that does not exist");
         ptx
     }
 

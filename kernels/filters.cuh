@@ -134,8 +134,9 @@ struct Corners {
     point = remapping.points[u64(taps.row(0).lines[0]) * remapping.width + taps.column(0).x];
     x = point.x - remapping.first_column;
     const u32 line = point.y - remapping.first_line;
-    upper = {{line, line, line}, 0};
-    lower = {{line + 1, line + 1, line + 1}, 0};
+    const u32 plane = remapping.plane_lines;
+    upper = {{line, line + plane, line + 2 * plane}, 0};
+    lower = {{line + 1, line + 1 + plane, line + 1 + 2 * plane}, 0};
   }
 
   // Such a point may lie outside what was uploaded.

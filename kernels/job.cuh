@@ -14,7 +14,7 @@ struct alignas(8) ColumnTap {
   int weight;
 };
 
-// `lines` are those of `Source::lines` in src/plan/source.rs. A mosaic's three lines follow each other, so for a mosaic
+// `lines` are those of `Source::line_rule` in src/plan/source.rs. A mosaic's three lines follow each other, so for a mosaic
 // they are the first line, and then whether the middle one has red samples.
 struct alignas(16) RowTap {
   u32 lines[3];
@@ -31,7 +31,8 @@ struct YuvCoefficients {
 
 struct Samples {
   Number number;
-  u32 size, big_endian, channel_stride;
+  u32 size, big_endian, channel_bytes[3];
+  u32 is_one_value;  // Whether the three channels are alike.
   float black, gain[3], divisor, bias[3], low, high;
 };
 
@@ -72,7 +73,7 @@ struct alignas(8) MapPoint {
 struct Remapping {
   const MapPoint* points;
   u32 width, first_column, first_line;
-  u32 unused;
+  u32 plane_lines;  // From one channel's plane of floats to the next.
 };
 
 struct Job {
@@ -87,6 +88,7 @@ struct Job {
   Input input;
   Filtering filtering;
   Output output;
+  u32 unused;
   Remapping remapping;
 };
 

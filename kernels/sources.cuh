@@ -46,12 +46,24 @@ struct Packed {
   }
 };
 
+// Each channel has a line of its own.
+struct Planar {
+  __device__ static Word fetch(const Frame& frame, const RowTap& row, u32 x) {
+    const auto level = [&](int i) { return u32(__ldg(frame.line(row.lines[i]) + x)); };
+    return level(0) | level(1) << 8 | level(2) << 16;
+  }
+
+  __device__ static Neighbours fetch(const Frame& frame, const RowTap& row, u32 left, u32 right) {
+    return {fetch(frame, row, left), fetch(frame, row, right)};
+  }
+};
+
 // Samples are loaded byte by byte. Picking them out of words would take more instructions than the loads do.
 struct Yuv {
   __device__ static Word fetch(const Frame& frame, const RowTap& row, u32 x) {
     const YuvLayout& layout = frame.input.yuv;
-    const u8 *luma = frame.line(row.lines[0]) + layout.luma_offset, *chroma = frame.chroma_line(row.lines[1]);
-    const u8 *u = chroma + layout.u_offset, *v = chroma + layout.v_offset;
+    const u8* luma = frame.line(row.lines[0]) + layout.luma_offset;
+    const u8 *u = frame.chroma_line(row.lines[1]) + layout.u_offset, *v = frame.chroma_line(row.lines[2]) + layout.v_offset;
     const u32 group = (x >> layout.chroma_shift) * layout.chroma_stride;
     return to_rgb(frame.input.coefficients, __ldg(luma + x * layout.luma_stride), __ldg(u + group), __ldg(v + group));
   }
@@ -67,16 +79,6 @@ struct Yuv {
     const auto level = [&](int offset) { return u32(min(max(luma + offset, 0), 255 << 20)) << 4; };
     const u32 red_green = __byte_perm(level(k.red_v * v), level(k.green_u * u + k.green_v * v), 0x0073);
     return __byte_perm(red_green, level(k.blue_u * u), 0x0710);
-  }
-};
-
-// I420 and YV12, which have a line for luma and one in each chroma plane.
-struct PlanarYuv {
-  __device__ static Word fetch(const Frame& frame, const RowTap& row, u32 x) {
-    const Input& input = frame.input;
-    const auto chroma = [&](u32 plane) { return __ldg(frame.chroma_line(plane == 0 ? row.lines[1] : row.lines[2]) + x / 2); };
-    const int luma = __ldg(frame.line(row.lines[0]) + x);
-    return Yuv::to_rgb(input.coefficients, luma, chroma(input.yuv.u_offset), chroma(input.yuv.v_offset));
   }
 };
 
@@ -129,13 +131,11 @@ __device__ inline float load_sample(const Samples& samples, int index, const u8*
 struct Deep {
   __device__ static Color fetch(const Frame& frame, const RowTap& row, u32 x) {
     const Samples& samples = frame.input.samples;
-    Color color;
-#pragma unroll
-    for (int i = 0; i < 3; ++i) {
-      const u8* address = frame.line(row.lines[i]) + (x * frame.input.pixel_bytes + i * samples.channel_stride);
-      color.channels[i] = load_sample(samples, i, address);
-    }
-    return color;
+    const auto level = [&](int i) {
+      return load_sample(samples, i, frame.line(row.lines[i]) + (x * frame.input.pixel_bytes + samples.channel_bytes[i]));
+    };
+    const float first = level(0);
+    return samples.is_one_value ? Color{{first, first, first}} : Color{{first, level(1), level(2)}};
   }
 };
 

@@ -4,12 +4,14 @@ pub(crate) mod cpu;
 pub(crate) mod cuda;
 mod prefetch;
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use crate::error::Result;
 use crate::frame::{Frame, Plane};
-use crate::plan::Plan;
+use crate::plan::{Plan, Window};
 
 /// The stored rows of bytes that a pass reads, numbered through all the planes. A row of the picture may need several
 /// such lines, as for luma and chroma.
@@ -61,6 +63,8 @@ impl<'a> Lines<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Task<'a> {
     pub plan: &'a Arc<Plan>,
+    /// For a box that shares its plan with others.
+    pub window: Option<&'a Window>,
     pub lines: Lines<'a>,
     /// Whether the destination already holds this plan's padding.
     pub is_padded: bool,
@@ -85,22 +89,26 @@ pub(crate) fn written_bytes(tasks: &[Task]) -> impl Iterator<Item = Range<usize>
     })
 }
 
-/// What a back end derives from a plan or a map, kept for as long as that lives.
-struct WeakCache<Key, Value>(Vec<(Weak<Key>, Value)>);
+/// What a back end derives from a plan or a map, by its address. The weak reference keeps that from being used again.
+struct WeakCache<Key, Value>(HashMap<usize, (Weak<Key>, Value)>);
 
 impl<Key, Value> Default for WeakCache<Key, Value> {
     fn default() -> Self {
-        Self(Vec::new())
+        Self(HashMap::new())
     }
 }
 
 impl<Key, Value> WeakCache<Key, Value> {
     fn get_or_make(&mut self, key: &Arc<Key>, make: impl FnOnce() -> Result<Value>) -> Result<&Value> {
-        self.0.retain(|(known, _)| known.strong_count() > 0);
-        if let Some(position) = self.0.iter().position(|(known, _)| known.as_ptr() == Arc::as_ptr(key)) {
-            return Ok(&self.0[position].1);
-        }
-        self.0.push((Arc::downgrade(key), make()?));
-        Ok(&self.0[self.0.len() - 1].1)
+        let (_, value) = match self.0.entry(Arc::as_ptr(key).addr()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert((Arc::downgrade(key), make()?)),
+        };
+        Ok(value)
+    }
+
+    /// Drops the values whose keys are gone.
+    fn prune(&mut self) {
+        self.0.retain(|_, (key, _)| key.strong_count() > 0);
     }
 }

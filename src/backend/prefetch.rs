@@ -1,6 +1,8 @@
 //! Asks for memory ahead of its use. A camera's frame is in no cache, and the hardware's own
 //! prefetching starts afresh at every page, which is about every row.
 
+pub(super) const CACHE_LINE: usize = 64;
+
 /// Any offset is allowed: nothing is read.
 #[inline(always)]
 pub(super) fn prefetch(bytes: &[u8], offset: usize) {

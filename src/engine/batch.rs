@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::backend::{Lines, Task};
 use crate::error::{Error, Result};
 use crate::frame::Frame;
-use crate::plan::Plan;
+use crate::plan::{Plan, Window};
 use crate::recipe::Recipe;
 use crate::tensor::{Padding, TensorInfo};
 
@@ -17,6 +17,8 @@ pub struct Batch<'a> {
 
 pub(super) struct PlannedEntry<'a> {
     pub plan: Arc<Plan>,
+    /// For a box that shares its plan with others.
+    pub window: Option<Window>,
     pub lines: Lines<'a>,
     /// The place of its frame among those that were given.
     pub frame: Option<usize>,
@@ -26,17 +28,24 @@ pub(super) struct PlannedEntry<'a> {
 
 impl PlannedEntry<'_> {
     pub fn padding(plan: Arc<Plan>) -> Self {
-        Self { plan, lines: Lines::default(), frame: None, region_of: None }
+        Self { plan, window: None, lines: Lines::default(), frame: None, region_of: None }
     }
 
     fn with_lines<'b>(&self, lines: Lines<'b>) -> PlannedEntry<'b> {
-        PlannedEntry { plan: self.plan.clone(), lines, frame: self.frame, region_of: self.region_of }
+        PlannedEntry {
+            plan: self.plan.clone(),
+            window: self.window.clone(),
+            lines,
+            frame: self.frame,
+            region_of: self.region_of,
+        }
     }
 }
 
 impl<'a> Batch<'a> {
     pub(super) fn new(recipe: &Recipe, size: [u32; 2], entries: Vec<PlannedEntry<'a>>) -> Self {
-        let letterboxes = entries.iter().map(|entry| entry.plan.letterbox()).collect();
+        let letterbox = |entry: &PlannedEntry| entry.window.as_ref().map_or(entry.plan.letterbox(), |it| it.letterbox);
+        let letterboxes = entries.iter().map(letterbox).collect();
         Self { info: TensorInfo::new(recipe, size, letterboxes), entries }
     }
 
@@ -86,8 +95,9 @@ impl<'a> Batch<'a> {
         // After a failure, the buffer's contents are unknown.
         let before = std::mem::take(padding);
         let mut tasks = Vec::with_capacity(self.entries.len());
-        for (index, PlannedEntry { plan, lines, region_of, .. }) in self.entries.iter().enumerate() {
-            tasks.push(Task { plan, lines: *lines, is_padded: before.is_in_place(index, plan), region_of: *region_of });
+        for (index, PlannedEntry { plan, window, lines, region_of, .. }) in self.entries.iter().enumerate() {
+            let is_padded = window.is_none() && before.is_in_place(index, plan);
+            tasks.push(Task { plan, window: window.as_ref(), lines: *lines, is_padded, region_of: *region_of });
         }
         if !tasks.is_empty() {
             write(&tasks)?;

@@ -1,10 +1,11 @@
 //! The plans and maps that were used last.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::maps::Maps;
 use crate::error::Result;
-use crate::plan::{Plan, Source};
+use crate::plan::{Map, Plan, Planning, Source};
 use crate::recipe::{CameraSettings, Recipe};
 
 /// Kept beside those of the largest batch: enough for previews, and for a camera's few sizes.
@@ -20,6 +21,18 @@ pub(super) enum Content {
     Padding { size: [u32; 2] },
 }
 
+/// The size and the crop, in which most plans differ.
+type Key = ([u32; 2], Option<[u32; 4]>);
+
+impl Content {
+    fn key(&self) -> Key {
+        match self {
+            Self::Pixels { camera, source, .. } => ([source.width, source.height], camera.crop),
+            Self::Padding { size } => (*size, None),
+        }
+    }
+}
+
 struct CachedPlan {
     content: Content,
     recipe: Recipe,
@@ -29,53 +42,65 @@ struct CachedPlan {
 
 #[derive(Default)]
 pub(super) struct Cache {
-    plans: Vec<CachedPlan>,
+    plans: HashMap<Key, Vec<CachedPlan>>,
+    count: usize,
     uses: u64,
-    maps: Maps,
+    uses_before_batch: u64,
+    /// The most plans that one batch has asked for.
     largest_batch: usize,
+    maps: Maps,
 }
 
 impl Cache {
-    /// Makes room for a batch, so that none of its plans displaces another.
-    pub fn reserve(&mut self, entries: usize) {
-        self.largest_batch = self.largest_batch.max(entries);
+    /// The map that this camera's frames are remapped by. It counts as in use.
+    pub fn map(&mut self, camera: &CameraSettings) -> Result<Option<Arc<Map>>> {
+        camera.calibration.as_ref().map(|calibration| self.maps.get(calibration)).transpose()
     }
 
     pub fn plan(&mut self, recipe: &Recipe, content: Content) -> Result<Arc<Plan>> {
         self.uses += 1;
-        // The map is looked up even for a plan that is cached, since that marks it as in use.
-        let map = match &content {
-            Content::Pixels { camera: CameraSettings { calibration: Some(calibration), .. }, .. } => {
-                Some(self.maps.get(calibration)?)
-            }
-            _ => None,
-        };
-        let cached =
-            self.plans.iter_mut().find(|cached| cached.content == content && cached.recipe.has_options_of(recipe));
-        if let Some(cached) = cached {
+        let map = if let Content::Pixels { camera, .. } = &content { self.map(camera)? } else { None };
+        let mut alike = self.plans.get_mut(&content.key()).into_iter().flatten();
+        if let Some(cached) = alike.find(|cached| cached.content == content && cached.recipe.has_options_of(recipe)) {
             cached.last_use = self.uses;
             return Ok(cached.plan.clone());
         }
 
-        let plan = Arc::new(match &content {
-            Content::Pixels { camera, source, with_alpha } => {
-                Plan::for_source(recipe, camera, *source, map.as_ref(), *with_alpha)?
+        let plan = Arc::new(match content {
+            Content::Pixels { ref camera, source, with_alpha } => {
+                Planning { recipe, camera, source, map, with_alpha }.plan(camera.crop)?
             }
-            Content::Padding { size } => Plan::blank(recipe, *size),
+            Content::Padding { size } => Plan::blank(recipe, size),
         });
-        if self.plans.len() >= self.largest_batch + SPARE_PLANS
-            && let Some(oldest) = (0..self.plans.len()).min_by_key(|&index| self.plans[index].last_use)
-        {
-            self.plans.swap_remove(oldest);
-        }
-        self.plans.push(CachedPlan { content, recipe: recipe.clone(), plan: plan.clone(), last_use: self.uses });
+        let alike = self.plans.entry(content.key()).or_default();
+        alike.push(CachedPlan { content, recipe: recipe.clone(), plan: plan.clone(), last_use: self.uses });
+        self.count += 1;
         Ok(plan)
     }
 
-    /// Lets go of the maps that are not worth their memory, and of the plans that hold them.
+    /// Lets go of the maps that are not worth their memory with the plans that hold them, and of the oldest plans.
     pub fn end_batch(&mut self) {
         for dropped in self.maps.end_batch() {
-            self.plans.retain(|cached| cached.plan.map().is_none_or(|map| !Arc::ptr_eq(map, &dropped)));
+            self.retain(|cached| cached.plan.map().is_none_or(|map| !Arc::ptr_eq(map, &dropped)));
         }
+        self.trim();
+    }
+
+    /// Keeps the plans that were used last.
+    pub fn trim(&mut self) {
+        self.largest_batch = self.largest_batch.max((self.uses - self.uses_before_batch) as usize);
+        self.uses_before_batch = self.uses;
+        let room = self.largest_batch + SPARE_PLANS;
+        if self.count > room {
+            let mut last_uses: Vec<_> = self.plans.values().flatten().map(|cached| cached.last_use).collect();
+            let oldest_kept = *last_uses.select_nth_unstable(self.count - room).1;
+            self.retain(|cached| cached.last_use >= oldest_kept);
+        }
+    }
+
+    fn retain(&mut self, is_kept: impl Fn(&CachedPlan) -> bool) {
+        self.plans.values_mut().for_each(|alike| alike.retain(&is_kept));
+        self.plans.retain(|_, alike| !alike.is_empty());
+        self.count = self.plans.values().map(Vec::len).sum();
     }
 }

@@ -7,7 +7,7 @@ use fearless_simd::Level;
 
 use super::gpu_decoder::GpuDecoder;
 use super::{Batch, Cache, Decoder, Destination, Engine, EngineOptions, Executor, runs_on_cpu};
-use crate::backend::cuda::{Cuda, DeviceBuffer, Gpu};
+use crate::backend::cuda::{Cuda, DeviceBuffer, Gpu, Stream};
 use crate::base::memory::Buffer;
 use crate::error::{Error, Result};
 use crate::frame::Frame;
@@ -91,6 +91,14 @@ impl Engine {
     /// [`Error::NoGpu`] if the engine runs on the CPU, or [`Error::Gpu`].
     pub fn gpu(&self) -> Result<Gpu> {
         Gpu::beside(self.stream().ok_or_else(runs_on_cpu)?)
+    }
+
+    /// Makes all the engine's later work wait for the work that is on this stream now, such as that which makes a frame.
+    ///
+    /// # Errors
+    /// [`Error::NoGpu`] if the engine runs on the CPU, and [`Error::Destination`] for a stream that cannot be waited for.
+    pub fn follow(&mut self, stream: Stream) -> Result<()> {
+        self.cuda()?.follow(stream)
     }
 
     /// Writes a batch into GPU memory. It is complete on return, for use on any stream.

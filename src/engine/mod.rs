@@ -13,8 +13,6 @@ mod options;
 mod planner;
 mod restore;
 
-use std::borrow::Cow;
-
 use fearless_simd::Level;
 
 pub use self::batch::Batch;
@@ -41,7 +39,7 @@ use crate::recipe::Recipe;
 use crate::tensor::{Padding, Tensor};
 
 enum Executor {
-    Cpu(Cpu),
+    Cpu(Box<Cpu>),
     Cuda(Box<ContextGuard<Cuda>>),
 }
 
@@ -88,7 +86,7 @@ impl Engine {
     pub(crate) fn on_cpu(threads: u32, level: Level) -> Self {
         let cpu = Cpu::new(threads.max(1) as usize, level);
         let decoder = Decoder { workers: cpu.workers().clone(), has_own_threads: false, on_gpu: None };
-        Self { executor: Executor::Cpu(cpu), cache: Cache::default(), decoder }
+        Self { executor: Executor::Cpu(Box::new(cpu)), cache: Cache::default(), decoder }
     }
 
     /// The back end in use: never [`Backend::Auto`].
@@ -219,13 +217,14 @@ impl Engine {
         (&mut data[..batch.info().bytes()], &mut tensor.padding)
     }
 
-    /// The frame's first plane, once the work on `stream` is done. That of a frame on the GPU is copied to the host.
-    pub(crate) fn samples_on_host<'a>(&mut self, frame: &Frame<'a>, stream: Option<Stream>) -> Result<Cow<'a, [u8]>> {
+    /// As [`Frame::fetch_samples`] wherever the frame is, once the work on `stream` is done.
+    pub(crate) fn fetch_samples(&mut self, frame: &Frame, offsets: &mut [u64], stream: Option<Stream>) -> Result<()> {
         match &mut self.executor {
-            Executor::Cpu(_) if frame.first.is_on_device() => Err(runs_on_cpu()),
-            Executor::Cpu(_) => Ok(frame.first.data.into()),
-            Executor::Cuda(cuda) => cuda.samples_on_host(frame, stream),
+            Executor::Cpu(_) if frame.first.is_on_device() => return Err(runs_on_cpu()),
+            Executor::Cpu(_) => frame.fetch_samples(offsets),
+            Executor::Cuda(cuda) => cuda.fetch_samples(frame, offsets, stream)?,
         }
+        Ok(())
     }
 
     pub(crate) fn workers(&self) -> &Workers {

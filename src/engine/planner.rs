@@ -1,5 +1,7 @@
 //! From entries to batches: each camera's settings, its tiles or boxes, and `batch_size`.
 
+use std::sync::Arc;
+
 use super::Engine;
 use super::batch::{Batch, PlannedEntry};
 use super::cache::Content;
@@ -7,9 +9,9 @@ use super::entry::{Entry, Selection};
 use crate::backend::Lines;
 use crate::base::limits;
 use crate::error::{Error, Result};
-use crate::frame::Frame;
+use crate::frame::{Frame, FrameFormat};
 use crate::params::ParameterError;
-use crate::plan::{Map, Source, regions};
+use crate::plan::{Map, Plan, Planning, Source, regions};
 use crate::recipe::{Calibration, CameraSettings, Recipe, check_crop};
 
 /// Plans a batch frame by frame, so that a frame which cannot be planned need not cost the others.
@@ -20,6 +22,29 @@ pub(crate) struct Planner<'p, 'a> {
     entries: Vec<Option<PlannedEntry<'a>>>,
     /// The last frame that regions were taken from, with the place at which it first came and its settings.
     last_with_regions: Option<(usize, Frame<'a>, CameraSettings)>,
+    /// The frames of a batch are mostly alike, and then only the first is looked up in the cache.
+    last_whole_frame: Option<(FrameKind, Arc<Plan>)>,
+}
+
+/// All that the plan of a whole frame depends on. The settings and the calibration are borrowed for as long as the
+/// planner lives, so their addresses stand for them.
+#[derive(Clone, Copy, PartialEq)]
+struct FrameKind {
+    format: FrameFormat,
+    settings: *const CameraSettings,
+    calibration: Option<*const Calibration>,
+}
+
+impl FrameKind {
+    /// There is none for a region or for boxes.
+    fn of(CheckedEntry { entry, frame, settings, .. }: &CheckedEntry) -> Option<Self> {
+        let calibration = entry.calibration.map(std::ptr::from_ref);
+        matches!(entry.selection, Selection::CropOrTiles).then_some(Self {
+            format: frame.format(),
+            settings: *settings,
+            calibration,
+        })
+    }
 }
 
 /// An entry whose picture has been decoded and checked.
@@ -43,7 +68,13 @@ impl<'p, 'a> Planner<'p, 'a> {
         }
         check_room_for_maps(recipe, entries)?;
         engine.decoder.decode(recipe, entries);
-        Ok(Self { engine, recipe, entries: Vec::new(), last_with_regions: None })
+        Ok(Self {
+            engine,
+            recipe,
+            entries: Vec::with_capacity(entries.len()),
+            last_with_regions: None,
+            last_whole_frame: None,
+        })
     }
 
     /// Gives `None` for an entry that is missing.
@@ -64,68 +95,83 @@ impl<'p, 'a> Planner<'p, 'a> {
     /// Adds the frame, or its tiles or boxes. After an error, nothing has been added.
     pub fn add(&mut self, input: &CheckedEntry<'_, 'a>) -> Result<()> {
         if let Selection::Boxes(boxes) = input.entry.selection {
-            self.make_room(boxes.len())?;
+            self.check_room(boxes.len())?;
+        }
+        let kind = FrameKind::of(input);
+        if let Some((last_kind, plan)) = &self.last_whole_frame
+            && Some(*last_kind) == kind
+        {
+            self.check_room(1)?;
+            self.entries.push(Some(input.planned(plan.clone(), None)));
+            return Ok(());
         }
         // From here on, a camera has a calibration only if the frame is to be remapped by it.
         let camera = CameraSettings { calibration: input.calibration_to_remap_by()?, ..input.settings.clone() };
         match input.regions()? {
             Some(regions) => self.add_regions(input, CameraSettings { crop: None, ..camera }, &regions),
             None => {
-                self.make_room(1)?;
-                let planned = self.plan(input, camera, None)?;
-                self.entries.push(Some(planned));
+                self.check_room(1)?;
+                let plan = self.cached_plan(input, camera)?;
+                self.last_whole_frame = kind.map(|kind| (kind, plan.clone()));
+                self.entries.push(Some(input.planned(plan, None)));
                 Ok(())
             }
         }
     }
 
     fn add_regions(&mut self, input: &CheckedEntry<'_, 'a>, camera: CameraSettings, regions: &[Region]) -> Result<()> {
-        self.make_room(regions.len())?;
+        self.check_room(regions.len())?;
         // Regions of one frame share its upload, even where each was given as an entry of its own.
         let first_place = match &self.last_with_regions {
             Some((place, frame, settings)) if frame.is(&input.frame) && *settings == camera => *place,
             _ => input.place,
         };
-        let mut entries = Vec::with_capacity(regions.len());
-        for &crop in regions {
-            entries.push(Some(match crop {
-                Some(_) => self.plan(input, CameraSettings { crop, ..camera.clone() }, Some(first_place))?,
-                None => self.plan_box_outside(input, first_place)?,
-            }));
-        }
-        self.entries.extend(entries);
+        let count_before = self.entries.len();
+        let added = match input.entry.selection {
+            Selection::Boxes(_) => self.add_boxes(input, &camera, regions, first_place),
+            _ => regions.iter().try_for_each(|&crop| {
+                let plan = self.cached_plan(input, CameraSettings { crop, ..camera.clone() })?;
+                self.entries.push(Some(input.planned(plan, Some(first_place))));
+                Ok(())
+            }),
+        };
+        added.inspect_err(|_| self.entries.truncate(count_before))?;
         self.last_with_regions = Some((first_place, input.frame, camera));
         Ok(())
     }
 
-    fn plan(
+    fn cached_plan(&mut self, input: &CheckedEntry, camera: CameraSettings) -> Result<Arc<Plan>> {
+        let source = Source::of_frame(&input.frame.format(), &camera);
+        self.engine.cache.plan(self.recipe, Content::Pixels { camera, source, with_alpha: false })
+    }
+
+    /// Boxes hardly ever come again, so their plans are not cached. One that lies outside the frame is all padding.
+    fn add_boxes(
         &mut self,
         input: &CheckedEntry<'_, 'a>,
-        camera: CameraSettings,
-        region_of: Option<usize>,
-    ) -> Result<PlannedEntry<'a>> {
-        let source = Source::of_frame(&input.frame.format(), &camera);
-        let plan = self.engine.cache.plan(self.recipe, Content::Pixels { camera, source, with_alpha: false })?;
-        Ok(PlannedEntry { plan, lines: Lines::of(&input.frame), frame: Some(input.place), region_of })
-    }
-
-    /// It is all padding, and still counts as one of its frame's.
-    fn plan_box_outside(&mut self, input: &CheckedEntry<'_, 'a>, first_place: usize) -> Result<PlannedEntry<'a>> {
-        let size = self.recipe.fixed_size().ok_or_else(needs_fixed_size)?;
-        let plan = self.engine.cache.plan(self.recipe, Content::Padding { size })?;
-        Ok(PlannedEntry {
-            plan,
-            lines: Lines::of(&input.frame),
-            frame: Some(input.place),
-            region_of: Some(first_place),
-        })
-    }
-
-    fn make_room(&mut self, more: usize) -> Result<()> {
-        let count = self.entries.len() + more;
-        self.recipe.check_entry_count(count)?;
-        self.engine.cache.reserve(count);
+        camera: &CameraSettings,
+        boxes: &[Region],
+        first_place: usize,
+    ) -> Result<()> {
+        let (recipe, cache) = (self.recipe, &mut self.engine.cache);
+        let size = recipe.fixed_size().ok_or_else(needs_fixed_size)?;
+        let source = Source::of_frame(&input.frame.format(), camera);
+        let planning = Planning { recipe, camera, source, map: cache.map(camera)?, with_alpha: false };
+        let shared = planning.shared_by_boxes()?.map(Arc::new);
+        self.entries.reserve(boxes.len());
+        for &crop in boxes {
+            let (plan, window) = match (crop, &shared) {
+                (Some(crop), Some(shared)) => (shared.clone(), Some(planning.window(shared, crop)?)),
+                (Some(_), None) => (Arc::new(planning.plan(crop)?), None),
+                (None, _) => (cache.plan(recipe, Content::Padding { size })?, None),
+            };
+            self.entries.push(Some(PlannedEntry { window, ..input.planned(plan, Some(first_place)) }));
+        }
         Ok(())
+    }
+
+    fn check_room(&self, more: usize) -> Result<()> {
+        self.recipe.check_entry_count(self.entries.len() + more)
     }
 
     /// One batch, or as many as `batch_size` makes.
@@ -173,7 +219,11 @@ impl Drop for Planner<'_, '_> {
 /// `[x, y, width, height]`, or `None` for a box that lies outside the frame.
 type Region = Option<[u32; 4]>;
 
-impl CheckedEntry<'_, '_> {
+impl<'a> CheckedEntry<'_, 'a> {
+    fn planned(&self, plan: Arc<Plan>, region_of: Option<usize>) -> PlannedEntry<'a> {
+        PlannedEntry { plan, lines: Lines::of(&self.frame), frame: Some(self.place), region_of, window: None }
+    }
+
     fn size(&self) -> [u32; 2] {
         [self.frame.format().width(), self.frame.format().height()]
     }

@@ -7,7 +7,7 @@ use crate::base::limits::SOURCE_SIDE;
 use crate::error::{Error, Result};
 use crate::frame::{ColorOrder, Encoding, FrameFormat, Image};
 use crate::params::{Parameters, choice, parameters};
-use crate::plan::{Decoding, Samples, Source};
+use crate::plan::{Channels, Decoding, Samples, Source};
 use crate::recipe::{Dtype, Interpolation, Layout, Recipe, RecipeOptions, ResizeMode};
 use crate::tensor::{TensorInfo, allocate};
 
@@ -52,6 +52,7 @@ impl Engine {
         let recipe = recipe(options, content(info, entry, options, &source)?)?;
         let with_alpha = matches!(options.encoding, ImageEncoding::Rgba8 | ImageEncoding::Rgba32f);
         let plan = self.cache.plan(&recipe, Content::Pixels { source, camera: recipe.camera(), with_alpha })?;
+        self.cache.trim();
 
         let encoding = Encoding::named(options.encoding.name()).expect("every image encoding is an encoding");
         let format = FrameFormat::new(plan.size()[0], plan.size()[1], encoding)?;
@@ -59,7 +60,7 @@ impl Engine {
         let data = &data[entry * (data.len() / info.shape[0])..];
         let lines = Lines::packed(data, (source.width * source.pixel_bytes) as usize);
         self.execute(
-            &[Task { plan: &plan, lines, is_padded: true, region_of: None }],
+            &[Task { plan: &plan, window: None, lines, is_padded: true, region_of: None }],
             Destination::host(&mut image.data),
         )?;
         Ok(image)
@@ -88,8 +89,13 @@ fn source(info: &TensorInfo, bytes: usize, entry: usize) -> Result<Source> {
         width: width as u32,
         height: height as u32,
         pixel_bytes: (info.dtype.size() * if planar { 1 } else { channels }) as u32,
+        channels: match (channels, planar) {
+            (1, _) => Channels::ONE,
+            (_, true) => Channels::planar(height as u32),
+            (_, false) => Channels::interleaved(info.dtype.size() as u32),
+        },
         order: info.color_order,
-        decoding: Decoding::Deep { samples: denormalized(info).map_err(Error::NotAnImage)?, planar },
+        decoding: Decoding::Deep { samples: denormalized(info).map_err(Error::NotAnImage)? },
     })
 }
 
@@ -131,7 +137,8 @@ fn denormalized(info: &TensorInfo) -> Result<Samples, String> {
         let gain = scale * of_channel(&info.std).unwrap_or(1.0) * info.divide_by;
         let bias = of_channel(&info.mean).unwrap_or(0.0) * info.divide_by - zero_point * gain;
         samples.gain[channel] = gain as f32;
-        samples.bias[channel] = bias as f32;
+        // Adding zero turns -0 into 0, so that no level is -0.
+        samples.bias[channel] = bias as f32 + 0.0;
         if !samples.gain[channel].is_normal() || !samples.bias[channel].is_finite() {
             return Err(
                 "its `divide_by`, `std` and `quant_scale` must be finite and not 0, and its `mean` finite".into()

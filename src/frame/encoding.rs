@@ -76,7 +76,7 @@ pub(crate) enum ChromaRows {
     /// A second plane with a row of two steps for each of luma.
     DoubleWidth,
     /// Two planes of half the step and half the height, one after the other. A group is a byte from each.
-    Planar,
+    Planar { u_is_first: bool },
 }
 
 const fn packed(name: &'static str, depth: Depth, order: ColorOrder, samples: u32) -> Encoding {
@@ -92,7 +92,7 @@ const fn yuv(name: &'static str, chroma_rows: ChromaRows, [luma_offset, u_offset
         ChromaRows::Interleaved => (2, 1, 4),
         ChromaRows::HalfHeight => (1, 1, 2),
         ChromaRows::DoubleWidth => (1, 0, 2),
-        ChromaRows::Planar => (1, 1, 1),
+        ChromaRows::Planar { .. } => (1, 1, 1),
     };
     let layout = YuvLayout { luma_stride, luma_offset, chroma_shift, chroma_stride, u_offset, v_offset, chroma_rows };
     Encoding { name, depth: Depth::U8, pixels: Pixels::Yuv(layout) }
@@ -123,8 +123,8 @@ impl Encoding {
         yuv("nv12", ChromaRows::HalfHeight, [0, 0, 1]),
         yuv("nv21", ChromaRows::HalfHeight, [0, 1, 0]),
         yuv("nv24", ChromaRows::DoubleWidth, [0, 0, 1]),
-        yuv("i420", ChromaRows::Planar, [0, 0, 1]),
-        yuv("yv12", ChromaRows::Planar, [0, 1, 0]),
+        yuv("i420", ChromaRows::Planar { u_is_first: true }, [0, 0, 0]),
+        yuv("yv12", ChromaRows::Planar { u_is_first: false }, [0, 0, 0]),
         bayer("bayer_rggb8", Depth::U8, [0, 0]),
         bayer("bayer_grbg8", Depth::U8, [1, 0]),
         bayer("bayer_gbrg8", Depth::U8, [0, 1]),
@@ -163,7 +163,7 @@ impl Encoding {
 
     /// Whether U and V each have a plane of their own.
     pub fn is_planar(self) -> bool {
-        self.chroma_plane() == Some(ChromaRows::Planar)
+        matches!(self.chroma_plane(), Some(ChromaRows::Planar { .. }))
     }
 
     pub(super) fn chroma_plane(self) -> Option<ChromaRows> {
@@ -199,7 +199,7 @@ impl Encoding {
     pub fn lines(self, height: u32) -> u64 {
         let height = u64::from(height);
         match self.chroma_plane() {
-            Some(ChromaRows::HalfHeight | ChromaRows::Planar) => height + height / 2,
+            Some(ChromaRows::HalfHeight | ChromaRows::Planar { .. }) => height + height / 2,
             Some(ChromaRows::DoubleWidth) => height * 3,
             _ => height,
         }

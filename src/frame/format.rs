@@ -1,8 +1,13 @@
 //! A frame's size and encoding.
 
+use std::mem::discriminant;
+
 use super::{ChromaRows, ColorOrder, Depth, Encoding, FrameError, Pixels, Plane, RawFrame};
 use crate::base::limits::SOURCE_SIDE;
 use crate::params::shortened;
+
+/// A table of a frame's lines is made for the GPU, so their number is limited.
+const MOST_PLANE_ROWS: u32 = 4 * SOURCE_SIDE;
 
 /// Everything about a frame that its [`Plan`](crate::Plan) depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,6 +16,8 @@ pub struct FrameFormat {
     pub(crate) height: u32,
     pub(crate) encoding: Encoding,
     pub(crate) big_endian: bool,
+    /// The rows from one channel's plane to the next, or 0 if a pixel's samples lie side by side.
+    pub(crate) plane_rows: u32,
 }
 
 /// A plane's rows, and the bytes of each.
@@ -34,8 +41,8 @@ impl FrameFormat {
     /// [`FrameError::Size`] past the limits, and [`FrameError::Shape`] for a size that the encoding cannot have.
     pub fn new(width: u32, height: u32, encoding: Encoding) -> Result<Self, FrameError> {
         check_size(width, height)?;
-        let format = Self { width, height, encoding, big_endian: false };
-        let halves_rows = matches!(encoding.chroma_plane(), Some(ChromaRows::HalfHeight | ChromaRows::Planar));
+        let format = Self { width, height, encoding, big_endian: false, plane_rows: 0 };
+        let halves_rows = matches!(encoding.chroma_plane(), Some(ChromaRows::HalfHeight | ChromaRows::Planar { .. }));
         let rule = match encoding.pixels {
             Pixels::Bayer { .. } if width < 3 || height < 3 => "a Bayer mosaic needs at least 3x3 pixels",
             Pixels::Yuv(layout) if layout.chroma_shift == 1 && width % 2 == 1 => "its width must be even",
@@ -65,10 +72,29 @@ impl FrameFormat {
     /// This format with another encoding. The data's length is unknown here, so that must take exactly as much.
     pub(super) fn read_as(self, wanted: Encoding) -> Result<Self, FrameError> {
         let found = self.encoding.pixel_bytes();
-        if wanted.pixel_bytes() != found || wanted.chroma_plane() != self.encoding.chroma_plane() {
+        let kind_of_planes = |encoding: Encoding| encoding.chroma_plane().as_ref().map(discriminant);
+        let has_like_planes = kind_of_planes(wanted) == kind_of_planes(self.encoding);
+        if wanted.pixel_bytes() != found || !has_like_planes {
             return Err(FrameError::WrongOverride { wanted, label: self.encoding.to_string(), found });
         }
-        Ok(Self { big_endian: self.big_endian, ..Self::new(self.width, self.height, wanted)? })
+        let format = Self { big_endian: self.big_endian, ..Self::new(self.width, self.height, wanted)? };
+        if self.plane_rows > 0 { format.channels_first(self.plane_rows) } else { Ok(format) }
+    }
+
+    /// The same with a plane for each channel, as PyTorch has its pictures. Each starts `plane_rows` steps after the one
+    /// before, which is the height unless the frame is part of a larger one. All of them are given as one [`Plane`].
+    ///
+    /// # Errors
+    /// [`FrameError::Shape`] unless the encoding is one of RGB or BGR, and `plane_rows` is from the height to 65536.
+    pub fn channels_first(self, plane_rows: u32) -> Result<Self, FrameError> {
+        let rule = if !matches!(self.encoding.pixels, Pixels::Packed { samples: 3.., .. }) {
+            "only RGB and BGR can have their channels first"
+        } else if !(self.height..=MOST_PLANE_ROWS).contains(&plane_rows) {
+            "its channels' planes must not overlap, nor be more than 65536 rows apart"
+        } else {
+            return Ok(Self { plane_rows, ..self });
+        };
+        Err(FrameError::Shape { format: self, rule })
     }
 
     /// The same with big-endian samples, if they have more than one byte.
@@ -91,14 +117,19 @@ impl FrameFormat {
         self.encoding
     }
 
+    /// From one pixel to the next within a row.
+    pub(crate) fn pixel_bytes(&self) -> u32 {
+        if self.plane_rows > 0 { self.encoding.sample_bytes() } else { self.encoding.pixel_bytes() }
+    }
+
     /// The smallest step.
     pub fn row_bytes(&self) -> u32 {
-        self.width * self.encoding.pixel_bytes()
+        self.width * self.pixel_bytes()
     }
 
     /// The length of a frame's data at the smallest step.
     pub fn packed_bytes(&self) -> usize {
-        self.row_bytes() as usize * self.encoding.lines(self.height) as usize
+        self.row_bytes() as usize * (self.encoding.lines(self.height) as usize + 2 * self.plane_rows as usize)
     }
 
     /// Of the first plane, and of the chroma plane if there is one.
@@ -107,10 +138,10 @@ impl FrameFormat {
         let chroma = match self.encoding.chroma_plane() {
             Some(ChromaRows::HalfHeight) => Some(Extent { rows: rows / 2, row_bytes }),
             Some(ChromaRows::DoubleWidth) => Some(Extent { rows, row_bytes: row_bytes * 2 }),
-            Some(ChromaRows::Planar) => Some(Extent { rows, row_bytes: row_bytes / 2 }),
+            Some(ChromaRows::Planar { .. }) => Some(Extent { rows, row_bytes: row_bytes / 2 }),
             _ => None,
         };
-        (Extent { rows, row_bytes }, chroma)
+        (Extent { rows: rows + 2 * self.plane_rows as usize, row_bytes }, chroma)
     }
 
     /// Checks that the plane has this extent, and leaves out the data after its last row.

@@ -35,7 +35,7 @@ pub(super) fn chroma_plane(format: FrameFormat, first: Plane, found: usize) -> R
     if chroma.is_none() && found == luma.bytes(step as usize) {
         return Ok(None);
     }
-    let needed = u64::from(step) * format.encoding.lines(format.height);
+    let needed = u64::from(step) * (format.encoding.lines(format.height) + 2 * u64::from(format.plane_rows));
     if (found as u64) < needed {
         return Err(FrameError::Length { format, step, found, needed });
     }

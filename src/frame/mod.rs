@@ -161,6 +161,19 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// Replaces each offset into a 16-bit or float frame on the host by the bytes of the sample that lies there.
+    pub(crate) fn fetch_samples(&self, offsets: &mut [u64]) {
+        // Nothing here depends on what has been read, so the processor waits for many of the cache's misses at once.
+        let (data, is_short) = (self.first.data, self.format.encoding.depth == Depth::U16);
+        for offset in offsets {
+            *offset = match data[*offset as usize..] {
+                [a, b, ..] if is_short => u16::from_le_bytes([a, b]).into(),
+                [a, b, c, d, ..] => u32::from_le_bytes([a, b, c, d]).into(),
+                _ => 0,
+            };
+        }
+    }
+
     /// Whether the two are views of the same pixels.
     pub(crate) fn is(&self, other: &Self) -> bool {
         let place = |plane: Plane| (plane.data.as_ptr(), plane.step, plane.location);

@@ -176,9 +176,9 @@ impl OnnxModel {
         let conditional = [
             ("pad_to_multiple", options.resize_mode != own.resize_mode || self.input.width.is_some()),
             ("color_order", options.color_order.channels() == own.color_order.channels()),
-            ("divide_by", recipe.normalization.divide_by != own_recipe.normalization.divide_by),
-            ("mean", recipe.normalization.mean != own_recipe.normalization.mean),
-            ("std", recipe.normalization.std != own_recipe.normalization.std),
+            ("divide_by", recipe.values.normalization.divide_by != own_recipe.values.normalization.divide_by),
+            ("mean", recipe.values.normalization.mean != own_recipe.values.normalization.mean),
+            ("std", recipe.values.normalization.std != own_recipe.values.normalization.std),
         ];
         names.extend(conditional.into_iter().filter(|(_, is_taken)| *is_taken).map(|(name, _)| name));
         with_values_of(own, &names, options)

@@ -1,5 +1,7 @@
 //! Sizes, offsets and their rounding: where a frame goes in its tensor.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::size::resized_size;
@@ -83,6 +85,11 @@ impl AxisGeometry {
         self.resized != self.length
     }
 
+    /// The tensor's pixels that show the image.
+    pub fn shown(&self) -> Range<usize> {
+        self.pad as usize..(self.pad + self.content) as usize
+    }
+
     fn resize(&mut self, resized: u32) {
         (self.resized, self.content, self.extent) = (resized, resized, resized);
     }
@@ -129,9 +136,14 @@ pub(super) struct Geometry {
 }
 
 impl Geometry {
-    pub fn new(options: &RecipeOptions, camera: &CameraSettings, source_size: [u32; 2]) -> Result<Self> {
+    pub fn new(
+        options: &RecipeOptions,
+        camera: &CameraSettings,
+        source_size: [u32; 2],
+        crop: Option<[u32; 4]>,
+    ) -> Result<Self> {
         let [width, height] = source_size;
-        let crop @ [left, top, crop_width, crop_height] = camera.crop.unwrap_or([0, 0, width, height]);
+        let crop @ [left, top, crop_width, crop_height] = crop.unwrap_or([0, 0, width, height]);
         if left + crop_width > width || top + crop_height > height {
             return Err(Error::CropOutside { crop, width, height });
         }

@@ -9,23 +9,31 @@ use super::map::{Map, Remapping};
 use super::pass::{Filter, Pass};
 use super::source::{Decoding, Source};
 use super::taps::Taps;
-use super::target::Elements;
 use crate::frame::ColorOrder;
 use crate::recipe::CameraSettings;
 
 /// Whether the frame is decoded by a pass of its own. These cases are too rare to have a kernel for each filter.
 pub(super) fn needs_decoding_pass(frame: &Source, camera: &CameraSettings, is_rectified: bool) -> bool {
-    changes_levels(camera) || frame.is_planar_yuv() || (is_rectified && frame.decoding != Decoding::Packed)
+    let is_clamped_as_read = matches!(frame.decoding, Decoding::Deep { .. });
+    (camera.input_range.is_some() && !is_clamped_as_read)
+        || is_balanced(camera)
+        || (is_rectified && frame.decoding != Decoding::Packed)
 }
 
-fn changes_levels(camera: &CameraSettings) -> bool {
-    camera.input_range.is_some() || camera.white_balance != [1.0; 3]
+fn is_balanced(camera: &CameraSettings) -> bool {
+    camera.white_balance != [1.0; 3]
+}
+
+/// What a decoding pass will leave, but for the pixels that nothing reads.
+pub(super) fn decoded(frame: Source, camera: &CameraSettings) -> Source {
+    let stand_in = picking(frame, [vec![0], vec![0]], Filter::Copy, frame.order);
+    Source { width: frame.width, height: frame.height, ..result_of(&stand_in, camera) }
 }
 
 pub(super) fn rectifying_pass(frame: Source, map: &Arc<Map>, reader: &mut Pass) -> Pass {
     let (columns, rows) = (reader.columns.close_gaps(), reader.rows.close_gaps());
     let filter = Filter::Remap(Remapping::new(map, &columns, &rows));
-    let pass = picking(frame, [columns, rows], filter);
+    let pass = picking(frame, [columns, rows], filter, ColorOrder::Rgb);
     reader.source = pass.result(reader.source.order);
     pass
 }
@@ -40,29 +48,34 @@ pub(super) fn decoding_pass(frame: Source, camera: &CameraSettings, reader: &mut
     };
     let saturate = camera.input_range.is_some();
     let filter = if frame.is_deep() { Filter::Float { saturate, rounding_scale: None } } else { Filter::Copy };
-    let mut pass = picking(frame, indices, filter);
-    pass.target.elements = Elements::between_passes(frame.order, frame.is_deep());
-    reader.source = pass.result(ColorOrder::Rgb);
+    let mut pass = picking(frame, indices, filter, frame.order);
+    reader.source = result_of(&pass, camera);
 
-    // 8-bit levels change by a table as they are stored, and floats by a product as they are read.
-    match &mut reader.source.decoding {
-        Decoding::Deep { samples, .. } if camera.white_balance != [1.0; 3] => {
-            samples.gain = camera.white_balance.map(|gain| gain as f32);
-            samples.range = [0.0, 255.0];
-        }
-        Decoding::Packed if changes_levels(camera) => {
-            *pass.target.elements.table = camera.white_balance.map(|gain| level_table(camera, gain));
-            pass.target.elements.is_plain = false;
-        }
-        _ => {}
+    // 8-bit levels change by a table as they are stored.
+    if !frame.is_deep() && (camera.input_range.is_some() || is_balanced(camera)) {
+        let values = Arc::make_mut(&mut pass.target.elements.values);
+        values.table = camera.white_balance.map(|gain| level_table(camera, gain));
+        values.is_plain = false;
     }
     pass
 }
 
-/// A pass that takes these columns and rows, each with a single tap.
-pub(super) fn picking(frame: Source, indices: [Vec<u32>; 2], filter: Filter) -> Pass {
+/// Floats are balanced by a product as they are read.
+fn result_of(decoding_pass: &Pass, camera: &CameraSettings) -> Source {
+    let mut result = decoding_pass.result(ColorOrder::Rgb);
+    if let Decoding::Deep { samples } = &mut result.decoding
+        && is_balanced(camera)
+    {
+        samples.gain = camera.white_balance.map(|gain| gain as f32);
+        samples.range = [0.0, 255.0];
+    }
+    result
+}
+
+/// A pass that takes these columns and rows, each with a single tap. Pixels in this `order` are left as RGB.
+pub(super) fn picking(frame: Source, indices: [Vec<u32>; 2], filter: Filter, order: ColorOrder) -> Pass {
     let taps = indices.map(|indices| Taps::identity(indices, frame.is_deep()));
-    Pass::intermediate(frame, taps, filter)
+    Pass::intermediate(frame, None, taps, filter, order)
 }
 
 /// What each 8-bit level becomes, with `input_range` and then this gain.

@@ -2,30 +2,35 @@
 
 mod geometry;
 mod input_passes;
+mod linear;
 mod map;
 mod method;
 mod pass;
+mod pillow;
 pub(crate) mod regions;
 mod size;
 mod source;
 mod taps;
 mod target;
+mod window;
 
 use std::sync::Arc;
 
 pub use geometry::Letterbox;
 use geometry::{Geometry, TensorAxis};
+pub(crate) use linear::{BILINEAR_ONE, Linear};
 pub(crate) use map::{Map, MapPoint, REMAP_BITS, Remapping};
 use method::Method;
-pub(crate) use method::{BILINEAR_ONE, CONVOLVE_BITS};
 pub(crate) use pass::{Filter, GRAY_BITS, Gray, Pass};
-pub(crate) use source::{Decoding, Number, Samples, Source, YUV_BITS, YuvCoefficients};
+pub(crate) use pillow::CONVOLVE_BITS;
+pub(crate) use source::{Channels, Decoding, LineRule, Number, Samples, Source, YUV_BITS, YuvCoefficients};
 pub(crate) use taps::{Tap, Taps};
 pub(crate) use target::{Elements, Target};
+pub(crate) use window::Window;
 
 use crate::error::{Error, Result};
 use crate::frame::{ColorOrder, FrameFormat};
-use crate::recipe::{CameraSettings, Recipe};
+use crate::recipe::{CameraSettings, Interpolation, Recipe};
 
 /// How frames of one format become a tensor entry under one recipe.
 ///
@@ -45,7 +50,8 @@ impl Plan {
     /// [`Error::CropOutside`] if the frame is too small for `crop`, and [`Error::TensorTooLarge`].
     pub fn new(recipe: &Recipe, format: FrameFormat) -> Result<Self> {
         let camera = recipe.camera();
-        Self::for_source(recipe, &camera, Source::of_frame(&format, &camera), None, false)
+        let source = Source::of_frame(&format, &camera);
+        Planning { recipe, camera: &camera, source, map: None, with_alpha: false }.plan(camera.crop)
     }
 
     /// Where the frame lies in the tensor.
@@ -58,37 +64,12 @@ impl Plan {
         [self.target().width as u32, self.target().height as u32]
     }
 
-    pub(crate) fn for_source(
-        recipe: &Recipe,
-        camera: &CameraSettings,
-        source: Source,
-        map: Option<&Arc<Map>>,
-        with_alpha: bool,
-    ) -> Result<Self> {
-        let geometry @ Geometry { x, y, .. } = Geometry::new(recipe.options(), camera, [source.width, source.height])?;
-        if !recipe.fits(1, [x.extent, y.extent]) {
-            return Err(Error::TensorTooLarge { entries: 1, width: x.extent, height: y.extent });
-        }
-        let has_decoding_pass = input_passes::needs_decoding_pass(&source, camera, map.is_some());
-        let order = if has_decoding_pass { ColorOrder::Rgb } else { source.order };
-        let mut passes = resizing_passes(recipe, &geometry, Source { order, ..source }, with_alpha);
-        if let Some(map) = map {
-            let rectifying = input_passes::rectifying_pass(source, map, &mut passes[0]);
-            passes.insert(0, rectifying);
-        }
-        if has_decoding_pass {
-            let decoding = input_passes::decoding_pass(source, camera, &mut passes[0]);
-            passes.insert(0, decoding);
-        }
-        Ok(Self { letterbox: geometry.letterbox(), passes })
-    }
-
     /// An entry that is all padding.
     pub(crate) fn blank(recipe: &Recipe, [width, height]: [u32; 2]) -> Self {
-        let nothing =
-            Source { width: 0, height: 0, pixel_bytes: 4, order: ColorOrder::Gray, decoding: Decoding::Packed };
-        let mut pass = input_passes::picking(nothing, [Vec::new(), Vec::new()], Filter::Copy);
-        let elements = Elements::new(recipe, ColorOrder::Gray, false);
+        let (channels, order, decoding) = (Channels::ONE, ColorOrder::Gray, Decoding::Packed);
+        let nothing = Source { width: 0, height: 0, pixel_bytes: 4, channels, order, decoding };
+        let mut pass = input_passes::picking(nothing, [Vec::new(), Vec::new()], Filter::Copy, order);
+        let elements = Elements::new(recipe, order, false);
         pass.target = Target { width: width as usize, height: height as usize, columns: 0..0, rows: 0..0, elements };
         Self { letterbox: Letterbox::default(), passes: vec![pass] }
     }
@@ -101,6 +82,64 @@ impl Plan {
     /// The map that it rectifies by.
     pub(crate) fn map(&self) -> Option<&Arc<Map>> {
         self.passes.iter().find_map(|pass| if let Filter::Remap(used) = &pass.filter { Some(&used.map) } else { None })
+    }
+}
+
+/// All that a plan depends on but the part of the frame, so that it serves all of a frame's boxes.
+pub(crate) struct Planning<'a> {
+    pub recipe: &'a Recipe,
+    pub camera: &'a CameraSettings,
+    pub source: Source,
+    pub map: Option<Arc<Map>>,
+    pub with_alpha: bool,
+}
+
+impl Planning<'_> {
+    /// The plan for this `crop`, in place of the camera's.
+    pub fn plan(&self, crop: Option<[u32; 4]>) -> Result<Plan> {
+        let &Self { recipe, camera, source, ref map, with_alpha } = self;
+        let geometry @ Geometry { x, y, .. } =
+            Geometry::new(recipe.options(), camera, [source.width, source.height], crop)?;
+        if !recipe.fits(1, [x.extent, y.extent]) {
+            return Err(Error::TensorTooLarge { entries: 1, width: x.extent, height: y.extent });
+        }
+        let has_decoding_pass = input_passes::needs_decoding_pass(&source, camera, map.is_some());
+        let decoded = if has_decoding_pass { input_passes::decoded(source, camera) } else { source };
+        let mut passes = resizing_passes(recipe, &geometry, decoded, with_alpha);
+        if let Some(map) = map {
+            let rectifying = input_passes::rectifying_pass(decoded, map, &mut passes[0]);
+            passes.insert(0, rectifying);
+        }
+        if has_decoding_pass {
+            let decoding = input_passes::decoding_pass(source, camera, &mut passes[0]);
+            passes.insert(0, decoding);
+        }
+        Ok(Plan { letterbox: geometry.letterbox(), passes })
+    }
+
+    /// The plan that all boxes can share, if the recipe allows it. Each then needs only its [`window`](Self::window).
+    pub fn shared_by_boxes(&self) -> Result<Option<Plan>> {
+        let &Self { recipe, camera, source, ref map, with_alpha } = self;
+        let is_linear = matches!(recipe.options().interpolation, Interpolation::Linear | Interpolation::LinearFloat);
+        if !is_linear || map.is_some() || input_passes::needs_decoding_pass(&source, camera, false) {
+            return Ok(None);
+        }
+        // One pixel stands in for the boxes. Each has taps of its own, so this one needs only the first.
+        let mut geometry = self.geometry([0, 0, 1, 1])?;
+        (geometry.x.content, geometry.y.content) = (1, 1);
+        let mut passes = resizing_passes(recipe, &geometry, source, with_alpha);
+        if let Filter::Copy = passes[0].filter {
+            passes[0].filter = Filter::Bilinear;
+        }
+        Ok(Some(Plan { letterbox: Letterbox::default(), passes }))
+    }
+
+    pub fn window(&self, shared: &Plan, crop: [u32; 4]) -> Result<Window> {
+        Ok(Window::new(&self.geometry(crop)?, &shared.passes[0]))
+    }
+
+    fn geometry(&self, crop: [u32; 4]) -> Result<Geometry> {
+        Geometry::new(self.recipe.options(), self.camera, [self.source.width, self.source.height], Some(crop))
     }
 }
 
@@ -125,8 +164,8 @@ fn resizing_passes(recipe: &Recipe, geometry: &Geometry, source: Source, with_al
     let target = Target {
         width: x.extent as usize,
         height: y.extent as usize,
-        columns: x.pad as usize..(x.pad + x.content) as usize,
-        rows: y.pad as usize..(y.pad + y.content) as usize,
+        columns: x.shown(),
+        rows: y.shown(),
         elements: Elements::new(recipe, source.order, with_alpha),
     };
     let gray = Gray::between(source.order, recipe.options().color_order);

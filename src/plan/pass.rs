@@ -2,7 +2,7 @@
 
 use super::geometry::TensorAxis;
 use super::map::Remapping;
-use super::source::{Decoding, Samples, Source};
+use super::source::{Channels, Decoding, Samples, Source};
 use super::taps::Taps;
 use super::target::{Elements, Target};
 use crate::frame::ColorOrder;
@@ -63,28 +63,41 @@ impl Gray {
 }
 
 impl Pass {
-    /// A pass that leaves its pixels for the next one, in the order that its source has them.
-    pub(super) fn intermediate(source: Source, [columns, rows]: [Taps; 2], filter: Filter) -> Self {
+    /// A pass that leaves its pixels for the next one. Those in this `order` are left as RGB.
+    pub(super) fn intermediate(
+        source: Source,
+        gray: Option<Gray>,
+        [columns, rows]: [Taps; 2],
+        filter: Filter,
+        order: ColorOrder,
+    ) -> Self {
         let is_float = source.is_deep() || matches!(filter, Filter::Float { .. });
-        let elements = Elements::between_passes(ColorOrder::Rgb, is_float);
+        let channels = if gray.is_some() { 1 } else { source.distinct_channels() };
+        let elements = if is_float { Elements::float_planes(order, channels) } else { Elements::words(order) };
         let (width, height) = (columns.outputs(), rows.outputs());
         let target = Target { width, height, columns: 0..width, rows: 0..height, elements };
-        Self { source, gray: None, columns, rows, filter, transposed: false, target }
+        Self { source, gray, columns, rows, filter, transposed: false, target }
     }
 
     /// What the next pass reads, if the channels that this one stores are in this `order`.
     pub(super) fn result(&self, order: ColorOrder) -> Source {
+        let (width, height) = (self.target.width as u32, self.target.height as u32);
         let decoding = match self.target.elements.dtype() {
-            Dtype::Float32 => Decoding::Deep { samples: Samples::FLOAT, planar: false },
+            Dtype::Float32 => Decoding::Deep { samples: Samples::FLOAT },
             _ => Decoding::Packed,
         };
-        let pixel_bytes = self.target.elements.pixel_bytes() as u32;
-        Source { width: self.target.width as u32, height: self.target.height as u32, pixel_bytes, order, decoding }
+        let channels = if self.target.elements.planes() == 3 { Channels::planar(height) } else { Channels::ONE };
+        Source { width, height, pixel_bytes: 4, channels, order, decoding }
     }
 
-    /// Whether a [`Filter::Convolve`] runs along each row, and not across the rows. Its other axis only picks pixels.
+    /// How many of the channels that are filtered can differ: 1 or 3.
+    pub fn distinct_channels(&self) -> usize {
+        if self.gray.is_some() { 1 } else { self.source.distinct_channels() }
+    }
+
+    /// Whether it is a [`Filter::Convolve`] that runs along each row, and not across the rows. Its other axis only picks pixels.
     pub fn convolves_along_rows(&self) -> bool {
-        self.rows.all.iter().all(|tap| tap.weight == 1)
+        matches!(self.filter, Filter::Convolve) && self.rows.all().iter().all(|tap| tap.weight == 1)
     }
 
     /// Whether the sums of a [`Filter::Float`] are clamped to 0..255.
@@ -115,11 +128,11 @@ impl Pass {
         let filtered = std::mem::replace(now, Taps::identity(0..now.outputs() as u32, is_float));
         // The first pass keeps only the span that the other axis reads.
         let span = later.span();
-        later.all.iter_mut().for_each(|tap| tap.index -= span.start);
+        later.renumber(|index| index - span.start);
         let kept = Taps::identity(span, is_float);
         let taps = if columns_first { [filtered, kept] } else { [kept, filtered] };
 
-        let first = Self { gray: self.gray.take(), ..Self::intermediate(self.source, taps, filter) };
+        let first = Self::intermediate(self.source, self.gray.take(), taps, filter, ColorOrder::Rgb);
         self.source = first.result(self.source.order);
         first
     }

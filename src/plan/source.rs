@@ -12,16 +12,60 @@ pub(crate) const YUV_BITS: u32 = 20;
 pub(crate) struct Source {
     pub width: u32,
     pub height: u32,
+    /// From one pixel to the next within a line.
     pub pixel_bytes: u32,
+    /// Where the samples of [`Decoding::Planar`] and [`Decoding::Deep`] lie.
+    pub channels: Channels,
     /// The order of the decoded channels. Grey is in the first.
     pub order: ColorOrder,
     pub decoding: Decoding,
 }
 
-/// The first three give 8-bit channels. The deep ones read 16-bit samples, floats or a tensor, and give floats.
+/// For each channel, how far its sample is from the pixel's place, in bytes along the line and in lines.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Channels {
+    pub bytes: [u32; 3],
+    pub lines: [u32; 3],
+}
+
+impl Channels {
+    /// All three are the same sample.
+    pub const ONE: Self = Self { bytes: [0; 3], lines: [0; 3] };
+
+    pub fn interleaved(sample_bytes: u32) -> Self {
+        Self { bytes: [0, sample_bytes, 2 * sample_bytes], ..Self::ONE }
+    }
+
+    pub fn planar(plane_lines: u32) -> Self {
+        Self { lines: [0, plane_lines, 2 * plane_lines], ..Self::ONE }
+    }
+}
+
+/// Line `n` of row `y` is `(y + offsets[n]) >> shifts[n]`, once `y` is clamped to the first and the last row.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct LineRule {
+    first_row: u32,
+    last_row: u32,
+    offsets: [i32; 3],
+    shifts: [u32; 3],
+}
+
+impl LineRule {
+    #[inline]
+    pub fn lines(&self, y: u32) -> [u32; 3] {
+        let y = y.max(self.first_row).min(self.last_row);
+        let line = |n: usize| y.wrapping_add_signed(self.offsets[n]) >> self.shifts[n];
+        [line(0), line(1), line(2)]
+    }
+}
+
+/// The first four give 8-bit channels. The deep ones read 16-bit samples, floats or a tensor, and give floats.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Decoding {
     Packed,
+    /// Each channel has lines of its own.
+    Planar,
     Yuv {
         layout: YuvLayout,
         coefficients: YuvCoefficients,
@@ -29,10 +73,8 @@ pub(crate) enum Decoding {
     Bayer {
         red: [u32; 2],
     },
-    /// With `planar`, each channel has its own `height` lines.
     Deep {
         samples: Samples,
-        planar: bool,
     },
     DeepBayer {
         samples: Samples,
@@ -114,7 +156,7 @@ impl Samples {
         };
         let stored = Self { number, big_endian: format.big_endian, ..Self::FLOAT };
         Some(match camera.input_range.map(|range| range.map(|end| end as f32)) {
-            // The range is clamped later, since a mosaic is demosaiced first.
+            // A mosaic is demosaiced before it is clamped to the range.
             Some([low, high]) => Self { black: low, gain: [255.0; 3], divisor: high - low, ..stored },
             None if number == Number::F32 => stored,
             None => Self { gain: [255.0; 3], divisor: camera.brightest_sample() as f32, range: [0.0, 255.0], ..stored },
@@ -152,8 +194,9 @@ impl YuvCoefficients {
 impl Source {
     pub fn of_frame(format: &FrameFormat, camera: &CameraSettings) -> Self {
         let (order, decoding) = match (format.encoding.pixels, Samples::of_frame(format, camera)) {
+            (Pixels::Packed { order, .. }, None) if format.plane_rows > 0 => (order, Decoding::Planar),
             (Pixels::Packed { order, .. }, None) => (order, Decoding::Packed),
-            (Pixels::Packed { order, .. }, Some(samples)) => (order, Decoding::Deep { samples, planar: false }),
+            (Pixels::Packed { order, .. }, Some(samples)) => (order, Decoding::Deep { samples }),
             (Pixels::Bayer { red }, None) => (ColorOrder::Rgb, Decoding::Bayer { red }),
             (Pixels::Bayer { red }, Some(samples)) => (ColorOrder::Rgb, Decoding::DeepBayer { samples, red }),
             (Pixels::Yuv(layout), _) => {
@@ -161,15 +204,43 @@ impl Source {
                 (ColorOrder::Rgb, Decoding::Yuv { layout, coefficients })
             }
         };
-        Self { width: format.width, height: format.height, pixel_bytes: format.encoding.pixel_bytes(), order, decoding }
+        let channels = match format.plane_rows {
+            _ if order == ColorOrder::Gray => Channels::ONE,
+            0 => Channels::interleaved(format.encoding.sample_bytes()),
+            rows => Channels::planar(rows),
+        };
+        let (width, height, pixel_bytes) = (format.width, format.height, format.pixel_bytes());
+        let mut source = Self { width, height, pixel_bytes, channels, order, decoding };
+
+        // Unlike a mosaic's, these samples are clamped to their range as they are read. Pixels whose levels change are RGB.
+        if let Decoding::Deep { samples } = &mut source.decoding
+            && camera.input_range.is_some()
+        {
+            samples.range = [0.0, 255.0];
+            if order == ColorOrder::Bgr {
+                source.channels.bytes.reverse();
+                source.channels.lines.reverse();
+            }
+            source.order = ColorOrder::Rgb;
+        }
+        source
     }
 
     pub fn is_deep(&self) -> bool {
         matches!(self.decoding, Decoding::Deep { .. } | Decoding::DeepBayer { .. })
     }
 
-    pub fn is_planar_yuv(&self) -> bool {
-        matches!(self.decoding, Decoding::Yuv { layout, .. } if layout.chroma_rows == ChromaRows::Planar)
+    /// How many of the decoded channels can differ: 1 or 3.
+    pub fn distinct_channels(&self) -> usize {
+        let are_alike = |values: [f32; 3]| values == [values[0]; 3];
+        let are_one = match self.decoding {
+            _ if self.order == ColorOrder::Gray => true,
+            Decoding::Deep { samples } => {
+                self.channels == Channels::ONE && are_alike(samples.gain) && are_alike(samples.bias)
+            }
+            _ => false,
+        };
+        if are_one { 1 } else { 3 }
     }
 
     /// Where a mosaic's tiles have red.
@@ -180,37 +251,35 @@ impl Source {
         }
     }
 
-    /// The column that is decoded for column `x`. A mosaic's border copies its neighbour, as in OpenCV.
-    pub fn column(&self, x: u32) -> u32 {
-        if self.mosaic_red().is_some() { x.clamp(1, self.width - 2) } else { x }
+    /// What columns are clamped to. A mosaic's border copies its neighbour, as in OpenCV.
+    pub fn decoded_columns(&self) -> [u32; 2] {
+        if self.mosaic_red().is_some() { [1, self.width - 2] } else { [0, u32::MAX] }
     }
 
-    /// The lines, numbered through all the planes, that row `y` is decoded from: luma and
-    /// chroma; the mosaic's rows above, at and below; or a line for each channel.
-    pub fn lines(&self, y: u32) -> [u32; 3] {
-        match self.decoding {
+    /// The column that is decoded for column `x`.
+    pub fn column(&self, x: u32) -> u32 {
+        let [first, last] = self.decoded_columns();
+        x.max(first).min(last)
+    }
+
+    /// The lines, numbered through all the planes, that each row is decoded from: luma, U and V; the mosaic's rows
+    /// above, at and below; or a line for each channel.
+    pub fn line_rule(&self) -> LineRule {
+        let height = self.height as i32;
+        let (offsets, shifts) = match self.decoding {
             Decoding::Bayer { .. } | Decoding::DeepBayer { .. } => {
-                let y = y.clamp(1, self.height - 2);
-                [y - 1, y, y + 1]
+                return LineRule { first_row: 1, last_row: self.height - 2, offsets: [-1, 0, 1], shifts: [0; 3] };
             }
             Decoding::Yuv { layout, .. } => match layout.chroma_rows {
-                ChromaRows::Interleaved => [y; 3],
-                ChromaRows::HalfHeight => [y, self.height + y / 2, y],
-                ChromaRows::DoubleWidth => [y, self.height + y, y],
-                ChromaRows::Planar => [y, self.height + y / 2, self.height + (self.height + y) / 2],
+                ChromaRows::Interleaved => ([0; 3], [0; 3]),
+                ChromaRows::HalfHeight => ([0, 2 * height, 2 * height], [0, 1, 1]),
+                ChromaRows::DoubleWidth => ([0, height, height], [0; 3]),
+                ChromaRows::Planar { u_is_first: true } => ([0, 2 * height, 3 * height], [0, 1, 1]),
+                ChromaRows::Planar { u_is_first: false } => ([0, 3 * height, 2 * height], [0, 1, 1]),
             },
-            Decoding::Deep { planar: true, .. } if self.order != ColorOrder::Gray => {
-                [y, self.height + y, self.height * 2 + y]
-            }
-            Decoding::Packed | Decoding::Deep { .. } => [y; 3],
-        }
-    }
-
-    /// Bytes from one channel's sample to the next within its line.
-    pub fn channel_stride(&self) -> u32 {
-        match self.decoding {
-            Decoding::Deep { samples, planar: false } if self.order != ColorOrder::Gray => samples.number.size() as u32,
-            _ => 0,
-        }
+            Decoding::Packed => ([0; 3], [0; 3]),
+            Decoding::Planar | Decoding::Deep { .. } => (self.channels.lines.map(|lines| lines as i32), [0; 3]),
+        };
+        LineRule { first_row: 0, last_row: u32::MAX, offsets, shifts }
     }
 }

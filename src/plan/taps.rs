@@ -2,6 +2,10 @@
 
 use std::ops::Range;
 
+use fearless_simd::{Level, dispatch};
+
+use super::linear::Linear;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Tap {
     /// A column or row of the source.
@@ -26,70 +30,115 @@ impl Tap {
 /// Integer taps are by ascending index, and float taps in the order in which they are added.
 #[derive(Clone, Debug)]
 pub(crate) struct Taps {
-    /// Every output's first tap, then every output's second: neighbours load neighbouring entries.
-    pub all: Vec<Tap>,
+    table: Vec<Tap>,
     pub per_output: usize,
+    outputs: usize,
 }
 
 impl Taps {
+    pub(super) fn new(table: Vec<Tap>, per_output: usize) -> Self {
+        Self { outputs: table.len() / per_output, table, per_output }
+    }
+
     /// Each list is for one output.
-    pub(super) fn from_lists<'a>(lists: impl Iterator<Item = &'a [Tap]> + Clone) -> Self {
+    pub(super) fn from_lists<'a>(lists: impl ExactSizeIterator<Item = &'a [Tap]> + Clone) -> Self {
         let per_output = lists.clone().map(<[Tap]>::len).max().unwrap_or(1);
-        let mut all = Vec::new();
+        let mut table = Vec::with_capacity(per_output * lists.len());
         for n in 0..per_output {
             let nth = |taps: &[Tap]| taps.get(n).copied().unwrap_or(Tap { weight: 0, ..taps[taps.len() - 1] });
-            all.extend(lists.clone().map(nth));
+            table.extend(lists.clone().map(nth));
         }
-        Self { all, per_output }
+        Self::new(table, per_output)
     }
 
     pub(super) fn identity(indices: impl IntoIterator<Item = u32>, is_float: bool) -> Self {
-        Self { all: indices.into_iter().map(|index| Tap::whole(index, is_float)).collect(), per_output: 1 }
+        Self::new(indices.into_iter().map(|index| Tap::whole(index, is_float)).collect(), 1)
+    }
+
+    pub fn linear(linear: Linear) -> Self {
+        let mut table = vec![Tap { index: 0, weight: 0 }; 2 * linear.content as usize];
+        let (firsts, seconds) = table.split_at_mut(linear.content as usize);
+        // The baseline of x86-64 has no instruction that rounds.
+        dispatch!(Level::new(), _ => for (output, (first, second)) in firsts.iter_mut().zip(seconds).enumerate() {
+            [(first.index, first.weight), (second.index, second.weight)] = linear.pair(output as i32);
+        });
+        Self::new(table, 2).trimmed()
+    }
+
+    /// Without the last taps, where no output has a weight for them.
+    pub(super) fn trimmed(mut self) -> Self {
+        while self.per_output > 1 && self.nth(self.per_output - 1).iter().all(|tap| tap.weight == 0) {
+            self.per_output -= 1;
+        }
+        self.table.truncate(self.per_output * self.outputs);
+        self
     }
 
     pub fn outputs(&self) -> usize {
-        self.all.len() / self.per_output
+        self.outputs
+    }
+
+    /// Every output's first tap, then every output's second: neighbours load neighbouring entries.
+    #[inline]
+    pub fn all(&self) -> &[Tap] {
+        &self.table
     }
 
     /// Every output's `n`th tap.
+    #[inline]
     pub fn nth(&self, n: usize) -> &[Tap] {
-        &self.all[n * self.outputs()..][..self.outputs()]
+        &self.all()[n * self.outputs..][..self.outputs]
     }
 
     /// The index of the `n`th tap of the output after this one, or of the last.
+    #[inline]
     pub fn upcoming(&self, n: usize, output: usize) -> u32 {
-        self.nth(n)[(output + 1).min(self.outputs() - 1)].index
+        self.nth(n)[(output + 1).min(self.outputs - 1)].index
     }
 
     /// One output's taps.
-    pub fn of(&self, output: usize) -> impl Iterator<Item = Tap> + '_ {
-        self.all.iter().copied().skip(output).step_by(self.outputs())
+    pub fn of(&self, output: usize) -> impl Iterator<Item = Tap> + Clone + '_ {
+        let table = self.all();
+        (0..self.per_output).map(move |n| table[n * self.outputs + output])
     }
 
-    pub fn indices(&self) -> impl Iterator<Item = u32> + '_ {
-        self.all.iter().map(|tap| tap.index)
+    pub fn indices(&self) -> impl Iterator<Item = u32> + Clone + '_ {
+        self.all().iter().map(|tap| tap.index)
     }
 
     /// The smallest range that holds every index.
     pub fn span(&self) -> Range<u32> {
-        self.indices().min().unwrap_or(0)..self.indices().max().map_or(0, |last| last + 1)
+        if self.outputs == 0 {
+            return 0..0;
+        }
+        self.indices().fold(u32::MAX, u32::min)..self.indices().fold(0, u32::max) + 1
+    }
+
+    pub(super) fn renumber(&mut self, new_index: impl Fn(u32) -> u32) {
+        self.table.iter_mut().for_each(|tap| tap.index = new_index(tap.index));
     }
 
     /// Makes this the table for a source that has only the indices with taps, and returns those.
-    pub fn close_gaps(&mut self) -> Vec<u32> {
-        let mut indices: Vec<u32> = self.indices().collect();
-        indices.sort_unstable();
-        indices.dedup();
-        for tap in &mut self.all {
-            tap.index = indices.partition_point(|&index| index < tap.index) as u32;
+    pub(super) fn close_gaps(&mut self) -> Vec<u32> {
+        let span = self.span();
+        let mut places = vec![None; span.len()];
+        self.indices().for_each(|index| places[(index - span.start) as usize] = Some(0));
+        let mut indices = Vec::new();
+        for (index, place) in span.clone().zip(&mut places) {
+            if let Some(place) = place {
+                *place = indices.len() as u32;
+                indices.push(index);
+            }
         }
+        self.renumber(|index| places[(index - span.start) as usize].unwrap_or_default());
         indices
     }
 
     /// Gives a table of single taps a second, empty one.
     pub(super) fn pad_to_pairs(&mut self) {
         if self.per_output == 1 {
-            self.all.extend(self.all.clone().into_iter().map(|tap| Tap { weight: 0, ..tap }));
+            self.table.extend_from_within(..);
+            self.table[self.outputs..].iter_mut().for_each(|tap| tap.weight = 0);
             self.per_output = 2;
         }
     }

@@ -1,9 +1,10 @@
 //! Where a pass stores its pixels, and as what.
 
 use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
 use crate::frame::ColorOrder;
-use crate::recipe::{Dtype, Layout, Normalization, Recipe};
+use crate::recipe::{Dtype, Layout, Normalization, PadValue, Recipe, Values};
 
 /// One entry of a tensor.
 #[derive(Clone, Debug)]
@@ -24,54 +25,38 @@ pub(crate) struct Elements {
     pub layout: Layout,
     /// For each of the target's channels, the source's channel that it takes.
     pub source_channels: [usize; 3],
-    pub normalization: Normalization,
-    /// Each channel's element of padding.
-    pub padding: [u32; 3],
-    /// Each channel's element for every 8-bit level.
-    pub table: Box<[[u32; 256]; 3]>,
-    /// Whether each element is its level, so that the table is not needed.
-    pub is_plain: bool,
+    pub values: Arc<Values>,
 }
 
 impl Elements {
     /// For a recipe's tensor, from pixels whose channels are in this `order`.
     pub(super) fn new(recipe: &Recipe, order: ColorOrder, with_alpha: bool) -> Self {
-        let (options, normalization) = (recipe.options(), recipe.normalization);
+        let options = recipe.options();
         let channels = options.color_order.channels() + usize::from(with_alpha);
         Self {
             channels,
             layout: if channels == 1 { Layout::Nchw } else { options.layout },
-            padding: [0, 1, 2].map(|channel| normalization.element(channel, options.pad_value.0[channel] as f32)),
-            ..Self::interleaved(order, options.color_order, normalization)
+            source_channels: source_channels(order, options.color_order),
+            values: recipe.values.clone(),
         }
     }
 
-    /// For the next pass to read as RGB, from pixels whose channels are in this `order`.
-    pub(super) fn between_passes(order: ColorOrder, is_float: bool) -> Self {
-        let unchanged = Normalization::identity(if is_float { Dtype::Float32 } else { Dtype::Uint8 });
-        Self::interleaved(order, ColorOrder::Rgb, unchanged)
+    /// Four bytes a pixel, for the next pass to read as RGB, from pixels whose channels are in this `order`.
+    pub(super) fn words(order: ColorOrder) -> Self {
+        static UNCHANGED: LazyLock<Arc<Values>> = LazyLock::new(|| unchanged(Dtype::Uint8));
+        let source_channels = source_channels(order, ColorOrder::Rgb);
+        Self { channels: 4, layout: Layout::Nhwc, source_channels, values: UNCHANGED.clone() }
     }
 
-    /// Four samples a pixel, and no padding.
-    fn interleaved(from: ColorOrder, to: ColorOrder, normalization: Normalization) -> Self {
-        let source_channels = match (from, to) {
-            (ColorOrder::Gray, _) | (_, ColorOrder::Gray) => [0; 3],
-            _ if from == to => [0, 1, 2],
-            _ => [2, 1, 0],
-        };
-        let levels = |channel| std::array::from_fn(|level| normalization.element(channel, level as f32));
-        let table = Box::new([0, 1, 2].map(levels));
-        let is_plain = normalization.is_identity();
-        Self { channels: 4, layout: Layout::Nhwc, source_channels, normalization, padding: [0; 3], table, is_plain }
+    /// The same as so many planes of floats.
+    pub(super) fn float_planes(order: ColorOrder, channels: usize) -> Self {
+        static UNCHANGED: LazyLock<Arc<Values>> = LazyLock::new(|| unchanged(Dtype::Float32));
+        let source_channels = if channels == 1 { [0; 3] } else { source_channels(order, ColorOrder::Rgb) };
+        Self { channels, layout: Layout::Nchw, source_channels, values: UNCHANGED.clone() }
     }
 
     pub fn dtype(&self) -> Dtype {
-        self.normalization.dtype
-    }
-
-    /// The fourth channel's element.
-    pub fn alpha(&self) -> u32 {
-        self.table[0][255]
+        self.values.normalization.dtype
     }
 
     pub fn planes(&self) -> usize {
@@ -82,6 +67,18 @@ impl Elements {
     pub fn pixel_bytes(&self) -> usize {
         self.channels / self.planes() * self.dtype().size()
     }
+}
+
+fn source_channels(from: ColorOrder, to: ColorOrder) -> [usize; 3] {
+    match (from, to) {
+        (ColorOrder::Gray, _) | (_, ColorOrder::Gray) => [0; 3],
+        _ if from == to => [0, 1, 2],
+        _ => [2, 1, 0],
+    }
+}
+
+fn unchanged(dtype: Dtype) -> Arc<Values> {
+    Arc::new(Values::new(Normalization::identity(dtype), PadValue([0.0; 3])))
 }
 
 impl Target {

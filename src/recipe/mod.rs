@@ -7,6 +7,7 @@ mod lists;
 mod normalization;
 mod options;
 mod pad_value;
+mod values;
 mod warnings;
 
 use std::fmt;
@@ -18,6 +19,7 @@ pub use choices::*;
 pub(crate) use normalization::Normalization;
 pub use options::{CameraSettings, RecipeOptions};
 pub use pad_value::PadValue;
+pub(crate) use values::Values;
 
 use crate::base::limits;
 use crate::error::Error;
@@ -34,7 +36,7 @@ pub struct Recipe {
     camera: Arc<CameraSettings>,
     /// Empty, unless the cameras of a batch have settings of their own.
     rig: Arc<[CameraSettings]>,
-    pub(crate) normalization: Normalization,
+    pub(crate) values: Arc<Values>,
 }
 
 impl Recipe {
@@ -61,7 +63,7 @@ impl Recipe {
         let recipe = Self {
             camera: Arc::new(CameraSettings::with_files(&options, files)?),
             rig: Arc::default(),
-            normalization: Normalization::new(&options)?,
+            values: Arc::new(Values::new(Normalization::new(&options)?, options.pad_value)),
             options: Arc::new(options),
         };
         let Some(size @ [width, height]) = recipe.fixed_size() else { return Ok(recipe) };
@@ -178,8 +180,8 @@ impl Recipe {
 impl Default for Recipe {
     fn default() -> Self {
         let options = RecipeOptions::default();
-        let normalization = Normalization::identity(options.dtype);
-        Self { options: Arc::new(options), camera: Arc::default(), rig: Arc::default(), normalization }
+        let values = Arc::new(Values::new(Normalization::identity(options.dtype), options.pad_value));
+        Self { options: Arc::new(options), camera: Arc::default(), rig: Arc::default(), values }
     }
 }
 

@@ -34,7 +34,7 @@ impl Recipe {
                 "the {width}x{height} crop will be padded, since `shortest_edge` is only {shortest_edge}: raise that too"
             ));
         }
-        warnings.extend(self.normalization.warning());
+        warnings.extend(self.values.normalization.warning());
         warnings
     }
 

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::probes::{Spread, spread};
+use super::probes::{self, Spread};
 use super::warning::{Warning, WarningKind};
 use crate::engine::{CheckedEntry, Engine, Stream};
 use crate::error::Result;
@@ -70,9 +70,14 @@ impl Levels {
         let FrameFormat { width, height, encoding, .. } = frame.format;
         let key =
             Key { rig: entry.rig, camera: entry.sender(*place), size: [width, height], encoding: encoding.name() };
-        let is_first = !self.0.contains_key(&key);
-        let mut shown = self.0.get(&key).copied().unwrap_or_default();
+        let known = self.0.get(&key).copied();
+        let (is_first, mut shown) = (known.is_none(), known.unwrap_or_default());
         let is_stated = settings.input_range.is_some() || (settings.input_bits > 0 && encoding.depth == Depth::U16);
+        // No sample can be amiss once all sixteen bits are known to be in use.
+        let uses_all_bits = settings.input_bits == 16 || (settings.input_bits == 0 && shown == Shown::Contrast);
+        if encoding.depth == Depth::U16 && settings.input_range.is_none() && uses_all_bits {
+            return Ok(None);
+        }
 
         // To look at a frame that the GPU may be writing is to wait for it, so that is done only until the range is
         // known. A stated range is checked once, if the call waits anyway.
@@ -82,11 +87,16 @@ impl Levels {
             Location::Device(_) => true,
         };
         let is_worth_waiting = shown == Shown::Nothing && (!is_stated || (is_first && stream.is_none()));
-        let found = match (must_wait, is_worth_waiting) {
-            (false, _) => spread(frame, frame.first.data),
-            (true, true) => spread(frame, &engine.samples_on_host(frame, stream)?),
-            (true, false) => return Ok(None),
-        };
+        if must_wait && !is_worth_waiting {
+            return Ok(None);
+        }
+        let mut probes = probes::offsets(frame);
+        if must_wait {
+            engine.fetch_samples(frame, &mut probes, stream)?
+        } else {
+            frame.fetch_samples(&mut probes)
+        }
+        let found = probes::spread(frame, &probes);
 
         let warning = match found {
             // Black is black in any range.
@@ -100,7 +110,9 @@ impl Levels {
         if is_first && self.0.len() == MOST_FORMATS {
             self.0.clear();
         }
-        self.0.insert(key, shown);
+        if known != Some(shown) {
+            self.0.insert(key, shown);
+        }
         Ok(warning)
     }
 }

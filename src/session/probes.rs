@@ -6,8 +6,8 @@ use crate::frame::{Depth, Frame, Pixels};
 const PROBES: usize = 512;
 /// Of every so many samples, the lowest and the highest may be dead or hot pixels.
 const ONE_OUTLIER_IN: usize = 100;
-/// Steps of this fraction of the width spread the probes evenly, and never along one column.
-const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
+/// Steps of this fraction of the width spread the probes evenly, and never along one column. It has 32 bits.
+const GOLDEN_RATIO: u32 = (0.618_033_988_749_895 * (1_u64 << 32) as f64) as u32;
 
 /// The range of the finite samples, without the outliers.
 #[derive(Clone, Copy, Debug)]
@@ -16,38 +16,90 @@ pub(super) struct Spread {
     pub high: f32,
 }
 
-/// `data` is the frame's first plane. There is nothing if no sample is finite.
-pub(super) fn spread(frame: &Frame, data: &[u8]) -> Option<Spread> {
-    let (format, step) = (frame.format, frame.first.step);
-    let (width, height) = (format.width as usize, format.height as usize);
-    let colors = if let Pixels::Packed { order, .. } = format.encoding.pixels { order.channels() } else { 1 };
-    let level = |bytes: &[u8]| match (bytes, format.big_endian) {
-        (&[high, low], true) | (&[low, high], false) => u16::from_le_bytes([low, high]).into(),
-        (&[d, c, b, a], true) | (&[a, b, c, d], false) => f32::from_le_bytes([a, b, c, d]),
-        _ => 0.0,
+/// `fetched` are the bytes of the samples at the frame's [`offsets`]. There is nothing if no sample is finite.
+pub(super) fn spread(frame: &Frame, fetched: &[u64]) -> Option<Spread> {
+    let mut samples: Vec<f32> = match (frame.format.encoding.depth, frame.format.big_endian) {
+        (Depth::F32, false) => fetched.iter().map(|&bits| f32::from_bits(bits as u32)).collect(),
+        (Depth::F32, true) => fetched.iter().map(|&bits| f32::from_bits((bits as u32).swap_bytes())).collect(),
+        (_, false) => fetched.iter().map(|&bits| (bits as u16).into()).collect(),
+        (_, true) => fetched.iter().map(|&bits| (bits as u16).swap_bytes().into()).collect(),
     };
-
-    let mut samples = Vec::with_capacity(PROBES * colors);
-    for probe in 0..PROBES.min(width * height) {
-        let (x, y) = if width * height <= PROBES {
-            (probe % width, probe / width)
-        } else {
-            ((((probe as f64 + 0.5) * GOLDEN_RATIO).fract() * width as f64) as usize, probe * height / PROBES)
-        };
-        let pixel = &data[y * step + x * format.encoding.pixel_bytes() as usize..];
-        let levels = pixel.chunks(format.encoding.depth as usize).take(colors).map(level);
-        samples.extend(levels.filter(|level: &f32| level.is_finite()));
+    // The highest 16-bit value also marks rows of metadata and pixels without a distance, so it shows nothing of the range.
+    let limit = if frame.format.encoding.depth == Depth::U16 { u16::MAX.into() } else { f32::INFINITY };
+    let usable = samples.iter().filter(|sample| sample.abs() < limit).count();
+    if usable == 0 {
+        return limit.is_finite().then_some(Spread { low: limit, high: limit });
     }
-
-    // This value also marks rows of metadata and pixels without a distance, so it shows nothing of the range.
-    let is_marker = |&sample: &f32| format.encoding.depth == Depth::U16 && sample == f32::from(u16::MAX);
-    if !samples.iter().all(is_marker) {
-        samples.retain(|sample| !is_marker(sample));
+    if usable < samples.len() {
+        samples.retain(|sample| sample.abs() < limit);
     }
-    let last = samples.len().checked_sub(1)?;
     // Even a small frame may have one hot pixel.
-    let outliers = (samples.len() / ONE_OUTLIER_IN).max(if samples.len() >= 16 * colors { colors } else { 0 });
-    let low = *samples.select_nth_unstable_by(outliers, f32::total_cmp).1;
-    let high = *samples.select_nth_unstable_by(last - outliers, f32::total_cmp).1;
-    Some(Spread { low, high })
+    let colors = colors(frame);
+    let outliers = (usable / ONE_OUTLIER_IN).max(if usable >= 16 * colors { colors } else { 0 });
+    Some(Spread { low: nth_lowest(&samples, 1.0, outliers), high: -nth_lowest(&samples, -1.0, outliers) })
+}
+
+fn colors(frame: &Frame) -> usize {
+    if let Pixels::Packed { order, .. } = frame.format.encoding.pixels { order.channels() } else { 1 }
+}
+
+/// Where the samples that are looked at lie in the frame's first plane.
+pub(super) fn offsets(frame: &Frame) -> Vec<u64> {
+    let (format, step) = (frame.format, frame.first.step);
+    let (width, height, pixel_bytes) = (format.width as usize, format.height as usize, format.pixel_bytes() as usize);
+    let offset = |probe: usize| {
+        if width * height <= PROBES {
+            return probe / width * step + probe % width * pixel_bytes;
+        }
+        let across = (GOLDEN_RATIO / 2).wrapping_add((probe as u32).wrapping_mul(GOLDEN_RATIO));
+        probe * height / PROBES * step + ((u64::from(across) * width as u64) >> 32) as usize * pixel_bytes
+    };
+    let mut offsets = Vec::with_capacity(PROBES * colors(frame));
+    offsets.extend((0..PROBES.min(width * height)).map(|probe| offset(probe) as u64));
+    let pixels = offsets.len();
+    let channel_stride = match format.plane_rows {
+        0 => format.encoding.sample_bytes().into(),
+        rows => u64::from(rows) * step as u64,
+    };
+    for channel in 1..colors(frame) {
+        offsets.extend_from_within(..pixels);
+        offsets[channel * pixels..].iter_mut().for_each(|offset| *offset += channel as u64 * channel_stride);
+    }
+    offsets
+}
+
+/// Of the samples times `sign`, the one that has `n` before it when they are sorted.
+fn nth_lowest(samples: &[f32], sign: f32, n: usize) -> f32 {
+    // Each of more than `n` groups has a sample that is no higher than the bound, so only those need be sorted.
+    const GROUPS: usize = 3 * PROBES / ONE_OUTLIER_IN + 1;
+    let mut lowest = [f32::INFINITY; GROUPS];
+    for chunk in samples.as_chunks::<GROUPS>().0 {
+        for (lowest, &sample) in lowest.iter_mut().zip(chunk) {
+            *lowest = if sample * sign < *lowest { sample * sign } else { *lowest };
+        }
+    }
+    let bound = *lowest.select_nth_unstable_by(n, f32::total_cmp).1;
+    let mut below: Vec<_> = samples.iter().map(|sample| sample * sign).filter(|&sample| sample < bound).collect();
+    if below.len() > n { *below.select_nth_unstable_by(n, f32::total_cmp).1 } else { bound }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nth_lowest_is_that_of_the_sorted_samples() {
+        let mut random = fastrand::Rng::with_seed(0);
+        for length in (1..40).chain([511, 1536]) {
+            for levels in [1, 3, 60_000] {
+                let samples: Vec<f32> = (0..length).map(|_| random.u16(0..levels).into()).collect();
+                let mut sorted = samples.clone();
+                sorted.sort_by(f32::total_cmp);
+                for n in 0..length.min(16) {
+                    assert_eq!(nth_lowest(&samples, 1.0, n), sorted[n]);
+                    assert_eq!(-nth_lowest(&samples, -1.0, n), sorted[length - 1 - n]);
+                }
+            }
+        }
+    }
 }

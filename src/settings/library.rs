@@ -30,7 +30,7 @@ impl LibrarySettings {
         let loaded = params::read::<Settings>(sources, Node::outside_ros(node), warn)?;
         let made = Self::new(loaded.parameters.clone(), calibrations).map_err(|error| loaded.locate(error))?;
         if !loaded.is_given("divide_by") {
-            made.recipe.normalization.check_default_scale().map_err(|error| loaded.locate(error))?;
+            made.recipe.values.normalization.check_default_scale().map_err(|error| loaded.locate(error))?;
         }
         Ok(made)
     }

@@ -83,7 +83,7 @@ impl Settings {
         let CameraOptions { image_topics, use_regions, shared_memory, .. } = &self.cameras;
         let recipe = self.to_recipe()?;
         if !is_given("divide_by") {
-            recipe.normalization.check_default_scale()?;
+            recipe.values.normalization.check_default_scale()?;
         }
         if image_topics.iter().any(String::is_empty) {
             return refuse("image_topics", "has an empty name: remove it");

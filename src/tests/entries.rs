@@ -46,6 +46,24 @@ pub fn check_planes(engine: &mut Engine) {
     });
 }
 
+/// Channels that come first give what they would side by side, in ordinary memory and pinned.
+pub fn check_channels_first(engine: &mut Engine) {
+    for_all(800, cases(), |(shot, options)| {
+        let Some((format, data, step)) = shot.channels_first() else { return };
+        let (recipe, mut tensor) = (Recipe::new(options).unwrap(), Tensor::new());
+        for make in [Plane::new, Plane::pinned] {
+            let frame = Frame::from_planes(format, &[make(&data, step)]).unwrap();
+            engine.convert(&recipe, [shot.with(frame)], &mut tensor).unwrap();
+            assert!(tensor.data() == convert(&recipe, shot.entry()).data());
+        }
+    });
+}
+
+#[test]
+fn channels_may_come_first() {
+    check_channels_first(&mut engine(Backend::Cpu));
+}
+
 #[test]
 fn entries_have_their_own_camera_and_region() {
     check_entries(&mut engine(Backend::Cpu));
@@ -64,6 +82,11 @@ fn what_does_not_fit_is_refused() {
     assert!(plane_error("nv12", &[Plane::new(&[0; 6], 2)]).contains("two planes"));
     assert!(plane_error("rgb8", &[Plane::new(&[0; 12], 5)]).contains("the step is 5"));
     assert!(plane_error("rgb8", &[Plane::new(&[0; 12], 7)]).contains("takes 13"));
+
+    assert!(format("yuyv").channels_first(2).unwrap_err().to_string().contains("only RGB and BGR"));
+    assert!(format("rgb8").channels_first(1).unwrap_err().to_string().contains("must not overlap"));
+    let planar = format("rgb8").channels_first(3).unwrap();
+    assert!(Frame::from_planes(planar, &[Plane::new(&[0; 15], 2)]).unwrap_err().to_string().contains("takes 16"));
 
     let frame = Frame::packed(2, 2, "mono8", &[0; 4]).unwrap();
     for region in [[0, 0, 0, 1], [1, 1, 2, 2], [u32::MAX, 0, 2, 2]] {

@@ -3,7 +3,7 @@
 use cudarc::driver::{CudaContext, DevicePtr, result, sys};
 
 use super::backends::{check_batches, check_engine};
-use super::entries::{check_entries, check_planes};
+use super::entries::{check_channels_first, check_entries, check_planes};
 use super::generate::{Shot, cases, for_all};
 use super::regions::{check_rigs, rigs};
 use super::restore::check_restore;
@@ -105,6 +105,7 @@ fn device_tensors_and_device_frames_give_the_same_bits() {
 fn entries_and_planes_are_as_on_the_cpu() {
     check_entries(&mut engine(Backend::Cuda));
     check_planes(&mut engine(Backend::Cuda));
+    check_channels_first(&mut engine(Backend::Cuda));
 }
 
 #[test]

@@ -15,15 +15,23 @@ use crate::backend::cuda::groups::{frames_of, launch_groups};
 use crate::backend::cuda::job::Job;
 use crate::backend::cuda::kernel::Kernel;
 use crate::backend::cuda::launch::{Argument, for_frames, for_regions};
-use crate::backend::cuda::program::{Addresses, FrameAddresses, Program, Tables, bytes_between_passes};
+use crate::backend::cuda::program::{Addresses, FrameAddresses, Program, bytes_between_passes};
 use crate::backend::cuda::rectangles::{copy_bytes, rectangles};
 use crate::backend::cuda::staging::Staging;
+use crate::backend::cuda::tables::{Tables, TapsJob};
 use crate::frame::Location;
 use crate::tensor::Padding;
 use crate::*;
 
-type HostLaunch =
+type TapsLaunch = extern "C" fn(&TapsJob, usize, *mut u8) -> bool;
+type ConvertLaunch =
     extern "C" fn(*const c_char, &Job, usize, &[u32; 3], extern "C" fn(f32) -> u16, extern "C" fn(u16) -> f32) -> bool;
+
+#[derive(Clone, Copy)]
+struct HostLaunch {
+    taps: TapsLaunch,
+    convert: ConvertLaunch,
+}
 
 extern "C" fn to_half(value: f32) -> u16 {
     f16::from_f32(value).to_bits()
@@ -88,13 +96,15 @@ fn upload(group: &[Task], staging: &Staging) -> (Aligned, FrameAddresses) {
 
 /// Does what the back end does with a group, and returns the number of launches. The host stands in for the device.
 fn run_group(launch: HostLaunch, group: &[Task], tensor: &mut [u8]) -> usize {
-    let mut tables = Tables::new();
+    let mut tables = Tables::default();
     let program = Program::new(group, &mut tables);
     let (_staged, frames) = upload(group, &program.staging);
 
     let mut between = aligned(group.iter().map(|task| bytes_between_passes(task.plan)).sum());
-    let mut loaded = aligned(size_of_val(tables.as_slice()));
-    loaded.copy_from_slice(bytemuck::cast_slice(&tables));
+    let (bytes, offset) = tables.to_upload();
+    let mut loaded = aligned(offset + bytes.len());
+    loaded[offset..].copy_from_slice(bytes);
+    assert!(program.taps_job.is_none_or(|job| (launch.taps)(&job, size_of::<TapsJob>(), loaded.as_mut_ptr())));
     let at = Addresses {
         tables: loaded.as_ptr() as u64,
         map: group.iter().find_map(|task| task.plan.map()).map_or(0, |map| map.points.as_ptr() as u64),
@@ -106,7 +116,7 @@ fn run_group(launch: HostLaunch, group: &[Task], tensor: &mut [u8]) -> usize {
     let run = |kernel: Kernel, job: &Job, grid: (u32, u32, u32)| {
         let name = CString::new(kernel.arguments().join(" ")).unwrap();
         assert!(
-            kernel.exists() && launch(name.as_ptr(), job, size_of::<Job>(), &grid.into(), to_half, from_half),
+            kernel.exists() && (launch.convert)(name.as_ptr(), job, size_of::<Job>(), &grid.into(), to_half, from_half),
             "{name:?}"
         );
     };
@@ -160,8 +170,9 @@ fn as_on_device(shot: &Shot) -> (Aligned, [Frame<'static>; 2]) {
 #[test]
 fn kernel_source_equals_the_reference_on_the_host() {
     let (library, mut planner) = (compile(), engine(Backend::Cpu));
-    // SAFETY: this is the function's type in host_kernel.cpp.
-    let launch = *unsafe { library.get::<HostLaunch>("launch") }.unwrap();
+    // SAFETY: these are the functions' types in host_kernel.cpp.
+    let launch =
+        unsafe { HostLaunch { taps: *library.get("launch_taps").unwrap(), convert: *library.get("launch").unwrap() } };
     let mut check = |(shot, options): (Shot, RecipeOptions)| {
         let (recipe, (_copies, on_device)) = (Recipe::new(options).unwrap(), as_on_device(&shot));
         let cpu = convert(&recipe, shot.entry());
@@ -169,6 +180,11 @@ fn kernel_source_equals_the_reference_on_the_host() {
         for frames in [[shot.frame(); 2], on_device, [shot.frame().pinned(); 2]] {
             let batch = planner.plan(&recipe, frames.map(|frame| shot.with(frame))).unwrap();
             assert!(*run(launch, &batch).0 == cpu.data().repeat(2), "{shot:?}");
+        }
+        let Some((format, data, step)) = shot.channels_first() else { return };
+        for plane in [Plane::new(&data, step), Plane::pinned(&data, step)] {
+            let batch = planner.plan(&recipe, [shot.with(Frame::from_planes(format, &[plane]).unwrap())]).unwrap();
+            assert!(*run(launch, &batch).0 == *cpu.data(), "{shot:?} with its channels first");
         }
     };
     for_all(1500, cases(), &mut check);

@@ -65,7 +65,7 @@ impl Rig {
 }
 
 pub fn rigs() -> impl Strategy<Value = Rig> {
-    let boxes = prop::collection::vec([-3..10_i32, -3..10, 0..15, 0..15], 0..5);
+    let boxes = prop::collection::vec([-3..10_i32, -3..10, 0..15, 0..15], 0..10);
     let tiles = ([3..12_u32, 3..12], prop::sample::select(vec![0.0, 0.2, 0.35]), any::<bool>());
     let camera = (cases(), prop::option::weighted(0.4, boxes), prop::option::weighted(0.6, tiles));
     (prop::collection::vec(camera, 1..4), prop::sample::select(vec![0, 0, 1, 4])).prop_map(|(cameras, batch_size)| {

@@ -59,6 +59,7 @@ uint16_t (*to_half)(float);
 float (*from_half)(uint16_t);
 
 #include "../../kernels/convert.cu"
+#include "../../kernels/taps.cu"
 
 // What the __global__ function does, with a warp's threads taking turns on each side of its barrier.
 template <class Source, class Filter, int N>
@@ -75,6 +76,12 @@ void run(const Job& job, const u32* grid) {
       }
     }
   }
+}
+
+extern "C" bool launch_taps(const TapsJob* job, size_t job_bytes, u8* tables) {
+  if (job_bytes != sizeof(TapsJob)) return false;
+  for (u32 index = 0; index < job->count; ++index) make_taps(*job, tables, index, 0, 1);
+  return true;
 }
 
 extern "C" bool launch(const char* name, const Job* job, size_t job_bytes, const u32* grid, uint16_t (*to)(float),

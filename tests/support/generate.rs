@@ -74,6 +74,24 @@ impl Shot {
         Frame::from_one_buffer(self.frame().format(), first, self.data.len()).unwrap()
     }
 
+    /// The format, data and step of a copy with a plane for each channel, if the encoding can have that.
+    pub fn channels_first(&self) -> Option<(FrameFormat, Vec<u8>, usize)> {
+        let plane_rows = self.height + self.width % 3;
+        let format = self.frame().format().channels_first(plane_rows).ok()?;
+        let [size, pixel_bytes] =
+            [format.encoding().sample_bytes(), format.encoding().pixel_bytes()].map(|it| it as usize);
+        let step = format.row_bytes() as usize + self.height as usize % 4;
+        let mut data = vec![0xa5; (2 * plane_rows + self.height) as usize * step];
+        for (y, row) in self.data.chunks(self.step as usize).enumerate() {
+            for (x, pixel) in row.chunks(pixel_bytes).take(self.width as usize).enumerate() {
+                for (channel, sample) in pixel.chunks(size).take(3).enumerate() {
+                    data[(channel * plane_rows as usize + y) * step + x * size..][..size].copy_from_slice(sample);
+                }
+            }
+        }
+        Some((format, data, step))
+    }
+
     pub fn frame(&self) -> Frame<'_> {
         let Self { width, height, step, encoding, big_endian, ref data, .. } = *self;
         Frame::new(RawFrame { width, height, step, encoding, big_endian, data }, None).unwrap()

@@ -3,8 +3,8 @@
 
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x16, u8x32, u8x64, u16x32, u32x16};
 
-use super::decode::VECTOR;
-use super::packed_bilinear::PackedBilinear;
+use super::packed_bilinear::{PackedBilinear, VECTOR};
+use super::row::{Row, room};
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
 use crate::backend::prefetch::prefetch;
@@ -23,7 +23,7 @@ pub(super) struct Halve {
 
 impl Halve {
     pub fn suits(pass: &Pass) -> bool {
-        let all_weigh_half = pass.columns.all.iter().chain(&pass.rows.all).all(|tap| tap.weight == BILINEAR_ONE / 2);
+        let all_weigh_half = pass.columns.all().iter().chain(pass.rows.all()).all(|tap| tap.weight == BILINEAR_ONE / 2);
         let mut lefts = pass.columns.nth(0).windows(2);
         PackedBilinear::suits(pass) && all_weigh_half && lefts.all(|pair| pair[1].index == pair[0].index + 2)
     }
@@ -31,7 +31,7 @@ impl Halve {
     pub fn new(pass: &Pass) -> Self {
         let pixel_bytes = pass.source.pixel_bytes as usize;
         let in_pairs = std::array::from_fn(|byte| ((byte / 8 % 2 * 2 + byte % 2) * pixel_bytes + byte / 2 % 4) as u8);
-        Self { start: pass.columns.all[0].index as usize * pixel_bytes, pixel_bytes, in_pairs }
+        Self { start: pass.columns.all()[0].index as usize * pixel_bytes, pixel_bytes, in_pairs }
     }
 
     /// How many bytes the loads for so many outputs touch, from the first pixel on.
@@ -68,16 +68,15 @@ impl Halve {
 }
 
 impl RowFilter for Halve {
-    type Pixel = u32;
-
-    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
+    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
         let Scratch { words, last_rows: [first, second], .. } = scratch;
-        words.resize(pass.columns.outputs().next_multiple_of(VECTOR), 0);
+        let words = words.sized(room(pass.columns.outputs()));
+        let outputs = pass.columns.outputs().next_multiple_of(VECTOR);
         let [upper, lower] = [0, 1].map(|n| pass.rows.nth(n)[output].index);
-        let end = self.start + self.bytes_loaded(words.len());
+        let end = self.start + self.bytes_loaded(outputs);
         let rows = [lines.at_least(upper, end, first), lines.at_least(lower, end, second)];
         let upcoming = [0, 1].map(|n| lines.starting_at(pass.rows.upcoming(n, output)));
-        dispatch!(level, simd => self.average(simd, rows, upcoming, words));
-        words
+        dispatch!(level, simd => self.average(simd, rows, upcoming, &mut words[..outputs]));
+        Row::words(words)
     }
 }

@@ -3,15 +3,21 @@
 
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64, u16x32, u32x16, u64x8};
 
-use super::bilinear::{dot, weight_pair};
-use super::decode::VECTOR;
+use super::bilinear::{across_rows, weight_pair};
+use super::row::{Row, room};
+use super::vectors::dot;
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
 use crate::backend::prefetch::prefetch;
 use crate::plan::Pass;
 
+/// The words in a vector.
+pub(super) const VECTOR: usize = 16;
 /// Holds two neighbouring pixels.
 pub(super) const LOAD: usize = 8;
+
+/// Below this, filtering each row only once is quicker, although it takes a plane at a time.
+const LEAST_SHRINKING: f64 = 1.7;
 
 /// The taps of sixteen outputs. Each 128-bit block of a vector works on four of them, with a word for each channel.
 #[repr(align(64))]
@@ -29,8 +35,10 @@ pub(super) struct PackedBilinear {
 }
 
 impl PackedBilinear {
+    /// It filters two rows for each output, so it suits only outputs that hardly share any.
     pub fn suits(pass: &Pass) -> bool {
-        pass.needs_no_decoding() && !pass.transposed
+        let shrinks = pass.rows.span().len() as f64 >= LEAST_SHRINKING * pass.rows.outputs() as f64;
+        pass.needs_no_decoding() && pass.source.pixel_bytes > 1 && !pass.transposed && shrinks
     }
 
     pub fn new(pass: &Pass) -> Self {
@@ -53,6 +61,7 @@ impl PackedBilinear {
     fn blend<S: Simd>(&self, simd: S, rows: [&[u8]; 2], weights: [u16; 2], upcoming: [&[u8]; 2], out: &mut [u32]) {
         let (upper, lower) = (&rows[0][..self.bytes_loaded], &rows[1][..self.bytes_loaded]);
         let by_pixel = u8x64::from_fn(simd, |byte| (byte % 4 * 4 + byte / 4 % 4) as u8);
+        let weights = &[[weights[0]; 32], [weights[1]; 32]];
         for (taps, out) in self.vectors.iter().zip(out.chunks_exact_mut(VECTOR)) {
             for offset in [0, 4, 8, 12].map(|n| taps.offsets[n] as usize) {
                 prefetch(upcoming[0], offset);
@@ -89,31 +98,16 @@ pub(super) fn shuffle_by_channel(pixel_bytes: u32) -> [u8; 64] {
     })
 }
 
-#[inline(always)]
-fn across_rows<S: Simd>(upper: u16x32<S>, lower: u16x32<S>, weights: [u16; 2]) -> u16x32<S> {
-    (high_product(upper, weights[0]) + high_product(lower, weights[1]) + 2) >> 2
-}
-
-/// The compiler makes one instruction of this loop.
-#[inline(always)]
-fn high_product<S: Simd>(mut values: u16x32<S>, factor: u16) -> u16x32<S> {
-    for value in values.as_mut_slice() {
-        *value = ((u32::from(*value) * u32::from(factor)) >> 16) as u16;
-    }
-    values
-}
-
 impl RowFilter for PackedBilinear {
-    type Pixel = u32;
-
-    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
+    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
         let Scratch { words, last_rows: [first, second], .. } = scratch;
         let (upper, lower) = (pass.rows.nth(0)[output], pass.rows.nth(1)[output]);
         let bytes = self.bytes_loaded;
         let rows = [lines.at_least(upper.index, bytes, first), lines.at_least(lower.index, bytes, second)];
-        let upcoming = [0, 1].map(|n| lines.starting_at(pass.rows.upcoming(n, output)));
-        words.resize(self.vectors.len() * VECTOR, 0);
+        let upcoming =
+            [lines.starting_at(pass.rows.upcoming(0, output)), lines.starting_at(pass.rows.upcoming(1, output))];
+        let words = words.sized(room(pass.columns.outputs()));
         dispatch!(level, simd => self.blend(simd, rows, [upper.weight as u16, lower.weight as u16], upcoming, words));
-        words
+        Row::words(words)
     }
 }

@@ -2,15 +2,14 @@
 
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64, u16x32, u32x16, u64x8};
 
-use super::bilinear::dot;
-use super::decode::VECTOR;
-use super::float::Color;
-use super::packed_bilinear::{LOAD, shuffle_by_channel};
+use super::packed_bilinear::{LOAD, VECTOR, shuffle_by_channel};
+use super::row::{Row, room};
+use super::vectors::dot;
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
 use crate::backend::prefetch::prefetch;
 use crate::frame::{Plane, last_bytes};
-use crate::plan::{Decoding, MapPoint, Pass, REMAP_BITS, Remapping};
+use crate::plan::{MapPoint, Pass, REMAP_BITS, Remapping};
 
 /// The raw rows that later outputs will read are prefetched from this far below.
 const ROWS_AHEAD: [usize; 2] = [4, 5];
@@ -32,7 +31,7 @@ impl Remap {
     /// Copies this output's points out of the map, and prefetches the next output's.
     fn pick_points(&self, pass: &Pass, output: usize, points: &mut [u64]) {
         let row = |y: u32| bytemuck::cast_slice::<MapPoint, u64>(self.remapping.map.row(y));
-        let (row, upcoming) = (row(pass.rows.all[output].index), row(pass.rows.upcoming(0, output)));
+        let (row, upcoming) = (row(pass.rows.all()[output].index), row(pass.rows.upcoming(0, output)));
         for (points, taps) in points.chunks_exact_mut(4).zip(self.columns.as_chunks::<4>().0) {
             prefetch(bytemuck::cast_slice(upcoming), taps[0] as usize * size_of::<MapPoint>());
             points.copy_from_slice(&taps.map(|x| row[x as usize]));
@@ -124,53 +123,17 @@ fn fetch(plane: Plane, pixel_bytes: usize, origin: usize, points: &[u64], uppers
 }
 
 impl RowFilter for Remap {
-    type Pixel = u32;
-
-    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
+    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
         let Scratch { remap: fetched, words, .. } = scratch;
-        words.resize(self.columns.len(), 0);
-        fetched.iter_mut().for_each(|part| part.resize(words.len(), 0));
+        let words = words.sized(room(pass.columns.outputs()));
+        fetched.iter_mut().for_each(|part| part.resize(self.columns.len(), 0));
         let [uppers, lowers, picked] = fetched;
         self.pick_points(pass, output, picked);
         let [left, top] = self.remapping.origin;
         let pixel_bytes = pass.source.pixel_bytes as usize;
         let origin = top as usize * lines.first.step + left as usize * pixel_bytes;
         fetch(lines.first, pixel_bytes, origin, picked, uppers, lowers);
-        dispatch!(level, simd => self.weigh(simd, fetched, words));
-        words
-    }
-}
-
-/// The same for the floats that an earlier pass has left.
-pub(super) struct FloatRemap(pub Remapping);
-
-impl RowFilter for FloatRemap {
-    type Pixel = Color;
-
-    fn row<'a>(&self, _: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [Color] {
-        let Decoding::Deep { samples, .. } = &pass.source.decoding else { unreachable!("its source is deep") };
-        let Remapping { map, origin: [left, top], .. } = &self.0;
-        let width = pass.source.width as usize;
-        let stored: &[Color] = bytemuck::cast_slice(lines.first.data);
-        let gain = [samples.gain[0], samples.gain[1], samples.gain[2], 0.0];
-        let [low, high] = samples.range;
-        let weigh = |point: MapPoint| -> Color {
-            if point.is_black() {
-                return [0.0; 4];
-            }
-            let start = (u32::from(point.y) - top) as usize * width + (u32::from(point.x) - left) as usize;
-            let corners = [stored[start], stored[start + 1], stored[start + width], stored[start + width + 1]];
-            let [left, right, above, below] = point.weights.map(f32::from);
-            std::array::from_fn(|channel| {
-                let level = |corner: usize| (corners[corner][channel] * gain[channel]).max(low).min(high);
-                let (upper, lower) = (level(0) * left + level(1) * right, level(2) * left + level(3) * right);
-                (upper * above + lower * below) / (1 << REMAP_BITS) as f32
-            })
-        };
-        let row = map.row(pass.rows.all[output].index);
-        let colors = &mut scratch.colors[0];
-        colors.clear();
-        colors.extend(pass.columns.indices().map(|x| weigh(row[x as usize])));
-        colors
+        dispatch!(level, simd => self.weigh(simd, fetched, &mut words[..self.columns.len()]));
+        Row::words(words)
     }
 }

@@ -1,31 +1,34 @@
-//! The rows that were made last, since neighbouring outputs share them when enlarging.
+//! The rows that were made last, since neighbouring outputs share them.
 
-/// Holds any `N` neighbouring rows.
-pub(super) struct RowCache<T, const N: usize>([(Option<u32>, Vec<T>); N]);
+use super::row::Planes;
 
-impl<T, const N: usize> Default for RowCache<T, N> {
-    fn default() -> Self {
-        Self(std::array::from_fn(|_| (None, Vec::new())))
-    }
+#[derive(Default)]
+pub(super) struct RowCache {
+    slots: Vec<(Option<u32>, Planes)>,
+    /// A row's slot is its number with this mask.
+    mask: usize,
 }
 
-impl<T, const N: usize> RowCache<T, N> {
-    /// Forgets the rows and keeps the memory.
-    pub fn clear(&mut self) {
-        self.0.iter_mut().for_each(|(number, _)| *number = None);
+impl RowCache {
+    /// Forgets the rows and keeps the memory. From now on it holds any so many neighbouring rows.
+    pub fn reset(&mut self, rows: usize) {
+        let slots = rows.next_power_of_two();
+        self.slots.resize_with(self.slots.len().max(slots), Default::default);
+        self.slots[..slots].iter_mut().for_each(|(number, _)| *number = None);
+        self.mask = slots - 1;
     }
 
     /// Has `make` write row `y`, unless that is here.
-    pub fn load(&mut self, y: u32, make: impl FnOnce(&mut Vec<T>)) {
-        let (number, row) = &mut self.0[y as usize % N];
+    pub fn load(&mut self, y: u32, make: impl FnOnce(&mut Planes)) {
+        let (number, row) = &mut self.slots[y as usize & self.mask];
         if number.replace(y) != Some(y) {
             make(row);
         }
     }
 
     /// A row that has been loaded.
-    pub fn get(&self, y: u32) -> &[T] {
-        let (number, row) = &self.0[y as usize % N];
+    pub fn get(&self, y: u32) -> &Planes {
+        let (number, row) = &self.slots[y as usize & self.mask];
         assert_eq!(*number, Some(y), "only neighbouring rows are held at once");
         row
     }

@@ -83,11 +83,14 @@ const KERNELS_SPEED: f64 = 7.0 / 8.0;
 /// Whether the kernel reads each line once, along its length, and skips enough of them to beat the copy engine, which
 /// takes a whole rectangle.
 pub(super) fn skips_lines(task: &Task) -> bool {
+    if !reads_along_lines(task) {
+        return false;
+    }
     let Pass { rows, source, .. } = task.first_pass();
     let lines_for_a_row = rows.per_output + if source.mosaic_red().is_some() { 2 } else { 0 };
-    let (Some(first), Some(last)) = (rows.all.first(), rows.all.last()) else { return false };
+    let (Some(first), Some(last)) = (rows.all().first(), rows.all().last()) else { return false };
     let lines_read = (rows.outputs() * lines_for_a_row) as f64;
-    reads_along_lines(task) && lines_read < f64::from(first.index.abs_diff(last.index)) * KERNELS_SPEED
+    lines_read < f64::from(first.index.abs_diff(last.index)) * KERNELS_SPEED
 }
 
 /// Whether neighbouring threads read neighbouring pixels, each with a few taps.
@@ -98,7 +101,7 @@ fn reads_along_lines(task: &Task) -> bool {
 
 fn reads_each_byte_once(task: &Task) -> bool {
     let Pass { rows, columns, source, .. } = task.first_pass();
-    let are_apart = |taps: &Taps| taps.outputs() == 0 || taps.all.len() <= taps.span().len();
+    let are_apart = |taps: &Taps| taps.outputs() == 0 || taps.all().len() <= taps.span().len();
     reads_along_lines(task) && source.mosaic_red().is_none() && are_apart(rows) && are_apart(columns)
 }
 

@@ -1,21 +1,26 @@
 //! The programs and maps whose tables are on the device.
 
+use std::mem::{Discriminant, discriminant};
 use std::sync::{Arc, Weak};
 
+use super::device::Device;
 use super::memory::DeviceBuffer;
 use super::pinned::PinnedBuffers;
-use super::program::{Program, Tables, plans_of};
+use super::program::{Program, plans_of};
+use super::tables::Tables;
 use crate::backend::{Task, WeakCache};
 use crate::error::Result;
+use crate::frame::Location;
 use crate::plan::{Map, Plan};
 
-/// Boxes that come in ever new combinations cannot grow the cache past this. The programs of single plans need no
+/// Regions that come in ever new combinations cannot grow the cache past this. The programs of single plans need no
 /// limit, since the engine keeps only so many plans.
 const MOST_COMBINATIONS: usize = 256;
 
 pub(super) struct LoadedProgram {
+    /// There are none if it has windows, which their plan does not tell apart. It is then used only once.
     plans: Vec<Weak<Plan>>,
-    is_staged: bool,
+    location: Discriminant<Location>,
     pub program: Program,
     pub tables: DeviceBuffer,
 }
@@ -23,12 +28,12 @@ pub(super) struct LoadedProgram {
 impl LoadedProgram {
     fn is_for(&self, group: &[Task]) -> bool {
         let plans = plans_of(group).iter().map(|task| Arc::as_ptr(task.plan));
-        self.is_staged == group[0].is_staged() && self.plans.iter().map(Weak::as_ptr).eq(plans)
+        self.location == discriminant(&group[0].lines.first.location) && self.plans.iter().map(Weak::as_ptr).eq(plans)
     }
 
-    /// Whether one of its plans is gone, so that it can never be used again.
+    /// Whether it can never be used again, as when one of its plans is gone.
     fn is_stale(&self) -> bool {
-        self.plans.iter().any(|plan| plan.strong_count() == 0)
+        self.plans.is_empty() || self.plans.iter().any(|plan| plan.strong_count() == 0)
     }
 }
 
@@ -43,7 +48,7 @@ pub(super) struct DeviceCache {
 
 impl DeviceCache {
     /// A new program takes over the device memory of an old one, so that new boxes cost no allocation.
-    pub fn program(&mut self, pinned: &mut PinnedBuffers, group: &[Task]) -> Result<&LoadedProgram> {
+    pub fn program(&mut self, device: &Device, pinned: &mut PinnedBuffers, group: &[Task]) -> Result<&LoadedProgram> {
         let programs = &mut self.programs;
         if let Some(known) = programs.iter().position(|loaded| loaded.is_for(group)) {
             return Ok(&programs[known]);
@@ -55,20 +60,27 @@ impl DeviceCache {
             None => DeviceBuffer::default(),
         };
         let program = Program::new(group, &mut self.host_tables);
-        pinned.upload(bytemuck::cast_slice(&self.host_tables), &mut tables)?;
-        let plans = plans_of(group).iter().map(|task| Arc::downgrade(task.plan)).collect();
-        programs.push(LoadedProgram { plans, is_staged: group[0].is_staged(), program, tables });
+        let (bytes, offset) = self.host_tables.to_upload();
+        pinned.upload(bytes, &mut tables, offset)?;
+        if let Some(job) = &program.taps_job {
+            // SAFETY: the buffer has room for all the tables, and is freed in the stream's order.
+            unsafe { device.make_taps(job, tables.address()) }?;
+        }
+        let identifying = if program.taps_job.is_some() { &[] } else { plans_of(group) };
+        let plans = identifying.iter().map(|task| Arc::downgrade(task.plan)).collect();
+        programs.push(LoadedProgram { plans, location: discriminant(&group[0].lines.first.location), program, tables });
         Ok(&programs[programs.len() - 1])
     }
 
     /// The address of the map that a group's tasks share, or 0.
     pub fn map(&mut self, pinned: &mut PinnedBuffers, group: &[Task]) -> Result<u64> {
+        self.maps.prune();
         let Some(map) = group.iter().find_map(|task| task.plan.map()) else { return Ok(0) };
         let load = || {
             // A map never grows, so it gets no room to spare.
             let mut buffer = DeviceBuffer::default();
             buffer.reserve(&pinned.stream, size_of_val(map.points.as_slice()))?;
-            pinned.upload(bytemuck::cast_slice(&map.points), &mut buffer)?;
+            pinned.upload(bytemuck::cast_slice(&map.points), &mut buffer, 0)?;
             Ok(buffer)
         };
         Ok(self.maps.get_or_make(map, load)?.address())

@@ -1,6 +1,7 @@
 //! The GPU: its stream and its kernels.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUresult};
@@ -10,9 +11,10 @@ use cudarc::nvrtc::Ptx;
 use super::job::{Job, ROWS_PER_BLOCK, WARP};
 use super::kernel::Kernel;
 use super::launch::{Argument, Launch};
+use super::tables::TapsJob;
 use crate::error::{Error, Result};
 
-/// The PTX of each of [`Kernel::all`], or why the build script could not compile them.
+/// The PTX of each of [`Kernel::all`] and then of `taps.cu` and `probe.cu`, or why the build script could not compile them.
 pub(super) fn compiled_modules() -> Result<&'static [&'static str]> {
     let modules: Result<&[&str], &str> = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
     modules.map_err(|reason| Error::NoGpu(reason.into()))
@@ -64,11 +66,15 @@ pub(crate) fn load_driver() -> Result<i32> {
 
 // SAFETY: `Job` is `repr(C)` plain data, laid out as the kernel's parameter.
 unsafe impl DeviceRepr for Job {}
+// SAFETY: `TapsJob` is `repr(C)` plain data, laid out as its kernel's parameter.
+unsafe impl DeviceRepr for TapsJob {}
 
 pub(super) struct Device {
     pub stream: Arc<CudaStream>,
     modules: &'static [&'static str],
     functions: BTreeMap<Kernel, CudaFunction>,
+    taps: CudaFunction,
+    probe: CudaFunction,
 }
 
 impl Device {
@@ -82,20 +88,57 @@ impl Device {
             context.enable_event_tracking();
             stream?
         };
-        Ok(Self { stream, modules, functions: BTreeMap::new() })
+        let [.., taps, probe] = modules else { unreachable!("the build script compiles these two last") };
+        let (taps, probe) = (load(&context, taps, "taps")?, load(&context, probe, "probe")?);
+        Ok(Self { stream, modules, functions: BTreeMap::new(), taps, probe })
     }
 
-    /// Says what is wrong with an address that is not in this GPU's memory.
-    pub fn check_address(&self, address: u64) -> Result<(), String> {
+    /// The addresses of the allocation that holds this one, or what is wrong if that is not in this GPU's memory.
+    pub fn allocation_at(&self, address: u64) -> Result<Range<u64>, String> {
+        use sys::CUpointer_attribute::*;
+        let (mut gpu, mut start, mut bytes) = (-1_i32, 0_u64, 0_usize);
+        let mut attributes = [
+            CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+            CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        ];
+        let mut answers = [(&raw mut gpu).cast(), (&raw mut start).cast(), (&raw mut bytes).cast()];
+        // SAFETY: the attributes are an `int`, an address and a size, and the pointers are to such locals.
+        let status = unsafe { sys::cuPointerGetAttributes(3, attributes.as_mut_ptr(), answers.as_mut_ptr(), address) };
         let own = self.stream.context().ordinal();
-        let attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
-        let mut gpu = -1_i32;
-        // SAFETY: this attribute is an `int`, and the pointer is to a local one.
-        match unsafe { sys::cuPointerGetAttribute((&raw mut gpu).cast(), attribute, address) }.result() {
-            Ok(()) if gpu as usize == own => Ok(()),
-            Ok(()) => Err(format!("it is on GPU {gpu}, and the engine on GPU {own}: set `gpu`")),
-            Err(_) => Err(format!("{address:#x} is not an address in GPU memory")),
+        // The driver answers for an unknown address too, with no size.
+        if status.result().is_err() || gpu < 0 || bytes == 0 {
+            return Err(format!("{address:#x} is not an address in GPU memory"));
         }
+        if gpu as usize != own {
+            return Err(format!("it is on GPU {gpu}, and the engine on GPU {own}: set `gpu`"));
+        }
+        Ok(start..start + bytes as u64)
+    }
+
+    /// Queues the kernel that makes a program's deferred tables.
+    ///
+    /// # Safety
+    /// The program's tables must lie at this address until the stream has run the kernel.
+    pub unsafe fn make_taps(&self, job: &TapsJob, tables: u64) -> Result<()> {
+        let config = LaunchConfig { grid_dim: (job.count, 1, 1), block_dim: (8 * WARP, 1, 1), shared_mem_bytes: 0 };
+        // SAFETY: these are the kernel's two parameters, and the caller keeps the tables.
+        unsafe { self.stream.launch_builder(&self.taps).arg(job).arg(&tables).launch(config) }?;
+        Ok(())
+    }
+
+    /// Queues the kernel that replaces each of `count` offsets by the sample of so many bytes that lies there in a frame.
+    ///
+    /// # Safety
+    /// The offsets and their samples must lie at these addresses until the stream has run the kernel.
+    pub unsafe fn probe(&self, frame: u64, offsets: u64, count: u32, bytes: u32) -> Result<()> {
+        let config =
+            LaunchConfig { grid_dim: (count.div_ceil(WARP), 1, 1), block_dim: (WARP, 1, 1), shared_mem_bytes: 0 };
+        // SAFETY: these are the kernel's four parameters, and the caller keeps the memory.
+        unsafe {
+            self.stream.launch_builder(&self.probe).arg(&frame).arg(&offsets).arg(&count).arg(&bytes).launch(config)
+        }?;
+        Ok(())
     }
 
     /// Queues a kernel, which the driver compiles on its first use.
@@ -106,8 +149,7 @@ impl Device {
     pub unsafe fn launch(&mut self, Launch { kernel, argument, grid }: &Launch, job_list: u64) -> Result<()> {
         if !self.functions.contains_key(kernel) {
             let index = Kernel::all().position(|it| it == *kernel).expect("a plan's kernel exists");
-            let module = self.stream.context().load_module(Ptx::from_src(self.modules[index]))?;
-            self.functions.insert(*kernel, module.load_function("convert")?);
+            self.functions.insert(*kernel, load(self.stream.context(), self.modules[index], "convert")?);
         }
         let config = LaunchConfig { grid_dim: *grid, block_dim: (WARP, ROWS_PER_BLOCK, 1), shared_mem_bytes: 0 };
         let mut call = self.stream.launch_builder(&self.functions[kernel]);
@@ -120,4 +162,8 @@ impl Device {
         }?;
         Ok(())
     }
+}
+
+fn load(context: &Arc<CudaContext>, ptx: &str, name: &str) -> Result<CudaFunction> {
+    Ok(context.load_module(Ptx::from_src(ptx))?.load_function(name)?)
 }

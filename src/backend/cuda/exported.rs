@@ -8,12 +8,15 @@ use cudarc::driver::{CudaStream, result};
 use super::access::mapped_address;
 use super::context::{ContextGuard, in_context};
 use super::fence::{Fence, Stream};
+use super::memory::with_headroom;
 use crate::base::sync::lock;
 use crate::error::Result;
 
 /// Released allocations gather until they reach either of these.
 const SPARE_ALLOCATIONS: usize = 8;
 const SPARE_BYTES: usize = 256 << 20;
+/// An idle allocation is used for a tensor that would get one this many times smaller.
+const MOST_WASTE: usize = 2;
 
 /// An engine's GPU, for results that other libraries take over. Any thread may use it, and it may outlive the engine.
 #[derive(Clone)]
@@ -81,6 +84,8 @@ impl Gpu {
     pub fn allocate(&self, bytes: usize) -> Result<GpuMemory> {
         let mut allocation = self.reuse(bytes)?;
         if allocation.is_none() {
+            // The number of boxes changes with every frame, and their tensors should still share memory.
+            let bytes = with_headroom(bytes);
             // SAFETY: only the address is given out, so nothing safe can read the memory.
             let address = self.run(|| Ok(unsafe { result::malloc_sync(bytes) }?))?;
             allocation = Some(Allocation { stream: self.stream.clone(), address, bytes });
@@ -142,7 +147,9 @@ impl Spare {
     }
 
     fn take_idle(&mut self, bytes: usize) -> Option<Allocation> {
-        let position = self.idle.iter().position(|allocation| allocation.bytes == bytes)?;
+        let suitable = bytes..=MOST_WASTE * with_headroom(bytes);
+        let fitting = self.idle.iter().enumerate().filter(|(_, allocation)| suitable.contains(&allocation.bytes));
+        let (position, _) = fitting.min_by_key(|(_, allocation)| allocation.bytes)?;
         Some(self.idle.swap_remove(position))
     }
 }

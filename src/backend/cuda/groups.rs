@@ -83,7 +83,8 @@ fn most_for_frames(alike: &[Task]) -> usize {
         Location::Pinned => (COPIED_BYTES / copy_bytes(&alike[0].lines)).max(1),
         Location::Ordinary => {
             let source = &alike[0].first_pass().source;
-            let frame_bytes = source.width as usize * source.height as usize * source.pixel_bytes as usize;
+            let planes = if source.channels.lines == [0; 3] { 1 } else { 3 };
+            let frame_bytes = source.width as usize * source.height as usize * source.pixel_bytes as usize * planes;
             (STAGED_BYTES / frame_bytes.max(1)).max(1)
         }
     }

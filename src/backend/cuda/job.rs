@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::plan::{Decoding, Gray, Number, Pass, YuvCoefficients};
+use crate::plan::{Decoding, Gray, Number, Pass, Window, YuvCoefficients};
 use crate::recipe::Layout;
 
 /// The threads in a warp, and the warps in a block.
@@ -25,6 +25,8 @@ pub(crate) struct Job {
     pub input: JobInput,
     pub filtering: JobFiltering,
     pub output: JobOutput,
+    /// Aligns what follows.
+    pub unused: u32,
     pub remapping: JobRemapping,
 }
 
@@ -47,7 +49,8 @@ struct JobSamples {
     number: u32,
     size: u32,
     big_endian: u32,
-    channel_stride: u32,
+    channel_bytes: [u32; 3],
+    is_one_value: u32,
     black: f32,
     gain: [f32; 3],
     divisor: f32,
@@ -100,8 +103,7 @@ pub(crate) struct JobRemapping {
     pub width: u32,
     pub first_column: u32,
     pub first_line: u32,
-    /// Rounds the job's size up to its alignment.
-    unused: u32,
+    pub plane_lines: u32,
 }
 
 impl Job {
@@ -123,6 +125,29 @@ impl Job {
     }
 }
 
+/// What a [`Window`] changes in the job of its shared plan.
+pub(super) struct WindowJob {
+    /// The offsets of its tables of columns and rows, and their outputs.
+    tables: [u64; 2],
+    outputs: [u32; 2],
+    /// Left, top, width and height.
+    content: [u32; 4],
+}
+
+impl WindowJob {
+    pub fn new(Window { columns, rows, content: [x, y], .. }: &Window, columns_offset: u64, rows_offset: u64) -> Self {
+        let content = [x.start as u32, y.start as u32, x.len() as u32, y.len() as u32];
+        Self { tables: [columns_offset, rows_offset], outputs: [columns.content, rows.content], content }
+    }
+
+    pub fn apply(&self, Job { columns, rows, filtering, output, .. }: &mut Job) {
+        [*columns, *rows] = self.tables;
+        [filtering.column_outputs, filtering.row_outputs] = self.outputs;
+        [filtering.column_taps, filtering.row_taps] = [2, 2];
+        [output.left, output.top, output.content_width, output.content_height] = self.content;
+    }
+}
+
 impl JobInput {
     fn new(Pass { source, gray, .. }: &Pass) -> Self {
         let mut input = Self { pixel_bytes: source.pixel_bytes, gray: gray.unwrap_or_default(), ..Self::zeroed() };
@@ -134,12 +159,13 @@ impl JobInput {
         if let Some([red_x, _]) = source.mosaic_red() {
             input.red_x = red_x;
         }
-        if let Decoding::Deep { samples, .. } | Decoding::DeepBayer { samples, .. } = source.decoding {
+        if let Decoding::Deep { samples } | Decoding::DeepBayer { samples, .. } = source.decoding {
             input.samples = JobSamples {
                 number: samples.number as u32,
                 size: samples.number.size() as u32,
                 big_endian: samples.big_endian.into(),
-                channel_stride: source.channel_stride(),
+                channel_bytes: source.channels.bytes,
+                is_one_value: (source.distinct_channels() == 1).into(),
                 black: samples.black,
                 gain: samples.gain,
                 divisor: samples.divisor,
@@ -153,7 +179,7 @@ impl JobInput {
 
 impl JobOutput {
     fn new(Pass { target, .. }: &Pass) -> Self {
-        let (elements, normalization) = (&target.elements, target.elements.normalization);
+        let (elements, normalization) = (&target.elements, target.elements.values.normalization);
         let number = Number::from(normalization.dtype);
         Self {
             width: target.width as u32,
@@ -165,10 +191,10 @@ impl JobOutput {
             channels: elements.channels as u32,
             interleaved: (elements.layout == Layout::Nhwc).into(),
             element_bytes: number.size() as u32,
-            is_plain: (elements.is_plain && matches!(number, Number::F32 | Number::U8)).into(),
+            is_plain: (elements.values.is_plain && matches!(number, Number::F32 | Number::U8)).into(),
             source_channels: elements.source_channels.map(|channel| channel as u32),
-            padding: elements.padding,
-            alpha: elements.alpha(),
+            padding: elements.values.padding,
+            alpha: elements.values.alpha(),
             number: number as u32,
             divide_by: normalization.divide_by,
             mean: normalization.mean,

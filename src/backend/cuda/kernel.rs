@@ -7,8 +7,8 @@ use self::SourceKind::*;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum SourceKind {
     Packed,
+    Planar,
     Yuv,
-    PlanarYuv,
     Bayer,
     Deep,
     DeepBayer,
@@ -38,7 +38,7 @@ pub(crate) struct Kernel {
 impl Kernel {
     pub fn all() -> impl Iterator<Item = Self> {
         let mut all = Vec::new();
-        for source in [Packed, Yuv, PlanarYuv, Bayer, Deep, DeepBayer] {
+        for source in [Packed, Planar, Yuv, Bayer, Deep, DeepBayer] {
             for filter in [Copy, Bilinear, Convolve, Float, Remap, FloatRemap] {
                 for (is_grayed, pixels_per_thread) in [(false, 1), (false, 4), (true, 1), (true, 4)] {
                     for is_listed in [false, true] {
@@ -52,8 +52,8 @@ impl Kernel {
 
     pub fn exists(&self) -> bool {
         let is_planned = match (self.source, self.filter) {
-            (Packed, Remap) | (Deep, FloatRemap) | (PlanarYuv, Copy) => !self.is_grayed,
-            (PlanarYuv, _) | (_, Remap | FloatRemap) => false,
+            (Packed, Remap) | (Deep, FloatRemap) => !self.is_grayed,
+            (_, Remap | FloatRemap) => false,
             (Deep | DeepBayer, filter) => filter == Float,
             _ => true,
         };

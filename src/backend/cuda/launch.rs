@@ -32,16 +32,17 @@ pub(crate) enum Argument {
 pub(crate) fn for_frames(program: &Program, task: &Task, at: Addresses, large_launch: u64) -> Vec<Launch> {
     let entries = at.entries as u32;
     let mut launches = Vec::with_capacity(task.plan.passes.len());
-    for (mut kernel, job) in program.jobs(0, at, task.rows_to_write()) {
+    program.jobs(0, &at, task.rows_to_write(), |mut kernel, job| {
         // This counts the content's rows. The rows to write would change once the padding is in place, and the
         // driver would then compile a second kernel in mid-stream.
         if u64::from(job.output.width) * u64::from(job.output.content_height * entries) >= large_launch {
-            kernel = widened(kernel, &[job]);
+            kernel = widened(kernel, &[*job]);
         }
-        for part in split_for_grid(job) {
+        for (first_row, end_row) in rows_for_grids(job) {
+            let part = Job { first_row, end_row, ..*job };
             launches.push(Launch { kernel, argument: Argument::Job(part), grid: grid(kernel, &[part], entries) });
         }
-    }
+    });
     launches
 }
 
@@ -51,12 +52,15 @@ pub(crate) fn for_regions(program: &Program, group: &[Task], at: Addresses) -> (
     // The jobs that one kernel does, by the number of passes after theirs.
     let mut lists = BTreeMap::<(usize, Kernel), Vec<Job>>::new();
     for (index, task) in group.iter().enumerate() {
-        let jobs = program.jobs(index, at, task.rows_to_write());
-        for (passes_left, (kernel, job)) in (0..task.plan.passes.len()).rev().zip(jobs) {
-            for part in split_for_grid(job) {
-                lists.entry((passes_left, Kernel { is_listed: true, ..kernel })).or_default().push(part);
+        let mut passes_left = task.plan.passes.len();
+        program.jobs(index, &at, task.rows_to_write(), |kernel, job| {
+            passes_left -= 1;
+            let key = (passes_left, Kernel { is_listed: true, ..kernel });
+            for (first_row, end_row) in rows_for_grids(job) {
+                let list = lists.entry(key).or_insert_with(|| Vec::with_capacity(group.len() - index));
+                list.push(Job { first_row, end_row, ..*job });
             }
-        }
+        });
         at.between_passes += bytes_between_passes(task.plan) as u64;
         at.tensor += task.plan.target().bytes() as u64;
     }
@@ -67,7 +71,7 @@ pub(crate) fn for_regions(program: &Program, group: &[Task], at: Addresses) -> (
         let kernel = if passes_left == 0 { widened(kernel, &jobs) } else { kernel };
         let argument = Argument::Listed { first: all_jobs.len() };
         launches.push(Launch { kernel, argument, grid: grid(kernel, &jobs, jobs.len() as u32) });
-        all_jobs.extend(jobs);
+        if all_jobs.is_empty() { all_jobs = jobs } else { all_jobs.extend(jobs) }
     }
     (all_jobs, launches)
 }
@@ -81,10 +85,11 @@ fn widened(kernel: Kernel, jobs: &[Job]) -> Kernel {
     if jobs.iter().all(is_aligned) && wide.exists() { wide } else { kernel }
 }
 
-/// A job in as many parts as a grid's height needs.
-fn split_for_grid(job: Job) -> impl Iterator<Item = Job> {
-    let part = move |first_row: u32| Job { first_row, end_row: job.end_row.min(first_row + ROWS_PER_LAUNCH), ..job };
-    (job.first_row..job.end_row).step_by(ROWS_PER_LAUNCH as usize).map(part)
+/// The first and the end row of as many parts of a job as a grid's height needs.
+fn rows_for_grids(&Job { first_row, end_row, .. }: &Job) -> impl Iterator<Item = (u32, u32)> {
+    (first_row..end_row)
+        .step_by(ROWS_PER_LAUNCH as usize)
+        .map(move |first| (first, end_row.min(first + ROWS_PER_LAUNCH)))
 }
 
 /// A grid that covers each of these jobs.

@@ -18,9 +18,9 @@ pub(crate) mod program;
 pub(crate) mod rectangles;
 mod schedule;
 pub(crate) mod staging;
+pub(crate) mod tables;
 mod upload;
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, result};
@@ -59,6 +59,7 @@ pub(crate) struct Cuda {
     /// Orders this back end's stream with a caller's, in either direction.
     handover: Fence,
     cache: DeviceCache,
+    /// The jobs of a launch, or the offsets of a frame's probes.
     job_list: DeviceBuffer,
     between_passes: DeviceBuffer,
     /// Where a tensor is made on its way to the host.
@@ -120,14 +121,28 @@ impl Cuda {
 
     /// Refuses an address that a kernel would fault on, which would end all CUDA work in the process.
     pub fn check_address(&self, address: u64) -> Result<()> {
-        in_context(self.stream(), || self.device.check_address(address).map_err(Error::Destination))
+        in_context(self.stream(), || self.device.allocation_at(address).map(drop).map_err(Error::Destination))
     }
 
-    fn check_frame(&self, location: Location) -> Result<()> {
-        if let Location::Device(address) = location {
-            self.device.check_address(address).map_err(FrameError::Address)?;
+    fn check_frames(&self, locations: impl IntoIterator<Item = Location>) -> Result<()> {
+        // The frames of a batch mostly lie in one allocation, and then the driver is asked only once.
+        let mut checked = 0..0;
+        for location in locations {
+            if let Location::Device(address) = location
+                && !checked.contains(&address)
+            {
+                checked = self.device.allocation_at(address).map_err(FrameError::Address)?;
+            }
         }
         Ok(())
+    }
+
+    /// Makes all our later work wait for the work that is on this stream now.
+    pub fn follow(&self, callers_stream: Stream) -> Result<()> {
+        in_context(self.stream(), || match self.classify(Some(callers_stream))? {
+            CallersStream::Other(stream) if stream.is_busy() => stream.delay(self.stream(), &self.handover),
+            _ => Ok(()),
+        })
     }
 
     /// Writes the tasks' entries one after another.
@@ -146,9 +161,7 @@ impl Cuda {
         keeps_frames: bool,
     ) -> Result<()> {
         in_context(&self.stream().clone(), || {
-            for task in launch_groups(tasks).flat_map(frames_of) {
-                self.check_frame(task.lines.first.location)?;
-            }
+            self.check_frames(launch_groups(tasks).flat_map(frames_of).map(|task| task.lines.first.location))?;
             let stream = self.classify(callers_stream)?;
             let mut access = self.access;
             // A kernel that read an ordinary frame in place would make the call wait for a busy stream.
@@ -239,14 +252,15 @@ impl Cuda {
         let between_bytes = group.iter().map(|task| bytes_between_passes(task.plan)).sum();
         let between_passes = self.between_passes.grow_to(&self.device.stream, between_bytes)?;
         let map = self.cache.map(&mut self.uploader.pinned, group)?;
-        let LoadedProgram { program, tables, .. } = self.cache.program(&mut self.uploader.pinned, group)?;
+        let LoadedProgram { program, tables, .. } =
+            self.cache.program(&self.device, &mut self.uploader.pinned, group)?;
         let frames = self.uploader.upload(self.access, &program.staging, frames_of(group))?;
         let at = Addresses { tables: tables.address(), map, frames, between_passes, tensor, entries: group.len() };
 
         let first = &group[0];
         if first.is_region() {
             let (jobs, launches) = launch::for_regions(program, group, at);
-            self.uploader.pinned.upload(bytemuck::cast_slice(&jobs), &mut self.job_list)?;
+            self.uploader.pinned.upload(bytemuck::cast_slice(&jobs), &mut self.job_list, 0)?;
             return Ok(launches);
         }
         // Four pixels a thread make fewer requests on the bus, however small the launch.
@@ -255,23 +269,30 @@ impl Cuda {
         Ok(launch::for_frames(program, first, at, large_launch))
     }
 
-    /// The frame's first plane, once the work on the caller's stream and on ours is done.
-    pub fn samples_on_host<'a>(&mut self, frame: &Frame<'a>, callers_stream: Option<Stream>) -> Result<Cow<'a, [u8]>> {
+    /// As [`Frame::fetch_samples`] wherever the frame is, once the work on the caller's stream and on ours is done.
+    pub fn fetch_samples(&mut self, frame: &Frame, offsets: &mut [u64], callers_stream: Option<Stream>) -> Result<()> {
         in_context(&self.stream().clone(), || {
-            self.check_frame(frame.first.location)?;
+            self.check_frames([frame.first.location])?;
             if let CallersStream::Other(stream) = self.classify(callers_stream)? {
                 stream.delay(self.stream(), &self.handover)?;
             }
             let Location::Device(address) = frame.first.location else {
                 self.finish()?;
-                return Ok(frame.first.data.into());
+                frame.fetch_samples(offsets);
+                return Ok(());
             };
-            let mut copy = vec![0; frame.format.extents().0.bytes(frame.first.step)];
-            // SAFETY: `Plane::on_device` vouches for this many bytes, and the wait keeps the copy alive.
-            let queued = unsafe { result::memcpy_dtoh_async(&mut copy, address, self.stream().cu_stream()) };
+            let mut queue = || -> Result<()> {
+                self.uploader.pinned.upload(bytemuck::cast_slice(offsets), &mut self.job_list, 0)?;
+                let (list, bytes) = (self.job_list.address(), frame.format.encoding.sample_bytes());
+                // SAFETY: the offsets lie within the frame, for which `Plane::on_device` vouches. The wait below keeps them.
+                unsafe {
+                    self.device.probe(address, list, offsets.len() as u32, bytes)?;
+                    Ok(result::memcpy_dtoh_async(offsets, list, self.device.stream.cu_stream())?)
+                }
+            };
+            let queued = queue();
             self.finish()?;
-            queued?;
-            Ok(copy.into())
+            queued
         })
     }
 

@@ -95,10 +95,10 @@ impl PinnedBuffers {
         Ok(PinnedBuffer { memory, state: BufferState::Free, read: Fence::new(&self.stream)? })
     }
 
-    /// Queues a copy of these bytes into `buffer`, after the work that reads its old contents. It grows if it must.
-    pub fn upload(&mut self, bytes: &[u8], buffer: &mut DeviceBuffer) -> Result<()> {
+    /// Queues a copy of these bytes to an offset in `buffer`, after the work that reads its old contents. It grows if it must.
+    pub fn upload(&mut self, bytes: &[u8], buffer: &mut DeviceBuffer, offset: usize) -> Result<()> {
         let stream = self.stream.clone();
-        let address = buffer.grow_to(&stream, bytes.len())?;
+        let address = buffer.grow_to(&stream, offset + bytes.len())? + offset as u64;
         for (index, piece) in bytes.chunks(PIECE_BYTES).enumerate() {
             let staged = self.take(piece.len())?;
             staged.copy_from_slice(piece);

@@ -1,10 +1,12 @@
 //! Plans as tables and jobs. Nothing here calls CUDA, so the tests also run it on the host.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::job::Job;
+use super::job::{Job, WindowJob};
 use super::kernel::{FilterKind, Kernel, SourceKind};
 use super::staging::Staging;
+use super::tables::{Tables, TapsJob};
 use crate::backend::{Lines, Task};
 use crate::frame::{Location, Plane};
 use crate::plan::{Decoding, Filter, Pass, Plan, Remapping};
@@ -54,9 +56,6 @@ pub(crate) struct Addresses {
     pub entries: usize,
 }
 
-/// Taps and values, which are copied to the device once.
-pub(crate) type Tables = Vec<[u32; 4]>;
-
 /// The memory that one entry needs for what each pass leaves for the next.
 pub(crate) fn bytes_between_passes(plan: &Plan) -> usize {
     plan.passes.iter().rev().skip(1).map(|pass| aligned(pass.target.bytes())).sum()
@@ -67,63 +66,87 @@ fn aligned(bytes: usize) -> usize {
     bytes.next_multiple_of(16)
 }
 
-/// A task for each of a group's plans: whole frames share one, and regions have one each.
+/// A task for each of a group's plans: whole frames share one, and regions have a plan or a window each.
 pub(super) fn plans_of<'a, 'b>(group: &'a [Task<'b>]) -> &'a [Task<'b>] {
     if group[0].is_region() { group } else { &group[..1] }
 }
 
 /// What a launch group needs that stays the same from call to call.
 pub(crate) struct Program {
-    /// The part of a frame that any of the plans reads.
+    /// The part of a frame that any of the plans reads. It is empty for frames that are read in place.
     pub staging: Staging,
-    /// For each plan, a job for each pass. They hold their tables' offsets in place of addresses.
-    plans: Vec<Vec<(Kernel, Job)>>,
+    /// It must run once the tables are uploaded.
+    pub taps_job: Option<TapsJob>,
+    /// For one plan after another, a job for each pass. They hold their tables' offsets in place of addresses.
+    jobs: Vec<(Kernel, Job)>,
+    /// For each task of [`plans_of`], where its plan's jobs are, and what its window changes in them.
+    tasks: Vec<(Range<usize>, Option<WindowJob>)>,
 }
 
 impl Program {
     /// The group's tables replace what is in `tables`.
     pub fn new(group: &[Task], tables: &mut Tables) -> Self {
-        let tasks = plans_of(group);
-        let staging = Staging::new(tasks.iter().map(Task::first_pass));
-        tables.clear();
-        let mut plans = Vec::with_capacity(tasks.len());
-        for task in tasks {
-            let jobs = task.plan.passes.iter().enumerate().map(|(index, pass)| {
-                let reads_staged_lines = index == 0 && group[0].is_staged();
-                (kernel_for(pass), job_for(pass, reads_staged_lines.then_some(&staging), tables))
-            });
-            plans.push(jobs.collect());
+        let given = plans_of(group);
+        let is_read_in_place = group[0].lines.first.is_on_device();
+        let staging = if is_read_in_place { Staging::default() } else { Staging::new(given) };
+        let staged = group[0].is_staged().then_some(&staging);
+        tables.begin(given.iter().filter_map(|task| task.window));
+        let (mut jobs, mut tasks) = (Vec::new(), Vec::with_capacity(given.len()));
+        for alike in given.chunk_by(|a, b| Arc::ptr_eq(a.plan, b.plan)) {
+            let start = jobs.len();
+            for (index, pass) in alike[0].plan.passes.iter().enumerate() {
+                let mut job = Job::new(pass);
+                job.table = tables.add_values(&pass.target.elements.values);
+                if alike[0].window.is_none() {
+                    add_taps(&mut job, pass, staged.filter(|_| index == 0), tables);
+                }
+                jobs.push((kernel_for(pass), job));
+            }
+            for task in alike {
+                let window = task.window.map(|it| {
+                    WindowJob::new(it, tables.add_deferred(it.columns, false), tables.add_deferred(it.rows, true))
+                });
+                tasks.push((start..jobs.len(), window));
+            }
         }
-        Self { staging, plans }
+        let with_window = given.iter().find(|task| task.window.is_some());
+        let taps_job = with_window.map(|task| tables.finish(&task.first_pass().source, staged));
+        Self { staging, taps_job, jobs, tasks }
     }
 
-    /// The jobs of the plan with this index, in order. The last writes these `rows` of each entry.
-    pub(super) fn jobs(&self, plan: usize, at: Addresses, rows: Range<usize>) -> impl Iterator<Item = (Kernel, Job)> {
-        let passes = &self.plans[plan];
+    /// Gives `add` the jobs of the task with this index, in order. The last writes these `rows` of each entry.
+    pub(super) fn jobs(&self, task: usize, at: &Addresses, rows: Range<usize>, mut add: impl FnMut(Kernel, &Job)) {
+        let (places, window) = &self.tasks[task];
+        let passes = &self.jobs[places.clone()];
         let (mut source, mut free) = (at.frames, at.between_passes);
-        passes.iter().enumerate().map(move |(index, &(kernel, mut job))| {
+        for (index, (kernel, job)) in passes.iter().enumerate() {
+            let mut job = *job;
+            if let Some(window) = window {
+                window.apply(&mut job);
+            }
             job.columns += at.tables;
             job.rows += at.tables;
             job.table += at.tables;
             job.remapping.points = at.map;
             (job.frames, job.frame_stride, job.chroma_offset) = (source.first, source.stride, source.chroma_offset);
             (job.input.pitch, job.input.chroma_pitch) = (source.pitch, source.chroma_pitch);
-            let Some((_, next)) = passes.get(index + 1) else {
-                let (first_row, end_row) = (rows.start as u32, rows.end as u32);
-                return (kernel, Job { tensor: at.tensor, first_row, end_row, ..job });
-            };
-            let stride = job.entry_stride as usize;
-            source = FrameAddresses::packed(free, stride, (job.output.width * next.input.pixel_bytes) as usize);
-            free += (at.entries * aligned(stride)) as u64;
-            (kernel, Job { tensor: source.first, first_row: 0, end_row: job.output.height, ..job })
-        })
+            if let Some((_, next)) = passes.get(index + 1) {
+                let stride = job.entry_stride as usize;
+                (job.tensor, job.end_row) = (free, job.output.height);
+                source = FrameAddresses::packed(free, stride, (job.output.width * next.input.pixel_bytes) as usize);
+                free += (at.entries * aligned(stride)) as u64;
+            } else {
+                (job.tensor, job.first_row, job.end_row) = (at.tensor, rows.start as u32, rows.end as u32);
+            }
+            add(*kernel, &job);
+        }
     }
 }
 
 fn kernel_for(pass: &Pass) -> Kernel {
     let source = match pass.source.decoding {
         Decoding::Packed => SourceKind::Packed,
-        Decoding::Yuv { .. } if pass.source.is_planar_yuv() => SourceKind::PlanarYuv,
+        Decoding::Planar => SourceKind::Planar,
         Decoding::Yuv { .. } => SourceKind::Yuv,
         Decoding::Bayer { .. } => SourceKind::Bayer,
         Decoding::Deep { .. } => SourceKind::Deep,
@@ -140,10 +163,8 @@ fn kernel_for(pass: &Pass) -> Kernel {
     Kernel { source, is_grayed: pass.gray.is_some(), filter, pixels_per_thread: 1, is_listed: false }
 }
 
-/// Adds the pass's tables to `tables`. With `staging`, they are for the staged lines and not for the frame's own.
-fn job_for(pass: &Pass, mut staging: Option<&Staging>, tables: &mut Tables) -> Job {
-    let source = &pass.source;
-    let mut job = Job::new(pass);
+/// Adds the pass's taps to `tables`. With `staging`, they are for the staged lines and not for the frame's own.
+fn add_taps(job: &mut Job, pass: &Pass, mut staging: Option<&Staging>, tables: &mut Tables) {
     if let Filter::Remap(Remapping { map, rows, origin, .. }) = &pass.filter {
         // The taps of this pass lead into the map, and only the map's points into what was staged.
         [job.remapping.first_column, job.remapping.first_line] = match staging.take() {
@@ -151,32 +172,8 @@ fn job_for(pass: &Pass, mut staging: Option<&Staging>, tables: &mut Tables) -> J
             None => *origin,
         };
         job.remapping.width = map.width as u32;
+        job.remapping.plane_lines = pass.source.channels.lines[1];
     }
-
-    job.table = size_of_val(tables.as_slice()) as u64;
-    tables.extend(pass.target.elements.table.as_flattened().as_chunks().0);
-
-    // These are `RowTap` and `ColumnTap` of `kernels/job.cuh`.
-    job.rows = size_of_val(tables.as_slice()) as u64;
-    tables.extend(pass.rows.all.iter().map(|tap| {
-        let lines = source.lines(tap.index);
-        let [first, second, third] = lines.map(|line| staging.map_or(line, |staging| staging.position(line)));
-        match source.mosaic_red() {
-            Some([_, red_y]) => [first, u32::from(lines[1] % 2 == red_y), 0, tap.weight as u32],
-            None => [first, second, third, tap.weight as u32],
-        }
-    }));
-
-    job.columns = size_of_val(tables.as_slice()) as u64;
-    let first_column = staging.map_or(0, |staging| staging.first_column);
-    let taps = pass.columns.all.iter().map(|tap| [source.column(tap.index) - first_column, tap.weight as u32]);
-    let mut taps: Vec<_> = taps.collect();
-    if let Filter::Bilinear = pass.filter {
-        // One load then fetches both taps: the left in the low halves, the right in the high ones.
-        let (left, right) = taps.split_at(pass.columns.outputs());
-        taps = left.iter().zip(right).map(|(left, right)| [0, 1].map(|n| left[n] | right[n] << 16)).collect();
-    }
-    taps.resize(taps.len().next_multiple_of(2), [0; 2]);
-    tables.extend(taps.as_flattened().as_chunks().0);
-    job
+    job.rows = tables.add_rows(pass, staging);
+    job.columns = tables.add_columns(pass, staging);
 }

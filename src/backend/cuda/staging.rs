@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
-use crate::backend::Lines;
-use crate::plan::{Decoding, Filter, Pass};
+use crate::backend::prefetch::CACHE_LINE;
+use crate::backend::{Lines, Task};
+use crate::plan::{Decoding, Filter, Taps, Window};
 
 /// Which line is prefetched while one is copied.
 const LINES_AHEAD: usize = 2;
-const CACHE_LINE: usize = 64;
+/// A box that shrinks by more than this leaves out most of its rows.
+const SKIPPING: usize = 4;
 
 pub(crate) struct Staging {
     /// Even, so that chroma pairs and mosaic tiles keep their places.
@@ -16,32 +18,49 @@ pub(crate) struct Staging {
     /// In ascending order, each with the bytes to take from it.
     pub lines: Vec<(u32, Range<usize>)>,
     /// For each line of the frame, how many staged ones come before it.
-    positions: Vec<u32>,
+    pub(super) positions: Vec<u32>,
+}
+
+/// Nothing is read.
+impl Default for Staging {
+    fn default() -> Self {
+        Self { first_column: 0, pitch: CACHE_LINE, lines: Vec::new(), positions: Vec::new() }
+    }
 }
 
 impl Staging {
-    /// All of `passes` read one source, except those of blank entries, which read nothing.
-    pub fn new<'a>(passes: impl IntoIterator<Item = &'a Pass>) -> Self {
-        let mut source = None;
-        let mut is_read = Vec::new();
+    /// All of `tasks` read one source, except those of blank entries, which read nothing.
+    pub fn new(tasks: &[Task]) -> Self {
+        let mut tasks = tasks.iter().filter(|task| task.first_pass().rows.outputs() > 0).peekable();
+        let Some(source) = tasks.peek().map(|task| task.first_pass().source) else { return Self::default() };
+        let mut is_row_read = vec![false; source.height as usize];
         let (mut start, mut end) = (u32::MAX, 0);
-        for pass in passes.into_iter().filter(|pass| pass.rows.outputs() > 0) {
-            source = Some(pass.source);
-            // No frame has more than three lines for a row.
-            is_read.resize(pass.source.height as usize * 3, false);
-            let note_row = |y| pass.source.lines(y).into_iter().for_each(|line| is_read[line as usize] = true);
+        for task in tasks {
+            let pass = task.first_pass();
+            let mut note_rows = |rows: Range<u32>| is_row_read[rows.start as usize..rows.end as usize].fill(true);
             let columns = if let Filter::Remap(remapping) = &pass.filter {
-                remapping.rows.clone().for_each(note_row);
+                note_rows(remapping.rows.clone());
                 remapping.columns.clone()
+            } else if let Some(Window { columns, rows, .. }) = task.window {
+                // Finding the very rows takes longer than gathering a few more, unless many are skipped.
+                if rows.span().len() > SKIPPING * rows.content as usize {
+                    Taps::linear(*rows).indices().for_each(|y| is_row_read[y as usize] = true);
+                } else {
+                    note_rows(rows.span());
+                }
+                columns.span()
             } else {
-                pass.rows.indices().for_each(note_row);
+                pass.rows.indices().for_each(|y| is_row_read[y as usize] = true);
                 pass.columns.span()
             };
             (start, end) = (start.min(columns.start), end.max(columns.end));
         }
-        let Some(source) = source else {
-            return Self { first_column: 0, pitch: CACHE_LINE, lines: Vec::new(), positions: Vec::new() };
-        };
+        let rule = source.line_rule();
+        let last_line = rule.lines(source.height - 1).into_iter().fold(0, u32::max);
+        let mut is_read = vec![false; last_line as usize + 1];
+        for (y, _) in (0..).zip(is_row_read).filter(|&(_, is_read)| is_read) {
+            rule.lines(y).into_iter().for_each(|line| is_read[line as usize] = true);
+        }
 
         // Two columns cover a mosaic's border, which is decoded one further in, and that one's neighbour.
         let margin = if source.mosaic_red().is_some() { 2 } else { 0 };

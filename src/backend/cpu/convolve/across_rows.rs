@@ -4,27 +4,28 @@ use fearless_simd::{Level, Simd, dispatch, i32x8, prelude::*, u8x32, u16x16, u32
 
 use super::{BLOCK, Sums, WeightPair, round};
 use crate::backend::Lines;
-use crate::backend::cpu::decode::RowDecoder;
+use crate::backend::cpu::decode::{ByteDecoder, Columns};
+use crate::backend::cpu::row::{Row, room};
 use crate::backend::cpu::{RowFilter, Scratch};
 use crate::plan::Pass;
 
 pub(in crate::backend::cpu) struct AcrossRows {
     /// Not needed for rows that are words already, as between two passes.
-    decoder: Option<RowDecoder>,
+    decoder: Option<ByteDecoder>,
 }
 
 impl AcrossRows {
     pub fn new(pass: &Pass) -> Self {
         let takes_every_column = pass.columns.indices().eq(0..pass.source.width);
         let are_words = pass.needs_no_decoding() && pass.source.pixel_bytes == 4 && takes_every_column;
-        Self { decoder: if are_words { None } else { Some(RowDecoder::new(pass, pass.columns.indices())) } }
+        Self {
+            decoder: if are_words { None } else { Some(ByteDecoder::new(pass, &Columns::of_outputs(&pass.columns))) },
+        }
     }
 }
 
 impl RowFilter for AcrossRows {
-    type Pixel = u32;
-
-    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
+    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
         let Scratch { words, source_rows, totals, .. } = scratch;
         let (taps, width) = (&pass.rows, pass.columns.outputs().next_multiple_of(BLOCK));
         totals.clear();
@@ -39,12 +40,12 @@ impl RowFilter for AcrossRows {
             let rows = source_rows.read(level, lines, self.decoder.as_ref(), wanted, width * 4);
             dispatch!(level, simd => accumulate(simd, &rows, &weights[..numbers.len().div_ceil(2)], totals));
         }
-        words.resize(width, 0);
+        let words = words.sized::<u32>(room(width));
         dispatch!(level, simd => for (words, [a, b, c]) in words.chunks_exact_mut(BLOCK).zip(&*totals) {
             let totals = [i32x8::from_slice(simd, a), i32x8::from_slice(simd, b), i32x8::from_slice(simd, c)];
             round(simd, totals).store_slice(words);
         });
-        words
+        Row::words(words)
     }
 }
 

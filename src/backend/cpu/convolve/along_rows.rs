@@ -7,7 +7,9 @@ use fearless_simd::{Level, Simd, dispatch, i16x16, mask32x8, prelude::*, u8x16, 
 
 use super::{BLOCK, Sums, WeightPair, round};
 use crate::backend::Lines;
-use crate::backend::cpu::decode::RowDecoder;
+use crate::backend::cpu::decode::{ByteDecoder, Columns};
+use crate::backend::cpu::row::{Row, STEP};
+use crate::backend::cpu::transpose::transpose;
 use crate::backend::cpu::{RowFilter, Scratch};
 use crate::backend::prefetch::prefetch;
 use crate::plan::{Pass, Tap, Taps};
@@ -76,7 +78,7 @@ impl OutputGroup {
 
 pub(in crate::backend::cpu) struct AlongRows {
     /// Not needed for packed rows, which are read where they are.
-    decoder: Option<RowDecoder>,
+    decoder: Option<ByteDecoder>,
     pixel_bytes: usize,
     /// The bytes of a row that the loads touch, which can be more than they use.
     loaded: Range<usize>,
@@ -91,7 +93,8 @@ impl AlongRows {
         let groups =
             (0..taps.outputs()).step_by(BLOCK).map(|first| OutputGroup::new(taps, first, span.start)).collect();
         // A decoded row is made up to whole vectors, so it holds the last load too.
-        let decoder = if pass.needs_no_decoding() { None } else { Some(RowDecoder::new(pass, span.clone())) };
+        let decoder =
+            if pass.needs_no_decoding() { None } else { Some(ByteDecoder::new(pass, &Columns::Span(span.clone()))) };
         let (origin, pixel_bytes) =
             if decoder.is_some() { (0, 4) } else { (span.start as usize, pass.source.pixel_bytes as usize) };
         let last_load = origin + span.len().saturating_sub(1) / LOAD_PIXELS * LOAD_PIXELS;
@@ -105,7 +108,8 @@ impl AlongRows {
     fn filter<S: Simd>(&self, simd: S, [rows, upcoming]: [&[&[u8]; BLOCK]; 2], block: &mut RowBlock) {
         assert!(rows.iter().all(|row| row.len() >= self.loaded.end));
         let RowBlock { pixels, pairs, .. } = block;
-        pixels.resize(BLOCK * self.groups.len(), [0; BLOCK]);
+        // The last row needs its room too.
+        pixels.resize(BLOCK * self.groups.len() + 2 * STEP / BLOCK, [0; BLOCK]);
         for (index, group) in self.groups.iter().enumerate() {
             pairs.resize(pairs.len().max(group.loads.len() * 2), PixelPair::default());
             for (load, pairs) in group.loads.clone().zip(pairs.as_chunks_mut().0) {
@@ -151,31 +155,18 @@ impl AlongRows {
     }
 }
 
-/// Three perfect shuffles turn columns into rows.
-#[inline(always)]
-fn transpose<S: Simd>(vectors: &mut [u32x8<S>; BLOCK]) {
-    for _ in 0..BLOCK.ilog2() {
-        let before = *vectors;
-        for n in 0..BLOCK / 2 {
-            (vectors[2 * n], vectors[2 * n + 1]) = before[n].interleave(before[n + BLOCK / 2]);
-        }
-    }
-}
-
 impl RowFilter for AlongRows {
-    type Pixel = u32;
-
-    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines, output: usize, scratch: &'a mut Scratch) -> &'a [u32] {
+    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
         let Scratch { block, source_rows, .. } = scratch;
         if !block.rows.contains(&output) {
             block.rows = output..output + BLOCK;
-            let line = |n: usize| pass.rows.all[(output + n).min(pass.rows.outputs() - 1)].index;
+            let line = |n: usize| pass.rows.all()[(output + n).min(pass.rows.outputs() - 1)].index;
             let wanted = (0..BLOCK).map(|n| [line(n), line(n + 1)]);
             let rows = source_rows.read(level, lines, self.decoder.as_ref(), wanted, self.loaded.end);
             // A decoder does its own prefetching.
             let upcoming = |n| if self.decoder.is_some() { rows[n] } else { lines.starting_at(line(n + BLOCK)) };
             dispatch!(level, simd => self.filter(simd, [&rows, &std::array::from_fn(upcoming)], block));
         }
-        block.pixels[(output - block.rows.start) * self.groups.len()..][..self.groups.len()].as_flattened()
+        Row::words(block.pixels[(output - block.rows.start) * self.groups.len()..].as_flattened())
     }
 }

@@ -7,7 +7,9 @@ use fearless_simd::{Level, Simd, i16x16, i32x8, prelude::*, u32x8};
 
 pub(super) use self::across_rows::AcrossRows;
 pub(super) use self::along_rows::{AlongRows, RowBlock};
-use super::decode::{RowDecoder, SpareRows};
+use super::decode::{ByteDecoder, DecodeMemory};
+use super::interleave::pack;
+use super::row::{RowBuffer, padded};
 use crate::backend::Lines;
 use crate::plan::CONVOLVE_BITS;
 
@@ -67,9 +69,9 @@ fn round<S: Simd>(simd: S, totals: [i32x8<S>; 3]) -> u32x8<S> {
 /// Memory for the source rows that cannot be read where they are.
 #[derive(Default)]
 pub(super) struct SourceRows {
-    decoded: [Vec<u32>; BLOCK],
+    decoded: [RowBuffer; BLOCK],
     lengthened: [Vec<u8>; BLOCK],
-    spare: SpareRows,
+    decoding: DecodeMemory,
 }
 
 impl SourceRows {
@@ -78,7 +80,7 @@ impl SourceRows {
         &'a mut self,
         level: Level,
         lines: Lines<'a>,
-        decoder: Option<&RowDecoder>,
+        decoder: Option<&ByteDecoder>,
         wanted: impl Iterator<Item = [u32; 2]>,
         bytes: usize,
     ) -> [&'a [u8]; BLOCK] {
@@ -87,8 +89,9 @@ impl SourceRows {
         for (((row, words), copy), numbers) in places.zip(wanted) {
             *row = match decoder {
                 Some(decoder) => {
-                    decoder.decode(level, lines, numbers, words, &mut self.spare);
-                    bytemuck::cast_slice(words)
+                    let words = words.sized(4 * padded(decoder.pixels));
+                    pack(level, decoder.decode(level, lines, numbers, &mut self.decoding), [0, 1, 2], 4, words);
+                    words
                 }
                 None => lines.at_least(numbers[0], bytes, copy),
             };

@@ -1,0 +1,75 @@
+//! Decodes chosen columns of a row of 16-bit samples, floats or a tensor into planes of floats.
+
+use fearless_simd::Level;
+
+use super::line::LineReader;
+use super::mosaic::Mosaic;
+use super::{Columns, DecodeMemory, gray, samples};
+use crate::backend::Lines;
+use crate::backend::cpu::row::{Planes, padded, room};
+use crate::plan::{Decoding, Gray, LineRule, Pass, Samples, Source};
+
+pub(in crate::backend::cpu) struct DeepDecoder {
+    source: Source,
+    rule: LineRule,
+    samples: Samples,
+    gray: Option<Gray>,
+    reader: LineReader,
+    mosaic: Option<Mosaic>,
+    /// The pixels that are read, and those that are made.
+    counts: [usize; 2],
+}
+
+impl DeepDecoder {
+    /// A mosaic's columns must be a span.
+    pub fn new(Pass { source, gray, .. }: &Pass, columns: &Columns) -> Self {
+        let (samples, mosaic) = match source.decoding {
+            Decoding::Deep { samples } => (samples, None),
+            Decoding::DeepBayer { samples, red } => {
+                (samples, Some(Mosaic::new(source, red, columns.span(source.width))))
+            }
+            _ => unreachable!("8-bit sources have a decoder of their own"),
+        };
+        let of_mosaic = mosaic.as_ref().map(|mosaic| Columns::Span(mosaic.columns_read()));
+        let read = of_mosaic.as_ref().unwrap_or(columns);
+        let reader = LineReader::new(read, source.pixel_bytes);
+        let counts = [read.count(), columns.count()];
+        Self { source: *source, rule: source.line_rule(), samples, gray: *gray, reader, mosaic, counts }
+    }
+
+    /// Decodes the first of two rows. The second is the one that will be read next.
+    ///
+    /// The planes get their `room`, and the float after the last pixel is finite too.
+    pub fn decode(&self, level: Level, lines: Lines, rows: [u32; 2], memory: &mut DecodeMemory, out: &mut Planes) {
+        let (numbers, upcoming) = (self.rule.lines(rows[0]), self.rule.lines(rows[1]));
+        let [pixels_read, pixels] = self.counts;
+        let channels = self.source.distinct_channels();
+        let DecodeMemory { lines: [line_memory, ..], mosaic_lines, .. } = memory;
+        let mut convert_line = |n: usize, channel: usize, out: &mut [f32]| {
+            let line = self.reader.read(level, lines, [numbers[n], upcoming[n]], line_memory);
+            samples::of_plane(level, &self.samples, channel, line, out);
+        };
+
+        if let Some(mosaic) = &self.mosaic {
+            // The demosaicing reads two columns past its last step.
+            let count = padded(pixels_read - 2) + 8;
+            for (n, &line) in numbers.iter().enumerate() {
+                mosaic_lines.load(line, |planes| convert_line(n, 0, planes.0[0].sized(count)));
+            }
+            let line = |n: usize| mosaic_lines.get(numbers[n]).0[0].get::<f32>();
+            mosaic.decode(level, [line(0), line(1), line(2)], numbers[1], out);
+        } else if self.source.channels.bytes == [0; 3] {
+            for (channel, plane) in out.0.iter_mut().enumerate().take(channels) {
+                convert_line(channel, channel, &mut plane.sized(room(pixels))[..padded(pixels + 1)]);
+            }
+        } else {
+            let line = self.reader.read(level, lines, [numbers[0], upcoming[0]], line_memory);
+            let Source { pixel_bytes, channels, .. } = self.source;
+            let planes = out.sized_with_room(padded(pixels + 1), room(pixels));
+            samples::of_pixels(level, &self.samples, line, pixel_bytes as usize, channels.bytes, planes);
+        }
+        if let Some(gray) = &self.gray {
+            gray::of_floats(level, gray, channels, out.sized(padded(pixels + 1)));
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Takes the stored pixels of some columns out of a line.
+
+use fearless_simd::Level;
+
+use super::columns::Columns;
+use super::pick::Picker;
+use crate::backend::Lines;
+use crate::backend::cpu::row::{RowBuffer, room};
+use crate::backend::prefetch::{CACHE_LINE, prefetch};
+
+/// Asking for more at once only holds the processor up.
+const MOST_PREFETCHED: usize = 4096;
+
+pub(super) struct LineReader {
+    /// Where the pixels start, if they are read in place.
+    start: usize,
+    picker: Option<Picker>,
+    /// Those of the result.
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub(super) struct LineMemory {
+    /// For a line that is too near the end of the data.
+    lengthened: Vec<u8>,
+    picked: RowBuffer,
+}
+
+impl LineReader {
+    pub fn new(columns: &Columns, pixel_bytes: u32) -> Self {
+        let bytes = room(columns.count()) * pixel_bytes as usize;
+        match columns {
+            Columns::Span(span) => Self { start: (span.start * pixel_bytes) as usize, picker: None, bytes },
+            Columns::Runs { starts, length } => {
+                let picker =
+                    Picker::new(starts.iter().map(|x| x * pixel_bytes).collect(), (length * pixel_bytes) as usize);
+                Self { start: 0, bytes: bytes.max(picker.bytes_stored()), picker: Some(picker) }
+            }
+        }
+    }
+
+    /// The pixels of the first of two lines, with their `room`. The second is the one that will be read next.
+    pub fn read<'a>(
+        &self,
+        level: Level,
+        lines: Lines<'a>,
+        [line, upcoming]: [u32; 2],
+        memory: &'a mut LineMemory,
+    ) -> &'a [u8] {
+        let Some(picker) = &self.picker else {
+            self.prefetch_after_gap(lines.starting_at(line), lines.starting_at(upcoming));
+            return &lines.at_least(line, self.start + self.bytes, &mut memory.lengthened)[self.start..][..self.bytes];
+        };
+        let picked = memory.picked.sized(self.bytes);
+        let line = lines.at_least(line, picker.bytes_loaded, &mut memory.lengthened);
+        picker.run(level, line, lines.starting_at(upcoming), picked);
+        picked
+    }
+
+    /// The processor prefetches by itself along a line, and on into the next only if no gap lies between them.
+    fn prefetch_after_gap(&self, line: &[u8], upcoming: &[u8]) {
+        if line.as_ptr().addr().abs_diff(upcoming.as_ptr().addr()) > self.bytes {
+            for offset in (0..self.bytes.min(MOST_PREFETCHED)).step_by(CACHE_LINE) {
+                prefetch(upcoming, self.start + offset);
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Sums in float32, a plane at a time. The kernels do the same operations in the same order.
+
+mod across_rows;
+mod along_row;
+mod remap;
+
+use fearless_simd::{Level, dispatch};
+
+use self::across_rows::{ROWS_AT_ONCE, Round};
+use self::along_row::AlongRow;
+pub(super) use self::remap::FloatRemap;
+use super::decode::{ByteDecoder, Columns, DecodeMemory, DeepDecoder};
+use super::interleave::byte_planes;
+use super::row::{Planes, Row, padded, room};
+use super::{RowFilter, Scratch};
+use crate::backend::Lines;
+use crate::plan::{Pass, Taps};
+
+/// The rows that are added at once lie within this, since no filter has two taps without weight in a row.
+const MOST_ROWS_HELD: usize = 4 * ROWS_AT_ONCE;
+
+enum Decoder {
+    Bytes(ByteDecoder),
+    Deep(DeepDecoder),
+}
+
+pub(super) struct Float {
+    decoder: Decoder,
+    /// There is none if the decoder gives each output its one pixel.
+    along_row: Option<AlongRow>,
+    rows_held: usize,
+    /// Whether each output is one of the filtered rows as it is.
+    only_picks_rows: bool,
+}
+
+fn only_picks(taps: &Taps) -> bool {
+    taps.per_output == 1 && taps.all().iter().all(|tap| tap.float_weight() == 1.0)
+}
+
+impl Float {
+    pub fn new(pass: &Pass) -> Self {
+        let taps = &pass.columns;
+        let mut is_filtered = !only_picks(taps);
+        let mut columns = if is_filtered { Columns::of_taps(taps) } else { Columns::of_outputs(taps) };
+        if pass.source.is_deep() && pass.source.mosaic_red().is_some() && matches!(columns, Columns::Runs { .. }) {
+            (columns, is_filtered) = (Columns::Span(taps.span()), true);
+        }
+        let decoder = match pass.source.is_deep() {
+            true => Decoder::Deep(DeepDecoder::new(pass, &columns)),
+            false => Decoder::Bytes(ByteDecoder::new(pass, &columns)),
+        };
+        let ends = pass.rows.nth(0).iter().zip(pass.rows.nth(pass.rows.per_output - 1));
+        let widest = ends.fold(0, |widest, (first, last)| first.index.abs_diff(last.index).max(widest));
+        Self {
+            decoder,
+            along_row: is_filtered.then(|| AlongRow::new(taps, &columns)),
+            rows_held: (widest as usize + 1).min(MOST_ROWS_HELD),
+            only_picks_rows: only_picks(&pass.rows) && !pass.saturates() && pass.rounding_scale().is_none(),
+        }
+    }
+
+    fn decode(
+        &self,
+        level: Level,
+        pass: &Pass,
+        lines: Lines,
+        rows: [u32; 2],
+        memory: (&mut DecodeMemory, &mut Planes),
+        out: &mut Planes,
+    ) {
+        let (decoding, bytes) = memory;
+        match &self.decoder {
+            Decoder::Deep(decoder) => decoder.decode(level, lines, rows, decoding, out),
+            Decoder::Bytes(decoder) => {
+                let (pixels, channels) = (decoder.pixels, pass.distinct_channels());
+                let planes = byte_planes(level, decoder.decode(level, lines, rows, decoding), pixels, channels, bytes);
+                for (plane, out) in planes.into_iter().zip(&mut out.0).take(channels) {
+                    let out = &mut out.sized::<f32>(room(pixels))[..padded(pixels + 1)];
+                    dispatch!(level, _ => for (float, &byte) in out.iter_mut().zip(plane) {
+                        *float = byte.into();
+                    });
+                }
+            }
+        }
+    }
+}
+
+impl RowFilter for Float {
+    fn rows_held(&self) -> usize {
+        self.rows_held
+    }
+
+    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
+        let Scratch { decoding, decoded, floats, filtered, result, .. } = scratch;
+        let (channels, width, taps) = (pass.distinct_channels(), pass.columns.outputs(), &pass.rows);
+        let mut make_row = |rows: [u32; 2], out: &mut Planes| match &self.along_row {
+            None => self.decode(level, pass, lines, rows, (decoding, decoded), out),
+            Some(along_row) => {
+                self.decode(level, pass, lines, rows, (decoding, decoded), floats);
+                along_row.run(level, channels, floats.get(channels), out.sized(room(width)));
+            }
+        };
+        if self.only_picks_rows {
+            make_row([taps.all()[output].index, taps.upcoming(0, output)], result);
+            return Row::Floats(result.get(channels));
+        }
+
+        for first in (0..taps.per_output).step_by(ROWS_AT_ONCE) {
+            let numbers = first..taps.per_output.min(first + ROWS_AT_ONCE);
+            let tap = |n: usize| taps.nth(n)[output];
+            for n in numbers.clone() {
+                filtered.load(tap(n).index, |out| make_row([tap(n).index, taps.upcoming(n, output)], out));
+            }
+            let mut rows = [(filtered.get(tap(first).index), 0.0); ROWS_AT_ONCE];
+            for (row, n) in rows.iter_mut().zip(numbers.clone()) {
+                *row = (filtered.get(tap(n).index), tap(n).float_weight());
+            }
+            let round = Round { is_first: first == 0, finish: (numbers.end == taps.per_output).then_some(pass) };
+            round.add(
+                level,
+                &rows[..numbers.len()],
+                &mut result.sized_with_room(padded(width), room(width))[..channels],
+            );
+        }
+        Row::Floats(result.get(channels))
+    }
+}
