@@ -98,7 +98,7 @@ def test_a_clock_that_is_provably_ahead_makes_no_batch_and_one_behind_is_warned_
             camera.publish(image(noise(8, 8), stamp=stamp))
 
     ros.wait_for_warning(reports, "the clock of /b is", meanwhile=lambda: send(0.3), period=1 / 30)
-    # Until one frame has come in time, nothing proves that its clock is ahead. From then on, a late one changes nothing.
+    # Until one frame has come in time, nothing proves that its clock is ahead. After that, a late one changes nothing.
     made = int(values(reports)["tensors"])
     taken = time.time()
     ros.spin(0.3)

@@ -68,6 +68,39 @@ def test_only_a_grey_array_needs_no_encoding(engine):
     assert_same(engine.convert(of_bgr, colour, encoding="rgb8"), expected(colour))
 
 
+@pytest.mark.parametrize(
+    ("encoding", "channels", "dtype"),
+    [
+        ("rgb8", 3, np.uint8),
+        ("bgra8", 4, np.uint8),
+        ("bgr16", 3, ">u2"),
+        ("rgb32f", 3, np.float32),
+        ("mono8", 1, np.uint8),
+    ],
+)
+def test_channels_may_come_first(engine, encoding, channels, dtype):
+    recipe = Recipe(width=64, height=48, input_bits=8)
+    batch = noise(2, channels, 50, 70).astype(dtype)
+    for first in batch, batch[0], batch[:, :, 5:40, 3:], batch[1, :, ::2], batch[0, ::-1], batch[0, :, :1]:
+        last = np.moveaxis(first, -3, -1)
+        wanted = engine.convert(recipe, np.ascontiguousarray(last), encoding=encoding)
+        for frames in first, last, OnlyDLPack(first) if first.dtype.isnative else first:
+            assert_same(engine.convert(recipe, frames, encoding=encoding), wanted)
+
+
+def test_a_last_axis_that_can_be_the_channels_is_the_channels(engine):
+    rgb = noise(3, 40, 3)
+    assert_same(engine.convert(SMALL, rgb, encoding="rgb8"), expected(rgb))
+
+
+def test_pytorchs_tensors_on_the_host_are_frames_and_outs(engine, torch):
+    rgb, out = noise(2, 50, 70, 3), torch.empty(2, 3, 48, 64)
+    engine.convert(SMALL, torch.from_numpy(rgb).permute(0, 3, 1, 2).contiguous(), encoding="rgb8", out=out)
+    assert_same(out.numpy(), expected(*rgb))
+    with pytest.raises(TypeError, match="DLPack type 4"):
+        engine.convert(SMALL, torch.zeros(4, 4, dtype=torch.bfloat16))
+
+
 def test_four_axes_are_a_batch(engine):
     frames = noise(5, 40, 60, 3)[::-2, 3:]
     assert_same(engine.convert(SMALL, frames, encoding="rgb8"), expected(*frames))
@@ -93,7 +126,9 @@ def test_a_list_mixes_files_messages_and_padding(engine):
 @pytest.mark.parametrize(
     ("frames", "encoding", "error", "message"),
     [
-        (noise(3, 40, 60), "rgb8", ValueError, r"\(height, width, 3\)"),
+        (noise(4, 40, 60), "rgb8", ValueError, r"\(height, width, 3\) or \(3, height, width\)"),
+        (noise(3, 40, 4), "rgb8", ValueError, r"the frame has \(3, 40, 4\)"),
+        (noise(3, 40, 60), None, ValueError, "give encoding="),
         (noise(40, 60), "rgb8", ValueError, r"\(height, width, 3\)"),
         (noise(40, 60, 6), "rgb16", TypeError, "uint16"),
         (noise(40, 60), "nv12", ValueError, r"height \* 3 / 2"),
@@ -134,7 +169,7 @@ def test_a_doubtful_frame_warns_once(engine):
 
 def test_a_bags_messages_give_the_hashes_of_the_offline_tool(engine, backend, tmp_path):
     rosbag2 = pytest.importorskip("rosbags.rosbag2")
-    recordings = pytest.importorskip("recordings")
+    recordings = pytest.importorskip("support.recordings")
     of_rclpy = recordings.photograph_frames()
     bag = recordings.write_bag(tmp_path / "bag", {"/camera": of_rclpy})
     settings = "--preset", "ultralytics", "-p", f"backend:={backend}", "--hashes-only"

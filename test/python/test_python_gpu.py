@@ -64,6 +64,11 @@ def test_gpu_frames_of_torchs(engine, torch):
     planar = batch[0].permute(2, 0, 1).contiguous()
     mixed = [planar.permute(1, 2, 0), torch.from_numpy(rgbs[1]).pin_memory(), batch[2]]
     assert_same(engine.convert(SMALL, mixed, encoding="rgb8"), expected(*rgbs))
+    for first in (
+        batch.permute(0, 3, 1, 2).contiguous(),
+        torch.from_numpy(rgbs).permute(0, 3, 1, 2).contiguous().pin_memory(),
+    ):
+        assert_same(engine.convert(SMALL, first[:, :, 5:, 7:], encoding="rgb8"), expected(*rgbs[:, 5:, 7:]))
     found = engine.convert(SMALL, torch.from_numpy(nv12).cuda()[:, 10:110], encoding="nv12")
     assert_same(found, expected(oracle.to_rgb(nv12[:, 10:110].tobytes(), 100, 100, "nv12")))
     found = engine.convert(SMALL, batch[0].float(), encoding="rgb32f")

@@ -3,10 +3,11 @@
 import gc
 import pickle
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from image_to_tensor import Engine, Recipe, _native
+from image_to_tensor import Engine, Recipe
 
 from support.oracle import assert_same
 from support.python_helpers import SHAPE, SMALL, OnlyDLPack, OnlyOldDLPack, expected, noise
@@ -112,5 +113,15 @@ def test_geometry_leads_back_to_a_marked_region(engine, layout):
 
 def test_a_dlpack_copy_says_that_it_is_one():
     tensor = Engine(backend="cpu").convert(SMALL, noise(9, 8))
-    capsules = [tensor.__dlpack__(max_version=(1, 0), copy=copy) for copy in (None, True)]
-    assert [_native.read_capsule(it)["is_copy"] for it in capsules] == [False, True]
+
+    def as_out(copy):
+        """The engine refuses a copy as `out`, since what it wrote there would reach nobody."""
+        out = SimpleNamespace(
+            __dlpack_device__=tensor.__dlpack_device__,
+            __dlpack__=lambda **options: tensor.__dlpack__(**options, copy=copy),
+        )
+        Engine(backend="cpu").convert(SMALL, noise(9, 8), out=out)
+
+    as_out(copy=None)
+    with pytest.raises(ValueError, match="read-only"):
+        as_out(copy=True)

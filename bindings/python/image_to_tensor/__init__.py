@@ -6,9 +6,8 @@ A `Recipe` is what a model wants, and an `Engine` makes a `Tensor` of a recipe a
 from ._calibration import Calibration
 from ._engine import Engine
 from ._letterbox import Letterbox
-from ._native import GpuError
+from ._native import GpuError, PreprocessingWarning
 from ._recipe import Recipe
 from ._tensor import Tensor
-from ._warnings import PreprocessingWarning
 
 __all__ = ["Calibration", "Engine", "GpuError", "Letterbox", "PreprocessingWarning", "Recipe", "Tensor"]

@@ -43,12 +43,12 @@ class Calibration:
     def points_to_raw(self, xy: ArrayLike) -> NDArray[np.float64]:
         """Points of shape (..., 2), from the rectified image's pixels to the raw frame's."""
         points = rows_of(xy, 2, "points")
-        return np.array(self._native.points_to_raw(points.reshape(-1, 2).tolist())).reshape(points.shape)
+        return np.frombuffer(self._native.points_to_raw(points.tobytes())).reshape(points.shape)
 
     def boxes_to_raw(self, xyxy: ArrayLike) -> NDArray[np.float64]:
         """For boxes of shape (..., 4) in the rectified image, the smallest boxes around them in the raw frame."""
         boxes = rows_of(xyxy, 4, "boxes")
-        return np.array(self._native.boxes_to_raw(boxes.reshape(-1, 4).tolist())).reshape(boxes.shape)
+        return np.frombuffer(self._native.boxes_to_raw(boxes.tobytes())).reshape(boxes.shape)
 
     def __getstate__(self) -> dict[str, Any]:
         return self._native.fields()

@@ -12,16 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import Array, Span
 from ._calibration import Calibration
-from ._dlpack import SupportsDLPack
-from ._frames import FrameLike, Frames, is_array
 from ._geometry import rows_of
-from ._letterbox import Letterbox
 from ._recipe import Recipe
-from ._tensor import GpuWork, Tensor
+from ._tensor import Tensor
+from ._types import FrameLike, SupportsDLPack
 from ._warnings import warn
 from ._worker import Worker
+
+# One more than any call has frames, so that an endless iterator of boxes is refused.
+TOO_MANY_FRAMES = 4097
 
 
 class Engine:
@@ -50,7 +50,7 @@ class Engine:
     @property
     def backend(self) -> Literal["cuda", "cpu"]:
         """What does the work in this process."""
-        return "cpu" if self._worker_of_this_process().engine.gpu is None else "cuda"
+        return "cuda" if self._worker_of_this_process().engine.is_on_gpu else "cpu"
 
     def convert(
         self,
@@ -72,7 +72,7 @@ class Engine:
         stream: A CUDA stream of PyTorch's or CuPy's, or its handle. The work takes its place in that stream, and a
             call whose result is on the GPU returns without waiting. Without one, the tensor is complete on return.
         """
-        return self._convert(recipe, frames, encoding, camera_info, boxes, out, stream, may_split=False)[0]
+        return Tensor(self._convert(recipe, frames, encoding, camera_info, boxes, out, stream, may_split=False)[0])
 
     def convert_batches(
         self,
@@ -85,7 +85,8 @@ class Engine:
         stream: object = None,
     ) -> list[Tensor]:
         """Like `convert`, for entries that the recipe's `batch_size` may split into several tensors."""
-        return self._convert(recipe, frames, encoding, camera_info, boxes, None, stream, may_split=True)
+        tensors = self._convert(recipe, frames, encoding, camera_info, boxes, None, stream, may_split=True)
+        return [Tensor(tensor) for tensor in tensors]
 
     def _convert(
         self,
@@ -97,44 +98,19 @@ class Engine:
         out: object,
         stream: object,
         may_split: bool,
-    ) -> list[Tensor]:
+    ) -> list[_native.Tensor]:
         if not isinstance(recipe, Recipe):
             raise TypeError(f"the first argument is of type {type(recipe).__name__}: give a Recipe, then the frames")
-        if out is not None and not is_array(out):
-            raise TypeError(f"`out` is of type {type(out).__name__}: give a NumPy array or a DLPack tensor")
-        stream_handle = _handle_of(stream)
-        native_recipe = recipe._native if encoding is None else recipe._native.with_input_encoding(encoding)
-        worker = self._worker_of_this_process(stacklevel=4)
-        worker.release_finished()
-        engine = worker.engine
-
-        given = Frames(worker, native_recipe, frames, stream_handle)
-        count = len(given.entries)
-        calibrations = [None if it is None else it._native for it in _calibrations(camera_info, count)]
-        inputs = list(zip(given.entries, calibrations, _boxes(native_recipe, boxes, frames, count), strict=True))
-        planned: list[_native._Batch] = []
-        results: list[Array] = []
-
-        def provide_memory(batches: list[_native._Batch], warnings: list[str]) -> list[Span]:
-            warn(warnings, stacklevel=4)
-            if len(batches) > 1 and not may_split:
-                raise ValueError(f"the entries make {len(batches)} tensors of `batch_size`: use convert_batches")
-            planned.extend(batches)
-            for batch in batches:
-                shape, dtype = tuple(batch["shape"]), np.dtype(batch["dtype"])
-                if out is None:
-                    results.append(worker.allocate(shape, dtype))
-                else:
-                    results.append(_checked_out(worker.borrow(out), shape, dtype, given))
-            return [result.span() for result in results]
-
-        engine.convert(native_recipe, inputs, stream_handle, provide_memory)
-        work = None
-        if engine.gpu is not None and results[0].gpu is not None:
-            work = GpuWork(engine.gpu, engine.gpu.mark(engine.stream))
-            if stream_handle is not None:
-                worker.keep_until_done([*given.spans_read_later, *results])
-        return [Tensor(result, _letterboxes(batch), work) for result, batch in zip(results, planned, strict=True)]
+        native_recipe = recipe._native if encoding is None else recipe._native_for(encoding)
+        return self._worker_of_this_process(stacklevel=4).engine.convert(
+            native_recipe,
+            frames,
+            None if camera_info is None else _calibrations(camera_info),
+            None if boxes is None else _boxes(native_recipe, boxes, frames),
+            out,
+            None if stream is None else _handle_of(stream),
+            may_split,
+        )
 
     def _worker_of_this_process(self, stacklevel: int = 3) -> Worker:
         worker = self._worker
@@ -146,32 +122,27 @@ class Engine:
         return worker
 
 
-def _letterboxes(batch: _native._Batch) -> tuple[Letterbox, ...]:
-    _, height, width = batch["entry_shape"]
-    letterboxes = []
-    for (sizes, scales, to_source), frame in zip(batch["letterboxes"], batch["frames"], strict=True):
-        fields: tuple[Any, ...] = (*sizes, *scales, tuple(to_source), width, height, frame)
-        letterboxes.append(Letterbox(*fields))
-    return tuple(letterboxes)
+def _calibrations(given: Any) -> _native.Calibration | list[_native.Calibration | None]:
+    def checked(it: Any) -> _native.Calibration:
+        return (it if isinstance(it, Calibration) else Calibration(it))._native
+
+    if isinstance(given, list | tuple):
+        return [None if it is None else checked(it) for it in given]
+    return checked(given)
 
 
-def _calibrations(given: Any, frames: int) -> list[Calibration | None]:
-    each = given if isinstance(given, list | tuple) else [given] * frames
-    if len(each) != frames:
-        raise ValueError(f"`camera_info` has {len(each)} items for {frames} frames: give one for each, or None")
-    return [it if it is None or isinstance(it, Calibration) else Calibration(it) for it in each]
-
-
-def _boxes(recipe: _native.Recipe, given: Any, frames: Any, count: int) -> list[list[list[float]] | None]:
-    if given is None:
-        return [None] * count
+def _boxes(recipe: _native.Recipe, given: Any, frames: Any) -> list[bytes | None]:
     is_one_frame = not isinstance(frames, list | tuple) and len(getattr(frames, "shape", ())) != 4
-    each = [given] if is_one_frame else list(islice(given, count + 1))
+    each = [given] if is_one_frame else list(islice(given, TOO_MANY_FRAMES))
     recipe.check_box_count(sum(map(_box_count, each)))
-    arrays = [None if it is None else rows_of(it, 4, "boxes") for it in each]
-    if len(arrays) != count or any(it is not None and it.ndim != 2 for it in arrays):
-        raise ValueError(f"`boxes` must be an array of shape (boxes, 4), or a list of {count} for a list of frames")
-    return [None if it is None else it.tolist() for it in arrays]
+    return [None if it is None else _corners(it) for it in each]
+
+
+def _corners(boxes: Any) -> bytes:
+    array = rows_of(boxes, 4, "boxes")
+    if array.ndim != 2:
+        raise ValueError("`boxes` must be an array of shape (boxes, 4), or a list of those for a list of frames")
+    return array.tobytes()
 
 
 def _box_count(boxes: Any) -> int:
@@ -181,9 +152,7 @@ def _box_count(boxes: Any) -> int:
     return len(boxes) if isinstance(boxes, list | tuple) else 0
 
 
-def _handle_of(stream: Any) -> int | None:
-    if stream is None:
-        return None
+def _handle_of(stream: Any) -> int:
     if hasattr(stream, "__cuda_stream__"):
         handle = stream.__cuda_stream__()[1]
     else:
@@ -191,17 +160,3 @@ def _handle_of(stream: Any) -> int | None:
     if not isinstance(handle, int) or isinstance(handle, bool) or handle < 0:
         raise TypeError(f"`stream` is {stream!r}: give a CUDA stream of PyTorch's or CuPy's, or its handle")
     return handle
-
-
-def _checked_out(out: Array, shape: tuple[int, ...], dtype: np.dtype[Any], frames: Frames) -> Array:
-    if out.dtype != dtype:
-        raise TypeError(f"`out` has elements of type {out.dtype}, but the recipe's `dtype` is {dtype}")
-    if out.shape != shape:
-        raise ValueError(f"`out` has the shape {out.shape}, but the tensor has {shape}")
-    if not out.is_contiguous():
-        raise ValueError("`out` is not contiguous: give an array in C order, sliced along its first axis at most")
-    if not out.is_writable:
-        raise ValueError("`out` is read-only: give an array that can be written")
-    if any(map(out.span().overlaps, frames.spans)):
-        raise ValueError("`out` overlaps a frame, which would be overwritten while it is read: give other memory")
-    return out

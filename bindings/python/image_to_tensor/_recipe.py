@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,18 @@ class Recipe:
         recipe = cls.__new__(cls)
         recipe._native = native
         return recipe
+
+    def _native_for(self, encoding: str) -> _native.Recipe:
+        """This recipe with another `input_encoding`. It is kept, since callers give the same one with every frame."""
+        try:
+            return self._by_encoding[encoding]
+        except (KeyError, TypeError):
+            native = self._by_encoding[encoding] = self._native.with_input_encoding(encoding)
+            return native
+
+    @cached_property
+    def _by_encoding(self) -> dict[str, _native.Recipe]:
+        return {}
 
     def of_camera(self, number: int) -> Recipe:
         """The recipe for any frames of one camera of a rig, with the settings of its group."""

@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _dlpack, _geometry, _native
-from ._arrays import Array
+from . import _geometry, _native
 from ._letterbox import Letterbox
-from ._worker import download
 
+# DLPack's types of device.
+CPU, CUDA = 1, 2
 # DLPack's numbers for these two are not streams' handles.
 NO_SYNCHRONISATION, LEGACY_DEFAULT_STREAM = -1, 1
-
-
-class GpuWork(NamedTuple):
-    gpu: _native.Gpu
-    done: _native.Event
 
 
 class Tensor:
@@ -27,54 +22,60 @@ class Tensor:
     `torch.from_dlpack(tensor)` and its like use it where it lies. `np.asarray(tensor)` gives it on the host.
     """
 
-    def __init__(self, array: Array, letterboxes: tuple[Letterbox, ...], work: GpuWork | None) -> None:
-        self._array = array
+    def __init__(self, native: _native.Tensor, letterboxes: tuple[Letterbox, ...] | None = None) -> None:
+        self._native = native
         self._letterboxes = letterboxes
-        self._work = work
 
     @property
     def letterboxes(self) -> tuple[Letterbox, ...]:
         """Where each entry's frame lies in it."""
+        if self._letterboxes is None:
+            self._letterboxes = tuple(
+                Letterbox(*sizes, *scales, tuple(to_source), *size, frame)
+                for sizes, scales, to_source, size, frame in self._native.letterboxes()
+            )
         return self._letterboxes
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The batch first, and then as the recipe's `layout` says."""
-        return self._array.shape
+        return self._native.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._array.dtype
+        return np.dtype(self._native.dtype)
 
     @property
     def device(self) -> str:
         """As PyTorch spells it: "cpu", or such as "cuda:0"."""
-        return "cpu" if self._array.gpu is None else f"cuda:{self._array.gpu}"
+        return "cpu" if self._native.gpu is None else f"cuda:{self._native.gpu}"
 
     def boxes_to_source(self, xyxy: ArrayLike, entries: ArrayLike | None = None) -> NDArray[np.float64]:
         """The boxes of all the entries, each in its whole frame.
 
         They have the shape (entries, ..., 4). Or `entries` has the number of each box's entry, and they have any shape.
         """
-        return _geometry.batch_boxes_to_source(xyxy, self._letterboxes, entries)
+        return _geometry.batch_boxes_to_source(xyxy, self.letterboxes, entries)
 
     def numpy(self) -> NDArray[Any]:
         """A view of a tensor that is on the host, or a copy of one that is on the GPU."""
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
-        if self._work is None:
-            return self._array.to_numpy()
-        self._work.done.wait()
-        return download(self._work.gpu, self._array)
+        if self._native.gpu is None:
+            return np.asarray(self._native)
+        copy = np.empty(self.shape, self.dtype)
+        self._native.download(copy)
+        return copy
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         wanted = self.dtype if dtype is None else np.dtype(dtype)
-        if copy is False and (self._work is not None or wanted != self.dtype):
+        is_on_host = self._native.gpu is None
+        if copy is False and (not is_on_host or wanted != self.dtype):
             raise ValueError(f"a {self.dtype} tensor on {self.device} cannot become a {wanted} array without a copy")
-        return self.numpy().astype(wanted, copy=bool(copy) and self._work is None)
+        return self.numpy().astype(wanted, copy=bool(copy) and is_on_host)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _dlpack.device_of(self._array)
+        return (CPU, 0) if self._native.gpu is None else (CUDA, self._native.gpu)
 
     def __dlpack__(
         self,
@@ -87,20 +88,20 @@ class Tensor:
         is_versioned = max_version is not None and max_version[0] >= 1
         device = self.__dlpack_device__() if dl_device is None else tuple(dl_device)
         if copy or device != self.__dlpack_device__():
-            if copy is False or device != (_dlpack.CPU, 0):
+            if copy is False or device != (CPU, 0):
                 raise BufferError(f"the tensor is on {self.device}: take it as it is, then copy it with your library")
-            return _dlpack.lend(Array.of_numpy(self.__array__(copy=True)), is_versioned, is_copy=True)
-        if self._work is not None and stream != NO_SYNCHRONISATION:
-            self._work.done.make_stream_wait(stream or LEGACY_DEFAULT_STREAM)
-        return _dlpack.lend(self._array, is_versioned, is_copy=False)
+            return _native.Tensor.of_numpy(self.__array__(copy=True)).to_capsule(is_versioned, is_copy=True)
+        if stream != NO_SYNCHRONISATION:
+            self._native.make_stream_wait(stream or LEGACY_DEFAULT_STREAM)
+        return self._native.to_capsule(is_versioned, is_copy=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """An address means nothing to another process, so a pickled tensor comes back on the host."""
-        return _on_host, (self.numpy(), self._letterboxes)
+        return _on_host, (self.numpy(), self.letterboxes)
 
     def __repr__(self) -> str:
         return f"<Tensor: {self.dtype} {self.shape} on {self.device}>"
 
 
 def _on_host(array: NDArray[Any], letterboxes: tuple[Letterbox, ...]) -> Tensor:
-    return Tensor(Array.of_numpy(array), letterboxes, None)
+    return Tensor(_native.Tensor.of_numpy(array), letterboxes)

@@ -3,9 +3,7 @@
 import warnings
 from collections.abc import Iterable
 
-
-class PreprocessingWarning(UserWarning):
-    """Something is valid, but probably not what was meant."""
+from ._native import PreprocessingWarning
 
 
 def warn(texts: Iterable[str], stacklevel: int) -> None:

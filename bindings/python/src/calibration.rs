@@ -3,6 +3,7 @@
 use image_to_tensor::CameraInfo;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyByteArray;
 
 #[pyclass(frozen, module = "image_to_tensor._native")]
 pub struct Calibration(pub image_to_tensor::Calibration);
@@ -45,11 +46,27 @@ impl Calibration {
         Fields { width, height, distortion_model, d, k, r, p, binning, roi }
     }
 
-    fn points_to_raw(&self, points: Vec<[f64; 2]>) -> Vec<[f64; 2]> {
-        points.into_iter().map(|point| self.0.point_to_raw(point)).collect()
+    fn points_to_raw<'py>(&self, py: Python<'py>, points: &[u8]) -> PyResult<Bound<'py, PyByteArray>> {
+        map_rows(py, points, |point| self.0.point_to_raw(point))
     }
 
-    fn boxes_to_raw(&self, boxes: Vec<[f64; 4]>) -> Vec<[f64; 4]> {
-        boxes.into_iter().map(|corners| self.0.box_to_raw(corners)).collect()
+    fn boxes_to_raw<'py>(&self, py: Python<'py>, boxes: &[u8]) -> PyResult<Bound<'py, PyByteArray>> {
+        map_rows(py, boxes, |corners| self.0.box_to_raw(corners))
     }
+}
+
+/// Maps the rows of a float64 array. It comes and goes as bytes, since a list would cost more than the mapping.
+fn map_rows<'py, const N: usize>(
+    py: Python<'py>,
+    rows: &[u8],
+    map: impl Fn([f64; N]) -> [f64; N],
+) -> PyResult<Bound<'py, PyByteArray>> {
+    PyByteArray::new_with(py, rows.len(), |results| {
+        let rows = rows.as_chunks().0.as_chunks().0;
+        let results = results.as_chunks_mut().0.as_chunks_mut().0;
+        for (row, result) in rows.iter().zip(results) {
+            *result = map(row.map(f64::from_ne_bytes)).map(f64::to_ne_bytes);
+        }
+        Ok(())
+    })
 }

@@ -1,38 +1,83 @@
-//! DLPack capsules in both directions, in the versioned form and the older one.
+//! DLPack in both directions: its C exchange, which PyTorch offers, and its capsules, in the versioned form and the older one.
 
 use std::ffi::{CStr, c_void};
+use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
 use dlpack_ffi::{
     DLDataType, DLDevice, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned, DLPACK_FLAG_BITMASK_IS_COPIED,
-    DLPACK_FLAG_BITMASK_READ_ONLY, DLPACK_MAJOR_VERSION, DLPackVersion, DLTensor,
+    DLPACK_FLAG_BITMASK_READ_ONLY, DLPACK_MAJOR_VERSION, DLPackExchangeAPI, DLPackExchangeAPIHeader, DLPackVersion,
+    DLTensor,
 };
-use pyo3::exceptions::PyBufferError;
-use pyo3::ffi;
+use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+use pyo3::{ffi, intern};
 
-/// A `DLTensor` as a dictionary. Strides count elements, and are absent for a contiguous tensor.
-#[derive(IntoPyObject, FromPyObject)]
-#[pyo3(from_item_all)]
-pub struct Description {
-    address: usize,
-    device: (u32, i32),
-    dtype: (u8, u8, u16),
-    shape: Vec<i64>,
-    strides: Option<Vec<i64>>,
-    is_writable: bool,
-    /// Whether it was made for this exchange, so that nobody else sees it.
-    is_copy: bool,
+use crate::array::{Array, Element, contiguous_axes};
+
+/// NumPy's letters for DLPack's type codes 0, 1 and 2.
+const KINDS: [char; 3] = ['i', 'u', 'f'];
+
+/// The GPU's index, or `None` for the host.
+pub fn gpu_of(device_type: u32, index: i32) -> PyResult<Option<usize>> {
+    match DLDeviceType(device_type) {
+        DLDeviceType::kDLCPU | DLDeviceType::kDLCUDAHost => Ok(None),
+        DLDeviceType::kDLCUDA | DLDeviceType::kDLCUDAManaged => Ok(Some(index as usize)),
+        _ => Err(PyValueError::new_err(format!(
+            "the tensor is on a device of DLPack type {device_type}: move it to the CPU or a CUDA GPU"
+        ))),
+    }
+}
+
+/// A library's table of C functions, which describe a tensor in a hundredth of the time that a capsule takes.
+pub struct Exchange(&'static DLPackExchangeAPI);
+
+impl Exchange {
+    pub fn of(tensor: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
+        let offered = tensor.get_type().getattr_opt(intern!(tensor.py(), "__dlpack_c_exchange_api__"))?;
+        let capsule = offered.and_then(|offered| offered.cast_into::<PyCapsule>().ok());
+        let Some(table) = capsule.and_then(|it| it.pointer_checked(Some(c"dlpack_exchange_api")).ok()) else {
+            return Ok(None);
+        };
+        // SAFETY: every version of the table starts with this header.
+        if unsafe { table.cast::<DLPackExchangeAPIHeader>().as_ref() }.version.major != DLPACK_MAJOR_VERSION {
+            return Ok(None);
+        }
+        // SAFETY: the name and the version say that it is this table, which DLPack requires to last as long as the process.
+        let table = unsafe { table.cast::<DLPackExchangeAPI>().as_ref() };
+        Ok((table.dltensor_from_py_object_no_sync.is_some() && table.current_work_stream.is_some())
+            .then_some(Self(table)))
+    }
+
+    /// `tensor` must be the one that this table came from. The work that makes it is not waited for.
+    pub fn describe(&self, tensor: &Bound<'_, PyAny>) -> PyResult<Array> {
+        let mut view = MaybeUninit::uninit();
+        // SAFETY: the tensor is of the table's type, and the GIL is held.
+        let status =
+            self.0.dltensor_from_py_object_no_sync.map(|it| unsafe { it(tensor.as_ptr().cast(), view.as_mut_ptr()) });
+        if status != Some(0) {
+            return Err(PyErr::fetch(tensor.py()));
+        }
+        // SAFETY: the call has filled the structure, whose lists stay valid until Python runs again.
+        unsafe { describe(view.assume_init_ref(), 0, tensor) }
+    }
+
+    /// The stream that the library queues its work on for this GPU.
+    pub fn current_stream(&self, py: Python<'_>, gpu: usize) -> PyResult<usize> {
+        let mut stream = ptr::null_mut();
+        // SAFETY: the pointer is to a local, and the GIL is held.
+        let status = self.0.current_work_stream.map(|it| unsafe { it(DLDeviceType::kDLCUDA, gpu as i32, &mut stream) });
+        if status == Some(0) { Ok(stream as usize) } else { Err(PyErr::fetch(py)) }
+    }
 }
 
 /// The capsule is left unconsumed, so it goes on owning the tensor and frees it when Python drops it.
-#[pyfunction]
-pub fn read_capsule(capsule: &Bound<'_, PyCapsule>) -> PyResult<Description> {
+pub fn describe_capsule(capsule: &Bound<'_, PyCapsule>) -> PyResult<Array> {
     if !capsule.is_valid_checked(Some(DLManagedTensorVersioned::NAME)) {
         let managed = capsule.pointer_checked(Some(DLManagedTensor::NAME))?.cast::<DLManagedTensor>();
         // SAFETY: a capsule of this name holds a valid structure of this type.
-        return Ok(unsafe { describe(&managed.as_ref().dl_tensor, 0) });
+        return unsafe { describe(&managed.as_ref().dl_tensor, 0, capsule) };
     }
     let pointer = capsule.pointer_checked(Some(DLManagedTensorVersioned::NAME))?;
     // SAFETY: every version of the structure starts with its version.
@@ -43,40 +88,51 @@ pub fn read_capsule(capsule: &Bound<'_, PyCapsule>) -> PyResult<Description> {
     // SAFETY: the name and the version say that it holds a valid structure of this type.
     unsafe {
         let managed = pointer.cast::<DLManagedTensorVersioned>().as_ref();
-        Ok(describe(&managed.dl_tensor, managed.flags))
+        describe(&managed.dl_tensor, managed.flags, capsule)
     }
 }
 
 /// # Safety
-/// `shape` and `strides` must each be null or have `ndim` elements.
-unsafe fn describe(tensor: &DLTensor, flags: u64) -> Description {
-    let list = |first: *mut i64| {
-        // SAFETY: it is not null here, so it has `ndim` elements.
-        (!first.is_null()).then(|| unsafe { std::slice::from_raw_parts(first, tensor.ndim as usize) }.to_vec())
+/// `shape` must have `ndim` elements, and so must `strides` unless it is null.
+unsafe fn describe(tensor: &DLTensor, flags: u64, owner: &Bound<'_, PyAny>) -> PyResult<Array> {
+    let DLDataType { code, bits, lanes } = tensor.dtype;
+    let (Some(&kind), 8 | 16 | 32 | 64, 1) = (KINDS.get(usize::from(code)), bits, lanes) else {
+        let problem = format!("the tensor has elements of DLPack type {code} with {bits} bits: use uint8 or float32");
+        return Err(PyTypeError::new_err(problem));
     };
-    Description {
-        address: tensor.data as usize + tensor.byte_offset as usize,
-        device: (tensor.device.device_type.0, tensor.device.device_id),
-        dtype: (tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes),
-        shape: list(tensor.shape).unwrap_or_default(),
-        strides: list(tensor.strides),
-        is_writable: flags & u64::from(DLPACK_FLAG_BITMASK_READ_ONLY) == 0,
-        is_copy: flags & u64::from(DLPACK_FLAG_BITMASK_IS_COPIED) != 0,
+    let element = Element::new(kind, usize::from(bits / 8));
+    // SAFETY: the shape has so many elements.
+    let shape: Vec<_> = (0..tensor.ndim as usize).map(|axis| unsafe { *tensor.shape.add(axis) } as usize).collect();
+    let mut axes = contiguous_axes(&shape, element.bytes);
+    for (n, axis) in axes.iter_mut().enumerate().filter(|_| !tensor.strides.is_null()) {
+        // SAFETY: the strides are not null here, so they have as many elements as the shape.
+        axis.stride = unsafe { *tensor.strides.add(n) } as isize * element.bytes as isize;
     }
+    if tensor.data.is_null() && !shape.contains(&0) {
+        return Err(PyValueError::new_err("the tensor has no memory of its own: give a plain, dense one"));
+    }
+    Ok(Array {
+        address: tensor.data as usize + tensor.byte_offset as usize,
+        axes,
+        element,
+        gpu: gpu_of(tensor.device.device_type.0, tensor.device.device_id)?,
+        // What is written into a copy would never reach the caller.
+        is_writable: flags & u64::from(DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED) == 0,
+        owner: owner.clone().unbind(),
+    })
 }
 
-/// A capsule whose consumer keeps `owner` alive.
-#[pyfunction]
-pub fn to_capsule(
-    py: Python<'_>,
-    description: Description,
-    owner: Py<PyAny>,
+/// A capsule whose consumer keeps the array's owner alive. With `is_copy`, it says that nobody else sees the array.
+pub fn to_capsule<'py>(
+    py: Python<'py>,
+    array: &Array,
     is_versioned: bool,
-) -> PyResult<Bound<'_, PyCapsule>> {
+    is_copy: bool,
+) -> PyResult<Bound<'py, PyCapsule>> {
     if is_versioned {
-        export::<DLManagedTensorVersioned>(py, description, owner)
+        export::<DLManagedTensorVersioned>(py, array, is_copy)
     } else {
-        export::<DLManagedTensor>(py, description, owner)
+        export::<DLManagedTensor>(py, array, is_copy)
     }
 }
 
@@ -110,29 +166,30 @@ impl Managed for DLManagedTensorVersioned {
 struct Exported<M> {
     managed: M,
     /// The structure points into this shape and these strides.
-    description: Description,
+    lists: [Vec<i64>; 2],
     owner: Py<PyAny>,
 }
 
-fn export<M: Managed>(
-    py: Python<'_>,
-    mut description: Description,
-    owner: Py<PyAny>,
-) -> PyResult<Bound<'_, PyCapsule>> {
-    let Description { device: (device_type, device_id), dtype: (code, bits, lanes), .. } = description;
+fn export<'py, M: Managed>(py: Python<'py>, array: &Array, is_copy: bool) -> PyResult<Bound<'py, PyCapsule>> {
+    let Array { axes, element, .. } = array;
+    let mut shape: Vec<_> = axes.iter().map(|axis| axis.length as i64).collect();
+    let mut strides: Vec<_> = (1..=shape.len()).map(|next| shape[next..].iter().product()).collect();
+    let device_type = if array.gpu.is_some() { DLDeviceType::kDLCUDA } else { DLDeviceType::kDLCPU };
+    let code = KINDS.iter().position(|&kind| kind == element.kind).expect("a tensor holds numbers");
     let tensor = DLTensor {
-        data: description.address as *mut c_void,
-        device: DLDevice { device_type: DLDeviceType(device_type), device_id },
-        ndim: description.shape.len() as i32,
-        dtype: DLDataType { code, bits, lanes },
-        shape: description.shape.as_mut_ptr(),
-        strides: description.strides.as_mut().map_or(ptr::null_mut(), Vec::as_mut_ptr),
+        data: array.address as *mut c_void,
+        device: DLDevice { device_type, device_id: array.gpu.unwrap_or(0) as i32 },
+        ndim: shape.len() as i32,
+        dtype: DLDataType { code: code as u8, bits: element.bytes as u8 * 8, lanes: 1 },
+        shape: shape.as_mut_ptr(),
+        strides: strides.as_mut_ptr(),
         byte_offset: 0,
     };
-    let read_only = if description.is_writable { 0 } else { DLPACK_FLAG_BITMASK_READ_ONLY };
-    let copied = if description.is_copy { DLPACK_FLAG_BITMASK_IS_COPIED } else { 0 };
+    let read_only = if array.is_writable { 0 } else { DLPACK_FLAG_BITMASK_READ_ONLY };
+    let copied = if is_copy { DLPACK_FLAG_BITMASK_IS_COPIED } else { 0 };
     let managed = M::new(tensor, (read_only | copied).into());
-    let pointer = NonNull::from(Box::leak(Box::new(Exported { managed, description, owner }))).cast();
+    let exported = Exported { managed, lists: [shape, strides], owner: array.owner.clone_ref(py) };
+    let pointer = NonNull::from(Box::leak(Box::new(exported))).cast();
     // SAFETY: the pointer stays valid until `delete`, which either the consumer or the destructor calls.
     unsafe { PyCapsule::new_with_pointer_and_destructor(py, pointer, M::NAME, Some(delete_unless_consumed::<M>)) }
 }

@@ -1,129 +1,167 @@
 //! An engine that threads share, and that works without the GIL.
 
-use std::ffi::c_void;
+use std::ffi::{CString, c_void};
 use std::sync::{Mutex, PoisonError};
 
 use image_to_tensor::params::{Parameters, Value};
 use image_to_tensor::{Batch, Decoder, Destination, EngineOptions, Entry, Result, Session};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
+use crate::array::Array;
+use crate::borrow::{self, Borrower};
 use crate::calibration::Calibration;
-use crate::error::exception;
-use crate::frame::{Frame, Span};
-use crate::gpu::{Gpu, stream_of};
+use crate::device::{Device, stream_of};
+use crate::error::{PreprocessingWarning, exception};
+use crate::frames::Frames;
 use crate::process::ProcessBound;
 use crate::recipe::Recipe;
+use crate::tensor::{self, Tensor};
+
+/// A warning names the line that called the package's `convert`, which calls one more function on the way here.
+const CALLERS_STACK_LEVEL: i32 = 3;
 
 #[pyclass(frozen, module = "image_to_tensor._native")]
 pub struct Engine {
-    session: ProcessBound<Mutex<Session>>,
-    /// Threads that share the engine decode side by side, since this needs no lock.
-    decoder: ProcessBound<Decoder>,
+    running: ProcessBound<Running>,
     #[pyo3(get)]
     description: String,
-    /// The `CUstream` that all the work is queued on, or 0 on the CPU.
     #[pyo3(get)]
-    stream: usize,
-    #[pyo3(get)]
-    gpu: Option<Py<Gpu>>,
+    is_on_gpu: bool,
+    why_not_gpu: Option<String>,
 }
 
-/// A frame, its calibration and its boxes.
-type Input<'py> = (Option<Bound<'py, Frame>>, Option<Bound<'py, Calibration>>, Option<Vec<[f64; 4]>>);
-
-/// A letterbox's six sizes, its two scales and `to_source`, in the order of the package's `Letterbox`.
-type LetterboxFields = ([u32; 6], [f64; 2], [f64; 6]);
-
-/// What a batch will be, as a dictionary.
-#[derive(IntoPyObject)]
-struct BatchFields {
-    dtype: &'static str,
-    shape: [usize; 4],
-    entry_shape: [usize; 3],
-    letterboxes: Vec<LetterboxFields>,
-    frames: Vec<Option<usize>>,
+struct Running {
+    session: Mutex<Session>,
+    /// Threads that share the engine decode side by side, since this needs no lock.
+    decoder: Decoder,
+    device: Option<Device>,
 }
 
-impl BatchFields {
-    fn new(batch: &Batch) -> Self {
-        let info = batch.info();
-        let letterboxes = info
-            .letterboxes
-            .iter()
-            .map(|it| {
-                let sizes =
-                    [it.source_width, it.source_height, it.content_width, it.content_height, it.pad_left, it.pad_top];
-                (sizes, [it.scale_x, it.scale_y], it.to_source)
-            })
-            .collect();
-        let frames = batch.frames().collect();
-        Self { dtype: info.dtype.name(), shape: info.shape, entry_shape: info.entry_shape(), letterboxes, frames }
+#[derive(FromPyObject)]
+enum Calibrations<'py> {
+    ForAll(Bound<'py, Calibration>),
+    ForEach(Vec<Option<Bound<'py, Calibration>>>),
+}
+
+/// For each frame, the bytes of its boxes' corners as float64.
+type Boxes<'py> = Vec<Option<Bound<'py, PyBytes>>>;
+
+#[pymethods]
+impl Engine {
+    #[new]
+    #[pyo3(signature = (backend, gpu, threads, why_not_gpu=None))]
+    fn new(py: Python<'_>, backend: String, gpu: i64, threads: i64, why_not_gpu: Option<String>) -> PyResult<Self> {
+        let mut options = EngineOptions::default();
+        options.set("backend", &Value::Text(backend)).map_err(exception)?;
+        options.set("gpu", &Value::Integer(gpu)).map_err(exception)?;
+        options.set("threads", &Value::Integer(threads)).map_err(exception)?;
+        let engine = py.detach(|| image_to_tensor::Engine::new(&options)).map_err(exception)?;
+        let (description, device, decoder) = (engine.to_string(), Device::of(&engine)?, engine.decoder().clone());
+        let is_on_gpu = device.is_some();
+        let running = ProcessBound::new(Running { session: Mutex::new(Session::new(engine)), decoder, device });
+        Ok(Self { running, description, is_on_gpu, why_not_gpu })
+    }
+
+    /// All of a call's work. It gives one tensor, unless `may_split`.
+    #[expect(clippy::too_many_arguments, reason = "they are those of the package's `convert`")]
+    fn convert(
+        &self,
+        recipe: &Recipe,
+        frames: &Bound<'_, PyAny>,
+        calibrations: Option<Calibrations<'_>>,
+        boxes: Option<Boxes<'_>>,
+        out: Option<&Bound<'_, PyAny>>,
+        stream: Option<usize>,
+        may_split: bool,
+    ) -> PyResult<Vec<Tensor>> {
+        let (py, running) = (frames.py(), self.running.get()?);
+        let device = running.device.as_ref();
+        device.inspect(|device| device.release_finished());
+        let mut borrower = Borrower { device, why_not_gpu: self.why_not_gpu.as_deref(), producers: Vec::new() };
+        let out = out.map(|out| borrow_out(&mut borrower, out)).transpose()?;
+        let frames = Frames::new(&mut borrower, &recipe.checked, frames, stream)?;
+
+        let mut entries: Vec<_> = frames.entries().map(|entry| entry.of_rig(recipe.rig)).collect();
+        let corners = boxes.as_ref().map(corners_of);
+        calibrations.iter().try_for_each(|calibrations| add_calibrations(&mut entries, calibrations))?;
+        corners.iter().try_for_each(|corners| add_boxes(&mut entries, corners))?;
+        let batches = running.plan(py, recipe, &entries, &borrower.producers, stream)?;
+        if batches.len() > 1 && !may_split {
+            let problem = format!("the entries make {} tensors of `batch_size`: use convert_batches", batches.len());
+            return Err(PyValueError::new_err(problem));
+        }
+
+        let results = match out {
+            Some(out) => tensor::check_out(&out, batches[0].info(), &frames).map(|()| vec![out])?,
+            None => batches.iter().map(|batch| tensor::allocate(py, device, batch.info())).collect::<PyResult<_>>()?,
+        };
+        running.run(py, &batches, &results, stream)?;
+        let mut done = None;
+        if let Some(device) = device.filter(|_| stream.is_some() && results[0].gpu.is_some()) {
+            let read_later = frames.arrays.iter().filter(|(_, is_read_later)| *is_read_later).map(|(array, _)| array);
+            let owners = read_later.chain(&results).map(|array| array.owner.clone_ref(py)).collect();
+            device.keep_until(done.insert(device.mark()?).clone(), owners);
+        }
+        Ok(results
+            .into_iter()
+            .zip(&batches)
+            .map(|(array, batch)| Tensor::new(array, batch, device, done.clone()))
+            .collect())
     }
 }
 
-impl Engine {
+impl Running {
     /// The GIL is released first, or a thread that waits for the engine would stop all the others.
     fn with_session<T: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&mut Session) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let session = self.session.get()?;
-        py.detach(|| work(&mut session.lock().unwrap_or_else(PoisonError::into_inner))).map_err(exception)
-    }
-}
-
-#[pymethods]
-impl Engine {
-    #[new]
-    fn new(py: Python<'_>, backend: String, gpu: i64, threads: i64) -> PyResult<Self> {
-        let mut options = EngineOptions::default();
-        options.set("backend", &Value::Text(backend)).map_err(exception)?;
-        options.set("gpu", &Value::Integer(gpu)).map_err(exception)?;
-        options.set("threads", &Value::Integer(threads)).map_err(exception)?;
-        let engine = py.detach(|| image_to_tensor::Engine::new(&options)).map_err(exception)?;
-        Ok(Self {
-            description: engine.to_string(),
-            stream: engine.stream().map_or(0, |stream| stream.cu_stream() as usize),
-            gpu: Gpu::of(&engine)?.map(|gpu| Py::new(py, gpu)).transpose()?,
-            decoder: ProcessBound::new(engine.decoder().clone()),
-            session: ProcessBound::new(Mutex::new(Session::new(engine))),
-        })
+        py.detach(|| work(&mut self.session.lock().unwrap_or_else(PoisonError::into_inner))).map_err(exception)
     }
 
-    /// `provide_memory` is called with what the batches will be and the new warnings, and returns a span for each batch.
-    fn convert(
+    /// The work on the `producers` comes before all that the engine does from here on.
+    fn plan<'a>(
         &self,
         py: Python<'_>,
         recipe: &Recipe,
-        inputs: Vec<Input>,
+        entries: &[Entry<'a>],
+        producers: &[usize],
         stream: Option<usize>,
-        provide_memory: &Bound<'_, PyAny>,
-    ) -> PyResult<()> {
-        let entries: Vec<_> = inputs.iter().map(|input| entry(input).of_rig(recipe.rig)).collect();
+    ) -> PyResult<Vec<Batch<'a>>> {
         if entries.iter().any(Entry::is_compressed) {
-            let decoder = self.decoder.get()?;
-            py.detach(|| decoder.decode(&recipe.checked, &entries));
+            py.detach(|| self.decoder.decode(&recipe.checked, entries));
         }
         let mut warnings = Vec::new();
         let batches = self.with_session(py, |session| {
-            session.plan(&recipe.checked, &entries, stream.map(stream_of), &mut |warning| {
-                warnings.push(warning.to_string())
-            })
+            // The work takes its place in the call's own stream anyway.
+            for &producer in producers.iter().filter(|&&producer| Some(producer) != stream) {
+                session.engine_mut().follow(stream_of(producer))?;
+            }
+            session.plan(&recipe.checked, entries, stream.map(stream_of), &mut |it| warnings.push(it.to_string()))
         })?;
-        let outs: Vec<Span> =
-            provide_memory.call1((Vec::from_iter(batches.iter().map(BatchFields::new)), warnings))?.extract()?;
+        for text in warnings {
+            PyErr::warn(py, &py.get_type::<PreprocessingWarning>(), &CString::new(text)?, CALLERS_STACK_LEVEL)?;
+        }
+        Ok(batches)
+    }
+
+    /// Each of the `results` must be able to take its batch.
+    fn run(&self, py: Python<'_>, batches: &[Batch], results: &[Array], stream: Option<usize>) -> PyResult<()> {
         self.with_session(py, |session| {
-            for (batch, out) in batches.iter().zip(&outs).filter(|(_, out)| out.length > 0) {
-                let mut destination = if out.is_on_gpu {
-                    // SAFETY: the package keeps this memory until the tensor is complete.
-                    unsafe { Destination::device(out.address as u64, out.length) }
+            for (batch, out) in batches.iter().zip(results).filter(|(batch, _)| batch.info().bytes() > 0) {
+                let bytes = batch.info().bytes();
+                let mut destination = if out.gpu.is_some() {
+                    // SAFETY: the array has the batch's size, and is kept until the tensor is complete.
+                    unsafe { Destination::device(out.address as u64, bytes) }
                 } else {
-                    // SAFETY: the package has checked that this memory is writable, and that no frame lies in it.
-                    Destination::host(unsafe { std::slice::from_raw_parts_mut(out.address as *mut u8, out.length) })
+                    // SAFETY: the array has the batch's size, it is writable, and no frame lies in it.
+                    Destination::host(unsafe { std::slice::from_raw_parts_mut(out.address as *mut u8, bytes) })
                 };
                 if let Some(stream) = stream {
-                    // SAFETY: the user gave this as a CUDA stream, and the package keeps the frames until it is done.
+                    // SAFETY: the user gave this as a CUDA stream, and the frames are kept until it is done.
                     destination = unsafe { destination.on_stream(stream as *mut c_void).keeping_pinned_frames() };
                 }
                 session.engine_mut().run_into(batch, destination)?;
@@ -133,10 +171,50 @@ impl Engine {
     }
 }
 
-fn entry<'a>((frame, calibration, boxes): &'a Input) -> Entry<'a> {
-    let mut entry = frame.as_ref().map_or_else(Entry::missing, |frame| frame.get().entry());
-    if let Some(boxes) = boxes {
-        entry = entry.with_boxes(boxes);
+fn borrow_out(borrower: &mut Borrower, out: &Bound<'_, PyAny>) -> PyResult<Array> {
+    if !borrow::is_array(out)? {
+        let problem = format!("`out` is of type {}: give a NumPy array or a DLPack tensor", out.get_type().name()?);
+        return Err(PyTypeError::new_err(problem));
     }
-    entry.with_calibration(calibration.as_ref().map(|calibration| &calibration.get().0))
+    borrower.array(out)
+}
+
+fn add_calibrations<'a>(entries: &mut [Entry<'a>], calibrations: &'a Calibrations) -> PyResult<()> {
+    let frames = entries.len();
+    for (place, entry) in entries.iter_mut().enumerate() {
+        let calibration = match calibrations {
+            Calibrations::ForAll(calibration) => Some(calibration),
+            Calibrations::ForEach(each) if each.len() == frames => each[place].as_ref(),
+            Calibrations::ForEach(each) => {
+                let problem =
+                    format!("`camera_info` has {} items for {frames} frames: give one for each, or None", each.len());
+                return Err(PyValueError::new_err(problem));
+            }
+        };
+        *entry = entry.with_calibration(calibration.map(|calibration| &calibration.get().0));
+    }
+    Ok(())
+}
+
+fn corners_of(boxes: &Boxes) -> Vec<Option<Vec<[f64; 4]>>> {
+    let corners = |bytes: &Bound<'_, PyBytes>| {
+        bytes.as_bytes().as_chunks::<8>().0.as_chunks::<4>().0.iter().map(|it| it.map(f64::from_ne_bytes)).collect()
+    };
+    boxes.iter().map(|bytes| bytes.as_ref().map(corners)).collect()
+}
+
+fn add_boxes<'a>(entries: &mut [Entry<'a>], corners: &'a [Option<Vec<[f64; 4]>>]) -> PyResult<()> {
+    if corners.len() != entries.len() {
+        let problem = format!(
+            "`boxes` must be an array of shape (boxes, 4), or a list of {} for a list of frames",
+            entries.len()
+        );
+        return Err(PyValueError::new_err(problem));
+    }
+    for (entry, corners) in entries.iter_mut().zip(corners) {
+        if let Some(corners) = corners {
+            *entry = entry.with_boxes(corners);
+        }
+    }
+    Ok(())
 }

@@ -1,10 +1,16 @@
-//! The library's errors as Python exceptions.
+//! The library's errors and warnings as Python exceptions.
 
 use image_to_tensor::Error;
-use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyUserWarning, PyValueError};
 use pyo3::{PyErr, create_exception};
 
 create_exception!(image_to_tensor, GpuError, PyRuntimeError, "The GPU is missing, busy or has failed.");
+create_exception!(
+    image_to_tensor,
+    PreprocessingWarning,
+    PyUserWarning,
+    "Something is valid, but probably not what was meant."
+);
 
 pub fn exception(error: impl Into<Error>) -> PyErr {
     let error = error.into();

@@ -1,27 +1,29 @@
 //! `image_to_tensor._native`: the library, CUDA and DLPack for the Python package beside this crate.
 //!
-//! The module is private, and the package is its only caller. The package checks shapes, types and strides, and
-//! vouches for each address that it passes. `_native.pyi` describes the module from Python's side.
+//! The module is private, and the package is its only caller. `_native.pyi` describes it from Python's side.
 
+mod array;
+mod borrow;
 mod calibration;
+mod device;
 mod dlpack;
 mod engine;
 mod error;
-mod frame;
-mod gpu;
+mod frames;
+mod layout;
+mod numpy;
 mod process;
 mod recipe;
+mod tensor;
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
     use crate::{
         calibration::Calibration,
-        dlpack::{read_capsule, to_capsule},
         engine::Engine,
-        error::GpuError,
-        frame::{ArrayLayout, Format, Frame},
-        gpu::{Event, Gpu, GpuMemory},
+        error::{GpuError, PreprocessingWarning},
         recipe::Recipe,
+        tensor::Tensor,
     };
 }

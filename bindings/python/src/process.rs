@@ -18,16 +18,13 @@ impl<T> ProcessBound<T> {
         Self { value: ManuallyDrop::new(value), process: process::id() }
     }
 
-    pub fn in_this_process(&self) -> Option<&T> {
-        (self.process == process::id()).then_some(&self.value)
-    }
-
     pub fn get(&self) -> PyResult<&T> {
-        self.in_this_process().ok_or_else(|| {
-            GpuError::new_err(
-                "this was made on the GPU before a fork, and CUDA does not survive one: call `numpy()` before the fork",
-            )
-        })
+        if self.process == process::id() {
+            return Ok(&self.value);
+        }
+        Err(GpuError::new_err(
+            "this was made on the GPU before a fork, and CUDA does not survive one: call `numpy()` before the fork",
+        ))
     }
 }
 

@@ -64,10 +64,6 @@ impl Recipe {
         self.settings.calibrations().0.iter().map(|(url, it)| (url.clone(), Calibration(it.clone()))).collect()
     }
 
-    fn check_frame_count(&self, frames: usize) -> PyResult<()> {
-        self.checked.check_frame_count(frames).map_err(exception)
-    }
-
     fn check_box_count(&self, boxes: usize) -> PyResult<()> {
         self.checked.check_entry_count(boxes).map_err(exception)
     }
@@ -88,11 +84,6 @@ impl Recipe {
             .map_err(|error| PyValueError::new_err(format!("`encoding` {}", error.problem)))?;
         let checked = self.checked.clone().with_input_encoding(options.input_encoding);
         Ok(Self { checked, rig: self.rig, settings: self.settings.clone() })
-    }
-
-    /// That of the frame at this place in a batch.
-    fn input_encoding(&self, place: usize) -> Option<&'static str> {
-        self.checked.camera_at(place).input_encoding.map(|encoding| encoding.name())
     }
 
     fn values(&self, py: Python<'_>) -> PyResult<Vec<(String, Py<PyAny>)>> {

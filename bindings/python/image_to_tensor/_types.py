@@ -1,0 +1,22 @@
+"""What a caller may give as a frame."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+
+class Message(Protocol):
+    """A sensor_msgs Image or CompressedImage, from any library."""
+
+    @property
+    def data(self) -> Any: ...
+
+
+FrameLike: TypeAlias = "np.ndarray[Any, Any] | SupportsDLPack | bytes | bytearray | memoryview | Message"
