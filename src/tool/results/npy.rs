@@ -33,5 +33,5 @@ pub(super) fn is_of(file: File, record: &Record) -> Result<bool> {
     if NpyHeader::from_reader(&mut file)?.shape() != record.shape.map(|side| side as u64) {
         return Ok(false);
     }
-    Ok(sha256::of_stream(file)?.to_string() == record.hash)
+    Ok(sha256::of_stream(file)? == record.hash)
 }

@@ -14,8 +14,6 @@ use crate::tool::sha256;
 /// Small tensors are handed over in groups of up to this many, or these bytes, because waking a thread takes time.
 const GROUP_TENSORS: usize = 16;
 const GROUP_BYTES: usize = 1 << 20;
-/// A larger tensor does not wait for a second one to be hashed with.
-const LARGEST_PAIRED_BYTES: usize = super::STAGE_BYTES / 4;
 
 /// These threads only wait for the disk, which serves the flushes that come together as one.
 const FLUSHING: Limits = Limits { threads: 32, jobs: 64, bytes: 256 << 20 };
@@ -71,9 +69,7 @@ impl<'scope, 'env> Output<'scope, 'env> {
 
     pub fn push(&mut self, converted: Converted) -> Result<()> {
         self.group.push(converted);
-        let (count, bytes) = (self.group.len(), self.group_bytes());
-        let is_paired = count.is_multiple_of(2) || bytes > LARGEST_PAIRED_BYTES;
-        if count == GROUP_TENSORS || (is_paired && bytes >= GROUP_BYTES) {
+        if self.group.len() == GROUP_TENSORS || self.group_bytes() >= GROUP_BYTES {
             self.start_group();
         }
         self.pass_on_records(Wait::ForRoom)
@@ -137,14 +133,11 @@ impl<'scope, 'env> Output<'scope, 'env> {
 
 fn write_and_hash(mut group: Vec<Converted>, files: Option<&TensorFiles>) -> Result<Written> {
     let mut written = Vec::new();
-    if let Some(files) = files {
-        for Converted { record, tensor, preview } in &group {
+    for Converted { record, tensor, preview } in &mut group {
+        if let Some(files) = files {
             written.extend(files.write(record.index, tensor, preview.as_ref())?);
         }
-    }
-    let digests = sha256::of_each(&Vec::from_iter(group.iter().map(|converted| converted.tensor.data())));
-    for (converted, digest) in group.iter_mut().zip(digests) {
-        converted.record.hash = digest.to_string();
+        record.hash = sha256::of_bytes(tensor.data());
     }
     Ok(Written { group, files: written })
 }
