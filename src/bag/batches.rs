@@ -273,7 +273,7 @@ fn parse<'a>(
         };
         frames.push((camera.number, message));
     }
-    Ok(FrameSet { boxes: set.boxes.clone(), is_repeat: set.is_repeat, ..FrameSet::of_frames(frames) })
+    Ok(set.with_frames(frames))
 }
 
 /// What went into no batch.

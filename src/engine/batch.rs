@@ -89,6 +89,12 @@ impl<'a> Batch<'a> {
         self.entries.iter().map(|entry| &entry.plan)
     }
 
+    /// How many boxes it has, if each is a window on its frame's plan and the rest is padding.
+    pub(crate) fn windows(&self) -> Option<usize> {
+        let mut filled = self.entries.iter().filter(|entry| !entry.plan.target().rows.is_empty());
+        filled.try_fold(0, |count, entry| entry.window.as_ref().map(|_| count + 1))
+    }
+
     /// Gives `write` a task for each entry. `padding` says which entries of the buffer have theirs already, and is
     /// brought up to date.
     pub(crate) fn write(&self, padding: &mut Padding, write: impl FnOnce(&[Task]) -> Result<()>) -> Result<()> {

@@ -46,7 +46,7 @@ pub(super) struct Cache {
     count: usize,
     uses: u64,
     uses_before_batch: u64,
-    /// The most plans that one batch has asked for.
+    /// The most look-ups that one batch has made, which the limit on its entries bounds.
     largest_batch: usize,
     maps: Maps,
 }

@@ -26,8 +26,8 @@ pub(crate) struct Planner<'p, 'a> {
     last_whole_frame: Option<(FrameKind, Arc<Plan>)>,
 }
 
-/// All that the plan of a whole frame depends on. The settings and the calibration are borrowed for as long as the
-/// planner lives, so their addresses stand for them.
+/// All that the plan of a whole frame depends on. The settings and the calibration are those of the recipe and the
+/// entries, which outlive the planner unchanged, so their addresses stand for them.
 #[derive(Clone, Copy, PartialEq)]
 struct FrameKind {
     format: FrameFormat,

@@ -54,6 +54,12 @@ impl<T> FrameSet<T> {
         Self { frames: frames.into_iter().collect(), boxes: None, is_repeat: false, is_announced: false }
     }
 
+    /// The same batch, with its frames in another form.
+    pub fn with_frames<U>(&self, frames: impl IntoIterator<Item = (usize, Option<U>)>) -> FrameSet<U> {
+        let frames = frames.into_iter().collect();
+        FrameSet { frames, boxes: self.boxes.clone(), is_repeat: self.is_repeat, is_announced: self.is_announced }
+    }
+
     pub fn present(&self) -> impl Iterator<Item = (usize, &T)> {
         self.frames.iter().filter_map(|(camera, frame)| Some((*camera, frame.as_ref()?)))
     }

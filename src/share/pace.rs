@@ -11,25 +11,34 @@ const QUICK: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub(super) struct Pace {
-    /// The plans of the last batch and the time that it took, if it was quick.
-    quick_batch: Option<(Vec<Arc<Plan>>, Duration)>,
+    /// The last batch, if it was quick.
+    last: Option<QuickBatch>,
     /// Whether the batches now differ from the last one in nothing but their boxes, whose plans are always new.
     pub are_only_boxes_new: bool,
 }
 
+struct QuickBatch {
+    plans: Vec<Arc<Plan>>,
+    windows: Option<usize>,
+    time: Duration,
+}
+
 impl Pace {
     pub fn note(&mut self, batch: &Batch, time: Duration) {
-        self.quick_batch = (time < QUICK).then(|| (batch.plans().cloned().collect(), time));
+        let describe = || QuickBatch { plans: batch.plans().cloned().collect(), windows: batch.windows(), time };
+        self.last = (time < QUICK).then(describe);
     }
 
-    /// Work of a new kind never counts as quick, since the driver may have to compile a kernel for it.
+    /// Work of a new kind never counts as quick, since the driver may have to compile a kernel for it. New boxes are of
+    /// the same kind only if they have windows: a box with a plan of its own may get another filter.
     pub fn will_be_quick(&self, batch: &Batch) -> bool {
-        let Some((plans, time)) = &self.quick_batch else { return false };
-        if self.are_only_boxes_new {
-            let (entries, last_entries) = (batch.info().shape[0] as u32, plans.len() as u32);
-            return *time * entries < QUICK * last_entries;
+        let Some(last) = &self.last else { return false };
+        if self.are_only_boxes_new
+            && let (Some(boxes), Some(last_boxes)) = (batch.windows(), last.windows)
+        {
+            return last.time * (boxes as u32) < QUICK * last_boxes as u32;
         }
-        batch.plans().map(Arc::as_ptr).eq(plans.iter().map(Arc::as_ptr))
+        batch.plans().map(Arc::as_ptr).eq(last.plans.iter().map(Arc::as_ptr))
     }
 }
 
@@ -46,6 +55,7 @@ mod tests {
         let boxes = [[0.0, 0.0, 4.0, 4.0], [1.0, 1.0, 8.0, 6.0], [2.0, 2.0, 5.0, 7.0], [0.0, 3.0, 6.0, 8.0]];
         let mut plan = |boxes| engine.plan(&Recipe::default(), [Entry::from(frame).with_boxes(boxes)]).unwrap();
         let (first, other, three) = (plan(&boxes[..1]), plan(&boxes[1..2]), plan(&boxes[1..]));
+        let outside = plan(&[[20.0, 20.0, 30.0, 30.0]]);
         let expectations = |pace: &Pace| [&first, &other, &three].map(|batch| pace.will_be_quick(batch));
 
         let mut pace = Pace::default();
@@ -55,6 +65,9 @@ mod tests {
         pace.are_only_boxes_new = true;
         assert_eq!(expectations(&pace), [true, true, false]);
         pace.note(&first, QUICK);
+        assert_eq!(expectations(&pace), [false; 3]);
+        // A box outside the frame is padding, which runs another kernel.
+        pace.note(&outside, QUICK / 100);
         assert_eq!(expectations(&pace), [false; 3]);
     }
 }

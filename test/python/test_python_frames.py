@@ -97,8 +97,12 @@ def test_pytorchs_tensors_on_the_host_are_frames_and_outs(engine, torch):
     rgb, out = noise(2, 50, 70, 3), torch.empty(2, 3, 48, 64)
     engine.convert(SMALL, torch.from_numpy(rgb).permute(0, 3, 1, 2).contiguous(), encoding="rgb8", out=out)
     assert_same(out.numpy(), expected(*rgb))
-    with pytest.raises(TypeError, match="DLPack type 4"):
+    with pytest.raises(TypeError, match="bfloat16"):
         engine.convert(SMALL, torch.zeros(4, 4, dtype=torch.bfloat16))
+    with pytest.raises(BufferError, match="detach"):
+        engine.convert(SMALL, rgb, encoding="rgb8", out=out.requires_grad_())
+    with pytest.raises(BufferError, match="layout"):
+        engine.convert(SMALL, torch.ones(4, 4).to_sparse())
 
 
 def test_four_axes_are_a_batch(engine):

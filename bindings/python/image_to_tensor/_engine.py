@@ -141,7 +141,7 @@ def _boxes(recipe: _native.Recipe, given: Any, frames: Any) -> list[bytes | None
 def _corners(boxes: Any) -> bytes:
     array = rows_of(boxes, 4, "boxes")
     if array.ndim != 2:
-        raise ValueError("`boxes` must be an array of shape (boxes, 4), or a list of those for a list of frames")
+        raise ValueError("`boxes` must be an array of shape (boxes, 4), or for a batch a list with one for each frame")
     return array.tobytes()
 
 

@@ -33,13 +33,16 @@ impl From<image_to_tensor::Dtype> for Element {
     }
 }
 
-/// As NumPy prints it.
+/// Numbers go by NumPy's names.
 impl fmt::Display for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.kind, self.big_endian) {
             ('u', false) => write!(f, "uint{}", self.bytes * 8),
             ('i', false) => write!(f, "int{}", self.bytes * 8),
             ('f', false) => write!(f, "float{}", self.bytes * 8),
+            ('c', false) => write!(f, "complex{}", self.bytes * 8),
+            ('U' | 'S', _) => f.write_str("text"),
+            ('V', _) => f.write_str("record"),
             ('b', _) => f.write_str("bool"),
             ('O', _) => f.write_str("object"),
             _ => f.write_str(&self.code()),

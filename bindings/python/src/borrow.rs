@@ -38,7 +38,8 @@ impl<'a> Borrower<'a> {
             return numpy::describe(value);
         }
         let Some(exchange) = dlpack::Exchange::of(value)? else { return self.by_capsule(value) };
-        let array = exchange.describe(value)?;
+        // A library words its refusals better for a capsule.
+        let Ok(array) = exchange.describe(value) else { return self.by_capsule(value) };
         if let Some(gpu) = array.gpu {
             self.device_for(gpu)?;
             let stream = exchange.current_stream(value.py(), gpu)?;

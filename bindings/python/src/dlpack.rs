@@ -97,7 +97,12 @@ pub fn describe_capsule(capsule: &Bound<'_, PyCapsule>) -> PyResult<Array> {
 unsafe fn describe(tensor: &DLTensor, flags: u64, owner: &Bound<'_, PyAny>) -> PyResult<Array> {
     let DLDataType { code, bits, lanes } = tensor.dtype;
     let (Some(&kind), 8 | 16 | 32 | 64, 1) = (KINDS.get(usize::from(code)), bits, lanes) else {
-        let problem = format!("the tensor has elements of DLPack type {code} with {bits} bits: use uint8 or float32");
+        let name = match code {
+            4 => "bfloat16".into(),
+            6 => "bool".into(),
+            _ => format!("DLPack type {code} with {bits} bits"),
+        };
+        let problem = format!("the tensor has elements of {name}: use uint8 or float32");
         return Err(PyTypeError::new_err(problem));
     };
     let element = Element::new(kind, usize::from(bits / 8));

@@ -5,7 +5,8 @@ use std::sync::{Mutex, PoisonError};
 
 use image_to_tensor::params::{Parameters, Value};
 use image_to_tensor::{Batch, Decoder, Destination, EngineOptions, Entry, Result, Session};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -176,6 +177,10 @@ fn borrow_out(borrower: &mut Borrower, out: &Bound<'_, PyAny>) -> PyResult<Array
         let problem = format!("`out` is of type {}: give a NumPy array or a DLPack tensor", out.get_type().name()?);
         return Err(PyTypeError::new_err(problem));
     }
+    // PyTorch's C exchange does not ask this, and autograd would not learn of the write.
+    if out.getattr_opt(intern!(out.py(), "requires_grad"))?.is_some_and(|it| it.is_truthy().unwrap_or(false)) {
+        return Err(PyBufferError::new_err("`out` requires a gradient: give `out.detach()`"));
+    }
     borrower.array(out)
 }
 
@@ -205,10 +210,8 @@ fn corners_of(boxes: &Boxes) -> Vec<Option<Vec<[f64; 4]>>> {
 
 fn add_boxes<'a>(entries: &mut [Entry<'a>], corners: &'a [Option<Vec<[f64; 4]>>]) -> PyResult<()> {
     if corners.len() != entries.len() {
-        let problem = format!(
-            "`boxes` must be an array of shape (boxes, 4), or a list of {} for a list of frames",
-            entries.len()
-        );
+        let (given, frames) = (corners.len(), entries.len());
+        let problem = format!("`boxes` has {given} items for {frames} frames: give an array for each, or None");
         return Err(PyValueError::new_err(problem));
     }
     for (entry, corners) in entries.iter_mut().zip(corners) {

@@ -49,6 +49,11 @@ impl<'a> Frames<'a> {
         stream: Option<usize>,
     ) -> PyResult<Self> {
         let mut frames = Self { recipe, stream, pixels: Vec::new(), arrays: Vec::new(), copies: Vec::new() };
+        if given.is_none() {
+            return Err(PyValueError::new_err(
+                "the frame is None: check that it was read, since `cv2.imread` fails so",
+            ));
+        }
         if !given.is_instance_of::<PyList>() && !given.is_instance_of::<PyTuple>() {
             frames.add(borrower, given)?;
             return Ok(frames);
@@ -97,7 +102,11 @@ impl<'a> Frames<'a> {
         if let Some(data) = message.getattr_opt(intern!(py, "data"))? {
             let has_field = |name| message.hasattr(name).unwrap_or(false);
             if ["width", "height", "step", "encoding", "is_bigendian"].into_iter().all(has_field) {
-                let fields: ImageFields = message.extract()?;
+                let fields: ImageFields = message.extract().map_err(|_| {
+                    PyTypeError::new_err(
+                        "an Image's width, height and step must be whole numbers from 0 up, and its encoding a string",
+                    )
+                })?;
                 // Its data may have to be copied, so a size past the limit is refused first.
                 FrameFormat::new(fields.width, fields.height, Encoding::ALL[0]).map_err(exception)?;
                 return Ok(Pixels::Message(fields, self.borrow_bytes(&data)?, Box::default()));

@@ -18,7 +18,6 @@ use crate::plan::{Map, Plan};
 const MOST_COMBINATIONS: usize = 256;
 
 pub(super) struct LoadedProgram {
-    /// There are none if it has windows, which their plan does not tell apart. It is then used only once.
     plans: Vec<Weak<Plan>>,
     location: Discriminant<Location>,
     pub program: Program,
@@ -28,12 +27,19 @@ pub(super) struct LoadedProgram {
 impl LoadedProgram {
     fn is_for(&self, group: &[Task]) -> bool {
         let plans = plans_of(group).iter().map(|task| Arc::as_ptr(task.plan));
-        self.location == discriminant(&group[0].lines.first.location) && self.plans.iter().map(Weak::as_ptr).eq(plans)
+        !self.has_windows()
+            && self.location == discriminant(&group[0].lines.first.location)
+            && self.plans.iter().map(Weak::as_ptr).eq(plans)
+    }
+
+    /// Their plan does not tell windows apart, so such a program is used only once.
+    fn has_windows(&self) -> bool {
+        self.program.taps_job.is_some()
     }
 
     /// Whether it can never be used again, as when one of its plans is gone.
     fn is_stale(&self) -> bool {
-        self.plans.is_empty() || self.plans.iter().any(|plan| plan.strong_count() == 0)
+        self.has_windows() || self.plans.iter().any(|plan| plan.strong_count() == 0)
     }
 }
 
@@ -66,8 +72,7 @@ impl DeviceCache {
             // SAFETY: the buffer has room for all the tables, and is freed in the stream's order.
             unsafe { device.make_taps(job, tables.address()) }?;
         }
-        let identifying = if program.taps_job.is_some() { &[] } else { plans_of(group) };
-        let plans = identifying.iter().map(|task| Arc::downgrade(task.plan)).collect();
+        let plans = plans_of(group).iter().map(|task| Arc::downgrade(task.plan)).collect();
         programs.push(LoadedProgram { plans, location: discriminant(&group[0].lines.first.location), program, tables });
         Ok(&programs[programs.len() - 1])
     }

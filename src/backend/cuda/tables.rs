@@ -72,7 +72,7 @@ impl Tables {
         offset
     }
 
-    /// Like the three below, it returns the table's offset.
+    /// Returns the table's offset.
     pub(super) fn add_deferred(&mut self, linear: Linear, is_for_rows: bool) -> u64 {
         let offset = self.next_deferred;
         self.deferred.push(DeferredTable { linear, offset: offset as u32, is_for_rows: is_for_rows.into() });

@@ -4,7 +4,7 @@
 pub(super) fn keep_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
-        /// glibc accepts no more. A larger block still has a mapping of its own.
+        /// The most that glibc would keep by itself. A larger block still has a mapping of its own.
         const LARGEST_HEAP_BLOCK: i32 = 32 << 20;
         let settings = [
             (libc::M_ARENA_MAX, 1),

@@ -33,7 +33,7 @@ impl CompressedSet {
             let copy = CompressedMessage { header: header.clone(), format: format.clone(), data: data.to_vec() };
             frames.push((*camera, Some(frame.with_message(copy))));
         }
-        Some(Self::new(FrameSet { boxes: set.boxes.clone(), ..FrameSet::of_frames(frames) }))
+        Some(Self::new(set.with_frames(frames)))
     }
 
     pub fn of_file(camera: usize, header: Header, data: Vec<u8>) -> Self {
@@ -68,7 +68,7 @@ impl CompressedSet {
             self.set.frames.iter().map(|(camera, frame)| {
                 (*camera, frame.as_ref().map(|frame| frame.with_message(frame.message.borrowed())))
             });
-        FrameSet { boxes: self.set.boxes.clone(), ..FrameSet::of_frames(frames) }
+        self.set.with_frames(frames)
     }
 }
 
