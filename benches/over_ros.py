@@ -161,11 +161,11 @@ def raw_camera(contender: str, kind: type[Detector], backend: str) -> Result:
         return time_chains(ros, [Chain(node, detector)], FULL_HD, ["image"])[0]
 
 
-def six_jpeg_cameras(decoder: str, file: Path, backend: str) -> Result:
+def six_jpeg_cameras(file: Path, backend: str) -> Result:
     topics = [f"/camera{number}/image/compressed" for number in range(6)]
     with camera_profile(FULL_HD), rig.Rig(backend) as ros:
         detector = RustDetector(ros, "tensor/shared")
-        node = ros.start(image_topics=topics, jpeg_decoder=decoder, environment=rig.NO_PROFILE)
+        node = ros.start(image_topics=topics, environment=rig.NO_PROFILE)
         return time_chains(ros, [Chain(node, detector)], str(file), topics)[0]
 
 
@@ -190,9 +190,9 @@ def results(has_gpu: bool, jpeg: Path) -> Iterator[Result]:
         for contender in contenders:
             row = {"path": "ros", "workload": f"1080p bgr8, detector in {language}", "contender": contender}
             yield row | raw_camera(contender, kind, backend)
-    for decoder in ["exact", "nvjpeg"] if has_gpu else ["exact"]:
-        row = {"path": "rig", "workload": "six 1080p JPEG cameras", "contender": decoder}
-        yield row | six_jpeg_cameras(decoder, jpeg, backend)
+    for each in ["cuda", "cpu"] if has_gpu else ["cpu"]:
+        row = {"path": "rig", "workload": "six 1080p JPEG cameras", "contender": each}
+        yield row | six_jpeg_cameras(jpeg, each)
 
 
 def figure(rounds: Sequence[Result], name: str) -> float:

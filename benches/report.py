@@ -15,6 +15,8 @@ TITLES = {
     "pinned": "Pinned memory to a tensor on the GPU",
     "whole frames": "Rectifying and tiling to a tensor on the GPU",
     "jpeg": "JPEG to a tensor on the GPU",
+    "jpeg through the wheel": "JPEG to a tensor on the GPU, through the wheel",
+    "jpeg on the cpu": "JPEG to a 640x384 tensor on the CPU, one thread",
     "kernel": "GPU kernel alone",
     "cpu": "CPU, one thread",
     "rectifying": "Rectifying on the CPU, one thread",
@@ -23,7 +25,7 @@ TITLES = {
     "scaling": "Ten times the work",
 }
 # On one thread, the CPU time is the latency.
-WITHOUT_CPU_TIME = "cpu", "rectifying"
+WITHOUT_CPU_TIME = "cpu", "jpeg on the cpu", "rectifying"
 CHARTED = "1920x1080 bgr8", "1936x1216 bgr8"
 
 

@@ -13,12 +13,10 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import cv2
-import numpy as np
+import jpegs
 import over_ros
 import python_peers
 import rectifying
-import skimage.data
 from python_peers import Result
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -41,12 +39,11 @@ def cpu() -> Iterator[Result]:
 
 
 @functools.cache
-def jpeg() -> Path:
-    """A 1080p 4:2:0 file, full of a photograph's detail."""
-    path = Path(SCRATCH.name, "frame.jpg")
-    picture = np.tile(skimage.data.astronaut(), (3, 4, 1))[:1080, :1920, ::-1]
-    cv2.imwrite(str(path), picture, [cv2.IMWRITE_JPEG_QUALITY, 85])
-    return path
+def jpeg_paths() -> list[Path]:
+    paths = [Path(SCRATCH.name, f"{name}.jpg") for name in jpegs.files()]
+    for path, file in zip(paths, jpegs.files().values(), strict=True):
+        path.write_bytes(file)
+    return paths
 
 
 @functools.cache
@@ -58,12 +55,24 @@ def gpu_peers() -> Path:
     return library
 
 
+def can_time_gpu() -> bool:
+    if HAS_GPU and shutil.which("nvcc"):
+        return True
+    print("SKIPPED the GPU benchmarks: they need a GPU, nvcc, NPP and nvJPEG", file=sys.stderr)
+    return False
+
+
 def gpu() -> Iterator[Result]:
-    if not HAS_GPU or not shutil.which("nvcc"):
-        print("SKIPPED the GPU benchmarks: they need a GPU, nvcc, NPP and nvJPEG", file=sys.stderr)
-        return
-    yield from compiled("gpu", str(gpu_peers()), str(jpeg()))
-    yield from python_peers.on_gpu()
+    if can_time_gpu():
+        yield from compiled("gpu", str(gpu_peers()))
+        yield from python_peers.on_gpu()
+
+
+def jpeg() -> Iterator[Result]:
+    yield from jpegs.on_cpu()
+    if can_time_gpu():
+        yield from compiled("jpeg", str(gpu_peers()), *map(str, jpeg_paths()))
+        yield from jpegs.on_gpu()
 
 
 def scaling() -> Iterator[Result]:
@@ -86,8 +95,9 @@ def scaling() -> Iterator[Result]:
 PARTS: dict[str, Callable[[], Iterator[Result]]] = {
     "cpu": cpu,
     "gpu": gpu,
+    "jpeg": jpeg,
     "rectifying": rectifying.results,
-    "ros": lambda: over_ros.results(HAS_GPU, jpeg()),
+    "ros": lambda: over_ros.results(HAS_GPU, jpeg_paths()[0]),
     "scaling": scaling,
 }
 

@@ -9,7 +9,7 @@ use std::{env, ptr, thread};
 
 use libloading::{Library, Symbol};
 
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, OTHER_FILES};
 
 const NO_NVRTC: &str = "built without the CUDA back end because NVRTC was not found. For the GPU, install the CUDA \
     toolkit, then build again with NVRTC_LIBRARY=/path/to/libnvrtc.so";
@@ -25,7 +25,7 @@ pub fn compile() -> String {
             let modules: Vec<String> = thread::scope(|scope| {
                 let modules = Kernel::all()
                     .map(|kernel| ("convert.cu", definitions(&kernel)))
-                    .chain([("taps.cu", Vec::new()), ("probe.cu", Vec::new())]);
+                    .chain(OTHER_FILES.map(|file| (file, Vec::new())));
                 let threads: Vec<_> =
                     modules.map(|(file, definitions)| scope.spawn(move || nvrtc.compile(file, &definitions))).collect();
                 threads.into_iter().map(|thread| thread.join().expect("the kernel compiles")).collect()

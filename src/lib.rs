@@ -121,8 +121,8 @@ pub use frame::{ColorOrder, Encoding, Frame, FrameError, FrameFormat, Image, Pic
 pub use params::ParameterError;
 pub use plan::{Letterbox, Plan};
 pub use recipe::{
-    Calibration, CalibrationError, CalibrationFiles, CameraInfo, CameraSettings, Dtype, Flip, Interpolation,
-    JpegDecoder, Layout, PadValue, Placement, Recipe, RecipeOptions, ResizeMode, Rotation, Rounding, YuvMatrix,
+    Calibration, CalibrationError, CalibrationFiles, CameraInfo, CameraSettings, Dtype, Flip, Interpolation, Layout,
+    PadValue, Placement, Recipe, RecipeOptions, ResizeMode, Rotation, Rounding, YuvMatrix,
 };
 pub use session::{Judged, Session, Verdict, Warning, WarningKind};
 pub use tensor::{Tensor, TensorInfo};

@@ -1,6 +1,6 @@
 //! Times the library against its compiled peers, and prints a line of JSON for each result.
 //!
-//! Usage: `image_to_tensor_benches cpu`, or `image_to_tensor_benches gpu PEERS_LIBRARY FILE.jpg`.
+//! Usage: `image_to_tensor_benches` with `cpu`, `gpu PEERS_LIBRARY` or `jpeg PEERS_LIBRARY FILE.jpg...`.
 
 mod cpu;
 mod gpu;
@@ -16,7 +16,8 @@ fn main() -> Result<()> {
             let mut cpu = cpu::Cpu::new()?;
             Workload::all()?.try_for_each(|workload| cpu.run(&workload?))
         }
-        [path, peers, photograph] if path == "gpu" => gpu::run(peers.as_ref(), photograph.as_ref()),
-        _ => bail!("the arguments are `cpu`, or `gpu PEERS_LIBRARY FILE.jpg`"),
+        [path, peers] if path == "gpu" => gpu::run(peers.as_ref()),
+        [path, peers, files @ ..] if path == "jpeg" => gpu::run_jpegs(peers.as_ref(), files),
+        _ => bail!("the arguments are `cpu`, `gpu PEERS_LIBRARY` or `jpeg PEERS_LIBRARY FILE.jpg...`"),
     }
 }

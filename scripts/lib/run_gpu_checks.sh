@@ -28,21 +28,22 @@ check_meanwhile() {
 pytest=(python3 -m pytest -q --backend cuda --tb=short)
 # These time a cold start, or fill the GPU's memory.
 check library_tests --ignored --test-threads 1 gpu_alone
-check "${pytest[@]}" -raP test/node/test_gpu.py test/features/test_nvjpeg.py
+check "${pytest[@]}" -raP test/node/test_gpu.py
 
-check_meanwhile library_tests --ignored gpu --skip gpu_alone
+check_meanwhile library_tests --ignored --show-output gpu --skip gpu_alone
 if command -v compute-sanitizer >/dev/null; then
   for tool in memcheck racecheck initcheck; do
-    check_meanwhile compute-sanitizer --tool $tool --error-exitcode 9 library_tests --ignored --test-threads 1 gpu --skip gpu_alone
+    check_meanwhile compute-sanitizer --tool $tool --error-exitcode 9 library_tests --ignored --test-threads 1 gpu \
+      --skip gpu_alone --skip hundred_thousand
   done
   check "${pytest[@]}" -k 'replayed_bag or cpus_bits' test/node/test_{gpu,outputs}.py \
     --node-prefix 'compute-sanitizer --error-exitcode 9 --require-cuda-init no'
-  check compute-sanitizer --error-exitcode 9 "${pytest[@]}" -k 'quirks or near' test/features/test_nvjpeg.py
+  check_meanwhile compute-sanitizer --error-exitcode 9 "${pytest[@]}" -k 'photographs or quirks' test/features/test_jpeg_engines.py
 else
   echo "SKIPPED the sanitizer checks: compute-sanitizer is not on the PATH."
 fi
 check "${pytest[@]}" test/node/test_{outputs,cameras}.py test/client/test_shared.py \
-  test/features/test_{rigs,regions,calibration_files,doubtful_input}.py
+  test/features/test_{rigs,regions,calibration_files,doubtful_input,jpeg_engines}.py
 check "${pytest[@]}" -m gpu test/client/test_shared_{cpp,python}.py
 check "${pytest[@]}" -k 'not thousand' test/{component,cpp,python} test/features/test_ways_in.py
 for process in "${meanwhile[@]}"; do wait "$process" || status=1; done

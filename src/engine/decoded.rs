@@ -1,9 +1,9 @@
 //! Where a decoded picture is kept.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use crate::backend::cuda::nvjpeg::DevicePicture;
+use crate::backend::cuda::jpeg::Coefficients;
 use crate::error::Result;
 use crate::frame::{Frame, Image};
 
@@ -15,7 +15,7 @@ pub struct Decoded(OnceLock<Result<DecodedImage>>);
 
 pub(super) enum DecodedImage {
     OnHost(Image),
-    OnDevice { frame: Frame<'static>, _memory: DevicePicture },
+    OnDevice { frame: Frame<'static>, _memory: Arc<Coefficients> },
 }
 
 impl Decoded {
@@ -27,6 +27,11 @@ impl Decoded {
     /// Whether a picture has been decoded into it, with or without success.
     pub fn is_filled(&self) -> bool {
         self.0.get().is_some()
+    }
+
+    /// It keeps what it has, if another thread was quicker.
+    pub(super) fn fill(&self, image: Result<DecodedImage>) {
+        self.0.get_or_init(|| image);
     }
 
     pub(super) fn get_or_decode(&self, decode: impl FnOnce() -> Result<DecodedImage>) -> Result<Frame<'_>> {

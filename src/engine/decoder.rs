@@ -1,14 +1,15 @@
-//! Turns the entries' pictures into frames, with the JPEG decoder that each camera's settings name.
+//! Turns the entries' pictures into frames.
 
+use std::ptr;
 use std::sync::Arc;
 
-use super::decoded::DecodedImage;
+use super::decoded::{Decoded, DecodedImage};
 use super::entry::{Entry, Pixels};
-use super::gpu_decoder::{GpuDecoder, without_nvjpeg};
+use crate::backend::cuda::jpeg::{DeviceJpeg, JpegDecoder};
 use crate::base::workers::Workers;
 use crate::error::Result;
-use crate::frame::{Frame, Image, Picture, is_jpeg};
-use crate::recipe::{CameraSettings, JpegDecoder, Recipe};
+use crate::frame::{Encoding, Frame, Image, is_depth};
+use crate::recipe::Recipe;
 
 /// An [`Engine`](super::Engine)'s decoder.
 ///
@@ -16,67 +17,90 @@ use crate::recipe::{CameraSettings, JpegDecoder, Recipe};
 #[derive(Clone)]
 pub struct Decoder {
     pub(crate) workers: Workers,
-    /// Otherwise they are the engine's.
-    pub(super) has_own_threads: bool,
-    pub(super) on_gpu: Option<Arc<GpuDecoder>>,
+    pub(super) on_gpu: Option<Arc<JpegDecoder>>,
+}
+
+/// A JPEG or PNG that is still to be decoded.
+struct Pending<'a> {
+    label: &'a str,
+    data: &'a [u8],
+    input_encoding: Option<Encoding>,
+    decoded: &'a Decoded,
+}
+
+impl<'a> Pending<'a> {
+    fn of(entry: &Entry<'a>, input_encoding: Option<Encoding>) -> Option<Self> {
+        let Pixels::Picture(picture, decoded) = entry.pixels else { return None };
+        let (label, data) = picture.file();
+        entry.is_compressed().then_some(Self { label, data, input_encoding, decoded })
+    }
+
+    fn decode_on_cpu(&self) -> Result<Frame<'a>> {
+        let decode = || Ok(DecodedImage::OnHost(Image::decode(self.label, self.data, self.input_encoding)?));
+        self.decoded.get_or_decode(decode)
+    }
 }
 
 impl Decoder {
     /// A decoder for the same engine that has so many threads of its own, the caller's included.
     pub fn with_threads(&self, threads: usize) -> Self {
-        Self { workers: Workers::new(threads), has_own_threads: true, on_gpu: self.on_gpu.clone() }
-    }
-
-    /// Loads what the recipe's cameras need, so that a fault shows before their first frame.
-    ///
-    /// # Errors
-    /// [`Error::Parameter`](crate::Error::Parameter) if a camera's `jpeg_decoder` cannot be used here.
-    pub fn prepare(&self, recipe: &Recipe) -> Result<()> {
-        if recipe.all_cameras().iter().any(|camera| camera.jpeg_decoder == JpegDecoder::Nvjpeg) {
-            self.gpu()?.nvjpeg()?;
-        }
-        Ok(())
+        Self { workers: Workers::new(threads), on_gpu: self.on_gpu.clone() }
     }
 
     /// Decodes the entries' compressed pictures side by side. A failure is kept until its entry is planned.
     pub fn decode(&self, recipe: &Recipe, entries: &[Entry]) {
-        let decode = |(place, entry): (usize, &Entry)| drop(self.frame(recipe, place, entry));
-        let compressed = entries.iter().enumerate().filter(|(_, entry)| entry.is_compressed());
-        // nvJPEG's check uses the engine's threads already. It would also need a state for each, whose growth waits for
-        // a caller's busy stream.
-        let (in_turn, side_by_side): (Vec<_>, Vec<_>) = compressed.partition(|(place, entry)| {
-            entry.settings(recipe, *place).jpeg_decoder == JpegDecoder::Nvjpeg && !self.has_own_threads
-        });
-        in_turn.into_iter().for_each(decode);
-        self.workers.share(side_by_side.into_iter(), decode);
+        let mut files: Vec<Pending> = Vec::new();
+        for (place, entry) in entries.iter().enumerate() {
+            // Several entries may show parts of one picture.
+            if let Some(file) = Pending::of(entry, entry.settings(recipe, place).input_encoding)
+                && !files.iter().any(|other| ptr::eq(other.decoded, file.decoded))
+            {
+                files.push(file);
+            }
+        }
+        if let Some(gpu) = &self.on_gpu {
+            decode_on_gpu(gpu, &files, &self.workers);
+            files.retain(|file| !file.decoded.is_filled());
+        }
+        self.workers.share(files.iter(), |file| drop(file.decode_on_cpu()));
     }
 
     /// The frame of the entry at this place in a batch, as its camera's settings read it. A missing entry has none.
     pub(crate) fn frame<'a>(&self, recipe: &Recipe, place: usize, entry: &Entry<'a>) -> Result<Option<Frame<'a>>> {
-        let camera = entry.settings(recipe, place);
+        let input_encoding = entry.settings(recipe, place).input_encoding;
         let frame = match entry.pixels {
             Pixels::Missing => return Ok(None),
             Pixels::Frame(frame) => frame,
             Pixels::Picture(picture, decoded) => match picture.raw() {
-                Some(raw) => Frame::new(raw, camera.input_encoding)?,
-                None => decoded.get_or_decode(|| self.decode_file(picture, camera))?,
+                Some(raw) => Frame::new(raw, input_encoding)?,
+                None => {
+                    let (label, data) = picture.file();
+                    Pending { label, data, input_encoding, decoded }.decode_on_cpu()?
+                }
             },
         };
-        Ok(Some(frame.read_as(camera.input_encoding)?))
+        Ok(Some(frame.read_as(input_encoding)?))
     }
+}
 
-    fn decode_file(&self, picture: Picture, camera: &CameraSettings) -> Result<DecodedImage> {
-        let (label, data) = picture.file();
-        if camera.jpeg_decoder == JpegDecoder::Nvjpeg
-            && is_jpeg(data)
-            && let Some(image) = self.gpu()?.decode(label, data, camera.input_encoding)?
-        {
-            return Ok(image);
-        }
-        Ok(DecodedImage::OnHost(Image::decode(label, data, camera.input_encoding)?))
+/// Leaves alone the files that are not as cameras' are, and those that have not proved whole.
+fn decode_on_gpu(gpu: &JpegDecoder, files: &[Pending], workers: &Workers) {
+    if files.len() > 1 {
+        workers.wake_early();
     }
-
-    fn gpu(&self) -> Result<&GpuDecoder> {
-        self.on_gpu.as_deref().ok_or_else(|| without_nvjpeg("the engine runs on the CPU: set `backend: cuda`"))
+    let pictures = files.iter().filter(|file| !is_depth(file.label));
+    let (files, candidates): (Vec<_>, Vec<_>) =
+        pictures.filter_map(|file| Some((file, gpu.candidate(file.data)?))).unzip();
+    if files.is_empty() {
+        return;
+    }
+    let jpegs = match gpu.decode(&candidates, workers) {
+        Ok(jpegs) => jpegs,
+        Err(fault) => return files.iter().for_each(|file| file.decoded.fill(Err(fault.clone()))),
+    };
+    for ((file, candidate), jpeg) in files.iter().zip(&candidates).zip(jpegs) {
+        let Some(DeviceJpeg { plane, memory }) = jpeg else { continue };
+        let frame = candidate.header.baseline.frame(plane, file.label, file.input_encoding);
+        file.decoded.fill(frame.map(|frame| DecodedImage::OnDevice { frame, _memory: memory }).map_err(Into::into));
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use cudarc::driver::CudaStream;
 use fearless_simd::Level;
 
-use super::gpu_decoder::GpuDecoder;
 use super::{Batch, Cache, Decoder, Destination, Engine, EngineOptions, Executor, runs_on_cpu};
+use crate::backend::cuda::jpeg::JpegDecoder;
 use crate::backend::cuda::{Cuda, DeviceBuffer, Gpu, Stream};
 use crate::base::memory::Buffer;
 use crate::error::{Error, Result};
@@ -49,8 +49,8 @@ impl Engine {
             threads => threads as usize,
         };
         let cuda = Cuda::new(options.gpu, threads)?;
-        let on_gpu = Some(Arc::new(GpuDecoder::new(cuda.stream(), cuda.workers())));
-        let decoder = Decoder { workers: cuda.workers().clone(), has_own_threads: false, on_gpu };
+        let on_gpu = Some(Arc::new(JpegDecoder::new(cuda.stream())));
+        let decoder = Decoder { workers: cuda.workers().clone(), on_gpu };
         let mut engine = Self { executor: Executor::Cuda(Box::new(cuda)), cache: Cache::default(), decoder };
         engine.check_against_cpu()?;
         Ok(engine)

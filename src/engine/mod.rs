@@ -7,7 +7,6 @@ mod decoder;
 mod destination;
 mod entry;
 mod gpu;
-mod gpu_decoder;
 mod maps;
 mod options;
 mod planner;
@@ -85,7 +84,7 @@ impl Engine {
 
     pub(crate) fn on_cpu(threads: u32, level: Level) -> Self {
         let cpu = Cpu::new(threads.max(1) as usize, level);
-        let decoder = Decoder { workers: cpu.workers().clone(), has_own_threads: false, on_gpu: None };
+        let decoder = Decoder { workers: cpu.workers().clone(), on_gpu: None };
         Self { executor: Executor::Cpu(Box::new(cpu)), cache: Cache::default(), decoder }
     }
 

@@ -41,7 +41,7 @@ impl Image {
     }
 }
 
-pub(super) fn is_depth(label: &str) -> bool {
+pub(crate) fn is_depth(label: &str) -> bool {
     label.split_once(';').is_some_and(|(_, compression)| compression.contains("compressedDepth"))
 }
 

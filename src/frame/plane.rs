@@ -16,6 +16,8 @@ pub(crate) enum Location {
     Pinned,
     /// At this `CUdeviceptr`.
     Device(u64),
+    /// Not yet pixels, but a JPEG's coefficients on the GPU, whose description lies at this `CUdeviceptr`.
+    Jpeg(u64),
 }
 
 impl<'a> Plane<'a> {
@@ -49,7 +51,7 @@ impl<'a> Plane<'a> {
     }
 
     pub(crate) fn is_on_device(&self) -> bool {
-        matches!(self.location, Location::Device(_))
+        matches!(self.location, Location::Device(_) | Location::Jpeg(_))
     }
 }
 

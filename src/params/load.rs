@@ -198,6 +198,14 @@ impl<P: Parameters> Loader<'_, P> {
         if STANDARD_NAMES.contains(&name) {
             return Ok(());
         }
+        if self.is_jpeg_decoder(name) {
+            // A file that asks for the exact decoder gets what it asks for.
+            if !matches!(value, Yaml::Value(Value::Text(text)) if text.eq_ignore_ascii_case("exact")) {
+                let source = context.source;
+                (self.warn)(format!("{source}: remove `{name}`, which has no effect: JPEG is always decoded exactly"));
+            }
+            return Ok(());
+        }
         let Some(key) = context.shared_key.map(shortened) else { return Err(unknown) };
         if group_slips::is_misspelt_group(&self.loaded.parameters, name, value) {
             return Err(unknown);
@@ -236,7 +244,16 @@ impl<P: Parameters> Loader<'_, P> {
     }
 
     fn is_ours(&self, name: &str) -> bool {
-        self.loaded.parameters.descriptor(name).is_ok() || self.loaded.parameters.is_group(name)
+        let parameters = &self.loaded.parameters;
+        parameters.descriptor(name).is_ok() || parameters.is_group(name) || self.is_jpeg_decoder(name)
+    }
+
+    /// Whether it is the name that files of format version 1 may have, and that is no parameter any more.
+    fn is_jpeg_decoder(&self, name: &str) -> bool {
+        match name.split_once('.') {
+            Some((group, member)) => self.loaded.parameters.is_group(group) && member == "jpeg_decoder",
+            None => name == "jpeg_decoder",
+        }
     }
 
     /// Whether a name that is no parameter was meant to be one of ours.

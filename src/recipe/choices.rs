@@ -139,16 +139,6 @@ choice! {
 }
 
 choice! {
-    /// What decodes JPEG.
-    JpegDecoder {
-        /// One on the CPU, with libjpeg-turbo's bits, as in OpenCV and Pillow.
-        Exact = "exact",
-        /// NVIDIA's, on the GPU.
-        Nvjpeg = "nvjpeg",
-    }
-}
-
-choice! {
     /// What a YUV frame's numbers mean. The message does not say.
     YuvMatrix {
         /// BT.601 with luma on 16..235, as in OpenCV and cv_bridge.

@@ -49,8 +49,6 @@ recipe_options! {
         input_bits: u32 = 0, 0..=16;
         /// The colour matrix and range of YUV frames.
         yuv_matrix: YuvMatrix = YuvMatrix::Bt601;
-        /// What decodes JPEG. `nvjpeg` needs the GPU, and its pixels differ a little.
-        jpeg_decoder: JpegDecoder = JpegDecoder::Exact;
         /// The sample values that become 0 and 255, in place of `input_bits`. Values beyond them are clamped.
         input_range: Option<[f64; 2]> = None;
         /// The gains for red, green and blue. The result saturates, and that of an 8-bit frame is rounded.

@@ -84,7 +84,7 @@ impl Levels {
         let must_wait = match frame.first.location {
             Location::Ordinary => false,
             Location::Pinned => stream.is_some(),
-            Location::Device(_) => true,
+            Location::Device(_) | Location::Jpeg(_) => true,
         };
         let is_worth_waiting = shown == Shown::Nothing && (!is_stated || (is_first && stream.is_none()));
         if must_wait && !is_worth_waiting {

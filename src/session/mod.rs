@@ -55,15 +55,13 @@ impl Session {
         Self { engine, levels: Levels::default(), warned: HashSet::new() }
     }
 
-    /// A session on a new engine that is ready for this recipe. It logs the recipe's warnings.
+    /// A session on a new engine. It logs the recipe's warnings.
     ///
     /// # Errors
-    /// As [`Engine::new`] and [`Decoder::prepare`](crate::Decoder::prepare).
+    /// As [`Engine::new`].
     pub fn start(options: &EngineOptions, recipe: &Recipe) -> Result<Self> {
         recipe.warnings().iter().for_each(|warning| log::warn!("{warning}"));
-        let engine = Engine::new(options)?;
-        engine.decoder().prepare(recipe)?;
-        Ok(Self::new(engine))
+        Ok(Self::new(Engine::new(options)?))
     }
 
     /// The engine.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::{CString, c_char};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use half::f16;
 use libloading::Library;
@@ -13,6 +14,7 @@ use super::{LARGE_LAUNCH, convert, engine, reference};
 use crate::backend::Task;
 use crate::backend::cuda::groups::{frames_of, launch_groups};
 use crate::backend::cuda::job::Job;
+use crate::backend::cuda::jpeg::pixels::{PixelsJob, PixelsWork};
 use crate::backend::cuda::kernel::Kernel;
 use crate::backend::cuda::launch::{Argument, for_frames, for_regions};
 use crate::backend::cuda::program::{Addresses, FrameAddresses, Program, bytes_between_passes};
@@ -26,12 +28,28 @@ use crate::*;
 type TapsLaunch = extern "C" fn(&TapsJob, usize, *mut u8) -> bool;
 type ConvertLaunch =
     extern "C" fn(*const c_char, &Job, usize, &[u32; 3], extern "C" fn(f32) -> u16, extern "C" fn(u16) -> f32) -> bool;
+type JpegScansLaunch = extern "C" fn(u32, *const u8, usize, u32, u32, u32, u64) -> bool;
+type JpegPixelsLaunch = extern "C" fn(&PixelsJob, usize, &[[u32; 3]; 2]) -> bool;
 
-#[derive(Clone, Copy)]
-struct HostLaunch {
+pub(super) struct HostLaunch {
     taps: TapsLaunch,
     convert: ConvertLaunch,
+    pub jpeg_scans: JpegScansLaunch,
+    jpeg_pixels: JpegPixelsLaunch,
 }
+
+pub(super) static LAUNCH: LazyLock<HostLaunch> = LazyLock::new(|| {
+    let library = Box::leak(Box::new(compile()));
+    // SAFETY: these are the functions' types in host_kernel.cpp, and the library stays loaded.
+    unsafe {
+        HostLaunch {
+            taps: *library.get("launch_taps").unwrap(),
+            convert: *library.get("launch").unwrap(),
+            jpeg_scans: *library.get("launch_jpeg_scans").unwrap(),
+            jpeg_pixels: *library.get("launch_jpeg_pixels").unwrap(),
+        }
+    }
+});
 
 extern "C" fn to_half(value: f32) -> u16 {
     f16::from_f32(value).to_bits()
@@ -61,7 +79,7 @@ fn compile() -> Library {
     unsafe { Library::new(library.as_os_str()) }.unwrap()
 }
 
-fn aligned(bytes: usize) -> Aligned {
+pub(super) fn aligned(bytes: usize) -> Aligned {
     let mut buffer = Aligned::allocate(bytes).unwrap();
     buffer.fill(0xa5);
     buffer
@@ -71,7 +89,7 @@ fn aligned(bytes: usize) -> Aligned {
 fn upload(group: &[Task], staging: &Staging) -> (Aligned, FrameAddresses) {
     let frames = frames_of(group);
     let lines = frames[0].lines;
-    if lines.first.is_on_device() {
+    if let Location::Device(_) = lines.first.location {
         return (aligned(0), FrameAddresses::on_device(&lines, frames.get(1).map(|next| &next.lines)));
     }
     if lines.first.location == Location::Pinned {
@@ -87,15 +105,23 @@ fn upload(group: &[Task], staging: &Staging) -> (Aligned, FrameAddresses) {
         return (room, addresses);
     }
     let mut staged = aligned(staging.bytes() * frames.len());
-    for (memory, task) in staged.chunks_mut(staging.bytes().max(1)).zip(frames) {
-        staging.gather((0..).map(|position| (task.lines, position)), memory);
+    if lines.first.location == Location::Ordinary {
+        for (memory, task) in staged.chunks_mut(staging.bytes().max(1)).zip(frames) {
+            staging.gather((0..).map(|position| (task.lines, position)), memory);
+        }
+    } else if staging.bytes() > 0 {
+        let work = PixelsWork::new(staging, frames);
+        let (mut list, mut planes) = (aligned(work.list.len()), aligned(work.planes_bytes));
+        list.copy_from_slice(&work.list);
+        let job = work.job(list.as_ptr() as u64, planes.as_mut_ptr() as u64, staged.as_mut_ptr() as u64);
+        assert!((LAUNCH.jpeg_pixels)(&job, size_of::<PixelsJob>(), &work.threads));
     }
     let addresses = FrameAddresses::packed(staged.as_ptr() as u64, staging.bytes(), staging.pitch);
     (staged, addresses)
 }
 
 /// Does what the back end does with a group, and returns the number of launches. The host stands in for the device.
-fn run_group(launch: HostLaunch, group: &[Task], tensor: &mut [u8]) -> usize {
+fn run_group(group: &[Task], tensor: &mut [u8]) -> usize {
     let mut tables = Tables::default();
     let program = Program::new(group, &mut tables);
     let (_staged, frames) = upload(group, &program.staging);
@@ -104,7 +130,7 @@ fn run_group(launch: HostLaunch, group: &[Task], tensor: &mut [u8]) -> usize {
     let (bytes, offset) = tables.to_upload();
     let mut loaded = aligned(offset + bytes.len());
     loaded[offset..].copy_from_slice(bytes);
-    assert!(program.taps_job.is_none_or(|job| (launch.taps)(&job, size_of::<TapsJob>(), loaded.as_mut_ptr())));
+    assert!(program.taps_job.is_none_or(|job| (LAUNCH.taps)(&job, size_of::<TapsJob>(), loaded.as_mut_ptr())));
     let at = Addresses {
         tables: loaded.as_ptr() as u64,
         map: group.iter().find_map(|task| task.plan.map()).map_or(0, |map| map.points.as_ptr() as u64),
@@ -116,7 +142,7 @@ fn run_group(launch: HostLaunch, group: &[Task], tensor: &mut [u8]) -> usize {
     let run = |kernel: Kernel, job: &Job, grid: (u32, u32, u32)| {
         let name = CString::new(kernel.arguments().join(" ")).unwrap();
         assert!(
-            kernel.exists() && (launch.convert)(name.as_ptr(), job, size_of::<Job>(), &grid.into(), to_half, from_half),
+            kernel.exists() && (LAUNCH.convert)(name.as_ptr(), job, size_of::<Job>(), &grid.into(), to_half, from_half),
             "{name:?}"
         );
     };
@@ -144,13 +170,13 @@ fn run_group(launch: HostLaunch, group: &[Task], tensor: &mut [u8]) -> usize {
 }
 
 /// The tensor, and the launches for each group.
-fn run(launch: HostLaunch, batch: &Batch) -> (Aligned, Vec<usize>) {
+pub(super) fn run(batch: &Batch) -> (Aligned, Vec<usize>) {
     let (mut tensor, mut launches) = (aligned(batch.info().bytes()), Vec::new());
     let write = |tasks: &[Task]| {
         let mut rest = &mut *tensor;
         for group in launch_groups(tasks) {
             let entries = rest.split_off_mut(..group.len() * batch.info().entry_bytes()).unwrap();
-            launches.push(run_group(launch, group, entries));
+            launches.push(run_group(group, entries));
         }
         Ok(())
     };
@@ -169,22 +195,19 @@ fn as_on_device(shot: &Shot) -> (Aligned, [Frame<'static>; 2]) {
 
 #[test]
 fn kernel_source_equals_the_reference_on_the_host() {
-    let (library, mut planner) = (compile(), engine(Backend::Cpu));
-    // SAFETY: these are the functions' types in host_kernel.cpp.
-    let launch =
-        unsafe { HostLaunch { taps: *library.get("launch_taps").unwrap(), convert: *library.get("launch").unwrap() } };
+    let mut planner = engine(Backend::Cpu);
     let mut check = |(shot, options): (Shot, RecipeOptions)| {
         let (recipe, (_copies, on_device)) = (Recipe::new(options).unwrap(), as_on_device(&shot));
         let cpu = convert(&recipe, shot.entry());
         reference::check(&shot, recipe.options(), &cpu);
         for frames in [[shot.frame(); 2], on_device, [shot.frame().pinned(); 2]] {
             let batch = planner.plan(&recipe, frames.map(|frame| shot.with(frame))).unwrap();
-            assert!(*run(launch, &batch).0 == cpu.data().repeat(2), "{shot:?}");
+            assert!(*run(&batch).0 == cpu.data().repeat(2), "{shot:?}");
         }
         let Some((format, data, step)) = shot.channels_first() else { return };
         for plane in [Plane::new(&data, step), Plane::pinned(&data, step)] {
             let batch = planner.plan(&recipe, [shot.with(Frame::from_planes(format, &[plane]).unwrap())]).unwrap();
-            assert!(*run(launch, &batch).0 == *cpu.data(), "{shot:?} with its channels first");
+            assert!(*run(&batch).0 == *cpu.data(), "{shot:?} with its channels first");
         }
     };
     for_all(1500, cases(), &mut check);
@@ -199,7 +222,7 @@ fn kernel_source_equals_the_reference_on_the_host() {
             let expected = planner.plan_batches(&rig.recipe(), rig.entries()).unwrap();
             for (batch, expected) in planner.plan_batches(&rig.recipe(), entries).unwrap().iter().zip(&expected) {
                 planner.run(expected, &mut cpu).unwrap();
-                assert!(*run(launch, batch).0 == *cpu.data());
+                assert!(*run(batch).0 == *cpu.data());
             }
         }
     });
@@ -209,10 +232,6 @@ fn kernel_source_equals_the_reference_on_the_host() {
     let boxes: Vec<_> = (0..50).map(f64::from).map(|n| [n, n, 120.0 + 2.0 * n, 110.0 + n]).collect();
     for (words, launches) in [("", 1), ("rectify:=true", 3), ("interpolation:=pillow_bicubic", 2)] {
         let recipe = super::recipe(&format!("resize_mode:=stretch width:=32 height:=32 {words}"));
-        assert_eq!(
-            run(launch, &planner.plan(&recipe, [shot.entry().with_boxes(&boxes)]).unwrap()).1,
-            [launches],
-            "{words}"
-        );
+        assert_eq!(run(&planner.plan(&recipe, [shot.entry().with_boxes(&boxes)]).unwrap()).1, [launches], "{words}");
     }
 }

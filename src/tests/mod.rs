@@ -12,6 +12,7 @@ mod gpu_streams;
 #[cfg(feature = "cuda")]
 mod host_kernel;
 mod hostile;
+mod jpeg;
 mod reference;
 mod regions;
 mod restore;

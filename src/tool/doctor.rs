@@ -100,7 +100,7 @@ fn plan_blank_frames(recipe: &Recipe, cameras: usize, [width, height]: [u32; 2])
 
 /// Whether a node could start.
 fn examine_machine(settings: &Settings) -> Result<bool> {
-    let recipe = settings.to_recipe()?;
+    settings.to_recipe()?;
     let engine = |backend| Engine::new(&EngineOptions { backend, ..settings.engine });
     let gpu = engine(Backend::Cuda).map_err(|error| error.to_string());
     let cpu = engine(Backend::Cpu)?;
@@ -108,11 +108,8 @@ fn examine_machine(settings: &Settings) -> Result<bool> {
     note("GPU", gpu.as_ref().map(|gpu| format!("{gpu} gives the CPU's result on a test frame")).map_err(String::from))?;
 
     let chosen = if settings.engine.backend == Backend::Cpu { &cpu } else { gpu.as_ref().unwrap_or(&cpu) };
-    let obstacle = if settings.engine.backend == Backend::Cuda && gpu.is_err() {
-        Some("`backend` is cuda, so the node will not start: mend the GPU, or set `backend: auto`".into())
-    } else {
-        chosen.decoder().prepare(&recipe).err().map(|error| error.to_string())
-    };
+    let obstacle = (settings.engine.backend == Backend::Cuda && gpu.is_err())
+        .then_some("`backend` is cuda, so the node will not start: mend the GPU, or set `backend: auto`");
     match &obstacle {
         Some(obstacle) => report("FAIL", "back end", obstacle)?,
         None => report("ok", "back end", &chosen.to_string())?,

@@ -144,7 +144,7 @@ def test_oversize_input_is_refused_before_it_is_copied(engine):
         ({"frames": np.broadcast_to(pixel, (10**6, 2, 2, 3))}, "has 1000000"),
         ({"frames": [frame] * 10**5}, "has 100000"),
         ({"frames": frame, "boxes": np.broadcast_to(9.0, (10**7, 4))}, "10000000 tiles or regions"),
-        ({"frames": [frame], "boxes": itertools.repeat([[0, 0, 9, 9]])}, "a list of 1"),
+        ({"frames": [frame], "boxes": itertools.repeat([[0, 0, 9, 9]])}, "an array for each frame"),
     ]
     tracemalloc.start()
     try:

@@ -9,6 +9,7 @@
 
 #define __device__
 #define __noinline__
+using std::abs;
 using std::max;
 using std::min;
 
@@ -29,6 +30,10 @@ uint32_t __float_as_uint(float value) { return bit_cast<uint32_t>(value); }
 
 uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
   return (uint64_t(high) << 32 | low) >> (shift & 31);
+}
+
+uint32_t __funnelshift_l(uint32_t low, uint32_t high, uint32_t shift) {
+  return (uint64_t(high) << 32 | low) << (shift & 31) >> 32;
 }
 
 uint32_t __funnelshift_rc(uint32_t low, uint32_t high, uint32_t shift) {
@@ -54,11 +59,22 @@ uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
   return word;
 }
 
+// Threads take turns here, so nothing comes between a load and its store.
+uint32_t atomicCAS(uint32_t* address, uint32_t expected, uint32_t value) {
+  const uint32_t found = *address;
+  if (found == expected) *address = value;
+  return found;
+}
+
+void atomicOr(uint32_t* address, uint32_t bits) { *address |= bits; }
+
 // The caller supplies these, since not every compiler has a 16-bit float.
 uint16_t (*to_half)(float);
 float (*from_half)(uint16_t);
 
 #include "../../kernels/convert.cu"
+#include "../../kernels/jpeg/entropy.cu"
+#include "../../kernels/jpeg/pixels.cu"
 #include "../../kernels/taps.cu"
 
 // What the __global__ function does, with a warp's threads taking turns on each side of its barrier.
@@ -81,6 +97,36 @@ void run(const Job& job, const u32* grid) {
 extern "C" bool launch_taps(const TapsJob* job, size_t job_bytes, u8* tables) {
   if (job_bytes != sizeof(TapsJob)) return false;
   for (u32 index = 0; index < job->count; ++index) make_taps(*job, tables, index, 0, 1);
+  return true;
+}
+
+// A GPU runs its threads in any order. Here each is `stride` after the last, which must be a prime above their number.
+extern "C" bool launch_jpeg_scans(u32 stage, const jpeg::File* files, size_t file_bytes, u32 count, u32 level, u32 threads,
+                                  u64 stride) {
+  if (file_bytes != sizeof(jpeg::File)) return false;
+  for (const jpeg::File* file = files; file < files + count; ++file) {
+    for (u64 turn = 0; turn < threads; ++turn) {
+      const u32 thread = turn * stride % threads;
+      if (stage == 0 && thread < file->pieces * file->mcu_blocks) jpeg::guess(*file, file->codes, thread);
+      if (stage == 1 && thread < file->pieces * file->mcu_blocks) jpeg::link(*file, file->codes, thread);
+      if (stage == 2) jpeg::compose(*file, level, thread);
+      if (stage == 3 && thread < file->pieces) jpeg::decode(*file, file->codes, thread);
+    }
+  }
+  return true;
+}
+
+// A few threads more than were asked for run too, as in a GPU's last blocks.
+extern "C" bool launch_jpeg_pixels(const jpeg::PixelsJob* job, size_t job_bytes, const u32 (*threads)[3]) {
+  if (job_bytes != sizeof(jpeg::PixelsJob)) return false;
+  for (const auto kernel : {jpeg::transform, jpeg::stage}) {
+    const auto [across, down, deep] = *threads++;
+    for (u32 z = 0; z < deep; ++z) {
+      for (u32 y = 0; y < down + 3; ++y) {
+        for (u32 x = 0; x < across + 3; ++x) kernel(*job, x, y, z);
+      }
+    }
+  }
   return true;
 }
 

@@ -34,5 +34,3 @@ def test_doctor_reports_every_part(backend):
     assert result.returncode == 0
     assert all(part in result.stdout for part in ["driver", "GPU", "middleware", "shared memory", f"{backend} ("])
     assert tool("doctor", "-p", "backend:=cuda", "-p", "gpu:=200").returncode == 1
-    refused = tool("doctor", "-p", "backend:=cpu", "-p", "jpeg_decoder:=nvjpeg")
-    assert refused.returncode == 1 and "`jpeg_decoder` is nvjpeg" in refused.stdout

@@ -1,36 +1,36 @@
-//! From a 1080p JPEG to a complete tensor on the GPU.
+//! From a JPEG's bytes to a complete tensor on the GPU.
+
+use std::path::Path;
 
 use anyhow::Result;
-use image_to_tensor::{Decoded, DeviceTensor, Entry, Picture, Tensor};
+use image_to_tensor::{Decoded, DeviceTensor, Entry, Image, Picture, Tensor};
 
 use super::peers::{Kernel, Work};
 use super::{Gpu, compare, convert};
-use crate::timing::{on_host, report, report_fact};
+use crate::timing::{on_host, report};
 use crate::workload::Workload;
 
 const PATH: &str = "jpeg";
-const NAME: &str = "1920x1080 JPEG";
+const PEER: &str = "nvJPEG alone";
 
-pub fn run(Gpu { engine, stream, peers, .. }: &mut Gpu, file: &[u8]) -> Result<()> {
-    report_fact("JPEG", format_args!("{} KB", file.len() / 1000));
-    let picture = Picture::Compressed { format: "jpeg", data: file };
-    let [exact, workload] =
-        ["exact", "nvjpeg"].map(|it| Workload::of_bgr(NAME, [1920, 1080], &[&format!("jpeg_decoder:={it}")]));
-    let (exact, workload, mut tensor) = (exact?, workload?, DeviceTensor::default());
-    for (contender, workload) in [("ours, exact", &exact), ("ours", &workload)] {
-        let ours = |_| convert(engine, workload, [Entry::of_picture(picture, &Decoded::default())], &mut tensor);
-        report(PATH, NAME, contender, on_host(ours)?);
-    }
+/// The row is named after the file.
+pub fn run(Gpu { engine, stream, peers, .. }: &mut Gpu, path: &Path) -> Result<()> {
+    let (name, file) = (path.file_stem().unwrap_or_default().to_string_lossy(), std::fs::read(path)?);
+    let image = Image::decode("", &file, None)?;
+    let workload = Workload::of_bgr(&name, [image.format().width(), image.format().height()], &[])?;
+    let (picture, mut tensor) = (Picture::Compressed { format: "jpeg", data: &file }, DeviceTensor::default());
+    let ours = |_| convert(engine, &workload, [Entry::of_picture(picture, &Decoded::default())], &mut tensor);
+    report(PATH, &name, "ours", on_host(ours)?);
 
     let (work, buffers) = (Work::new(&workload, 1)?, peers.buffers(&workload, 1)?);
     let alone = |_| {
-        peers.nvjpeg(&work, file, buffers.frames)?;
+        peers.nvjpeg(&work, &file, buffers.frames)?;
         Ok(stream.synchronize()?)
     };
-    report(PATH, NAME, "nvJPEG alone", on_host(alone)?);
+    report(PATH, &name, PEER, on_host(alone)?);
     peers.convert(Kernel::Plain, &work, buffers.frames, &buffers)?;
     stream.synchronize()?;
     let mut expected = Tensor::new();
-    engine.convert(&exact.recipe, [Entry::of_picture(picture, &Decoded::default())], &mut expected)?;
-    compare(&exact, "nvJPEG alone", buffers.tensor, &Vec::from_iter(expected.floats()))
+    engine.convert(&workload.recipe, [image.frame()], &mut expected)?;
+    compare(&workload, PEER, buffers.tensor, &Vec::from_iter(expected.floats()))
 }

@@ -30,15 +30,19 @@ pub struct Gpu {
     bandwidths: [f64; 3],
 }
 
-pub fn run(peers: &Path, photograph: &Path) -> Result<()> {
+pub fn run(peers: &Path) -> Result<()> {
     let mut gpu = Gpu::new(peers)?;
     for workload in Workload::all()? {
         let workload = workload?;
         kernels::run(&mut gpu, &workload)?;
         frames::run(&mut gpu, &workload)?;
     }
-    whole_frames::run(&mut gpu)?;
-    jpeg::run(&mut gpu, &std::fs::read(photograph)?)
+    whole_frames::run(&mut gpu)
+}
+
+pub fn run_jpegs(peers: &Path, files: &[String]) -> Result<()> {
+    let mut gpu = Gpu::new(peers)?;
+    files.iter().try_for_each(|file| jpeg::run(&mut gpu, file.as_ref()))
 }
 
 fn address<T>(slice: &CudaSlice<T>) -> u64 {

@@ -134,6 +134,8 @@ def _calibrations(given: Any) -> _native.Calibration | list[_native.Calibration 
 def _boxes(recipe: _native.Recipe, given: Any, frames: Any) -> list[bytes | None]:
     is_one_frame = not isinstance(frames, list | tuple) and len(getattr(frames, "shape", ())) != 4
     each = [given] if is_one_frame else list(islice(given, TOO_MANY_FRAMES))
+    if len(each) == TOO_MANY_FRAMES:
+        raise ValueError("`boxes` has more items than a batch has frames: give an array for each frame, or None")
     recipe.check_box_count(sum(map(_box_count, each)))
     return [None if it is None else _corners(it) for it in each]
 

@@ -64,7 +64,7 @@ impl HostAccess {
     /// Whether the GPU can reach this plane. If the kernel is to read it in place, it gets its device address.
     fn locate(self, task: &Task, plane: &mut Plane) -> bool {
         let address = match plane.location {
-            Location::Device(_) => return true,
+            Location::Device(_) | Location::Jpeg(_) => return true,
             _ if self == Self::Everything && !plane.data.is_empty() => Some(plane.data.as_ptr().addr() as u64),
             Location::Pinned => mapped_address(plane.data),
             Location::Ordinary => None,

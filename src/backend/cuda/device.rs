@@ -9,12 +9,12 @@ use cudarc::driver::{CudaContext, CudaFunction, CudaStream, DeviceRepr, DriverEr
 use cudarc::nvrtc::Ptx;
 
 use super::job::{Job, ROWS_PER_BLOCK, WARP};
-use super::kernel::Kernel;
+use super::kernel::{Kernel, OTHER_FILES};
 use super::launch::{Argument, Launch};
 use super::tables::TapsJob;
 use crate::error::{Error, Result};
 
-/// The PTX of each of [`Kernel::all`] and then of `taps.cu` and `probe.cu`, or why the build script could not compile them.
+/// The PTX of each of [`Kernel::all`] and then of the [`OTHER_FILES`], or why the build script could not compile them.
 pub(super) fn compiled_modules() -> Result<&'static [&'static str]> {
     let modules: Result<&[&str], &str> = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
     modules.map_err(|reason| Error::NoGpu(reason.into()))
@@ -88,8 +88,8 @@ impl Device {
             context.enable_event_tracking();
             stream?
         };
-        let [.., taps, probe] = modules else { unreachable!("the build script compiles these two last") };
-        let (taps, probe) = (load(&context, taps, "taps")?, load(&context, probe, "probe")?);
+        let [taps] = load_functions(&context, "taps.cu", ["taps"])?;
+        let [probe] = load_functions(&context, "probe.cu", ["probe"])?;
         Ok(Self { stream, modules, functions: BTreeMap::new(), taps, probe })
     }
 
@@ -149,7 +149,8 @@ impl Device {
     pub unsafe fn launch(&mut self, Launch { kernel, argument, grid }: &Launch, job_list: u64) -> Result<()> {
         if !self.functions.contains_key(kernel) {
             let index = Kernel::all().position(|it| it == *kernel).expect("a plan's kernel exists");
-            self.functions.insert(*kernel, load(self.stream.context(), self.modules[index], "convert")?);
+            let module = self.stream.context().load_module(Ptx::from_src(self.modules[index]))?;
+            self.functions.insert(*kernel, module.load_function("convert")?);
         }
         let config = LaunchConfig { grid_dim: *grid, block_dim: (WARP, ROWS_PER_BLOCK, 1), shared_mem_bytes: 0 };
         let mut call = self.stream.launch_builder(&self.functions[kernel]);
@@ -164,6 +165,15 @@ impl Device {
     }
 }
 
-fn load(context: &Arc<CudaContext>, ptx: &str, name: &str) -> Result<CudaFunction> {
-    Ok(context.load_module(Ptx::from_src(ptx))?.load_function(name)?)
+/// The kernels of these names, from one of the [`OTHER_FILES`].
+pub(super) fn load_functions<const N: usize>(
+    context: &Arc<CudaContext>,
+    file: &str,
+    names: [&str; N],
+) -> Result<[CudaFunction; N]> {
+    let from_end = OTHER_FILES.iter().rev().position(|&other| other == file).expect("the build script compiles it");
+    let modules = compiled_modules()?;
+    let module = context.load_module(Ptx::from_src(modules[modules.len() - 1 - from_end]))?;
+    let functions = names.iter().map(|name| module.load_function(name)).collect::<Result<Vec<_>, _>>()?;
+    Ok(functions.try_into().expect("there is one for each name"))
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstreamCaptureStatus};
 use cudarc::driver::{CudaContext, CudaStream, DriverError};
@@ -102,13 +103,18 @@ impl Fence {
     }
 
     pub fn wait(&self) -> Result<()> {
-        if ends_soon(|| self.status())? { Ok(()) } else { self.sleep() }
+        if ends_within(POLLING, || self.status())? { Ok(()) } else { self.sleep() }
     }
 
     /// Waits for all that is on the stream. Most waits are over before they need the fence.
     pub fn wait_for(&self, stream: &CudaStream) -> Result<()> {
+        self.poll_and_wait_for(stream, POLLING)
+    }
+
+    /// The same, and it sleeps only after this long.
+    pub fn poll_and_wait_for(&self, stream: &CudaStream, polling: Duration) -> Result<()> {
         // SAFETY: the stream is alive.
-        if ends_soon(|| unsafe { sys::cuStreamQuery(stream.cu_stream()) })? {
+        if ends_within(polling, || unsafe { sys::cuStreamQuery(stream.cu_stream()) })? {
             return Ok(());
         }
         self.record(stream)?;
@@ -121,10 +127,10 @@ impl Fence {
     }
 }
 
-/// Polls for a short while, and says whether the work has ended. Work that has failed is an error.
-fn ends_soon(query: impl Fn() -> CUresult) -> Result<bool> {
+/// Polls for so long, and says whether the work has ended. Work that has failed is an error.
+fn ends_within(polling: Duration, query: impl Fn() -> CUresult) -> Result<bool> {
     let mut status = CUresult::CUDA_ERROR_NOT_READY;
-    let has_ended = poll(POLLING, || {
+    let has_ended = poll(polling, || {
         status = query();
         status != CUresult::CUDA_ERROR_NOT_READY
     });

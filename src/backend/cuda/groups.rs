@@ -21,9 +21,10 @@ impl Task<'_> {
         self.region_of.is_some()
     }
 
-    /// Whether the CPU gathers its lines into pinned memory, as it must for a frame that the GPU cannot reach.
+    /// Whether the lines that are read are put side by side first: by the CPU for a frame that the GPU cannot reach, and
+    /// by kernels for a JPEG.
     pub(super) fn is_staged(&self) -> bool {
-        self.lines.first.location == Location::Ordinary
+        matches!(self.lines.first.location, Location::Ordinary | Location::Jpeg(_))
     }
 
     /// A frame that the GPU reads in place has host memory and a device address. A blank entry has neither.
@@ -57,7 +58,7 @@ fn can_share_launch(a: &Task, b: &Task) -> bool {
         return a.region_of == b.region_of;
     }
     let is_laid_out_alike = match (a.lines.first.location, b.lines.first.location) {
-        (Location::Ordinary, Location::Ordinary) => true,
+        (Location::Ordinary, Location::Ordinary) | (Location::Jpeg(_), Location::Jpeg(_)) => true,
         (Location::Device(_), Location::Device(_)) => {
             let [a, b] = [a, b].map(|task| FrameAddresses::on_device(&task.lines, None));
             a.pitch == b.pitch && a.chroma_pitch == b.chroma_pitch && a.chroma_offset == b.chroma_offset
@@ -81,7 +82,7 @@ fn most_for_frames(alike: &[Task]) -> usize {
             1 + alike.windows(2).take_while(|pair| stride(pair) == stride(alike)).count()
         }
         Location::Pinned => (COPIED_BYTES / copy_bytes(&alike[0].lines)).max(1),
-        Location::Ordinary => {
+        Location::Ordinary | Location::Jpeg(_) => {
             let source = &alike[0].first_pass().source;
             let planes = if source.channels.lines == [0; 3] { 1 } else { 3 };
             let frame_bytes = source.width as usize * source.height as usize * source.pixel_bytes as usize * planes;

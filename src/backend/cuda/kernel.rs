@@ -3,6 +3,9 @@
 use self::FilterKind::*;
 use self::SourceKind::*;
 
+/// The other files of `kernels/` that are compiled, each to one module.
+pub(crate) const OTHER_FILES: [&str; 4] = ["taps.cu", "probe.cu", "jpeg/entropy.cu", "jpeg/pixels.cu"];
+
 /// A struct of `kernels/sources.cuh`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum SourceKind {

@@ -9,10 +9,10 @@ mod exported;
 mod fence;
 pub(crate) mod groups;
 pub(crate) mod job;
+pub(crate) mod jpeg;
 pub(crate) mod kernel;
 pub(crate) mod launch;
 mod memory;
-pub(crate) mod nvjpeg;
 mod pinned;
 pub(crate) mod program;
 pub(crate) mod rectangles;
@@ -128,7 +128,7 @@ impl Cuda {
         // The frames of a batch mostly lie in one allocation, and then the driver is asked only once.
         let mut checked = 0..0;
         for location in locations {
-            if let Location::Device(address) = location
+            if let Location::Device(address) | Location::Jpeg(address) = location
                 && !checked.contains(&address)
             {
                 checked = self.device.allocation_at(address).map_err(FrameError::Address)?;

@@ -87,7 +87,7 @@ impl Program {
     /// The group's tables replace what is in `tables`.
     pub fn new(group: &[Task], tables: &mut Tables) -> Self {
         let given = plans_of(group);
-        let is_read_in_place = group[0].lines.first.is_on_device();
+        let is_read_in_place = matches!(group[0].lines.first.location, Location::Device(_));
         let staging = if is_read_in_place { Staging::default() } else { Staging::new(given) };
         let staged = group[0].is_staged().then_some(&staging);
         tables.begin(given.iter().filter_map(|task| task.window));

@@ -13,7 +13,7 @@ pub(super) enum CallersStream<Handle> {
 pub(super) struct Call<Handle> {
     /// The number of launch groups.
     pub groups: usize,
-    /// Whether the CPU gathers the first group's pixels. No stream can be writing such memory.
+    /// Whether the first group's pixels are staged. No stream can be writing what they are staged from.
     pub is_first_staged: bool,
     pub stream: CallersStream<Handle>,
     pub is_output_on_host: bool,

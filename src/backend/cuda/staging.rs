@@ -14,6 +14,7 @@ const SKIPPING: usize = 4;
 pub(crate) struct Staging {
     /// Even, so that chroma pairs and mosaic tiles keep their places.
     pub first_column: u32,
+    pub end_column: u32,
     pub pitch: usize,
     /// In ascending order, each with the bytes to take from it.
     pub lines: Vec<(u32, Range<usize>)>,
@@ -24,7 +25,7 @@ pub(crate) struct Staging {
 /// Nothing is read.
 impl Default for Staging {
     fn default() -> Self {
-        Self { first_column: 0, pitch: CACHE_LINE, lines: Vec::new(), positions: Vec::new() }
+        Self { first_column: 0, end_column: 0, pitch: CACHE_LINE, lines: Vec::new(), positions: Vec::new() }
     }
 }
 
@@ -78,7 +79,7 @@ impl Staging {
             }
         }
         let pitch = lines.iter().map(|(_, bytes)| bytes.len()).fold(1, usize::max).next_multiple_of(CACHE_LINE);
-        Self { first_column: start, pitch, lines, positions }
+        Self { first_column: start, end_column: end, pitch, lines, positions }
     }
 
     pub fn bytes(&self) -> usize {

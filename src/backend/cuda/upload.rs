@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use cudarc::driver::{CudaStream, DriverError, result, sys};
 
 use super::access::{HostAccess, mapped_address};
+use super::jpeg::pixels::JpegStager;
 use super::memory::DeviceBuffer;
 use super::pinned::PinnedBuffers;
 use super::program::FrameAddresses;
@@ -27,6 +28,7 @@ pub(super) struct Uploader {
     pub workers: Workers,
     pub pinned: PinnedBuffers,
     frames: DeviceBuffer,
+    jpegs: JpegStager,
 }
 
 impl Uploader {
@@ -35,6 +37,7 @@ impl Uploader {
             workers: Workers::new(threads),
             pinned: PinnedBuffers::new(stream.clone()),
             frames: DeviceBuffer::default(),
+            jpegs: JpegStager::default(),
         }
     }
 
@@ -46,6 +49,15 @@ impl Uploader {
             Location::Pinned => self.copy(staging, frames),
             Location::Ordinary => {
                 let address = self.stage(access, staging, frames)?;
+                Ok(FrameAddresses::packed(address, staging.bytes(), staging.pitch))
+            }
+            Location::Jpeg(_) => {
+                let address = self.frames.grow_to(&self.pinned.stream, frames.len() * staging.bytes())?;
+                if staging.bytes() > 0 {
+                    // SAFETY: the buffer was just sized, and is freed in the stream's order. Only a decoder makes such
+                    // frames, and it keeps them while the batch borrows them.
+                    unsafe { self.jpegs.stage(&mut self.pinned, staging, frames, address) }?;
+                }
                 Ok(FrameAddresses::packed(address, staging.bytes(), staging.pitch))
             }
         }

@@ -10,7 +10,7 @@ const LOOKUP_BITS: u32 = 10;
 /// One look-up skips the AC symbols whose codes lie within this many bits.
 const SKIP_BITS: u32 = 12;
 /// The AC symbol with this run and size 0 stands for sixteen zeroes. Any other of size 0 ends the block.
-pub(super) const SIXTEEN_ZEROES: u32 = 15;
+pub(crate) const SIXTEEN_ZEROES: u32 = 15;
 
 /// Several AC symbols of a baseline file as one step, which halves the time of a check.
 #[derive(Clone, Copy, Default)]
@@ -24,11 +24,18 @@ pub(super) struct AcSkip {
 
 pub(super) type AcSkips = [AcSkip; 1 << SKIP_BITS];
 
+/// A code, which stands for the runs of 16 bits from the end of the code before it up to its own `end`.
+#[derive(Clone, Copy)]
+pub(crate) struct Code {
+    pub end: u32,
+    pub length: u8,
+    pub symbol: u8,
+}
+
 pub(super) struct HuffmanTable {
     /// For each run of [`LOOKUP_BITS`], the length of the code that it starts with, or 0, and its symbol.
     lookup: Box<[(u8, u8); 1 << LOOKUP_BITS]>,
-    /// For each longer code, in order: the first run of 16 bits that lies past it, its length and its symbol.
-    long: Vec<(u32, u8, u8)>,
+    pub codes: Vec<Code>,
     skips: OnceLock<Box<AcSkips>>,
 }
 
@@ -36,7 +43,7 @@ impl HuffmanTable {
     /// Reads a table as a file defines it: the number of codes of each length, then their symbols.
     pub fn take_from(definition: &mut &[u8]) -> Option<Self> {
         let counts = definition.split_off(..16)?;
-        let mut table = Self { lookup: Box::new([(0, 0); _]), long: Vec::new(), skips: OnceLock::new() };
+        let mut table = Self { lookup: Box::new([(0, 0); _]), codes: Vec::new(), skips: OnceLock::new() };
         let mut start = 0;
         for (length, &count) in (1..=16).zip(counts) {
             for &symbol in definition.split_off(..usize::from(count))? {
@@ -44,9 +51,8 @@ impl HuffmanTable {
                 if u32::from(length) <= LOOKUP_BITS {
                     let shift = 16 - LOOKUP_BITS;
                     table.lookup.get_mut(start >> shift..end >> shift)?.fill((length, symbol));
-                } else {
-                    table.long.push((end as u32, length, symbol));
                 }
+                table.codes.push(Code { end: end as u32, length, symbol });
                 start = end;
             }
         }
@@ -75,13 +81,13 @@ impl HuffmanTable {
 
     #[cold]
     fn long_code(&self, bits: u32) -> Option<(u8, u8)> {
-        let &(_, length, symbol) = self.long.get(self.long.partition_point(|&(end, ..)| end <= bits))?;
-        Some((length, symbol))
+        let code = self.codes.get(self.codes.partition_point(|code| code.end <= bits))?;
+        Some((code.length, code.symbol))
     }
 }
 
 /// The segment that defines the tables of ITU-T T.81, annex K, which Motion JPEG takes for granted.
-pub(super) fn standard_segment() -> Vec<u8> {
+pub(crate) fn standard_segment() -> Vec<u8> {
     const DC_COUNTS: [[u8; 16]; 2] =
         [[0, 1, 5, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0], [0, 3, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0]];
     const AC_COUNTS: [[u8; 16]; 2] =

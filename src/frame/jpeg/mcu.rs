@@ -60,7 +60,8 @@ fn skip_baseline_ac(bits: &mut BitReader, table: &HuffmanTable) -> Option<()> {
             continue;
         }
         match bits.symbol(table)? {
-            (run, 0) if run != SIXTEEN_ZEROES => break,
+            // Decoders also take sixteen zeroes for the block's end, if it has fewer left.
+            (run, 0) if run != SIXTEEN_ZEROES || next + run >= 64 => break,
             (run, _) => next += run + 1,
         }
     }

@@ -1,24 +1,24 @@
-//! JPEG. Decoders invent the pixels that a damaged file lacks, so a file is first shown to be whole.
+//! JPEG on the CPU. Decoders invent the pixels that a damaged file lacks, so a file must also be shown to be whole.
 
-mod huffman;
+mod baseline;
+pub(crate) mod huffman;
 mod mcu;
-mod parallel;
+mod one_pass;
 mod scan;
 mod structure;
-mod unchecked;
 
 use std::borrow::Cow;
-use std::io::Cursor;
 
 use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-pub(crate) use self::unchecked::UncheckedJpeg;
+pub(crate) use self::baseline::{Baseline, Unstuffed};
+use self::structure::SegmentReader;
 use super::{Depth, FrameError, FrameFormat, Image, Orientation};
-use crate::base::workers::Workers;
 
-type ZuneDecoder<'a> = JpegDecoder<Cursor<&'a [u8]>>;
+type ZuneDecoder<File> = JpegDecoder<ZCursor<File>>;
 
 const END_OF_IMAGE: &[u8] = &[0xff, 0xd9];
 
@@ -35,12 +35,17 @@ pub(super) fn is_at_start_of(data: &[u8]) -> bool {
 }
 
 /// A looser test, for a file that is known to be compressed.
-pub(crate) fn is_jpeg(data: &[u8]) -> bool {
+pub(super) fn is_jpeg(data: &[u8]) -> bool {
     data.starts_with(&[0xff, 0xd8])
 }
 
 pub(super) fn decode(data: &[u8]) -> Result<Image, FrameError> {
-    let file = whole_file(data, Some(&Workers::new(1)))?;
+    one_pass::decode(data).map_or_else(|| check_and_decode(data), Ok)
+}
+
+/// It takes every kind of file and names every fault, but reads the scans twice.
+pub(crate) fn check_and_decode(data: &[u8]) -> Result<Image, FrameError> {
+    let file = whole_file(data)?;
     let (mut decoder, format) = read_headers(&file)?;
     let mut image = Image::blank(format)?;
     decoder.decode_into(&mut image.data).map_err(FrameError::undecodable)?;
@@ -48,15 +53,15 @@ pub(super) fn decode(data: &[u8]) -> Result<Image, FrameError> {
     Ok(image)
 }
 
-fn orientation(decoder: &ZuneDecoder) -> Orientation {
+fn orientation(decoder: &ZuneDecoder<impl AsRef<[u8]>>) -> Orientation {
     Orientation::from_exif(decoder.exif().map(Vec::as_slice))
 }
 
 /// A decoder that is ready for the pixels, and the format that it will give.
-fn read_headers(file: &[u8]) -> Result<(ZuneDecoder<'_>, FrameFormat), FrameError> {
+fn read_headers<File: AsRef<[u8]>>(file: File) -> Result<(ZuneDecoder<File>, FrameFormat), FrameError> {
     // Some cameras leave stray bytes between the headers, so those are read leniently.
     let options = DecoderOptions::new_fast().set_strict_mode(false).set_max_width(1 << 16).set_max_height(1 << 16);
-    let mut decoder = JpegDecoder::new_with_options(Cursor::new(file), options);
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(file), options);
     decoder.decode_headers().map_err(FrameError::undecodable)?;
     let (width, height) = decoder.dimensions().unwrap_or_default();
     let output = if decoder.input_colorspace() == Some(ColorSpace::Luma) { ColorSpace::Luma } else { ColorSpace::RGB };
@@ -65,12 +70,20 @@ fn read_headers(file: &[u8]) -> Result<(ZuneDecoder<'_>, FrameFormat), FrameErro
 }
 
 /// The file without the rest of its buffer, and with what USB cameras leave out: tables and the end marker.
-fn whole_file<'a>(data: &'a [u8], scan_checkers: Option<&Workers>) -> Result<Cow<'a, [u8]>, FrameError> {
-    let reader = structure::check(data, scan_checkers)?;
-    let file = &data[..data.len() - reader.rest.len()];
-    if reader.rest.starts_with(END_OF_IMAGE) && !reader.uses_standard_tables {
-        return Ok(data[..file.len() + END_OF_IMAGE.len()].into());
+fn whole_file(data: &[u8]) -> Result<Cow<'_, [u8]>, FrameError> {
+    let reader = structure::check(data)?;
+    let end = data.len() - reader.rest.len();
+    if reader.rest.starts_with(END_OF_IMAGE) {
+        return Ok(with_tables(&data[..end + END_OF_IMAGE.len()], &reader));
+    }
+    Ok([&with_tables(&data[..end], &reader), END_OF_IMAGE].concat().into())
+}
+
+/// The start of a file, with the standard Huffman tables if `reader` has found none in it.
+fn with_tables<'a>(file: &'a [u8], reader: &SegmentReader) -> Cow<'a, [u8]> {
+    if !reader.uses_standard_tables {
+        return file.into();
     }
     let (start_marker, segments) = file.split_at(2);
-    Ok([start_marker, &huffman::standard_segment(), segments, END_OF_IMAGE].concat().into())
+    [start_marker, &huffman::standard_segment(), segments].concat().into()
 }

@@ -2,8 +2,6 @@
 
 use super::huffman::BitReader;
 use super::mcu::{Coding, skip_mcu};
-use super::parallel::skip_in_parallel;
-use crate::base::workers::Workers;
 
 /// Why a file does not give its whole picture.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -23,17 +21,10 @@ const LONGEST_PATTERN: usize = 4;
 const MOST_STRAY_BYTES: usize = 256;
 
 /// Checks the data between two markers. `nonzero` has a mask for each MCU: its AC coefficients that are not 0 so far.
-pub(super) fn check(
-    data: &[u8],
-    mcu: &[Coding],
-    nonzero: &mut [u64],
-    ends_at_marker: bool,
-    workers: &Workers,
-) -> Result<(), JpegError> {
-    let (skipped, position) = skip_in_parallel(data, mcu, nonzero.len(), workers);
-    let mut bits = BitReader::at(data, position);
+pub(super) fn check(data: &[u8], mcu: &[Coding], nonzero: &mut [u64], ends_at_marker: bool) -> Result<(), JpegError> {
+    let mut bits = BitReader::at(data, 0);
     let mut empty_blocks = 0;
-    for mask in &mut nonzero[skipped..] {
+    for mask in nonzero {
         let is_valid = skip_mcu(&mut bits, mcu, mask, &mut empty_blocks).is_some();
         if bits.is_past_end() {
             return Err(JpegError::Short);
@@ -42,7 +33,12 @@ pub(super) fn check(
             return Err(JpegError::Damaged);
         }
     }
-    let end = bits.position.div_ceil(8);
+    check_end(data, bits.position, mcu, ends_at_marker)
+}
+
+/// Checks what follows the last MCU, which ends at this bit.
+pub(super) fn check_end(data: &[u8], position: usize, mcu: &[Coding], ends_at_marker: bool) -> Result<(), JpegError> {
+    let (bits, end) = (BitReader::at(data, position), position.div_ceil(8));
     if ends_in_filler(data, end, ends_at_marker, bits.is_at_padding()) {
         return Err(JpegError::Short);
     }

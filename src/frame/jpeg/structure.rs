@@ -3,25 +3,27 @@
 use super::huffman::{self, HuffmanTable};
 use super::mcu::{AcBand, Coding};
 use super::scan::{self, JpegError};
-use crate::base::workers::Workers;
 use crate::frame::FrameError;
 use crate::frame::format::check_size;
 
 const BASELINE: u8 = 0xc0;
 const PROGRESSIVE: u8 = 0xc2;
 const HUFFMAN_TABLES: u8 = 0xc4;
-const FIRST_RESTART: u8 = 0xd0;
+pub(super) const FIRST_RESTART: u8 = 0xd0;
 const END_OF_IMAGE: u8 = 0xd9;
 const START_OF_SCAN: u8 = 0xda;
+const QUANTISATION_TABLES: u8 = 0xdb;
 const RESTART_INTERVAL: u8 = 0xdd;
 
 /// Encoders write about ten, and each one costs a pass over the picture.
 const MOST_SCANS: usize = 100;
 
-struct ColorComponent {
-    id: u8,
+pub(super) struct ColorComponent {
+    pub id: u8,
     /// Its blocks in an MCU, across and down.
-    sampling: [usize; 2],
+    pub sampling: [usize; 2],
+    /// The number of its table.
+    pub quantisation: u8,
     /// The coefficients whose last bit has been sent.
     complete: u64,
     /// For each block, the AC coefficients that are not 0. Only a progressive file needs these.
@@ -33,12 +35,14 @@ pub(super) struct SegmentReader<'a> {
     pub rest: &'a [u8],
     pub uses_standard_tables: bool,
     size: [usize; 2],
-    is_progressive: bool,
-    components: Vec<ColorComponent>,
+    pub is_progressive: bool,
+    pub components: Vec<ColorComponent>,
     /// For DC and for AC, by number.
-    tables: [[Option<HuffmanTable>; 4]; 2],
+    pub tables: [[Option<HuffmanTable>; 4]; 2],
+    /// The segments that define them. The check has no use for their values.
+    pub quantisation: Vec<&'a [u8]>,
     /// MCUs from one restart marker to the next, or 0 for no such markers.
-    restart_interval: usize,
+    pub restart_interval: usize,
 }
 
 impl From<JpegError> for FrameError {
@@ -47,39 +51,28 @@ impl From<JpegError> for FrameError {
     }
 }
 
-/// Reads to the end of the last scan. The coded pixels take nearly all the time, and are checked only with `workers`.
-pub(super) fn check<'a>(data: &'a [u8], workers: Option<&Workers>) -> Result<SegmentReader<'a>, FrameError> {
-    let mut reader = SegmentReader { rest: data, ..Default::default() };
-    let mut scans = 0;
-    while scans == 0 || reader.components.iter().any(|component| component.complete != u64::MAX) {
-        match reader.next_segment().ok_or(JpegError::Short)? {
-            (marker @ BASELINE..=PROGRESSIVE, header) => reader.start_picture(header, marker == PROGRESSIVE)?,
-            (HUFFMAN_TABLES, definitions) => reader.define_tables(definitions).ok_or(JpegError::Damaged)?,
-            (0xc3..=0xcf, _) => return Err(JpegError::Unsupported.into()),
-            (RESTART_INTERVAL, &[high, low]) => reader.restart_interval = u16::from_be_bytes([high, low]).into(),
-            (START_OF_SCAN, _) if scans == MOST_SCANS => return Err(JpegError::TooManyScans(MOST_SCANS).into()),
-            (START_OF_SCAN, header) => {
-                if reader.tables.as_flattened().iter().all(Option::is_none) {
-                    reader.uses_standard_tables = reader.define_tables(&huffman::standard_segment()[4..]).is_some();
-                }
-                reader.scan(header, workers)?;
-                scans += 1;
-            }
-            _ => {}
+/// Reads to the end of the last scan.
+pub(super) fn check(data: &[u8]) -> Result<SegmentReader<'_>, FrameError> {
+    let mut reader = SegmentReader::new(data);
+    for _ in 0..MOST_SCANS {
+        let header = reader.next_scan()?;
+        reader.check_scan(header)?;
+        if reader.components.iter().all(|component| component.complete == u64::MAX) {
+            return Ok(reader);
         }
     }
-    Ok(reader)
+    reader.next_scan()?;
+    Err(JpegError::TooManyScans(MOST_SCANS).into())
 }
 
-/// Moves on to the next marker and names it, if there is one. The bytes on the way go to `data`, unstuffed.
-fn read_to_marker(rest: &mut &[u8], data: &mut Vec<u8>) -> Option<u8> {
-    data.clear();
+/// Moves on to the next marker and names it, if there is one. `keep` gets the bytes on the way, unstuffed.
+pub(super) fn read_to_marker(rest: &mut &[u8], mut keep: impl FnMut(&[u8])) -> Option<u8> {
     loop {
         let plain = memchr::memchr(0xff, rest).unwrap_or(rest.len());
-        data.extend(rest.split_off(..plain)?);
+        let is_stuffed = rest.get(plain + 1) == Some(&0);
+        keep(rest.split_off(..plain + usize::from(is_stuffed))?);
         match **rest {
-            [_, 0, ..] => data.push(rest.split_off(..2)?[0]),
-            [_, 0xff, ..] | [_] => *rest = &rest[1..],
+            [0, ..] | [_, 0xff, ..] | [_] => *rest = &rest[1..],
             [_, marker, ..] => return Some(marker),
             [] => return None,
         }
@@ -87,9 +80,33 @@ fn read_to_marker(rest: &mut &[u8], data: &mut Vec<u8>) -> Option<u8> {
 }
 
 impl<'a> SegmentReader<'a> {
+    pub fn new(data: &'a [u8]) -> Self {
+        Self { rest: data, ..Default::default() }
+    }
+
+    /// Reads up to the next scan's data, and returns that scan's header.
+    pub fn next_scan(&mut self) -> Result<&'a [u8], FrameError> {
+        loop {
+            match self.next_segment().ok_or(JpegError::Short)? {
+                (marker @ BASELINE..=PROGRESSIVE, header) => self.start_picture(header, marker == PROGRESSIVE)?,
+                (HUFFMAN_TABLES, definitions) => self.define_tables(definitions).ok_or(JpegError::Damaged)?,
+                (0xc3..=0xcf, _) => return Err(JpegError::Unsupported.into()),
+                (QUANTISATION_TABLES, definitions) => self.quantisation.push(definitions),
+                (RESTART_INTERVAL, &[high, low]) => self.restart_interval = u16::from_be_bytes([high, low]).into(),
+                (START_OF_SCAN, header) => {
+                    if self.tables.as_flattened().iter().all(Option::is_none) {
+                        self.uses_standard_tables = self.define_tables(&huffman::standard_segment()[4..]).is_some();
+                    }
+                    return Ok(header);
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// Nothing, at the end of the file.
     fn next_segment(&mut self) -> Option<(u8, &'a [u8])> {
-        let marker = read_to_marker(&mut self.rest, &mut Vec::new()).filter(|&marker| marker != END_OF_IMAGE)?;
+        let marker = read_to_marker(&mut self.rest, |_| ()).filter(|&marker| marker != END_OF_IMAGE)?;
         self.rest.split_off(..2)?;
         if (FIRST_RESTART..END_OF_IMAGE).contains(&marker) {
             return Some((marker, &[]));
@@ -108,11 +125,11 @@ impl<'a> SegmentReader<'a> {
         if !self.components.is_empty() {
             return Err(JpegError::Damaged.into());
         }
-        for &[id, sampling, _] in components.as_chunks().0.iter().take(4) {
+        for &[id, sampling, quantisation] in components.as_chunks().0.iter().take(4) {
             let sampling @ [1..=4, 1..=4] = [sampling >> 4, sampling & 15].map(usize::from) else {
                 return Err(JpegError::Damaged.into());
             };
-            self.components.push(ColorComponent { id, sampling, complete: 0, nonzero: Vec::new() });
+            self.components.push(ColorComponent { id, sampling, quantisation, complete: 0, nonzero: Vec::new() });
         }
         self.size = [width.into(), height.into()];
         self.is_progressive = is_progressive;
@@ -136,7 +153,7 @@ impl<'a> SegmentReader<'a> {
         along(0) * along(1)
     }
 
-    fn scan(&mut self, header: &[u8], workers: Option<&Workers>) -> Result<(), JpegError> {
+    fn check_scan(&mut self, header: &[u8]) -> Result<(), JpegError> {
         let &[1..=4, ref selectors @ .., first, last, precision] = header else { return Err(JpegError::Damaged) };
         let (first, last, precision) = if self.is_progressive { (first, last, precision) } else { (0, 63, 0) };
         let selectors = selectors.as_chunks::<2>().0;
@@ -175,10 +192,9 @@ impl<'a> SegmentReader<'a> {
         let interval = if self.restart_interval == 0 { mcus } else { self.restart_interval };
         let mut data = Vec::new();
         for (number, nonzero) in nonzero.chunks_mut(interval).enumerate() {
-            let marker = read_to_marker(&mut self.rest, &mut data);
-            if let Some(workers) = workers {
-                scan::check(&data, &mcu, nonzero, marker.is_some(), workers)?;
-            }
+            data.clear();
+            let marker = read_to_marker(&mut self.rest, |bytes| data.extend(bytes));
+            scan::check(&data, &mcu, nonzero, marker.is_some())?;
             if (number + 1) * interval < mcus {
                 match marker {
                     Some(marker) if marker == FIRST_RESTART + (number % 8) as u8 => self.rest = &self.rest[2..],

@@ -49,9 +49,8 @@ pub(super) struct Live {
 }
 
 impl Live {
-    fn new(settings: &Settings, decoder: &Decoder) -> Result<Arc<Self>> {
+    fn new(settings: &Settings) -> Result<Arc<Self>> {
         let recipe = settings.to_recipe()?;
-        decoder.prepare(&recipe)?;
         let warnings = recipe.warnings_of_tensor();
         warnings.iter().for_each(|warning| log::warn!("{warning}"));
         Ok(Arc::new(Self { settings: settings.clone(), recipe, warnings }))
@@ -75,7 +74,7 @@ impl NodeState {
         let state = Self {
             inbox: Inbox::new(calibrations, Room::of(&settings.input), &settings.cameras, statistics.clone()),
             statistics,
-            live: Mutex::new(Live::new(settings, engine.decoder())?),
+            live: Mutex::new(Live::new(settings)?),
             frame_problems: FrameProblems::default(),
             simulated_time: settings.input.use_sim_time.then(Mutex::default),
             decoder: engine.decoder().clone(),
@@ -103,7 +102,7 @@ impl NodeState {
 
     /// Valid settings can still fail here, if nvJPEG is missing or a calibration file has changed since it was checked.
     pub fn configure(&self, settings: &Settings) -> Result<()> {
-        let live = Live::new(settings, &self.decoder)?;
+        let live = Live::new(settings)?;
         log::info!("the parameters have changed: {live}");
         self.inbox.configure(&settings.cameras);
         *lock(&self.live) = live;

@@ -52,6 +52,8 @@ impl CompressedSet {
     /// Returns the bytes of the pixels. A failure is kept in `decoded`, until its frame is planned.
     pub fn decode(&self, decoder: &Decoder, recipe: &Recipe) -> usize {
         let entries = self.set.entries(recipe, &self.decoded, CompressedMessage::picture);
+        // Each entry says which camera it is from, so those that are refused already can be left out.
+        decoder.decode(recipe, &Vec::from_iter(entries.iter().flatten().copied()));
         let mut bytes = 0;
         for (place, entry) in entries.iter().enumerate() {
             if let Ok(entry) = entry

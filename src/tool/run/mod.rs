@@ -32,7 +32,7 @@ use super::results::TensorFiles;
 use crate::bag::{BatchReader, CalibratedMessage, Header};
 use crate::engine::{Decoded, Decoder};
 use crate::pipeline::FrameSet;
-use crate::recipe::{JpegDecoder, Recipe};
+use crate::recipe::Recipe;
 use crate::session::Session;
 use crate::settings::Settings;
 
@@ -55,15 +55,13 @@ pub(super) fn convert(
     allocator::keep_freed_memory();
     let threads = super::threads();
     let decoder = session.engine().decoder().clone();
-    // nvJPEG works on the engine's own stream and threads, so it decodes when a frame is planned.
-    let uses_nvjpeg = recipe.all_cameras().iter().any(|camera| camera.jpeg_decoder == JpegDecoder::Nvjpeg);
 
     let mut damage = Vec::new();
     let mut tally = thread::scope(|scope| {
         let output = Output::new(scope, threads, files, on_record);
         let mut run = Run {
             recipe,
-            decoder: (!uses_nvjpeg).then_some(&decoder),
+            decoder: &decoder,
             decoding: Stage::new(scope, "decoder", Limits { threads, jobs: 2 * threads, bytes: STAGE_BYTES }),
             decoded_bytes: None,
             converter: Converter::new(settings, recipe, session, progress, output),
@@ -90,7 +88,7 @@ struct DecodedSet<'a> {
 
 struct Run<'scope, 'env> {
     recipe: &'env Recipe,
-    decoder: Option<&'env Decoder>,
+    decoder: &'env Decoder,
     decoding: Stage<'scope, 'env, DecodedSet<'env>>,
     /// The most that a batch's frames have decoded to. Those to come are expected to be no larger.
     decoded_bytes: Option<usize>,
@@ -128,9 +126,6 @@ impl<'env> Run<'_, 'env> {
 
     fn decode(&mut self, origin: &'env Path, frames: CompressedSet) -> Result<()> {
         let Self { recipe, decoder, .. } = *self;
-        let Some(decoder) = decoder else {
-            return self.converter.convert(origin, Ok(frames.messages()), &frames.decoded);
-        };
         let expected_bytes = self.decoded_bytes.map_or(usize::MAX, |bytes| bytes + frames.compressed_bytes());
         self.decoding.push(expected_bytes, move || {
             let bytes = frames.decode(decoder, recipe);
