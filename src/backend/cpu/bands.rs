@@ -55,7 +55,9 @@ impl Threads {
                     if y > band.rows.start && repeats(y) {
                         band.copy_previous(y);
                     } else {
-                        band.store(level, store, y, filter.row(level, pass, lines, y, scratch), memory);
+                        let row = filter.row(level, pass, lines, y, scratch);
+                        filter.prefetch(pass, lines, y + 2);
+                        band.store(level, store, y, row, memory);
                     }
                 }
             });

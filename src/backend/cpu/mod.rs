@@ -88,6 +88,9 @@ trait RowFilter: Send + Sync {
 
     /// The pixels for one output of `pass.rows`: one for each output of `pass.columns`.
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a>;
+
+    /// Asks for some of a later row's pixels, so that the memory is not idle while this row is stored.
+    fn prefetch(&self, _pass: &Pass, _lines: Lines, _output: usize) {}
 }
 
 fn filter_for(pass: &Pass) -> Box<dyn RowFilter> {

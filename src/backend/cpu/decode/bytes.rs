@@ -15,7 +15,7 @@ use crate::plan::{Decoding, Gray, LineRule, Pass, YuvCoefficients};
 pub(in crate::backend::cpu) struct ByteDecoder {
     rule: LineRule,
     reading: Reading,
-    /// YUV and mosaics are decoded a whole span at a time, which is so much quicker that the picking comes afterwards.
+    /// A mosaic is decoded a whole span at a time, which is so much quicker that the picking comes afterwards.
     picker: Option<Picker>,
     gray: Option<Gray>,
     /// Those of the result.
@@ -37,18 +37,31 @@ enum Reading {
         skipped: usize,
         pixels: usize,
     },
+    /// A reader for each of Y, U and V, which gives every chosen pixel a sample of its own.
+    PickedYuv([LineReader; 3], YuvCoefficients),
     Bayer(LineReader, Mosaic),
 }
 
 impl ByteDecoder {
-    pub fn new(Pass { source, gray, .. }: &Pass, columns: &Columns) -> Self {
+    pub fn new(Pass { source, gray, target, .. }: &Pass, columns: &Columns) -> Self {
+        let are_single = matches!(columns, Columns::Runs { length: 1, .. });
         let span = columns.span(source.width);
         let reading = match source.decoding {
+            // The store makes floats straight from words, and single pixels are picked as those at no more cost.
+            Decoding::Packed if source.pixel_bytes == 3 && are_single && target.elements.dtype().size() > 1 => {
+                Reading::Packed { reader: LineReader::at(columns.iter().map(|x| x * 3), 4), pixel_bytes: 4 }
+            }
             Decoding::Packed => {
                 let pixel_bytes = source.pixel_bytes;
                 Reading::Packed { reader: LineReader::new(columns, pixel_bytes), pixel_bytes: pixel_bytes as usize }
             }
             Decoding::Planar => Reading::Planar(LineReader::new(columns, 1)),
+            Decoding::Yuv { layout, coefficients } if matches!(columns, Columns::Runs { .. }) => {
+                let luma = LineReader::at(columns.iter().map(|x| x * layout.luma_stride + layout.luma_offset), 1);
+                let group = |x: u32| (x >> layout.chroma_shift) * layout.chroma_stride;
+                let chroma = |offset: u32| LineReader::at(columns.iter().map(|x| group(x) + offset), 1);
+                Reading::PickedYuv([luma, chroma(layout.u_offset), chroma(layout.v_offset)], coefficients)
+            }
             Decoding::Yuv { layout, coefficients } => {
                 let even = span.start / 2 * 2..span.end;
                 let groups = even.start >> layout.chroma_shift..(even.end + 1) >> layout.chroma_shift;
@@ -70,7 +83,7 @@ impl ByteDecoder {
             }
         };
         let picker = match (&reading, columns) {
-            (Reading::Yuv { .. } | Reading::Bayer(..), Columns::Runs { starts, length }) => {
+            (Reading::Bayer(..), Columns::Runs { starts, length }) => {
                 Some(Picker::new(starts.iter().map(|x| x - span.start).collect(), *length as usize))
             }
             _ => None,
@@ -94,7 +107,13 @@ impl ByteDecoder {
                 let out = planes.sized_with_room(padded(pixels), room(pixels) + skipped);
                 yuv::to_rgb(level, layout, coefficients, lines, out);
                 let [red, green, blue] = planes.get(3);
-                self.pick(level, [&red[skipped..], &green[skipped..], &blue[skipped..]], picked)
+                Row::Planes([&red[skipped..], &green[skipped..], &blue[skipped..]])
+            }
+            Reading::PickedYuv([y, u, v], coefficients) => {
+                let samples = [read(y, 0, first), read(u, 1, second), read(v, 2, third)];
+                let out = planes.sized_with_room(padded(self.pixels), room(self.pixels));
+                yuv::picked_to_rgb(level, *coefficients, samples, out);
+                Row::Planes(planes.get(3))
             }
             Reading::Bayer(reader, mosaic) => {
                 let lines = [read(reader, 0, first), read(reader, 1, second), read(reader, 2, third)];
@@ -121,5 +140,11 @@ impl ByteDecoder {
 impl RowFilter for ByteDecoder {
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
         self.decode(level, lines, [pass.rows.all()[output].index, pass.rows.upcoming(0, output)], &mut scratch.decoding)
+    }
+
+    fn prefetch(&self, pass: &Pass, lines: Lines, output: usize) {
+        if let (Reading::Packed { reader, .. }, Some(tap)) = (&self.reading, pass.rows.all().get(output)) {
+            reader.prefetch_parts(lines.starting_at(self.rule.lines(tap.index)[0]));
+        }
     }
 }

@@ -46,6 +46,14 @@ impl Columns {
         Self::Span(starts.into_iter().fold(u32::MAX, u32::min)..ends.into_iter().fold(0, u32::max) + 1)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = u32> {
+        let (starts, length) = match self {
+            Self::Span(span) => (std::slice::from_ref(&span.start), span.len() as u32),
+            Self::Runs { starts, length } => (&starts[..], *length),
+        };
+        starts.iter().flat_map(move |&start| start..start + length)
+    }
+
     pub fn count(&self) -> usize {
         match self {
             Self::Span(span) => span.len(),
@@ -73,6 +81,6 @@ impl Columns {
     }
 }
 
-pub(super) fn longest_step(places: &[u32]) -> u32 {
+fn longest_step(places: &[u32]) -> u32 {
     places.iter().zip(places.iter().skip(1)).fold(0, |longest, (a, b)| a.abs_diff(*b).max(longest))
 }

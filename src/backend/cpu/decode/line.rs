@@ -10,6 +10,7 @@ use crate::backend::prefetch::{CACHE_LINE, prefetch};
 
 /// Asking for more at once only holds the processor up.
 const MOST_PREFETCHED: usize = 4096;
+const PART_BYTES: usize = 8 * CACHE_LINE;
 
 pub(super) struct LineReader {
     /// Where the pixels start, if they are read in place.
@@ -39,6 +40,13 @@ impl LineReader {
         }
     }
 
+    /// For a pixel of so many bytes at each of these offsets.
+    pub fn at(offsets: impl Iterator<Item = u32>, pixel_bytes: usize) -> Self {
+        let offsets = Vec::from_iter(offsets);
+        let (bytes, picker) = (room(offsets.len()) * pixel_bytes, Picker::new(offsets, pixel_bytes));
+        Self { start: 0, bytes: bytes.max(picker.bytes_stored()), picker: Some(picker) }
+    }
+
     /// The pixels of the first of two lines, with their `room`. The second is the one that will be read next.
     pub fn read<'a>(
         &self,
@@ -55,6 +63,16 @@ impl LineReader {
         let line = lines.at_least(line, picker.bytes_loaded, &mut memory.lengthened);
         picker.run(level, line, lines.starting_at(upcoming), picked);
         picked
+    }
+
+    /// Asks for the start of each third of what is picked from a line. The processor then goes on by itself.
+    pub fn prefetch_parts(&self, line: &[u8]) {
+        let Some(picker) = &self.picker else { return };
+        let bytes = picker.bytes_read();
+        for part in 0..3 {
+            let start = bytes.start + bytes.len() / 3 * part;
+            (0..PART_BYTES).step_by(CACHE_LINE).for_each(|offset| prefetch(line, start + offset));
+        }
     }
 
     /// The processor prefetches by itself along a line, and on into the next only if no gap lies between them.

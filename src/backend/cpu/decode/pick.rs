@@ -1,8 +1,9 @@
 //! Copies a few bytes from each of a list of offsets, with byte shuffles where the offsets lie close together.
 
+use std::ops::Range;
+
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x16};
 
-use super::columns::longest_step;
 use crate::backend::prefetch::prefetch;
 
 const SHUFFLE_BYTES: usize = 16;
@@ -22,8 +23,8 @@ pub(super) struct Picker {
 impl Picker {
     /// An item has at most 64 bytes.
     pub fn new(offsets: Vec<u32>, item_bytes: usize) -> Self {
-        let within_reach = SHUFFLE_BYTES.saturating_sub(item_bytes) / longest_step(&offsets).max(1) as usize + 1;
-        let items = within_reach.min(SHUFFLE_BYTES / item_bytes).max(1);
+        let items = (2..=SHUFFLE_BYTES / item_bytes).rev().find(|&items| fit_loads(&offsets, items, item_bytes));
+        let items = items.unwrap_or(1);
         let mut patterns = Vec::new();
         let (starts, moved_bytes) = if items == 1 {
             (offsets, item_bytes.next_power_of_two())
@@ -40,6 +41,12 @@ impl Picker {
         };
         let bytes_loaded = starts.iter().fold(0, |a, &b| a.max(b)) as usize + moved_bytes;
         Self { starts, patterns, moved_bytes, advance: items * item_bytes, bytes_loaded }
+    }
+
+    /// About where the loads lie in a line.
+    pub fn bytes_read(&self) -> Range<usize> {
+        let (first, last) = (self.starts.first(), self.starts.last());
+        first.min(last).map_or(0, |&start| start as usize)..self.bytes_loaded
     }
 
     /// How many bytes the stores touch.
@@ -63,38 +70,48 @@ impl Picker {
 
     #[inline(always)]
     fn shuffle<S: Simd>(&self, simd: S, line: &[u8], upcoming: &[u8], out: &mut [u8]) {
-        let patterns = &self.patterns[..self.starts.len()];
         self.move_each(
             line,
             upcoming,
             out,
+            self.patterns.iter(),
             #[inline(always)]
-            |load, bytes| u8x16::simd_from(simd, bytes).swizzle_dyn(patterns[load]).into(),
+            |pattern, bytes| u8x16::simd_from(simd, bytes).swizzle_dyn(*pattern).into(),
         );
     }
 
     #[inline(never)]
     fn copy<const N: usize>(&self, line: &[u8], upcoming: &[u8], out: &mut [u8]) {
-        self.move_each::<N>(line, upcoming, out, |_, bytes| bytes);
+        self.move_each::<N, _>(line, upcoming, out, self.starts.iter(), |_, bytes| bytes);
     }
 
+    /// `change` gets each load with its own item of `extras`.
     #[inline(always)]
-    fn move_each<const N: usize>(
+    fn move_each<const N: usize, T>(
         &self,
         line: &[u8],
         upcoming: &[u8],
         out: &mut [u8],
-        change: impl Fn(usize, [u8; N]) -> [u8; N],
+        extras: impl Iterator<Item = T>,
+        change: impl Fn(T, [u8; N]) -> [u8; N],
     ) {
         assert!(N == self.moved_bytes && line.len() >= self.bytes_loaded && out.len() >= self.bytes_stored());
         let (advance, out) = (self.advance, out.as_mut_ptr());
-        for (load, &start) in self.starts.iter().enumerate() {
+        for (load, (&start, extra)) in self.starts.iter().zip(extras).enumerate() {
             prefetch(upcoming, start as usize);
             // SAFETY: the two lengths that were just checked cover the furthest load and the last store.
             unsafe {
                 let bytes = line.as_ptr().add(start as usize).cast::<[u8; N]>().read();
-                out.add(load * advance).cast::<[u8; N]>().write(change(load, bytes));
+                out.add(load * advance).cast::<[u8; N]>().write(change(extra, bytes));
             }
         }
     }
+}
+
+/// Whether every so many items lie within one load.
+fn fit_loads(offsets: &[u32], items: usize, item_bytes: usize) -> bool {
+    offsets.chunks(items).all(|group| {
+        let (first, last) = group.iter().fold((u32::MAX, 0), |(first, last), &it| (it.min(first), it.max(last)));
+        (last - first) as usize + item_bytes <= SHUFFLE_BYTES
+    })
 }

@@ -12,6 +12,16 @@ pub(super) fn to_rgb(level: Level, layout: YuvLayout, k: YuvCoefficients, lines:
     dispatch!(level, simd => convert(simd, layout, k, lines, planes));
 }
 
+/// The same for lines in which each pixel has a byte of its own.
+pub(super) fn picked_to_rgb(level: Level, k: YuvCoefficients, [luma, u, v]: [&[u8]; 3], planes: [&mut [u8]; 3]) {
+    dispatch!(level, simd => for (x, out) in steps_of::<_, STEP>(planes) {
+        let luma = load_widened::<_, 2>(simd, &luma[x..]);
+        let (u, v) = (load_widened::<_, 2>(simd, &u[x..]), load_widened::<_, 2>(simd, &v[x..]));
+        let chroma = [chroma_terms(k, byte(u, 0), byte(v, 0)), chroma_terms(k, byte(u, 1), byte(v, 1))];
+        store(k, [byte(luma, 0), byte(luma, 1)], chroma, out);
+    });
+}
+
 #[inline(always)]
 fn convert<S: Simd>(simd: S, layout: YuvLayout, k: YuvCoefficients, [luma, u, v]: [&[u8]; 3], planes: [&mut [u8]; 3]) {
     let YuvLayout { luma_offset, u_offset, v_offset, .. } = layout;
