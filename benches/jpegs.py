@@ -19,7 +19,7 @@ SAMPLINGS = {"420": cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420, "422": cv2.IMWRITE_JPE
 def tiled(rgb: Array, size: tuple[int, int], shift: int = 0) -> Array:
     """A photograph is repeated, not enlarged, so that the frame has its detail throughout."""
     rows, columns = (np.arange(side) + shift for side in reversed(size))
-    return rgb[rows % rgb.shape[0]][:, columns % rgb.shape[1], ::-1]
+    return rgb[..., ::-1].take(rows, 0, mode="wrap").take(columns, 1, mode="wrap")
 
 
 def encode(bgr: Array, sampling: str, quality: int, *options: int) -> bytes:

@@ -100,7 +100,7 @@ impl NodeState {
         }
     }
 
-    /// Valid settings can still fail here, if nvJPEG is missing or a calibration file has changed since it was checked.
+    /// Valid settings can still fail here, if a calibration file has changed since it was checked.
     pub fn configure(&self, settings: &Settings) -> Result<()> {
         let live = Live::new(settings)?;
         log::info!("the parameters have changed: {live}");

@@ -127,7 +127,8 @@ impl Scans {
     /// Puts the uploads into `host`, but for the addresses. A file that lacks an interval is left out.
     pub fn pack(files: &[Candidate], host: &mut [u8], workers: &Workers) -> Self {
         let mut kept = Allotted(files.len() * size_of::<File>());
-        let mut uploads = vec![0..kept.0];
+        let mut uploads = Vec::new();
+        add_upload(&mut uploads, 0..kept.0);
         let unstuffed = unstuff(files, &mut host[kept.0..], workers);
         let starts: Vec<_> = files.iter().map(|file| kept.take(file.scan_bytes())).collect();
         let tables_start = kept.0;
