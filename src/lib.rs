@@ -122,7 +122,7 @@ pub use params::ParameterError;
 pub use plan::{Letterbox, Plan};
 pub use recipe::{
     Calibration, CalibrationError, CalibrationFiles, CameraInfo, CameraSettings, Dtype, Flip, Interpolation, Layout,
-    PadValue, Placement, Recipe, RecipeOptions, ResizeMode, Rotation, Rounding, YuvMatrix,
+    PadValue, Placement, Recipe, RecipeOptions, ResizeMode, Rotation, Rounding, SizeFormula, YuvMatrix,
 };
 pub use session::{Judged, Session, Verdict, Warning, WarningKind};
 pub use tensor::{Tensor, TensorInfo};

@@ -38,6 +38,7 @@ macro_rules! parameters {
                     name: stringify!($field),
                     description: concat!($($doc),+).trim_ascii(),
                     kind: <$type as $crate::params::ParameterType>::KIND,
+                    choices: <$type as $crate::params::ParameterType>::CHOICES,
                     range: $crate::params::parameters!(@range $($range)?),
                     live: $crate::params::parameters!(@live $when),
                     scope: $crate::params::parameters!(@scope $($scope)?),
@@ -144,9 +145,10 @@ macro_rules! choice {
 
         impl $crate::params::ParameterType for $name {
             const KIND: $crate::params::Kind = $crate::params::Kind::Text;
+            const CHOICES: &[&str] = &[$($text),+];
 
             fn expected() -> String {
-                format!("one of {}", [$($text),+].join(", "))
+                format!("one of {}", Self::CHOICES.join(", "))
             }
 
             fn read(value: &$crate::params::Value) -> Option<Self> {

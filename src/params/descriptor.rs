@@ -12,6 +12,8 @@ pub struct Descriptor {
     pub description: &'static str,
     /// Its ROS type.
     pub kind: Kind,
+    /// The words that it takes, if it is a choice among words.
+    pub choices: &'static [&'static str],
     /// The lowest and highest number that it takes.
     pub range: Option<[f64; 2]>,
     /// Whether a running node takes a new value.

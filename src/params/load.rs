@@ -86,6 +86,16 @@ pub fn to_file(values: impl IntoIterator<Item = (impl std::fmt::Display, Value)>
     format!("/**:\n  {SECTION}:\n{lines}")
 }
 
+/// The same, with the first sentence of each parameter's description as a comment.
+pub(crate) fn to_commented_file(parameters: &impl Parameters, values: Vec<(String, Value)>) -> String {
+    let line = |(name, value): (String, Value)| {
+        let description = parameters.descriptor(&name).map_or("", |descriptor| descriptor.description);
+        let sentence = description.split_inclusive(". ").next().unwrap_or_default().trim_end();
+        format!("    {name}: {value}  # {sentence}\n")
+    };
+    format!("/**:\n  {SECTION}:\n{}", String::from_iter(values.into_iter().map(line)))
+}
+
 struct Loader<'a, P> {
     loaded: Loaded<P>,
     /// The rank of each key that selects this node.

@@ -22,7 +22,7 @@ pub(crate) use declare::{choice, parameter_groups, parameters};
 pub use descriptor::{Descriptor, Scope};
 pub use error::ParameterError;
 pub(crate) use error::shortened;
-pub(crate) use load::read;
+pub(crate) use load::{read, to_commented_file};
 pub use load::{Loaded, load, to_file};
 pub use parameters::Parameters;
 pub use presets::PRESETS;

@@ -74,6 +74,7 @@ pub enum Kind {
 /// A Rust type that a parameter can have.
 pub(crate) trait ParameterType: Sized {
     const KIND: Kind;
+    const CHOICES: &[&str] = &[];
 
     /// Completes "expected ...".
     fn expected() -> String;

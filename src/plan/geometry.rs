@@ -95,7 +95,11 @@ impl AxisGeometry {
     }
 
     fn pad_to(&mut self, extent: u32, placement: Placement) {
-        self.pad += if placement == Placement::Center { (extent - self.extent) / 2 } else { 0 };
+        self.pad += match placement {
+            Placement::TopLeft => 0,
+            Placement::Center => (extent - self.extent) / 2,
+            Placement::BottomRight => extent - self.extent,
+        };
         self.extent = extent;
     }
 

@@ -1,13 +1,13 @@
-//! Every resizing filter's weights are decided here, and in `linear.rs` and `pillow.rs` for the two that are used most.
+//! Every resizing filter's weights are decided here, and in `linear.rs` and `antialiased.rs` for those that are used most.
 //!
 //! The arithmetic follows the original's to the order of its operations, because that decides the last bit of a weight.
 
 use fearless_simd::{Level, dispatch};
 
+use super::antialiased::{self, Kernel, Library, keys};
 use super::geometry::{AxisGeometry, Geometry, TensorAxis};
 use super::linear::{BILINEAR_ONE, Linear, opencv_integer, opencv_scale};
 use super::pass::Filter;
-use super::pillow::{self, keys};
 use super::taps::{Tap, Taps};
 use crate::recipe::Interpolation;
 
@@ -17,16 +17,18 @@ pub(super) struct Method {
     formula: Formula,
     /// Whether the result has 8-bit levels.
     is_rounded: bool,
+    /// Whether a result that is not rounded is kept within 0..255.
+    is_clipped: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Formula {
     Nearest,
     NearestFloat32,
+    NearestExact,
     Linear,
     PillowNearest,
-    PillowBilinear,
-    PillowBicubic,
+    Antialiased(Kernel, Library),
     Cubic,
     /// Each source pixel counts by how much of it the output pixel covers.
     AreaShares,
@@ -34,11 +36,13 @@ enum Formula {
     AreaBlocks(u32),
     /// What OpenCV does for `area` unless both axes shrink.
     AreaLinear,
+    /// The mean of every pixel that the output touches.
+    AreaTouched,
 }
 
 impl Method {
     pub fn new(interpolation: Interpolation, &Geometry { x, y, .. }: &Geometry, is_deep: bool) -> Self {
-        let is_rounded = !is_deep && interpolation != Interpolation::LinearFloat;
+        let is_rounded = !is_deep && interpolation.rounds();
         let scales = [x, y].map(|axis| opencv_scale(axis.length, axis.resized));
         let is_whole = |scale: &f64| (scale - scale.round()).abs() < f64::EPSILON;
         let formula = match interpolation {
@@ -46,10 +50,18 @@ impl Method {
             Interpolation::NearestFloat32 => Formula::NearestFloat32,
             Interpolation::Linear | Interpolation::LinearFloat => Formula::Linear,
             Interpolation::PillowNearest => Formula::PillowNearest,
-            Interpolation::PillowBilinear => Formula::PillowBilinear,
-            Interpolation::PillowBicubic => Formula::PillowBicubic,
+            Interpolation::NearestExact => Formula::NearestExact,
+            Interpolation::PillowBilinear => Formula::Antialiased(Kernel::Triangle, Library::Pillow),
+            Interpolation::PillowBicubic => Formula::Antialiased(Kernel::Cubic, Library::Pillow),
+            Interpolation::TorchBilinear | Interpolation::TorchBilinearFloat => {
+                Formula::Antialiased(Kernel::Triangle, Library::Torch)
+            }
+            Interpolation::TorchBicubic | Interpolation::TorchBicubicFloat => {
+                Formula::Antialiased(Kernel::Cubic, Library::Torch)
+            }
+            Interpolation::TorchArea => Formula::AreaTouched,
             Interpolation::Cubic | Interpolation::Area if scales == [1.0; 2] => Formula::Nearest,
-            Interpolation::Cubic => Formula::Cubic,
+            Interpolation::Cubic | Interpolation::CubicFloat => Formula::Cubic,
             Interpolation::Area if scales.iter().any(|&scale| scale < 1.0) => Formula::AreaLinear,
             // OpenCV halves in integers, with ties upwards, which is what its bilinear filter gives.
             Interpolation::Area if scales == [2.0; 2] => Formula::Linear,
@@ -58,21 +70,28 @@ impl Method {
             }
             Interpolation::Area => Formula::AreaShares,
         };
-        Self { formula, is_rounded }
+        let is_clipped = interpolation.rounds() && matches!(formula, Formula::Antialiased(..) | Formula::Cubic);
+        Self { formula, is_rounded, is_clipped }
     }
 
-    /// Whether it is one of Pillow's wide filters, which take a pass for each axis.
-    pub fn is_pillow(self) -> bool {
-        matches!(self.formula, Formula::PillowBilinear | Formula::PillowBicubic)
+    /// Whether it is one of the wide filters, which take a pass for each axis.
+    pub fn is_antialiased(self) -> bool {
+        matches!(self.formula, Formula::Antialiased(..))
+    }
+
+    /// The axis that such a filter starts with.
+    pub fn first_axis(self, &Geometry { x, y, .. }: &Geometry) -> TensorAxis {
+        // Pillow 13 starts with the vertical pass when that removes far more than the other would.
+        let [removed_columns, removed_rows] = [x, y].map(|axis| i64::from(axis.length) - i64::from(axis.resized));
+        let is_pillow = matches!(self.formula, Formula::Antialiased(_, Library::Pillow));
+        if is_pillow && removed_rows > 0 && removed_rows > 2 * removed_columns { TensorAxis::Y } else { TensorAxis::X }
     }
 
     /// The filter, if its sums are floats.
     pub fn float_filter(self) -> Option<Filter> {
         let rounded = |scale: f32| Some(Filter::Float { saturate: true, rounding_scale: Some(scale) });
         match self.formula {
-            formula if !self.is_rounded => {
-                Some(Filter::Float { saturate: self.is_pillow() || formula == Formula::Cubic, rounding_scale: None })
-            }
+            _ if !self.is_rounded => Some(Filter::Float { saturate: self.is_clipped, rounding_scale: None }),
             Formula::Cubic => rounded(1.0 / (BILINEAR_ONE * BILINEAR_ONE) as f32),
             Formula::AreaShares => rounded(1.0),
             Formula::AreaBlocks(pixels) => rounded(1.0 / pixels as f32),
@@ -89,8 +108,10 @@ impl Method {
     pub fn taps(self, axis: &AxisGeometry, name: TensorAxis) -> Taps {
         match self.formula {
             Formula::Linear => return Taps::linear(Linear::new(axis, name, !self.is_rounded)),
-            Formula::PillowBilinear if axis.is_resized() => return pillow::bilinear(axis, self.is_rounded),
-            Formula::PillowBicubic if axis.is_resized() => return pillow::bicubic(axis, self.is_rounded),
+            Formula::Antialiased(kernel, library) if axis.is_resized() && self.is_rounded => {
+                return antialiased::integers(axis, kernel, library);
+            }
+            Formula::Antialiased(kernel, _) if axis.is_resized() => return antialiased::floats(axis, kernel),
             _ => {}
         }
         // The baseline of x86-64 has no instruction that rounds.
@@ -156,7 +177,14 @@ impl Method {
             Formula::Nearest => add(single((f64::from(output) * opencv_scale(from, to)) as u32)),
             Formula::NearestFloat32 => add(single((output as f32 * (from as f32 / to as f32)) as u32)),
             Formula::PillowNearest => add(single(summed_center as u32)),
-            Formula::Linear | Formula::PillowBilinear | Formula::PillowBicubic => unreachable!("these need no lists"),
+            Formula::NearestExact => add(single(((output as f32 + 0.5) * (from as f32 / to as f32)) as u32)),
+            Formula::Linear | Formula::Antialiased(..) => unreachable!("these need no lists"),
+            Formula::AreaTouched => {
+                let [output, from, to] = [output, from, to].map(u64::from);
+                let touched = (output * from / to) as u32..((output + 1) * from).div_ceil(to) as u32;
+                let share = 1.0 / touched.len() as f64;
+                touched.for_each(|index| add(float((index, share))));
+            }
             Formula::Cubic => cubic(output, from, to).into_iter().map(float).for_each(add),
             Formula::AreaShares => area_shares(output, from, to, |share| add(float(share))),
             Formula::AreaBlocks(_) => (output * (from / to)..(output + 1) * (from / to)).map(single).for_each(add),

@@ -1,12 +1,12 @@
 //! All geometry and rounding, decided once on the host. Back ends only execute plans.
 
+mod antialiased;
 mod geometry;
 mod input_passes;
 mod linear;
 mod map;
 mod method;
 mod pass;
-mod pillow;
 pub(crate) mod regions;
 mod size;
 mod source;
@@ -16,13 +16,13 @@ mod window;
 
 use std::sync::Arc;
 
+pub(crate) use antialiased::CONVOLVE_BITS;
 pub use geometry::Letterbox;
 use geometry::{Geometry, TensorAxis};
 pub(crate) use linear::{BILINEAR_ONE, Linear};
 pub(crate) use map::{Map, MapPoint, REMAP_BITS, Remapping};
 use method::Method;
 pub(crate) use pass::{Filter, GRAY_BITS, Gray, Pass};
-pub(crate) use pillow::CONVOLVE_BITS;
 pub(crate) use source::{Channels, Decoding, LineRule, Number, Samples, Source, YUV_BITS, YuvCoefficients};
 pub(crate) use taps::{Tap, Taps};
 pub(crate) use target::{Elements, Target};
@@ -152,7 +152,7 @@ fn resizing_passes(recipe: &Recipe, geometry: &Geometry, source: Source, with_al
     let (mut columns, mut rows) = if transposed { (y_taps, x_taps) } else { (x_taps, y_taps) };
     let filter = if let Some(filter) = method.float_filter() {
         filter
-    } else if method.is_pillow() && (x.is_resized() || y.is_resized()) {
+    } else if method.is_antialiased() && (x.is_resized() || y.is_resized()) {
         Filter::Convolve
     } else if columns.per_output > 1 || rows.per_output > 1 {
         columns.pad_to_pairs();
@@ -174,10 +174,8 @@ fn resizing_passes(recipe: &Recipe, geometry: &Geometry, source: Source, with_al
     let first_axis = if transposed && method.depends_on_order() {
         // OpenCV starts along the tensor's rows, and a single pass along the source's.
         TensorAxis::X
-    } else if method.is_pillow() && x.is_resized() && y.is_resized() {
-        // Pillow 13 starts with the vertical pass when that removes far more than the other would.
-        let [removed_columns, removed_rows] = [x, y].map(|axis| i64::from(axis.length) - i64::from(axis.resized));
-        if removed_rows > 0 && removed_rows > 2 * removed_columns { TensorAxis::Y } else { TensorAxis::X }
+    } else if method.is_antialiased() && x.is_resized() && y.is_resized() {
+        method.first_axis(geometry)
     } else {
         return vec![pass];
     };

@@ -34,7 +34,7 @@ pub(crate) enum Filter {
     Copy,
     /// OpenCV's: two by two 8-bit taps, along the target's x axis first, with truncating shifts.
     Bilinear,
-    /// Pillow's: any number of 8-bit taps along one axis, rounded and saturated.
+    /// Pillow's and PyTorch's: any number of 8-bit taps along one axis, rounded and saturated.
     Convolve,
     /// Sums in float32, from zero and in the order of the taps: along each row, then down the rows.
     /// With a `rounding_scale`, each sum is then multiplied by that and rounded, with ties to even.

@@ -1,6 +1,6 @@
 //! The size that each `resize_mode` gives. The original's order of operations is kept: it decides the last pixel.
 
-use crate::recipe::{RecipeOptions, ResizeMode, Rounding};
+use crate::recipe::{RecipeOptions, ResizeMode, Rounding, SizeFormula};
 
 pub(super) fn resized_size(source: [u32; 2], options: &RecipeOptions) -> [u32; 2] {
     let sides @ [width, height] = source.map(f64::from);
@@ -10,8 +10,11 @@ pub(super) fn resized_size(source: [u32; 2], options: &RecipeOptions) -> [u32; 2
     let exact = match options.resize_mode {
         ResizeMode::None => sides,
         ResizeMode::Stretch => wanted,
-        ResizeMode::Letterbox if options.allow_upscale => scaled(x_scale.min(y_scale)),
-        ResizeMode::Letterbox => scaled(x_scale.min(y_scale).min(1.0)),
+        ResizeMode::Letterbox if !options.allow_upscale && x_scale.min(y_scale) > 1.0 => sides,
+        ResizeMode::Letterbox => match options.size_formula {
+            SizeFormula::Multiply => scaled(x_scale.min(y_scale)),
+            SizeFormula::Divide => sides.map(|side| side / (width / wanted[0]).max(height / wanted[1])),
+        },
         ResizeMode::NearestScale if (1.0 - x_scale).abs() < (1.0 - y_scale).abs() => scaled(x_scale),
         ResizeMode::NearestScale => scaled(y_scale),
         ResizeMode::WithinEdges => {

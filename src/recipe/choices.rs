@@ -39,6 +39,18 @@ choice! {
         TopLeft = "top_left",
         /// In the middle, with an odd pixel of padding right and below, as in Ultralytics.
         Center = "center",
+        /// All padding is left and above, as in SmolVLA.
+        BottomRight = "bottom_right",
+    }
+}
+
+choice! {
+    /// How a letterboxed image's size is worked out. The two differ only in their rounding errors, and so by a pixel.
+    SizeFormula {
+        /// Each side is multiplied by min(W / w, H / h), as in YOLOX.
+        Multiply = "multiply",
+        /// Each side is divided by max(w / W, h / H), as in openpi.
+        Divide = "divide",
     }
 }
 
@@ -88,6 +100,28 @@ choice! {
         Cubic = "cubic",
         /// OpenCV's `INTER_AREA`.
         Area = "area",
+        /// torchvision's antialiased bilinear resize of bytes on the CPU.
+        TorchBilinear = "torch_bilinear",
+        /// The same with its bicubic filter.
+        TorchBicubic = "torch_bicubic",
+        /// PyTorch's bilinear `interpolate` of floats with `antialias=True`, never rounded.
+        TorchBilinearFloat = "torch_bilinear_float",
+        /// The same with its bicubic filter, neither rounded nor clipped.
+        TorchBicubicFloat = "torch_bicubic_float",
+        /// PyTorch's bicubic `interpolate` without antialiasing, neither rounded nor clipped.
+        CubicFloat = "cubic_float",
+        /// PyTorch's `area`, which is the mean of all the pixels that an output touches, never rounded.
+        TorchArea = "torch_area",
+        /// PyTorch's `nearest-exact`.
+        NearestExact = "nearest_exact",
+    }
+}
+
+impl Interpolation {
+    /// Whether its result for 8-bit pixels has 8-bit levels.
+    pub(crate) fn rounds(self) -> bool {
+        use Interpolation::*;
+        !matches!(self, LinearFloat | TorchBilinearFloat | TorchBicubicFloat | CubicFloat | TorchArea)
     }
 }
 

@@ -79,6 +79,9 @@ recipe_options! {
         live height: u32 = 640, 1..=SOURCE_SIDE;
         /// Where the image lies in its padding. When centred, an odd pixel of padding goes right and below.
         live placement: Placement = Placement::TopLeft;
+        /// With `resize_mode: letterbox`, whether a side is multiplied by min(W/w, H/h), or divided by max(w/W, h/H) as in
+        /// openpi. For some frames the results are rounded to different pixels.
+        live size_formula: SizeFormula = SizeFormula::Multiply;
         /// How the resized size is rounded, to a whole pixel or to `size_multiple`.
         live size_rounding: Rounding = Rounding::Floor;
         /// Resizes each side to a multiple of this, which changes the aspect ratio a little. 0 for any size.

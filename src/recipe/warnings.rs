@@ -39,7 +39,7 @@ impl Recipe {
     }
 
     /// What this parameter lacks in order to have an effect.
-    fn unmet_need_of(&self, name: &str) -> Option<&'static str> {
+    pub(crate) fn unmet_need_of(&self, name: &str) -> Option<&'static str> {
         use ResizeMode::{Letterbox, NearestScale, ShortestEdge, Stretch, WithinEdges};
         let options = self.options();
         let mode = options.resize_mode;
@@ -50,7 +50,7 @@ impl Recipe {
                 matches!(mode, Letterbox | Stretch | NearestScale) || (mode == ShortestEdge && options.center_crop),
                 "a `resize_mode` of fixed size",
             ),
-            "pad_multiple" | "allow_upscale" => (mode == Letterbox, "`resize_mode: letterbox`"),
+            "pad_multiple" | "allow_upscale" | "size_formula" => (mode == Letterbox, "`resize_mode: letterbox`"),
             "placement" => (
                 mode == Letterbox || options.pad_to_size.is_some() || options.pad_to_multiple > 0,
                 "`resize_mode: letterbox`, or other padding",

@@ -77,6 +77,18 @@ impl LibrarySettings {
         values
     }
 
+    /// A parameter file with the values that differ from the defaults, each with the first sentence of its description.
+    pub fn to_file(&self) -> String {
+        let mut values = self.values();
+        let defaults = Settings::default();
+        values.retain(|(name, value)| defaults.get(name).as_ref() != Some(value));
+        // ROS refuses a section with nothing in it.
+        if values.is_empty() {
+            values.extend(defaults.get("resize_mode").map(|value| ("resize_mode".into(), value)));
+        }
+        params::to_commented_file(&self.settings, values)
+    }
+
     /// Checks a camera's number that a caller gave.
     ///
     /// # Errors

@@ -24,7 +24,9 @@ fn the_reference_equals_opencv_and_pillow() {
     let mut descriptions = Vec::new();
     let mut write = |(shot, options): (Shot, RecipeOptions)| {
         let options = RecipeOptions { yuv_matrix: YuvMatrix::Bt601, ..options };
-        let has_no_original = shot.encoding == "nv24" || options.interpolation == Interpolation::NearestFloat32;
+        // test/upstream holds PyTorch's filters to their originals.
+        let is_pytorchs = ["nearest_", "torch"].iter().any(|start| options.interpolation.name().starts_with(start));
+        let has_no_original = shot.encoding == "nv24" || is_pytorchs;
         if has_no_original || !reference::is_exact(&shot, &options) {
             return;
         }
@@ -41,7 +43,7 @@ fn the_reference_equals_opencv_and_pillow() {
             "size": [picture.width, picture.height],
         }));
     };
-    for_all(6000, cases(), &mut write);
+    for_all(9000, cases(), &mut write);
     large_cases().for_each(write);
     assert!(descriptions.len() > 1500);
     fs::write(folder.path().join("cases.json"), serde_json::to_string(&descriptions).unwrap()).unwrap();

@@ -159,7 +159,7 @@ fn with_values(options: RecipeOptions, style: u8) -> RecipeOptions {
 pub fn recipes() -> impl Strategy<Value = RecipeOptions> {
     let source = (select(vec![16, 16, 15, 12]), select(YuvMatrix::ALL), select(Rotation::ALL), select(Flip::ALL));
     let fit =
-        (select(ResizeMode::ALL), [side(), side()], select(Placement::ALL), select(vec![0, 0, 8, 32]), any::<bool>());
+        (select(ResizeMode::ALL), [side(), side()], select(Placement::ALL), select(vec![0, 0, 8, 32]), any::<bool>(), select(SizeFormula::ALL));
     let edges =
         (1..40_u32, prop_oneof![Just(0), 1..80_u32], any::<bool>(), [select(Rounding::ALL), select(Rounding::ALL)]);
     let output = (select(Interpolation::ALL), select(ColorOrder::ALL), select(Dtype::ALL), select(Layout::ALL));
@@ -170,7 +170,7 @@ pub fn recipes() -> impl Strategy<Value = RecipeOptions> {
     (source, fit, edges, sizes, output, pad_value, 0..3_u8).prop_map(
         |(source, fit, edges, sizes, output, pad_value, style)| {
             let (input_bits, yuv_matrix, rotate, flip) = source;
-            let (resize_mode, [width, height], placement, pad_multiple, allow_upscale) = fit;
+            let (resize_mode, [width, height], placement, pad_multiple, allow_upscale, size_formula) = fit;
             let (shortest_edge, longest_edge, center_crop, [size_rounding, crop_rounding]) = edges;
             let (size_multiple, center_crop_size, pad_to_size, pad_to_multiple) = sizes;
             let (interpolation, color_order, dtype, layout) = output;
@@ -180,7 +180,8 @@ pub fn recipes() -> impl Strategy<Value = RecipeOptions> {
             let options = RecipeOptions {
                 input_bits, yuv_matrix, rotate, flip, resize_mode, width, height, placement, pad_multiple, allow_upscale,
                 shortest_edge, longest_edge, center_crop, size_rounding, crop_rounding, size_multiple, center_crop_size,
-                pad_to_size, pad_to_multiple, interpolation, color_order, dtype, layout, pad_value, ..Default::default()
+                pad_to_size, pad_to_multiple, size_formula, interpolation, color_order, dtype, layout, pad_value,
+                ..Default::default()
             };
             with_values(options, style)
         },
@@ -219,6 +220,8 @@ pub fn large_cases() -> impl Iterator<Item = (Shot, RecipeOptions)> {
         ([1280, 720], "nv12", "dtype:=float16"),
         ([1224, 1024], "bayer_rggb8", "yolox_legacy"),
         ([1280, 720], "rgb8", "torchvision"),
+        ([1280, 720], "rgb8", "torchvision interpolation:=torch_bicubic"),
+        ([848, 480], "yuyv", "smolvla"),
         ([320, 240], "mono8", "resize_uint8"),
         ([1936, 1216], "bgr8", "yolox rectify:=true"),
         ([1280, 720], "i420", "rectify:=true white_balance:=[1.9,1,1.5]"),

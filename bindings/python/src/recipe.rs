@@ -90,6 +90,17 @@ impl Recipe {
         self.settings.values().into_iter().map(|(name, value)| Ok((name, to_python(py, &value)?))).collect()
     }
 
+    fn to_file(&self) -> String {
+        self.settings.to_file()
+    }
+
+    /// The words that a parameter takes.
+    #[staticmethod]
+    fn choices(name: &str) -> PyResult<Vec<&'static str>> {
+        let descriptor = RecipeOptions::default().descriptor(name).map_err(|error| exception(error.into()))?;
+        Ok(descriptor.choices.into())
+    }
+
     fn of_camera(&self, number: usize) -> PyResult<Self> {
         Ok(Self::new(self.settings.of_camera(number).map_err(exception)?, hash((self.rig, number))))
     }

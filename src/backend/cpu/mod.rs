@@ -22,7 +22,7 @@ use fearless_simd::Level;
 
 use self::bands::{PreparedPass, Threads};
 use self::bilinear::Bilinear;
-use self::convolve::{AcrossRows, AlongRows, BLOCK, RowBlock, SourceRows};
+use self::convolve::{BLOCK, RowBlock, SourceRows};
 use self::decode::{ByteDecoder, Columns, DecodeMemory};
 use self::float::{Float, FloatRemap};
 use self::halve::Halve;
@@ -99,8 +99,7 @@ fn filter_for(pass: &Pass) -> Box<dyn RowFilter> {
         Filter::Bilinear if Halve::suits(pass) => Box::new(Halve::new(pass)),
         Filter::Bilinear if PackedBilinear::suits(pass) => Box::new(PackedBilinear::new(pass)),
         Filter::Bilinear => Box::new(Bilinear::new(pass)),
-        Filter::Convolve if pass.convolves_along_rows() => Box::new(AlongRows::new(pass)),
-        Filter::Convolve => Box::new(AcrossRows::new(pass)),
+        Filter::Convolve => convolve::filter_for(pass),
         Filter::Float { .. } => Box::new(Float::new(pass)),
         Filter::Remap(remapping) if pass.source.is_deep() => Box::new(FloatRemap::new(pass, remapping)),
         Filter::Remap(remapping) => Box::new(Remap::new(pass, remapping)),

@@ -3,30 +3,47 @@
 use super::Picture;
 use crate::Interpolation;
 
-fn resize_pillow(picture: &Picture, [width, height]: [usize; 2], is_cubic: bool, is_exact: bool) -> Picture {
+/// For each output, the weights of the pixels that have any.
+fn antialiased_taps(from: usize, to: usize, is_cubic: bool) -> Vec<Vec<(usize, f64)>> {
+    let scale = from as f64 / to as f64;
+    let kernel = |x: f64| match x.abs() {
+        x if !is_cubic => (1.0 - x).max(0.0),
+        x if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
+        x if x < 2.0 => (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5,
+        _ => 0.0,
+    };
+    let taps = |x: usize| {
+        let weight = |pixel: usize| kernel((pixel as f64 - (x as f64 + 0.5) * scale + 0.5) * (1.0 / scale.max(1.0)));
+        let total: f64 = (0..from).map(weight).sum();
+        (0..from).map(|pixel| (pixel, weight(pixel) / total)).filter(|tap| tap.1 != 0.0).collect()
+    };
+    (0..to).map(taps).collect()
+}
+
+/// Pillow's filters and PyTorch's.
+fn resize_antialiased(picture: &Picture, [width, height]: [usize; 2], filter: Interpolation, is_exact: bool) -> Picture {
+    let (is_pillow, is_cubic) = (filter.name().starts_with("pillow"), filter.name().contains("bicubic"));
     let pass = |picture: &Picture, to: usize| {
         if to == picture.width {
             return picture.clone();
         }
-        let scale = picture.width as f64 / to as f64;
-        let kernel = |x: f64| match x.abs() {
-            x if !is_cubic => (1.0 - x).max(0.0),
-            x if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
-            x if x < 2.0 => (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5,
-            _ => 0.0,
+        let mut taps = antialiased_taps(picture.width, to, is_cubic);
+        let greatest = taps.iter().flatten().map(|tap| tap.1).fold(0.0, f64::max);
+        let mut ones = (0..=22).rev().map(|bits| f64::from(1 << bits));
+        let one = ones.find(|one| is_pillow || (greatest * one).round() < 32768.0).unwrap();
+        if is_exact {
+            taps.iter_mut().flatten().for_each(|tap| tap.1 = (tap.1 * one).round() / one);
+        }
+        let finish = |sum: f64| match sum {
+            _ if is_exact => (sum + 0.5).floor().clamp(0.0, 255.0),
+            _ if filter.name().ends_with("float") => sum,
+            _ => sum.clamp(0.0, 255.0),
         };
-        let taps = |x: usize| {
-            let weight = |from: usize| kernel((from as f64 - (x as f64 + 0.5) * scale + 0.5) * (1.0 / scale.max(1.0)));
-            let total: f64 = (0..picture.width).map(weight).sum();
-            let fixed = |weight: f64| if is_exact { (weight * 4194304.0).round() / 4194304.0 } else { weight };
-            (0..picture.width).map(|from| (from, fixed(weight(from) / total))).filter(|tap| tap.1 != 0.0).collect()
-        };
-        let finish = |sum: f64| if is_exact { (sum + 0.5).floor() } else { sum }.clamp(0.0, 255.0);
-        picture.filter_rows(&(0..to).map(taps).collect::<Vec<_>>(), |term| term, finish)
+        picture.filter_rows(&taps, |term| term, finish)
     };
     let vertical = |picture: &Picture| pass(&picture.transposed(), height).transposed();
     let (columns_removed, rows_removed) = (picture.width as i64 - width as i64, picture.height as i64 - height as i64);
-    if rows_removed > 0 && rows_removed > 2 * columns_removed {
+    if is_pillow && rows_removed > 0 && rows_removed > 2 * columns_removed {
         pass(&vertical(picture), width)
     } else {
         vertical(&pass(picture, width))
@@ -144,7 +161,12 @@ pub fn resize(
             let step = from as f64 / to as f64;
             vec![((0..x).fold(step / 2.0, |position, _| position + step) as usize, 1.0)]
         }
-        Interpolation::Cubic => cubic_taps(x, from, to),
+        Interpolation::NearestExact => vec![(((x as f32 + 0.5) * (from as f32 / to as f32)) as usize, 1.0)],
+        Interpolation::TorchArea => {
+            let touched: Vec<_> = (0..from).filter(|n| (n + 1) * to > x * from && n * to < (x + 1) * from).collect();
+            touched.iter().map(|&n| (n, 1.0 / touched.len() as f64)).collect()
+        }
+        Interpolation::Cubic | Interpolation::CubicFloat => cubic_taps(x, from, to),
         Interpolation::Area if shrinks => area_taps(x, from, to),
         Interpolation::Area => {
             let (before, fraction) = opencv_position(x, from, to, true);
@@ -160,8 +182,9 @@ pub fn resize(
         picture.filter_rows(&(0..to).map(taps).collect::<Vec<_>>(), |term| term, |sum| sum).transposed()
     };
     match interpolation {
-        Interpolation::PillowBilinear => resize_pillow(picture, size, false, is_exact),
-        Interpolation::PillowBicubic => resize_pillow(picture, size, true, is_exact),
+        filter if ["bilinear", "bicubic"].iter().any(|kernel| filter.name().contains(kernel)) => {
+            resize_antialiased(picture, size, filter, is_exact)
+        }
         Interpolation::Linear if is_exact => resize_opencv_linear(picture, size, false),
         Interpolation::Area if is_exact && shrinks => shrink_by_area(picture, size),
         Interpolation::Area if is_exact => resize_opencv_linear(picture, size, true),

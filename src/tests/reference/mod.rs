@@ -51,7 +51,8 @@ fn is_deep(shot: &Shot) -> bool {
 
 /// Whether every step rounds to 8 bits, so that the result is exact.
 pub fn is_exact(shot: &Shot, options: &RecipeOptions) -> bool {
-    !is_deep(shot) && options.interpolation != Interpolation::LinearFloat
+    let name = options.interpolation.name();
+    !is_deep(shot) && !name.ends_with("_float") && name != "torch_area"
 }
 
 fn sample(shot: &Shot, options: &RecipeOptions, index: usize, y: usize) -> f64 {
@@ -175,6 +176,11 @@ fn resized_size(picture: &Picture, options: &RecipeOptions) -> [usize; 2] {
     let exact = match options.resize_mode {
         ResizeMode::None => [w, h],
         ResizeMode::Stretch => [width, height],
+        ResizeMode::Letterbox if options.size_formula == SizeFormula::Divide => {
+            let ratio = (h / height).max(w / width);
+            let ratio = if options.allow_upscale { ratio } else { ratio.max(1.0) };
+            [w / ratio, h / ratio]
+        }
         ResizeMode::Letterbox => {
             let ratio = (height / h).min(width / w);
             let ratio = if options.allow_upscale { ratio } else { ratio.min(1.0) };
@@ -225,7 +231,11 @@ pub fn resized(shot: &Shot, options: &RecipeOptions) -> Picture {
 /// The tensor's length along one axis, and where the resized image starts in it.
 fn place(resized: usize, axis: usize, options: &RecipeOptions) -> (usize, i64) {
     let (resized, wanted) = (resized as i64, i64::from([options.width, options.height][axis]));
-    let before = |padding: i64| if options.placement == Placement::Center { padding / 2 } else { 0 };
+    let before = |padding: i64| match options.placement {
+        Placement::TopLeft => 0,
+        Placement::Center => padding / 2,
+        Placement::BottomRight => padding,
+    };
     let cropped = |side: i64| match side - resized {
         slack if slack > 0 && options.crop_rounding == Rounding::HalfEven => (side, slack / 2),
         slack => (side, -round(-slack as f64 / 2.0, options.crop_rounding) as i64),

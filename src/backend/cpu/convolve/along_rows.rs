@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch, i16x16, mask32x8, prelude::*, u8x16, u16x16, u32x8};
 
-use super::{BLOCK, Sums, WeightPair, round};
+use super::{BLOCK, Split, Sums, WeightPair, round};
 use crate::backend::Lines;
 use crate::backend::cpu::decode::{ByteDecoder, Columns};
 use crate::backend::cpu::row::{Row, STEP};
@@ -33,18 +33,18 @@ pub(in crate::backend::cpu) struct RowBlock {
 }
 
 /// Eight outputs. The pixels that they read are few enough to stay in the nearest cache.
-struct OutputGroup {
+struct OutputGroup<const PARTS: usize> {
     /// Counted from the start of the span.
     loads: Range<usize>,
     /// The pair at which each output starts, counted from the first load.
     first_pairs: [usize; BLOCK],
     /// Where each output's weights start and end.
     bounds: [usize; BLOCK + 1],
-    weights: Vec<WeightPair>,
+    weights: Vec<WeightPair<PARTS>>,
 }
 
-impl OutputGroup {
-    fn new(taps: &Taps, first_output: usize, origin: u32) -> Self {
+impl<const PARTS: usize> OutputGroup<PARTS> {
+    fn new(taps: &Taps, first_output: usize, origin: u32, split: Split<PARTS>) -> Self {
         let outputs: [_; BLOCK] = std::array::from_fn(|n| (first_output + n).min(taps.outputs() - 1));
         let pixel = |tap: Tap| (tap.index - origin) as usize;
         let [firsts, lasts] = [0, taps.per_output - 1].map(|n| outputs.map(|output| pixel(taps.nth(n)[output]) / 2));
@@ -54,10 +54,10 @@ impl OutputGroup {
 
         let mut bounds = [0; BLOCK + 1];
         (0..BLOCK).for_each(|n| bounds[n + 1] = bounds[n] + lasts[n] - firsts[n] + 1);
-        let mut weights = vec![WeightPair::default(); bounds[BLOCK]];
+        let mut weights = vec![WeightPair::ZERO; bounds[BLOCK]];
         for (n, output) in outputs.into_iter().enumerate() {
             for tap in taps.of(output) {
-                weights[bounds[n] + pixel(tap) / 2 - firsts[n]].set(pixel(tap) % 2, tap.weight);
+                weights[bounds[n] + pixel(tap) / 2 - firsts[n]].set(pixel(tap) % 2, tap.weight, split);
             }
         }
         Self { first_pairs: firsts.map(|pair| pair - loads.start * 2), loads, bounds, weights }
@@ -65,33 +65,34 @@ impl OutputGroup {
 
     /// The `n`th output's pixel in each row.
     #[inline(always)]
-    fn filter<S: Simd>(&self, simd: S, n: usize, pairs: &[PixelPair]) -> u32x8<S> {
+    fn filter<S: Simd>(&self, simd: S, n: usize, pairs: &[PixelPair], split: Split<PARTS>) -> u32x8<S> {
         let weights = &self.weights[self.bounds[n]..self.bounds[n + 1]];
         let mut sums = Sums::new(simd);
         for (PixelPair([a, b, c]), weights) in pairs[self.first_pairs[n]..][..weights.len()].iter().zip(weights) {
             let channels = [i16x16::from_slice(simd, a), i16x16::from_slice(simd, b), i16x16::from_slice(simd, c)];
             sums.add(simd, channels, weights);
         }
-        round(simd, [sums.total(0), sums.total(1), sums.total(2)])
+        round(simd, [sums.total(0, split), sums.total(1, split), sums.total(2, split)])
     }
 }
 
-pub(in crate::backend::cpu) struct AlongRows {
+pub(super) struct AlongRows<const PARTS: usize> {
     /// Not needed for packed rows, which are read where they are.
     decoder: Option<ByteDecoder>,
     pixel_bytes: usize,
     /// The bytes of a row that the loads touch, which can be more than they use.
     loaded: Range<usize>,
-    groups: Vec<OutputGroup>,
+    groups: Vec<OutputGroup<PARTS>>,
+    split: Split<PARTS>,
     /// Turns a load of row `r` into four words. Word `w` has channel `w ^ r` of the pixels 0, 2, 1 and 3.
     patterns: [[u8; 32]; 4],
 }
 
-impl AlongRows {
-    pub fn new(pass: &Pass) -> Self {
+impl<const PARTS: usize> AlongRows<PARTS> {
+    pub fn new(pass: &Pass, split: Split<PARTS>) -> Self {
         let (taps, span) = (&pass.columns, pass.columns.span());
         let groups =
-            (0..taps.outputs()).step_by(BLOCK).map(|first| OutputGroup::new(taps, first, span.start)).collect();
+            (0..taps.outputs()).step_by(BLOCK).map(|first| OutputGroup::new(taps, first, span.start, split)).collect();
         // A decoded row is made up to whole vectors, so it holds the last load too.
         let decoder =
             if pass.needs_no_decoding() { None } else { Some(ByteDecoder::new(pass, &Columns::Span(span.clone()))) };
@@ -101,7 +102,7 @@ impl AlongRows {
         let loaded = origin * pixel_bytes..last_load * pixel_bytes + LOAD_BYTES;
         let place = |row: usize, byte: usize| [0, 2, 1, 3][byte % 4] * pixel_bytes + ((byte / 4 % 4) ^ row);
         let patterns = std::array::from_fn(|row| std::array::from_fn(|byte| place(row, byte) as u8));
-        Self { decoder, pixel_bytes, loaded, groups, patterns }
+        Self { decoder, pixel_bytes, loaded, groups, split, patterns }
     }
 
     #[inline(always)]
@@ -121,7 +122,7 @@ impl AlongRows {
             }
             let mut vectors = [u32x8::splat(simd, 0); BLOCK];
             for (n, column) in vectors.iter_mut().enumerate() {
-                *column = group.filter(simd, n, pairs);
+                *column = group.filter(simd, n, pairs, self.split);
             }
             transpose(&mut vectors);
             for (row, vector) in pixels.chunks_exact_mut(self.groups.len()).zip(&vectors) {
@@ -155,7 +156,7 @@ impl AlongRows {
     }
 }
 
-impl RowFilter for AlongRows {
+impl<const PARTS: usize> RowFilter for AlongRows<PARTS> {
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
         let Scratch { block, source_rows, .. } = scratch;
         if !block.rows.contains(&output) {

@@ -1,24 +1,56 @@
-//! The taps of Pillow's wide filters. Each loop makes one tap of every output, so that it becomes vector code.
+//! The taps of the filters that widen as they shrink: Pillow's, and PyTorch's, which round the same weights otherwise. Each
+//! loop makes one tap of every output, so that it becomes vector code.
 
 use fearless_simd::{Level, dispatch};
 
 use super::geometry::AxisGeometry;
 use super::taps::{Tap, Taps};
 
-/// The fraction bits of Pillow's weights.
+/// The fraction bits of an integer weight. Pillow uses them all.
 pub(crate) const CONVOLVE_BITS: u32 = 22;
 
-/// Integer weights if `is_rounded`, and otherwise floats.
-pub(super) fn bilinear(axis: &AxisGeometry, is_rounded: bool) -> Taps {
-    dispatch!(Level::new(), _ => taps(axis, is_rounded, 1.0, triangle))
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kernel {
+    Triangle,
+    Cubic,
 }
 
-pub(super) fn bicubic(axis: &AxisGeometry, is_rounded: bool) -> Taps {
-    dispatch!(Level::new(), _ => taps(axis, is_rounded, 2.0, #[inline(always)] |distance| keys(distance, -0.5)))
+/// Whose filter it is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Library {
+    Pillow,
+    Torch,
+}
+
+pub(super) fn floats(axis: &AxisGeometry, kernel: Kernel) -> Taps {
+    taps(axis, kernel, #[inline(always)] |weight| (weight as f32).to_bits() as i32)
+}
+
+pub(super) fn integers(axis: &AxisGeometry, kernel: Kernel, library: Library) -> Taps {
+    let bits = if library == Library::Torch { torch_bits(axis, kernel) } else { CONVOLVE_BITS };
+    let one = f64::from(1 << bits);
+    taps(axis, kernel, #[inline(always)] |weight| truncated(0.5_f64.copysign(weight) + weight * one) << (CONVOLVE_BITS - bits))
+}
+
+/// PyTorch keeps as many fraction bits as leave the greatest weight within 16 bits. Outputs that are cropped away count.
+fn torch_bits(axis: &AxisGeometry, kernel: Kernel) -> u32 {
+    // Whole units of 2^-30 decide the comparison below, and every weight is under 2.
+    let in_units = taps(&AxisGeometry { skipped: 0, content: axis.resized, ..*axis }, kernel, #[inline(always)] |weight| truncated(weight * f64::from(1 << 30)));
+    let greatest = in_units.all().iter().fold(0, |greatest, tap| tap.weight.max(greatest));
+    let fits = |bits: &u32| 0.5 + f64::from(greatest) / f64::from(1 << (30 - bits)) < f64::from(1 << 15);
+    (1..=CONVOLVE_BITS).take_while(fits).last().unwrap_or(0)
+}
+
+/// `encode` makes a tap's weight of the exact one.
+fn taps(axis: &AxisGeometry, kernel: Kernel, encode: impl Fn(f64) -> i32) -> Taps {
+    match kernel {
+        Kernel::Triangle => dispatch!(Level::new(), _ => weigh(axis, 1.0, triangle, encode)),
+        Kernel::Cubic => dispatch!(Level::new(), _ => weigh(axis, 2.0, #[inline(always)] |distance| keys(distance, -0.5), encode)),
+    }
 }
 
 #[inline(always)]
-fn taps(axis: &AxisGeometry, is_rounded: bool, support: f64, kernel: impl Fn(f64) -> f64) -> Taps {
+fn weigh(axis: &AxisGeometry, support: f64, kernel: impl Fn(f64) -> f64, encode: impl Fn(f64) -> i32) -> Taps {
     let &AxisGeometry { origin, length, resized, skipped, content, reversed, .. } = axis;
     let (outputs, scale) = (content as usize, f64::from(length) / f64::from(resized));
     let stretch = scale.max(1.0);
@@ -48,8 +80,7 @@ fn taps(axis: &AxisGeometry, is_rounded: bool, support: f64, kernel: impl Fn(f64
             // The taps are by ascending index in the source, and the spare ones repeat the last.
             let index = if reversed { (end - 1 - n).max(start) } else { (start + n).min(end - 1) };
             let weight = kernel(((f64::from(index) - center + 0.5) * shrink).abs()) / total;
-            let integer = truncated(0.5_f64.copysign(weight) + weight * f64::from(1 << CONVOLVE_BITS));
-            let bits = if is_rounded { integer } else { (weight as f32).to_bits() as i32 };
+            let bits = encode(weight);
             tap.index = origin + if reversed { length as i32 - 1 - index } else { index } as u32;
             tap.weight = if start + n < end { bits } else { 0 };
         }
