@@ -7,7 +7,7 @@ use super::decoded::{Decoded, DecodedImage};
 use super::entry::{Entry, Pixels};
 use crate::backend::cuda::jpeg::{DeviceJpeg, JpegDecoder};
 use crate::base::workers::Workers;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::frame::{Encoding, Frame, Image, is_depth};
 use crate::recipe::Recipe;
 
@@ -96,6 +96,8 @@ fn decode_on_gpu(gpu: &JpegDecoder, files: &[Pending], workers: &Workers) {
     }
     let jpegs = match gpu.decode(&candidates, workers) {
         Ok(jpegs) => jpegs,
+        // The CPU's pixels need far less of the GPU's memory.
+        Err(Error::GpuBusy(_)) => return,
         Err(fault) => return files.iter().for_each(|file| file.decoded.fill(Err(fault.clone()))),
     };
     for ((file, candidate), jpeg) in files.iter().zip(&candidates).zip(jpegs) {

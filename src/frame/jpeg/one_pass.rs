@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 
-use super::structure::{SegmentReader, read_to_marker};
+use super::structure::{self, SegmentReader, read_to_marker};
 use super::{END_OF_IMAGE, orientation, read_headers, with_tables};
 use crate::frame::Image;
 
@@ -19,11 +19,15 @@ impl AsRef<[u8]> for Input<'_> {
     }
 }
 
-/// Nothing for a file that needs a closer look: one with several scans, restart markers, stray bytes or damage.
+/// Nothing for a file that needs a closer look: one with several scans, restart markers, no end marker or damage.
 pub(super) fn decode(data: &[u8]) -> Option<Image> {
     let mut reader = SegmentReader::new(data);
-    let scanned_components = usize::from(*reader.next_scan().ok()?.first()?);
-    if reader.is_progressive || reader.restart_interval > 0 || scanned_components != reader.components.len() {
+    let [_, selectors @ .., _, _, _] = reader.next_scan().ok()? else { return None };
+    // The decoder would make up a table that the file lacks.
+    let has_tables = |&[_, numbers]: &[u8; 2]| reader.table(0, numbers >> 4).and(reader.table(1, numbers & 15)).is_some();
+    let selectors = selectors.as_chunks().0;
+    let is_one_scan = !reader.is_progressive && selectors.len() == reader.components.len();
+    if !is_one_scan || reader.restart_interval > 0 || !selectors.iter().all(has_tables) {
         return None;
     }
     let scan_start = data.len() - reader.rest.len();
@@ -46,9 +50,13 @@ pub(super) fn decode(data: &[u8]) -> Option<Image> {
     }
     let mut image = Image::blank(format).ok()?;
     decoder.set_incremental_mode(true);
-    decoder.decode_into(&mut image.data).err()?;
-    input.0.set(&whole);
-    decoder.decode_into(&mut image.data).ok()?;
+    if decoder.decode_into(&mut image.data).is_ok() {
+        // Something follows the last block, and only the check can tell stray bytes from the rest of another frame.
+        structure::check(data).ok()?;
+    } else {
+        input.0.set(&whole);
+        decoder.decode_into(&mut image.data).ok()?;
+    }
     image.orientation = orientation(&decoder);
     Some(image)
 }

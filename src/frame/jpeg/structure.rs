@@ -104,6 +104,11 @@ impl<'a> SegmentReader<'a> {
         }
     }
 
+    /// `class` is 0 for DC and 1 for AC.
+    pub fn table(&self, class: usize, number: u8) -> Option<&HuffmanTable> {
+        self.tables[class].get(usize::from(number))?.as_ref()
+    }
+
     /// Nothing, at the end of the file.
     fn next_segment(&mut self) -> Option<(u8, &'a [u8])> {
         let marker = read_to_marker(&mut self.rest, |_| ()).filter(|&marker| marker != END_OF_IMAGE)?;

@@ -22,7 +22,7 @@ fn damage(file: &mut Vec<u8>, jpeg: &Jpeg, rng: &mut Rng) {
     let part = rng.choice([2..length, 2..length.min(260), length - 12..length]).unwrap();
     let place = rng.usize(part);
     let some_bytes: Vec<u8> = (0..rng.usize(1..6)).map(|_| rng.u8(..)).collect();
-    match rng.u8(..10) {
+    match rng.u8(..11) {
         0 | 1 => file[place] ^= 1 << rng.u8(..8),
         2 => file[place] = rng.u8(..),
         3 => file[place] = rng.choice([0, 1, 2, 0x11, 0x21, 0x22, 0xff]).unwrap(),
@@ -35,6 +35,11 @@ fn damage(file: &mut Vec<u8>, jpeg: &Jpeg, rng: &mut Rng) {
             // A driver that reuses its buffer leaves the end of an earlier frame there.
             let earlier = Jpeg { seed: rng.u64(..), ..*jpeg }.encode();
             file.splice(place.., earlier.into_iter().skip(place));
+        }
+        8 => {
+            // A table that gets another number is missing under its own.
+            let tables = file.windows(2).position(|marker| marker == [0xff, 0xc4]);
+            tables.and_then(|start| file.get_mut(start + 4)).into_iter().for_each(|name| *name ^= 2);
         }
         _ => {
             file.truncate(if rng.bool() { place } else { length - 2 });

@@ -17,13 +17,14 @@ const TOP_ROWS: usize = 32;
 const ALIGNMENT: usize = 16;
 /// A reader loads so many bytes past the scan's end.
 const READ_AHEAD: usize = 12;
-/// Past either of these, a file goes to the CPU. They bound the memory, and keep a bit's number within 32 bits.
+/// Past either of these, a file goes to the CPU. The first keeps a bit's number within 32 bits, and the second has room
+/// for about 50 megapixels.
 const MOST_FILE_BYTES: usize = 64 << 20;
-const MOST_INTERVALS: usize = 1 << 17;
+const MOST_GPU_BYTES: usize = 512 << 20;
 /// One more copy costs less than uploading this many unused bytes, as where a file lies in a much larger buffer.
 const LARGEST_GAP: usize = 128 << 10;
-/// Files are decoded together until their bytes and coefficients take this much.
-const GROUP_BYTES: usize = 128 << 20;
+/// Files are decoded together until they take this much of the GPU's memory.
+const GROUP_BYTES: usize = 256 << 20;
 
 /// A file that the GPU may be able to decode.
 pub(crate) struct Candidate<'a> {
@@ -36,8 +37,15 @@ impl<'a> Candidate<'a> {
     pub fn new(header: Arc<Header>, data: &'a [u8]) -> Option<Self> {
         // A block takes two bits at least, so a few bytes of header cannot ask for gigabytes.
         let is_long_enough = data.len() * 4 >= header.baseline.blocks();
-        let is_bounded = data.len() <= MOST_FILE_BYTES && header.baseline.intervals() <= MOST_INTERVALS;
-        (is_long_enough && is_bounded).then_some(Self { header, data })
+        let file = Self { header, data };
+        (is_long_enough && data.len() <= MOST_FILE_BYTES && file.gpu_bytes() <= MOST_GPU_BYTES).then_some(file)
+    }
+
+    /// About what it needs of both buffers.
+    fn gpu_bytes(&self) -> usize {
+        let baseline = &self.header.baseline;
+        let pieces = baseline.blocks() / PIECE_BLOCKS + baseline.intervals() + self.data.len() / (4 * PIECE_WORDS.end);
+        self.scan_bytes() + self.coefficient_bytes() + pieces * SLOTS * (size_of::<u32>() + LINK_BYTES)
     }
 
     /// The room for its scan, and for what a reader loads after that.
@@ -54,7 +62,7 @@ impl<'a> Candidate<'a> {
 pub(super) fn group_length(files: &[Candidate]) -> usize {
     let mut total = 0;
     let fits = |file: &&Candidate| {
-        total += file.data.len() + file.coefficient_bytes();
+        total += file.gpu_bytes();
         total <= GROUP_BYTES
     };
     files.iter().take_while(fits).count().max(1)
