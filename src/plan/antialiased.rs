@@ -23,19 +23,34 @@ pub(super) enum Library {
 }
 
 pub(super) fn floats(axis: &AxisGeometry, kernel: Kernel) -> Taps {
-    taps(axis, kernel, #[inline(always)] |weight| (weight as f32).to_bits() as i32)
+    taps(
+        axis,
+        kernel,
+        #[inline(always)]
+        |weight| (weight as f32).to_bits() as i32,
+    )
 }
 
 pub(super) fn integers(axis: &AxisGeometry, kernel: Kernel, library: Library) -> Taps {
     let bits = if library == Library::Torch { torch_bits(axis, kernel) } else { CONVOLVE_BITS };
     let one = f64::from(1 << bits);
-    taps(axis, kernel, #[inline(always)] |weight| truncated(0.5_f64.copysign(weight) + weight * one) << (CONVOLVE_BITS - bits))
+    taps(
+        axis,
+        kernel,
+        #[inline(always)]
+        |weight| truncated(0.5_f64.copysign(weight) + weight * one) << (CONVOLVE_BITS - bits),
+    )
 }
 
 /// PyTorch keeps as many fraction bits as leave the greatest weight within 16 bits. Outputs that are cropped away count.
 fn torch_bits(axis: &AxisGeometry, kernel: Kernel) -> u32 {
     // Whole units of 2^-30 decide the comparison below, and every weight is under 2.
-    let in_units = taps(&AxisGeometry { skipped: 0, content: axis.resized, ..*axis }, kernel, #[inline(always)] |weight| truncated(weight * f64::from(1 << 30)));
+    let in_units = taps(
+        &AxisGeometry { skipped: 0, content: axis.resized, ..*axis },
+        kernel,
+        #[inline(always)]
+        |weight| truncated(weight * f64::from(1 << 30)),
+    );
     let greatest = in_units.all().iter().fold(0, |greatest, tap| tap.weight.max(greatest));
     let fits = |bits: &u32| 0.5 + f64::from(greatest) / f64::from(1 << (30 - bits)) < f64::from(1 << 15);
     (1..=CONVOLVE_BITS).take_while(fits).last().unwrap_or(0)
@@ -45,7 +60,9 @@ fn torch_bits(axis: &AxisGeometry, kernel: Kernel) -> u32 {
 fn taps(axis: &AxisGeometry, kernel: Kernel, encode: impl Fn(f64) -> i32) -> Taps {
     match kernel {
         Kernel::Triangle => dispatch!(Level::new(), _ => weigh(axis, 1.0, triangle, encode)),
-        Kernel::Cubic => dispatch!(Level::new(), _ => weigh(axis, 2.0, #[inline(always)] |distance| keys(distance, -0.5), encode)),
+        Kernel::Cubic => {
+            dispatch!(Level::new(), _ => weigh(axis, 2.0, #[inline(always)] |distance| keys(distance, -0.5), encode))
+        }
     }
 }
 

@@ -158,8 +158,14 @@ fn with_values(options: RecipeOptions, style: u8) -> RecipeOptions {
 /// Recipes with every parameter drawn at once, but with the frame's levels and lens as they are, and no crop.
 pub fn recipes() -> impl Strategy<Value = RecipeOptions> {
     let source = (select(vec![16, 16, 15, 12]), select(YuvMatrix::ALL), select(Rotation::ALL), select(Flip::ALL));
-    let fit =
-        (select(ResizeMode::ALL), [side(), side()], select(Placement::ALL), select(vec![0, 0, 8, 32]), any::<bool>(), select(SizeFormula::ALL));
+    let fit = (
+        select(ResizeMode::ALL),
+        [side(), side()],
+        select(Placement::ALL),
+        select(vec![0, 0, 8, 32]),
+        any::<bool>(),
+        select(SizeFormula::ALL),
+    );
     let edges =
         (1..40_u32, prop_oneof![Just(0), 1..80_u32], any::<bool>(), [select(Rounding::ALL), select(Rounding::ALL)]);
     let output = (select(Interpolation::ALL), select(ColorOrder::ALL), select(Dtype::ALL), select(Layout::ALL));

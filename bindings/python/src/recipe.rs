@@ -97,7 +97,7 @@ impl Recipe {
     /// The words that a parameter takes.
     #[staticmethod]
     fn choices(name: &str) -> PyResult<Vec<&'static str>> {
-        let descriptor = RecipeOptions::default().descriptor(name).map_err(|error| exception(error.into()))?;
+        let descriptor = RecipeOptions::default().descriptor(name).map_err(exception)?;
         Ok(descriptor.choices.into())
     }
 

@@ -24,7 +24,8 @@ pub(super) fn decode(data: &[u8]) -> Option<Image> {
     let mut reader = SegmentReader::new(data);
     let [_, selectors @ .., _, _, _] = reader.next_scan().ok()? else { return None };
     // The decoder would make up a table that the file lacks.
-    let has_tables = |&[_, numbers]: &[u8; 2]| reader.table(0, numbers >> 4).and(reader.table(1, numbers & 15)).is_some();
+    let has_tables =
+        |&[_, numbers]: &[u8; 2]| reader.table(0, numbers >> 4).and(reader.table(1, numbers & 15)).is_some();
     let selectors = selectors.as_chunks().0;
     let is_one_scan = !reader.is_progressive && selectors.len() == reader.components.len();
     if !is_one_scan || reader.restart_interval > 0 || !selectors.iter().all(has_tables) {

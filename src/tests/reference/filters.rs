@@ -21,7 +21,12 @@ fn antialiased_taps(from: usize, to: usize, is_cubic: bool) -> Vec<Vec<(usize, f
 }
 
 /// Pillow's filters and PyTorch's.
-fn resize_antialiased(picture: &Picture, [width, height]: [usize; 2], filter: Interpolation, is_exact: bool) -> Picture {
+fn resize_antialiased(
+    picture: &Picture,
+    [width, height]: [usize; 2],
+    filter: Interpolation,
+    is_exact: bool,
+) -> Picture {
     let (is_pillow, is_cubic) = (filter.name().starts_with("pillow"), filter.name().contains("bicubic"));
     let pass = |picture: &Picture, to: usize| {
         if to == picture.width {

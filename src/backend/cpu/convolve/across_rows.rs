@@ -52,7 +52,13 @@ impl<const PARTS: usize> RowFilter for AcrossRows<PARTS> {
 }
 
 #[inline(always)]
-fn accumulate<S: Simd, const PARTS: usize>(simd: S, rows: &[&[u8]], weights: &[WeightPair<PARTS>], split: Split<PARTS>, totals: &mut [[[i32; BLOCK]; 3]]) {
+fn accumulate<S: Simd, const PARTS: usize>(
+    simd: S,
+    rows: &[&[u8]],
+    weights: &[WeightPair<PARTS>],
+    split: Split<PARTS>,
+    totals: &mut [[[i32; BLOCK]; 3]],
+) {
     for (offset, totals) in (0..).step_by(BLOCK * 4).zip(totals) {
         let mut sums = Sums::new(simd);
         for ([upper, lower], weights) in rows.as_chunks().0.iter().zip(weights) {
