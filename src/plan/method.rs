@@ -25,7 +25,10 @@ pub(super) struct Method {
 enum Formula {
     Nearest,
     NearestFloat32,
-    NearestExact,
+    /// PyTorch has one kernel for small outputs and one for the others, and they round differently.
+    NearestExact {
+        is_small: bool,
+    },
     Linear,
     PillowNearest,
     Antialiased(Kernel, Library),
@@ -50,7 +53,7 @@ impl Method {
             Interpolation::NearestFloat32 => Formula::NearestFloat32,
             Interpolation::Linear | Interpolation::LinearFloat => Formula::Linear,
             Interpolation::PillowNearest => Formula::PillowNearest,
-            Interpolation::NearestExact => Formula::NearestExact,
+            Interpolation::NearestExact => Formula::NearestExact { is_small: x.resized + y.resized <= 128 },
             Interpolation::PillowBilinear => Formula::Antialiased(Kernel::Triangle, Library::Pillow),
             Interpolation::PillowBicubic => Formula::Antialiased(Kernel::Cubic, Library::Pillow),
             Interpolation::TorchBilinear | Interpolation::TorchBilinearFloat => {
@@ -177,7 +180,10 @@ impl Method {
             Formula::Nearest => add(single((f64::from(output) * opencv_scale(from, to)) as u32)),
             Formula::NearestFloat32 => add(single((output as f32 * (from as f32 / to as f32)) as u32)),
             Formula::PillowNearest => add(single(summed_center as u32)),
-            Formula::NearestExact => add(single(((output as f32 + 0.5) * (from as f32 / to as f32)) as u32)),
+            Formula::NearestExact { is_small } => {
+                let (center, scale) = (output as f32 + 0.5, from as f32 / to as f32);
+                add(single(if is_small { center * scale } else { center.mul_add(scale, -0.5) + 0.5 } as u32));
+            }
             Formula::Linear | Formula::Antialiased(..) => unreachable!("these need no lists"),
             Formula::AreaTouched => {
                 let [output, from, to] = [output, from, to].map(u64::from);

@@ -57,7 +57,7 @@ choice! {
 choice! {
     /// How a fraction of a pixel becomes a whole number.
     Rounding {
-        /// Down, as Python's `int` and `//`.
+        /// Down, as Python's `//`.
         Floor = "floor",
         /// To the nearest, and a tie to the even number, as Python's `round`.
         HalfEven = "half_even",
@@ -65,13 +65,15 @@ choice! {
         HalfUp = "half_up",
         /// Up.
         Ceil = "ceil",
+        /// Towards 0. It differs from `floor` only for the offset of a central crop that is larger than the image.
+        TowardZero = "toward_zero",
     }
 }
 
 impl Rounding {
     pub(crate) fn apply(self, pixels: f64) -> u32 {
         match self {
-            Self::Floor => pixels as u32,
+            Self::Floor | Self::TowardZero => pixels as u32,
             Self::HalfEven => pixels.round_ties_even() as u32,
             Self::HalfUp => (pixels + 0.5) as u32,
             Self::Ceil => pixels.ceil() as u32,

@@ -99,7 +99,8 @@ recipe_options! {
         live center_crop: bool = false;
         /// After resizing in any mode, keeps the central region of this size. A smaller image is padded.
         live center_crop_size: Option<[u32; 2]> = None, 1..=SOURCE_SIDE;
-        /// How the central crop's offset is rounded. torchvision's is `half_even`, Transformers' `floor`.
+        /// How the central crop's offset is rounded. torchvision's is `half_even`. Transformers' is `floor` with Pillow, and
+        /// `toward_zero` with torchvision.
         live crop_rounding: Rounding = Rounding::HalfEven;
         /// After resizing and cropping, pads the tensor to at least this size.
         live pad_to_size: Option<[u32; 2]> = None, 1..=SOURCE_SIDE;

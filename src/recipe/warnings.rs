@@ -38,8 +38,18 @@ impl Recipe {
         warnings
     }
 
+    /// Whether another value of this parameter could change the tensor.
+    pub(crate) fn depends_on(&self, name: &str) -> bool {
+        let options = self.options();
+        let may_pad = options.resize_mode == ResizeMode::Letterbox
+            || options.central_crop().is_some()
+            || options.pad_to_size.is_some()
+            || options.pad_to_multiple > 0;
+        self.unmet_need_of(name).is_none() && (name != "pad_value" || may_pad)
+    }
+
     /// What this parameter lacks in order to have an effect.
-    pub(crate) fn unmet_need_of(&self, name: &str) -> Option<&'static str> {
+    fn unmet_need_of(&self, name: &str) -> Option<&'static str> {
         use ResizeMode::{Letterbox, NearestScale, ShortestEdge, Stretch, WithinEdges};
         let options = self.options();
         let mode = options.resize_mode;

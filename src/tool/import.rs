@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{SettingsArguments, print};
-use crate::model::{self, Imported, OnnxModel};
+use crate::model::{self, Imported, OnnxModel, ProcessorBackend};
 use crate::params::{self, Parameters, Source, Value};
 use crate::settings::Settings;
 
@@ -15,6 +15,9 @@ pub(super) struct Import {
     /// A Transformers or timm folder, one of its JSON files, or an .onnx file
     #[arg(value_name = "MODEL")]
     path: PathBuf,
+    /// The form of a Transformers processor to equal: pil, or torchvision, which is Transformers' own default
+    #[arg(long, value_name = "NAME", default_value = "pil", value_parser = processor_backend)]
+    processor_backend: ProcessorBackend,
     // For an ONNX model that Ultralytics did not export, these say how its pixels are resized and normalised.
     #[command(flatten)]
     settings: SettingsArguments,
@@ -26,7 +29,8 @@ impl Import {
         let has_base = preset.is_some() || !params_file.is_empty();
         // Without either, the defaults would be a guess at the model's normalisation.
         let mut given = if has_base { Some(self.settings.load()?) } else { None };
-        let imported = model::import(&self.path, given.as_ref().map(|settings| &settings.recipe));
+        let base = given.as_ref().map(|settings| &settings.recipe);
+        let imported = model::import_with(&self.path, base, self.processor_backend);
         let mut imported = imported.map_err(|error| super::with_hint(&error, error.hint))?;
         if !has_base && !param.is_empty() {
             given = Some(self.adjust(&mut imported)?);
@@ -53,6 +57,10 @@ impl Import {
         }
         Ok(settings)
     }
+}
+
+fn processor_backend(name: &str) -> Result<ProcessorBackend> {
+    ProcessorBackend::named(name).context("expected pil or torchvision")
 }
 
 /// What was given beside the recipe, such as a rig's cameras. The model has no say in it.

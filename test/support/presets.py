@@ -9,7 +9,7 @@ from support.rig import image, noise
 
 def pictures(count=12):
     """Real photographs, and noise of random sizes."""
-    sizes = [(1920, 1080), (1241, 376)]
+    sizes = [(1920, 1080), (1241, 376), (1280, 720), (848, 480)]
     for width, height in np.random.default_rng(0).integers(2, 1400, (count, 2)).tolist():
         # No picture is much more than eight times as long as it is wide.
         shortest = max(width, height) // 8

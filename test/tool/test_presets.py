@@ -19,13 +19,29 @@ def centre_crop(rgb):
     return oracle.imagenet(oracle.nchw(oracle.resize(rgb, size, "pillow_bilinear")[top : top + 224, left : left + 224]))
 
 
-def bilinear_in_float64(rgb):
-    for axis in 0, 1:
+def bilinear_in_float64(rgb, size=(416, 416)):
+    for axis, side in enumerate(reversed(size)):
         length = rgb.shape[axis]
-        position = ((np.arange(416) + 0.5) * length / 416 - 0.5).clip(0, length - 1)
+        position = ((np.arange(side) + 0.5) * length / side - 0.5).clip(0, length - 1)
         before, weight = position.astype(int), np.expand_dims(position % 1, (1 - axis, 2))
         rgb = rgb.take(before, axis) * (1 - weight) + rgb.take(before + 1, axis, mode="clip") * weight
     return rgb.transpose(2, 0, 1)[None]
+
+
+def policy(side, resize, padding_before):
+    def original(rgb):
+        ratio = max(rgb.shape[1] / side, rgb.shape[0] / side)
+        height, width = (int(length / ratio) for length in rgb.shape[:2])
+        top, left = padding_before(side - height), padding_before(side - width)
+        padded = np.zeros((1, 3, side, side))
+        padded[..., top : top + height, left : left + width] = resize(rgb, (width, height))
+        return padded / 255 * 2 - 1
+
+    return original
+
+
+def pillow_bilinear(rgb, size):
+    return oracle.nchw(oracle.resize(rgb, size, "pillow_bilinear"))
 
 
 def mmdetection(rgb):
@@ -40,6 +56,9 @@ def mmdetection(rgb):
 ORIGINALS = {
     "rtdetr": lambda rgb: oracle.nchw(oracle.resize(rgb, (640, 640), "pillow_bilinear")) / 255,
     "mmdetection": mmdetection,
+    "openpi": policy(224, pillow_bilinear, lambda padding: padding // 2),
+    "lerobot_pi0": policy(224, bilinear_in_float64, lambda padding: padding // 2),
+    "smolvla": policy(512, bilinear_in_float64, lambda padding: padding),
     "yolox": lambda rgb: oracle.letterbox(rgb[..., ::-1])[0],
     "yolox_legacy": lambda rgb: oracle.imagenet(oracle.letterbox(rgb)[0]),
     "torchvision": centre_crop,
@@ -53,7 +72,7 @@ ORIGINALS = {
 
 @pytest.mark.parametrize("name", ORIGINALS)
 def test_a_preset_equals_its_original(tmp_path, name):
-    if name in ("torchvision", "rtdetr") and int(Image.__version__.split(".")[0]) < 13:
+    if name in ("torchvision", "rtdetr", "openpi") and int(Image.__version__.split(".")[0]) < 13:
         pytest.skip("Pillow before 13 orders its passes differently")
     assert_equal_to(ORIGINALS[name], tmp_path, "--preset", name, tolerance=0.01 if name == "yolox_ros_cuda" else 1e-6)
 

@@ -56,6 +56,8 @@ def test_the_pixels_that_a_crop_removes_count_for_the_precision():
 def test_a_filter_of_floats_is_as_near_as_the_manual_says(name):
     for planes, size in cases(300):
         found = ours(planes, size, name)
-        in_float64, in_float32 = (interpolate(it, size, **FLOAT[name]).numpy() for it in (planes.double(), planes.float()))
+        in_float64, in_float32 = (
+            interpolate(it, size, **FLOAT[name]).numpy() for it in (planes.double(), planes.float())
+        )
         assert np.abs(found - in_float64).max() <= 0.001, (planes.shape, size)
         assert np.abs(found - in_float32).max() <= max(0.01, max(planes.shape) / 20_000), (planes.shape, size)

@@ -1,4 +1,4 @@
-"""Every Pillow-backed image processor of Transformers is either imported exactly, or refused by name."""
+"""Every image processor of Transformers, in each of its forms, is either imported exactly, or refused by name."""
 
 import json
 import random
@@ -13,13 +13,17 @@ from image_to_tensor import Engine, Recipe
 from PIL import Image
 from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
 
-from support import REPOSITORY, recordings
+from support import REPOSITORY
 from support.rig import noise
 
 MANUAL = (REPOSITORY / "docs/presets.md").read_text()
-MODEL_TYPES = {kind: classes["pil"] for kind, classes in IMAGE_PROCESSOR_MAPPING_NAMES.items() if classes.get("pil")}
-CLASSES = {*MODEL_TYPES.values(), *(name for name in dir(transformers) if name.endswith("ImageProcessorPil"))}
+MODEL_TYPES = {
+    kind: forms.get("pil") or forms.get("torchvision") for kind, forms in IMAGE_PROCESSOR_MAPPING_NAMES.items()
+}
+CLASSES = {*filter(None, MODEL_TYPES.values()), *(name for name in dir(transformers) if name.endswith("ProcessorPil"))}
 FAMILIES = sorted({name.split("ImageProcessor")[0] for name in CLASSES} - {"TimmWrapper"})
+WITH_PILLOW = {name.split("ImageProcessor")[0] for name in CLASSES if name.endswith("Pil")}
+FORMS = [(family, "torchvision") for family in FAMILIES] + [(it, "pil") for it in FAMILIES if it in WITH_PILLOW]
 LISTED = set(re.findall(r"`(\w+)`", re.search(r"\| Classification.*?\n\n", MANUAL, re.S)[0]))
 ENGINE = Engine(backend="cpu")
 
@@ -101,47 +105,51 @@ def tensor_of(processor, rgb):
     return np.array(processor(Image.fromarray(rgb)).pixel_values)
 
 
-def original(folder, rgb):
+def original(folder, backend, rgb):
     """Nothing, where Transformers itself fails."""
-    with suppress(ValueError, TypeError, AttributeError, ZeroDivisionError):
-        processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
-        assert type(processor).__name__.endswith("Pil")
+    with suppress(ValueError, TypeError, AttributeError, ZeroDivisionError, RuntimeError):
+        processor = transformers.AutoImageProcessor.from_pretrained(folder, backend=backend)
+        assert type(processor).__name__.endswith("Pil") == (backend == "pil")
         return tensor_of(processor, rgb)
 
 
-def compare(folder, pictures):
+def compare(folder, backend, pictures):
     """How many of the pictures Transformers converts. Each of those must be equal."""
-    recipe = Recipe.from_model(folder)
-    pairs = [(rgb, expected) for rgb in pictures if (expected := original(folder, rgb)) is not None]
+    recipe = Recipe.from_model(folder, processor_backend=backend)
+    values = recipe.values
+    level = 1 / (values["divide_by"] * min(values["std"]))
+    # The torchvision forms normalise in another order. PyTorch's float filters have their bound in the manual.
+    tolerance = 1e-6 if backend == "pil" else level * (0.07 if values["interpolation"].endswith("float") else 1e-4)
+    pairs = [(rgb, expected) for rgb in pictures if (expected := original(folder, backend, rgb)) is not None]
     for rgb, expected in pairs:
         found = np.asarray(ENGINE.convert(recipe, rgb, encoding="rgb8"))
         assert found.shape == expected.shape, (rgb.shape, recipe)
-        assert np.abs(found - expected).max() <= 1e-6, (rgb.shape, recipe)
+        assert np.abs(found - expected).max() <= tolerance, (rgb.shape, recipe)
     return len(pairs)
 
 
 @pytest.mark.filterwarnings("ignore::image_to_tensor.PreprocessingWarning")
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_processor_is_equal_or_refused_by_name(tmp_path, family):
+@pytest.mark.parametrize(("family", "backend"), FORMS)
+def test_a_processor_is_equal_or_refused_by_name(tmp_path, family, backend):
     save(tmp_path, family, {})
     if family not in LISTED:
         with pytest.raises(ValueError, match=f"the processor {family}ImageProcessor cannot be reproduced"):
             Recipe.from_model(tmp_path)
         return
     pictures = [noise(*size) for size in SIZES]
-    assert compare(tmp_path, pictures) >= len(pictures) - 1
-    transformers.AutoImageProcessor.from_pretrained(tmp_path, backend="pil").save_pretrained(tmp_path / "saved")
-    assert compare(tmp_path / "saved", pictures[:2]) == 2
+    assert compare(tmp_path, backend, pictures) >= len(pictures) - 1
+    transformers.AutoImageProcessor.from_pretrained(tmp_path, backend=backend).save_pretrained(tmp_path / "saved")
+    assert compare(tmp_path / "saved", backend, pictures[:2]) == 2
 
     equal, refused, rng = 0, Counter(), random.Random(0)
     for settings in settings_to_try(family):
         save(tmp_path, family, settings)
         try:
-            equal += compare(tmp_path, rng.sample(pictures, 3)) > 0
+            equal += compare(tmp_path, backend, rng.sample(pictures, 3)) > 0
         except ValueError as refusal:
             key = re.search(r"`(\w+)", str(refusal))[1]
             assert key in {*CHANGES, *ALWAYS_REFUSED, "mean"}, (settings, refusal)
-            refused[key] += original(tmp_path, pictures[0]) is not None
+            refused[key] += original(tmp_path, backend, pictures[0]) is not None
         except AssertionError as difference:
             raise AssertionError(settings) from difference
     print(f"{family}: {equal} settings equal, refused where Transformers works: {dict(+refused)}")
@@ -152,7 +160,7 @@ def test_the_manual_lists_only_real_processors():
     assert set(FAMILIES) >= LISTED
 
 
-@pytest.mark.parametrize("kind", MODEL_TYPES)
+@pytest.mark.parametrize("kind", [kind for kind, name in MODEL_TYPES.items() if name])
 def test_a_folder_that_names_no_processor_gets_its_models(tmp_path, kind):
     (tmp_path / "config.json").write_text(json.dumps({"model_type": kind}))
     (tmp_path / "preprocessor_config.json").write_text(json.dumps({"do_resize": True}))
@@ -170,20 +178,5 @@ def test_nested_settings_win_over_an_older_file(tmp_path):
     nested = transformers.CLIPImageProcessorPil(size=336, crop_size=336).to_json_string()
     (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": json.loads(nested)}))
     save(tmp_path, "CLIP", {})
-    assert compare(tmp_path, [noise(597, 371)]) == 1
+    assert compare(tmp_path, "pil", [noise(597, 371)]) == 1
     assert Recipe.from_model(tmp_path).values["width"] == 336
-
-
-def test_the_torchvision_processors_are_as_near_as_the_manual_says(tmp_path):
-    stated = re.search(r"at most (\d+) levels?.*?([\d.]+)% of", MANUAL, re.S)
-    distances = {}
-    for family in sorted(LISTED):
-        save(tmp_path, family, {})
-        values = Recipe.from_model(tmp_path).values
-        level = np.reshape(values["std"], (-1, 1, 1)) * values["divide_by"]
-        pil, default = (transformers.AutoImageProcessor.from_pretrained(tmp_path, backend=it) for it in ("pil", None))
-        photographs = recordings.photographs().values()
-        levels = [np.rint(np.abs(tensor_of(pil, rgb) - tensor_of(default, rgb)) * level) for rgb in photographs]
-        distances[family] = max(it.max() for it in levels), max((it > 0).mean() for it in levels) * 100
-        print("{}: at most {:.0f} levels, in {:.2f}% of the values".format(family, *distances[family]))
-    assert (np.max(list(distances.values()), 0) <= [float(stated[1]), float(stated[2])]).all()

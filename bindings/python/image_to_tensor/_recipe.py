@@ -31,10 +31,18 @@ class Recipe:
         return cls._of(_load(_as_overrides(overrides), file=os.fspath(file), node=node))
 
     @classmethod
-    def from_model(cls, path: str | os.PathLike[str], *, preset: str | None = None, **overrides: object) -> Recipe:
+    def from_model(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        preset: str | None = None,
+        processor_backend: str = "pil",
+        **overrides: object,
+    ) -> Recipe:
         """The recipe of a Transformers or timm folder, or of an .onnx file, as `image_to_tensor import` reads it.
 
         preset: The one that an ONNX model was trained with, unless Ultralytics exported it.
+        processor_backend: The form of a Transformers processor to equal: "pil", or "torchvision", which is its default.
         """
         os.stat(path)
         base = None
@@ -43,7 +51,7 @@ class Recipe:
             # These go into the import, which fits them to the model.
             fitted = Recipe().values
             overrides = {name: value for name, value in overrides.items() if name not in fitted}
-        imported, texts = _native.Recipe.read_model(os.fspath(path), base)
+        imported, texts = _native.Recipe.read_model(os.fspath(path), base, processor_backend)
         warn(texts, stacklevel=2)
         return cls._of(_load(imported + _as_overrides(overrides)))
 

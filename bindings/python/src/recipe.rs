@@ -70,8 +70,11 @@ impl Recipe {
 
     /// A model's parameters, and the warnings.
     #[staticmethod]
-    fn read_model(path: PathBuf, base: Option<&Self>) -> PyResult<(Overrides, Vec<String>)> {
-        let imported = model::import(&path, base.map(|base| base.checked.options()))
+    fn read_model(path: PathBuf, base: Option<&Self>, backend: &str) -> PyResult<(Overrides, Vec<String>)> {
+        let backend = model::ProcessorBackend::named(backend).ok_or_else(|| {
+            PyValueError::new_err(format!("`processor_backend` is {backend:?}: expected pil or torchvision"))
+        })?;
+        let imported = model::import_with(&path, base.map(|base| base.checked.options()), backend)
             .map_err(|error| with_hint(error.to_string(), error.hint))?;
         let values = imported.values().into_iter().map(|(name, value)| (name.into(), value.to_string()));
         Ok((values.collect(), imported.warnings))

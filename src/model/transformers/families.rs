@@ -1,12 +1,12 @@
-//! The Pillow-backed image processors of Transformers: what each assumes, and the steps that it takes.
+//! The image processors of Transformers: what each assumes, and the steps that it takes.
 
 use serde_json::{Map, Value};
 
 use super::resizing::*;
 use super::steps::*;
 use crate::model::config::Config;
-use crate::model::{Imported, Result};
-use crate::recipe::{RecipeOptions, ResizeMode};
+use crate::model::{Imported, ProcessorBackend, Result};
+use crate::recipe::{Interpolation, RecipeOptions, ResizeMode, Rounding};
 
 pub(super) struct ProcessorFamily {
     /// The class's name, before `ImageProcessor`.
@@ -17,10 +17,16 @@ pub(super) struct ProcessorFamily {
     defaults: &'static [&'static str],
     /// The first is the resize.
     steps: &'static [ProcessorStep],
+    has_pillow_form: bool,
 }
 
 impl ProcessorFamily {
-    pub fn import(&self, mut config: Config) -> Result<Imported> {
+    /// For a processor that has only a torchvision form.
+    const fn without_pillow(self) -> Self {
+        Self { has_pillow_form: false, ..self }
+    }
+
+    pub fn import(&self, mut config: Config, backend: ProcessorBackend) -> Result<Imported> {
         let parse = |text: &&str| serde_json::from_str::<Map<_, Value>>(text).expect("a test reads the whole table");
         config.defaults = [COMMON].iter().chain(self.defaults).flat_map(parse).collect();
         let mut options = RecipeOptions { resize_mode: ResizeMode::None, ..Default::default() };
@@ -30,7 +36,25 @@ impl ProcessorFamily {
             resize(&config, &mut options)?;
         }
         later_steps.iter().try_for_each(|step| step(&config, &mut options))?;
-        Imported::new(options, format!("Equal to Transformers' Pillow-backed {} image processor.", self.name))
+        let is_pillows = self.has_pillow_form && backend == ProcessorBackend::Pil;
+        if !is_pillows {
+            use_torchvision(&mut options);
+        }
+        let library = if is_pillows { "Pillow" } else { "torchvision" };
+        Imported::new(options, format!("Equal to Transformers' {library}-backed {} image processor.", self.name))
+    }
+}
+
+/// The steps are written for the Pillow forms. The others differ in their filters, and in how they pad a crop.
+fn use_torchvision(options: &mut RecipeOptions) {
+    options.interpolation = match options.interpolation {
+        Interpolation::PillowNearest => Interpolation::NearestExact,
+        Interpolation::PillowBilinear => Interpolation::TorchBilinear,
+        Interpolation::PillowBicubic => Interpolation::TorchBicubic,
+        other => other,
+    };
+    if options.crop_rounding == Rounding::Floor {
+        options.crop_rounding = Rounding::TowardZero;
     }
 }
 
@@ -66,7 +90,7 @@ const fn family(
     defaults: &'static [&'static str],
     steps: &'static [ProcessorStep],
 ) -> ProcessorFamily {
-    ProcessorFamily { name, model_types, defaults, steps }
+    ProcessorFamily { name, model_types, defaults, steps, has_pillow_form: true }
 }
 
 #[rustfmt::skip]
@@ -82,6 +106,8 @@ pub(super) const FAMILIES: &[ProcessorFamily] = &[
         &[HALVES, BY_EDGE, r#"{"size": {"shortest_edge": 384}, "crop_pct": 0.875}"#],
         &[resize_as_convnext, crop, rescale, normalize]),
     family("DeiT", "deit", &[HALVES, CROP_224, r#"{"size": [256, 256]}"#], ALL_STEPS),
+    family("DINOv3ViT", "dinov3_vit", &[IMAGENET, BILINEAR, SQUARE_224], &[resize_as_dinov3, crop, rescale, normalize])
+        .without_pillow(),
     family("EfficientNet", "efficientnet align", &[HALVES, r#"{"size": [346, 346], "crop_size": 289, "include_top": true}"#],
         &[resize, crop, rescale, normalize, adjust_as_efficientnet]),
     family("Gemma3", "gemma3 shieldgemma2 t5gemma2 t5gemma2_encoder", &[HALVES, BILINEAR, SQUARE_224], UNCROPPED),
@@ -97,6 +123,7 @@ pub(super) const FAMILIES: &[ProcessorFamily] = &[
     family("Siglip", "siglip colpali gemma3n paligemma", &[HALVES, SQUARE_224, BY_EDGE], ALL_STEPS),
     family("TextNet", "textnet", &[IMAGENET, BILINEAR, BY_EDGE, DIVISOR_32, r#"{"size": {"shortest_edge": 640}, "crop_size": 224}"#],
         &[resize_as_textnet, crop, rescale, normalize]),
+    family("Tipsv2", "tipsv2", &[BILINEAR, r#"{"size": [448, 448], "do_normalize": false}"#], ALL_STEPS).without_pillow(),
     family("ViT", "vit clipseg dinat ijepa mgp-str swiftformer swin swinv2 trocr vit_mae vit_msn",
         &[HALVES, BILINEAR, SQUARE_224], ALL_STEPS),
 
@@ -107,6 +134,7 @@ pub(super) const FAMILIES: &[ProcessorFamily] = &[
     family("GroundingDino", "grounding-dino mm-grounding-dino", DETR, DETR_STEPS),
     family("OwlViT", "owlvit", &[OPENAI, r#"{"size": [768, 768], "crop_size": 768}"#],
         &[resize, crop, rescale_as_owlvit, normalize, pad]),
+    family("RfDetr", "rf_detr", DETR, &[resize_as_rf_detr, rescale, normalize, pad_as_detr]).without_pillow(),
     family("RTDetr", "rt_detr deimv2", &[IMAGENET, BILINEAR, BY_EDGE, r#"{"size": [640, 640], "do_normalize": false}"#],
         &[resize_within_bounds, rescale, normalize, pad]),
     family("Yolos", "yolos", DETR, &[resize_as_yolos, rescale, normalize, pad_as_detr]),
@@ -119,13 +147,23 @@ pub(super) const FAMILIES: &[ProcessorFamily] = &[
     family("OneFormer", "oneformer", &[IMAGENET, BILINEAR, EDGES_800], UNCROPPED),
     family("Sam", "sam sam_hq", &[IMAGENET, BILINEAR, r#"{"size": {"longest_edge": 1024}, "do_pad": true, "pad_size": 1024}"#],
         &[resize_as_sam, crop, rescale, normalize, pad]),
+    family("Sam2", "sam2 edgetam sam2_video", &[IMAGENET, BILINEAR, r#"{"size": [1024, 1024]}"#], ALL_STEPS).without_pillow(),
+    family("Sam3", "sam3 sam3_lite_text sam3_tracker sam3_tracker_video sam3_video",
+        &[HALVES, BILINEAR, r#"{"size": [1008, 1008]}"#], ALL_STEPS).without_pillow(),
     family("Segformer", "segformer upernet", &[IMAGENET, BILINEAR, r#"{"size": [512, 512]}"#], UNCROPPED),
     family("SegGpt", "seggpt", &[IMAGENET, r#"{"size": [448, 448]}"#], UNCROPPED),
 
     // Depth.
+    family("DepthPro", "depth_pro", &[HALVES, BILINEAR, r#"{"size": [1536, 1536]}"#], &[resize_as_depth_pro, rescale, normalize])
+        .without_pillow(),
     family("DPT", "dpt depth_anything", DPT, DPT_STEPS),
     family("GLPN", "glpn", &[BILINEAR, DIVISOR_32, r#"{"do_normalize": false}"#], &[resize_as_glpn, rescale, normalize]),
     family("PromptDepthAnything", "prompt_depth_anything", DPT, DPT_STEPS),
+
+    // Robot policies.
+    family("PI0", "pi0 pi05",
+        &[HALVES, BY_EDGE, r#"{"size": {"max_height": 224, "max_width": 224}, "do_pad": true, "pad_size": 224}"#], ALL_STEPS)
+        .without_pillow(),
 ];
 
 #[cfg(test)]
@@ -136,7 +174,7 @@ mod tests {
     fn every_family_gives_a_recipe_and_is_in_the_manual() {
         let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/presets.md")).unwrap();
         for family in FAMILIES {
-            let warnings = family.import(Config::default()).unwrap().recipe.warnings();
+            let warnings = family.import(Config::default(), ProcessorBackend::Pil).unwrap().recipe.warnings();
             assert!(!warnings.concat().contains("no effect"), "{}", family.name);
             assert!(manual.contains(&format!("`{}`", family.name)), "{}", family.name);
         }

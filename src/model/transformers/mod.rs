@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use self::families::{FAMILIES, ProcessorFamily};
 use super::config::Config;
-use super::{ImportError, Imported, Result, refuse};
+use super::{ImportError, Imported, ProcessorBackend, Result, refuse};
 use crate::params::shortened;
 
 pub(super) const MODEL_FILE: &str = "config.json";
@@ -35,9 +35,9 @@ const HARMLESS_KEYS: &str = "_max_size _processor_class _valid_processor_keys au
 const RETIRED_KEYS: &str = "align do_flip_channels do_random_crop do_resize_and_center_crop image_scale keep_ratio \
     padding_value segmentation_padding_value";
 
-pub(super) fn import(path: &Path) -> Result<Imported> {
+pub(super) fn import(path: &Path, backend: ProcessorBackend) -> Result<Imported> {
     let (file, config) = settings(path)?;
-    let mut imported = import_settings(config, &file).map_err(|error| error.in_file(&file))?;
+    let mut imported = import_settings(config, &file, backend).map_err(|error| error.in_file(&file))?;
     if path.ends_with(OWN_FILE) && Config::read_if_there(&path.with_file_name(SHARED_FILE))?.nested(NESTED).is_some() {
         let warning = format!("for this folder, Transformers reads {SHARED_FILE} and not this file: import the folder");
         imported.warnings.push(warning);
@@ -45,13 +45,13 @@ pub(super) fn import(path: &Path) -> Result<Imported> {
     Ok(imported)
 }
 
-fn import_settings(config: Config, file: &Path) -> Result<Imported> {
+fn import_settings(config: Config, file: &Path, backend: ProcessorBackend) -> Result<Imported> {
     let family = family(&config, file)?;
     // A key that nothing here knows may be a step, unless it is turned off.
     if let Some((key, _)) = config.given.iter().find(|(key, value)| !is_known_or_off(key, value)) {
         return config.refuse(key, "it is not a step that is known here. If the processor ignores it, remove it");
     }
-    family.import(config)
+    family.import(config, backend)
 }
 
 /// The processor's settings, and the file that has them.

@@ -218,3 +218,38 @@ pub(super) fn resize_as_glpn(config: &Config, options: &mut RecipeOptions) -> Re
     round_to(config.need("size_divisor")?, Rounding::Floor, options);
     Ok(())
 }
+
+/// For the processors that turn the pixels into floats before they resize them.
+fn filter_floats(is_antialiased: bool, options: &mut RecipeOptions) {
+    options.interpolation = match (options.interpolation, is_antialiased) {
+        (Interpolation::PillowBilinear, true) => Interpolation::TorchBilinearFloat,
+        (Interpolation::PillowBicubic, true) => Interpolation::TorchBicubicFloat,
+        (Interpolation::PillowBilinear, false) => Interpolation::LinearFloat,
+        (Interpolation::PillowBicubic, false) => Interpolation::CubicFloat,
+        (other, _) => other,
+    };
+}
+
+/// It is rescaling that makes the floats.
+pub(super) fn resize_as_dinov3(config: &Config, options: &mut RecipeOptions) -> Result<()> {
+    if config.is_on("do_rescale")? {
+        filter_floats(true, options);
+    }
+    resize(config, options)
+}
+
+pub(super) fn resize_as_rf_detr(config: &Config, options: &mut RecipeOptions) -> Result<()> {
+    if !config.is_on("do_rescale")? {
+        return config.refuse("do_rescale", "it would resize bytes without antialiasing");
+    }
+    filter_floats(false, options);
+    resize_as_detr(config, options)
+}
+
+pub(super) fn resize_as_depth_pro(config: &Config, options: &mut RecipeOptions) -> Result<()> {
+    if !config.is_on("do_rescale")? && !config.is_on("do_normalize")? {
+        return config.refuse("do_rescale", "it would resize bytes without antialiasing");
+    }
+    filter_floats(false, options);
+    resize(config, options)
+}

@@ -166,7 +166,10 @@ pub fn resize(
             let step = from as f64 / to as f64;
             vec![((0..x).fold(step / 2.0, |position, _| position + step) as usize, 1.0)]
         }
-        Interpolation::NearestExact => vec![(((x as f32 + 0.5) * (from as f32 / to as f32)) as usize, 1.0)],
+        Interpolation::NearestExact => {
+            let center = (x as f64 + 0.5) * f64::from(from as f32 / to as f32);
+            vec![(if width + height <= 128 { center as f32 } else { (center - 0.5) as f32 + 0.5 } as usize, 1.0)]
+        }
         Interpolation::TorchArea => {
             let touched: Vec<_> = (0..from).filter(|n| (n + 1) * to > x * from && n * to < (x + 1) * from).collect();
             touched.iter().map(|&n| (n, 1.0 / touched.len() as f64)).collect()

@@ -165,6 +165,7 @@ fn round(value: f64, rounding: Rounding) -> f64 {
         Rounding::HalfEven => value.round_ties_even(),
         Rounding::HalfUp => (value + 0.5).floor(),
         Rounding::Ceil => value.ceil(),
+        Rounding::TowardZero => value.trunc(),
     }
 }
 
