@@ -10,7 +10,7 @@ import cv2
 import image_to_tensor as itt
 import numpy as np
 import skimage.data
-from python_peers import Array, Result, measure
+from python_peers import Array, Result, timed
 
 VGA, HD, FULL_HD, UHD = (640, 480), (1280, 720), (1920, 1080), (3840, 2160)
 SAMPLINGS = {"420": cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420, "422": cv2.IMWRITE_JPEG_SAMPLING_FACTOR_422}
@@ -47,12 +47,6 @@ def files() -> dict[str, bytes]:
         "4K 420": encode(tiled(motorcycle, UHD), "420", 80),
     }
     return {f"{name}, {len(file) // 1000} KB": file for name, file in named.items()}
-
-
-def timed(path: str, workload: str, contenders: dict[str, Callable[[], object]]) -> Iterator[Result]:
-    for contender, run in contenders.items():
-        timing = measure(lambda _, run=run: run(), np.zeros(1))  # type: ignore[misc]
-        yield {"path": path, "workload": workload, "contender": contender, **timing}
 
 
 def with_opencv(file: bytes, tensor: Array) -> Callable[[], None]:

@@ -6,7 +6,7 @@ import functools
 import json
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,16 +90,28 @@ def percentiles(times: list[float]) -> Result:
     return {"median_us": float(np.median(times)) * 1e6, "p99_us": float(np.percentile(times, 99)) * 1e6}
 
 
-def measure(convert: Convert, batches: Array) -> Result:
+def measure(convert: Convert, batches: Array, seconds: float = 0.2) -> Result:
     for turn in range(WARM_UP):
         convert(batches[turn % len(batches)])
     times: list[float] = []
     cpu_at_start = time.process_time()
-    while len(times) < 10 or sum(times) < 0.2:
+    while len(times) < 10 or sum(times) < seconds:
         batch, start = batches[(WARM_UP + len(times)) % len(batches)], time.perf_counter()
         convert(batch)
         times.append(time.perf_counter() - start)
     return {**percentiles(times), "cpu_us": (time.process_time() - cpu_at_start) / len(times) * 1e6}
+
+
+def timed(
+    path: str, workload: str, calls: Mapping[str, Callable[[], object]], seconds: float = 0.2
+) -> Iterator[Result]:
+    """A result for each contender, whose call has its own input."""
+
+    def time_of(call: Callable[[], object]) -> Result:
+        return measure(lambda _: call(), np.zeros(1), seconds)
+
+    for contender, call in calls.items():
+        yield {"path": path, "workload": workload, "contender": contender, **time_of(call)}
 
 
 def opencv(workload: Workload, with_blob: bool) -> Convert:

@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import filters
 import jpegs
 import over_ros
 import python_peers
@@ -95,6 +96,7 @@ def scaling() -> Iterator[Result]:
 PARTS: dict[str, Callable[[], Iterator[Result]]] = {
     "cpu": cpu,
     "gpu": gpu,
+    "filters": lambda: filters.results(HAS_GPU),
     "jpeg": jpeg,
     "rectifying": rectifying.results,
     "ros": lambda: over_ros.results(HAS_GPU, jpeg_paths()[0]),

@@ -4,7 +4,9 @@ use anyhow::Result;
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 use fearless_simd::{Level, dispatch};
-use image_to_tensor::{Backend, ColorOrder, Dtype, Engine, EngineOptions, Tensor};
+use image_to_tensor::{
+    Backend, ColorOrder, Dtype, Engine, EngineOptions, Interpolation, Recipe, RecipeOptions, Tensor,
+};
 use kornia_image::InterpolationMode;
 use kornia_imgproc::preprocess::Preprocessor;
 use kornia_imgproc::resize::resize_fast_rgb_aa;
@@ -13,6 +15,7 @@ use crate::timing::{Timing, on_host, report, report_agreement, report_fact};
 use crate::workload::{SMOOTH, Workload};
 
 const PATH: &str = "cpu";
+const ONE_THREAD: EngineOptions = EngineOptions { backend: Backend::Cpu, threads: 1, gpu: 0 };
 
 pub struct Cpu {
     engine: Engine,
@@ -22,7 +25,7 @@ pub struct Cpu {
 
 impl Cpu {
     pub fn new() -> Result<Self> {
-        let engine = Engine::new(&EngineOptions { backend: Backend::Cpu, threads: 1, ..Default::default() })?;
+        let engine = Engine::new(&ONE_THREAD)?;
         let (from, mut to) = (vec![1_u8; 256 << 20], vec![2_u8; 4 << 20]);
         let Timing { median_us: time, .. } = on_host(|turn| {
             std::hint::black_box(&mut to).copy_from_slice(&from[turn % 64 * (4 << 20)..][..4 << 20]);
@@ -40,6 +43,13 @@ impl Cpu {
         let mut tensor = Tensor::new();
         let mut ours = |turn| Ok(self.engine.convert(&workload.recipe, workload.frames(turn), &mut tensor)?);
         report(PATH, &workload.name, "ours", on_host(&mut ours)?);
+        if workload.is_antialiased() {
+            let options =
+                RecipeOptions { interpolation: Interpolation::TorchBilinear, ..workload.recipe.options().clone() };
+            let (recipe, mut engine, mut tensor) = (Recipe::new(options)?, Engine::new(&ONE_THREAD)?, Tensor::new());
+            let by_torch = |turn| Ok(engine.convert(&recipe, workload.frames(turn), &mut tensor)?);
+            report(PATH, &workload.name, "ours, torch_bilinear", on_host(by_torch)?);
+        }
         ours(SMOOTH)?;
         // The Rust peers resize only packed pixels.
         if workload.format.encoding().name() == "bgr8" {
