@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::message::{self, CameraMessage};
 use super::selection::TopicSelection;
-use super::{Recording, Topic};
+use super::{Reading, Recording, Topic, has_stopped};
 use crate::pipeline::{Batcher, Calibrated, Calibrations, Demand, FrameSet, IncomingFrame, Nanos, Room};
 use crate::recipe::Recipe;
 use crate::settings::{OnMissing, Settings};
@@ -91,7 +91,7 @@ impl BatchReader {
     pub fn read(&self, on_batch: OnBatch) -> Result<Report> {
         let mut report = match (&self.cameras[..], &self.regions) {
             ([camera], None) if camera.info_topic.is_none() => {
-                Report { warnings: Vec::new(), losses: self.play_alone(camera, on_batch)? }
+                Report { warnings: Vec::new(), losses: self.play_alone(camera, on_batch)?.damage }
             }
             _ => self.play_matched(on_batch)?,
         };
@@ -101,7 +101,7 @@ impl BatchReader {
     }
 
     /// A frame that waits for nothing is passed on without a copy.
-    fn play_alone(&self, camera: &RecordedCamera, on_batch: OnBatch) -> Result<Vec<String>> {
+    fn play_alone(&self, camera: &RecordedCamera, on_batch: OnBatch) -> Result<Reading> {
         self.recording.read(&[&camera.topic], |topic, time, bytes| {
             let message = bytes.and_then(|bytes| CameraMessage::parse(bytes, topic)).map(Calibrated::alone);
             on_batch(time, message.map(|message| FrameSet::of_frames([(camera.number, Some(message))])))
@@ -128,8 +128,12 @@ impl BatchReader {
             frames_read: vec![0; self.cameras.len()],
             losses: Losses::default(),
         };
-        let mut damage = self.recording.read(&topics, |topic, time, bytes| playback.receive(topic, time, bytes))?;
-        playback.advance(None)?;
+        let reading = self.recording.read(&topics, |topic, time, bytes| playback.receive(topic, time, bytes))?;
+        if reading.has_stopped || has_stopped(playback.advance(None))? {
+            // The frames that still wait might have found their partners.
+            playback.losses.unmatched = 0;
+        }
+        let mut damage = reading.damage;
         let warnings = playback.losses.warnings(self);
         damage.extend(playback.losses.describe(self));
         Ok(Report { warnings, losses: damage })

@@ -19,6 +19,11 @@ pub(super) struct FileList {
     pub damage: Vec<String>,
 }
 
+/// rosbag2's metadata marks a bag even if all its files are lost.
+pub(super) fn is_bag(folder: &Path) -> Result<bool> {
+    Ok(!storage_files(folder)?.is_empty() || matches!(metadata::read(folder), Ok(Some(_))))
+}
+
 pub(super) fn list_files(path: &Path) -> Result<FileList> {
     let folder = match path.parent() {
         Some(parent) if path.ends_with(metadata::NAME) => &Path::new(".").join(parent),
@@ -26,7 +31,7 @@ pub(super) fn list_files(path: &Path) -> Result<FileList> {
         _ => return Ok(FileList { paths: vec![path.into()], topics: None, damage: Vec::new() }),
     };
     let found = storage_files(folder)?;
-    ensure!(!found.is_empty(), "the folder holds no .mcap or .db3 file. For pictures, name the files themselves");
+    ensure!(!found.is_empty(), "the folder holds no .mcap or .db3 file");
     match metadata::read(folder) {
         Ok(Some((listed, topics))) => with_metadata(listed, topics, found),
         Ok(None) => without_metadata(found),

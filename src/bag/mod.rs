@@ -53,6 +53,26 @@ impl Topic {
 /// Takes a message: the index of its topic among those that are read, its time of recording in nanoseconds, and its bytes.
 type OnMessage<'a> = &'a mut dyn FnMut(usize, i64, &[u8]) -> Result<()>;
 
+/// The receiver of the messages returns this as its error once it has enough. The reading then ends as a success.
+#[derive(Debug, thiserror::Error)]
+#[error("no more messages are wanted")]
+pub(crate) struct StopReading;
+
+/// Gives whether the receiver has stopped the reading. Any other error stays one.
+fn has_stopped(outcome: Result<()>) -> Result<bool> {
+    match outcome {
+        Err(error) if error.is::<StopReading>() => Ok(true),
+        outcome => outcome.map(|()| false),
+    }
+}
+
+/// How a pass over a recording ended.
+struct Reading {
+    /// What was lost to damage, as far as that was found.
+    damage: Vec<String>,
+    has_stopped: bool,
+}
+
 /// Why some of a file could not be read, if that is so.
 type Damage = Option<String>;
 
@@ -68,7 +88,10 @@ pub(crate) struct Recording {
 impl Recording {
     /// Whether `path` is a folder or a file that [`open`](Self::open) may take.
     pub fn is_at(path: &Path) -> Result<bool> {
-        Ok(path.is_dir() || path.ends_with(metadata::NAME) || BagFile::identify(path)?.is_some())
+        if path.is_dir() {
+            return folder::is_bag(path);
+        }
+        Ok(path.ends_with(metadata::NAME) || BagFile::identify(path)?.is_some())
     }
 
     #[cfg_attr(not(feature = "ros"), expect(dead_code, reason = "only the replay node asks"))]
@@ -100,28 +123,27 @@ impl Recording {
     }
 
     /// Gives `on_message` each message of `topics` with its time of recording, in the order of those times.
-    /// Returns what was lost to damage.
     fn read(
         &self,
         topics: &[&Topic],
         mut on_message: impl FnMut(&Topic, i64, Result<&[u8]>) -> Result<()>,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Reading> {
         let names: Vec<_> = topics.iter().map(|topic| topic.name.as_str()).collect();
         let mut counts = vec![0; topics.len()];
         let mut buffer = Vec::new();
-        let mut damage = self.damage.clone();
-        damage.extend(merge::read(&self.files, &names, &mut |topic, time, bytes| {
+        let Reading { damage, has_stopped } = merge::read(&self.files, &names, &mut |topic, time, bytes| {
             counts[topic] += 1;
             on_message(topics[topic], time, decompress(bytes, &mut buffer))
-        })?);
+        })?;
+        let mut damage = [self.damage.clone(), damage].concat();
         let path = self.path.display();
         for (topic @ Topic { name, messages, .. }, count) in topics.iter().zip(counts) {
-            if count < *messages {
+            if count < *messages && !has_stopped {
                 let what = if topic.is_camera() { "frames" } else { "messages" };
                 damage.push(format!("{path} should hold {messages} {what}, but {count} are there, on {name}"));
             }
         }
-        Ok(damage)
+        Ok(Reading { damage, has_stopped })
     }
 }
 

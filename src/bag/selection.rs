@@ -26,7 +26,12 @@ impl TopicSelection {
     /// Each camera's number in `settings`, and its topic.
     pub(super) fn cameras<'a>(&self, topics: &'a [Topic], settings: &Settings) -> Result<Vec<(usize, &'a Topic)>> {
         let images: Vec<_> = topics.iter().filter(|topic| topic.is_camera()).collect();
-        ensure!(!images.is_empty(), "it has no topic of sensor_msgs/msg/Image or CompressedImage");
+        ensure!(!topics.is_empty(), "it has no topic of sensor_msgs/msg/Image or CompressedImage, nor any other");
+        ensure!(
+            !images.is_empty(),
+            "it has no topic of sensor_msgs/msg/Image or CompressedImage. Its topics are:{}",
+            list(&Vec::from_iter(topics))
+        );
         let choices = list(&images);
         if let Some(wanted) = self.topic.as_deref() {
             let topic = only(&images, |topic| is_same(&topic.name, wanted))

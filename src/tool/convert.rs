@@ -9,8 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use super::inputs::InputArguments;
-use super::results::{self, FRAMES, PARAMETERS, Replacement, SKIPPED, TensorFiles};
-use super::{SettingsArguments, print, run};
+use super::results::{self, FRAMES, PARAMETERS, Replacement, SAMPLING, SKIPPED, TensorFiles};
+use super::sampling::Sampling;
+use super::{SettingsArguments, levels, print, run};
 use crate::params;
 
 #[derive(Args)]
@@ -43,10 +44,14 @@ impl Convert {
 
         let replacement = self.begin(&parameters).with_context(|| output.to_string())?;
         replacement.write(PARAMETERS, |file| Ok(file.write_all(parameters.as_bytes())?))?;
+        let sampling = self.inputs.sampling;
+        if sampling != Sampling::default() {
+            replacement.write(SAMPLING, |file| write_line(file, &sampling))?;
+        }
         let files = TensorFiles { output: &replacement, has_tensors: !self.hashes_only, has_previews: self.previews };
         let tally = replacement.write(FRAMES, |frames| {
-            let on_record = &mut |record| write_line(frames, &record);
-            run::convert(&inputs, &settings, &recipe, &mut session, Some(&files), on_record)
+            let on_record = &mut |record, _: &_| write_line(frames, &record);
+            run::convert(&inputs, sampling, &settings, &recipe, &mut session, Some(&files), on_record)
         })?;
         let converted = tally.converted;
         let skipped = tally.skipped.len();
@@ -69,6 +74,7 @@ impl Convert {
         replacement.commit()?;
         let engine = session.engine();
         print(format_args!("{converted} frames converted into {output}, {skipped} skipped: {recipe}; on {engine}"))?;
+        print(levels::describe(&recipe))?;
         Ok(is_whole)
     }
 

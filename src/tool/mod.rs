@@ -6,9 +6,12 @@ mod convert;
 mod doctor;
 mod import;
 mod inputs;
+mod levels;
+mod picture_folder;
 mod record;
 mod results;
 mod run;
+mod sampling;
 mod sha256;
 
 use std::ffi::OsString;
@@ -35,7 +38,7 @@ const COULD_NOT_RUN: u8 = 2;
 enum Command {
     /// Turn a bag or pictures into .npy tensors and frames.jsonl
     Convert(convert::Convert),
-    /// Test that a bag or pictures still give the tensors in a frames.jsonl
+    /// Test that a bag or pictures still give the tensors in a frames.jsonl, and show what differs
     Check(check::Check),
     /// Print the parameter file for a Transformers, timm or ONNX model
     Import(import::Import),

@@ -19,8 +19,8 @@ const LONGEST_LINE: u64 = 16 << 20;
 pub(super) struct Record {
     /// The tensor's position among all, bad frames counted.
     pub index: u64,
-    stamp: Stamp,
-    frame_id: String,
+    pub stamp: Stamp,
+    pub frame_id: String,
     pub shape: [usize; 4],
     /// `sha256:` and the digest of the tensor's bytes.
     pub hash: String,
@@ -66,7 +66,15 @@ impl std::fmt::Display for Record {
 
 /// Each line's value and text. Blank lines, and the marks and line ends that editors add, are passed over.
 pub(super) fn lines<T: DeserializeOwned>(file: impl Read) -> impl Iterator<Item = Result<(T, String)>> {
+    lines_with_offsets(file).map(|line| line.map(|(_, value, text)| (value, text)))
+}
+
+/// The same, each after the byte at which its line starts.
+pub(super) fn lines_with_offsets<T: DeserializeOwned>(
+    file: impl Read,
+) -> impl Iterator<Item = Result<(u64, T, String)>> {
     let mut file = BufReader::new(file);
+    let mut end = 0;
     let mut number = 0_u64;
     let mut next = move || loop {
         number += 1;
@@ -75,9 +83,11 @@ pub(super) fn lines<T: DeserializeOwned>(file: impl Read) -> impl Iterator<Item 
         if file.by_ref().take(LONGEST_LINE).read_line(&mut line).with_context(context)? == 0 {
             return Ok(None);
         }
+        let start = end;
+        end += line.len() as u64;
         let text = line.trim_start_matches('\u{feff}').trim();
         if !text.is_empty() {
-            return Ok(Some((serde_json::from_str(text).with_context(context)?, text.to_owned())));
+            return Ok(Some((start, serde_json::from_str(text).with_context(context)?, text.to_owned())));
         }
     };
     std::iter::from_fn(move || next().transpose())

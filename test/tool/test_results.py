@@ -44,7 +44,7 @@ def test_earlier_results_are_replaced_only_on_request(tmp_path):
     assert sorted(path.name for path in output.iterdir()) == ["frames.jsonl", "notes.txt", "params.yaml"]
 
 
-def test_check_names_the_first_difference(tmp_path):
+def test_check_names_the_differences(tmp_path):
     def check(frames, *settings):
         shutil.rmtree(tmp_path / "bag", ignore_errors=True)
         bag = recordings.write_bag(tmp_path / "bag", {"/camera": frames})

@@ -7,6 +7,8 @@ mod replacement;
 
 use anyhow::Result;
 
+pub(super) use self::npy::KeptTensor;
+pub(super) use self::preview::encode as encode_png;
 pub(super) use self::replacement::{Replacement, WrittenFile};
 use crate::frame::Image;
 use crate::params::{Parameters, Scope, Value};
@@ -17,6 +19,7 @@ use crate::tensor::Tensor;
 pub(super) const FRAMES: &str = "frames.jsonl";
 pub(super) const PARAMETERS: &str = "params.yaml";
 pub(super) const SKIPPED: &str = "skipped.jsonl";
+pub(super) const SAMPLING: &str = "sampling.json";
 
 /// The files that are wanted of each tensor.
 pub(super) struct TensorFiles<'a> {
@@ -38,7 +41,7 @@ impl TensorFiles<'_> {
     }
 }
 
-fn tensor_name(index: u64) -> String {
+pub(super) fn tensor_name(index: u64) -> String {
     format!("{index:06}.npy")
 }
 

@@ -12,7 +12,7 @@ pub fn write(file: &mut impl Write, image: &Image) -> Result<()> {
     encode(file, image.format().width(), image.format().height(), image.data())
 }
 
-fn encode(file: &mut impl Write, width: u32, height: u32, rgb: &[u8]) -> Result<()> {
+pub fn encode(file: &mut impl Write, width: u32, height: u32, rgb: &[u8]) -> Result<()> {
     let mut encoder = png::Encoder::new(file, width, height);
     encoder.set_color(png::ColorType::Rgb);
     encoder.set_compression(png::Compression::Fast);

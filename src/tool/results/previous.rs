@@ -11,12 +11,13 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{FRAMES, PARAMETERS, SKIPPED, npy, preview, preview_name, tensor_name};
+use super::{FRAMES, PARAMETERS, SAMPLING, SKIPPED, npy, preview, preview_name, tensor_name};
 use crate::base::limits::PARAMETER_FILE_BYTES;
 use crate::base::sync::lock;
 use crate::base::workers::Workers;
 use crate::tool;
 use crate::tool::record::{self, Record, Skipped};
+use crate::tool::sampling::Sampling;
 
 /// The results that are in a folder already.
 pub struct PreviousResults {
@@ -46,6 +47,7 @@ impl PreviousResults {
         let has_same_parameters = found_parameters.as_deref() == Some(parameters);
         previous.claim(PARAMETERS, |_| Ok(has_same_parameters || (has_frames && has_generated_parameters)));
         previous.claim(SKIPPED, |file| Ok(has_frames && !exact_lines::<Skipped>(file)?.is_empty()));
+        previous.claim(SAMPLING, |file| Ok(has_frames && exact_lines::<Sampling>(file)?.len() == 1));
         // Every earlier tensor is hashed again, which takes as long as making it did.
         let found = Mutex::new(Vec::new());
         Workers::new(tool::threads().min(records.len())).share(records.iter(), |record| {

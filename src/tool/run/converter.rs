@@ -23,6 +23,8 @@ pub(in crate::tool) struct Tally {
     pub skipped: Vec<Skipped>,
     pub is_damaged: bool,
     pub lacks_previews: bool,
+    /// The run ended at `--limit`, so the input may hold more.
+    pub has_reached_limit: bool,
 }
 
 impl Tally {

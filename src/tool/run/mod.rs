@@ -29,7 +29,8 @@ use self::output::{OnRecord, Output};
 use self::stage::{Limits, Stage, Wait};
 use super::inputs::Input;
 use super::results::TensorFiles;
-use crate::bag::{BatchReader, CalibratedMessage, Header};
+use super::sampling::Sampling;
+use crate::bag::{BatchReader, CalibratedMessage, Header, StopReading};
 use crate::engine::{Decoded, Decoder};
 use crate::pipeline::FrameSet;
 use crate::recipe::Recipe;
@@ -39,9 +40,10 @@ use crate::settings::Settings;
 /// The frames that are being decoded may take so much memory, and so may the tensors that are being written.
 const STAGE_BYTES: usize = 128 << 20;
 
-/// Writes `files` for each tensor, and gives `on_record` its record, in order.
+/// Writes `files` for each tensor, and gives `on_record` the tensor and its record, in order.
 pub(super) fn convert(
     inputs: &[Input],
+    sampling: Sampling,
     settings: &Settings,
     recipe: &Recipe,
     session: &mut Session,
@@ -50,7 +52,7 @@ pub(super) fn convert(
 ) -> Result<Tally> {
     let batches = inputs.iter().map(|it| if let Input::Bag(bag) = it { bag.expected_batches() } else { 1 });
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?;
-    let progress = ProgressBar::new(batches.fold(0, u64::saturating_add));
+    let progress = ProgressBar::new(sampling.taken_of(batches.fold(0, u64::saturating_add)));
     let progress = progress.with_style(style).with_finish(ProgressFinish::AndClear);
     allocator::keep_freed_memory();
     let threads = super::threads();
@@ -60,6 +62,8 @@ pub(super) fn convert(
     let mut tally = thread::scope(|scope| {
         let output = Output::new(scope, threads, files, on_record);
         let mut run = Run {
+            sampling,
+            frames_read: 0,
             recipe,
             decoder: &decoder,
             decoding: Stage::new(scope, "decoder", Limits { threads, jobs: 2 * threads, bytes: STAGE_BYTES }),
@@ -67,13 +71,17 @@ pub(super) fn convert(
             converter: Converter::new(settings, recipe, session, progress, output),
         };
         for input in inputs {
+            if run.has_reached_limit() {
+                break;
+            }
             match input {
                 Input::Bag(bag) => damage.extend(run.read_bag(bag)?),
                 Input::Picture(path, camera) => run.read_picture(path, *camera)?,
             }
         }
         run.catch_up()?;
-        run.converter.finish()
+        let has_reached_limit = run.has_reached_limit();
+        anyhow::Ok(Tally { has_reached_limit, ..run.converter.finish()? })
     })?;
     damage.iter().for_each(|damage| log::warn!("{damage}"));
     tally.is_damaged |= !damage.is_empty();
@@ -87,6 +95,9 @@ struct DecodedSet<'a> {
 }
 
 struct Run<'scope, 'env> {
+    sampling: Sampling,
+    /// Of all inputs, whether they were taken or not.
+    frames_read: u64,
     recipe: &'env Recipe,
     decoder: &'env Decoder,
     decoding: Stage<'scope, 'env, DecodedSet<'env>>,
@@ -96,10 +107,26 @@ struct Run<'scope, 'env> {
 }
 
 impl<'env> Run<'_, 'env> {
+    /// Counts a frame, and says whether it is to be converted.
+    fn takes_next(&mut self) -> bool {
+        let position = self.frames_read;
+        self.frames_read += 1;
+        self.sampling.takes(position)
+    }
+
+    fn has_reached_limit(&self) -> bool {
+        self.sampling.is_complete_after(self.frames_read)
+    }
+
     /// Returns what was lost.
     fn read_bag(&mut self, bag: &'env BatchReader) -> Result<Vec<String>> {
         let mut has_failed = false;
-        let report = bag.read(&mut |_, set| self.push(&bag.recording.path, set).inspect_err(|_| has_failed = true));
+        let report = bag.read(&mut |_, set| {
+            if self.takes_next() {
+                self.push(&bag.recording.path, set).inspect_err(|_| has_failed = true)?;
+            }
+            if self.has_reached_limit() { Err(StopReading.into()) } else { Ok(()) }
+        });
         if !has_failed {
             self.catch_up()?;
         }
@@ -107,6 +134,9 @@ impl<'env> Run<'_, 'env> {
     }
 
     fn read_picture(&mut self, path: &'env Path, camera: usize) -> Result<()> {
+        if !self.takes_next() {
+            return Ok(());
+        }
         let data = fs::read(path).with_context(|| path.display().to_string());
         if data.is_err() {
             self.catch_up()?;

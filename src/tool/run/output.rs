@@ -18,7 +18,7 @@ const GROUP_BYTES: usize = 1 << 20;
 /// These threads only wait for the disk, which serves the flushes that come together as one.
 const FLUSHING: Limits = Limits { threads: 32, jobs: 64, bytes: 256 << 20 };
 
-pub(in crate::tool) type OnRecord<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
+pub(in crate::tool) type OnRecord<'a> = &'a mut dyn FnMut(Record, &Tensor) -> Result<()>;
 
 pub(super) struct Converted {
     /// It has no hash yet.
@@ -108,7 +108,7 @@ impl<'scope, 'env> Output<'scope, 'env> {
                 self.check_flushes(Wait::ForRoom)?;
             }
             for Converted { record, tensor, .. } in group {
-                (self.on_record)(record)?;
+                (self.on_record)(record, &tensor)?;
                 self.keep_for_reuse(tensor);
             }
         }
