@@ -45,8 +45,9 @@ impl Pace {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::Entry;
-    use crate::{Backend, Engine, EngineOptions, Frame, Recipe};
+    use crate::engine::{Backend, Engine, EngineOptions, Entry};
+    use crate::frame::Frame;
+    use crate::recipe::Recipe;
 
     #[test]
     fn new_boxes_are_quick_while_their_number_allows_it() {

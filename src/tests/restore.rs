@@ -40,7 +40,7 @@ pub fn check_restore(engine: &mut Engine) {
         };
         for (&found, expected) in found.data().iter().zip(convert(&Recipe::new(plain).unwrap(), shot.entry()).floats())
         {
-            assert!((f32::from(found) - expected).abs() <= 0.5 + lost, "{found} for {expected}");
+            assert!((f32::from(found) - expected.clamp(0.0, 255.0)).abs() <= 0.5 + lost, "{found} for {expected}");
         }
     });
 }

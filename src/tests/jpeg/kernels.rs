@@ -9,7 +9,7 @@ use super::damage::damaged_file;
 use super::encoder::{END, Jpeg};
 use crate::backend::cuda::jpeg::JpegDecoder;
 use crate::backend::cuda::jpeg::file::{File, Header};
-use crate::backend::cuda::jpeg::scans::{Candidate, Launch, Scans};
+use crate::backend::cuda::jpeg::scans::{Candidate, Launch, Scans, decode_in_groups};
 use crate::base::workers::Workers;
 use crate::frame::Location;
 use crate::frame::jpeg::Baseline;
@@ -47,7 +47,11 @@ impl Machine {
                 let jpegs = gpu.decode(&candidates, &self.workers).unwrap();
                 (jpegs.iter().map(|jpeg| Some(jpeg.as_ref()?.plane)).collect(), Box::new(jpegs) as _)
             }
-            None => decode_on_host(&candidates, &self.workers),
+            None => {
+                let mut kept = Vec::new();
+                let planes = decode_in_groups(&candidates, |group| Ok(decode_on_host(group, &self.workers, &mut kept)));
+                (planes.unwrap(), Box::new(kept) as _)
+            }
         };
         let mut frames = vec![None; files.len()];
         for ((place, candidate), plane) in places.into_iter().zip(&candidates).zip(planes) {
@@ -81,8 +85,8 @@ impl Machine {
     }
 }
 
-/// Does what the decoder does with a group. The host stands in for the device.
-fn decode_on_host(files: &[Candidate], workers: &Workers) -> (Vec<Option<Plane<'static>>>, Box<dyn std::any::Any>) {
+/// Does what the decoder does with a group. The host stands in for the device, and `buffers` gets the result.
+fn decode_on_host(files: &[Candidate], workers: &Workers, buffers: &mut Vec<Aligned>) -> Vec<Option<Plane<'static>>> {
     let mut host = aligned(Scans::most_host_bytes(files));
     let scans = Scans::pack(files, &mut host, workers);
     let (mut kept, mut scratch) = (aligned(scans.kept_bytes), aligned(scans.scratch_bytes));
@@ -100,7 +104,8 @@ fn decode_on_host(files: &[Candidate], workers: &Workers) -> (Vec<Option<Plane<'
     for (place, offset) in scans.whole_files(files, &host) {
         planes[place] = Some(Plane { location: Location::Jpeg(address + offset), ..Plane::default() });
     }
-    (planes, Box::new(kept))
+    buffers.push(kept);
+    planes
 }
 
 /// None of them may be left to the CPU, with any of the endings that cameras give them.

@@ -81,6 +81,7 @@ impl<S: Simd, const PARTS: usize> Sums<S, PARTS> {
     }
 }
 
+/// Eight pixels, each a word.
 #[inline(always)]
 fn round<S: Simd>(simd: S, totals: [i32x8<S>; 3]) -> u32x8<S> {
     let mut pixels = i32x8::splat(simd, 0);

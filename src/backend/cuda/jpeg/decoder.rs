@@ -7,7 +7,7 @@ use cudarc::driver::{CudaFunction, CudaStream, LaunchConfig, PinnedHostSlice, Pu
 
 use super::file::Header;
 use super::memory::{Coefficients, Pool};
-use super::scans::{Candidate, Launch, Scans, group_length};
+use super::scans::{Candidate, Launch, Scans, decode_in_groups};
 use crate::backend::cuda::context::{ContextGuard, in_context};
 use crate::backend::cuda::device::load_functions;
 use crate::backend::cuda::fence::Fence;
@@ -76,15 +76,12 @@ impl JpegDecoder {
     }
 
     /// Each file's coefficients, which are complete on return. There are none for a file that has not proved whole.
-    pub fn decode(&self, mut files: &[Candidate], workers: &Workers) -> Result<Vec<Option<DeviceJpeg>>> {
+    pub fn decode(&self, files: &[Candidate], workers: &Workers) -> Result<Vec<Option<DeviceJpeg>>> {
         in_context(&self.stream, || {
             let loaded = self.load()?;
             let idle = lock(&self.idle).pop();
             let mut workspace = idle.map_or_else(|| Workspace::new(&self.stream), Ok)?;
-            let mut decoded = Vec::with_capacity(files.len());
-            while let Some(group) = files.split_off(..group_length(files)) {
-                decoded.extend(workspace.decode(&loaded, group, workers)?);
-            }
+            let decoded = decode_in_groups(files, |group| workspace.decode(&loaded, group, workers))?;
             lock(&self.idle).push(workspace);
             Ok(decoded)
         })

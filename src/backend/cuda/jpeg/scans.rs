@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::file::{FAN_IN, File, Header, Interval, LINK_BYTES, SLOTS};
 use crate::base::workers::Workers;
+use crate::error::Result;
 use crate::frame::jpeg::Unstuffed;
 
 /// A piece holds about this many blocks. Shorter ones are read sooner, but are entered in more states.
@@ -27,9 +28,11 @@ const LARGEST_GAP: usize = 128 << 10;
 const GROUP_BYTES: usize = 256 << 20;
 
 /// A file that the GPU may be able to decode.
+#[derive(Clone)]
 pub(crate) struct Candidate<'a> {
     pub header: Arc<Header>,
     data: &'a [u8],
+    least_piece_words: usize,
 }
 
 impl<'a> Candidate<'a> {
@@ -37,7 +40,7 @@ impl<'a> Candidate<'a> {
     pub fn new(header: Arc<Header>, data: &'a [u8]) -> Option<Self> {
         // A block takes two bits at least, so a few bytes of header cannot ask for gigabytes.
         let is_long_enough = data.len() * 4 >= header.baseline.blocks();
-        let file = Self { header, data };
+        let file = Self { header, data, least_piece_words: PIECE_WORDS.start };
         (is_long_enough && data.len() <= MOST_FILE_BYTES && file.gpu_bytes() <= MOST_GPU_BYTES).then_some(file)
     }
 
@@ -58,8 +61,33 @@ impl<'a> Candidate<'a> {
     }
 }
 
+/// Has `decode` work on the files in groups, and gives each file's result.
+///
+/// A file that fails is tried once more with the longest pieces. Heavy noise in a scene that is otherwise flat can fill the
+/// slots of short ones.
+pub(crate) fn decode_in_groups<T>(
+    files: &[Candidate],
+    mut decode: impl FnMut(&[Candidate]) -> Result<Vec<Option<T>>>,
+) -> Result<Vec<Option<T>>> {
+    let mut attempt = |mut files: &[Candidate]| -> Result<_> {
+        let mut results = Vec::with_capacity(files.len());
+        while let Some(group) = files.split_off(..group_length(files)) {
+            results.extend(decode(group)?);
+        }
+        Ok(results)
+    };
+    let mut results = attempt(files)?;
+    let failed = files.iter().zip(&mut results).filter(|(_, result)| result.is_none());
+    let (again, places): (Vec<_>, Vec<_>) =
+        failed.map(|(file, result)| (Candidate { least_piece_words: PIECE_WORDS.end, ..file.clone() }, result)).unzip();
+    for (place, result) in places.into_iter().zip(attempt(&again)?) {
+        *place = result;
+    }
+    Ok(results)
+}
+
 /// How many of the first files are to be decoded together. One always is.
-pub(super) fn group_length(files: &[Candidate]) -> usize {
+fn group_length(files: &[Candidate]) -> usize {
     let mut total = 0;
     let fits = |file: &&Candidate| {
         total += file.gpu_bytes();
@@ -146,7 +174,7 @@ impl Scans {
             let (header, start) = (&files[place].header, starts[place]);
             let mut file = header.file;
             file.words = start as u64;
-            let intervals = cut_into_pieces(&data, header.baseline.blocks(), &mut file);
+            let intervals = cut_into_pieces(&files[place], &data, &mut file);
             add_upload(
                 &mut uploads,
                 start..start + intervals[intervals.len() - 1].first_word as usize * 4 + READ_AHEAD,
@@ -243,9 +271,10 @@ fn add_upload(uploads: &mut Vec<Range<usize>>, bytes: Range<usize>) {
 }
 
 /// Tells `file` of its pieces, and returns its intervals and the one after the last.
-fn cut_into_pieces(data: &Unstuffed, blocks: usize, file: &mut File) -> Vec<Interval> {
+fn cut_into_pieces(candidate: &Candidate, data: &Unstuffed, file: &mut File) -> Vec<Interval> {
     let words = data.intervals.iter().map(|bytes| bytes.len().div_ceil(4));
-    let piece_words = (words.clone().sum::<usize>() * PIECE_BLOCKS / blocks).clamp(PIECE_WORDS.start, PIECE_WORDS.end);
+    let usual_words = words.clone().sum::<usize>() * PIECE_BLOCKS / candidate.header.baseline.blocks();
+    let piece_words = usual_words.clamp(candidate.least_piece_words, PIECE_WORDS.end);
     let mut next = Interval { first_piece: 0, first_word: 0 };
     let mut intervals = vec![next];
     for words in words {
