@@ -90,7 +90,7 @@ def percentiles(times: list[float]) -> Result:
     return {"median_us": float(np.median(times)) * 1e6, "p99_us": float(np.percentile(times, 99)) * 1e6}
 
 
-def measure(convert: Convert, batches: Array, seconds: float = 0.2) -> Result:
+def measure(convert: Convert, batches: Array, seconds: float = 0.1) -> Result:
     for turn in range(WARM_UP):
         convert(batches[turn % len(batches)])
     times: list[float] = []
@@ -103,7 +103,7 @@ def measure(convert: Convert, batches: Array, seconds: float = 0.2) -> Result:
 
 
 def timed(
-    path: str, workload: str, calls: Mapping[str, Callable[[], object]], seconds: float = 0.2
+    path: str, workload: str, calls: Mapping[str, Callable[[], object]], seconds: float = 0.1
 ) -> Iterator[Result]:
     """A result for each contender, whose call has its own input."""
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use rustix::time::{ClockId, clock_gettime};
 
-const DURATION: Duration = Duration::from_millis(200);
+const DURATION: Duration = Duration::from_millis(100);
 const WARM_UP: usize = 3;
 const LEAST_SAMPLES: usize = 12;
 
