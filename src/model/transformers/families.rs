@@ -38,6 +38,9 @@ impl ProcessorFamily {
         later_steps.iter().try_for_each(|step| step(&config, &mut options))?;
         let is_pillows = self.has_pillow_form && backend == ProcessorBackend::Pil;
         if !is_pillows {
+            if self.name == "DPT" && config.is_on("do_center_crop")? {
+                return config.refuse("do_center_crop", "only the torchvision form of this processor crops");
+            }
             use_torchvision(&mut options);
         }
         let library = if is_pillows { "Pillow" } else { "torchvision" };
