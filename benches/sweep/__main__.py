@@ -15,7 +15,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import draw, report, runners, to_source
+from . import draw, pictures, report, runners, to_source
 from .converting import Converting
 from .machine import Cpu, Gpu
 from .report import Result
@@ -23,14 +23,14 @@ from .row import Row
 from .timing import Match, in_rounds
 
 CONVERTING_WAYS = "python", *runners.WAYS
-WAYS = *CONVERTING_WAYS, "tool", "to_source"
+WAYS = *CONVERTING_WAYS, "tool", "to_source", "pictures"
 # The numbers of the first rows of each other kind.
-FIRST_TOOL_ROW, FIRST_TO_SOURCE_ROW, FIRST_FIXED_ROW = 7000, 8000, 9000
+FIRST_PICTURE_ROW, FIRST_TOOL_ROW, FIRST_TO_SOURCE_ROW, FIRST_FIXED_ROW = 6000, 7000, 8000, 9000
 
 
 class Job(NamedTuple):
     number: int
-    row: Row | to_source.Row
+    row: Row | to_source.Row | pictures.Row
     match: Callable[[Any, float], AbstractContextManager[Match]]
 
     def is_among(self, only: list[str] | None) -> bool:
@@ -41,9 +41,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benches.sweep", description=__doc__)
     add = parser.add_argument
     add("--seed", type=int, default=random.randrange(1_000_000), help="a new one by default")
-    add("--rows", type=int, default=100, help="100 by default; to_source gets a fifth as many, and tool a twentieth")
+    add("--rows", type=int, default=100, help="100 by default; to_source gets a fifth, tool and pictures a twentieth")
     add("--only", nargs="+", metavar="ROW", help="rows by their number, or by a part of their name")
-    add("--ways", nargs="+", choices=[*WAYS, "all"], default=["python"], help="tool and to_source are for the CPU")
+    add("--ways", nargs="+", choices=[*WAYS, "all"], default=["python"], help="from tool on, for the CPU")
     add("--device", choices=["cpu", "gpu", "rehearsal"], default="cpu", help="a rehearsal is the GPU's code on the CPU")
     add("--rounds", type=int, default=3, help="at least 3")
     add("--budget", type=float, default=15, metavar="MS", help="for each measurement, %(default)s by default")
@@ -66,6 +66,9 @@ def jobs(arguments: argparse.Namespace, converting: Converting) -> Iterator[Job]
     if "to_source" in ways and not is_for_gpu:
         for number, generator in draw.generators(seed, FIRST_TO_SOURCE_ROW, -(-count // 5)):
             yield Job(number, to_source.draw_row(generator), to_source.match)
+    if "pictures" in ways and not is_for_gpu:
+        for number, generator in draw.generators(seed, FIRST_PICTURE_ROW, -(-count // 20)):
+            yield Job(number, pictures.draw_row(generator), pictures.match)
     if "tool" in ways and not is_for_gpu:
         from . import bags
 

@@ -1,4 +1,4 @@
-"""A letterbox's way back, from the tensor's pixels to the frame's. Pixel (0, 0) spans 0..1, as box corners do.
+"""Maps points and boxes between a tensor's pixels and its frame's. Pixel (0, 0) spans 0..1, as box corners do.
 
 The ROS client and the wheel both ship this file, so it needs only NumPy. A letterbox has the ROS message's fields.
 """
@@ -8,17 +8,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-# No mask is stretched this many times more along one side than along the other.
-IMPLAUSIBLE_STRETCH = 8
-# A camera or a tile has the same letterbox in every frame. A lookup takes 8 bytes for each row and column.
-CACHED_LOOKUPS = 64
+# A camera or a tile has the same letterbox in every frame.
+CACHED_LETTERBOXES = 64
 # The arrays for so many boxes stay in the processor's cache.
 BOXES_AT_ONCE = 4096
+# Up to these counts, the time goes into starting NumPy's loops and not into running them.
+FEW_POINTS, FEW_BOXES = 128, 512
+# These have an item for each coordinate of a few boxes.
+OPPOSITE_CORNER = np.arange(4 * FEW_BOXES).reshape(-1, 2, 2)[:, ::-1].ravel()
+IS_FIRST_CORNER = np.tile([True, True, False, False], FEW_BOXES)
+
+# A row-major 2x3 matrix, which maps (x, y, 1) to (x, y).
+Matrix = tuple[float, ...]
+# Left, top, right and bottom.
+Bounds = tuple[int, int, int, int]
 
 
 def on_host(values: Any) -> NDArray[Any]:
@@ -31,33 +39,166 @@ def on_host(values: Any) -> NDArray[Any]:
 
 
 def rows_of(values: ArrayLike, length: int, what: str) -> NDArray[np.float64]:
-    """A new array whose last axis has this length."""
+    """A new array whose last axis has this many coordinates, and then perhaps further columns."""
     array = on_host(values).astype(np.float64, order="C")
+    if array.ndim > 0 and array.shape[-1] >= length:
+        return array
     if array.shape == (0,):
         return array.reshape(0, length)
-    if array.shape[-1:] != (length,):
-        raise ValueError(f"{what} must have the shape (..., {length}), not {array.shape}")
-    return array
+    raise ValueError(f"{what} must have the shape (..., {length}), or further columns, not {array.shape}")
+
+
+def to_source_matrix(letterbox: Any) -> Matrix:
+    """A ROS message has it as an array, whose elements are slow to take one by one."""
+    matrix = letterbox.to_source
+    return tuple(matrix.ravel().tolist() if isinstance(matrix, np.ndarray) else matrix)
+
+
+def to_tensor_matrix(letterbox: Any) -> Matrix:
+    return _inverse(to_source_matrix(letterbox))
+
+
+def check_has_frame(letterbox: Any) -> None:
+    if letterbox.source_width == 0:
+        raise ValueError("this entry is all padding, so no frame maps into it: skip those whose source_width is 0")
+
+
+@lru_cache(CACHED_LETTERBOXES)
+def _inverse(matrix: Matrix) -> Matrix:
+    return tuple(np.linalg.inv(np.array((*matrix, 0.0, 0.0, 1.0)).reshape(3, 3))[:2].ravel().tolist())
 
 
 def points_to_source(xy: ArrayLike, letterbox: Any) -> NDArray[np.float64]:
-    """Points of shape (..., 2), from the tensor's pixels to the source frame's."""
-    a, b, c, d, e, f = _matrix_of(letterbox)
-    moved = rows_of(xy, 2, "points") @ np.array((a, b, d, e), np.float64).reshape(2, 2).T
+    """Points of shape (..., 2), from the tensor's pixels to the source frame's. Further columns are kept."""
+    return _move_points(rows_of(xy, 2, "points"), to_source_matrix(letterbox))
+
+
+def points_to_tensor(xy: ArrayLike, letterbox: Any) -> NDArray[np.float64]:
+    """Points of shape (..., 2), from the source frame's pixels to the tensor's. Further columns are kept."""
+    check_has_frame(letterbox)
+    return _move_points(rows_of(xy, 2, "points"), to_tensor_matrix(letterbox))
+
+
+def _move_points(points: NDArray[np.float64], matrix: Matrix) -> NDArray[np.float64]:
+    """Maps the first two columns in place."""
+    a, b, c, d, e, f = matrix
+    columns = points.shape[-1]
+    if b == d == 0 and points.size <= FEW_POINTS * columns:
+        scales, offsets = _column_terms(matrix, columns)
+        points *= scales
+        points += offsets
+        return points
+    rows = points.reshape(-1, columns)
+    moved = rows[:, :2].dot(np.array(((a, d), (b, e)), np.float64))
     # NumPy is slow along a short last axis. As one complex number, a point has none.
-    pairs = moved.view(np.complex128)
-    pairs += complex(c, f)
-    return moved
+    pairs = np.ndarray(len(rows), np.complex128, rows, strides=rows.strides[:1])
+    np.add(moved.view(np.complex128).ravel(), complex(c, f), out=pairs)
+    return points
+
+
+@lru_cache(CACHED_LETTERBOXES)
+def _column_terms(matrix: Matrix, columns: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each column's scale and offset, for a matrix that does not turn."""
+    a, _, c, _, e, f = matrix
+    further = columns - 2
+    return np.array([a, e] + [1.0] * further), np.array([c, f] + [0.0] * further)
+
+
+def oriented_boxes_to_source(xywhr: ArrayLike, letterbox: Any) -> NDArray[np.float64]:
+    """Rows of (centre x, centre y, width, height, radians) in the source frame. Further columns are kept."""
+    boxes = rows_of(xywhr, 5, "oriented boxes")
+    return _move_oriented_boxes(boxes, to_source_matrix(letterbox))
+
+
+def oriented_boxes_to_tensor(xywhr: ArrayLike, letterbox: Any) -> NDArray[np.float64]:
+    """Rows of (centre x, centre y, width, height, radians) in the tensor. Further columns are kept."""
+    check_has_frame(letterbox)
+    return _move_oriented_boxes(rows_of(xywhr, 5, "oriented boxes"), to_tensor_matrix(letterbox))
+
+
+def _move_oriented_boxes(boxes: NDArray[np.float64], matrix: Matrix) -> NDArray[np.float64]:
+    """Maps the first five columns in place.
+
+    Unequal scales make a parallelogram. The box that stands for it has the same centre, longer side and area.
+    """
+    a, b, _, d, e, _ = matrix
+    determinant = a * e - b * d
+    _move_points(boxes, matrix)
+    rows = boxes.reshape(-1, boxes.shape[-1])
+    width, height, angle = rows[:, 2], rows[:, 3], rows[:, 4]
+    if determinant == 0:
+        # An entry that is all padding maps everything to one point.
+        width[:] = height[:] = 0.0
+        return boxes
+
+    cos, sin = np.cos(angle), np.sin(angle)
+    is_wide = width >= height
+    # A tall box keeps the direction of its height, so its width lies along the normal of that.
+    for_tall = (e, -d, -b, a) if determinant > 0 else (-e, d, b, -a)
+    terms = np.array((for_tall, (a, b, d, e))).T.take(is_wide, axis=1)
+    x, y = terms[0] * cos + terms[1] * sin, terms[2] * cos + terms[3] * sin
+    long_scale = np.sqrt(x * x + y * y)
+    short_scale = abs(determinant) / long_scale
+    width *= np.where(is_wide, long_scale, short_scale)
+    height *= np.where(is_wide, short_scale, long_scale)
+    np.arctan2(y, x, out=angle)
+    return boxes
 
 
 def boxes_to_source(xyxy: ArrayLike, letterbox: Any) -> NDArray[np.float64]:
-    """Boxes of shape (..., 4) in the source frame, with their corners sorted again and clipped to it."""
-    boxes = rows_of(xyxy, 4, "boxes")
-    numbers = np.array(_numbers_of(letterbox), np.float64).reshape(2, 4)
+    """Boxes of shape (..., 4) in the source frame, sorted again and clipped to it. Further columns are kept."""
+    bounds = 0, 0, letterbox.source_width, letterbox.source_height
+    return _move_boxes(rows_of(xyxy, 4, "boxes"), to_source_matrix(letterbox), bounds)
+
+
+def boxes_to_tensor(xyxy: ArrayLike, letterbox: Any) -> NDArray[np.float64]:
+    """Boxes of shape (..., 4) in the tensor, sorted again and clipped to its content. Further columns are kept."""
+    check_has_frame(letterbox)
+    return _move_boxes(rows_of(xyxy, 4, "boxes"), to_tensor_matrix(letterbox), content_of(letterbox))
+
+
+def content_of(letterbox: Any) -> Bounds:
+    """The part of the tensor that shows the frame."""
+    left, top = letterbox.pad_left, letterbox.pad_top
+    return left, top, left + letterbox.content_width, top + letterbox.content_height
+
+
+def _move_boxes(boxes: NDArray[np.float64], matrix: Matrix, bounds: Bounds) -> NDArray[np.float64]:
+    """Maps the first four columns, and may do so in place."""
+    if boxes.shape[-1] > 4:
+        boxes[..., :4] = _move_boxes(boxes[..., :4].copy(), matrix, bounds)
+        return boxes
+    if boxes.size <= 4 * FEW_BOXES:
+        return _move_few_boxes(boxes, matrix, bounds)
+    left, top, right, bottom = bounds
+    numbers = np.array((*matrix[:3], left, right, *matrix[3:], top, bottom), np.float64).reshape(2, 5)
     corners = numbers[:, :2].dot(boxes.reshape(-1, 2).T)
-    _shift_and_clip(corners, numbers[:, 2:3], numbers[:, 3:])
+    _shift_and_clip(corners, numbers[:, 2:3], numbers[:, 3:4], numbers[:, 4:])
     _store_sorted(corners[:, 0::2], corners[:, 1::2], boxes.reshape(-1, 4).T)
     return boxes
+
+
+def _move_few_boxes(boxes: NDArray[np.float64], matrix: Matrix, bounds: Bounds) -> NDArray[np.float64]:
+    """NumPy starts a loop soonest over flat arrays of one length."""
+    linear, offsets, lows, highs = _repeated_terms(matrix, bounds)
+    count = boxes.size
+    values = boxes.reshape(-1, 2).dot(linear).ravel()
+    values += offsets[:count]
+    values = np.minimum(np.maximum(values, lows[:count]), highs[:count])
+    opposite = values[OPPOSITE_CORNER[:count]]
+    moved: NDArray[np.float64] = np.maximum(values, opposite)
+    np.putmask(moved, IS_FIRST_CORNER[:count], np.fmin(values, opposite))
+    return moved.reshape(boxes.shape)
+
+
+@lru_cache(CACHED_LETTERBOXES)
+def _repeated_terms(matrix: Matrix, bounds: Bounds) -> tuple[NDArray[np.float64], ...]:
+    """The linear part, and then the offset and the two bounds for each coordinate of a few boxes."""
+    a, b, c, d, e, f = matrix
+    left, top, right, bottom = bounds
+    pairs = np.array((complex(c, f), complex(left, top), complex(right, bottom)))
+    terms = pairs.repeat(2 * FEW_BOXES).view(np.float64).reshape(3, -1)
+    return np.array(((a, d), (b, e)), np.float64), terms[0], terms[1], terms[2]
 
 
 def batch_boxes_to_source(
@@ -66,6 +207,7 @@ def batch_boxes_to_source(
     """The boxes of all a batch's entries, such as tiles, each in its whole source frame.
 
     They have the shape (entries, ..., 4). Or `entries` has the number of each box's entry, and they have any shape.
+    Further columns are kept.
     """
     boxes, count = rows_of(xyxy, 4, "boxes"), len(letterboxes)
     owners = np.arange(count) if entries is None else on_host(entries)
@@ -78,16 +220,17 @@ def batch_boxes_to_source(
         return boxes
     numbers = np.fromiter(chain.from_iterable(map(_numbers_of, letterboxes)), np.float64).reshape(count, 2, 4)
     if entries is None:
-        _move_boxes_of_each(boxes.reshape(count, -1, 4), numbers)
+        _move_boxes_of_each(boxes.reshape(count, -1, boxes.shape[-1])[..., :4], numbers)
     else:
-        _move_mixed_boxes(boxes.reshape(owners.size, -1, 4), numbers, owners.astype(np.intp).ravel())
+        corners = boxes.reshape(owners.size, -1, boxes.shape[-1])[..., :4]
+        _move_mixed_boxes(corners, numbers, owners.astype(np.intp).ravel())
     return boxes
 
 
 def _move_boxes_of_each(boxes: NDArray[np.float64], numbers: NDArray[np.float64]) -> None:
     """Maps boxes of shape (entries, n, 4) in place."""
     corners = numbers[..., :2] @ boxes.reshape(len(boxes), -1, 2).swapaxes(1, 2)
-    _shift_and_clip(corners, numbers[..., 2:3], numbers[..., 3:])
+    _shift_and_clip(corners, numbers[..., 2:3], 0.0, numbers[..., 3:])
     corners = corners.swapaxes(0, 1)
     _store_sorted(corners[..., 0::2], corners[..., 1::2], boxes.transpose(2, 0, 1))
 
@@ -101,14 +244,14 @@ def _move_mixed_boxes(boxes: NDArray[np.float64], numbers: NDArray[np.float64], 
         given = planes.copy()[:, None]
         corners = given[0::2] * own[0]
         corners += given[1::2] * own[1]
-        _shift_and_clip(corners, own[2], own[3])
+        _shift_and_clip(corners, own[2], 0.0, own[3])
         _store_sorted(corners[0], corners[1], planes)
 
 
-def _shift_and_clip(corners: NDArray[np.float64], origin: NDArray[np.float64], size: NDArray[np.float64]) -> None:
-    corners += origin
-    np.maximum(corners, 0.0, out=corners)
-    np.minimum(corners, size, out=corners)
+def _shift_and_clip(corners: NDArray[np.float64], offset: NDArray[np.float64], low: ArrayLike, high: ArrayLike) -> None:
+    corners += offset
+    np.maximum(corners, low, out=corners)
+    np.minimum(corners, high, out=corners)
 
 
 def _store_sorted(first: NDArray[np.float64], second: NDArray[np.float64], planes: NDArray[np.float64]) -> None:
@@ -124,158 +267,7 @@ def _are_below(numbers: NDArray[Any], count: int) -> bool:
     return bool(np.isin(numbers, range(count)).all())
 
 
-def _matrix_of(letterbox: Any) -> tuple[float, ...]:
-    """A ROS message has it as an array, whose elements are slow to take one by one."""
-    matrix = letterbox.to_source
-    return tuple(matrix.ravel().tolist() if isinstance(matrix, np.ndarray) else matrix)
-
-
 def _numbers_of(letterbox: Any) -> tuple[float, ...]:
     """For the source's x and then its y: that row of the matrix, and the frame's length."""
-    a, b, c, d, e, f = _matrix_of(letterbox)
+    a, b, c, d, e, f = to_source_matrix(letterbox)
     return a, b, c, letterbox.source_width, d, e, f, letterbox.source_height
-
-
-def mask_to_source(mask: ArrayLike, letterbox: Any, tensor_size: tuple[int, int]) -> NDArray[Any]:
-    """A mask of shape (..., height, width) that covers a whole tensor of this (width, height), in the source frame."""
-    masks = on_host(mask)
-    if masks.ndim < 2 or 0 in masks.shape[-2:]:
-        raise ValueError(f"a mask must have the shape (..., height, width), not {masks.shape}")
-    if _has_channels_last(masks.shape, tensor_size):
-        raise ValueError(
-            f"a mask of shape {masks.shape} seems to have its channels last, and must be (..., height, width): "
-            "use np.moveaxis(mask, -1, -3)"
-        )
-    if letterbox.source_width == 0:
-        return masks[..., :0, :0]
-    tensor_width, tensor_height = tensor_size
-    right, bottom = letterbox.pad_left + letterbox.content_width, letterbox.pad_top + letterbox.content_height
-    if right > tensor_width or bottom > tensor_height:
-        raise ValueError(
-            f"the letterbox does not fit a {tensor_width}x{tensor_height} tensor: "
-            "give the info of its own message, or that tensor's tensor_size=(width, height)"
-        )
-
-    height, width = masks.shape[-2:]
-    across = _TensorAxis(letterbox.pad_left, right, tensor_width, width)
-    down = _TensorAxis(letterbox.pad_top, bottom, tensor_height, height)
-    source_shape = letterbox.source_height, letterbox.source_width
-    to_source = _matrix_of(letterbox)
-    lookup = _separable_lookup(to_source, source_shape, across, down)
-    if lookup is None:
-        return _resample_each_pixel(masks, to_source, source_shape, across, down)
-
-    is_turned, rows, columns = lookup
-    seen = _resample_turned(masks, rows, columns) if is_turned else _resample(masks, rows, columns)
-    if seen.shape[-2:] == source_shape:
-        return seen if seen.flags.owndata else seen.copy()
-    whole = np.zeros(masks.shape[:-2] + source_shape, masks.dtype)
-    whole[..., rows.seen, columns.seen] = seen
-    return whole
-
-
-class _TensorAxis(NamedTuple):
-    content_start: int
-    content_end: int
-    length: int
-    mask_length: int
-
-    def is_seen(self, positions: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return (self.content_start <= positions) & (positions < self.content_end)
-
-    def mask_indices(self, positions: NDArray[np.float64]) -> NDArray[np.intp]:
-        indices = (positions * self.mask_length / self.length).astype(np.intp)
-        return np.minimum(np.maximum(indices, 0), self.mask_length - 1)
-
-
-class _Lookup(NamedTuple):
-    """Where the source's rows, or its columns, lie in a mask."""
-
-    seen: slice
-    """Those that the network saw."""
-    span: slice
-    """The part of the mask that they lie in. If they are evenly spaced, it has exactly them."""
-    indices: NDArray[np.intp] | None
-    """The index of each within the span, unless they are evenly spaced."""
-
-    def pick(self, span: NDArray[Any], axis: int) -> NDArray[Any]:
-        # Every index is in range, and this mode checks that fastest.
-        return span if self.indices is None else span.take(self.indices, axis, mode="wrap")
-
-
-def _to_tensor(to_source: tuple[float, ...]) -> list[list[float]]:
-    matrix: list[list[float]] = np.linalg.inv(np.array((*to_source, 0.0, 0.0, 1.0)).reshape(3, 3))[:2].tolist()
-    return matrix
-
-
-@lru_cache(CACHED_LOOKUPS)
-def _separable_lookup(
-    to_source: tuple[float, ...], source_shape: tuple[int, int], across: _TensorAxis, down: _TensorAxis
-) -> tuple[bool, _Lookup, _Lookup] | None:
-    """Whether the mask is turned by a quarter, and the lookups of rows and columns. A slanted letterbox has none."""
-    (a, b, c), (d, e, f) = _to_tensor(to_source)
-    height, width = source_shape
-    if b == d == 0:
-        return False, _lookup(height, e, f, down), _lookup(width, a, c, across)
-    if a == e == 0:
-        return True, _lookup(height, b, c, across), _lookup(width, d, f, down)
-    return None
-
-
-def _lookup(count: int, slope: float, offset: float, axis: _TensorAxis) -> _Lookup:
-    positions = slope * np.arange(0.5, count) + offset
-    (seen,) = axis.is_seen(positions).nonzero()
-    if len(seen) == 0:
-        return _Lookup(slice(0), slice(0), None)
-    # The positions only rise or only fall, so those that are seen lie together.
-    together = slice(seen[0], seen[-1] + 1)
-    indices = axis.mask_indices(positions[together])
-    first, last = int(indices[0]), int(indices[-1])
-    step = int(indices[1]) - first if len(indices) > 1 else 1
-    if step != 0 and last - first == step * (len(indices) - 1) and (np.diff(indices) == step).all():
-        return _Lookup(together, slice(first, last + step if last + step >= 0 else None, step), None)
-    low, high = sorted((first, last))
-    return _Lookup(together, slice(low, high + 1), indices - low)
-
-
-def _resample(masks: NDArray[Any], rows: _Lookup, columns: _Lookup) -> NDArray[Any]:
-    """Rows are copied whole, but columns pixel by pixel. So the columns are picked while there are fewest rows."""
-    masks = masks[..., rows.span, columns.span]
-    if rows.indices is not None and len(rows.indices) > masks.shape[-2]:
-        return rows.pick(columns.pick(masks, -1), -2)
-    return columns.pick(rows.pick(masks, -2), -1)
-
-
-def _resample_turned(masks: NDArray[Any], rows: _Lookup, columns: _Lookup) -> NDArray[Any]:
-    """The source's columns are the mask's rows, so they are copied whole before the turn."""
-    masks = masks[..., columns.span, rows.span]
-    return rows.pick(columns.pick(masks, -2).swapaxes(-1, -2), -2)
-
-
-def _resample_each_pixel(
-    masks: NDArray[Any],
-    to_source: tuple[float, ...],
-    source_shape: tuple[int, int],
-    across: _TensorAxis,
-    down: _TensorAxis,
-) -> NDArray[Any]:
-    """For a letterbox that the caller has combined with some other rotation. No recipe makes one."""
-    height, width = source_shape
-    columns, rows = np.arange(0.5, width), np.arange(0.5, height)[:, None]
-    x, y = (a * columns + b * rows + c for a, b, c in _to_tensor(to_source))
-    values = masks[..., down.mask_indices(y), across.mask_indices(x)]
-    return np.where(across.is_seen(x) & down.is_seen(y), values, masks.dtype.type(0))
-
-
-def _has_channels_last(shape: tuple[int, ...], tensor_size: tuple[int, int]) -> bool:
-    """Whether the two axes before the last have the tensor's proportions, and the last two do not."""
-    tensor_width, tensor_height = tensor_size
-
-    def has_proportions(height: int, width: int) -> bool:
-        # A stride rounds each side by up to a pixel.
-        return abs(width * tensor_height - height * tensor_width) <= max(tensor_size)
-
-    if len(shape) < 3 or has_proportions(*shape[-2:]):
-        return False
-    is_too_narrow = shape[-1] * tensor_height * IMPLAUSIBLE_STRETCH <= shape[-2] * tensor_width
-    return is_too_narrow or has_proportions(*shape[-3:-1])

@@ -113,7 +113,7 @@ def points_to_raw(xy: ArrayLike, camera_info: CameraInfo) -> NDArray[np.float64]
 def boxes_to_raw(xyxy: ArrayLike, camera_info: CameraInfo) -> NDArray[np.float64]:
     """For boxes of shape (..., 4) in the rectified image, the smallest boxes around them in the raw frame."""
     boxes = rows_of(xyxy, 4, "boxes")
-    planes = boxes.reshape(-1, 4).T
+    planes = boxes.reshape(-1, boxes.shape[-1]).T[:4]
     # The calibration is checked even if there is no box.
     for first in range(0, max(planes.shape[1], 1), BOXES_AT_ONCE):
         part = planes[:, first : first + BOXES_AT_ONCE]
@@ -124,4 +124,5 @@ def boxes_to_raw(xyxy: ArrayLike, camera_info: CameraInfo) -> NDArray[np.float64
         part[:2], part[2:] = outline.min(-1), outline.max(-1)
     (bin_x, bin_y), roi = _binning(camera_info), camera_info.roi
     width, height = (roi.width or camera_info.width) // bin_x, (roi.height or camera_info.height) // bin_y
-    return np.minimum(np.maximum(boxes, 0.0), (width, height, width, height))
+    boxes[..., :4] = np.minimum(np.maximum(boxes[..., :4], 0.0), (width, height, width, height))
+    return boxes

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from image_to_tensor_client import boxes_to_source, mask_to_source, points_to_source, to_numpy
+from image_to_tensor_client import boxes_to_source, mask_to_source, mask_to_tensor, points_to_source, to_numpy
 
 from support import oracle
 from support.rig import image, noise, preset
@@ -24,6 +24,7 @@ def test_results_map_back_through_crop_rotation_and_flip(ros):
         assert boxes_to_source([box, [-99, -99, 999, 999]], letterbox).tolist() == [[20, 8, 35, 14], [0, 0, 60, 30]]
         assert points_to_source(np.reshape(box, (2, 2)).mean(0), letterbox).tolist() == [27.5, 11]
         oracle.assert_same(mask_to_source(mask, letterbox, info=tensor.info), [pixels[..., 0] > 0] * 3)
+        oracle.assert_same(mask_to_tensor(pixels[..., 0] > 0, letterbox, info=tensor.info), mask[0])
         halved = mask_to_source(mask[0, ::2, ::2], letterbox, tensor_size=(80, 80))
         np.testing.assert_array_equal(halved, pixels[..., 0] > 0)
         assert mask_to_source(np.ones((80, 80), np.uint8), letterbox, (80, 80)).sum() == 40 * 20
@@ -32,7 +33,7 @@ def test_results_map_back_through_crop_rotation_and_flip(ros):
     with pytest.raises(ValueError, match="tensor_size"):
         mask_to_source(mask[0, ::2, ::2], letterbox)
     with pytest.raises(ValueError, match="shape"):
-        boxes_to_source(np.zeros((2, 6)), letterbox)
+        boxes_to_source(np.zeros((2, 3)), letterbox)
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,15 @@
 
 import numpy as np
 import pytest
-from image_to_tensor import Engine, Recipe
-from image_to_tensor_client import batch_boxes_to_source, boxes_to_raw, boxes_to_source, mask_to_source
+from image_to_tensor import Calibration, Engine, Recipe
+from image_to_tensor_client import (
+    batch_boxes_to_source,
+    boxes_to_raw,
+    boxes_to_source,
+    camera_matrix,
+    mask_to_source,
+    points_to_raw,
+)
 from image_to_tensor_msgs.msg import Letterbox
 from sensor_msgs.msg import CameraInfo
 
@@ -28,7 +35,7 @@ def assert_each_pixel_is_right(letterbox):
         expected = np.zeros(shape[:-2] + is_seen.shape, dtype)
         down, across = y[is_seen] * shape[-2] / TENSOR[1], x[is_seen] * shape[-1] / TENSOR[0]
         expected[..., is_seen] = mask[..., down.astype(int), across.astype(int)]
-        found = mask_to_source(mask, letterbox, TENSOR)
+        found = mask_to_source(mask, letterbox, TENSOR, interpolation="nearest", fill=0)
         np.testing.assert_array_equal(found, expected)
         assert found.dtype == dtype
         assert not np.shares_memory(found, mask)
@@ -67,3 +74,26 @@ def test_many_boxes_go_through_a_lens_as_each_does_alone():
     info = CameraInfo(width=320, height=240, distortion_model="plumb_bob", d=[-0.3, 0.1, 0.0, 0.0, 0.0], **matrices)
     boxes = RANDOM.uniform(0, 240, (150, 4))
     np.testing.assert_allclose(boxes_to_raw(boxes, info), [boxes_to_raw(box, info) for box in boxes], atol=1e-9)
+
+    scored, calibration = np.hstack([boxes, RANDOM.uniform(-9, 999, (150, 2))]), Calibration(info)
+    for found in boxes_to_raw(scored, info), calibration.boxes_to_raw(scored):
+        np.testing.assert_allclose(found, np.hstack([boxes_to_raw(boxes, info), scored[:, 4:]]), atol=1e-9)
+    for found in points_to_raw(scored, info), calibration.points_to_raw(scored):
+        np.testing.assert_allclose(found, np.hstack([points_to_raw(boxes[:, :2], info), scored[:, 2:]]), atol=1e-9)
+
+
+def test_a_calibration_gives_k_for_a_raw_frame_and_p_for_a_rectified_one():
+    k, p = np.array([[300.0, 0, 160], [0, 300, 120], [0, 0, 1]]), np.array([[250.0, 0, 150], [0, 260, 110], [0, 0, 1]])
+    matrices = {"k": k.ravel(), "r": np.eye(3).ravel(), "p": np.pad(p, ((0, 0), (0, 1))).ravel()}
+    info = CameraInfo(width=320, height=240, distortion_model="plumb_bob", d=[-0.3, 0.1, 0.0, 0.0, 0.0], **matrices)
+    info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height = 30, 10, *TENSOR
+    letterbox, shift = letterbox_of(*TENSOR), np.array([[0, 0, 30], [0, 0, 10], [0, 0, 0]])
+    for camera in info, Calibration(info):
+        np.testing.assert_allclose(letterbox.camera_matrix(camera, rectified=False), k - shift)
+        np.testing.assert_allclose(letterbox.camera_matrix(camera, rectified=True), p - shift)
+    with pytest.raises(ValueError, match="give rectified=True"):
+        camera_matrix(info, letterbox)
+    with pytest.raises(ValueError, match="describes 40x24 frames, but this one is 20x12"):
+        camera_matrix(info, letterbox_of(20, 12), rectified=True)
+    with pytest.raises(ValueError, match="not calibrated"):
+        camera_matrix(CameraInfo(), letterbox)

@@ -5,7 +5,7 @@ import array
 import cv2
 import numpy as np
 import pytest
-from image_to_tensor_client import to_numpy
+from image_to_tensor_client import camera_matrix, to_numpy
 from image_to_tensor_msgs.msg import Letterbox, Tensor, TensorInfo
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
@@ -110,6 +110,9 @@ def test_camera_info_projects_a_point_to_where_the_tensor_shows_it(ros, rotate, 
     shown = spot["m10"] / spot["m00"], spot["m01"] / spot["m00"]
     np.testing.assert_allclose((found.k.reshape(3, 3) @ point)[:2], shown, atol=0.1)
     np.testing.assert_allclose((found.p.reshape(3, 4) @ [*point, 1])[:2], shown, atol=0.1)
+    letterbox = tensor.info.letterboxes[0]
+    np.testing.assert_allclose(camera_matrix(info, letterbox, rectified=False).ravel(), found.k, atol=1e-9)
+    np.testing.assert_allclose(camera_matrix(np.pad(k, ((0, 0), (0, 1))), letterbox).ravel(), found.p, atol=1e-9)
     assert (found.width, found.height, list(found.d)) == (640, 640, [0.1, 0.2])
 
 

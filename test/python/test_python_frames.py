@@ -142,7 +142,7 @@ def test_a_list_mixes_files_messages_and_padding(engine):
         (noise(1, 20_000), None, ValueError, "outside the limits"),
         (np.zeros((4, 4, 3)), "rgb8", TypeError, "float64"),
         (noise(4, 4, 3), "rgb", ValueError, "^`encoding` is .*rgb8"),
-        ("photo.jpg", None, TypeError, "type str"),
+        (3.5, None, TypeError, "type float"),
         (b"", None, ValueError, "neither JPEG nor PNG"),
         (b"\xff\xd8\xff", None, ValueError, "cannot be decoded"),
         ([], None, ValueError, "1 to 256"),

@@ -108,7 +108,7 @@ def test_geometry_leads_back_to_a_marked_region(engine, layout):
         assert_same(letterbox.mask_to_source(mask), frame > 0)
     assert letterbox.boxes_to_source([]).shape == (0, 4)
     with pytest.raises(ValueError, match=r"\(\.\.\., 4\)"):
-        letterbox.boxes_to_source(np.zeros((2, 6)))
+        letterbox.boxes_to_source(np.zeros((2, 3)))
 
 
 def test_a_dlpack_copy_says_that_it_is_one():

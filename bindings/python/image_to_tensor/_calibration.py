@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
+from ._camera import fields_of, is_camera_info
 from ._geometry import rows_of
-
-MESSAGE_FIELDS = "width", "height", "distortion_model", "binning_x", "binning_y", "roi"
 
 
 class Calibration:
@@ -19,19 +19,12 @@ class Calibration:
 
     def __init__(self, camera_info: Any) -> None:
         """Checks a sensor_msgs CameraInfo, from any library."""
-        if not all(hasattr(camera_info, field) for field in MESSAGE_FIELDS):
+        if not is_camera_info(camera_info):
             raise TypeError(
                 f"a calibration cannot be of type {type(camera_info).__name__}: give a CameraInfo message, "
                 "or Calibration.load(file)"
             )
-        # ROS 1 spells the matrices in capitals.
-        names = {name: name if hasattr(camera_info, name) else name.upper() for name in "dkrp"}
-        fields = {name: np.ravel(getattr(camera_info, theirs)).tolist() for name, theirs in names.items()}
-        fields |= {name: getattr(camera_info, name) for name in ("width", "height", "distortion_model")}
-        roi = camera_info.roi
-        fields["binning"] = [camera_info.binning_x, camera_info.binning_y]
-        fields["roi"] = [roi.x_offset, roi.y_offset, roi.width, roi.height]
-        self.__setstate__(fields)
+        self.__setstate__(fields_of(camera_info))
 
     @classmethod
     def load(cls, file: str | os.PathLike[str]) -> Calibration:
@@ -43,12 +36,12 @@ class Calibration:
     def points_to_raw(self, xy: ArrayLike) -> NDArray[np.float64]:
         """Points of shape (..., 2), from the rectified image's pixels to the raw frame's."""
         points = rows_of(xy, 2, "points")
-        return np.frombuffer(self._native.points_to_raw(points.tobytes())).reshape(points.shape)
+        return _map_columns(points, 2, self._native.points_to_raw)
 
     def boxes_to_raw(self, xyxy: ArrayLike) -> NDArray[np.float64]:
         """For boxes of shape (..., 4) in the rectified image, the smallest boxes around them in the raw frame."""
         boxes = rows_of(xyxy, 4, "boxes")
-        return np.frombuffer(self._native.boxes_to_raw(boxes.tobytes())).reshape(boxes.shape)
+        return _map_columns(boxes, 4, self._native.boxes_to_raw)
 
     def __getstate__(self) -> dict[str, Any]:
         return self._native.fields()
@@ -58,3 +51,10 @@ class Calibration:
 
     def __repr__(self) -> str:
         return "<Calibration: {width}x{height}, {distortion_model}>".format(**self._native.fields())
+
+
+def _map_columns(rows: NDArray[np.float64], count: int, mapping: Callable[[bytes], bytearray]) -> NDArray[np.float64]:
+    """Maps the first so many columns in place, and keeps the others."""
+    coordinates = rows[..., :count]
+    coordinates[...] = np.frombuffer(mapping(coordinates.tobytes())).reshape(coordinates.shape)
+    return rows

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._calibration import Calibration
 from ._geometry import rows_of
+from ._pictures import has_pictures, read_pictures
 from ._recipe import Recipe
 from ._tensor import Tensor
 from ._types import FrameLike, SupportsDLPack
@@ -43,6 +44,7 @@ class Engine:
     def __setstate__(self, options: tuple[str, int, int]) -> None:
         self._options = options
         self._worker: Worker | None = None
+        self._warned: set[str] = set()
 
     def __repr__(self) -> str:
         return f"<Engine: {self._worker_of_this_process().engine.description}>"
@@ -65,6 +67,7 @@ class Engine:
     ) -> Tensor:
         """Makes a new tensor of a frame, a list of frames or a 4-D array. None in a list is an entry of padding.
 
+        frames: Each is an array, a PIL image, a JPEG or PNG file's path or bytes, or a ROS image message.
         encoding: What the frames hold, such as "bgr8". It replaces the recipe's `input_encoding` for this call.
         camera_info: For `rectify`, a Calibration or a CameraInfo message. A list has one for each frame.
         boxes: Makes an entry of each row (x1, y1, x2, y2). With several frames, a list has an array for each.
@@ -102,15 +105,20 @@ class Engine:
         if not isinstance(recipe, Recipe):
             raise TypeError(f"the first argument is of type {type(recipe).__name__}: give a Recipe, then the frames")
         native_recipe = recipe._native if encoding is None else recipe._native_for(encoding)
-        return self._worker_of_this_process(stacklevel=4).engine.convert(
-            native_recipe,
-            frames,
-            None if camera_info is None else _calibrations(camera_info),
-            None if boxes is None else _boxes(native_recipe, boxes, frames),
-            out,
-            None if stream is None else _handle_of(stream),
-            may_split,
-        )
+        worker = self._worker_of_this_process(stacklevel=4)
+        calibrations = None if camera_info is None else _calibrations(camera_info)
+        corners = None if boxes is None else _boxes(native_recipe, boxes, frames)
+        handle = None if stream is None else _handle_of(stream)
+        try:
+            return worker.engine.convert(native_recipe, frames, calibrations, corners, out, handle, may_split)
+        except TypeError:
+            # Looking for paths and images only now costs the calls with arrays nothing.
+            if not has_pictures(frames):
+                raise
+        frames, warnings = read_pictures(frames, recipe, encoding)
+        warn(warnings - self._warned, stacklevel=3)
+        self._warned |= warnings
+        return worker.engine.convert(native_recipe, frames, calibrations, corners, out, handle, may_split)
 
     def _worker_of_this_process(self, stacklevel: int = 3) -> Worker:
         worker = self._worker
@@ -142,7 +150,7 @@ def _boxes(recipe: _native.Recipe, given: Any, frames: Any) -> list[bytes | None
 
 def _corners(boxes: Any) -> bytes:
     array = rows_of(boxes, 4, "boxes")
-    if array.ndim != 2:
+    if array.shape[1:] != (4,):
         raise ValueError("`boxes` must be an array of shape (boxes, 4), or for a batch a list with one for each frame")
     return array.tobytes()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -19,4 +20,11 @@ class Message(Protocol):
     def data(self) -> Any: ...
 
 
-FrameLike: TypeAlias = "np.ndarray[Any, Any] | SupportsDLPack | bytes | bytearray | memoryview | Message"
+class PillowImage(Protocol):
+    """A PIL.Image.Image. Naming that class would make type checkers need Pillow."""
+
+    def getbands(self) -> tuple[str, ...]: ...
+
+
+File: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview"
+FrameLike: TypeAlias = "np.ndarray[Any, Any] | SupportsDLPack | PillowImage | File | Message"
