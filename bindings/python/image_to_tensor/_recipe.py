@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -54,6 +56,28 @@ class Recipe:
         imported, texts = _native.Recipe.read_model(os.fspath(path), base, processor_backend)
         warn(texts, stacklevel=2)
         return cls._of(_load(imported + _as_overrides(overrides)))
+
+    @classmethod
+    def from_function(cls, preprocess: Callable[[Any], object]) -> Recipe:
+        """The recipe that equals your own preprocessing, found and proven by calling it on over 100 pictures.
+
+        preprocess: Takes a (height, width, 3) RGB array of uint8, of any size. It returns the model's input as a NumPy
+            array or a PyTorch tensor, with or without a batch axis.
+
+        With an 8-bit filter, every pixel has the same level. Normalisation has the same bits if a recipe can give
+        them, and is otherwise within 0.0001 of a level. A float filter is within the frame's longer side / 20,000
+        levels, or 0.01 if that is more. For float16, and integers from a float filter, that is before the rounding.
+
+        If no recipe is equal, it raises a ValueError. That error's `nearest` is the nearest recipe, or None, and its
+        `differences` say where and how far that recipe differs.
+        """
+        from ._search import find_recipe  # The search uses this module.
+
+        return cls._of(find_recipe(preprocess)._native)
+
+    def save(self, file: str | os.PathLike[str]) -> None:
+        """Writes a ROS 2 parameter file, for the node or for `load`, with what differs from the defaults."""
+        Path(file).write_text(self._native.to_file(), encoding="utf-8")
 
     @classmethod
     def _of(cls, native: _native.Recipe) -> Recipe:
