@@ -90,6 +90,17 @@ def test_a_function_may_change_its_picture_and_use_its_buffer_again():
     assert Recipe.from_function(preprocess) == Recipe(**BYTES | {"layout": "nchw"}, color_order="gray")
 
 
+def test_padding_without_resizing_is_not_taken_for_a_large_letterbox():
+    recipe = Recipe.from_function(lambda rgb: np.pad(rgb, [(0, -rgb.shape[0] % 32), (0, -rgb.shape[1] % 32), (0, 0)]))
+    assert recipe == Recipe(resize_mode="none", pad_to_multiple=32, pad_value=0, layout="nhwc", dtype="uint8")
+
+
+def test_bytes_get_no_bound_even_from_a_float_filter():
+    error = refusal_of(lambda rgb: (small(rgb.astype(np.float32)) + 0.5).astype(np.uint8))
+    assert error.nearest == Recipe(**BYTES, interpolation="linear_float")
+    assert max(it.largest for it in error.differences) == pytest.approx(1, abs=0.02)
+
+
 def central_square(rgb):
     side = min(rgb.shape[:2])
     top, left = ((length - side) // 2 for length in rgb.shape[:2])
@@ -203,6 +214,7 @@ def test_a_function_that_mostly_raises_is_refused_with_its_error():
         (lambda rgb: small(rgb) if rgb.shape[0] > 500 else small(rgb) / 2, ValueError, "another type"),
         (lambda rgb: np.zeros((3, 8, 8)), ValueError, "the same result for a black picture"),
         (lambda rgb: small(rgb) / rgb.std(), ValueError, "NaN or infinity"),
+        (lambda rgb: 255 - small(rgb), ValueError, "No recipe inverts"),
         (lambda rgb: small(rgb) - rgb.mean(), ValueError, "adapts to each picture"),
     ],
 )

@@ -66,7 +66,7 @@ class Recipe:
 
         With an 8-bit filter, every pixel has the same level. Normalisation has the same bits if a recipe can give
         them, and is otherwise within 0.0001 of a level. A float filter is within the frame's longer side / 20,000
-        levels, or 0.01 if that is more. For float16, and integers from a float filter, that is before the rounding.
+        levels, or 0.01 if that is more. Integers are always equal, and float16 is judged before its rounding.
 
         If no recipe is equal, it raises a ValueError. That error's `nearest` is the nearest recipe, or None, and its
         `differences` say where and how far that recipe differs.

@@ -59,7 +59,7 @@ class Comparer:
         is_float = is_float_filter(values["interpolation"])
         bound = float_filter_bound(size) if is_float else NORMALIZATION_BOUND
         differs = levels > (bound if expected.dtype == np.float32 else 0)
-        if expected.dtype == np.float16 or (expected.dtype.kind != "f" and is_float):
+        if expected.dtype == np.float16:
             differs &= self._in_levels(_beyond_rounding(values, picture, expected)) > bound
         count = int(np.count_nonzero(differs))
         if count == 0:
@@ -74,7 +74,7 @@ class Comparer:
         return Difference(size, description, count / differs.size, largest, float(levels.mean()))
 
     def _in_levels(self, errors: Array) -> Array:
-        return np.asarray(errors / np.abs(self.gains).astype(np.float32))
+        return np.asarray(errors / self.gains.astype(np.float32))
 
 
 def half_step(elements: Array) -> Array:
@@ -85,12 +85,8 @@ def half_step(elements: Array) -> Array:
 
 
 def _beyond_rounding(values: Values, picture: Array, expected: Array) -> Array:
-    """Two values within the bound may lie on either side of a tie, so a narrow type is judged before its rounding."""
+    """Two values within the bound may lie on either side of a tie, so float16 is judged before its rounding."""
     unrounded = convert(values | {"dtype": "float32"}, picture)
-    if expected.dtype.kind != "f":
-        limits = np.iinfo(expected.dtype)
-        unrounded = unrounded / values.get("quant_scale", 1) + values.get("quant_zero_point", 0)
-        unrounded = unrounded.clip(limits.min, limits.max)
     return np.asarray(np.abs(unrounded - expected) - half_step(expected))
 
 

@@ -86,12 +86,13 @@ def _gains(function: Function, content: tuple[slice, slice]) -> Array:
     # The steps are uneven, so that an integer type's rounding errors average out.
     levels = [RAMP_START + step for step in (0, 7, 18, 29, 99, 110, 121, RAMP_SPAN)]
     elements = np.array([_middle_pixel(function, level, content) for level in levels])
-    if (elements[0] == elements[-1]).any():
+    gains = np.asarray(np.polyfit(levels, elements, 1)[0])
+    if (elements[-1] <= elements[0]).any() or (gains <= 0).any():
         raise NoEqualRecipeError(
-            "the function gives the same value for a dark picture as for a bright one. "
-            "If it adapts to each picture, as by subtracting the picture's own mean, no recipe can equal it"
+            "a channel of the function's result is no higher for a bright picture than for a dark one. "
+            "No recipe inverts, makes other colours than RGB or grey, or adapts to each picture"
         )
-    return np.asarray(np.polyfit(levels, elements, 1)[0])
+    return gains
 
 
 def _color_order(function: Function, content: tuple[slice, slice], gains: Array) -> str:

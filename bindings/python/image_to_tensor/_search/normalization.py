@@ -54,7 +54,7 @@ def fit_normalization(function: Function, survey: Survey, rule: Rule) -> Values:
         with suppress(ValueError):
             recipe_of(values)
             return values
-    # No recipe is like it, as when it inverts the picture, so the nearest keeps the plain pixels.
+    # No recipe is like it, as when it takes a threshold, so the nearest keeps the plain pixels.
     return survey.form | {"quant_zero_point": -128 if survey.form["dtype"] == "int8" else 0}
 
 

@@ -16,6 +16,7 @@ Size: TypeAlias = tuple[int, int]
 # No rule rounds a square's two sides differently, and no model's own size is this prime.
 SQUARE = 509, 509
 CAMERA_SIZES = [(640, 480), (1280, 720), (1920, 1080), (848, 480), (640, 360), (320, 240), (1280, 1024), (1241, 376)]
+LARGEST_CAMERA = 3840, 2160
 # They are large and small, wide and tall, so that each limit of a size rule decides at least one.
 SURVEY_SIZES = [
     SQUARE,

@@ -66,6 +66,7 @@ def prove(function: Function, comparer: Comparer, candidate: Candidate) -> Proof
 def _pictures(rule: Rule) -> Iterator[Array]:
     sizes = [
         *pictures.CAMERA_SIZES,
+        pictures.LARGEST_CAMERA,
         *pictures.SURVEY_SIZES,
         *pictures.random_sizes()[-RANDOM_SIZES:],
         *_whole_factors(rule),

@@ -98,7 +98,10 @@ class _SizeRules:
         self.sizes = [it.resized if is_cropped else it.content for it in survey.measurements]
 
     def fitting(self) -> list[Rule]:
-        return _fittest(self._candidates(), self.survey.measurements, self._distance)[1]
+        misfit, rules = _fittest(self._candidates(), self.survey.measurements, self._distance)
+        # If nothing was resized, the other rules fit only because their limits lie beyond the sizes measured.
+        is_unresized = misfit == 0 and rules[0].values["resize_mode"] == "none"
+        return rules[:1] if is_unresized else rules
 
     def _distance(self, geometry: Geometry, measured: Measurement) -> float:
         if not self.is_cropped:
