@@ -190,7 +190,7 @@ def test_sizes_at_which_the_function_raises_are_left_out_with_a_warning():
             raise RuntimeError("too tall")
         return small(rgb)
 
-    with pytest.warns(PreprocessingWarning, match=r"raised at 2 of .* 283x2251: RuntimeError\('too tall'\)") as caught:
+    with pytest.warns(PreprocessingWarning, match=r"raised at 3 of .* 283x2251: RuntimeError\('too tall'\)") as caught:
         assert Recipe.from_function(preprocess) == Recipe(**BYTES)
     assert caught[0].filename == __file__
 

@@ -59,7 +59,7 @@ class Recipe:
 
     @classmethod
     def from_function(cls, preprocess: Callable[[Any], object]) -> Recipe:
-        """The recipe that equals your own preprocessing, found and proven by calling it on over 100 pictures.
+        """The recipe that equals your own preprocessing, found and proven by calling it on about 100 pictures.
 
         preprocess: Takes a (height, width, 3) RGB array of uint8, of any size. It returns the model's input as a NumPy
             array or a PyTorch tensor, with or without a batch axis.
