@@ -48,6 +48,12 @@ def cell(result: Result | None) -> str:
     return text
 
 
+def best_of_each(times: list[float], rounds: int) -> list[float]:
+    """A contender may be timed more than once in a round."""
+    repeats = len(times) // rounds
+    return [min(times[start : start + repeats]) for start in range(0, repeats * rounds, repeats)]
+
+
 def lead(row: dict[str, Result]) -> str:
     """The best peer's figure over ours, with its range over the rounds.
 
@@ -59,7 +65,8 @@ def lead(row: dict[str, Result]) -> str:
         return f"{min(peer[figure] for peer in peers) / ours[figure]:.2f}x"
 
     has_cpu_time = ours.get("cpu_us") and ours["path"] not in WITHOUT_CPU_TIME
-    rounds = zip(ours["rounds_us"], *(peer["rounds_us"] for peer in peers), strict=True)
+    count = min(len(it["rounds_us"]) for it in (ours, *peers))
+    rounds = zip(*(best_of_each(it["rounds_us"], count) for it in (ours, *peers)), strict=True)
     leads = [min(theirs) / own for own, *theirs in rounds]
     text = f"{ratio('median_us')} ({min(leads):.2f} to {max(leads):.2f})"
     return f"{text} [{ratio('cpu_us')}]" if has_cpu_time else text

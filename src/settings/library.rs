@@ -81,7 +81,10 @@ impl LibrarySettings {
     pub fn to_file(&self) -> String {
         let mut values = self.values();
         let defaults = Settings::default();
-        values.retain(|(name, value)| defaults.get(name).as_ref() != Some(value));
+        // A file with a small `mean` or `std` must say what the pixels are divided by, even if that is 1.
+        let needs_scale = ["mean", "std"].iter().any(|name| self.settings.get(name) != defaults.get(name));
+        values
+            .retain(|(name, value)| defaults.get(name).as_ref() != Some(value) || (needs_scale && name == "divide_by"));
         // ROS refuses a section with nothing in it.
         if values.is_empty() {
             values.extend(defaults.get("resize_mode").map(|value| ("resize_mode".into(), value)));

@@ -228,6 +228,7 @@ def test_another_result_is_refused_by_name(function, kind, message):
     [
         Recipe(),
         Recipe.preset("mmdetection"),
+        Recipe(divide_by=1, mean=0.5),
         Recipe(image_topics=["front", "rear"], camera1={"rotate": 180}),
     ],
 )

@@ -122,8 +122,8 @@ impl<'a> Frames<'a> {
             }
         }
         Err(PyTypeError::new_err(format!(
-            "a frame cannot be of type {}: give a NumPy array, a DLPack tensor, the bytes of a JPEG or PNG, or an Image or \
-             CompressedImage message",
+            "a frame cannot be of type {}: give a NumPy array, a DLPack tensor, a PIL image, the path or the bytes of a \
+             JPEG or PNG, or an Image or CompressedImage message",
             message.get_type().name()?
         )))
     }
