@@ -1,6 +1,6 @@
 //! Under a quarter turn, a filter's rows are the target's columns. They are kept as words, and turned into rows here.
 
-use fearless_simd::{Level, Simd, dispatch, prelude::*, u32x8};
+use fearless_simd::{Level, Simd, dispatch, mask32x8, prelude::*, u8x32, u32x8};
 
 use super::interleave::pack;
 use super::row::{Planes, Row, room};
@@ -78,13 +78,23 @@ impl ColumnLayout {
     }
 }
 
-/// Three perfect shuffles turn columns into rows.
+/// Turns columns into rows. Only the last step crosses the vectors' halves, which is slow.
 #[inline(always)]
 pub(super) fn transpose<S: Simd>(vectors: &mut [u32x8<S>; LANES]) {
-    for _ in 0..LANES.ilog2() {
-        let before = *vectors;
-        for n in 0..LANES / 2 {
-            (vectors[2 * n], vectors[2 * n + 1]) = before[n].interleave(before[n + LANES / 2]);
-        }
+    for (a, b) in [(0, 2), (1, 3), (4, 6), (5, 7), (0, 1), (2, 3), (4, 5), (6, 7)] {
+        (vectors[a], vectors[b]) = (zip_in_halves(vectors[a], vectors[b], 0), zip_in_halves(vectors[a], vectors[b], 2));
     }
+    for n in 0..LANES / 2 {
+        let ((a, b), (c, d)) = (vectors[n].split(), vectors[n + LANES / 2].split());
+        (vectors[n], vectors[n + LANES / 2]) = (a.combine(c), b.combine(d));
+    }
+}
+
+/// In each half, the word `first` of `a` and of `b`, and then the next word of each. It compiles to one instruction.
+#[inline(always)]
+fn zip_in_halves<S: Simd>(a: u32x8<S>, b: u32x8<S>, first: usize) -> u32x8<S> {
+    let each_twice: [u8; 32] = std::array::from_fn(|byte| ((first + byte % 16 / 8) * 4 + byte % 4) as u8);
+    let a = a.bitcast::<u8x32<S>>().swizzle_dyn_within_blocks(each_twice).bitcast::<u32x8<S>>();
+    let b = b.bitcast::<u8x32<S>>().swizzle_dyn_within_blocks(each_twice).bitcast::<u32x8<S>>();
+    mask32x8::from_bitmask(a.token(), 0b1010_1010).select(b, a)
 }

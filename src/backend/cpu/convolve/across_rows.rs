@@ -1,26 +1,28 @@
 //! Filters down the columns.
 
-use fearless_simd::{Level, Simd, dispatch, i32x8, prelude::*, u8x32, u16x16, u32x8};
+use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x32, u16x16, u32x8};
 
-use super::{BLOCK, Split, Sums, WeightPair, round};
+use super::{BLOCK, Precision, ROWS_AT_ONCE, Sums, WeightPair};
 use crate::backend::Lines;
 use crate::backend::cpu::decode::{ByteDecoder, Columns};
 use crate::backend::cpu::row::{Row, room};
 use crate::backend::cpu::{RowFilter, Scratch};
 use crate::plan::Pass;
 
+const VECTOR_BYTES: usize = 4 * BLOCK;
+
 pub(super) struct AcrossRows<const PARTS: usize> {
-    split: Split<PARTS>,
+    precision: Precision<PARTS>,
     /// Not needed for rows that are words already, as between two passes.
     decoder: Option<ByteDecoder>,
 }
 
 impl<const PARTS: usize> AcrossRows<PARTS> {
-    pub fn new(pass: &Pass, split: Split<PARTS>) -> Self {
+    pub fn new(pass: &Pass, precision: Precision<PARTS>) -> Self {
         let takes_every_column = pass.columns.indices().eq(0..pass.source.width);
         let are_words = pass.needs_no_decoding() && pass.source.pixel_bytes == 4 && takes_every_column;
         Self {
-            split,
+            precision,
             decoder: if are_words { None } else { Some(ByteDecoder::new(pass, &Columns::of_outputs(&pass.columns))) },
         }
     }
@@ -30,47 +32,65 @@ impl<const PARTS: usize> RowFilter for AcrossRows<PARTS> {
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
         let Scratch { words, source_rows, totals, .. } = scratch;
         let (taps, width) = (&pass.rows, pass.columns.outputs().next_multiple_of(BLOCK));
-        totals.clear();
+        let words = words.sized::<u32>(room(width));
         totals.resize(width / BLOCK, Default::default());
-        for first in (0..taps.per_output).step_by(BLOCK) {
-            let numbers = first..taps.per_output.min(first + BLOCK);
-            let mut weights = [WeightPair::ZERO; BLOCK / 2];
-            numbers.clone().for_each(|n| weights[n % BLOCK / 2].set(n % 2, taps.nth(n)[output].weight, self.split));
+        for first in (0..taps.per_output).step_by(ROWS_AT_ONCE) {
+            let numbers = first..taps.per_output.min(first + ROWS_AT_ONCE);
+            let mut weights = [WeightPair::ZERO; ROWS_AT_ONCE / 2];
+            for n in numbers.clone() {
+                weights[(n - first) / 2].set(n % 2, taps.nth(n)[output].weight, self.precision);
+            }
             // An odd tap at the end is its own partner, which has no weight.
             let paired = (first..numbers.end.next_multiple_of(2)).map(|n| n.min(numbers.end - 1));
             let wanted = paired.map(|n| [taps.nth(n)[output].index, taps.upcoming(n, output)]);
-            let rows = source_rows.read(level, lines, self.decoder.as_ref(), wanted, width * 4);
-            dispatch!(level, simd => accumulate(simd, &rows, &weights[..numbers.len().div_ceil(2)], self.split, totals));
+            let round = Round {
+                rows: &source_rows.read::<ROWS_AT_ONCE>(level, lines, self.decoder.as_ref(), wanted, width * 4),
+                weights: &weights[..numbers.len().div_ceil(2)],
+                precision: self.precision,
+                is_first: first == 0,
+                is_last: numbers.end == taps.per_output,
+            };
+            dispatch!(level, simd => round.add(simd, totals, words));
         }
-        let words = words.sized::<u32>(room(width));
-        dispatch!(level, simd => for (words, [a, b, c]) in words.chunks_exact_mut(BLOCK).zip(&*totals) {
-            let totals = [i32x8::from_slice(simd, a), i32x8::from_slice(simd, b), i32x8::from_slice(simd, c)];
-            round(simd, totals).store_slice(words);
-        });
         Row::words(words)
     }
 }
 
-#[inline(always)]
-fn accumulate<S: Simd, const PARTS: usize>(
-    simd: S,
-    rows: &[&[u8]],
-    weights: &[WeightPair<PARTS>],
-    split: Split<PARTS>,
-    totals: &mut [[[i32; BLOCK]; 3]],
-) {
-    for (offset, totals) in (0..).step_by(BLOCK * 4).zip(totals) {
-        let mut sums = Sums::new(simd);
-        for ([upper, lower], weights) in rows.as_chunks().0.iter().zip(weights) {
-            let upper = u8x32::from_slice(simd, &upper[offset..offset + BLOCK * 4]).bitcast::<u32x8<S>>();
-            let lower = u8x32::from_slice(simd, &lower[offset..offset + BLOCK * 4]).bitcast::<u32x8<S>>();
-            let first_two = (upper & 0xffff | lower << 16).bitcast::<u16x16<S>>();
-            let last_two = (upper >> 16 | lower & 0xffff_0000).bitcast::<u16x16<S>>();
-            let channels = [(first_two & 0xff).bitcast(), (first_two >> 8).bitcast(), (last_two & 0xff).bitcast()];
-            sums.add(simd, channels, weights);
-        }
-        for (channel, total) in totals.iter_mut().enumerate() {
-            (i32x8::from_slice(simd, total) + sums.total(channel, split)).store_slice(total);
+/// Some of an output's rows.
+struct Round<'a, const PARTS: usize> {
+    rows: &'a [&'a [u8]],
+    weights: &'a [WeightPair<PARTS>],
+    precision: Precision<PARTS>,
+    is_first: bool,
+    is_last: bool,
+}
+
+impl<const PARTS: usize> Round<'_, PARTS> {
+    /// The sums wait in `totals` between the rounds. The last leaves its pixels in `words`.
+    #[inline(always)]
+    fn add<S: Simd>(&self, simd: S, totals: &mut [[[i32; BLOCK]; 3]], words: &mut [u32]) {
+        let Self { rows, weights, precision, is_first, is_last } = *self;
+        assert!(rows[..2 * weights.len()].iter().all(|row| row.len() >= totals.len() * VECTOR_BYTES));
+        for (index, (totals, words)) in totals.iter_mut().zip(words.as_chunks_mut::<BLOCK>().0).enumerate() {
+            let mut sums = if is_first { Sums::new(simd, precision) } else { Sums::resume(simd, totals) };
+            for (&[upper, lower], weights) in rows.as_chunks().0.iter().zip(weights) {
+                let bytes = index * VECTOR_BYTES..(index + 1) * VECTOR_BYTES;
+                // SAFETY: each row that has a weight has a vector for each of the totals.
+                let (upper, lower) = unsafe { (upper.get_unchecked(bytes.clone()), lower.get_unchecked(bytes)) };
+                let upper = u8x32::from_slice(simd, upper).bitcast::<u32x8<S>>();
+                let lower = u8x32::from_slice(simd, lower).bitcast::<u32x8<S>>();
+                let first_two = (upper & 0xffff | lower << 16).bitcast::<u16x16<S>>();
+                let last_two = (upper >> 16 | lower & 0xffff_0000).bitcast::<u16x16<S>>();
+                let channels = [(first_two & 0xff).bitcast(), (first_two >> 8).bitcast(), (last_two & 0xff).bitcast()];
+                sums.add(simd, channels, weights);
+            }
+            if is_last {
+                sums.pixels(precision).store_slice(words);
+                continue;
+            }
+            for (total, kept) in sums.totals().iter().zip(totals) {
+                total.store_slice(kept);
+            }
         }
     }
 }

@@ -5,18 +5,20 @@ use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch, i16x16, mask32x8, prelude::*, u8x16, u16x16, u32x8};
 
-use super::{BLOCK, Split, Sums, WeightPair, round};
+use super::{BLOCK, Precision, Sums, WeightPair};
 use crate::backend::Lines;
 use crate::backend::cpu::decode::{ByteDecoder, Columns};
 use crate::backend::cpu::row::{Row, STEP};
 use crate::backend::cpu::transpose::transpose;
 use crate::backend::cpu::{RowFilter, Scratch};
-use crate::backend::prefetch::prefetch;
+use crate::backend::prefetch::{CACHE_LINE, prefetch};
 use crate::plan::{Pass, Tap, Taps};
 
 /// One load takes this many pixels of a row, which is two pairs.
 const LOAD_PIXELS: usize = 4;
 const LOAD_BYTES: usize = 16;
+/// The pixels that so many outputs read are few enough to stay in the nearest cache.
+const STRIP_OUTPUTS: usize = 4 * BLOCK;
 
 /// Two neighbouring pixels of every row: for each channel, the two levels of one row after another.
 #[derive(Clone, Default)]
@@ -28,51 +30,78 @@ struct PixelPair([[i16; 2 * BLOCK]; 3]);
 pub(in crate::backend::cpu) struct RowBlock {
     pub rows: Range<usize>,
     pixels: Vec<[u32; BLOCK]>,
-    /// What the group at hand reads.
+    /// What the strip at hand reads.
     pairs: Vec<PixelPair>,
 }
 
-/// Eight outputs. The pixels that they read are few enough to stay in the nearest cache.
-struct OutputGroup<const PARTS: usize> {
+/// Some neighbouring outputs, made up to whole vectors. They are filtered two at a time.
+struct Strip<const PARTS: usize> {
     /// Counted from the start of the span.
     loads: Range<usize>,
     /// The pair at which each output starts, counted from the first load.
-    first_pairs: [usize; BLOCK],
-    /// Where each output's weights start and end.
-    bounds: [usize; BLOCK + 1],
-    weights: Vec<WeightPair<PARTS>>,
+    first_pairs: Vec<usize>,
+    /// How many pairs every output weighs. Those past its taps have no weight, so they may hold anything.
+    steps: usize,
+    /// For each two outputs, the weights of one step after another.
+    weights: Vec<[WeightPair<PARTS>; 2]>,
 }
 
-impl<const PARTS: usize> OutputGroup<PARTS> {
-    fn new(taps: &Taps, first_output: usize, origin: u32, split: Split<PARTS>) -> Self {
-        let outputs: [_; BLOCK] = std::array::from_fn(|n| (first_output + n).min(taps.outputs() - 1));
+impl<const PARTS: usize> Strip<PARTS> {
+    fn new(taps: &Taps, first_output: usize, origin: u32, precision: Precision<PARTS>) -> Self {
+        let end = (first_output + STRIP_OUTPUTS).min(taps.outputs().next_multiple_of(BLOCK));
+        let outputs = (first_output..end).map(|output| output.min(taps.outputs() - 1));
         let pixel = |tap: Tap| (tap.index - origin) as usize;
-        let [firsts, lasts] = [0, taps.per_output - 1].map(|n| outputs.map(|output| pixel(taps.nth(n)[output]) / 2));
-        let first_pair = firsts.into_iter().fold(usize::MAX, usize::min);
-        let last_pair = lasts.into_iter().fold(0, usize::max);
-        let loads = first_pair / 2..last_pair / 2 + 1;
+        let [firsts, lasts] =
+            [0, taps.per_output - 1].map(|n| outputs.clone().map(move |output| pixel(taps.nth(n)[output]) / 2));
+        let loads = firsts.clone().fold(usize::MAX, usize::min) / 2..lasts.clone().fold(0, usize::max) / 2 + 1;
+        let steps = firsts.clone().zip(lasts).map(|(first, last)| last - first + 1).fold(0, usize::max);
 
-        let mut bounds = [0; BLOCK + 1];
-        (0..BLOCK).for_each(|n| bounds[n + 1] = bounds[n] + lasts[n] - firsts[n] + 1);
-        let mut weights = vec![WeightPair::ZERO; bounds[BLOCK]];
-        for (n, output) in outputs.into_iter().enumerate() {
+        let mut weights = vec![[WeightPair::ZERO; 2]; outputs.len() / 2 * steps];
+        for (n, (output, first)) in outputs.zip(firsts.clone()).enumerate() {
             for tap in taps.of(output) {
-                weights[bounds[n] + pixel(tap) / 2 - firsts[n]].set(pixel(tap) % 2, tap.weight, split);
+                weights[n / 2 * steps + pixel(tap) / 2 - first][n % 2].set(pixel(tap) % 2, tap.weight, precision);
             }
         }
-        Self { first_pairs: firsts.map(|pair| pair - loads.start * 2), loads, bounds, weights }
+        Self { first_pairs: firsts.map(|pair| pair - loads.start * 2).collect(), loads, steps, weights }
     }
 
-    /// The `n`th output's pixel in each row.
+    fn pairs_read(&self) -> usize {
+        self.loads.len() * 2 + self.steps
+    }
+
+    /// Writes each row's pixels, with `stride` vectors from one row to the next.
     #[inline(always)]
-    fn filter<S: Simd>(&self, simd: S, n: usize, pairs: &[PixelPair], split: Split<PARTS>) -> u32x8<S> {
-        let weights = &self.weights[self.bounds[n]..self.bounds[n + 1]];
-        let mut sums = Sums::new(simd);
-        for (PixelPair([a, b, c]), weights) in pairs[self.first_pairs[n]..][..weights.len()].iter().zip(weights) {
-            let channels = [i16x16::from_slice(simd, a), i16x16::from_slice(simd, b), i16x16::from_slice(simd, c)];
-            sums.add(simd, channels, weights);
+    fn filter<S: Simd>(
+        &self,
+        simd: S,
+        pairs: &[PixelPair],
+        precision: Precision<PARTS>,
+        pixels: &mut [[u32; BLOCK]],
+        stride: usize,
+    ) {
+        assert!(pairs.len() >= self.pairs_read());
+        let mut weights = self.weights.chunks_exact(self.steps);
+        for (index, first_pairs) in self.first_pairs.as_chunks::<BLOCK>().0.iter().enumerate() {
+            let mut columns = [u32x8::splat(simd, 0); BLOCK];
+            let by_twos = first_pairs.as_chunks::<2>().0.iter().zip(columns.as_chunks_mut::<2>().0);
+            for ((first_pairs, columns), weights) in by_twos.zip(&mut weights) {
+                let mut sums = [Sums::new(simd, precision); 2];
+                for (step, weights) in weights.iter().enumerate() {
+                    for n in 0..2 {
+                        // SAFETY: each output starts within the loads, and `pairs_read` allows for all its steps.
+                        let PixelPair([a, b, c]) = unsafe { pairs.get_unchecked(first_pairs[n] + step) };
+                        let levels =
+                            [i16x16::from_slice(simd, a), i16x16::from_slice(simd, b), i16x16::from_slice(simd, c)];
+                        sums[n].add(simd, levels, &weights[n]);
+                    }
+                }
+                *columns = [sums[0].pixels(precision), sums[1].pixels(precision)];
+            }
+            transpose(&mut columns);
+            for (row, vector) in columns.iter().enumerate() {
+                vector.store_slice(&mut pixels[row * stride + index]);
+            }
         }
-        round(simd, [sums.total(0, split), sums.total(1, split), sums.total(2, split)])
     }
 }
 
@@ -82,17 +111,19 @@ pub(super) struct AlongRows<const PARTS: usize> {
     pixel_bytes: usize,
     /// The bytes of a row that the loads touch, which can be more than they use.
     loaded: Range<usize>,
-    groups: Vec<OutputGroup<PARTS>>,
-    split: Split<PARTS>,
+    strips: Vec<Strip<PARTS>>,
+    /// In a row of the result.
+    vectors: usize,
+    precision: Precision<PARTS>,
     /// Turns a load of row `r` into four words. Word `w` has channel `w ^ r` of the pixels 0, 2, 1 and 3.
     patterns: [[u8; 32]; 4],
 }
 
 impl<const PARTS: usize> AlongRows<PARTS> {
-    pub fn new(pass: &Pass, split: Split<PARTS>) -> Self {
+    pub fn new(pass: &Pass, precision: Precision<PARTS>) -> Self {
         let (taps, span) = (&pass.columns, pass.columns.span());
-        let groups =
-            (0..taps.outputs()).step_by(BLOCK).map(|first| OutputGroup::new(taps, first, span.start, split)).collect();
+        let strip = |first_output| Strip::new(taps, first_output, span.start, precision);
+        let strips = (0..taps.outputs()).step_by(STRIP_OUTPUTS).map(strip).collect();
         // A decoded row is made up to whole vectors, so it holds the last load too.
         let decoder =
             if pass.needs_no_decoding() { None } else { Some(ByteDecoder::new(pass, &Columns::Span(span.clone()))) };
@@ -102,46 +133,60 @@ impl<const PARTS: usize> AlongRows<PARTS> {
         let loaded = origin * pixel_bytes..last_load * pixel_bytes + LOAD_BYTES;
         let place = |row: usize, byte: usize| [0, 2, 1, 3][byte % 4] * pixel_bytes + ((byte / 4 % 4) ^ row);
         let patterns = std::array::from_fn(|row| std::array::from_fn(|byte| place(row, byte) as u8));
-        Self { decoder, pixel_bytes, loaded, groups, split, patterns }
+        Self { decoder, pixel_bytes, loaded, strips, vectors: taps.outputs().div_ceil(BLOCK), precision, patterns }
+    }
+
+    fn filter(&self, level: Level, [rows, upcoming]: [&[&[u8]; BLOCK]; 2], block: &mut RowBlock) {
+        let RowBlock { pixels, pairs, .. } = block;
+        // The last row needs its room too.
+        pixels.resize(BLOCK * self.vectors + 2 * STEP / BLOCK, [0; BLOCK]);
+        for (index, strip) in self.strips.iter().enumerate() {
+            pairs.resize(pairs.len().max(strip.pairs_read()), PixelPair::default());
+            dispatch!(level, simd => self.load_strip(simd, *rows, upcoming, strip, pairs));
+            let pixels = &mut pixels[index * STRIP_OUTPUTS / BLOCK..];
+            dispatch!(level, simd => strip.filter(simd, pairs, self.precision, pixels, self.vectors));
+        }
     }
 
     #[inline(always)]
-    fn filter<S: Simd>(&self, simd: S, [rows, upcoming]: [&[&[u8]; BLOCK]; 2], block: &mut RowBlock) {
+    fn load_strip<S: Simd>(
+        &self,
+        simd: S,
+        rows: [&[u8]; BLOCK],
+        upcoming: &[&[u8]; BLOCK],
+        strip: &Strip<PARTS>,
+        pairs: &mut [PixelPair],
+    ) {
         assert!(rows.iter().all(|row| row.len() >= self.loaded.end));
-        let RowBlock { pixels, pairs, .. } = block;
-        // The last row needs its room too.
-        pixels.resize(BLOCK * self.groups.len() + 2 * STEP / BLOCK, [0; BLOCK]);
-        for (index, group) in self.groups.iter().enumerate() {
-            pairs.resize(pairs.len().max(group.loads.len() * 2), PixelPair::default());
-            for (load, pairs) in group.loads.clone().zip(pairs.as_chunks_mut().0) {
-                let offset = self.loaded.start + load * LOAD_PIXELS * self.pixel_bytes;
-                // The rows take turns, so that each is asked for about once in a cache line.
-                upcoming.as_chunks::<2>().0[load % 4].iter().for_each(|row| prefetch(row, offset));
-                // SAFETY: `loaded` ends with the furthest load, and every row is that long.
-                unsafe { self.load_pairs(simd, rows, offset, pairs) };
-            }
-            let mut vectors = [u32x8::splat(simd, 0); BLOCK];
-            for (n, column) in vectors.iter_mut().enumerate() {
-                *column = group.filter(simd, n, pairs, self.split);
-            }
-            transpose(&mut vectors);
-            for (row, vector) in pixels.chunks_exact_mut(self.groups.len()).zip(&vectors) {
-                vector.store_slice(&mut row[index]);
-            }
+        let (patterns, advance) = (self.patterns, LOAD_PIXELS * self.pixel_bytes);
+        let mut offset = self.loaded.start + strip.loads.start * advance;
+        for line in (offset..offset + strip.loads.len() * advance).step_by(CACHE_LINE) {
+            upcoming.iter().for_each(|row| prefetch(row, line));
+        }
+        for pairs in &mut pairs.as_chunks_mut().0[..strip.loads.len()] {
+            // SAFETY: `loaded` ends with the furthest load, and every row is that long.
+            unsafe { Self::load_pairs(simd, &rows, offset, &patterns, pairs) };
+            offset += advance;
         }
     }
 
     /// # Safety
     /// Every row must have [`LOAD_BYTES`] bytes from `offset` on.
     #[inline(always)]
-    unsafe fn load_pairs<S: Simd>(&self, simd: S, rows: &[&[u8]; BLOCK], offset: usize, pairs: &mut [PixelPair; 2]) {
+    unsafe fn load_pairs<S: Simd>(
+        simd: S,
+        rows: &[&[u8]; BLOCK],
+        offset: usize,
+        patterns: &[[u8; 32]; 4],
+        pairs: &mut [PixelPair; 2],
+    ) {
         // Rows 4 to 7 are in the vectors' upper halves, and go the way of rows 0 to 3.
         let mut words = [u32x8::splat(simd, 0); 4];
         for (row, words) in words.iter_mut().enumerate() {
             // SAFETY: the caller has checked that every row is this long.
             let load = |row: usize| unsafe { rows[row].get_unchecked(offset..offset + LOAD_BYTES) };
             let bytes = u8x16::from_slice(simd, load(row)).combine(u8x16::from_slice(simd, load(row + 4)));
-            *words = bytes.swizzle_dyn_within_blocks(self.patterns[row]).bitcast();
+            *words = bytes.swizzle_dyn_within_blocks(patterns[row]).bitcast();
         }
         // The rows have a channel in different words, so selecting gathers it. That is much cheaper than shuffling.
         let [is_odd, is_late] = [mask32x8::from_bitmask(simd, 0b1010_1010), mask32x8::from_bitmask(simd, 0b1100_1100)];
@@ -166,8 +211,8 @@ impl<const PARTS: usize> RowFilter for AlongRows<PARTS> {
             let rows = source_rows.read(level, lines, self.decoder.as_ref(), wanted, self.loaded.end);
             // A decoder does its own prefetching.
             let upcoming = |n| if self.decoder.is_some() { rows[n] } else { lines.starting_at(line(n + BLOCK)) };
-            dispatch!(level, simd => self.filter(simd, [&rows, &std::array::from_fn(upcoming)], block));
+            self.filter(level, [&rows, &std::array::from_fn(upcoming)], block);
         }
-        Row::words(block.pixels[(output - block.rows.start) * self.groups.len()..].as_flattened())
+        Row::words(block.pixels[(output - block.rows.start) * self.vectors..].as_flattened())
     }
 }

@@ -15,28 +15,49 @@ use super::row::{RowBuffer, padded};
 use crate::backend::Lines;
 use crate::plan::{CONVOLVE_BITS, Pass};
 
-/// The pixels in a vector, and the rows that are read side by side.
+/// The pixels in a vector, and the rows that are filtered side by side.
 pub(super) const BLOCK: usize = 8;
+/// The most rows that are added up in one round.
+const ROWS_AT_ONCE: usize = 12;
 /// Pillow's weights are too wide for 16-bit multiplies, so they are split at this bit.
 const SPLIT_BIT: u32 = 11;
 
 /// A filter for this pass, with one multiplication for each weight if that is enough, as it is for PyTorch's.
 pub(super) fn filter_for(pass: &Pass) -> Box<dyn RowFilter> {
     let is_along_rows = pass.convolves_along_rows();
-    let weights = || if is_along_rows { &pass.columns } else { &pass.rows }.all().iter().map(|tap| tap.weight);
-    let zeroes = weights().fold(0, |all, weight| all | weight).trailing_zeros().min(CONVOLVE_BITS);
+    let taps = if is_along_rows { &pass.columns } else { &pass.rows };
+    let weights = || taps.all().iter().map(|tap| tap.weight);
+    let zeroes = weights().fold(0, |all, weight| all | weight).trailing_zeros().min(CONVOLVE_BITS - 1);
     let are_narrow = weights().all(|weight| i16::try_from(weight >> zeroes).is_ok());
+    // The weights are rounded, so they can add up to a little more than 1.
+    let brightest = |output| taps.of(output).map(|tap| 255 * i64::from(tap.weight)).sum::<i64>();
+    let may_overshoot = weights().any(|weight| weight < 0)
+        || (0..taps.outputs()).any(|output| brightest(output) >= 511 << (CONVOLVE_BITS - 1));
+    let narrow = Precision::<1> { split_bit: zeroes, may_overshoot };
+    let wide = Precision::<2> { split_bit: SPLIT_BIT, may_overshoot };
     match (is_along_rows, are_narrow) {
-        (true, true) => Box::new(AlongRows::new(pass, Split::<1>(zeroes))),
-        (true, false) => Box::new(AlongRows::new(pass, Split::<2>(SPLIT_BIT))),
-        (false, true) => Box::new(AcrossRows::new(pass, Split::<1>(zeroes))),
-        (false, false) => Box::new(AcrossRows::new(pass, Split::<2>(SPLIT_BIT))),
+        (true, true) => Box::new(AlongRows::new(pass, narrow)),
+        (true, false) => Box::new(AlongRows::new(pass, wide)),
+        (false, true) => Box::new(AcrossRows::new(pass, narrow)),
+        (false, false) => Box::new(AcrossRows::new(pass, wide)),
     }
 }
 
-/// The bit at which a weight's high part starts. With one part, all below it is 0.
+/// How a pass's weights are split into parts of 16 bits, and how its sums are rounded.
 #[derive(Clone, Copy)]
-struct Split<const PARTS: usize>(u32);
+struct Precision<const PARTS: usize> {
+    /// The bit at which a weight's high part starts. With one part, all below it is 0.
+    split_bit: u32,
+    /// Whether a sum can lie outside 0..255.
+    may_overshoot: bool,
+}
+
+impl<const PARTS: usize> Precision<PARTS> {
+    /// Those of a total of [`Sums`].
+    fn fraction_bits(self) -> u32 {
+        if PARTS == 1 { CONVOLVE_BITS - self.split_bit } else { CONVOLVE_BITS }
+    }
+}
 
 /// The high parts of two weights, and then their low parts, each in its half of a word.
 #[derive(Clone, Copy)]
@@ -46,7 +67,7 @@ impl<const PARTS: usize> WeightPair<PARTS> {
     const ZERO: Self = Self([0; PARTS]);
 
     /// Each half takes one weight. Setting it to 0 changes nothing, so spare taps do no harm.
-    fn set(&mut self, half: usize, weight: i32, Split(bit): Split<PARTS>) {
+    fn set(&mut self, half: usize, weight: i32, Precision { split_bit: bit, .. }: Precision<PARTS>) {
         for (word, part) in self.0.iter_mut().zip([weight >> bit, weight & ((1 << bit) - 1)]) {
             *word |= u32::from(part as u16) << (half * 16);
         }
@@ -54,12 +75,16 @@ impl<const PARTS: usize> WeightPair<PARTS> {
 }
 
 /// For each channel of eight pixels, the sums for each part of the weights.
+#[derive(Clone, Copy)]
 struct Sums<S: Simd, const PARTS: usize>([[i32x8<S>; PARTS]; 3]);
 
 impl<S: Simd, const PARTS: usize> Sums<S, PARTS> {
+    /// They start at half a level, which rounds them.
     #[inline(always)]
-    fn new(simd: S) -> Self {
-        Self([[i32x8::splat(simd, 0); PARTS]; 3])
+    fn new(simd: S, precision: Precision<PARTS>) -> Self {
+        let mut parts = [i32x8::splat(simd, 0); PARTS];
+        parts[PARTS - 1] = i32x8::splat(simd, 1 << (precision.fraction_bits() - 1));
+        Self([parts; 3])
     }
 
     /// Each word of a channel holds the two taps' levels, in its halves.
@@ -73,43 +98,61 @@ impl<S: Simd, const PARTS: usize> Sums<S, PARTS> {
     }
 
     #[inline(always)]
-    fn total(&self, channel: usize, Split(bit): Split<PARTS>) -> i32x8<S> {
-        match self.0[channel][..] {
-            [high, low] => (high << SPLIT_BIT) + low,
-            _ => self.0[channel][0] << bit,
+    fn totals(&self) -> [i32x8<S>; 3] {
+        let mut totals = [self.0[0][0], self.0[1][0], self.0[2][0]];
+        for (total, parts) in totals.iter_mut().zip(&self.0) {
+            if let [high, low] = parts[..] {
+                *total = (high << SPLIT_BIT) + low;
+            }
         }
+        totals
     }
-}
 
-/// Eight pixels, each a word.
-#[inline(always)]
-fn round<S: Simd>(simd: S, totals: [i32x8<S>; 3]) -> u32x8<S> {
-    let mut pixels = i32x8::splat(simd, 0);
-    for (channel, &total) in (0..).zip(&totals) {
-        pixels |= ((total + (1 << (CONVOLVE_BITS - 1))) >> CONVOLVE_BITS).max(0).min(255) << (channel * 8);
+    /// Sums that go on from these totals.
+    #[inline(always)]
+    fn resume(simd: S, totals: &[[i32; BLOCK]; 3]) -> Self {
+        let mut sums = [[i32x8::splat(simd, 0); PARTS]; 3];
+        for (parts, total) in sums.iter_mut().zip(totals) {
+            parts[PARTS - 1] = i32x8::from_slice(simd, total);
+        }
+        Self(sums)
     }
-    pixels.bitcast()
+
+    /// Eight pixels, each a word.
+    #[inline(always)]
+    fn pixels(&self, precision: Precision<PARTS>) -> u32x8<S> {
+        let mut levels = self.totals();
+        for level in &mut levels {
+            *level >>= precision.fraction_bits();
+        }
+        if precision.may_overshoot {
+            for level in &mut levels {
+                *level = level.max(0).min(255);
+            }
+        }
+        (levels[0] | levels[1] << 8 | levels[2] << 16).bitcast()
+    }
 }
 
 /// Memory for the source rows that cannot be read where they are.
 #[derive(Default)]
 pub(super) struct SourceRows {
-    decoded: [RowBuffer; BLOCK],
-    lengthened: [Vec<u8>; BLOCK],
+    decoded: [RowBuffer; ROWS_AT_ONCE],
+    lengthened: [Vec<u8>; ROWS_AT_ONCE],
     decoding: DecodeMemory,
 }
 
 impl SourceRows {
-    /// Up to eight rows, each given with the one to prefetch. Those that need no decoder get at least so many bytes.
-    fn read<'a>(
+    /// Up to `N` rows, each given with the one to prefetch. Those that need no decoder get at least so many bytes.
+    fn read<'a, const N: usize>(
         &'a mut self,
         level: Level,
         lines: Lines<'a>,
         decoder: Option<&ByteDecoder>,
         wanted: impl Iterator<Item = [u32; 2]>,
         bytes: usize,
-    ) -> [&'a [u8]; BLOCK] {
-        let mut rows = [&[][..]; BLOCK];
+    ) -> [&'a [u8]; N] {
+        let mut rows = [&[][..]; N];
         let places = rows.iter_mut().zip(&mut self.decoded).zip(&mut self.lengthened);
         for (((row, words), copy), numbers) in places.zip(wanted) {
             *row = match decoder {
