@@ -106,6 +106,8 @@ mod tests;
 #[doc(hidden)]
 pub mod tool;
 
+#[doc(hidden)]
+pub use backend::cpu::masks;
 pub use backend::cuda::{Event, Gpu, GpuMemory};
 pub use base::hint::Hint;
 pub use base::limits;

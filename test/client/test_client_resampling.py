@@ -1,5 +1,6 @@
 """The way back for masks and for many boxes, against the plain formulas."""
 
+import image_to_tensor_client as client
 import numpy as np
 import pytest
 from image_to_tensor import Calibration, Engine, Recipe
@@ -97,3 +98,21 @@ def test_a_calibration_gives_k_for_a_raw_frame_and_p_for_a_rectified_one():
         camera_matrix(info, letterbox_of(20, 12), rectified=True)
     with pytest.raises(ValueError, match="not calibrated"):
         camera_matrix(CameraInfo(), letterbox)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_client_and_the_wheel_move_labels_alike(seed):
+    random = np.random.default_rng(seed)
+    width, height = random.integers(2, 200, 2).tolist()
+    steps = {"rotate": int(random.choice([0, 90, 180, 270])), "flip": str(random.choice(["none", "vertical"]))}
+    it = letterbox_of(width, height, crop=[1, 0, width - 1, height - 1] if seed % 3 == 0 else [], **steps)
+    rows = random.uniform(-9, 60, (random.choice([0, 3, 700]), 6))
+    for name in "points", "boxes", "oriented_boxes":
+        for function in f"{name}_to_source", f"{name}_to_tensor":
+            np.testing.assert_allclose(getattr(it, function)(rows), getattr(client, function)(rows, it), atol=1e-9)
+    for dtype in bool, "u1", ">i2", "i4", "i8", "f2", "f4", ">f4", "f8", "c16":
+        for function, shape in ("mask_to_source", (2, 6, 10)), ("mask_to_tensor", (2, height, width)):
+            masks = random.integers(0, 9, shape).astype(dtype)[..., ::-1]
+            found, expected = getattr(it, function)(masks, fill=1), getattr(client, function)(masks, it, TENSOR, fill=1)
+            np.testing.assert_allclose(found, expected, atol=0.01 if dtype == "f2" else 1e-5)
+            assert found.dtype == masks.dtype

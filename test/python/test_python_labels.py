@@ -130,7 +130,7 @@ def test_a_stretched_oriented_box_keeps_its_longer_side_and_its_area(steps):
 
 
 @pytest.mark.parametrize("stride", [1, 4])
-@pytest.mark.parametrize("size", [(640, 320), (200, 100), (20, 10)])
+@pytest.mark.parametrize("size", [(640, 320), (200, 100), (64, 32), (32, 16), (20, 10), (6, 3)])
 @pytest.mark.parametrize("turns", [0, 1])
 def test_logits_come_back_as_opencv_resizes_the_content(size, stride, turns):
     ((_, it),) = convert(np.zeros(size if turns else size[::-1], np.uint8), placement="center", rotate=90 * turns)

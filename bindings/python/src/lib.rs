@@ -10,6 +10,7 @@ mod dlpack;
 mod engine;
 mod error;
 mod frames;
+mod labels;
 mod layout;
 mod numpy;
 mod process;
@@ -23,6 +24,7 @@ mod _native {
         calibration::Calibration,
         engine::Engine,
         error::{GpuError, PreprocessingWarning},
+        labels::{Resampler, move_boxes, move_boxes_of_entries, move_oriented_boxes, move_points},
         recipe::Recipe,
         tensor::Tensor,
     };

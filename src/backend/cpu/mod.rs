@@ -7,6 +7,7 @@ mod decode;
 mod float;
 mod halve;
 mod interleave;
+pub mod masks;
 mod packed_bilinear;
 mod remap;
 mod row;

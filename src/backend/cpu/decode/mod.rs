@@ -14,6 +14,7 @@ pub(super) use self::bytes::ByteDecoder;
 pub(super) use self::columns::Columns;
 pub(super) use self::deep::DeepDecoder;
 use self::line::LineMemory;
+pub(super) use self::pick::Picker;
 use super::row::{Planes, RowBuffer};
 use super::row_cache::RowCache;
 

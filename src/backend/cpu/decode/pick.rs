@@ -8,7 +8,7 @@ use crate::backend::prefetch::prefetch;
 
 const SHUFFLE_BYTES: usize = 16;
 
-pub(super) struct Picker {
+pub(in crate::backend::cpu) struct Picker {
     /// Where each load starts.
     starts: Vec<u32>,
     /// For each load, which of its bytes to take. It is empty if a load has only one item.

@@ -1,0 +1,1 @@
+../../../client/image_to_tensor_client/_warp.py
