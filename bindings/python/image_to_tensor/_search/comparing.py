@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .engine import Values, convert, is_float_filter
-from .pictures import Array, Size, name_of
+from .patterns import Array, Size, name_of
+from .queries import Values, convert, is_float_filter
 
 # This allows for float32 operations in another order. Like every distance here, it is in levels of 255.
 NORMALIZATION_BOUND = 1e-4
@@ -38,12 +38,12 @@ class Difference:
 
 @dataclass(frozen=True)
 class Comparer:
-    elements: Values
-    """The parameters that turn pixels into elements, which all the candidates share."""
+    parameters: Values
+    """Those that all the candidates share, which are all but the geometry and the filter."""
     gains: Array
 
     def difference(self, candidate: Values, picture: Array, expected: Array) -> Difference | None:
-        values = candidate | self.elements
+        values = candidate | self.parameters
         size = picture.shape[1], picture.shape[0]
         try:
             found = convert(values, picture)

@@ -7,14 +7,14 @@ from statistics import median
 
 import numpy as np
 
-from . import pictures
+from . import patterns
 from .comparing import Comparer, Difference
-from .engine import Geometry, Rule, Values, choices, convert
 from .function import Function
-from .pictures import Size
+from .patterns import Size
+from .queries import Geometry, Rule, Values, choices, convert
 
 # Each filter's usual cases: shrinking, enlarging, and the whole factors for which libraries have code of their own.
-OPENING_SIZES = [pictures.SQUARE, (640, 480), (61, 47), (431, 757), (1280, 720), (1241, 376)]
+OPENING_SIZES = [patterns.SQUARE, (640, 480), (61, 47), (431, 757), (1280, 720), (1241, 376)]
 # The most that one picture adds to a candidate's error, in levels.
 WORST_ERROR = 255.0
 
@@ -45,9 +45,9 @@ def best_candidate(function: Function, comparer: Comparer, rules: list[Rule]) ->
 
 def telling_sizes(rule: Rule) -> list[Size]:
     """The sizes among which to look for one where rules like this one disagree."""
-    ties = pictures.tie_sizes(rule.lengths, rule.values.get("size_multiple") or 1)
-    wholes = pictures.whole_sizes(rule.lengths)
-    return list(dict.fromkeys([*pictures.CAMERA_SIZES, *pictures.random_sizes(), *ties, *wholes]))
+    ties = patterns.tie_sizes(rule.lengths, rule.values.get("size_multiple") or 1)
+    wholes = patterns.whole_sizes(rule.lengths)
+    return list(dict.fromkeys([*patterns.CAMERA_SIZES, *patterns.random_sizes(), *ties, *wholes]))
 
 
 def _filters(rule: Rule) -> list[str]:
@@ -61,14 +61,14 @@ def _disagree(candidates: list[Candidate], size: Size) -> bool:
     by_filter = list({it.interpolation: it for it in candidates}.values())
     if len(by_filter) == 1 or candidates[0].rule.geometry(size) is None:
         return False
-    picture = pictures.noise(size)
+    picture = patterns.noise(size)
     first, *others = (convert(it.values | {"color_order": "gray"}, picture) for it in by_filter)
     return not all(np.array_equal(first, other) for other in others)
 
 
 def _survivors(function: Function, comparer: Comparer, candidates: list[Candidate], size: Size) -> list[Candidate]:
     """Those that have equalled the function at every size. If none has, the nearer half goes on."""
-    picture = pictures.noise(size)
+    picture = patterns.noise(size)
     expected = function(picture)
     if expected is None:
         return candidates

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import pictures
-from .engine import choices
-from .pictures import Array, Size
+from . import patterns
+from .patterns import Array, Size
+from .queries import choices
 
 if TYPE_CHECKING:
     from .._recipe import Recipe
@@ -63,7 +63,7 @@ class Function:
     def describe_failures(self) -> str:
         size, error = next(iter(self.failures.items()))
         count = f"{len(self.failures)} of the {len(self._sizes_tried)} sizes tried"
-        return f"the function raised at {count}, first at {pictures.name_of(size)}: {error!r}"
+        return f"the function raised at {count}, first at {patterns.name_of(size)}: {error!r}"
 
     def failure_error(self) -> NoEqualRecipeError:
         need = "It must take a (height, width, 3) RGB array of uint8, of any size"
@@ -72,7 +72,7 @@ class Function:
         return error
 
     def check_repeatable(self) -> None:
-        picture = pictures.noise(pictures.SQUARE)
+        picture = patterns.noise(patterns.SQUARE)
         first = self(picture)
         if first is None:
             return
@@ -85,7 +85,7 @@ class Function:
                 ) from None
 
     def _channels_last(self, array: Array, size: Size) -> Array:
-        returned = f"for a {pictures.name_of(size)} picture, the function returned"
+        returned = f"for a {patterns.name_of(size)} picture, the function returned"
         shape = array.shape
         if array.ndim == 4 and len(array) == 1:
             array = array[0]

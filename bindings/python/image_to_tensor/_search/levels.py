@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import pictures
+from . import patterns
 from .comparing import half_step
-from .engine import Rule, convert
 from .function import Function
-from .pictures import Array, Size
+from .patterns import Array, Size
+from .queries import Rule, convert
 
 TILE_SIDE = 16
 # Elements that are within so many levels of a line, beyond their rounding, lie on it.
@@ -44,11 +44,11 @@ def channels_of(function: Function, rule: Rule) -> list[Channel]:
     tiles = (rows[:, None] * count + columns).astype(int)
     middles = (np.arange(count) + 0.5) / count
     x, y = ((geometry.padding[i] + middles * geometry.content[i]).astype(int) for i in (0, 1))
-    order = convert(rule.values | {"interpolation": "nearest"}, pictures.gray(tiles))[y[:, None], x, 0].astype(int)
+    order = convert(rule.values | {"interpolation": "nearest"}, patterns.gray(tiles))[y[:, None], x, 0].astype(int)
 
     table: dict[int, Array] = {}
     for first in range(0, 256, count * count):
-        result = function.require(pictures.gray((first + tiles) % 256))
+        result = function.require(patterns.gray((first + tiles) % 256))
         pixels = result.take(y, axis=0, mode="clip").take(x, axis=1, mode="clip")
         table |= dict(zip(((first + order) % 256).ravel(), pixels.reshape(count * count, -1), strict=True))
     levels = np.array(sorted(table))
@@ -59,12 +59,12 @@ def channels_of(function: Function, rule: Rule) -> list[Channel]:
 
 def _unresized_square(function: Function, rule: Rule) -> Size:
     """A float filter changes the last bits even of a flat picture, unless the picture has the right size already."""
-    geometry = rule.geometry(pictures.SQUARE)
+    geometry = rule.geometry(patterns.SQUARE)
     assert geometry is not None
     is_transposed = geometry.to_source[0] == 0
     size = geometry.resized[::-1] if is_transposed else geometry.resized
-    is_usable = rule.geometry(size) is not None and function(pictures.flat(size, 0)) is not None
-    return size if is_usable else pictures.SQUARE
+    is_usable = rule.geometry(size) is not None and function(patterns.flat(size, 0)) is not None
+    return size if is_usable else patterns.SQUARE
 
 
 def _line(levels: Array, elements: Array) -> tuple[float, float]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import pictures
-from .engine import Rule, Values, choices, combinations
+from . import patterns
 from .function import Function, NoEqualRecipeError
-from .pictures import RAMP_SPAN, RAMP_START, SQUARE, Array, Size
+from .patterns import RAMP_SPAN, RAMP_START, SQUARE, Array, Size
+from .queries import Rule, Values, choices, combinations
 
 
 @dataclass(frozen=True)
@@ -48,16 +48,16 @@ class Survey:
 
 
 def survey_of(function: Function) -> Survey:
-    black = function.require(pictures.flat(SQUARE, 0))
-    ramps = [function.require(pictures.ramp(SQUARE, axis)) for axis in (0, 1)]
+    black = function.require(patterns.flat(SQUARE, 0))
+    ramps = [function.require(patterns.ramp(SQUARE, axis)) for axis in (0, 1)]
     content = _content(black, ramps)
     gains = _gains(function, content)
     slopes = np.array([_slopes(ramp[content], gains) for ramp in ramps])
     is_transposed = bool(abs(slopes[0, 1]) > abs(slopes[0, 0]))
 
-    found = (_measure(function, size, gains, is_transposed) for size in pictures.SURVEY_SIZES)
+    found = (_measure(function, size, gains, is_transposed) for size in patterns.SURVEY_SIZES)
     measurements = [it for it in found if it is not None]
-    if len(measurements) < len(pictures.SURVEY_SIZES) / 2:
+    if len(measurements) < len(patterns.SURVEY_SIZES) / 2:
         raise function.failure_error()
     assert function.form is not None
     layout, dtype, _ = function.form
@@ -77,7 +77,7 @@ def _content(black: Array, ramps: list[Array]) -> tuple[slice, slice]:
 
 
 def _middle_pixel(function: Function, color: int | tuple[int, int, int], content: tuple[slice, slice]) -> Array:
-    result = function.require(pictures.flat(SQUARE, color))
+    result = function.require(patterns.flat(SQUARE, color))
     row, column = (min((it.start + it.stop) // 2, side - 1) for it, side in zip(content, result.shape, strict=False))
     return np.asarray(result[row, column], np.float64)
 
@@ -131,10 +131,10 @@ def _orientation(slopes: Array) -> Values:
 
 
 def _measure(function: Function, size: Size, gains: Array, is_transposed: bool) -> Measurement | None:
-    black = function(pictures.flat(size, 0))
+    black = function(patterns.flat(size, 0))
     if black is None:
         return None
-    ramps = [function.require(pictures.ramp(size, axis)) for axis in ((1, 0) if is_transposed else (0, 1))]
+    ramps = [function.require(patterns.ramp(size, axis)) for axis in ((1, 0) if is_transposed else (0, 1))]
     rows, columns = _content(black, ramps)
     content = columns.stop - columns.start, rows.stop - rows.start
     x, y = (_resized(content[axis], _slopes(ramps[axis][rows, columns], gains)[axis]) for axis in (0, 1))

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .comparing import NORMALIZATION_BOUND, half_step
-from .engine import Rule, Values, recipe_of
 from .function import Function
 from .levels import Channel, channels_of
 from .measuring import Survey
-from .pictures import Array
+from .patterns import Array
+from .queries import Rule, Values, recipe_of
 
 USUAL_DIVISORS = [255.0, 1.0, 127.5, 128.0, 256.0]
 # Integers do not show where normalisation ends and quantisation begins, so the usual ones are tried. These are the

@@ -9,12 +9,12 @@ from statistics import fmean
 import numpy as np
 
 from .._recipe import Recipe
-from . import pictures
+from . import patterns
 from .comparing import Comparer, Difference
 from .contest import WORST_ERROR, Candidate, telling_sizes
-from .engine import Rule, choices, recipe_of
 from .function import Function
-from .pictures import Array, Size, name_of
+from .patterns import Array, Size, name_of
+from .queries import Rule, choices, recipe_of
 
 NEIGHBORING_CHOICES = "size_rounding", "size_formula", "crop_rounding", "placement"
 SIZES_FOR_EACH_NEIGHBOR = 4
@@ -42,7 +42,7 @@ class Proof:
             *(f"  {it}" for it in dict.fromkeys([first, worst])),
         ]
         failed = {it.size for it in self.differences}
-        equal = [name_of(size) for size in pictures.CAMERA_SIZES if size in self.sizes and size not in failed]
+        equal = [name_of(size) for size in patterns.CAMERA_SIZES if size in self.sizes and size not in failed]
         if equal:
             lines.append(f"It was equal at {', '.join(equal)}.")
         return "\n".join(lines)
@@ -60,22 +60,22 @@ def prove(function: Function, comparer: Comparer, candidate: Candidate) -> Proof
             differences.append(difference)
     if not sizes:
         raise function.failure_error()
-    return Proof(recipe_of(candidate.values | comparer.elements), sizes, differences)
+    return Proof(recipe_of(candidate.values | comparer.parameters), sizes, differences)
 
 
 def _pictures(rule: Rule) -> Iterator[Array]:
     sizes = [
-        *pictures.CAMERA_SIZES,
-        pictures.LARGEST_CAMERA,
-        *pictures.SURVEY_SIZES,
-        *pictures.random_sizes()[-RANDOM_SIZES:],
+        *patterns.CAMERA_SIZES,
+        patterns.LARGEST_CAMERA,
+        *patterns.SURVEY_SIZES,
+        *patterns.random_sizes()[-RANDOM_SIZES:],
         *_whole_factors(rule),
         *_sizes_against_neighbors(rule),
     ]
     for size in dict.fromkeys(sizes):
-        yield pictures.noise(size, seed=1)
+        yield patterns.noise(size, seed=1)
     for size in (640, 480), (61, 47):
-        yield from (pictures.blocks(size), pictures.dim(size), pictures.flat(size, 0), pictures.flat(size, 255))
+        yield from (patterns.blocks(size), patterns.dim(size), patterns.flat(size, 0), patterns.flat(size, 255))
 
 
 def _whole_factors(rule: Rule) -> list[Size]:
@@ -84,13 +84,13 @@ def _whole_factors(rule: Rule) -> list[Size]:
     if geometry is None:
         return []
     width, height = geometry.resized
-    return list(filter(pictures.is_reasonable, [(width, height), (2 * width, 2 * height)]))
+    return list(filter(patterns.is_reasonable, [(width, height), (2 * width, 2 * height)]))
 
 
 def _sizes_against_neighbors(rule: Rule) -> Iterator[Size]:
     """A function that lies between this rule and a neighbour can only show that where those two disagree."""
     # Among the whole sizes, a disagreement comes from float error alone, which commoner ones must not crowd out.
-    pools = telling_sizes(rule), pictures.whole_sizes(rule.lengths)
+    pools = telling_sizes(rule), patterns.whole_sizes(rule.lengths)
     changes = [{name: value} for name in NEIGHBORING_CHOICES for value in choices(name)]
     current = recipe_of(rule.values).values
     for change in changes:

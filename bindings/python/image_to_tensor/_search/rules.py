@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from statistics import median
 
-from .engine import Geometry, Rule, Values, choices, combinations
 from .measuring import Measurement, Survey
+from .queries import Geometry, Rule, Values, choices, combinations
 
 Distance = Callable[[Geometry, Measurement], float]
 # More than any distance between two real geometries.

@@ -1,4 +1,4 @@
-"""The pictures that the function is given, and their sizes. They are the same in every run."""
+"""The test patterns that the function is given, and their sizes. They are the same in every run."""
 
 from __future__ import annotations
 

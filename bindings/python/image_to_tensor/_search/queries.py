@@ -12,7 +12,7 @@ import numpy as np
 from .. import _native
 from .._engine import Engine
 from .._recipe import Recipe, _as_overrides
-from .pictures import Array, Size
+from .patterns import Array, Size
 
 Values: TypeAlias = dict[str, Any]
 """Some of a recipe's parameters."""
