@@ -26,35 +26,59 @@ class Channel:
     """An element is about gain * level + offset."""
 
 
+@dataclass(frozen=True)
+class Tiles:
+    """A square grid over the part of a picture that reaches the tensor."""
+
+    count: int
+    numbers: Array
+    """The number of the tile that each of the picture's pixels is in."""
+    rows: Array
+    columns: Array
+    """The tensor's rows and columns that pass through the tiles' middles."""
+
+    def middles(self, tensor: Array) -> Array:
+        """A pixel for each tile, in the tensor's order."""
+        pixels = tensor.take(self.rows, axis=0, mode="clip").take(self.columns, axis=1, mode="clip")
+        return pixels.reshape(self.count, -1)
+
+
 def channels_of(function: Function, rule: Rule) -> list[Channel]:
     """The levels are flat tiles, so neither the filter nor a rule that is a few pixels off changes their middles."""
-    size = _unresized_square(function, rule)
+    tiles = _tiles(rule, _unresized_square(function, rule))
+    # A rule that turns or flips the picture changes the tiles' order.
+    numbered = convert(rule.values | {"interpolation": "nearest"}, patterns.gray(tiles.numbers))
+    order = tiles.middles(numbered)[:, 0].astype(int)
+
+    table: dict[int, Array] = {}
+    for first in range(0, 256, tiles.count):
+        result = function.require(patterns.gray((first + tiles.numbers) % 256))
+        table |= dict(zip((first + order) % 256, tiles.middles(result), strict=True))
+    levels = np.array(sorted(table))
+    by_channel = np.array([table[level] for level in levels]).T
+    return [Channel(levels, elements, *_line(levels, elements)) for elements in by_channel]
+
+
+def _tiles(rule: Rule, size: Size) -> Tiles:
     geometry = rule.geometry(size)
     assert geometry is not None
     corners = np.array([geometry.padding, np.add(geometry.padding, geometry.content)])
     matrix = np.reshape(geometry.to_source, (2, 3))
     start, end = np.sort(corners @ matrix[:, :2].T + matrix[:, 2], axis=0)
+    shortest = int(min(*geometry.content, *(end - start)))
     # 16 tiles each way hold all the levels.
-    count = min(max(int(min(*geometry.content, *(end - start))) // TILE_SIDE, 1), 16)
+    across = min(max(shortest // TILE_SIDE, 1), 16)
 
-    # Each of the picture's pixels gets the number of its tile.
-    columns, rows = (
-        ((np.arange(size[i]) - start[i]) * count // (end[i] - start[i])).clip(0, count - 1) for i in (0, 1)
-    )
-    tiles = (rows[:, None] * count + columns).astype(int)
-    middles = (np.arange(count) + 0.5) / count
-    x, y = ((geometry.padding[i] + middles * geometry.content[i]).astype(int) for i in (0, 1))
-    order = convert(rule.values | {"interpolation": "nearest"}, patterns.gray(tiles))[y[:, None], x, 0].astype(int)
+    def tile_indices(axis: int) -> Array:
+        indices = (np.arange(size[axis]) - start[axis]) * across // (end[axis] - start[axis])
+        return np.asarray(indices.clip(0, across - 1), int)
 
-    table: dict[int, Array] = {}
-    for first in range(0, 256, count * count):
-        result = function.require(patterns.gray((first + tiles) % 256))
-        pixels = result.take(y, axis=0, mode="clip").take(x, axis=1, mode="clip")
-        table |= dict(zip(((first + order) % 256).ravel(), pixels.reshape(count * count, -1), strict=True))
-    levels = np.array(sorted(table))
-    return [
-        Channel(levels, elements, *_line(levels, elements)) for elements in np.array([table[it] for it in levels]).T
-    ]
+    def middles(axis: int) -> Array:
+        fractions = (np.arange(across) + 0.5) / across
+        return np.asarray(geometry.padding[axis] + fractions * geometry.content[axis], int)
+
+    numbers = tile_indices(1)[:, None] * across + tile_indices(0)
+    return Tiles(across * across, numbers, rows=middles(1), columns=middles(0))
 
 
 def _unresized_square(function: Function, rule: Rule) -> Size:

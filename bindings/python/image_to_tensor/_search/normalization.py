@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
@@ -22,7 +23,19 @@ USUAL_DIVISORS = [255.0, 1.0, 127.5, 128.0, 256.0]
 # Integers do not show where normalisation ends and quantisation begins, so the usual ones are tried. These are the
 # divisor, and the first channel's mean and standard deviation.
 USUAL_NORMALIZATIONS = [(1.0, 0.0, 1.0), (255.0, 0.0, 1.0), (127.5, 1.0, 1.0), (255.0, 0.485, 0.229)]
-EXACT, WITHIN_BOUND, DIFFERENT = range(3)
+
+
+class Grade(IntEnum):
+    """How well some numbers give the function's elements. A lower grade is better."""
+
+    EXACT = 0
+    WITHIN_BOUND = 1
+    DIFFERENT = 2
+
+
+class BestRow(NamedTuple):
+    grade: Grade
+    row: int
 
 
 class Scale(NamedTuple):
@@ -35,7 +48,7 @@ class Scale(NamedTuple):
 
 @dataclass(frozen=True)
 class Fit:
-    grade: int
+    grade: Grade
     mean: float
     std: float
 
@@ -58,7 +71,7 @@ def fit_normalization(function: Function, survey: Survey, rule: Rule) -> Values:
     return survey.form | {"quant_zero_point": -128 if survey.form["dtype"] == "int8" else 0}
 
 
-def _cost(scale: Scale, fits: list[Fit]) -> tuple[int, bool, int]:
+def _cost(scale: Scale, fits: list[Fit]) -> tuple[Grade, bool, int]:
     numbers = {it.mean for it in fits} - {0.0}, {it.std for it in fits} - {1.0}, {scale.quant_scale} - {1.0}
     length = sum(_length(number) for group in numbers for number in group)
     if scale.divide_by not in USUAL_DIVISORS:
@@ -100,8 +113,8 @@ def _fit(channel: Channel, scale: Scale) -> Fit:
     pairs = [pair for pair in product(_readable(mean), _readable(abs(std))) if pair[1] > 0]
     pairs.sort(key=lambda pair: _length(pair[0]) + _length(pair[1]))
     means, stds = np.array(pairs, np.float32).T[..., None]
-    grade, index = _first_best(_unrounded(channel.levels, scale, means, stds), channel.elements, scale, channel.gain)
-    return Fit(grade, *pairs[index])
+    best = _first_best(_unrounded(channel.levels, scale, means, stds), channel.elements, scale, channel.gain)
+    return Fit(best.grade, *pairs[best.row])
 
 
 def _pad_value(element: Array, scale: Scale, fit: Fit) -> float:
@@ -111,7 +124,7 @@ def _pad_value(element: Array, scale: Scale, fit: Fit) -> float:
     unrounded = _unrounded(
         np.array(levels)[:, None], scale, np.array(fit.mean, np.float32), np.array(fit.std, np.float32)
     )
-    return levels[_first_best(unrounded, np.array([element]), scale, gain)[1]]
+    return levels[_first_best(unrounded, np.array([element]), scale, gain).row]
 
 
 def _unrounded(levels: Array, scale: Scale, mean: Array, std: Array) -> Array:
@@ -120,7 +133,7 @@ def _unrounded(levels: Array, scale: Scale, mean: Array, std: Array) -> Array:
     return np.asarray(values / np.float32(scale.quant_scale))
 
 
-def _first_best(unrounded: Array, elements: Array, scale: Scale, gain: float) -> tuple[int, int]:
+def _first_best(unrounded: Array, elements: Array, scale: Scale, gain: float) -> BestRow:
     """The best grade that a row of `unrounded` has, and the first row that has it."""
     is_integer = elements.dtype.kind != "f"
     if is_integer:
@@ -131,13 +144,14 @@ def _first_best(unrounded: Array, elements: Array, scale: Scale, gain: float) ->
             rounded = unrounded.astype(elements.dtype)
     is_exact = (rounded == elements).all(axis=1)
     if is_exact.any():
-        return EXACT, int(is_exact.argmax())
+        return BestRow(Grade.EXACT, int(is_exact.argmax()))
     if not is_integer:
         slack = half_step(elements) if elements.dtype == np.float16 else 0
         # Half the bound leaves the other half for the values between the levels.
         is_within = (np.abs(unrounded - elements) - slack <= abs(gain) * NORMALIZATION_BOUND / 2).all(axis=1)
         if is_within.any():
-            return WITHIN_BOUND, int(is_within.argmax())
+            return BestRow(Grade.WITHIN_BOUND, int(is_within.argmax()))
     # Short numbers that are about as near as the best make a more useful nearest recipe.
     errors = np.abs(rounded.astype(np.float64) - elements).mean(axis=1)
-    return DIFFERENT, int((errors <= errors.min() * 1.05 + abs(gain) * NORMALIZATION_BOUND * 10).argmax())
+    is_near = errors <= errors.min() * 1.05 + abs(gain) * NORMALIZATION_BOUND * 10
+    return BestRow(Grade.DIFFERENT, int(is_near.argmax()))

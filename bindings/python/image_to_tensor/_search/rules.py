@@ -96,6 +96,9 @@ class _SizeRules:
         self.survey = survey
         self.is_cropped = is_cropped
         self.sizes = [it.resized if is_cropped else it.content for it in survey.measurements]
+        self.square_side = sum(self.sizes[0]) / 2
+        self.slack = min(survey.measurements[0].uncertainty) if is_cropped else 1
+        """Two sides that are within so many pixels may have been resized to the same length."""
 
     def fitting(self) -> list[Rule]:
         misfit, rules = _fittest(self._candidates(), self.survey.measurements, self._distance)
@@ -149,20 +152,31 @@ class _SizeRules:
 
     def _by_edges(self, bases: list[Values], multiple: int) -> Iterator[Values]:
         """The two edges are found one after the other, since a multiple hides each among many lengths."""
-        shortest = sum(self.sizes[0]) / 2
-        measured = list(zip(self.survey.measurements, self.sizes, strict=True))
-        slack = min(self.survey.measurements[0].uncertainty) if self.is_cropped else 1
-        limited = [max(size) for _, size in measured if min(size) < shortest - slack]
-        longest = median(limited) if limited else max(map(max, self.sizes))
-        unlimited = [it for it, size in measured[1:] if max(size) < longest - slack - multiple]
+        rules = self._by_shortest_edge(bases, multiple)
+        return (rule.values | {"longest_edge": edge} for edge in self._longest_edges(multiple) for rule in rules)
 
-        options = combinations(
-            resize_mode=["shortest_edge", "within_edges"], shortest_edge=self._around(shortest, multiple)
-        )
+    def _by_shortest_edge(self, bases: list[Values], multiple: int) -> list[Rule]:
+        """The rules that best fit the pictures which the longest edge did not limit."""
+        limited = self._limited_lengths()
+        longest = median(limited) if limited else max(map(max, self.sizes))
+        square, *others = self.survey.measurements
+        limit = longest - self.slack - multiple
+        unlimited = [it for it, size in zip(others, self.sizes[1:], strict=True) if max(size) < limit]
+
+        edges = self._around(self.square_side, multiple)
+        options = combinations(resize_mode=["shortest_edge", "within_edges"], shortest_edge=edges)
         candidates = (base | values for values in options for base in bases)
-        _, rules = _fittest(candidates, [self.survey.measurements[0], *unlimited], self._distance)
-        limits = self._around(longest, multiple + 1) if limited else [0]
-        return (rule.values | {"longest_edge": limit} for limit in limits for rule in rules)
+        _, rules = _fittest(candidates, [square, *unlimited], self._distance)
+        return rules
+
+    def _longest_edges(self, multiple: int) -> list[int]:
+        """The lengths that may limit the longer side. 0 is no limit."""
+        limited = self._limited_lengths()
+        return self._around(median(limited), multiple + 1) if limited else [0]
+
+    def _limited_lengths(self) -> list[float]:
+        """The longer sides of the pictures whose shorter side stayed below the square's."""
+        return [max(size) for size in self.sizes if min(size) < self.square_side - self.slack]
 
     def _nearest_scales(self, bases: list[Values], multiple: int) -> Iterator[Values]:
         """Each picture meets either the width or the height, so those are the lengths that come most often."""
