@@ -95,6 +95,31 @@ def test_padding_without_resizing_is_not_taken_for_a_large_letterbox():
     assert recipe == Recipe(resize_mode="none", pad_to_multiple=32, pad_value=0, layout="nhwc", dtype="uint8")
 
 
+def scaled(rgb, scale, whole):
+    return cv2.resize(rgb, (whole(rgb.shape[1] * scale), whole(rgb.shape[0] * scale)))
+
+
+def test_a_shortest_edge_is_found_though_float_error_moves_the_squares_side():
+    def preprocess(rgb):
+        return scaled(rgb, 128 / min(rgb.shape[:2]), int)
+
+    assert int(509 * (128 / 509)) == 127
+    recipe = Recipe.from_function(preprocess)
+    assert recipe == Recipe(resize_mode="within_edges", shortest_edge=128, layout="nhwc", dtype="uint8")
+    assert_same_tensors(recipe, ENGINE, preprocess, seed=0)
+
+
+@pytest.mark.parametrize("multiple", [1, 32])
+def test_a_limit_on_the_size_is_found_without_a_letterboxs_padding(multiple):
+    def preprocess(rgb):
+        pixels = scaled(rgb, min(1, 100 / max(rgb.shape[:2])), round)
+        return np.pad(pixels, [(0, -pixels.shape[0] % multiple), (0, -pixels.shape[1] % multiple), (0, 0)])
+
+    recipe = Recipe.from_function(preprocess)
+    assert (recipe.values["allow_upscale"], recipe.values["pad_multiple"]) == (False, 1)
+    assert_same_tensors(recipe, ENGINE, preprocess, seed=0)
+
+
 def test_bytes_get_no_bound_even_from_a_float_filter():
     error = refusal_of(lambda rgb: (small(rgb.astype(np.float32)) + 0.5).astype(np.uint8))
     assert error.nearest == Recipe(**BYTES, interpolation="linear_float")

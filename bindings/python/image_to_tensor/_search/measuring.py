@@ -41,6 +41,10 @@ class Survey:
     """The first is of the square."""
 
     @property
+    def is_padded(self) -> bool:
+        return any(it.content != it.tensor for it in self.measurements)
+
+    @property
     def seems_cropped(self) -> bool:
         return any(
             it.resized[axis] - it.content[axis] > it.uncertainty[axis] for it in self.measurements for axis in (0, 1)

@@ -14,6 +14,8 @@ from .queries import Geometry, Rule, Values, choices, combinations
 Distance = Callable[[Geometry, Measurement], float]
 # More than any distance between two real geometries.
 REFUSED = 1e6
+# A letterbox that leaves out its padding in steps of one pixel has none.
+NO_LETTERBOX_PADDING = {"pad_multiple": 1}
 
 
 def rule_families(survey: Survey) -> Iterator[list[Rule]]:
@@ -48,7 +50,7 @@ def _fitting_rules(survey: Survey, is_cropped: bool) -> list[Rule]:
     # Padding that a rule does not need would only add rules that can never be told apart.
     best: list[Rule] = []
     least = math.inf
-    for padding in _paddings(measurements):
+    for padding in _paddings(survey):
         framed = (rule.values | crop | padding for rule in size_rules for crop in crops)
         candidates = (values | placement for values in framed for placement in placements)
         misfit, rules = _fittest(candidates, measurements, _placement_distance, below=least)
@@ -148,7 +150,10 @@ class _SizeRules:
         options = combinations(
             width=bounds(0), height=bounds(1), allow_upscale=[True, False], size_formula=choices("size_formula")
         )
-        return (base | values | {"resize_mode": "letterbox"} for values in options for base in bases)
+        letterbox: Values = {"resize_mode": "letterbox"}
+        if not self.survey.is_padded:
+            letterbox |= NO_LETTERBOX_PADDING
+        return (base | values | letterbox for values in options for base in bases)
 
     def _by_edges(self, bases: list[Values], multiple: int) -> Iterator[Values]:
         """The two edges are found one after the other, since a multiple hides each among many lengths."""
@@ -163,7 +168,8 @@ class _SizeRules:
         limit = longest - self.slack - multiple
         unlimited = [it for it, size in zip(others, self.sizes[1:], strict=True) if max(size) < limit]
 
-        edges = self._around(self.square_side, multiple)
+        # Float error can move even the square's side by a pixel: int(509 * (256 / 509)) is 255.
+        edges = self._around(self.square_side, max(multiple, 1))
         options = combinations(resize_mode=["shortest_edge", "within_edges"], shortest_edge=edges)
         candidates = (base | values for values in options for base in bases)
         _, rules = _fittest(candidates, [square, *unlimited], self._distance)
@@ -197,11 +203,11 @@ def _crops(measurements: list[Measurement]) -> list[Values]:
     return list(combinations(center_crop_size=sizes, crop_rounding=choices("crop_rounding")))
 
 
-def _paddings(measurements: list[Measurement]) -> Iterator[Values]:
+def _paddings(survey: Survey) -> Iterator[Values]:
     yield {}
-    if all(it.content == it.tensor for it in measurements):
+    if not survey.is_padded:
         return
-    widths, heights = ([it.tensor[axis] for it in measurements] for axis in (0, 1))
+    widths, heights = ([it.tensor[axis] for it in survey.measurements] for axis in (0, 1))
     least = {"pad_to_size": [min(widths), min(heights)]}
     yield least
     steps = [max(sides) - side for sides in (widths, heights) for side in sides]
@@ -211,6 +217,7 @@ def _paddings(measurements: list[Measurement]) -> Iterator[Values]:
         yield {"pad_multiple": multiple}
         yield {"pad_to_multiple": multiple}
         yield least | {"pad_to_multiple": multiple}
+        yield NO_LETTERBOX_PADDING | {"pad_to_multiple": multiple}
 
 
 def _divisors(number: int) -> list[int]:
