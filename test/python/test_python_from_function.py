@@ -9,7 +9,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from image_to_tensor import Engine, PreprocessingWarning, Recipe
+from image_to_tensor import Engine, NoEqualRecipeError, PreprocessingWarning, Recipe
 from PIL import Image
 from tool.test_presets import ORIGINALS
 
@@ -38,7 +38,7 @@ def fitted(rgb):
 
 
 def refusal_of(function):
-    with pytest.raises(ValueError) as caught:
+    with pytest.raises(NoEqualRecipeError) as caught:
         Recipe.from_function(function)
     return caught.value
 

@@ -5,9 +5,19 @@ A `Recipe` is what a model wants, and an `Engine` makes a `Tensor` of a recipe a
 
 from ._calibration import Calibration
 from ._engine import Engine
+from ._errors import NoEqualRecipeError
 from ._letterbox import Letterbox
 from ._native import GpuError, PreprocessingWarning
 from ._recipe import Recipe
 from ._tensor import Tensor
 
-__all__ = ["Calibration", "Engine", "GpuError", "Letterbox", "PreprocessingWarning", "Recipe", "Tensor"]
+__all__ = [
+    "Calibration",
+    "Engine",
+    "GpuError",
+    "Letterbox",
+    "NoEqualRecipeError",
+    "PreprocessingWarning",
+    "Recipe",
+    "Tensor",
+]

@@ -10,11 +10,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from .._errors import NoEqualRecipeError
 from .._recipe import Recipe
 from .._warnings import warn
 from .comparing import Comparer
 from .contest import best_candidate
-from .function import Function, NoEqualRecipeError
+from .function import Function
 from .measuring import survey_of
 from .normalization import fit_normalization
 from .proof import Proof, prove

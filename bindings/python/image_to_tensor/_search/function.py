@@ -2,30 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from .._errors import NoEqualRecipeError
 from . import patterns
 from .patterns import Array, Size
 from .queries import choices
 
-if TYPE_CHECKING:
-    from .._recipe import Recipe
-    from .comparing import Difference
-
 # An augmentation that acts on one picture in ten goes unnoticed in 1 of 800 such checks.
 REPEATS = 64
-
-
-class NoEqualRecipeError(ValueError):
-    """`nearest` is None if the function is too unlike any recipe. `differences` has an item for each failed picture."""
-
-    def __init__(self, message: str, nearest: Recipe | None = None, differences: Sequence[Difference] = ()) -> None:
-        super().__init__(message)
-        self.nearest = nearest
-        self.differences = list(differences)
 
 
 class Function:

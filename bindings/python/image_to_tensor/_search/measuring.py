@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._errors import NoEqualRecipeError
 from . import patterns
-from .function import Function, NoEqualRecipeError
+from .function import Function
 from .patterns import RAMP_SPAN, RAMP_START, SQUARE, Array, Size
 from .queries import Rule, Values, choices, combinations
 
