@@ -10,6 +10,7 @@ import pytest
 from image_to_tensor import PreprocessingWarning, Recipe
 from PIL import Image
 
+from support import lenses
 from support.oracle import assert_same
 from support.python_helpers import SMALL, expected, noise
 
@@ -93,6 +94,28 @@ def test_bad_pictures_are_refused_with_their_cause(engine, tmp_path):
     ]:
         with pytest.raises(error, match=message):
             engine.convert(SMALL, frame, encoding=encoding)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_a_damaged_file_is_named(engine, tmp_path, kind):
+    data = file_of(Image.fromarray(RGB), kind)
+    whole, cut = tmp_path / "whole", tmp_path / "cut"
+    whole.write_bytes(data)
+    cut.write_bytes(data[:-300])
+    rig = Recipe(image_topics=["a", "b"], camera1={"rotate": 180})
+    lens = lenses.camera_info(50, 30)
+    for recipe, frames, camera_info in [
+        (SMALL, cut, None),
+        (SMALL, [whole, None, data, str(cut), whole], None),
+        (rig, [whole, cut], None),
+        (Recipe(rectify=True), [whole, cut], [lens, lens]),
+    ]:
+        with pytest.raises(ValueError, match="cannot be decoded") as caught:
+            engine.convert(recipe, frames, camera_info=camera_info)
+        assert str(caught.value).startswith(repr(str(cut)))
+        assert "cable" not in str(caught.value)
+    with pytest.raises(ValueError, match="the compressed image cannot be decoded"):
+        engine.convert(SMALL, [whole, data[:-300]])
 
 
 def test_a_path_does_not_import_pillow(tmp_path):

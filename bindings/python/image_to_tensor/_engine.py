@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._calibration import Calibration
 from ._geometry import rows_of
-from ._pictures import has_pictures, read_pictures
+from ._pictures import check_files, has_pictures, is_undecodable, read_pictures
 from ._recipe import Recipe
 from ._tensor import Tensor
 from ._types import FrameLike, SupportsDLPack
@@ -115,10 +115,15 @@ class Engine:
             # Looking for paths and images only now costs the calls with arrays nothing.
             if not has_pictures(frames):
                 raise
-        frames, warnings = read_pictures(frames, recipe, encoding)
+        read, warnings = read_pictures(frames, recipe, encoding)
         warn(warnings - self._warned, stacklevel=3)
         self._warned |= warnings
-        return worker.engine.convert(native_recipe, frames, calibrations, corners, out, handle, may_split)
+        try:
+            return worker.engine.convert(native_recipe, read, calibrations, corners, out, handle, may_split)
+        except ValueError as error:
+            if is_undecodable(error):
+                check_files(frames, read, recipe, calibrations, worker.engine)
+            raise
 
     def _worker_of_this_process(self, stacklevel: int = 3) -> Worker:
         worker = self._worker

@@ -5,12 +5,17 @@ from __future__ import annotations
 import io
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from . import _native
 from ._recipe import Recipe
 
 FILE_SIGNATURES = b"\xff\xd8", b"\x89PNG"
+# In the engine's message about a damaged frame, these come before and after the cause.
+UNDECODABLE = "the compressed image cannot be decoded: "
+ADVICE_FOR_CAMERAS = ": check the camera's cable and bandwidth"
 EXIF_ORIENTATION = 0x0112
 # Any other mode becomes RGB. Pillow warns if a palette with transparency does not become RGBA.
 CONVERTED_MODES = {"1": "L", "La": "LA", "LA": "L", "P": "RGBA", "PA": "RGBA", "RGBa": "RGBA", "I": "I;16"}
@@ -39,20 +44,20 @@ class _Image:
 
 def has_pictures(frames: object) -> bool:
     """Whether any of the frames is a path or one of Pillow's images."""
-    each = frames if isinstance(frames, list | tuple) else [frames]
-    return any(isinstance(frame, str | os.PathLike) or _is_pillows(frame) for frame in each)
+    return any(isinstance(frame, str | os.PathLike) or _is_pillows(frame) for frame in _listed(frames))
 
 
 def read_pictures(frames: object, recipe: Recipe, encoding: str | None) -> tuple[list[object], set[str]]:
     """The frames with every path and image read, and the warnings about them."""
     read: list[object] = []
     warnings = set()
-    for frame in frames if isinstance(frames, list | tuple) else [frames]:
+    for frame in _listed(frames):
         if isinstance(frame, str | os.PathLike):
             read.append(_read_file(frame))
         elif _is_pillows(frame):
-            read.append(_read_image(frame, _stated(recipe, "input_encoding") if encoding is None else {encoding}))
-            if _is_turned(frame) and _stated(recipe, "rotate") == {"0"} and _stated(recipe, "flip") == {"none"}:
+            encodings = _values_of_all_cameras(recipe, "input_encoding") if encoding is None else {encoding}
+            read.append(_read_image(frame, encodings))
+            if _is_turned(frame) and not _turns_or_flips(recipe):
                 warnings.add(
                     "the image's EXIF orientation is ignored. For the picture that viewers show, "
                     "give PIL.ImageOps.exif_transpose(image)"
@@ -62,15 +67,49 @@ def read_pictures(frames: object, recipe: Recipe, encoding: str | None) -> tuple
     return read, warnings
 
 
+def check_files(
+    frames: object,
+    read: list[object],
+    recipe: Recipe,
+    calibrations: _native.Calibration | list[_native.Calibration | None] | None,
+    engine: _native.Engine,
+) -> None:
+    """Raises for the first path whose file cannot be decoded. The engine's own error does not say which frame it is."""
+    # With the caller's own settings, the sound files give no warnings about another recipe.
+    native_recipe = recipe.of_camera(0)._native
+    for index, frame in enumerate(_listed(frames)):
+        if not isinstance(frame, str | os.PathLike):
+            continue
+        calibration = calibrations[index] if isinstance(calibrations, list) else calibrations
+        try:
+            engine.convert(native_recipe, read[index], calibration, boxes=None, out=None, stream=None, may_split=True)
+        except ValueError as error:
+            if is_undecodable(error):
+                _, _, cause = str(error).removesuffix(ADVICE_FOR_CAMERAS).partition(UNDECODABLE)
+                raise ValueError(f"{os.fspath(frame)!r} cannot be decoded: {cause}") from None
+
+
+def is_undecodable(error: ValueError) -> bool:
+    return UNDECODABLE in str(error)
+
+
+def _listed(frames: object) -> Sequence[object]:
+    return frames if isinstance(frames, list | tuple) else [frames]
+
+
 def _is_pillows(frame: object) -> bool:
     # A caller who has such an image has imported Pillow.
     module = sys.modules.get("PIL.Image")
     return module is not None and isinstance(frame, module.Image)
 
 
-def _stated(recipe: Recipe, parameter: str) -> set[str]:
-    """The parameter's values, for all the cameras."""
-    return {str(value) for name, value in recipe.values.items() if name.endswith(parameter)}
+def _values_of_all_cameras(recipe: Recipe, parameter: str) -> set[Any]:
+    """A camera's own value has a name such as "camera1.rotate"."""
+    return {value for name, value in recipe.values.items() if name.split(".")[-1] == parameter}
+
+
+def _turns_or_flips(recipe: Recipe) -> bool:
+    return _values_of_all_cameras(recipe, "rotate") != {0} or _values_of_all_cameras(recipe, "flip") != {"none"}
 
 
 def _read_file(path: str | os.PathLike[str]) -> bytes:
