@@ -37,9 +37,9 @@ def fitted(rgb):
     return int(rgb.shape[1] * scale), int(rgb.shape[0] * scale)
 
 
-def refusal_of(function):
+def refusal_of(function, **options):
     with pytest.raises(NoEqualRecipeError) as caught:
-        Recipe.from_function(function)
+        Recipe.from_function(function, **options)
     return caught.value
 
 
@@ -53,7 +53,7 @@ def refusal_of(function):
     ],
 )
 def test_a_presets_original_gives_an_equal_recipe(name):
-    recipe, preset = Recipe.from_function(ORIGINALS[name]), Recipe.preset(name)
+    recipe, preset = Recipe.from_function(ORIGINALS[name], encoding="rgb8"), Recipe.preset(name)
     assert_same_tensors(recipe, ENGINE, lambda rgb: ENGINE.convert(preset, rgb, encoding="rgb8"), seed=0)
 
 
@@ -61,7 +61,7 @@ def test_a_presets_original_gives_an_equal_recipe(name):
 @pytest.mark.parametrize("seed", range(1000, 1004))
 def test_a_random_recipe_is_found_and_saved(tmp_path, library, seed):
     function = draw(seed + 100 * (library == "pillow"), library)
-    recipe = Recipe.from_function(function)
+    recipe = Recipe.from_function(function, encoding="rgb8")
     assert_same_tensors(recipe, ENGINE, function, seed)
     recipe.save(tmp_path / "robot.yaml")
     assert Recipe.load(tmp_path / "robot.yaml") == recipe
@@ -121,8 +121,9 @@ def test_a_limit_on_the_size_is_found_without_a_letterboxs_padding(multiple):
 
 
 def test_bytes_get_no_bound_even_from_a_float_filter():
-    error = refusal_of(lambda rgb: (small(rgb.astype(np.float32)) + 0.5).astype(np.uint8))
-    assert error.nearest == Recipe(**BYTES, interpolation="linear_float")
+    # No camera's size is a whole multiple of this one. At such a size, the 8-bit filter would be equal.
+    error = refusal_of(lambda rgb: (cv2.resize(rgb.astype(np.float32), (56, 56)) + 0.5).astype(np.uint8))
+    assert error.nearest == Recipe(**BYTES | {"width": 56, "height": 56}, interpolation="linear_float")
     assert max(it.largest for it in error.differences) == pytest.approx(1, abs=0.02)
 
 
@@ -188,9 +189,8 @@ def test_what_no_recipe_does_is_refused_with_the_nearest(name):
 
 def test_a_refusal_says_where_and_how_far():
     error = pickle.loads(pickle.dumps(refusal_of(with_one_pixel_marked)))
-    where = (
-        "at 640x480, 1 of 9,216 values differ, by up to 1 of 255 levels, which is in the tensor's row 40 and column 7"
-    )
+    where = "at 640x480, on noise, 1 of 9,216 values differ, by up to 1 of 255 levels, which is in the tensor's row 40"
+    where += " and column 7"
     assert where in str(error)
     first = error.differences[0]
     assert (first.size, first.share, first.largest) == ((640, 480), 1 / 9216, pytest.approx(1, abs=0.02))
@@ -200,6 +200,104 @@ def test_a_difference_at_one_camera_size_is_seen():
     error = refusal_of(lambda rgb: small(rgb, cv2.INTER_AREA if rgb.shape[:2] == (480, 848) else cv2.INTER_LINEAR))
     assert [it.size for it in error.differences] == [(848, 480)]
     assert "It was equal at 640x480, 1280x720, 1920x1080, 640x360" in str(error)
+
+
+def test_a_refusal_names_each_picture_and_keeps_to_the_range_of_levels():
+    error = refusal_of(lambda rgb: (small(rgb) > 128).astype(np.uint8))
+    assert "by more than the whole range of levels" in str(error)
+    at_vga = [str(it).split(", ")[1] for it in error.differences if it.size == (640, 480)]
+    assert at_vga == ["on noise", "on sharp edges", "on a dark picture", "on a white picture"]
+
+
+def test_the_nearest_recipe_is_the_one_with_the_most_equal_pictures():
+    error = refusal_of(lambda rgb: cv2.resize(rgb[: rgb.shape[0] // 2 * 2, : rgb.shape[1] // 2 * 2], (96, 96)))
+    assert error.nearest == Recipe(**BYTES | {"width": 96, "height": 96})
+    assert "It was equal at 640x480, 1280x720, 1920x1080" in str(error)
+
+
+def test_no_recipe_is_near_to_resizing_by_a_factor():
+    error = refusal_of(lambda rgb: cv2.resize(rgb, None, fx=0.25, fy=0.25))
+    assert "not by a given factor" in str(error)
+    assert (error.nearest, error.differences) == (None, [])
+
+
+def test_the_users_sizes_are_proven_and_listed():
+    def preprocess(rgb):
+        return small(rgb, cv2.INTER_AREA if rgb.shape[:2] == (744, 1024) else cv2.INTER_LINEAR)
+
+    assert Recipe.from_function(preprocess, sizes=np.array([[752, 480]])) == Recipe(**BYTES)
+    error = refusal_of(preprocess, sizes=[(752, 480), (1024, 744)])
+    assert {it.size for it in error.differences} == {(1024, 744)}
+    assert "Of your sizes, 752x480 is equal, 1024x744 differs." in str(error)
+
+
+def test_the_nearest_recipe_serves_the_users_sizes_first():
+    def preprocess(rgb):
+        return small(rgb, cv2.INTER_AREA if rgb.shape[0] < 300 else cv2.INTER_LINEAR)
+
+    error = refusal_of(preprocess, sizes=[(424, 240)])
+    assert error.nearest == Recipe(**BYTES, interpolation="area")
+    assert "Of your sizes, 424x240 is equal." in str(error)
+
+
+def test_a_size_at_which_no_recipe_is_equal_does_not_spoil_the_nearest():
+    error = refusal_of(lambda rgb: small(rgb[1:] if rgb.shape[:2] == (744, 1024) else rgb), sizes=[(1024, 744)])
+    assert error.nearest == Recipe(**BYTES)
+
+
+def test_a_function_may_not_raise_at_the_users_size():
+    error = refusal_of(lambda rgb: small(rgb[:0] if rgb.shape[1] == 752 else rgb), sizes=[(752, 480)])
+    assert "raised at 752x480, which is in `sizes`" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "message"),
+    [
+        ({"encoding": "bgr"}, ValueError, "expected one of rgb8, bgr8"),
+        ({"sizes": (1280, 720)}, TypeError, r"give a list of \(width, height\)"),
+        ({"sizes": [(720, 1280, 3)]}, TypeError, r"give a list of \(width, height\)"),
+        ({"sizes": [(1280.5, 720)]}, TypeError, "in whole pixels"),
+        ({"sizes": [(0, 720)]}, ValueError, "pixels a side"),
+        ({"sizes": [(10**6, 10**6)]}, ValueError, "pixels a side"),
+    ],
+)
+def test_bad_options_are_refused_by_name(options, kind, message):
+    with pytest.raises(kind, match=message):
+        Recipe.from_function(small, **options)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("function", "color_order"),
+    [
+        (small, "bgr"),
+        (lambda bgr: small(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)), "rgb"),
+        (lambda bgr: small(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY))[..., None], "gray"),
+    ],
+)
+def test_a_function_may_take_bgr(function, color_order):
+    recipe, bgr = Recipe.from_function(function, encoding="bgr8"), noise(100, 150, 3)
+    assert recipe == Recipe(**BYTES, color_order=color_order)
+    oracle.assert_same(ENGINE.convert(recipe, bgr, encoding="bgr8"), function(bgr)[None])
+
+
+@pytest.mark.filterwarnings("error")
+def test_swapped_colors_give_a_warning_unless_the_encoding_is_stated():
+    def swap(pixels):
+        return small(pixels)[..., ::-1]
+
+    with pytest.warns(PreprocessingWarning, match='swaps red and blue.*encoding="bgr8"') as caught:
+        recipe = Recipe.from_function(swap)
+    assert caught[0].filename == __file__
+    assert recipe == Recipe.from_function(swap, encoding="rgb8") == Recipe(**BYTES, color_order="bgr")
+    with pytest.warns(PreprocessingWarning, match="swaps red and blue"):
+        refusal_of(lambda bgr: small(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY)))
+    Recipe.from_function(lambda rgb: small(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)))
+
+
+def test_code_for_pillow_is_told_how_to_get_its_image():
+    assert "Image.fromarray(rgb)" in str(refusal_of(lambda image: image.convert("RGB")))
+    assert "Image.fromarray(rgb)" not in str(refusal_of(lambda rgb: rgb.reshape(480, 640, 3)))
 
 
 def test_a_random_function_is_called_that():

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from image_to_tensor import Engine, Recipe
+from image_to_tensor import Engine, NoEqualRecipeError, Recipe
 from openpi_client.image_tools import resize_with_pad
 from PIL import Image
 from test_policies import floats, lerobots
 from tool.test_presets import ORIGINALS
+from torchvision import transforms
 from torchvision.transforms import v2
 from ultralytics.data.augment import LetterBox
 
@@ -46,7 +47,7 @@ PIPELINES = {
 
 @pytest.mark.parametrize("name", sorted(file.stem for file in REPOSITORY.glob("config/*.yaml")))
 def test_a_presets_original_gives_an_equal_recipe(name):
-    recipe, preset = Recipe.from_function(PRESETS[name]), Recipe.preset(name)
+    recipe, preset = Recipe.from_function(PRESETS[name], encoding="rgb8"), Recipe.preset(name)
     assert_same_tensors(recipe, ENGINE, PRESETS[name], seed=0)
     assert_same_tensors(recipe, ENGINE, lambda rgb: ENGINE.convert(preset, rgb, encoding="rgb8"), seed=1)
 
@@ -59,10 +60,15 @@ def test_a_librarys_pipeline_gives_an_equal_recipe(name):
 @pytest.mark.parametrize("seed", range(200))
 def test_a_random_recipe_is_found_and_saved(tmp_path, seed):
     function = draw(seed, list(FILTERS)[seed % len(FILTERS)])
-    recipe = Recipe.from_function(function)
+    recipe = Recipe.from_function(function, encoding="rgb8")
     assert_same_tensors(recipe, ENGINE, function, seed)
     recipe.save(tmp_path / "robot.yaml")
     assert Recipe.load(tmp_path / "robot.yaml") == recipe
+
+
+def test_torchvisions_transforms_are_refused_with_the_remedy():
+    with pytest.raises(NoEqualRecipeError, match=r"lambda rgb: transform\(Image.fromarray\(rgb\)\)"):
+        Recipe.from_function(transforms.Compose([transforms.Resize(256), transforms.ToTensor()]))
 
 
 def test_a_tensor_with_gradients_is_taken_and_bfloat16_is_not():

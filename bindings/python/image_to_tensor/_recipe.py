@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -58,22 +58,31 @@ class Recipe:
         return cls._of(_load(imported + _as_overrides(overrides)))
 
     @classmethod
-    def from_function(cls, preprocess: Callable[[Any], object]) -> Recipe:
+    def from_function(
+        cls,
+        preprocess: Callable[[Any], object],
+        *,
+        encoding: Literal["rgb8", "bgr8"] | None = None,
+        sizes: Iterable[tuple[int, int]] = (),
+    ) -> Recipe:
         """The recipe that equals your own preprocessing, found and proven by calling it on about 100 pictures.
 
-        preprocess: Takes a (height, width, 3) RGB array of uint8, of any size. It returns the model's input as a NumPy
+        preprocess: Takes a (height, width, 3) array of uint8, of any size. It returns the model's input as a NumPy
             array or a PyTorch tensor, with or without a batch axis.
+        encoding: What that array holds: "rgb8", or "bgr8" for code that was written for `cv2.imread`. Without it the
+            array is RGB, and you get a warning if the function swaps red and blue.
+        sizes: The (width, height) of each of your cameras. The recipe is proven at these too.
 
         With an 8-bit filter, every pixel has the same level. Normalisation has the same bits if a recipe can give
         them, and is otherwise within 0.0001 of a level. A float filter is within the frame's longer side / 20,000
         levels, or 0.01 if that is more. Integers are always equal, and float16 is judged before its rounding.
 
-        If no recipe is equal, it raises a ValueError. That error's `nearest` is the nearest recipe, or None, and its
-        `differences` say where and how far that recipe differs.
+        If no recipe is equal, it raises a NoEqualRecipeError. That ValueError's `nearest` is the nearest recipe, or
+        None, and its `differences` say where and how far that recipe differs.
         """
         from ._search import find_recipe  # The search uses this module.
 
-        return cls._of(find_recipe(preprocess)._native)
+        return cls._of(find_recipe(preprocess, encoding, sizes)._native)
 
     def save(self, file: str | os.PathLike[str]) -> None:
         """Writes a ROS 2 parameter file, for the node or for `load`, with what differs from the defaults."""

@@ -31,9 +31,15 @@ class Difference:
     largest: float = math.inf
     """The largest difference, in levels of 255. It is infinite if the shapes differ."""
     mean: float = math.inf
+    picture: str = "noise"
+    """What the picture shows."""
+
+    @property
+    def has_other_shape(self) -> bool:
+        return math.isinf(self.largest)
 
     def __str__(self) -> str:
-        return f"at {name_of(self.size)}, {self.description}"
+        return f"at {name_of(self.size)}, on {self.picture}, {self.description}"
 
 
 @dataclass(frozen=True)
@@ -67,8 +73,10 @@ class Comparer:
 
         largest = float(levels.max())
         row, column = _position(levels, largest)
+        # A function that flattens its levels, as a threshold does, has so small a gain that any number can result.
+        amount = f"up to {largest:.3g} of 255 levels" if largest < 255.5 else "more than the whole range of levels"
         description = (
-            f"{count:,} of {differs.size:,} values differ, by up to {largest:.3g} of 255 levels, "
+            f"{count:,} of {differs.size:,} values differ, by {amount}, "
             f"which is in the tensor's row {row} and column {column}"
         )
         return Difference(size, description, count / differs.size, largest, float(levels.mean()))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from statistics import median
 
 import numpy as np
 
@@ -23,7 +22,14 @@ WORST_ERROR = 255.0
 class Candidate:
     rule: Rule
     interpolation: str
+    misses: int = 0
+    """The number of pictures on which it has differed."""
     error: float = 0.0
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        """Equal pictures come first, since a blurrier filter has less error wherever the geometry is a little off."""
+        return self.misses, self.error
 
     @property
     def values(self) -> Values:
@@ -33,14 +39,15 @@ class Candidate:
 def best_candidate(function: Function, comparer: Comparer, rules: list[Rule]) -> Candidate:
     """Of several that nothing tells apart, it is the first, which is the simplest."""
     candidates = [Candidate(rule, name) for rule in rules for name in _filters(rule)]
-    for size in OPENING_SIZES:
+    # The user's sizes come first, so that the nearest recipe is equal at those if any is.
+    for size in dict.fromkeys([*function.own_sizes, *OPENING_SIZES]):
         candidates = _survivors(function, comparer, candidates, size)
     for size in telling_sizes(candidates[0].rule):
-        if len(candidates) == 1 or all(it.error > 0 for it in candidates):
+        if len(candidates) == 1 or all(it.misses > 0 for it in candidates):
             break
         if _disagree(candidates, size):
             candidates = _survivors(function, comparer, candidates, size)
-    return min(candidates, key=lambda it: it.error)
+    return min(candidates, key=lambda it: it.rank)
 
 
 def telling_sizes(rule: Rule) -> list[Size]:
@@ -67,7 +74,7 @@ def _disagree(candidates: list[Candidate], size: Size) -> bool:
 
 
 def _survivors(function: Function, comparer: Comparer, candidates: list[Candidate], size: Size) -> list[Candidate]:
-    """Those that have equalled the function at every size. If none has, the nearer half goes on."""
+    """Those that have equalled the function at every size. If none has, all go on, to be ranked later."""
     picture = patterns.noise(size)
     expected = function(picture)
     if expected is None:
@@ -79,6 +86,6 @@ def _survivors(function: Function, comparer: Comparer, candidates: list[Candidat
             known[key] = comparer.difference(candidate.values, picture, expected)
         difference = known[key]
         if difference is not None:
+            candidate.misses += 1
             candidate.error += min(difference.mean, WORST_ERROR)
-    middle = median(it.error for it in candidates)
-    return [it for it in candidates if it.error == 0] or [it for it in candidates if it.error <= middle]
+    return [it for it in candidates if it.misses == 0] or candidates

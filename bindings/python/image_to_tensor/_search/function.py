@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,23 @@ from .queries import choices
 
 # An augmentation that acts on one picture in ten goes unnoticed in 1 of 800 such checks.
 REPEATS = 64
+ENCODINGS = "rgb8", "bgr8"
+# The engine refuses a larger frame, so no picture of that size should be made.
+LONGEST_SIDE = 16_384
 
 
 class Function:
     """The function under study. Its results have the shape (height, width, channels), whatever its layout."""
 
-    def __init__(self, preprocess: Callable[[Any], object]) -> None:
+    def __init__(self, preprocess: Callable[[Any], object], encoding: str, sizes: Iterable[Size]) -> None:
         if not callable(preprocess):
             raise TypeError(f"`preprocess` is of type {type(preprocess).__name__}: give a function")
+        if encoding not in ENCODINGS:
+            raise ValueError(f"`encoding` is {encoding!r}: expected one of {', '.join(ENCODINGS)}")
         self._preprocess = preprocess
+        self._is_bgr = encoding == "bgr8"
+        self.own_sizes = _checked_sizes(sizes)
+        """The sizes of the user's cameras."""
         self._sizes_tried: set[Size] = set()
         self.failures: dict[Size, Exception] = {}
         """What the function raised, by the picture's size."""
@@ -30,9 +39,11 @@ class Function:
         """The layout, the type and the number of channels of its first result, which all the others must share."""
 
     def __call__(self, picture: Array) -> Array | None:
-        """None if the function raises."""
+        """The result for an RGB picture, or None if the function raises."""
         size = picture.shape[1], picture.shape[0]
         self._sizes_tried.add(size)
+        if self._is_bgr:
+            picture = picture[..., ::-1]
         try:
             # The function may change its argument.
             result = self._preprocess(picture.copy())
@@ -54,10 +65,26 @@ class Function:
         return f"the function raised at {count}, first at {patterns.name_of(size)}: {error!r}"
 
     def failure_error(self) -> NoEqualRecipeError:
-        need = "It must take a (height, width, 3) RGB array of uint8, of any size"
+        cause = next(iter(self.failures.values()))
+        colors = "BGR" if self._is_bgr else "RGB"
+        need = f"It must take a (height, width, 3) {colors} array of uint8, of any size"
+        # These are what code for Pillow's images raises when it is given an array.
+        if isinstance(cause, TypeError | AttributeError) and self.form is None:
+            need += (
+                ". If it takes a Pillow image, as torchvision's transforms do, "
+                "give `lambda rgb: transform(Image.fromarray(rgb))`"
+            )
         error = NoEqualRecipeError(f"{self.describe_failures()}. {need}")
-        error.__cause__ = next(iter(self.failures.values()))
+        error.__cause__ = cause
         return error
+
+    def check_own_sizes(self) -> None:
+        """Other sizes may be left out of the proof, but the user asked for these."""
+        for size in self.own_sizes:
+            if self(patterns.noise(size)) is None:
+                cause = self.failures[size]
+                message = f"the function raised at {patterns.name_of(size)}, which is in `sizes`: {cause!r}"
+                raise NoEqualRecipeError(message) from cause
 
     def check_repeatable(self) -> None:
         picture = patterns.noise(patterns.SQUARE)
@@ -98,6 +125,20 @@ class Function:
             )
         self.form = form
         return array
+
+
+def _checked_sizes(sizes: Any) -> list[Size]:
+    need = "give a list of (width, height) in whole pixels, such as [(1280, 720)]"
+    try:
+        pairs = [(width, height) for width, height in sizes]
+    except (TypeError, ValueError):
+        raise TypeError(f"`sizes` is {sizes!r}: {need}") from None
+    for pair in pairs:
+        if not all(isinstance(side, Integral) for side in pair):
+            raise TypeError(f"`sizes` has {pair!r}: {need}")
+        if min(pair) < 1 or max(pair) > LONGEST_SIDE:
+            raise ValueError(f"`sizes` has {pair!r}: a frame has 1 to {LONGEST_SIDE} pixels a side")
+    return list(dict.fromkeys((int(width), int(height)) for width, height in pairs))
 
 
 def _as_array(result: Any) -> Array:

@@ -37,6 +37,8 @@ class Survey:
     """How much each channel's element grows for one level."""
     form: Values
     """The colour order, the layout and the type."""
+    swaps_colors: bool
+    """Whether it takes red for blue, in its channels' order or in the weights of its grey."""
     orientation: Values
     measurements: list[Measurement]
     """The first is of the square."""
@@ -66,8 +68,13 @@ def survey_of(function: Function) -> Survey:
         raise function.failure_error()
     assert function.form is not None
     layout, dtype, _ = function.form
-    form = {"color_order": _color_order(function, content, gains), "layout": layout, "dtype": dtype}
-    return Survey(gains, form, _orientation(slopes), measurements)
+    # This is how many levels each channel gains when grey gets more red and as much less blue.
+    tint = (_middle_pixel(function, (160, 128, 96), content) - _middle_pixel(function, 128, content)) / gains
+    color_order = _color_order(tint)
+    # Grey gains 6 levels with the usual weights, none with equal ones, and loses 6 if the usual ones are swapped.
+    swaps_colors = bool(tint[0] < -3) if color_order == "gray" else color_order == "bgr"
+    form = {"color_order": color_order, "layout": layout, "dtype": dtype}
+    return Survey(gains, form, swaps_colors, _orientation(slopes), measurements)
 
 
 def _content(black: Array, ramps: list[Array]) -> tuple[slice, slice]:
@@ -100,11 +107,10 @@ def _gains(function: Function, content: tuple[slice, slice]) -> Array:
     return gains
 
 
-def _color_order(function: Function, content: tuple[slice, slice], gains: Array) -> str:
-    if len(gains) == 1:
+def _color_order(tint: Array) -> str:
+    if len(tint) == 1:
         return "gray"
-    change = (_middle_pixel(function, (160, 128, 96), content) - _middle_pixel(function, 128, content)) / gains
-    return "rgb" if change[0] >= change[2] else "bgr"
+    return "rgb" if tint[0] >= tint[2] else "bgr"
 
 
 def _slopes(content: Array, gains: Array) -> tuple[float, float]:

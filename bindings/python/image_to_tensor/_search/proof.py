@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
 
+from .._errors import NoEqualRecipeError
 from .._recipe import Recipe
 from . import patterns
 from .comparing import Comparer, Difference
@@ -27,6 +28,7 @@ class Proof:
     sizes: list[Size]
     """The size of each picture that was compared."""
     differences: list[Difference]
+    own_sizes: list[Size]
 
     @property
     def distance(self) -> float:
@@ -34,37 +36,65 @@ class Proof:
         errors = [min(it.mean, WORST_ERROR) for it in self.differences]
         return fmean(errors + [0.0] * (len(self.sizes) - len(errors)))
 
-    def refusal(self) -> str:
+    def is_nearer_than(self, other: Proof) -> bool:
+        """Only the cameras' sizes are in every proof, so equal pictures are counted at those."""
+        for sizes in self.own_sizes, patterns.CAMERA_SIZES:
+            ours, theirs = len(self._equal_among(sizes)), len(other._equal_among(sizes))
+            if ours != theirs:
+                return ours > theirs
+        # The other sizes are each proof's own, so only a clear gain counts.
+        return self.distance < 0.8 * other.distance
+
+    def refusal(self) -> NoEqualRecipeError:
+        if self._is_too_unlike():
+            return NoEqualRecipeError(
+                "no recipe equals the function, or even gives tensors of its shapes. "
+                "A recipe resizes to given lengths, and not by a given factor or by a rule of another kind"
+            )
+        return NoEqualRecipeError("\n".join(self._report()), self.recipe, self.differences)
+
+    def _is_too_unlike(self) -> bool:
+        """A recipe that mostly has the wrong shape is of no use, unless it serves one of the user's cameras."""
+        other_shapes = sum(it.has_other_shape for it in self.differences)
+        return other_shapes > len(self.sizes) / 2 and not self._equal_among(self.own_sizes)
+
+    def _report(self) -> Iterator[str]:
+        yield f"no recipe equals the function. The nearest, which is this error's `nearest`, is {self.recipe!r}"
+        yield f"It differs on {len(self.differences)} of {len(self.sizes)} pictures:"
         first, worst = self.differences[0], max(self.differences, key=lambda it: it.largest)
-        lines = [
-            f"no recipe equals the function. The nearest, which is this error's `nearest`, is {self.recipe!r}",
-            f"It differs on {len(self.differences)} of {len(self.sizes)} pictures:",
-            *(f"  {it}" for it in dict.fromkeys([first, worst])),
-        ]
-        failed = {it.size for it in self.differences}
-        equal = [name_of(size) for size in patterns.CAMERA_SIZES if size in self.sizes and size not in failed]
+        yield from (f"  {it}" for it in dict.fromkeys([first, worst]))
+        equal = self._equal_among(patterns.CAMERA_SIZES)
         if equal:
-            lines.append(f"It was equal at {', '.join(equal)}.")
-        return "\n".join(lines)
+            yield f"It was equal at {', '.join(map(name_of, equal))}."
+        if self.own_sizes:
+            equal = self._equal_among(self.own_sizes)
+            verdicts = (f"{name_of(size)} {'is equal' if size in equal else 'differs'}" for size in self.own_sizes)
+            yield f"Of your sizes, {', '.join(verdicts)}."
+
+    def _equal_among(self, sizes: list[Size]) -> list[Size]:
+        failed = {it.size for it in self.differences}
+        return [size for size in sizes if size in self.sizes and size not in failed]
 
 
 def prove(function: Function, comparer: Comparer, candidate: Candidate) -> Proof:
     sizes, differences = [], []
-    for picture in _pictures(candidate.rule):
+    for name, picture in _pictures(candidate.rule, function.own_sizes):
         expected = function(picture)
         if expected is None:
             continue
         sizes.append((picture.shape[1], picture.shape[0]))
         difference = comparer.difference(candidate.values, picture, expected)
         if difference is not None:
-            differences.append(difference)
+            differences.append(replace(difference, picture=name))
     if not sizes:
         raise function.failure_error()
-    return Proof(recipe_of(candidate.values | comparer.parameters), sizes, differences)
+    return Proof(recipe_of(candidate.values | comparer.parameters), sizes, differences, function.own_sizes)
 
 
-def _pictures(rule: Rule) -> Iterator[Array]:
+def _pictures(rule: Rule, own_sizes: list[Size]) -> Iterator[tuple[str, Array]]:
+    """Each comes with its name for a message."""
     sizes = [
+        *own_sizes,
         *patterns.CAMERA_SIZES,
         patterns.LARGEST_CAMERA,
         *patterns.SURVEY_SIZES,
@@ -73,9 +103,12 @@ def _pictures(rule: Rule) -> Iterator[Array]:
         *_sizes_against_neighbors(rule),
     ]
     for size in dict.fromkeys(sizes):
-        yield patterns.noise(size, seed=1)
-    for size in (640, 480), (61, 47):
-        yield from (patterns.blocks(size), patterns.dim(size), patterns.flat(size, 0), patterns.flat(size, 255))
+        yield "noise", patterns.noise(size, seed=1)
+    for size in dict.fromkeys([*own_sizes, (640, 480), (61, 47)]):
+        yield "sharp edges", patterns.blocks(size)
+        yield "a dark picture", patterns.dim(size)
+        yield "a black picture", patterns.flat(size, 0)
+        yield "a white picture", patterns.flat(size, 255)
 
 
 def _whole_factors(rule: Rule) -> list[Size]:

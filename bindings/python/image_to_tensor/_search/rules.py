@@ -51,7 +51,7 @@ def _fitting_rules(survey: Survey, is_cropped: bool) -> list[Rule]:
     best: list[Rule] = []
     least = math.inf
     for padding in _paddings(survey):
-        framed = (rule.values | crop | padding for rule in size_rules for crop in crops)
+        framed = (_with_crop(rule.values, crop) | padding for rule in size_rules for crop in crops)
         candidates = (values | placement for values in framed for placement in placements)
         misfit, rules = _fittest(candidates, measurements, _placement_distance, below=least)
         if rules:
@@ -201,6 +201,15 @@ def _crops(measurements: list[Measurement]) -> list[Values]:
     content = tuple(max(it.content[axis] for it in measurements) for axis in (0, 1))
     sizes = dict.fromkeys([tensor, content])
     return list(combinations(center_crop_size=sizes, crop_rounding=choices("crop_rounding")))
+
+
+def _with_crop(values: Values, crop: Values) -> Values:
+    """A crop that keeps all of a stretched picture is left out."""
+    keeps_all = values["resize_mode"] == "stretch" and crop.get("center_crop_size") == (
+        values["width"],
+        values["height"],
+    )
+    return values if keeps_all else values | crop
 
 
 def _paddings(survey: Survey) -> Iterator[Values]:
