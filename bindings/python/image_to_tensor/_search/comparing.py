@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .engine import Values, convert, is_float_filter
-from .pictures import Array, Size, name_of
+from .patterns import Array, Size, name_of
+from .queries import Values, convert, is_float_filter
 
 # This allows for float32 operations in another order. Like every distance here, it is in levels of 255.
 NORMALIZATION_BOUND = 1e-4
@@ -31,19 +31,25 @@ class Difference:
     largest: float = math.inf
     """The largest difference, in levels of 255. It is infinite if the shapes differ."""
     mean: float = math.inf
+    picture: str = "noise"
+    """What the picture shows."""
+
+    @property
+    def has_other_shape(self) -> bool:
+        return math.isinf(self.largest)
 
     def __str__(self) -> str:
-        return f"at {name_of(self.size)}, {self.description}"
+        return f"at {name_of(self.size)}, on {self.picture}, {self.description}"
 
 
 @dataclass(frozen=True)
 class Comparer:
-    elements: Values
-    """The parameters that turn pixels into elements, which all the candidates share."""
+    parameters: Values
+    """Those that all the candidates share, which are all but the geometry and the filter."""
     gains: Array
 
     def difference(self, candidate: Values, picture: Array, expected: Array) -> Difference | None:
-        values = candidate | self.elements
+        values = candidate | self.parameters
         size = picture.shape[1], picture.shape[0]
         try:
             found = convert(values, picture)
@@ -67,8 +73,10 @@ class Comparer:
 
         largest = float(levels.max())
         row, column = _position(levels, largest)
+        # A function that flattens its levels, as a threshold does, has so small a gain that any number can result.
+        amount = f"up to {largest:.3g} of 255 levels" if largest < 255.5 else "more than the whole range of levels"
         description = (
-            f"{count:,} of {differs.size:,} values differ, by up to {largest:.3g} of 255 levels, "
+            f"{count:,} of {differs.size:,} values differ, by {amount}, "
             f"which is in the tensor's row {row} and column {column}"
         )
         return Difference(size, description, count / differs.size, largest, float(levels.mean()))

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import pictures
-from .engine import Rule, Values, choices, combinations
-from .function import Function, NoEqualRecipeError
-from .pictures import RAMP_SPAN, RAMP_START, SQUARE, Array, Size
+from .._errors import NoEqualRecipeError
+from . import patterns
+from .function import Function
+from .patterns import RAMP_SPAN, RAMP_START, SQUARE, Array, Size
+from .queries import Rule, Values, choices, combinations
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,15 @@ class Survey:
     """How much each channel's element grows for one level."""
     form: Values
     """The colour order, the layout and the type."""
+    swaps_colors: bool
+    """Whether it takes red for blue, in its channels' order or in the weights of its grey."""
     orientation: Values
     measurements: list[Measurement]
     """The first is of the square."""
+
+    @property
+    def is_padded(self) -> bool:
+        return any(it.content != it.tensor for it in self.measurements)
 
     @property
     def seems_cropped(self) -> bool:
@@ -48,21 +55,26 @@ class Survey:
 
 
 def survey_of(function: Function) -> Survey:
-    black = function.require(pictures.flat(SQUARE, 0))
-    ramps = [function.require(pictures.ramp(SQUARE, axis)) for axis in (0, 1)]
+    black = function.require(patterns.flat(SQUARE, 0))
+    ramps = [function.require(patterns.ramp(SQUARE, axis)) for axis in (0, 1)]
     content = _content(black, ramps)
     gains = _gains(function, content)
     slopes = np.array([_slopes(ramp[content], gains) for ramp in ramps])
     is_transposed = bool(abs(slopes[0, 1]) > abs(slopes[0, 0]))
 
-    found = (_measure(function, size, gains, is_transposed) for size in pictures.SURVEY_SIZES)
+    found = (_measure(function, size, gains, is_transposed) for size in patterns.SURVEY_SIZES)
     measurements = [it for it in found if it is not None]
-    if len(measurements) < len(pictures.SURVEY_SIZES) / 2:
+    if len(measurements) < len(patterns.SURVEY_SIZES) / 2:
         raise function.failure_error()
     assert function.form is not None
     layout, dtype, _ = function.form
-    form = {"color_order": _color_order(function, content, gains), "layout": layout, "dtype": dtype}
-    return Survey(gains, form, _orientation(slopes), measurements)
+    # This is how many levels each channel gains when grey gets more red and as much less blue.
+    tint = (_middle_pixel(function, (160, 128, 96), content) - _middle_pixel(function, 128, content)) / gains
+    color_order = _color_order(tint)
+    # Grey gains 6 levels with the usual weights, none with equal ones, and loses 6 if the usual ones are swapped.
+    swaps_colors = bool(tint[0] < -3) if color_order == "gray" else color_order == "bgr"
+    form = {"color_order": color_order, "layout": layout, "dtype": dtype}
+    return Survey(gains, form, swaps_colors, _orientation(slopes), measurements)
 
 
 def _content(black: Array, ramps: list[Array]) -> tuple[slice, slice]:
@@ -77,7 +89,7 @@ def _content(black: Array, ramps: list[Array]) -> tuple[slice, slice]:
 
 
 def _middle_pixel(function: Function, color: int | tuple[int, int, int], content: tuple[slice, slice]) -> Array:
-    result = function.require(pictures.flat(SQUARE, color))
+    result = function.require(patterns.flat(SQUARE, color))
     row, column = (min((it.start + it.stop) // 2, side - 1) for it, side in zip(content, result.shape, strict=False))
     return np.asarray(result[row, column], np.float64)
 
@@ -95,11 +107,10 @@ def _gains(function: Function, content: tuple[slice, slice]) -> Array:
     return gains
 
 
-def _color_order(function: Function, content: tuple[slice, slice], gains: Array) -> str:
-    if len(gains) == 1:
+def _color_order(tint: Array) -> str:
+    if len(tint) == 1:
         return "gray"
-    change = (_middle_pixel(function, (160, 128, 96), content) - _middle_pixel(function, 128, content)) / gains
-    return "rgb" if change[0] >= change[2] else "bgr"
+    return "rgb" if tint[0] >= tint[2] else "bgr"
 
 
 def _slopes(content: Array, gains: Array) -> tuple[float, float]:
@@ -131,10 +142,10 @@ def _orientation(slopes: Array) -> Values:
 
 
 def _measure(function: Function, size: Size, gains: Array, is_transposed: bool) -> Measurement | None:
-    black = function(pictures.flat(size, 0))
+    black = function(patterns.flat(size, 0))
     if black is None:
         return None
-    ramps = [function.require(pictures.ramp(size, axis)) for axis in ((1, 0) if is_transposed else (0, 1))]
+    ramps = [function.require(patterns.ramp(size, axis)) for axis in ((1, 0) if is_transposed else (0, 1))]
     rows, columns = _content(black, ramps)
     content = columns.stop - columns.start, rows.stop - rows.start
     x, y = (_resized(content[axis], _slopes(ramps[axis][rows, columns], gains)[axis]) for axis in (0, 1))

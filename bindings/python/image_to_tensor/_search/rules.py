@@ -8,12 +8,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from statistics import median
 
-from .engine import Geometry, Rule, Values, choices, combinations
 from .measuring import Measurement, Survey
+from .queries import Geometry, Rule, Values, choices, combinations
 
 Distance = Callable[[Geometry, Measurement], float]
 # More than any distance between two real geometries.
 REFUSED = 1e6
+# A letterbox that leaves out its padding in steps of one pixel has none.
+NO_LETTERBOX_PADDING = {"pad_multiple": 1}
 
 
 def rule_families(survey: Survey) -> Iterator[list[Rule]]:
@@ -48,8 +50,8 @@ def _fitting_rules(survey: Survey, is_cropped: bool) -> list[Rule]:
     # Padding that a rule does not need would only add rules that can never be told apart.
     best: list[Rule] = []
     least = math.inf
-    for padding in _paddings(measurements):
-        framed = (rule.values | crop | padding for rule in size_rules for crop in crops)
+    for padding in _paddings(survey):
+        framed = (_with_crop(rule.values, crop) | padding for rule in size_rules for crop in crops)
         candidates = (values | placement for values in framed for placement in placements)
         misfit, rules = _fittest(candidates, measurements, _placement_distance, below=least)
         if rules:
@@ -96,6 +98,9 @@ class _SizeRules:
         self.survey = survey
         self.is_cropped = is_cropped
         self.sizes = [it.resized if is_cropped else it.content for it in survey.measurements]
+        self.square_side = sum(self.sizes[0]) / 2
+        self.slack = min(survey.measurements[0].uncertainty) if is_cropped else 1
+        """Two sides that are within so many pixels may have been resized to the same length."""
 
     def fitting(self) -> list[Rule]:
         misfit, rules = _fittest(self._candidates(), self.survey.measurements, self._distance)
@@ -145,24 +150,39 @@ class _SizeRules:
         options = combinations(
             width=bounds(0), height=bounds(1), allow_upscale=[True, False], size_formula=choices("size_formula")
         )
-        return (base | values | {"resize_mode": "letterbox"} for values in options for base in bases)
+        letterbox: Values = {"resize_mode": "letterbox"}
+        if not self.survey.is_padded:
+            letterbox |= NO_LETTERBOX_PADDING
+        return (base | values | letterbox for values in options for base in bases)
 
     def _by_edges(self, bases: list[Values], multiple: int) -> Iterator[Values]:
         """The two edges are found one after the other, since a multiple hides each among many lengths."""
-        shortest = sum(self.sizes[0]) / 2
-        measured = list(zip(self.survey.measurements, self.sizes, strict=True))
-        slack = min(self.survey.measurements[0].uncertainty) if self.is_cropped else 1
-        limited = [max(size) for _, size in measured if min(size) < shortest - slack]
-        longest = median(limited) if limited else max(map(max, self.sizes))
-        unlimited = [it for it, size in measured[1:] if max(size) < longest - slack - multiple]
+        rules = self._by_shortest_edge(bases, multiple)
+        return (rule.values | {"longest_edge": edge} for edge in self._longest_edges(multiple) for rule in rules)
 
-        options = combinations(
-            resize_mode=["shortest_edge", "within_edges"], shortest_edge=self._around(shortest, multiple)
-        )
+    def _by_shortest_edge(self, bases: list[Values], multiple: int) -> list[Rule]:
+        """The rules that best fit the pictures which the longest edge did not limit."""
+        limited = self._limited_lengths()
+        longest = median(limited) if limited else max(map(max, self.sizes))
+        square, *others = self.survey.measurements
+        limit = longest - self.slack - multiple
+        unlimited = [it for it, size in zip(others, self.sizes[1:], strict=True) if max(size) < limit]
+
+        # Float error can move even the square's side by a pixel: int(509 * (256 / 509)) is 255.
+        edges = self._around(self.square_side, max(multiple, 1))
+        options = combinations(resize_mode=["shortest_edge", "within_edges"], shortest_edge=edges)
         candidates = (base | values for values in options for base in bases)
-        _, rules = _fittest(candidates, [self.survey.measurements[0], *unlimited], self._distance)
-        limits = self._around(longest, multiple + 1) if limited else [0]
-        return (rule.values | {"longest_edge": limit} for limit in limits for rule in rules)
+        _, rules = _fittest(candidates, [square, *unlimited], self._distance)
+        return rules
+
+    def _longest_edges(self, multiple: int) -> list[int]:
+        """The lengths that may limit the longer side. 0 is no limit."""
+        limited = self._limited_lengths()
+        return self._around(median(limited), multiple + 1) if limited else [0]
+
+    def _limited_lengths(self) -> list[float]:
+        """The longer sides of the pictures whose shorter side stayed below the square's."""
+        return [max(size) for size in self.sizes if min(size) < self.square_side - self.slack]
 
     def _nearest_scales(self, bases: list[Values], multiple: int) -> Iterator[Values]:
         """Each picture meets either the width or the height, so those are the lengths that come most often."""
@@ -183,11 +203,20 @@ def _crops(measurements: list[Measurement]) -> list[Values]:
     return list(combinations(center_crop_size=sizes, crop_rounding=choices("crop_rounding")))
 
 
-def _paddings(measurements: list[Measurement]) -> Iterator[Values]:
+def _with_crop(values: Values, crop: Values) -> Values:
+    """A crop that keeps all of a stretched picture is left out."""
+    keeps_all = values["resize_mode"] == "stretch" and crop.get("center_crop_size") == (
+        values["width"],
+        values["height"],
+    )
+    return values if keeps_all else values | crop
+
+
+def _paddings(survey: Survey) -> Iterator[Values]:
     yield {}
-    if all(it.content == it.tensor for it in measurements):
+    if not survey.is_padded:
         return
-    widths, heights = ([it.tensor[axis] for it in measurements] for axis in (0, 1))
+    widths, heights = ([it.tensor[axis] for it in survey.measurements] for axis in (0, 1))
     least = {"pad_to_size": [min(widths), min(heights)]}
     yield least
     steps = [max(sides) - side for sides in (widths, heights) for side in sides]
@@ -197,6 +226,7 @@ def _paddings(measurements: list[Measurement]) -> Iterator[Values]:
         yield {"pad_multiple": multiple}
         yield {"pad_to_multiple": multiple}
         yield least | {"pad_to_multiple": multiple}
+        yield NO_LETTERBOX_PADDING | {"pad_to_multiple": multiple}
 
 
 def _divisors(number: int) -> list[int]:
