@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import depth
 import filters
 import jpegs
 import over_ros
@@ -96,6 +97,7 @@ def scaling() -> Iterator[Result]:
 PARTS: dict[str, Callable[[], Iterator[Result]]] = {
     "cpu": cpu,
     "gpu": gpu,
+    "depth": lambda: depth.results(HAS_GPU),
     "filters": lambda: filters.results(HAS_GPU),
     "jpeg": jpeg,
     "rectifying": rectifying.results,

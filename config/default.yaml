@@ -5,8 +5,8 @@
     width: 640
     height: 640
     placement: top_left
-    pad_value: 114.0
-    interpolation: linear
+    # pad_value: 114.0
+    # interpolation: linear
     color_order: rgb
     # Pixels are on 0..255. Most models want them on 0..1, with:
     # divide_by: 255.0

@@ -34,6 +34,7 @@ struct Samples {
   u32 size, big_endian, channel_bytes[3];
   u32 is_one_value;  // Whether the three channels are alike.
   float black, gain[3], divisor, bias[3], low, high;
+  float excess;  // What a level becomes that reaches `high`.
 };
 
 struct Gray {
@@ -58,6 +59,7 @@ struct Filtering {
 struct Output {
   u32 width, height, left, top, content_width, content_height;
   u32 channels, interleaved, element_bytes, is_plain;
+  u32 stacked_channels;  // Those of a pixel in which other cameras' channels lie beside these, or else 0.
   u32 source_channels[3], padding[3], alpha;
   Number number;
   float divide_by, mean[3], std[3], quant_scale, quant_zero_point;

@@ -124,7 +124,8 @@ __device__ __noinline__ float load_number(const u8* address, Number number, u32 
 __device__ inline float load_sample(const Samples& samples, int index, const u8* address) {
   const float number = load_number(address, samples.number, samples.size, samples.big_endian);
   const float level = (number - samples.black) * samples.gain[index] / samples.divisor + samples.bias[index];
-  return level != level ? 0.0f : clamp(level, samples.low, samples.high);
+  if (level != level) return 0.0f;
+  return level < samples.low ? samples.low : level < samples.high ? level : samples.excess;
 }
 
 // 16-bit and float frames, and tensors on their way back to an image.

@@ -61,7 +61,13 @@ __device__ inline void write(u8* entry, u32 index, Get element) {
 template <class Element, int N>
 __device__ inline void write_pixels(const Output& output, u8* entry, u32 group, const Elements<N>& elements) {
   const auto& of = elements.of;
-  if (!output.interleaved) {
+  if (output.stacked_channels != 0) {
+#pragma unroll
+    for (int i = 0; i < N * 3; ++i) {
+      const u32 index = (group * N + i / 3) * output.stacked_channels + i % 3;
+      if (i % 3 == 0 || output.channels == 3) write<Element, 1>(entry, index, [&](int) { return of[i / 3][i % 3]; });
+    }
+  } else if (!output.interleaved) {
     const u32 plane = output.height * output.width / N;
 #pragma unroll
     for (u32 c = 0; c < 3; ++c) {

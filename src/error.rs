@@ -64,6 +64,13 @@ pub enum Error {
         found[0], found[1], expected[0], expected[1]
     )]
     MixedShapes { entry: usize, expected: [u32; 2], found: [u32; 2] },
+    #[error(
+        "entry {entry} is {found}, but the first is {expected}, and a tensor has one description: set `stack: channels` \
+         to join the cameras, or use a node for each"
+    )]
+    MixedChannels { entry: usize, expected: String, found: String },
+    #[error("the frames cannot be stacked as channels: {0}")]
+    Stack(String),
     #[error("the tensor cannot be written there: {0}")]
     Destination(String),
     #[error("the tensor is not an image: {0}")]

@@ -123,8 +123,9 @@ pub use frame::{ColorOrder, Encoding, Frame, FrameError, FrameFormat, Image, Pic
 pub use params::ParameterError;
 pub use plan::{Letterbox, Plan};
 pub use recipe::{
-    Calibration, CalibrationError, CalibrationFiles, CameraInfo, CameraSettings, Dtype, Flip, Interpolation, Layout,
-    PadValue, Placement, Recipe, RecipeOptions, ResizeMode, Rotation, Rounding, SizeFormula, YuvMatrix,
+    Calibration, CalibrationError, CalibrationFiles, CameraInfo, CameraSettings, ChannelSettings, Dtype, Flip,
+    Interpolation, Layout, PadValue, Placement, Recipe, RecipeOptions, ResizeMode, Rotation, Rounding, SizeFormula,
+    Stack, YuvMatrix,
 };
 pub use session::{Judged, Session, Verdict, Warning, WarningKind};
 pub use tensor::{Tensor, TensorInfo};

@@ -6,9 +6,9 @@ uint8 dtype_bits
 
 int64[] shape  # Always four dimensions, batch first.
 string layout  # "nchw" or "nhwc".
-string color_order  # "rgb", "bgr" or "gray".
+string color_order  # "rgb", "bgr", "gray" or "depth". Those of stacked cameras are joined, as in "rgb+depth".
 
-# value = (pixel / divide_by - mean) / std, with the pixel on 0..255 and an entry per channel.
+# value = (pixel / divide_by - mean) / std, with the pixel on 0..255 or in metres, and an entry per channel.
 float64 divide_by 1.0
 float64[] mean
 float64[] std

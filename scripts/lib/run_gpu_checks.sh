@@ -43,7 +43,7 @@ else
   echo "SKIPPED the sanitizer checks: compute-sanitizer is not on the PATH."
 fi
 check "${pytest[@]}" test/node/test_{outputs,cameras}.py test/client/test_shared.py \
-  test/features/test_{rigs,regions,calibration_files,doubtful_input,jpeg_engines}.py
+  test/features/test_{rigs,regions,calibration_files,doubtful_input,jpeg_engines,depth}.py
 check "${pytest[@]}" -m gpu test/client/test_shared_{cpp,python}.py
 check "${pytest[@]}" -k 'not thousand' test/{component,cpp,python} test/features/test_ways_in.py
 for process in "${meanwhile[@]}"; do wait "$process" || status=1; done

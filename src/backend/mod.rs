@@ -20,15 +20,17 @@ pub(crate) struct Lines<'a> {
     pub first: Plane<'a>,
     /// The number of its first line, and the plane.
     pub chroma: Option<(u32, Plane<'a>)>,
+    /// With `input_percentiles`, the frame's own `input_range`.
+    pub range: Option<[f32; 2]>,
 }
 
 impl<'a> Lines<'a> {
     pub fn of(frame: &Frame<'a>) -> Self {
-        Self { first: frame.first, chroma: frame.chroma.map(|plane| (frame.format.height, plane)) }
+        Self { first: frame.first, chroma: frame.chroma.map(|plane| (frame.format.height, plane)), range: None }
     }
 
     pub fn packed(data: &'a [u8], step: usize) -> Self {
-        Self { first: Plane::new(data, step), chroma: None }
+        Self { first: Plane::new(data, step), chroma: None, range: None }
     }
 
     /// Everything from the start of this line on.
@@ -59,13 +61,33 @@ impl<'a> Lines<'a> {
     }
 }
 
-/// The work for one entry of a batch.
+/// Where a task writes in the tensor.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Position {
+    /// The byte at which its first element starts.
+    pub start: usize,
+    /// Set if it writes only some of an entry's channels.
+    pub stack: Option<Stacking>,
+}
+
+/// A camera's part of an entry that several cameras make.
+#[derive(Clone, Copy)]
+pub(crate) struct Stacking {
+    pub first_channel: usize,
+    /// The entry's channels in all.
+    pub channels: usize,
+    /// Whether they lie side by side in each pixel. The plan's target has planes even so.
+    pub is_interleaved: bool,
+}
+
+/// The work for one entry of a batch, or for one camera's channels of it.
 #[derive(Clone, Copy)]
 pub(crate) struct Task<'a> {
     pub plan: &'a Arc<Plan>,
     /// For a box that shares its plan with others.
     pub window: Option<&'a Window>,
     pub lines: Lines<'a>,
+    pub position: Position,
     /// Whether the destination already holds this plan's padding.
     pub is_padded: bool,
     /// Set for a tile or a region. Neighbouring tasks with the same number share a frame and its settings.
@@ -78,14 +100,34 @@ impl Task<'_> {
         let target = self.plan.target();
         if self.is_padded { target.rows.clone() } else { 0..target.height }
     }
+
+    /// Its stack, if other cameras' elements lie between its own.
+    fn interleaving(&self) -> Option<Stacking> {
+        self.position.stack.filter(|stack| stack.is_interleaved)
+    }
+
+    /// The bytes that it writes in, which are the whole entry's if that is interleaved.
+    fn bytes(&self) -> Range<usize> {
+        let (target, start) = (self.plan.target(), self.position.start);
+        let Some(stack) = self.interleaving() else { return start..start + target.bytes() };
+        let start = start - stack.first_channel * target.elements.dtype().size();
+        start..start + stack.channels * target.plane_bytes()
+    }
 }
 
-/// The parts of a tensor that these tasks write.
+/// The parts of a tensor that are complete once these tasks, and those before them, have been done.
 pub(crate) fn written_bytes(tasks: &[Task]) -> impl Iterator<Item = Range<usize>> {
-    tasks.iter().enumerate().flat_map(|(entry, task)| {
-        let (target, rows) = (task.plan.target(), task.rows_to_write());
-        let planes = (entry * target.bytes()..(entry + 1) * target.bytes()).step_by(target.plane_bytes());
-        planes.map(move |plane| plane + rows.start * target.row_bytes()..plane + rows.end * target.row_bytes())
+    tasks.iter().flat_map(|task| {
+        let (target, rows, bytes) = (task.plan.target(), task.rows_to_write(), task.bytes());
+        let (planes, row_bytes) = match task.interleaving() {
+            None => (target.elements.planes(), target.row_bytes()),
+            Some(stack) => {
+                let is_last = stack.first_channel + target.elements.channels == stack.channels;
+                (usize::from(is_last), stack.channels * target.row_bytes())
+            }
+        };
+        let starts = bytes.step_by(target.plane_bytes()).take(planes);
+        starts.map(move |plane| plane + rows.start * row_bytes..plane + rows.end * row_bytes)
     })
 }
 

@@ -121,7 +121,7 @@ impl BatchReader {
         room.items = room.items.max(SHORTEST_QUEUE);
         let mut playback = Playback {
             reader: self,
-            batcher: Batcher::new(calibrations, &self.settings.cameras, room),
+            batcher: Batcher::new(calibrations, &self.settings, room),
             on_batch,
             now: 0,
             last_recorded: None,

@@ -95,9 +95,10 @@ impl TopicSelection {
 /// The topic that the node would read for this camera. A relative name may lie in any one namespace.
 fn topic_of_camera<'a>(images: &[&'a Topic], settings: &Settings, camera: usize) -> Option<&'a Topic> {
     let named = &settings.cameras.image_topics[camera];
-    let mut names = [named.clone(), compressed(named)];
-    if settings.of_camera(camera).cameras.image_transport == Transport::Compressed {
-        names.reverse();
+    let transport = settings.of_camera(camera).cameras.image_transport;
+    let mut names = [named.clone(), compressed(named, transport), compressed(named, Transport::CompressedDepth)];
+    if transport != Transport::Raw {
+        names.swap(0, 1);
     }
     let find = |matches: fn(&str, &str) -> bool| {
         names.iter().find_map(|name| only(images, |topic| topic.messages > 0 && matches(&topic.name, name)))

@@ -1,18 +1,21 @@
 //! Entries that are planned and ready to run.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::backend::{Lines, Task};
+use crate::backend::{Lines, Position, Stacking, Task};
 use crate::error::{Error, Result};
 use crate::frame::Frame;
-use crate::plan::{Plan, Window};
-use crate::recipe::Recipe;
+use crate::plan::{Letterbox, Plan, Window};
+use crate::recipe::{ChannelRecipe, Layout, Recipe};
 use crate::tensor::{Padding, TensorInfo};
 
 /// Entries that are planned and ready to run. See [`Engine::plan`](super::Engine::plan).
 pub struct Batch<'a> {
     info: TensorInfo,
+    /// In a stack, those of one camera after another.
     entries: Vec<PlannedEntry<'a>>,
+    is_stacked: bool,
 }
 
 pub(super) struct PlannedEntry<'a> {
@@ -31,11 +34,27 @@ impl PlannedEntry<'_> {
         Self { plan, window: None, lines: Lines::default(), frame: None, region_of: None }
     }
 
+    pub fn letterbox(&self) -> Letterbox {
+        self.window.as_ref().map_or(self.plan.letterbox(), |window| window.letterbox)
+    }
+
+    /// Checks that it can be this entry of a tensor with this size and these channels.
+    pub fn check_fits(&self, entry: usize, size: [u32; 2], channels: &Arc<ChannelRecipe>) -> Result<()> {
+        let own = &self.plan.channels;
+        if !Arc::ptr_eq(own, channels) && !own.is_described_like(channels) {
+            return Err(Error::MixedChannels { entry, expected: channels.to_string(), found: own.to_string() });
+        }
+        if self.plan.size() != size {
+            return Err(Error::MixedShapes { entry, expected: size, found: self.plan.size() });
+        }
+        Ok(())
+    }
+
     fn with_lines<'b>(&self, lines: Lines<'b>) -> PlannedEntry<'b> {
         PlannedEntry {
             plan: self.plan.clone(),
             window: self.window.clone(),
-            lines,
+            lines: Lines { range: self.lines.range, ..lines },
             frame: self.frame,
             region_of: self.region_of,
         }
@@ -43,10 +62,15 @@ impl PlannedEntry<'_> {
 }
 
 impl<'a> Batch<'a> {
-    pub(super) fn new(recipe: &Recipe, size: [u32; 2], entries: Vec<PlannedEntry<'a>>) -> Self {
-        let letterbox = |entry: &PlannedEntry| entry.window.as_ref().map_or(entry.plan.letterbox(), |it| it.letterbox);
-        let letterboxes = entries.iter().map(letterbox).collect();
-        Self { info: TensorInfo::new(recipe, size, letterboxes), entries }
+    /// `layers` has the channels of each camera that makes up an entry.
+    pub(super) fn new(
+        recipe: &Recipe,
+        size: [u32; 2],
+        layers: &[Arc<ChannelRecipe>],
+        entries: Vec<PlannedEntry<'a>>,
+    ) -> Self {
+        let letterboxes = entries[..entries.len() / layers.len()].iter().map(PlannedEntry::letterbox).collect();
+        Self { info: TensorInfo::new(recipe, size, layers, letterboxes), entries, is_stacked: recipe.is_stacked() }
     }
 
     /// For the calls that give one tensor.
@@ -61,8 +85,9 @@ impl<'a> Batch<'a> {
     }
 
     /// For each entry of the tensor, the place of its frame among those that were given. Padding has none.
+    /// Of a stack's frames, it is the first.
     pub fn frames(&self) -> impl Iterator<Item = Option<usize>> {
-        self.entries.iter().map(|entry| entry.frame)
+        self.entries[..self.info.shape[0]].iter().map(|entry| entry.frame)
     }
 
     /// Keeps the plans for longer than the frames are borrowed. The result runs only after [`with_frames`](Self::with_frames).
@@ -70,6 +95,7 @@ impl<'a> Batch<'a> {
         Batch {
             entries: self.entries.iter().map(|entry| entry.with_lines(Lines::default())).collect(),
             info: self.info,
+            is_stacked: self.is_stacked,
         }
     }
 
@@ -82,7 +108,11 @@ impl<'a> Batch<'a> {
             let frame = entry.frame.and_then(|place| frames[place].as_ref());
             entry.with_lines(frame.map(Lines::of).unwrap_or_default())
         };
-        Batch { info: self.info.clone(), entries: self.entries.iter().map(with_frame).collect() }
+        Batch {
+            info: self.info.clone(),
+            entries: self.entries.iter().map(with_frame).collect(),
+            is_stacked: self.is_stacked,
+        }
     }
 
     pub(crate) fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {
@@ -101,14 +131,39 @@ impl<'a> Batch<'a> {
         // After a failure, the buffer's contents are unknown.
         let before = std::mem::take(padding);
         let mut tasks = Vec::with_capacity(self.entries.len());
-        for (index, PlannedEntry { plan, window, lines, region_of, .. }) in self.entries.iter().enumerate() {
-            let is_padded = window.is_none() && before.is_in_place(index, plan);
-            tasks.push(Task { plan, window: window.as_ref(), lines: *lines, is_padded, region_of: *region_of });
+        let positions = self.positions();
+        for (index, (PlannedEntry { plan, window, lines, region_of, .. }, position)) in
+            self.entries.iter().zip(positions).enumerate()
+        {
+            // A plan does not say where in a stack it was written, so a stack's padding is written each time.
+            let is_padded = window.is_none() && position.stack.is_none() && before.is_in_place(index, plan);
+            tasks.push(Task {
+                plan,
+                window: window.as_ref(),
+                lines: *lines,
+                position,
+                is_padded,
+                region_of: *region_of,
+            });
         }
         if !tasks.is_empty() {
             write(&tasks)?;
         }
-        *padding = Padding::of(self.plans());
+        if !self.is_stacked {
+            *padding = Padding::of(self.plans());
+        }
         Ok(())
+    }
+
+    /// Where each of `entries` goes in the tensor.
+    fn positions(&self) -> impl Iterator<Item = Position> {
+        let (info, entry_bytes) = (&self.info, self.info.entry_bytes());
+        let (channels, is_interleaved) = (info.entry_shape()[0], info.layout == Layout::Nhwc);
+        let channel_bytes = if is_interleaved { info.dtype.size() } else { entry_bytes / channels };
+        info.layers().flat_map(move |(_, Range { start: first_channel, .. })| {
+            let stack = self.is_stacked.then_some(Stacking { first_channel, channels, is_interleaved });
+            (0..info.shape[0])
+                .map(move |entry| Position { start: entry * entry_bytes + first_channel * channel_bytes, stack })
+        })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::maps::Maps;
 use crate::error::Result;
 use crate::plan::{Map, Plan, Planning, Source};
-use crate::recipe::{CameraSettings, Recipe};
+use crate::recipe::{CameraSettings, ChannelKind, ChannelRecipe, ChannelSettings, Recipe};
 
 /// Kept beside those of the largest batch: enough for previews, and for a camera's few sizes.
 const SPARE_PLANS: usize = 32;
@@ -16,19 +16,24 @@ const SPARE_PLANS: usize = 32;
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one, and is made for every frame")]
 pub(super) enum Content {
     /// The camera has a calibration only if the frame is to be remapped by it.
-    Pixels { camera: CameraSettings, source: Source, with_alpha: bool },
-    /// Padding alone.
-    Padding { size: [u32; 2] },
+    Pixels { camera: CameraSettings, kind: ChannelKind, source: Source, with_alpha: bool },
+    /// Padding alone, for a camera with these settings.
+    Padding { size: [u32; 2], own: ChannelSettings, kind: ChannelKind },
 }
 
 /// The size and the crop, in which most plans differ.
 type Key = ([u32; 2], Option<[u32; 4]>);
 
 impl Content {
+    /// Padding for the place of an entry with these channels.
+    pub fn padding(size: [u32; 2], channels: &ChannelRecipe) -> Self {
+        Self::Padding { size, own: channels.own.clone(), kind: channels.kind }
+    }
+
     fn key(&self) -> Key {
         match self {
             Self::Pixels { camera, source, .. } => ([source.width, source.height], camera.crop),
-            Self::Padding { size } => (*size, None),
+            Self::Padding { size, .. } => (*size, None),
         }
     }
 }
@@ -53,13 +58,15 @@ pub(super) struct Cache {
 
 impl Cache {
     /// The map that this camera's frames are remapped by. It counts as in use.
-    pub fn map(&mut self, camera: &CameraSettings) -> Result<Option<Arc<Map>>> {
-        camera.calibration.as_ref().map(|calibration| self.maps.get(calibration)).transpose()
+    pub fn map(&mut self, recipe: &Recipe, camera: &CameraSettings, kind: ChannelKind) -> Result<Option<Arc<Map>>> {
+        let Some(calibration) = &camera.calibration else { return Ok(None) };
+        self.maps.get(calibration, kind.rectifies_by_nearest(recipe.options(), &camera.channels)).map(Some)
     }
 
     pub fn plan(&mut self, recipe: &Recipe, content: Content) -> Result<Arc<Plan>> {
         self.uses += 1;
-        let map = if let Content::Pixels { camera, .. } = &content { self.map(camera)? } else { None };
+        let map =
+            if let Content::Pixels { camera, kind, .. } = &content { self.map(recipe, camera, *kind)? } else { None };
         let mut alike = self.plans.get_mut(&content.key()).into_iter().flatten();
         if let Some(cached) = alike.find(|cached| cached.content == content && cached.recipe.has_options_of(recipe)) {
             cached.last_use = self.uses;
@@ -67,10 +74,11 @@ impl Cache {
         }
 
         let plan = Arc::new(match content {
-            Content::Pixels { ref camera, source, with_alpha } => {
-                Planning { recipe, camera, source, map, with_alpha }.plan(camera.crop)?
+            Content::Pixels { ref camera, kind, source, with_alpha } => {
+                let channels = recipe.channels_for(&camera.channels, kind)?;
+                Planning { recipe, camera, channels, source, map, with_alpha }.plan(camera.crop)?
             }
-            Content::Padding { size } => Plan::blank(recipe, size),
+            Content::Padding { size, ref own, kind } => Plan::blank(recipe, recipe.channels_for(own, kind)?, size),
         });
         let alike = self.plans.entry(content.key()).or_default();
         alike.push(CachedPlan { content, recipe: recipe.clone(), plan: plan.clone(), last_use: self.uses });

@@ -8,8 +8,8 @@ use super::entry::{Entry, Pixels};
 use crate::backend::cuda::jpeg::{DeviceJpeg, JpegDecoder};
 use crate::base::workers::Workers;
 use crate::error::{Error, Result};
-use crate::frame::{Encoding, Frame, Image, is_depth};
-use crate::recipe::Recipe;
+use crate::frame::{Encoding, Frame, FrameError, Image, Picture, is_depth};
+use crate::recipe::{CameraSettings, Recipe};
 
 /// An [`Engine`](super::Engine)'s decoder.
 ///
@@ -25,14 +25,16 @@ struct Pending<'a> {
     label: &'a str,
     data: &'a [u8],
     input_encoding: Option<Encoding>,
+    /// Whether the host reads the pixels, so that they are of no use on the GPU.
+    is_for_host: bool,
     decoded: &'a Decoded,
 }
 
 impl<'a> Pending<'a> {
-    fn of(entry: &Entry<'a>, input_encoding: Option<Encoding>) -> Option<Self> {
-        let Pixels::Picture(picture, decoded) = entry.pixels else { return None };
+    fn new(picture: Picture<'a, 'a>, decoded: &'a Decoded, settings: &CameraSettings) -> Self {
         let (label, data) = picture.file();
-        entry.is_compressed().then_some(Self { label, data, input_encoding, decoded })
+        let is_for_host = is_depth(label) || settings.input_percentiles.is_some();
+        Self { label, data, input_encoding: settings.input_encoding, is_for_host, decoded }
     }
 
     fn decode_on_cpu(&self) -> Result<Frame<'a>> {
@@ -52,10 +54,11 @@ impl Decoder {
         let mut files: Vec<Pending> = Vec::new();
         for (place, entry) in entries.iter().enumerate() {
             // Several entries may show parts of one picture.
-            if let Some(file) = Pending::of(entry, entry.settings(recipe, place).input_encoding)
-                && !files.iter().any(|other| ptr::eq(other.decoded, file.decoded))
+            if let Pixels::Picture(picture, decoded) = entry.pixels
+                && entry.is_compressed()
+                && !files.iter().any(|other| ptr::eq(other.decoded, decoded))
             {
-                files.push(file);
+                files.push(Pending::new(picture, decoded, entry.settings(recipe, place)));
             }
         }
         if let Some(gpu) = &self.on_gpu {
@@ -67,19 +70,21 @@ impl Decoder {
 
     /// The frame of the entry at this place in a batch, as its camera's settings read it. A missing entry has none.
     pub(crate) fn frame<'a>(&self, recipe: &Recipe, place: usize, entry: &Entry<'a>) -> Result<Option<Frame<'a>>> {
-        let input_encoding = entry.settings(recipe, place).input_encoding;
+        let settings = entry.settings(recipe, place);
+        let input_encoding = settings.input_encoding;
         let frame = match entry.pixels {
             Pixels::Missing => return Ok(None),
             Pixels::Frame(frame) => frame,
             Pixels::Picture(picture, decoded) => match picture.raw() {
                 Some(raw) => Frame::new(raw, input_encoding)?,
-                None => {
-                    let (label, data) = picture.file();
-                    Pending { label, data, input_encoding, decoded }.decode_on_cpu()?
-                }
+                None => Pending::new(picture, decoded, settings).decode_on_cpu()?,
             },
         };
-        Ok(Some(frame.read_as(input_encoding)?))
+        let frame = frame.read_as(input_encoding)?;
+        if settings.is_depth() && !frame.format.encoding.is_depth() {
+            return Err(FrameError::NotDepth(frame.format.encoding).into());
+        }
+        Ok(Some(frame))
     }
 }
 
@@ -88,7 +93,7 @@ fn decode_on_gpu(gpu: &JpegDecoder, files: &[Pending], workers: &Workers) {
     if files.len() > 1 {
         workers.wake_early();
     }
-    let pictures = files.iter().filter(|file| !is_depth(file.label));
+    let pictures = files.iter().filter(|file| !file.is_for_host);
     let (files, candidates): (Vec<_>, Vec<_>) =
         pictures.filter_map(|file| Some((file, gpu.candidate(file.data)?))).unzip();
     if files.is_empty() {

@@ -2,7 +2,7 @@
 
 use super::decoded::Decoded;
 use crate::error::Error;
-use crate::frame::{Frame, Picture};
+use crate::frame::{Encoding, Frame, Picture, is_depth};
 use crate::recipe::{Calibration, CameraSettings, Recipe};
 
 /// A frame or a picture, with what is to be taken from it. A [`Frame`] or an `Option<Frame>` serves as one.
@@ -13,6 +13,7 @@ pub struct Entry<'a> {
     pub(super) pixels: Pixels<'a>,
     pub(crate) selection: Selection<'a>,
     pub(crate) calibration: Option<&'a Calibration>,
+    pub(super) frame_id: &'a str,
     pub(crate) rig: u64,
     camera: Option<&'a CameraSettings>,
     pub(crate) camera_number: Option<usize>,
@@ -51,7 +52,15 @@ impl<'a> Entry<'a> {
     }
 
     fn of(pixels: Pixels<'a>) -> Self {
-        Self { pixels, selection: Selection::CropOrTiles, calibration: None, rig: 0, camera: None, camera_number: None }
+        Self {
+            pixels,
+            selection: Selection::CropOrTiles,
+            calibration: None,
+            frame_id: "",
+            rig: 0,
+            camera: None,
+            camera_number: None,
+        }
     }
 
     /// With these camera settings in place of the recipe's.
@@ -75,6 +84,11 @@ impl<'a> Entry<'a> {
         Self { calibration: calibration.into(), ..self }
     }
 
+    /// With its message's `frame_id`, by which a stack tells whether depth is aligned to colour.
+    pub fn with_frame_id(self, frame_id: &'a str) -> Self {
+        Self { frame_id, ..self }
+    }
+
     /// Of this `[x, y, width, height]` of the frame, in place of the camera's crop or tiles.
     pub fn with_region(self, region: [u32; 4]) -> Self {
         Self { selection: Selection::Region(region), ..self }
@@ -90,6 +104,21 @@ impl<'a> Entry<'a> {
     /// Whether it has a picture that is still to be decoded.
     pub fn is_compressed(&self) -> bool {
         matches!(self.pixels, Pixels::Picture(picture, decoded) if !decoded.is_filled() && picture.raw().is_none())
+    }
+
+    /// Whether it will prove to be depth, if it has these settings and can be read at all.
+    pub(super) fn is_depth(&self, settings: &CameraSettings) -> bool {
+        match (self.pixels, settings.input_encoding) {
+            (Pixels::Picture(Picture::Compressed { format, .. }, _), stated) if is_depth(format) => {
+                stated.is_none_or(|stated| stated.name() != "mono16")
+            }
+            (_, Some(stated)) => stated.is_depth(),
+            (Pixels::Frame(frame), None) => frame.format().encoding().is_depth(),
+            (Pixels::Picture(Picture::Raw(raw), _), None) => {
+                Encoding::named(raw.encoding).is_some_and(Encoding::is_depth)
+            }
+            (_, None) => false,
+        }
     }
 
     pub(crate) fn is_missing(&self) -> bool {

@@ -17,6 +17,7 @@ const REMEMBERED: usize = 256;
 
 struct CachedMap {
     calibration: Calibration,
+    is_nearest: bool,
     /// `None` once it has been let go.
     map: Option<Arc<Map>>,
     last_batch: u64,
@@ -32,16 +33,21 @@ pub(super) struct Maps {
 }
 
 impl Maps {
-    pub fn get(&mut self, calibration: &Calibration) -> Result<Arc<Map>> {
-        let mut cached = match self.cached.iter().rposition(|cached| cached.calibration == *calibration) {
+    pub fn get(&mut self, calibration: &Calibration, is_nearest: bool) -> Result<Arc<Map>> {
+        let is_wanted = |cached: &CachedMap| cached.is_nearest == is_nearest && cached.calibration == *calibration;
+        let mut cached = match self.cached.iter().rposition(is_wanted) {
             Some(index) => self.cached.remove(index),
-            None => {
-                CachedMap { calibration: calibration.clone(), map: None, last_batch: self.batch, has_come_back: false }
-            }
+            None => CachedMap {
+                calibration: calibration.clone(),
+                is_nearest,
+                map: None,
+                last_batch: self.batch,
+                has_come_back: false,
+            },
         };
         let map = match &cached.map {
             Some(map) => map.clone(),
-            None => cached.map.insert(Arc::new(Map::new(calibration)?)).clone(),
+            None => cached.map.insert(Arc::new(Map::new(calibration, is_nearest)?)).clone(),
         };
         cached.has_come_back |= cached.last_batch + 1 < self.batch;
         cached.last_batch = self.batch;
@@ -84,7 +90,7 @@ mod tests {
 
     fn in_turn(maps: &mut Maps, lenses: impl IntoIterator<Item = u32>) -> Vec<Arc<Map>> {
         let batch = |number| {
-            let map = maps.get(&lens(number)).unwrap();
+            let map = maps.get(&lens(number), false).unwrap();
             maps.end_batch();
             map
         };

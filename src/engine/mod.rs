@@ -9,8 +9,10 @@ mod entry;
 mod gpu;
 mod maps;
 mod options;
+mod pictures;
 mod planner;
 mod restore;
+mod stack;
 
 use fearless_simd::Level;
 
@@ -32,9 +34,9 @@ use crate::backend::cuda::{ContextGuard, Cuda, Output};
 use crate::base::memory::Buffer;
 use crate::base::workers::Workers;
 use crate::error::{Error, Result};
-use crate::frame::Frame;
-use crate::params::Parameters;
-use crate::recipe::Recipe;
+use crate::frame::{Frame, Location, Pixels, Plane};
+use crate::params::{ParameterError, Parameters};
+use crate::recipe::{FLOAT_LIMIT, Recipe};
 use crate::tensor::{Padding, Tensor};
 
 enum Executor {
@@ -135,7 +137,8 @@ impl Engine {
     /// - A picture is malformed: [`Error::Frame`].
     /// - A camera's settings do not fit its frame: [`Error::Parameter`], [`Error::CropOutside`],
     ///   [`Error::NoCalibration`] or [`Error::Calibration`]. With a rig's recipe, these come within [`Error::Camera`].
-    /// - The entries make no batch: [`Error::BatchSize`], [`Error::CameraCount`] or [`Error::MixedShapes`].
+    /// - The entries make no batch: [`Error::BatchSize`], [`Error::CameraCount`], [`Error::MixedShapes`],
+    ///   [`Error::MixedChannels`] or [`Error::Stack`].
     /// - They pass a [limit](crate::limits): [`Error::TooManyEntries`], [`Error::TooManyCalibrations`] or
     ///   [`Error::TensorTooLarge`].
     pub fn plan_batches<'a>(
@@ -150,7 +153,7 @@ impl Engine {
         let mut planner = Planner::check_and_decode(self, recipe, &entries)?;
         for (place, entry) in entries.iter().enumerate() {
             let name_camera = |cause| entry.name_camera_in(cause, recipe, place);
-            match planner.read(place, entry).map_err(name_camera)? {
+            match planner.read(place, entry, None).map_err(name_camera)? {
                 Some(input) => planner.add(&input).map_err(name_camera)?,
                 None => planner.add_padding(),
             }
@@ -224,6 +227,24 @@ impl Engine {
             Executor::Cuda(cuda) => cuda.fetch_samples(frame, offsets, stream)?,
         }
         Ok(())
+    }
+
+    /// The samples at these percentiles of a frame, wherever it is, once the work on `stream` is done.
+    fn percentiles(&mut self, frame: &Frame, percentiles: [f64; 2], stream: Option<Stream>) -> Result<[f32; 2]> {
+        let (encoding, location) = (frame.format.encoding, frame.first.location);
+        if !matches!(encoding.pixels, Pixels::Packed { .. }) || matches!(location, Location::Jpeg(_)) {
+            let problem =
+                format!("needs grey or RGB samples, and the frame is {encoding}: set `input_range` in its place");
+            return Err(ParameterError::new("input_percentiles", problem).into());
+        }
+        let is_ready = location == Location::Ordinary || (location == Location::Pinned && stream.is_none());
+        let bytes = match &mut self.executor {
+            Executor::Cpu(_) if frame.first.is_on_device() => return Err(runs_on_cpu()),
+            Executor::Cuda(cuda) if !is_ready => cuda.frame_bytes(frame, stream)?,
+            _ => frame.first.data.into(),
+        };
+        let range = frame.format.percentiles(Plane::new(&bytes, frame.first.step), percentiles);
+        Ok(range.map(|end| end.clamp(-FLOAT_LIMIT, FLOAT_LIMIT)))
     }
 
     pub(crate) fn workers(&self) -> &Workers {

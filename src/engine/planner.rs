@@ -2,24 +2,29 @@
 
 use std::sync::Arc;
 
-use super::Engine;
 use super::batch::{Batch, PlannedEntry};
 use super::cache::Content;
 use super::entry::{Entry, Selection};
+use super::stack::Stack;
+use super::{Engine, Stream};
 use crate::backend::Lines;
 use crate::base::limits;
 use crate::error::{Error, Result};
 use crate::frame::{Frame, FrameFormat};
 use crate::params::ParameterError;
 use crate::plan::{Map, Plan, Planning, Source, regions};
-use crate::recipe::{Calibration, CameraSettings, Recipe, check_crop};
+use crate::recipe::{Calibration, CameraSettings, ChannelKind, ChannelRecipe, Recipe, check_crop};
 
 /// Plans a batch frame by frame, so that a frame which cannot be planned need not cost the others.
 pub(crate) struct Planner<'p, 'a> {
     pub engine: &'p mut Engine,
     recipe: &'p Recipe,
+    /// It is there with `stack: channels`.
+    stack: Option<Stack<'a>>,
     /// `None` is an entry of padding, which is planned once the tensor's size is known.
     entries: Vec<Option<PlannedEntry<'a>>>,
+    /// Those of each frame whose list of boxes was empty, since no entry then tells the tensor's channels.
+    channels_without_entries: Vec<Arc<ChannelRecipe>>,
     /// The last frame that regions were taken from, with the place at which it first came and its settings.
     last_with_regions: Option<(usize, Frame<'a>, CameraSettings)>,
     /// The frames of a batch are mostly alike, and then only the first is looked up in the cache.
@@ -37,9 +42,9 @@ struct FrameKind {
 
 impl FrameKind {
     /// There is none for a region or for boxes.
-    fn of(CheckedEntry { entry, frame, settings, .. }: &CheckedEntry) -> Option<Self> {
+    fn of(CheckedEntry { entry, frame, settings, selection, .. }: &CheckedEntry) -> Option<Self> {
         let calibration = entry.calibration.map(std::ptr::from_ref);
-        matches!(entry.selection, Selection::CropOrTiles).then_some(Self {
+        matches!(selection, Selection::CropOrTiles).then_some(Self {
             format: frame.format(),
             settings: *settings,
             calibration,
@@ -53,11 +58,16 @@ pub(crate) struct CheckedEntry<'e, 'a> {
     pub entry: &'e Entry<'a>,
     pub frame: Frame<'a>,
     pub settings: &'e CameraSettings,
+    /// With `input_percentiles`, the samples at those.
+    pub range: Option<[f32; 2]>,
+    /// The entry's own, or that of its stack.
+    selection: Selection<'a>,
+    kind: ChannelKind,
 }
 
 impl<'p, 'a> Planner<'p, 'a> {
     /// Refuses what is wrong with the entries as a whole, and only then decodes their pictures.
-    pub fn check_and_decode(engine: &'p mut Engine, recipe: &'p Recipe, entries: &[Entry]) -> Result<Self> {
+    pub fn check_and_decode(engine: &'p mut Engine, recipe: &'p Recipe, entries: &[Entry<'a>]) -> Result<Self> {
         recipe.check_frame_count(entries.len())?;
         if recipe.fixed_size().is_none() && entries.iter().any(|entry| matches!(entry.selection, Selection::Boxes(_))) {
             return Err(needs_fixed_size());
@@ -66,26 +76,41 @@ impl<'p, 'a> Planner<'p, 'a> {
         if recipe.is_for_rig() && goes_by_place && entries.len() != recipe.cameras().len() {
             return Err(Error::CameraCount { cameras: recipe.cameras().len(), frames: entries.len() });
         }
+        let stack = recipe.is_stacked().then(|| Stack::new(recipe, entries)).transpose()?;
         check_room_for_maps(recipe, entries)?;
         engine.decoder.decode(recipe, entries);
         Ok(Self {
             engine,
             recipe,
+            stack,
             entries: Vec::with_capacity(entries.len()),
+            channels_without_entries: Vec::new(),
             last_with_regions: None,
             last_whole_frame: None,
         })
     }
 
-    /// Gives `None` for an entry that is missing.
-    pub fn read<'e>(&self, place: usize, entry: &'e Entry<'a>) -> Result<Option<CheckedEntry<'e, 'a>>>
+    /// Gives `None` for an entry that is missing. `stream` is the one that may still be writing the frame.
+    pub fn read<'e>(
+        &mut self,
+        place: usize,
+        entry: &'e Entry<'a>,
+        stream: Option<Stream>,
+    ) -> Result<Option<CheckedEntry<'e, 'a>>>
     where
         'p: 'e,
     {
         let Some(frame) = self.engine.decoder.frame(self.recipe, place, entry)? else { return Ok(None) };
         let settings = entry.settings(self.recipe, place);
         settings.check()?;
-        Ok(Some(CheckedEntry { place, entry, frame, settings }))
+        let is_depth = frame.format.encoding.is_depth();
+        let range = match settings.input_percentiles {
+            Some(percentiles) if !is_depth => Some(self.engine.percentiles(&frame, percentiles, stream)?),
+            _ => None,
+        };
+        let selection = self.stack.as_ref().map_or(entry.selection, |stack| stack.selection_of(entry));
+        let kind = ChannelKind::of(is_depth, self.stack.as_ref().is_some_and(|stack| stack.has_color));
+        Ok(Some(CheckedEntry { place, entry, frame, settings, range, selection, kind }))
     }
 
     pub fn add_padding(&mut self) {
@@ -94,7 +119,7 @@ impl<'p, 'a> Planner<'p, 'a> {
 
     /// Adds the frame, or its tiles or boxes. After an error, nothing has been added.
     pub fn add(&mut self, input: &CheckedEntry<'_, 'a>) -> Result<()> {
-        if let Selection::Boxes(boxes) = input.entry.selection {
+        if let Selection::Boxes(boxes) = input.selection {
             self.check_room(boxes.len())?;
         }
         let kind = FrameKind::of(input);
@@ -106,7 +131,8 @@ impl<'p, 'a> Planner<'p, 'a> {
             return Ok(());
         }
         // From here on, a camera has a calibration only if the frame is to be remapped by it.
-        let camera = CameraSettings { calibration: input.calibration_to_remap_by()?, ..input.settings.clone() };
+        let calibration = input.calibration_to_remap_by()?;
+        let camera = CameraSettings { calibration, ..input.settings.for_encoding(input.frame.format.encoding) };
         match input.regions()? {
             Some(regions) => self.add_regions(input, CameraSettings { crop: None, ..camera }, &regions),
             None => {
@@ -127,7 +153,7 @@ impl<'p, 'a> Planner<'p, 'a> {
             _ => input.place,
         };
         let count_before = self.entries.len();
-        let added = match input.entry.selection {
+        let added = match input.selection {
             Selection::Boxes(_) => self.add_boxes(input, &camera, regions, first_place),
             _ => regions.iter().try_for_each(|&crop| {
                 let plan = self.cached_plan(input, CameraSettings { crop, ..camera.clone() })?;
@@ -142,7 +168,7 @@ impl<'p, 'a> Planner<'p, 'a> {
 
     fn cached_plan(&mut self, input: &CheckedEntry, camera: CameraSettings) -> Result<Arc<Plan>> {
         let source = Source::of_frame(&input.frame.format(), &camera);
-        self.engine.cache.plan(self.recipe, Content::Pixels { camera, source, with_alpha: false })
+        self.engine.cache.plan(self.recipe, Content::Pixels { camera, kind: input.kind, source, with_alpha: false })
     }
 
     /// Boxes hardly ever come again, so their plans are not cached. One that lies outside the frame is all padding.
@@ -156,14 +182,19 @@ impl<'p, 'a> Planner<'p, 'a> {
         let (recipe, cache) = (self.recipe, &mut self.engine.cache);
         let size = recipe.fixed_size().ok_or_else(needs_fixed_size)?;
         let source = Source::of_frame(&input.frame.format(), camera);
-        let planning = Planning { recipe, camera, source, map: cache.map(camera)?, with_alpha: false };
+        let (channels, map) =
+            (recipe.channels_for(&camera.channels, input.kind)?, cache.map(recipe, camera, input.kind)?);
+        if boxes.is_empty() {
+            self.channels_without_entries.push(channels.clone());
+        }
+        let planning = Planning { recipe, camera, channels, source, map, with_alpha: false };
         let shared = planning.shared_by_boxes()?.map(Arc::new);
         self.entries.reserve(boxes.len());
         for &crop in boxes {
             let (plan, window) = match (crop, &shared) {
                 (Some(crop), Some(shared)) => (shared.clone(), Some(planning.window(shared, crop)?)),
                 (Some(_), None) => (Arc::new(planning.plan(crop)?), None),
-                (None, _) => (cache.plan(recipe, Content::Padding { size })?, None),
+                (None, _) => (cache.plan(recipe, Content::padding(size, &planning.channels))?, None),
             };
             self.entries.push(Some(PlannedEntry { window, ..input.planned(plan, Some(first_place)) }));
         }
@@ -171,41 +202,59 @@ impl<'p, 'a> Planner<'p, 'a> {
     }
 
     fn check_room(&self, more: usize) -> Result<()> {
-        self.recipe.check_entry_count(self.entries.len() + more)
+        self.recipe.check_entry_count((self.entries.len() + more).div_ceil(self.layers()))
+    }
+
+    /// How many cameras make each entry.
+    fn layers(&self) -> usize {
+        self.stack.as_ref().map_or(1, |stack| stack.cameras)
     }
 
     /// One batch, or as many as `batch_size` makes.
     pub fn finish(mut self) -> Result<Vec<Batch<'a>>> {
-        let recipe = self.recipe;
-        let count = self.entries.len();
+        let (recipe, mut entries) = (self.recipe, std::mem::take(&mut self.entries));
+        self.stack.iter().try_for_each(|stack| stack.check(&entries))?;
+        let count = entries.len() / self.layers();
         recipe.check_entry_count(count)?;
-        let first_size = self.entries.iter().flatten().next().map(|entry| entry.plan.size());
+        let first_size = entries.iter().flatten().next().map(|entry| entry.plan.size());
         let size @ [width, height] = first_size.or(recipe.fixed_size()).ok_or_else(needs_fixed_size)?;
         let (batch_count, batch_size) = match recipe.options().batch_size as usize {
             0 => (1, count),
             batch_size => (count.div_ceil(batch_size).max(1), batch_size),
         };
-        if !recipe.fits(batch_size, size) {
+        let layers = self.channels_of_layers(&entries)?;
+        if !recipe.fits_planes(batch_size * layers.iter().map(|it| it.order.channels()).sum::<usize>(), size) {
             return Err(Error::TensorTooLarge { entries: batch_size, width, height });
         }
 
-        let mut remaining = std::mem::take(&mut self.entries).into_iter();
         let mut batches = Vec::with_capacity(batch_count);
         for first in (0..batch_count).map(|batch| batch * batch_size) {
-            let mut entries = Vec::with_capacity(batch_size);
-            for index in first..first + batch_size {
-                let entry = match remaining.next().flatten() {
-                    Some(entry) => entry,
-                    None => PlannedEntry::padding(self.engine.cache.plan(recipe, Content::Padding { size })?),
-                };
-                if entry.plan.size() != size {
-                    return Err(Error::MixedShapes { entry: index, expected: size, found: entry.plan.size() });
+            let mut planned = Vec::with_capacity(layers.len() * batch_size);
+            for (layer, channels) in layers.iter().enumerate() {
+                for index in first..first + batch_size {
+                    let entry = match entries[layer * count..][..count].get_mut(index).and_then(Option::take) {
+                        Some(entry) => entry,
+                        None => {
+                            PlannedEntry::padding(self.engine.cache.plan(recipe, Content::padding(size, channels))?)
+                        }
+                    };
+                    entry.check_fits(index, size, channels)?;
+                    planned.push(entry);
                 }
-                entries.push(entry);
             }
-            batches.push(Batch::new(recipe, size, entries));
+            batches.push(Batch::new(recipe, size, &layers, planned));
         }
         Ok(batches)
+    }
+
+    /// The channels that each camera of a stack gives. Without a stack, those of the first frame.
+    fn channels_of_layers(&self, entries: &[Option<PlannedEntry>]) -> Result<Vec<Arc<ChannelRecipe>>> {
+        if entries.iter().all(Option::is_none) {
+            let seen = self.channels_without_entries.get(..self.layers());
+            return Ok(seen.map_or_else(|| self.recipe.stated_layers(), |seen| Ok(seen.to_vec()))?);
+        }
+        let firsts = entries.chunks(entries.len() / self.layers()).filter_map(|layer| layer.iter().flatten().next());
+        Ok(firsts.map(|entry| entry.plan.channels.clone()).collect())
     }
 }
 
@@ -221,7 +270,8 @@ type Region = Option<[u32; 4]>;
 
 impl<'a> CheckedEntry<'_, 'a> {
     fn planned(&self, plan: Arc<Plan>, region_of: Option<usize>) -> PlannedEntry<'a> {
-        PlannedEntry { plan, lines: Lines::of(&self.frame), frame: Some(self.place), region_of, window: None }
+        let lines = Lines { range: self.range, ..Lines::of(&self.frame) };
+        PlannedEntry { plan, lines, frame: Some(self.place), region_of, window: None }
     }
 
     fn size(&self) -> [u32; 2] {
@@ -241,7 +291,7 @@ impl<'a> CheckedEntry<'_, 'a> {
     /// Gives `None` if the frame is one entry, with its camera's crop.
     fn regions(&self) -> Result<Option<Vec<Region>>> {
         let size @ [width, height] = self.size();
-        let regions = match (self.entry.selection, self.settings.tile_size) {
+        let regions = match (self.selection, self.settings.tile_size) {
             (Selection::CropOrTiles, None) => return Ok(None),
             (Selection::CropOrTiles, Some(tile)) => {
                 let crop @ [x, y, crop_width, crop_height] = self.settings.crop.unwrap_or([0, 0, width, height]);

@@ -1,14 +1,14 @@
 //! The way back: an image-like tensor is planned and run as one more kind of source.
 
 use super::cache::Content;
-use super::{Destination, Engine};
-use crate::backend::{Lines, Task};
+use super::{Destination, Engine, pictures};
+use crate::backend::{Lines, Position, Task};
 use crate::base::limits::SOURCE_SIDE;
 use crate::error::{Error, Result};
 use crate::frame::{ColorOrder, Encoding, FrameFormat, Image};
-use crate::params::{Parameters, choice, parameters};
+use crate::params::{Parameters, choice, parameters, shortened};
 use crate::plan::{Channels, Decoding, Samples, Source};
-use crate::recipe::{Dtype, Interpolation, Layout, Recipe, RecipeOptions, ResizeMode};
+use crate::recipe::{ChannelKind, Dtype, Interpolation, Layout, Recipe, RecipeOptions, ResizeMode};
 use crate::tensor::{TensorInfo, allocate};
 
 choice! {
@@ -43,24 +43,46 @@ impl Engine {
     /// Turns one `entry` of a tensor back into an image: denormalises it, clips it to 0..255, and then
     /// removes its padding and resizes it if `options` say so. NaN becomes black.
     ///
+    /// Of a stack it shows the first camera. Depth is shown in colours, as in a [`preview`](Self::preview).
+    ///
     /// # Errors
     /// [`Error::NotAnImage`] if `info` and `data` do not fit each other, [`Error::NoLetterbox`] if the padding cannot be
     /// removed, and [`Error::Parameter`] for an option out of range. Otherwise as [`run`](Self::run).
     pub fn restore(&mut self, info: &TensorInfo, data: &[u8], entry: usize, options: &ImageOptions) -> Result<Image> {
+        self.restore_layer(info, data, [entry, 0], options)
+    }
+
+    fn restore_layer(
+        &mut self,
+        info: &TensorInfo,
+        data: &[u8],
+        [entry, layer]: [usize; 2],
+        options: &ImageOptions,
+    ) -> Result<Image> {
         options.check_ranges()?;
-        let source = source(info, data.len(), entry)?;
+        check_shape(info, data.len(), entry).map_err(Error::NotAnImage)?;
+        let (info, data) = &pictures::of_layer(info, &data[entry * info.entry_bytes()..][..info.entry_bytes()], layer);
+        let source = source(info)?;
         let recipe = recipe(options, content(info, entry, options, &source)?)?;
         let with_alpha = matches!(options.encoding, ImageEncoding::Rgba8 | ImageEncoding::Rgba32f);
-        let plan = self.cache.plan(&recipe, Content::Pixels { source, camera: recipe.camera(), with_alpha })?;
+        let plan = self
+            .cache
+            .plan(&recipe, Content::Pixels { source, camera: recipe.camera(), kind: ChannelKind::Color, with_alpha })?;
         self.cache.trim();
 
         let encoding = Encoding::named(options.encoding.name()).expect("every image encoding is an encoding");
         let format = FrameFormat::new(plan.size()[0], plan.size()[1], encoding)?;
         let mut image = Image::new(format, allocate(format.packed_bytes())?);
-        let data = &data[entry * (data.len() / info.shape[0])..];
         let lines = Lines::packed(data, (source.width * source.pixel_bytes) as usize);
         self.execute(
-            &[Task { plan: &plan, window: None, lines, is_padded: true, region_of: None }],
+            &[Task {
+                plan: &plan,
+                window: None,
+                lines,
+                position: Position::default(),
+                is_padded: true,
+                region_of: None,
+            }],
             Destination::host(&mut image.data),
         )?;
         Ok(image)
@@ -68,12 +90,15 @@ impl Engine {
 
     /// What the network sees, in rgb8, with the entries one below the other. It may be higher than any frame.
     ///
+    /// A stack's cameras are one below the other too. Depth goes from red at 0.2 m to blue at 20 m, with holes in black.
+    ///
     /// # Errors
     /// As [`restore`](Self::restore).
     pub fn preview(&mut self, info: &TensorInfo, data: &[u8]) -> Result<Image> {
         let mut stack = self.restore(info, data, 0, &ImageOptions::default())?;
-        for entry in 1..info.shape[0] {
-            let image = self.restore(info, data, entry, &ImageOptions::default())?;
+        let layers = info.layers().count();
+        for index in 1..info.shape[0] * layers {
+            let image = self.restore_layer(info, data, [index / layers, index % layers], &ImageOptions::default())?;
             stack.format.height += image.format.height;
             stack.data.extend_from_slice(&image.data);
         }
@@ -81,8 +106,7 @@ impl Engine {
     }
 }
 
-fn source(info: &TensorInfo, bytes: usize, entry: usize) -> Result<Source> {
-    check_shape(info, bytes, entry).map_err(Error::NotAnImage)?;
+fn source(info: &TensorInfo) -> Result<Source> {
     let [channels, height, width] = info.entry_shape();
     let planar = info.layout == Layout::Nchw;
     Ok(Source {
@@ -100,10 +124,11 @@ fn source(info: &TensorInfo, bytes: usize, entry: usize) -> Result<Source> {
 }
 
 fn check_shape(info: &TensorInfo, bytes: usize, entry: usize) -> Result<(), String> {
-    let TensorInfo { dtype, shape, layout, color_order, mean, std, .. } = info;
+    let TensorInfo { dtype, shape, layout, mean, std, .. } = info;
     let [channels, height, width] = info.entry_shape();
-    let colors = color_order.channels();
+    let colors: usize = info.layers().map(|(_, channels)| channels.len()).sum();
     if channels != colors {
+        let color_order = shortened(&info.color_orders());
         return Err(format!("its {layout} shape {shape:?} has {channels} channels, and {color_order} has {colors}"));
     }
     if ![width, height].iter().all(|side| (1..=SOURCE_SIDE as usize).contains(side)) {

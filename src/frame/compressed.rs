@@ -4,7 +4,8 @@ use std::io::Cursor;
 
 use super::format::check_size;
 use super::{
-    ColorOrder, Depth, Encoding, EncodingOrigin, FrameError, FrameFormat, Image, Orientation, Pixels, jpeg, zeroed,
+    ColorOrder, Depth, Encoding, EncodingOrigin, FrameError, FrameFormat, Image, Orientation, Pixels, compressed_depth,
+    jpeg, zeroed,
 };
 use crate::params::shortened;
 
@@ -16,7 +17,7 @@ pub(super) fn is_at_start_of(data: &[u8]) -> bool {
 }
 
 impl Image {
-    /// Decodes a JPEG or PNG. `format` is the message's field of that name, and may be empty.
+    /// Decodes a JPEG, a PNG or a `compressedDepth` message. `format` is the message's field of that name, and may be empty.
     ///
     /// A file with one channel is read as `input_encoding`, or as the Bayer pattern that `format` names, unless
     /// `format` says that it was made grey. A colour file knows its own channels. EXIF orientation is ignored, as
@@ -25,8 +26,8 @@ impl Image {
     /// # Errors
     /// [`FrameError::Compressed`] for a damaged or unsupported file, and those of [`FrameFormat::new`].
     pub fn decode(format: &str, data: &[u8], input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
-        if is_depth(format) {
-            return Err(FrameError::undecodable("it is a depth image: subscribe to a colour topic"));
+        if compressed_depth::is_depth(format) {
+            return compressed_depth::decode(format, data, input_encoding);
         }
         let mut image = if jpeg::is_jpeg(data) {
             jpeg::decode(data)?
@@ -39,10 +40,6 @@ impl Image {
         (image.format, image.encoding_origin) = meaning(image.format, format, input_encoding)?;
         Ok(image)
     }
-}
-
-pub(crate) fn is_depth(label: &str) -> bool {
-    label.split_once(';').is_some_and(|(_, compression)| compression.contains("compressedDepth"))
 }
 
 /// What a file with this label holds, if it decodes to `format`.
@@ -83,18 +80,18 @@ pub(super) fn meaning(
     }
 }
 
-/// A file's one channel as grey or as a mosaic, if `wanted` is either.
+/// A file's one channel as grey, a mosaic or depth, if `wanted` is one of those.
 pub(super) fn one_channel_as(format: FrameFormat, wanted: Encoding) -> Result<FrameFormat, FrameError> {
     // The file's depth counts: a 16-bit mosaic has 8 bits once it is a JPEG.
     match Encoding::find(wanted.pixels, format.encoding.depth) {
-        Some(encoding) if wanted.is_gray() || wanted.is_bayer() => {
+        Some(encoding) if wanted.is_gray() || wanted.is_bayer() || wanted.is_depth() => {
             FrameFormat::new(format.width, format.height, encoding)
         }
         _ => Ok(format),
     }
 }
 
-fn decode_png(data: &[u8]) -> Result<Image, FrameError> {
+pub(super) fn decode_png(data: &[u8]) -> Result<Image, FrameError> {
     let mut decoder = png::Decoder::new(Cursor::new(data));
     decoder.set_transformations(png::Transformations::EXPAND);
     let (width, height) = decoder.read_header_info().map_err(FrameError::undecodable)?.size();

@@ -15,12 +15,16 @@ choice! {
         /// One channel, by OpenCV's weights.
         Gray = "gray",
     }
+    derived {
+        /// One channel of distances in metres, which is what a depth camera gives whatever the recipe says.
+        Depth = "depth",
+    }
 }
 
 impl ColorOrder {
     /// The number of channels.
     pub fn channels(self) -> usize {
-        if self == Self::Gray { 1 } else { 3 }
+        if matches!(self, Self::Gray | Self::Depth) { 1 } else { 3 }
     }
 }
 
@@ -99,7 +103,7 @@ const fn yuv(name: &'static str, chroma_rows: ChromaRows, [luma_offset, u_offset
 }
 
 impl Encoding {
-    /// Every encoding that can be read. Float samples are on 0..255.
+    /// Every encoding that can be read. Float samples are on 0..255, or metres for depth.
     pub const ALL: &[Self] = &[
         packed("rgb8", Depth::U8, Rgb, 3),
         packed("bgr8", Depth::U8, Bgr, 3),
@@ -116,6 +120,8 @@ impl Encoding {
         packed("rgba32f", Depth::F32, Rgb, 4),
         packed("bgra32f", Depth::F32, Bgr, 4),
         packed("mono32f", Depth::F32, Gray, 1),
+        packed("depth16", Depth::U16, ColorOrder::Depth, 1),
+        packed("depth32f", Depth::F32, ColorOrder::Depth, 1),
         yuv("yuyv", ChromaRows::Interleaved, [0, 1, 3]),
         yuv("yuv422_yuy2", ChromaRows::Interleaved, [0, 1, 3]),
         yuv("uyvy", ChromaRows::Interleaved, [1, 0, 2]),
@@ -154,6 +160,11 @@ impl Encoding {
     /// Whether `yuv_matrix` applies.
     pub fn is_yuv(self) -> bool {
         matches!(self.pixels, Pixels::Yuv(_))
+    }
+
+    /// Whether the samples are distances.
+    pub fn is_depth(self) -> bool {
+        matches!(self.pixels, Pixels::Packed { order: ColorOrder::Depth, .. })
     }
 
     /// Whether the chroma is a plane of its own.
@@ -228,6 +239,7 @@ impl Encoding {
             "bgra8packed" | "bgra" | "bgrx" => "bgra8",
             "gray8" | "grey" | "gray" | "y8" => "mono8",
             "gray16le" | "y16" => "mono16",
+            "z16" | "coord3dc16" => "depth16",
             "yuy2" | "yuv4228" | "ycbcr4228" | "yuv422yuyvpacked" => "yuyv",
             "yuv4228uyvy" | "yuv422packed" | "ycbcr4228cbycry" => "uyvy",
             "yuv420p" | "yu12" | "iyuv" => "i420",

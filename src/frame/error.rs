@@ -13,6 +13,15 @@ pub enum FrameError {
     #[error("the encoding {label} has no colour meaning: set `input_encoding` to what it holds ({meanings})")]
     AmbiguousEncoding { label: String, meanings: String },
     #[error(
+        "the encoding {label} does not say what it holds. For a depth camera set `input_encoding: {depth}`, and for \
+         any other set `input_encoding` to what the frames are ({others})"
+    )]
+    MayBeDepth { label: String, depth: Encoding, others: String },
+    #[error(
+        "`input_encoding` says depth, but the picture is {0}, which holds no distances: read the camera's depth topic"
+    )]
+    NotDepth(Encoding),
+    #[error(
         "`input_encoding` is {wanted}, of {} bytes a pixel, but the {label} frame has {found}: \
          choose an encoding of that size", wanted.pixel_bytes()
     )]

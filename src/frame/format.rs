@@ -170,10 +170,13 @@ pub(super) fn check_size(width: u32, height: u32) -> Result<(), FrameError> {
 }
 
 fn unusable_label(label: &str) -> FrameError {
-    let meanings = Encoding::meanings_of(label);
+    let (depths, others): (Vec<_>, Vec<_>) = Encoding::meanings_of(label).into_iter().partition(|it| it.is_depth());
     let label = shortened(label);
-    if !meanings.is_empty() {
-        return FrameError::AmbiguousEncoding { label, meanings: Encoding::list(&meanings) };
+    if let [depth] = depths[..] {
+        return FrameError::MayBeDepth { label, depth, others: Encoding::list(&others) };
+    }
+    if !others.is_empty() {
+        return FrameError::AmbiguousEncoding { label, meanings: Encoding::list(&others) };
     }
     let advice = match Encoding::known_elsewhere_as(&label) {
         Some(ours) => format!("set `input_encoding: {ours}`"),
@@ -188,7 +191,7 @@ fn unusable_label(label: &str) -> FrameError {
 fn check_override(raw: &RawFrame, wanted: Encoding) -> Result<Encoding, FrameError> {
     let labelled = Encoding::named(raw.encoding).or_else(|| Encoding::meanings_of(raw.encoding).pop());
     if let Some(found) = labelled.map(Encoding::pixel_bytes)
-        && found > wanted.pixel_bytes()
+        && (found > wanted.pixel_bytes() || (wanted.is_depth() && found < wanted.pixel_bytes()))
         && raw.step / found >= raw.width
     {
         return Err(FrameError::WrongOverride { wanted, label: shortened(raw.encoding), found });

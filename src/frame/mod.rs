@@ -1,16 +1,18 @@
 //! What a camera sent, checked once.
 
 mod compressed;
+mod compressed_depth;
 mod encoding;
 mod error;
 mod format;
 pub(crate) mod jpeg;
 mod layout;
 mod orientation;
+mod percentiles;
 mod picture;
 mod plane;
 
-pub(crate) use compressed::is_depth;
+pub(crate) use compressed_depth::is_depth;
 pub(crate) use encoding::{ChromaRows, Depth, Pixels, YuvLayout};
 pub use encoding::{ColorOrder, Encoding};
 pub use error::FrameError;
@@ -62,7 +64,7 @@ impl<'a> Frame<'a> {
     /// [`Entry::of_picture`](crate::Entry::of_picture) also takes the messages that need decoding.
     ///
     /// # Errors
-    /// - For the label: [`FrameError::UnknownEncoding`], `AmbiguousEncoding` or `WrongOverride`.
+    /// - For the label: [`FrameError::UnknownEncoding`], `AmbiguousEncoding`, `MayBeDepth` or `WrongOverride`.
     /// - For the size: [`FrameError::Size`] or `Shape`.
     /// - For the step and the data: [`FrameError::Step`], `Length`, `Slanted` or `Planes`.
     /// - [`FrameError::Compressed`] if the data is a JPEG or PNG.

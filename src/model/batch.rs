@@ -4,12 +4,14 @@
 
 use super::OnnxModel;
 use crate::params::shortened;
+use crate::recipe::Recipe;
 
 impl OnnxModel {
     /// What the detector must do with the entries, where it cannot just pass the tensor on.
     ///
-    /// `entries` is how many each round of the cameras gives, unless that varies. `batch_size` is the recipe's.
-    pub fn batch_notes(&self, entries: Option<usize>, batch_size: usize) -> Vec<String> {
+    /// `entries` is how many each round of the cameras gives, unless that varies.
+    pub fn batch_notes(&self, entries: Option<usize>, recipe: &Recipe) -> Vec<String> {
+        let batch_size = recipe.options().batch_size as usize;
         let is_split = batch_size > 0 && entries.is_none_or(|entries| entries > batch_size);
         let per_tensor = if batch_size == 0 || is_split { entries } else { Some(batch_size) };
         let mut notes = Vec::new();
@@ -19,7 +21,7 @@ impl OnnxModel {
                  queue misses some: remove it"
             ));
         }
-        if self.image_inputs.len() > 1 {
+        if self.image_inputs.len() > 1 && !recipe.is_stacked() && !self.has_unlike_inputs() {
             notes.push(self.entries_for_inputs(entries));
         } else if let Some(batch) = self.input.batch.filter(|&batch| per_tensor != Some(batch as usize)) {
             notes.push(match per_tensor {

@@ -3,9 +3,9 @@
 use super::{ImageInput, ImportError, Imported, OnnxModel, Result, refuse};
 use crate::base::hint::Hint;
 use crate::frame::{ColorOrder, Encoding, FrameFormat};
-use crate::params::{Parameters, shortened};
+use crate::params::{Parameters, Scope, shortened};
 use crate::plan::Plan;
-use crate::recipe::{Recipe, RecipeOptions, ResizeMode};
+use crate::recipe::{Recipe, RecipeOptions, ResizeMode, Stack};
 
 /// Where the camera's size is unknown, the tensor must fit for all of these.
 const USUAL_FRAMES: [[u32; 2]; 4] = [[1920, 1080], [640, 480], [1224, 1024], [720, 1280]];
@@ -62,7 +62,7 @@ fn resized_to(size @ [width, height]: [u32; 2], options: &RecipeOptions) -> Reci
 }
 
 fn tensor_size(options: &RecipeOptions, [width, height]: [u32; 2]) -> crate::error::Result<[u32; 2]> {
-    let recipe = Recipe::new(RecipeOptions { input_encoding: None, ..options.clone() })?;
+    let recipe = Recipe::new(options.clone())?;
     if let Some(size) = recipe.fixed_size() {
         return Ok(size);
     }
@@ -91,7 +91,8 @@ impl OnnxModel {
         let mut imported = match (self.own_recipe(), base) {
             (Ok(Some(own)), None) => own,
             (Ok(Some(own)), Some(base)) => {
-                let names: Vec<_> = base.camera_descriptors().iter().map(|it| it.name).chain(["batch_size"]).collect();
+                let of_cameras = base.descriptors().into_iter().filter(|it| it.scope == Scope::Camera);
+                let names: Vec<_> = of_cameras.map(|it| it.name).chain(["stack", "batch_size"]).collect();
                 let options = with_values_of(base, &names, own.recipe.options());
                 let warning = "the model has its own recipe, so only the cameras' settings are taken from those given";
                 Imported { warnings: vec![warning.into()], ..Imported::new(options, own.origin)? }
@@ -112,7 +113,16 @@ impl OnnxModel {
                 return Err(ImportError { problem, hint: Some(Hint::NameThePreset) });
             }
         };
-        if self.image_inputs.len() > 1 {
+        if self.needs_stack() {
+            let color_order = base.map_or(ColorOrder::Rgb, |base| base.color_order);
+            let options = RecipeOptions { stack: Stack::Channels, color_order, ..imported.recipe.options().clone() };
+            imported.recipe = Imported::new(options, String::new())?.recipe;
+            imported.warnings.push(
+                "the model takes several cameras' channels: list the cameras in their order in `image_topics`, give a \
+                 depth camera's group `input_encoding: depth16` and its own normalisation, and run `doctor --model`"
+                    .into(),
+            );
+        } else if self.image_inputs.len() > 1 {
             let names = shortened(&format!("{:?}", self.image_inputs));
             imported.warnings.push(format!(
                 "the model takes the images {names}: list their cameras in that order in `image_topics`, and give each \
@@ -146,10 +156,7 @@ impl OnnxModel {
         if options.layout != input.layout {
             misfits.push(format!("`layout` is {}: set `layout: {}`", options.layout, input.layout));
         }
-        if let Some(channels) = input.channels.filter(|&count| count as usize != options.color_order.channels()) {
-            let fix = if channels == 1 { "`color_order: gray`" } else { "it to rgb or bgr, as the model was trained" };
-            misfits.push(format!("`color_order` is {}: set {fix}", options.color_order));
-        }
+        misfits.extend(self.channel_misfit(recipe));
         // The size is judged with the model's own steps in place, so that the two pieces of advice agree.
         let mended = self.with_own_steps(recipe);
         let own_steps = changes(options, &mended);
@@ -176,9 +183,12 @@ impl OnnxModel {
         let conditional = [
             ("pad_to_multiple", options.resize_mode != own.resize_mode || self.input.width.is_some()),
             ("color_order", options.color_order.channels() == own.color_order.channels()),
-            ("divide_by", recipe.values.normalization.divide_by != own_recipe.values.normalization.divide_by),
-            ("mean", recipe.values.normalization.mean != own_recipe.values.normalization.mean),
-            ("std", recipe.values.normalization.std != own_recipe.values.normalization.std),
+            (
+                "divide_by",
+                recipe.channels.values.normalization.divide_by != own_recipe.channels.values.normalization.divide_by,
+            ),
+            ("mean", recipe.channels.values.normalization.mean != own_recipe.channels.values.normalization.mean),
+            ("std", recipe.channels.values.normalization.std != own_recipe.channels.values.normalization.std),
         ];
         names.extend(conditional.into_iter().filter(|(_, is_taken)| *is_taken).map(|(name, _)| name));
         with_values_of(own, &names, options)

@@ -3,6 +3,7 @@
 //! Each reader gives a recipe that equals the model's own preprocessing, or refuses and names the step. None guesses.
 
 mod batch;
+mod channels;
 mod config;
 mod fit;
 mod onnx;
@@ -77,8 +78,9 @@ impl Imported {
         let defaults = RecipeOptions::default();
         let mut values = Vec::new();
         for (&Descriptor { name, scope, .. }, value) in self.recipe.options().values() {
-            // No preset sets `batch_size`, and rclcpp cannot read an empty list.
-            let is_optional = scope == Scope::Camera || name == "batch_size" || value.items().is_empty();
+            // No preset sets `stack` or `batch_size`, and rclcpp cannot read an empty list.
+            let is_optional =
+                scope == Scope::Camera || matches!(name, "stack" | "batch_size") || value.items().is_empty();
             let is_optional = is_optional || !self.recipe.depends_on(name);
             if !is_optional || defaults.get(name).as_ref() != Some(&value) {
                 values.push((name, value));

@@ -73,7 +73,7 @@ macro_rules! parameter_groups {
     (
         $(#[$meta:meta])*
         pub struct $name:ident { $($(#[$group_meta:meta])* $group:ident: $type:ty,)+ }
-        $(validate = $validate:expr;)?
+        $(resolve = $resolve:expr; validate = $validate:expr;)?
     ) => {
         $(#[$meta])*
         #[derive(Clone, Debug, Default, PartialEq)]
@@ -102,7 +102,11 @@ macro_rules! parameter_groups {
                 [$(self.$group.grouped_values()),+].concat()
             }
 
-            $(fn validate(&self, is_given: &dyn Fn(&str) -> bool) -> Result<(), $crate::params::ParameterError> {
+            $(fn resolve(&mut self, is_given: &dyn Fn(&str) -> bool) -> Option<String> {
+                $resolve(self, is_given)
+            }
+
+            fn validate(&self, is_given: &dyn Fn(&str) -> bool) -> Result<(), $crate::params::ParameterError> {
                 $validate(self, is_given)
             })?
         }
@@ -110,14 +114,18 @@ macro_rules! parameter_groups {
 }
 pub(crate) use parameter_groups;
 
-/// Declares an enum whose variants are chosen by name, in any letter case.
+/// Declares an enum whose variants are chosen by name, in any letter case. No parameter takes those under `derived`.
 macro_rules! choice {
-    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal,)+ }) => {
+    (
+        $(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal,)+ }
+        $(derived { $(#[$derived_meta:meta])* $derived:ident = $derived_text:literal, })?
+    ) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_meta])* $variant,)+
+            $($(#[$derived_meta])* $derived,)?
         }
 
         impl $name {
@@ -128,6 +136,7 @@ macro_rules! choice {
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $text,)+
+                    $(Self::$derived => $derived_text,)?
                 }
             }
 

@@ -33,6 +33,8 @@ pub enum Scope {
     Shared,
     /// Each camera. A group such as `camera1` can override it.
     Camera,
+    /// The tensor's channels. A group can override it for those that come from its camera.
+    Channels,
     /// When and where the node publishes. It has no effect on the tensors of a recording.
     Publishing,
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::yaml::Yaml;
-use super::{ParameterError, Parameters, group_names};
+use super::{ParameterError, Parameters, Scope, group_names};
 
 /// `entries` are those of one section, in the file's order.
 pub(super) fn check(parameters: &impl Parameters, entries: &[(String, Yaml)]) -> Result<(), ParameterError> {
@@ -16,7 +16,7 @@ pub(super) fn check(parameters: &impl Parameters, entries: &[(String, Yaml)]) ->
             return Err(ParameterError::new(name, "comes twice: correct the second one's number, or join the two"));
         }
         if let (Yaml::Empty, Some((next, _))) = (value, entries.get(index + 1))
-            && is_for_cameras(parameters, next)
+            && parameters.descriptor(next).is_ok_and(|it| it.scope == Scope::Camera && it.name == next)
         {
             let problem = format!(
                 "is empty, so `{next}` below it would be for every camera: indent that, or remove the empty group"

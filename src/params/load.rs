@@ -68,7 +68,7 @@ pub(crate) fn read<P: Parameters + Default>(
     node: Node<'_>,
     warn: &mut dyn FnMut(String),
 ) -> Result<Loaded<P>, LoadError> {
-    let mut loader = Loader { loaded: Loaded::default(), keys: HashMap::new(), ranks: HashMap::new(), node, warn };
+    let mut loader = Loader { loaded: Loaded::<P>::default(), keys: HashMap::new(), ranks: HashMap::new(), node, warn };
     for source in sources {
         let refuse = |problem| source.refuse(problem);
         match source {
@@ -77,6 +77,8 @@ pub(crate) fn read<P: Parameters + Default>(
             Source::Override(rule) => loader.apply_override(source, rule)?,
         }
     }
+    let Loaded { parameters, origins, .. } = &mut loader.loaded;
+    parameters.resolve(&|name| origins.contains_key(name)).into_iter().for_each(loader.warn);
     Ok(loader.loaded)
 }
 

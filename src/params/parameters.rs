@@ -27,6 +27,12 @@ pub trait Parameters {
         Vec::new()
     }
 
+    /// Fills in the defaults that depend on other parameters, once all are read. It may give a warning.
+    #[doc(hidden)]
+    fn resolve(&mut self, _is_given: &dyn Fn(&str) -> bool) -> Option<String> {
+        None
+    }
+
     /// Checks the parameters against each other. `is_given` says whether the user has set the one of that name.
     ///
     /// # Errors
@@ -42,7 +48,10 @@ pub trait Parameters {
 
     /// The parameters that a camera's group may override.
     fn camera_descriptors(&self) -> Vec<&'static Descriptor> {
-        self.descriptors().into_iter().filter(|descriptor| descriptor.scope == Scope::Camera).collect()
+        self.descriptors()
+            .into_iter()
+            .filter(|descriptor| matches!(descriptor.scope, Scope::Camera | Scope::Channels))
+            .collect()
     }
 
     /// The parameter of this name, which may have a group in front.

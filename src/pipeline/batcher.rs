@@ -7,8 +7,8 @@ use super::calibrations::{Calibrations, Demand};
 use super::matcher::{Matcher, Trouble};
 use super::regions::{Miss, RegionMatcher};
 use super::{Backlog, Calibrated, FrameSet, Label, Nanos, Room, nanos};
-use crate::recipe::CameraInfo;
-use crate::settings::CameraOptions;
+use crate::recipe::{CameraInfo, Stack};
+use crate::settings::{CameraOptions, Settings};
 
 /// So many batches may wait for their calibrations, unless `queue_size` is more.
 const MOST_HELD: usize = 64;
@@ -24,8 +24,10 @@ pub(crate) struct IncomingFrame<T> {
 }
 
 pub(crate) struct Batcher<T> {
-    /// Frames go to `regions` if this is set, and to `matcher` otherwise. The other of the two stays empty.
+    /// Frames go to `regions` if this is set, and to `matcher` otherwise.
     use_regions: bool,
+    /// A stack's boxes are for all its cameras, so its frames are matched before they go to `regions`.
+    is_stacked: bool,
     matcher: Matcher<Calibrated<T>>,
     regions: RegionMatcher<Calibrated<T>>,
     announced: AnnouncedBatch<Calibrated<T>>,
@@ -41,12 +43,14 @@ pub(crate) struct Batcher<T> {
 /// After each `push`, `push_boxes` or `push_info`, call [`next`](Self::next) until it gives nothing.
 impl<T: Clone> Batcher<T> {
     /// `calibrations` has one for each camera. `queue` is the room of the queue that the batches go to.
-    pub fn new(calibrations: Vec<Calibrations>, options: &CameraOptions, queue: Room) -> Self {
+    pub fn new(calibrations: Vec<Calibrations>, settings: &Settings, queue: Room) -> Self {
+        let (options, is_stacked) = (&settings.cameras, settings.recipe.stack == Stack::Channels);
         let cameras = calibrations.len();
         let mut batcher = Self {
             use_regions: options.use_regions,
+            is_stacked,
             matcher: Matcher::new(cameras, options, queue),
-            regions: RegionMatcher::new(cameras, options, queue),
+            regions: RegionMatcher::new(if is_stacked { 1 } else { cameras }, options, queue),
             announced: AnnouncedBatch::new(&[], 0),
             calibrations,
             held: Backlog::default(),
@@ -75,7 +79,8 @@ impl<T: Clone> Batcher<T> {
         for calibrations in &mut self.calibrations {
             calibrations.note_frame_id(place_in_rig, &label.frame_id);
         }
-        let frame = Calibrated { message, ticket: self.calibrations[camera].note_frame(&label, now) };
+        let ticket = self.calibrations[camera].note_frame(&label, now);
+        let frame = Calibrated { message, label: label.clone(), ticket };
         if self.announced.awaits(camera, now) {
             if let Some((set, bytes)) = self.announced.push(camera, frame, bytes) {
                 self.held.push(set, bytes);
@@ -84,7 +89,7 @@ impl<T: Clone> Batcher<T> {
         }
         // A frame that the replay has not announced cancels its announcement.
         self.announce(&[], now);
-        if self.use_regions {
+        if self.use_regions && !self.is_stacked {
             self.regions.push(camera, label, frame, bytes);
         } else {
             self.matcher.clock_offset = clock.map(|clock| clock.saturating_sub(now));
@@ -111,7 +116,12 @@ impl<T: Clone> Batcher<T> {
             calibrations.decide(now);
         }
         while let Some((frames, bytes)) = self.matcher.next(now) {
-            self.held.push(FrameSet::of_frames(frames.into_iter().enumerate()), bytes);
+            let set = FrameSet::of_frames(frames.into_iter().enumerate());
+            let first_label = set.present().next().map(|(_, first)| &first.label);
+            match first_label.filter(|_| self.use_regions).cloned() {
+                Some(label) => self.regions.push_set(0, label, set, bytes),
+                None => self.held.push(set, bytes),
+            }
         }
         while let Some((set, bytes)) = self.regions.next(now) {
             self.held.push(set, bytes);

@@ -1,5 +1,6 @@
 //! What one batch is made from.
 
+use super::Label;
 use super::calibrations::{Missing, ReceivedInfo, Ticket};
 use crate::engine::{Decoded, Entry};
 use crate::error::{Error, Result};
@@ -10,9 +11,9 @@ use crate::recipe::{Calibration, Recipe};
 pub(crate) struct FrameSet<T> {
     /// Each camera's number and its frame, or none for one that is padded.
     pub frames: Vec<(usize, Option<T>)>,
-    /// With `use_regions`, the boxes to take from the one frame.
+    /// With `use_regions`, the boxes to take from the one frame, or from all those of a stack.
     pub boxes: Option<Vec<[f64; 4]>>,
-    /// Whether that frame has been in a batch before.
+    /// Whether its frames have been in a batch before.
     pub is_repeat: bool,
     /// Whether a replay has announced its frames, and waits for each of its tensors.
     pub is_announced: bool,
@@ -22,18 +23,19 @@ pub(crate) struct FrameSet<T> {
 #[derive(Clone)]
 pub(crate) struct Calibrated<T> {
     pub message: T,
+    pub(super) label: Label,
     pub(super) ticket: Ticket,
 }
 
 impl<T> Calibrated<T> {
     /// For a message that comes with no `camera_info`.
     pub fn alone(message: T) -> Self {
-        Self { message, ticket: Ticket::default() }
+        Self { message, label: Label::default(), ticket: Ticket::default() }
     }
 
     /// Another form of the same message.
     pub fn with_message<U>(&self, message: U) -> Calibrated<U> {
-        Calibrated { message, ticket: self.ticket.clone() }
+        Calibrated { message, label: self.label.clone(), ticket: self.ticket.clone() }
     }
 
     pub fn camera_info(&self) -> Result<&ReceivedInfo, &Missing> {
@@ -80,7 +82,9 @@ impl<T> FrameSet<Calibrated<T>> {
     ) -> Vec<Result<Entry<'a>>> {
         let entry = |((camera, frame), decoded): (&'a (usize, Option<Calibrated<T>>), &'a Decoded)| {
             let Some(frame) = frame else { return Ok(Entry::missing()) };
-            let mut entry = Entry::of_picture(picture(&frame.message), decoded).of_camera(*camera);
+            let mut entry = Entry::of_picture(picture(&frame.message), decoded)
+                .of_camera(*camera)
+                .with_frame_id(&frame.label.frame_id);
             if recipe.camera_at(*camera).needs_camera_info() {
                 entry = entry.with_calibration(frame.calibration()?);
             }

@@ -8,7 +8,7 @@ use super::{
     duration, nanos,
 };
 use crate::base::sync::lock;
-use crate::settings::CameraOptions;
+use crate::settings::{CameraOptions, Settings};
 
 /// A reliable publisher delivers up to this many frames at once after it has repaired a loss.
 pub(crate) const BURST_FRAMES: usize = 5;
@@ -39,15 +39,11 @@ struct BatchQueue<T> {
 
 impl<T: Clone> Inbox<T> {
     /// `calibrations` has one for each camera.
-    pub fn new(
-        calibrations: Vec<Calibrations>,
-        room: Room,
-        options: &CameraOptions,
-        statistics: Arc<Statistics>,
-    ) -> Self {
+    pub fn new(calibrations: Vec<Calibrations>, room: Room, settings: &Settings, statistics: Arc<Statistics>) -> Self {
+        let options = &settings.cameras;
         let queue = BatchQueue {
             batches_per_round: options.batches_at_once(calibrations.len()),
-            batcher: Batcher::new(calibrations, options, room),
+            batcher: Batcher::new(calibrations, settings, room),
             batches: Backlog::default(),
             room,
             statistics,
@@ -192,7 +188,8 @@ mod tests {
 
     fn inbox(cameras: usize, options: &CameraOptions) -> Inbox<Nanos> {
         let calibrations = (0..cameras).map(|camera| Calibrations::for_camera(&[], camera)).collect();
-        Inbox::new(calibrations, Room { items: 1, bytes: 100 }, options, Arc::new(Statistics::new(cameras)))
+        let settings = Settings { cameras: options.clone(), ..Settings::default() };
+        Inbox::new(calibrations, Room { items: 1, bytes: 100 }, &settings, Arc::new(Statistics::new(cameras)))
     }
 
     /// What is left of four frames of this size, the last of which comes so much later.

@@ -37,7 +37,8 @@ impl Miss {
 
 struct KeptFrame<T> {
     label: Label,
-    frame: T,
+    /// One frame, or all those of a stack.
+    set: FrameSet<T>,
     bytes: usize,
     was_used: Cell<bool>,
 }
@@ -75,7 +76,7 @@ impl<T: Clone> RegionMatcher<T> {
 
     /// The frames that it holds, and that no boxes have come for.
     pub fn waiting(&self) -> usize {
-        self.kept().filter(|(_, kept)| !kept.was_used.get()).count()
+        self.kept().filter(|(_, kept)| !kept.was_used.get()).map(|(_, kept)| kept.set.new_frames()).sum()
     }
 
     pub fn reset(&mut self) {
@@ -88,6 +89,11 @@ impl<T: Clone> RegionMatcher<T> {
     }
 
     pub fn push(&mut self, camera: usize, label: Label, frame: T, bytes: usize) {
+        self.push_set(camera, label, FrameSet::of_frames([(camera, Some(frame))]), bytes);
+    }
+
+    /// The frames are found by this camera's label.
+    pub fn push_set(&mut self, camera: usize, label: Label, set: FrameSet<T>, bytes: usize) {
         let frames = &mut self.frames[camera];
         // When a bag loops, the earlier pass has the same stamps. A frame that is merely late has a stamp of its own.
         let goes_back = frames.iter().last().is_some_and(|last| label.stamp < last.label.stamp);
@@ -96,7 +102,7 @@ impl<T: Clone> RegionMatcher<T> {
         if goes_back && (is_repeated || is_oldest) {
             frames.retain(|kept| kept.label.stamp < label.stamp);
         }
-        frames.push(KeptFrame { label, frame, bytes, was_used: false.into() }, bytes);
+        frames.push(KeptFrame { label, set, bytes, was_used: false.into() }, bytes);
         while frames.pop_surplus(self.room).is_some() {}
     }
 
@@ -110,8 +116,8 @@ impl<T: Clone> RegionMatcher<T> {
         while let Some(list) = self.lists.get(index) {
             let is_overdue = now - list.arrived >= self.timeout || self.lists.len() > self.room.items;
             match self.find(&list.label) {
-                Ok((camera, kept)) => {
-                    let set = FrameSet::of_frames([(camera, Some(kept.frame.clone()))]);
+                Ok((_, kept)) => {
+                    let set = FrameSet::of_frames(kept.set.frames.clone());
                     let bytes = kept.bytes;
                     let is_repeat = kept.was_used.replace(true);
                     let boxes = Some(self.lists.remove(index).boxes);

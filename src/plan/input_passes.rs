@@ -9,6 +9,7 @@ use super::map::{Map, Remapping};
 use super::pass::{Filter, Pass};
 use super::source::{Decoding, Source};
 use super::taps::Taps;
+use super::target::Elements;
 use crate::frame::ColorOrder;
 use crate::recipe::CameraSettings;
 
@@ -16,6 +17,7 @@ use crate::recipe::CameraSettings;
 pub(super) fn needs_decoding_pass(frame: &Source, camera: &CameraSettings, is_rectified: bool) -> bool {
     let is_clamped_as_read = matches!(frame.decoding, Decoding::Deep { .. });
     (camera.input_range.is_some() && !is_clamped_as_read)
+        || frame.is_deep_for_its_range(camera)
         || is_balanced(camera)
         || (is_rectified && frame.decoding != Decoding::Packed)
 }
@@ -26,7 +28,7 @@ fn is_balanced(camera: &CameraSettings) -> bool {
 
 /// What a decoding pass will leave, but for the pixels that nothing reads.
 pub(super) fn decoded(frame: Source, camera: &CameraSettings) -> Source {
-    let stand_in = picking(frame, [vec![0], vec![0]], Filter::Copy, frame.order);
+    let stand_in = decoding(frame, camera, [vec![0], vec![0]]);
     Source { width: frame.width, height: frame.height, ..result_of(&stand_in, camera) }
 }
 
@@ -46,9 +48,7 @@ pub(super) fn decoding_pass(frame: Source, camera: &CameraSettings, reader: &mut
         }
         _ => [reader.columns.close_gaps(), reader.rows.close_gaps()],
     };
-    let saturate = camera.input_range.is_some();
-    let filter = if frame.is_deep() { Filter::Float { saturate, rounding_scale: None } } else { Filter::Copy };
-    let mut pass = picking(frame, indices, filter, frame.order);
+    let mut pass = decoding(frame, camera, indices);
     reader.source = result_of(&pass, camera);
 
     // 8-bit levels change by a table as they are stored.
@@ -56,6 +56,17 @@ pub(super) fn decoding_pass(frame: Source, camera: &CameraSettings, reader: &mut
         let values = Arc::make_mut(&mut pass.target.elements.values);
         values.table = camera.white_balance.map(|gain| level_table(camera, gain));
         values.is_plain = false;
+    }
+    pass
+}
+
+/// A pass that decodes these columns and rows. It leaves bytes of an 8-bit frame, and floats of any other.
+fn decoding(frame: Source, camera: &CameraSettings, indices: [Vec<u32>; 2]) -> Pass {
+    let saturate = camera.input_range.is_some();
+    let filter = if frame.is_deep() { Filter::Float { saturate, rounding_scale: None } } else { Filter::Copy };
+    let mut pass = picking(frame, indices, filter, frame.order);
+    if frame.is_deep_for_its_range(camera) {
+        pass.target.elements = Elements::words(frame.order);
     }
     pass
 }

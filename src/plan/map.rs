@@ -34,10 +34,12 @@ impl MapPoint {
 pub(crate) struct Map {
     pub width: usize,
     pub points: Vec<MapPoint>,
+    /// Whether each point has all its weight on one raw pixel.
+    pub is_nearest: bool,
 }
 
 impl Map {
-    pub fn new(calibration: &Calibration) -> Result<Self> {
+    pub fn new(calibration: &Calibration, is_nearest: bool) -> Result<Self> {
         let [width, height] = calibration.info().frame_size();
         let [left, top] = calibration.origin();
         let pixels = width as usize * height as usize;
@@ -46,13 +48,14 @@ impl Map {
         let mut points: Vec<MapPoint> = bytemuck::try_zeroed_vec(pixels).map_err(no_memory)?;
         for (row, y) in points.chunks_exact_mut(width as usize).zip(top..) {
             for (point, x) in row.iter_mut().zip(left..) {
-                let [raw_x, raw_y] = calibration.on_sensor([x.into(), y.into()]);
+                let raw = calibration.on_sensor([x.into(), y.into()]);
+                let [raw_x, raw_y] = if is_nearest { raw.map(f64::round_ties_even) } else { raw };
                 let Some((x, [before, after])) = neighbours(raw_x, left, width) else { continue };
                 let Some((y, [above, below])) = neighbours(raw_y, top, height) else { continue };
                 *point = MapPoint { x, y, weights: [before, after, above, below] };
             }
         }
-        Ok(Self { width: width as usize, points })
+        Ok(Self { width: width as usize, points, is_nearest })
     }
 
     /// The memory that this calibration's map takes.

@@ -30,7 +30,7 @@ pub(crate) use window::Window;
 
 use crate::error::{Error, Result};
 use crate::frame::{ColorOrder, FrameFormat};
-use crate::recipe::{CameraSettings, Interpolation, Recipe};
+use crate::recipe::{CameraSettings, ChannelKind, ChannelRecipe, Interpolation, Recipe};
 
 /// How frames of one format become a tensor entry under one recipe.
 ///
@@ -41,17 +41,20 @@ pub struct Plan {
     letterbox: Letterbox,
     /// The first reads the frame, each of the others reads what the one before it wrote, and the last writes the entry.
     pub(crate) passes: Vec<Pass>,
+    pub(crate) channels: Arc<ChannelRecipe>,
 }
 
 impl Plan {
     /// Plans `recipe` for whole frames of this format. Rectifying changes neither the size nor the letterbox.
     ///
     /// # Errors
-    /// [`Error::CropOutside`] if the frame is too small for `crop`, and [`Error::TensorTooLarge`].
+    /// [`Error::CropOutside`] if the frame is too small for `crop`, [`Error::TensorTooLarge`], and
+    /// [`Error::Parameter`] for depth with a recipe that is for colours.
     pub fn new(recipe: &Recipe, format: FrameFormat) -> Result<Self> {
-        let camera = recipe.camera();
+        let camera = recipe.camera().for_encoding(format.encoding());
         let source = Source::of_frame(&format, &camera);
-        Planning { recipe, camera: &camera, source, map: None, with_alpha: false }.plan(camera.crop)
+        let channels = recipe.channels_for(&camera.channels, ChannelKind::of(format.encoding().is_depth(), false))?;
+        Planning { recipe, camera: &camera, channels, source, map: None, with_alpha: false }.plan(camera.crop)
     }
 
     /// Where the frame lies in the tensor.
@@ -65,13 +68,13 @@ impl Plan {
     }
 
     /// An entry that is all padding.
-    pub(crate) fn blank(recipe: &Recipe, [width, height]: [u32; 2]) -> Self {
+    pub(crate) fn blank(recipe: &Recipe, own: Arc<ChannelRecipe>, [width, height]: [u32; 2]) -> Self {
         let (channels, order, decoding) = (Channels::ONE, ColorOrder::Gray, Decoding::Packed);
         let nothing = Source { width: 0, height: 0, pixel_bytes: 4, channels, order, decoding };
         let mut pass = input_passes::picking(nothing, [Vec::new(), Vec::new()], Filter::Copy, order);
-        let elements = Elements::new(recipe, order, false);
+        let elements = Elements::new(recipe, &own, order, false);
         pass.target = Target { width: width as usize, height: height as usize, columns: 0..0, rows: 0..0, elements };
-        Self { letterbox: Letterbox::default(), passes: vec![pass] }
+        Self { letterbox: Letterbox::default(), passes: vec![pass], channels: own }
     }
 
     /// The entry that it writes.
@@ -89,6 +92,7 @@ impl Plan {
 pub(crate) struct Planning<'a> {
     pub recipe: &'a Recipe,
     pub camera: &'a CameraSettings,
+    pub channels: Arc<ChannelRecipe>,
     pub source: Source,
     pub map: Option<Arc<Map>>,
     pub with_alpha: bool,
@@ -97,15 +101,15 @@ pub(crate) struct Planning<'a> {
 impl Planning<'_> {
     /// The plan for this `crop`, in place of the camera's.
     pub fn plan(&self, crop: Option<[u32; 4]>) -> Result<Plan> {
-        let &Self { recipe, camera, source, ref map, with_alpha } = self;
+        let &Self { recipe, camera, ref channels, source, ref map, .. } = self;
         let geometry @ Geometry { x, y, .. } =
             Geometry::new(recipe.options(), camera, [source.width, source.height], crop)?;
-        if !recipe.fits(1, [x.extent, y.extent]) {
+        if !recipe.fits_planes(channels.order.channels(), [x.extent, y.extent]) {
             return Err(Error::TensorTooLarge { entries: 1, width: x.extent, height: y.extent });
         }
         let has_decoding_pass = input_passes::needs_decoding_pass(&source, camera, map.is_some());
         let decoded = if has_decoding_pass { input_passes::decoded(source, camera) } else { source };
-        let mut passes = resizing_passes(recipe, &geometry, decoded, with_alpha);
+        let mut passes = resizing_passes(self, &geometry, decoded);
         if let Some(map) = map {
             let rectifying = input_passes::rectifying_pass(decoded, map, &mut passes[0]);
             passes.insert(0, rectifying);
@@ -114,24 +118,24 @@ impl Planning<'_> {
             let decoding = input_passes::decoding_pass(source, camera, &mut passes[0]);
             passes.insert(0, decoding);
         }
-        Ok(Plan { letterbox: geometry.letterbox(), passes })
+        Ok(Plan { letterbox: geometry.letterbox(), passes, channels: channels.clone() })
     }
 
     /// The plan that all boxes can share, if the recipe allows it. Each then needs only its [`window`](Self::window).
     pub fn shared_by_boxes(&self) -> Result<Option<Plan>> {
-        let &Self { recipe, camera, source, ref map, with_alpha } = self;
-        let is_linear = matches!(recipe.options().interpolation, Interpolation::Linear | Interpolation::LinearFloat);
+        let &Self { camera, ref channels, source, ref map, .. } = self;
+        let is_linear = matches!(channels.interpolation, Interpolation::Linear | Interpolation::LinearFloat);
         if !is_linear || map.is_some() || input_passes::needs_decoding_pass(&source, camera, false) {
             return Ok(None);
         }
         // One pixel stands in for the boxes. Each has taps of its own, so this one needs only the first.
         let mut geometry = self.geometry([0, 0, 1, 1])?;
         (geometry.x.content, geometry.y.content) = (1, 1);
-        let mut passes = resizing_passes(recipe, &geometry, source, with_alpha);
+        let mut passes = resizing_passes(self, &geometry, source);
         if let Filter::Copy = passes[0].filter {
             passes[0].filter = Filter::Bilinear;
         }
-        Ok(Some(Plan { letterbox: Letterbox::default(), passes }))
+        Ok(Some(Plan { letterbox: Letterbox::default(), passes, channels: channels.clone() }))
     }
 
     pub fn window(&self, shared: &Plan, crop: [u32; 4]) -> Result<Window> {
@@ -144,9 +148,10 @@ impl Planning<'_> {
 }
 
 /// One pass, or one for each axis.
-fn resizing_passes(recipe: &Recipe, geometry: &Geometry, source: Source, with_alpha: bool) -> Vec<Pass> {
+fn resizing_passes(planning: &Planning, geometry: &Geometry, source: Source) -> Vec<Pass> {
+    let &Planning { recipe, ref channels, with_alpha, .. } = planning;
     let Geometry { x, y, transposed, .. } = *geometry;
-    let method = Method::new(recipe.options().interpolation, geometry, source.is_deep());
+    let method = Method::new(channels.interpolation, geometry, source.is_deep());
     let x_taps = method.taps(&x, TensorAxis::X);
     let y_taps = method.taps(&y, TensorAxis::Y);
     let (mut columns, mut rows) = if transposed { (y_taps, x_taps) } else { (x_taps, y_taps) };
@@ -166,9 +171,9 @@ fn resizing_passes(recipe: &Recipe, geometry: &Geometry, source: Source, with_al
         height: y.extent as usize,
         columns: x.shown(),
         rows: y.shown(),
-        elements: Elements::new(recipe, source.order, with_alpha),
+        elements: Elements::new(recipe, channels, source.order, with_alpha),
     };
-    let gray = Gray::between(source.order, recipe.options().color_order);
+    let gray = Gray::between(source.order, channels.order);
     let mut pass = Pass { source, gray, columns, rows, filter, transposed, target };
 
     let first_axis = if transposed && method.depends_on_order() {

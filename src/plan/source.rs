@@ -104,6 +104,8 @@ pub(crate) struct Samples {
     pub divisor: f32,
     pub bias: [f32; 3],
     pub range: [f32; 2],
+    /// Whether a level past the range becomes 0, as an infinite depth does.
+    pub drops_excess: bool,
 }
 
 /// A stored number. The values are those of `Number` in `kernels/job.cuh`.
@@ -146,16 +148,34 @@ impl Samples {
         divisor: 1.0,
         bias: [0.0; 3],
         range: [-FLOAT_LIMIT, FLOAT_LIMIT],
+        drops_excess: false,
     };
+
+    /// What a level becomes that reaches the end of the range.
+    pub fn excess(&self) -> f32 {
+        if self.drops_excess { 0.0 } else { self.range[1] }
+    }
+
+    /// With a frame's own range in place of the one that was planned. If that has no length, the next unit is white.
+    pub fn with_range(self, range: Option<[f32; 2]>) -> Self {
+        let Some([low, high]) = range else { return self };
+        Self { black: low, divisor: if (high - low).is_normal() { high - low } else { 1.0 }, ..self }
+    }
 
     fn of_frame(format: &FrameFormat, camera: &CameraSettings) -> Option<Self> {
         let number = match format.encoding.depth {
+            // A table of levels would be part of the plan, so a range that changes needs arithmetic.
+            Depth::U8 if camera.input_percentiles.is_some() => Number::U8,
             Depth::U8 => return None,
             Depth::U16 => Number::U16,
             Depth::F32 => Number::F32,
         };
         let stored = Self { number, big_endian: format.big_endian, ..Self::FLOAT };
-        Some(match camera.input_range.map(|range| range.map(|end| end as f32)) {
+        if format.encoding.is_depth() {
+            let scale = if number == Number::U16 { camera.depth_scale as f32 } else { 1.0 };
+            return Some(Self { gain: [scale; 3], range: [0.0, FLOAT_LIMIT], drops_excess: true, ..stored });
+        }
+        Some(match camera.planned_range().map(|range| range.map(|end| end as f32)) {
             // A mosaic is demosaiced before it is clamped to the range.
             Some([low, high]) => Self { black: low, gain: [255.0; 3], divisor: high - low, ..stored },
             None if number == Number::F32 => stored,
@@ -196,6 +216,7 @@ impl Source {
         let (order, decoding) = match (format.encoding.pixels, Samples::of_frame(format, camera)) {
             (Pixels::Packed { order, .. }, None) if format.plane_rows > 0 => (order, Decoding::Planar),
             (Pixels::Packed { order, .. }, None) => (order, Decoding::Packed),
+            (Pixels::Packed { samples: 1, .. }, Some(samples)) => (ColorOrder::Gray, Decoding::Deep { samples }),
             (Pixels::Packed { order, .. }, Some(samples)) => (order, Decoding::Deep { samples }),
             (Pixels::Bayer { red }, None) => (ColorOrder::Rgb, Decoding::Bayer { red }),
             (Pixels::Bayer { red }, Some(samples)) => (ColorOrder::Rgb, Decoding::DeepBayer { samples, red }),
@@ -214,7 +235,7 @@ impl Source {
 
         // Unlike a mosaic's, these samples are clamped to their range as they are read. Pixels whose levels change are RGB.
         if let Decoding::Deep { samples } = &mut source.decoding
-            && camera.input_range.is_some()
+            && camera.planned_range().is_some()
         {
             samples.range = [0.0, 255.0];
             if order == ColorOrder::Bgr {
@@ -228,6 +249,12 @@ impl Source {
 
     pub fn is_deep(&self) -> bool {
         matches!(self.decoding, Decoding::Deep { .. } | Decoding::DeepBayer { .. })
+    }
+
+    /// Whether it is an 8-bit frame whose levels are computed as floats.
+    pub fn is_deep_for_its_range(&self, camera: &CameraSettings) -> bool {
+        let has_bytes = matches!(self.decoding, Decoding::Deep { samples } if samples.number == Number::U8);
+        has_bytes && camera.input_percentiles.is_some()
     }
 
     /// How many of the decoded channels can differ: 1 or 3.

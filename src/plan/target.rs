@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use crate::frame::ColorOrder;
-use crate::recipe::{Dtype, Layout, Normalization, PadValue, Recipe, Values};
+use crate::recipe::{ChannelRecipe, Dtype, Layout, Normalization, PadValue, Recipe, Values};
 
 /// One entry of a tensor.
 #[derive(Clone, Debug)]
@@ -29,15 +29,15 @@ pub(crate) struct Elements {
 }
 
 impl Elements {
-    /// For a recipe's tensor, from pixels whose channels are in this `order`.
-    pub(super) fn new(recipe: &Recipe, order: ColorOrder, with_alpha: bool) -> Self {
-        let options = recipe.options();
-        let channels = options.color_order.channels() + usize::from(with_alpha);
+    /// For a camera's channels in a recipe's tensor, from pixels whose channels are in this `order`.
+    pub(super) fn new(recipe: &Recipe, own: &ChannelRecipe, order: ColorOrder, with_alpha: bool) -> Self {
+        let channels = own.order.channels() + usize::from(with_alpha);
         Self {
             channels,
-            layout: if channels == 1 { Layout::Nchw } else { options.layout },
-            source_channels: source_channels(order, options.color_order),
-            values: recipe.values.clone(),
+            // The back end interleaves a stack's planes, since only the batch knows the other cameras' channels.
+            layout: if channels == 1 || recipe.is_stacked() { Layout::Nchw } else { recipe.options().layout },
+            source_channels: source_channels(order, own.order),
+            values: own.values.clone(),
         }
     }
 

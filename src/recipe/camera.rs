@@ -3,6 +3,7 @@
 use super::calibration::CalibrationFiles;
 use super::options::{CameraSettings, RecipeOptions};
 use crate::base::limits::SOURCE_SIDE;
+use crate::frame::Encoding;
 use crate::params::ParameterError;
 
 /// Float samples are kept within this, so that no sum becomes infinite or NaN.
@@ -39,6 +40,24 @@ impl CameraSettings {
         self.rectify && self.calibration.is_none()
     }
 
+    /// Whether `input_encoding` says that the frames are depth.
+    pub(crate) fn is_depth(&self) -> bool {
+        self.input_encoding.is_some_and(Encoding::is_depth)
+    }
+
+    /// These settings for a frame of this encoding. Levels and gains mean nothing to depth, and may be another camera's.
+    pub(crate) fn for_encoding(&self, encoding: Encoding) -> Self {
+        if encoding.is_depth() {
+            return Self { input_range: None, input_percentiles: None, white_balance: [1.0; 3], ..self.clone() };
+        }
+        self.clone()
+    }
+
+    /// The range that a plan is made for. With `input_percentiles`, each frame brings its own in place of this one.
+    pub(crate) fn planned_range(&self) -> Option<[f64; 2]> {
+        if self.input_percentiles.is_some() { Some([0.0, 1.0]) } else { self.input_range }
+    }
+
     /// The sample that becomes 255 in a 16-bit frame, unless there is an `input_range`.
     pub(crate) fn brightest_sample(&self) -> u32 {
         if self.input_bits == 0 { u16::MAX.into() } else { (1 << self.input_bits) - 1 }
@@ -55,6 +74,21 @@ impl CameraSettings {
         {
             let problem = format!("is {range:?}: give a low value and then a higher one, both within {FLOAT_LIMIT}");
             return refuse("input_range", &problem);
+        }
+        if let Some(percentiles @ [low, high]) = self.input_percentiles {
+            if !(0.0 <= low && low < high && high <= 100.0) {
+                let problem =
+                    format!("is {percentiles:?}: give a low percentile and then a higher one, such as [1, 99]");
+                return refuse("input_percentiles", &problem);
+            }
+            if self.input_range.is_some() || self.white_balance != [1.0; 3] {
+                return refuse("input_percentiles", "cannot be used with `input_range` or `white_balance`: remove one");
+            }
+        }
+        if !(1e-9..=1.0).contains(&self.depth_scale) {
+            let problem =
+                format!("is {}: give the metres for each unit, such as 0.001 for millimetres", self.depth_scale);
+            return refuse("depth_scale", &problem);
         }
         if !self.white_balance.iter().all(|&gain| gain > 0.0 && gain <= 255.0) {
             return refuse(

@@ -120,6 +120,11 @@ choice! {
 }
 
 impl Interpolation {
+    /// Whether each output is one of the source's pixels.
+    pub(crate) fn is_nearest(self) -> bool {
+        matches!(self, Self::Nearest | Self::NearestFloat32 | Self::PillowNearest | Self::NearestExact)
+    }
+
     /// Whether its result for 8-bit pixels has 8-bit levels.
     pub(crate) fn rounds(self) -> bool {
         use Interpolation::*;
@@ -171,6 +176,16 @@ choice! {
         Nchw = "nchw",
         /// Each pixel's channels side by side.
         Nhwc = "nhwc",
+    }
+}
+
+choice! {
+    /// How a rig's frames are put together.
+    Stack {
+        /// Each is an entry of the batch.
+        Batch = "batch",
+        /// Their channels follow each other in one entry.
+        Channels = "channels",
     }
 }
 

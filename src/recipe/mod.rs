@@ -2,6 +2,7 @@
 
 mod calibration;
 mod camera;
+mod channels;
 mod choices;
 mod lists;
 mod normalization;
@@ -15,6 +16,8 @@ use std::sync::Arc;
 
 pub use calibration::{Calibration, CalibrationError, CalibrationFiles, CameraInfo};
 pub(crate) use camera::{FLOAT_LIMIT, check_crop};
+pub use channels::ChannelSettings;
+pub(crate) use channels::{ChannelKind, ChannelRecipe};
 pub use choices::*;
 pub(crate) use normalization::Normalization;
 pub use options::{CameraSettings, RecipeOptions};
@@ -36,7 +39,8 @@ pub struct Recipe {
     camera: Arc<CameraSettings>,
     /// Empty, unless the cameras of a batch have settings of their own.
     rig: Arc<[CameraSettings]>,
-    pub(crate) values: Arc<Values>,
+    /// For a camera that has no channel settings of its own, and shows what `input_encoding` says.
+    pub(crate) channels: Arc<ChannelRecipe>,
 }
 
 impl Recipe {
@@ -50,9 +54,6 @@ impl Recipe {
 
     pub(crate) fn with_files(options: RecipeOptions, files: &mut CalibrationFiles) -> Result<Self, ParameterError> {
         options.check_ranges()?;
-        if options.color_order.channels() == 1 && !options.pad_value.is_gray() {
-            return Err(ParameterError::new("pad_value", "has 3 values, but `color_order: gray` has 1: give one"));
-        }
         if options.resize_mode == ResizeMode::ShortestEdge && options.center_crop && options.center_crop_size.is_some()
         {
             return Err(ParameterError::new("center_crop_size", "and `center_crop` both give a crop: set only one"));
@@ -60,10 +61,15 @@ impl Recipe {
         if options.resize_mode == ResizeMode::Letterbox && options.size_multiple > options.width.min(options.height) {
             return Err(ParameterError::new("size_multiple", "does not fit in `width` and `height`: lower it"));
         }
+        let is_depth = options.input_encoding.is_some_and(Encoding::is_depth) && options.stack == Stack::Batch;
         let recipe = Self {
             camera: Arc::new(CameraSettings::with_files(&options, files)?),
             rig: Arc::default(),
-            values: Arc::new(Values::new(Normalization::new(&options)?, options.pad_value)),
+            channels: Arc::new(ChannelRecipe::new(
+                &options,
+                &ChannelSettings::default(),
+                ChannelKind::of(is_depth, false),
+            )?),
             options: Arc::new(options),
         };
         let Some(size @ [width, height]) = recipe.fixed_size() else { return Ok(recipe) };
@@ -86,11 +92,14 @@ impl Recipe {
         Self { rig: cameras.into_iter().collect(), ..self }
     }
 
-    /// The same recipe, with this `input_encoding` for every camera.
+    /// The same recipe, with this `input_encoding` for every camera. The depth cameras of a stack stay depth.
     pub fn with_input_encoding(mut self, input_encoding: Option<Encoding>) -> Self {
         Arc::make_mut(&mut self.options).input_encoding = input_encoding;
         Arc::make_mut(&mut self.camera).input_encoding = input_encoding;
-        Arc::make_mut(&mut self.rig).iter_mut().for_each(|camera| camera.input_encoding = input_encoding);
+        let is_stacked = self.is_stacked();
+        for camera in Arc::make_mut(&mut self.rig).iter_mut().filter(|camera| !(is_stacked && camera.is_depth())) {
+            camera.input_encoding = input_encoding;
+        }
         self
     }
 
@@ -138,6 +147,41 @@ impl Recipe {
         self.rig.get(index).unwrap_or(&self.camera)
     }
 
+    /// Whether the cameras are the channels of one entry.
+    pub(crate) fn is_stacked(&self) -> bool {
+        self.options.stack == Stack::Channels
+    }
+
+    /// What such a camera's pixels become, if it has these settings of its own.
+    pub(crate) fn channels_for(
+        &self,
+        own: &ChannelSettings,
+        kind: ChannelKind,
+    ) -> Result<Arc<ChannelRecipe>, ParameterError> {
+        if kind == self.channels.kind && *own == self.channels.own {
+            return Ok(self.channels.clone());
+        }
+        ChannelRecipe::new(&self.options, own, kind).map(Arc::new)
+    }
+
+    /// What each camera's pixels become, as far as the settings say. A `compressedDepth` message needs no setting, so it
+    /// can still prove to be depth.
+    pub(crate) fn stated_channels(&self) -> impl Iterator<Item = Result<Arc<ChannelRecipe>, ParameterError>> {
+        let is_beside_color = self.is_stacked() && !self.all_cameras().iter().all(CameraSettings::is_depth);
+        let kind = move |camera: &CameraSettings| ChannelKind::of(camera.is_depth(), is_beside_color);
+        self.all_cameras().iter().map(move |camera| self.channels_for(&camera.channels, kind(camera)))
+    }
+
+    /// Those of the cameras that make up one entry.
+    pub(crate) fn stated_layers(&self) -> Result<Vec<Arc<ChannelRecipe>>, ParameterError> {
+        self.stated_channels().take(if self.is_stacked() { usize::MAX } else { 1 }).collect()
+    }
+
+    /// How many channels they give it. Settings that are invalid give no entry at all.
+    pub(crate) fn channel_count(&self) -> usize {
+        self.stated_layers().iter().flatten().map(|layer| layer.order.channels()).sum()
+    }
+
     /// Whether the two make the same of a frame with given camera settings.
     pub(crate) fn has_options_of(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.options, &other.options) || self.options == other.options
@@ -171,17 +215,20 @@ impl Recipe {
     }
 
     /// Whether a tensor of this many entries of this size is within the limit.
-    pub(crate) fn fits(&self, entries: usize, [width, height]: [u32; 2]) -> bool {
-        let pixel_bytes = self.options.color_order.channels() * self.options.dtype.size();
-        (entries * pixel_bytes) as u128 * u128::from(width) * u128::from(height) <= limits::TENSOR_BYTES.into()
+    pub(crate) fn fits(&self, entries: usize, size: [u32; 2]) -> bool {
+        self.fits_planes(entries * self.channel_count(), size)
+    }
+
+    /// The same for so many channels, in all the entries together.
+    pub(crate) fn fits_planes(&self, planes: usize, [width, height]: [u32; 2]) -> bool {
+        let pixel_bytes = planes * self.options.dtype.size();
+        pixel_bytes as u128 * u128::from(width) * u128::from(height) <= limits::TENSOR_BYTES.into()
     }
 }
 
 impl Default for Recipe {
     fn default() -> Self {
-        let options = RecipeOptions::default();
-        let values = Arc::new(Values::new(Normalization::identity(options.dtype), options.pad_value));
-        Self { options: Arc::new(options), camera: Arc::default(), rig: Arc::default(), values }
+        Self::new(RecipeOptions::default()).expect("the defaults are valid")
     }
 }
 
@@ -190,7 +237,8 @@ impl fmt::Display for Recipe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const ESSENTIALS: [&str; 7] =
             ["resize_mode", "width", "height", "interpolation", "color_order", "dtype", "layout"];
-        let RecipeOptions { resize_mode, width, height, interpolation, color_order, dtype, layout, .. } = *self.options;
+        let RecipeOptions { resize_mode, width, height, dtype, layout, .. } = *self.options;
+        let ChannelRecipe { interpolation, order: color_order, .. } = *self.channels;
         match resize_mode {
             ResizeMode::None => write!(f, "source size")?,
             ResizeMode::ShortestEdge if !self.options.center_crop => write!(f, "{resize_mode}")?,

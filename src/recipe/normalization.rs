@@ -1,10 +1,13 @@
-//! From a pixel on 0..255 to a tensor element.
+//! From a pixel on 0..255, or a depth in metres, to a tensor element.
 
 use half::f16;
 
 use super::choices::Dtype;
 use super::options::RecipeOptions;
 use crate::params::ParameterError;
+
+/// An element type is judged by what it makes of the depths up to this.
+const USUAL_METRES: f32 = 10.0;
 
 /// The arithmetic on each channel. `kernels/store.cuh` does the same operations in the same order.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,7 +30,7 @@ impl Normalization {
         *self == Self::identity(self.dtype)
     }
 
-    pub(super) fn new(options: &RecipeOptions) -> Result<Self, ParameterError> {
+    pub(super) fn new(options: &RecipeOptions, is_depth: bool) -> Result<Self, ParameterError> {
         let mut normalization = Self {
             divide_by: positive("divide_by", options.divide_by)?,
             mean: per_channel("mean", &options.mean, options)?.map(|mean| mean as f32),
@@ -44,6 +47,10 @@ impl Normalization {
             normalization.quant_scale = quant_scale;
             normalization.quant_zero_point = options.quant_zero_point as f32;
         }
+        if is_depth {
+            normalization.check_fit(USUAL_METRES, "use a float type")?;
+            return Ok(normalization);
+        }
         let brightest = 255.0 / normalization.divide_by;
         if normalization.mean.iter().any(|&mean| mean > brightest) {
             let problem = format!(
@@ -51,7 +58,9 @@ impl Normalization {
             );
             return Err(ParameterError::new("mean", problem));
         }
-        normalization.check_fit()?;
+        let shift = if options.dtype == Dtype::Int8 { " and `quant_zero_point: -128`" } else { "" };
+        normalization
+            .check_fit(255.0, &format!("for plain pixels set `divide_by: 1`{shift} with no `mean` or `std`"))?;
         Ok(normalization)
     }
 
@@ -86,11 +95,11 @@ impl Normalization {
         }
     }
 
-    /// How much of the pixels' range an integer type cuts off.
-    fn saturated_share(&self, channel: usize) -> f32 {
+    /// How much of the range from 0 to `highest` an integer type cuts off.
+    fn saturated_share(&self, channel: usize, highest: f32) -> f32 {
         let Some([low, high]) = self.dtype.integer_range() else { return 0.0 };
         let level = |pixel| self.value(channel, pixel) / self.quant_scale + self.quant_zero_point;
-        let [darkest, brightest] = [0.0, 255.0].map(level);
+        let [darkest, brightest] = [0.0, highest].map(level);
         let cut_off = (low - 0.5 - darkest).max(0.0) + (brightest - high - 0.5).max(0.0);
         (cut_off / (brightest - darkest)).min(1.0)
     }
@@ -103,17 +112,17 @@ impl Normalization {
                 "`divide_by` is {divide_by}, which multiplies by 255: for values on 0..1, set it to 255"
             ));
         }
-        let percent = (0..3).map(|channel| 100.0 * self.saturated_share(channel)).fold(0.0, f32::max);
+        let percent = (0..3).map(|channel| 100.0 * self.saturated_share(channel, 255.0)).fold(0.0, f32::max);
         (percent > 20.0).then(|| {
             format!("{dtype} saturates for {percent:.0}% of the levels: check `quant_scale` and `quant_zero_point`")
         })
     }
 
-    /// Refuses a recipe whose values the element type would clip or flatten by accident.
-    fn check_fit(&self) -> Result<(), ParameterError> {
+    /// Refuses a recipe whose values the element type would clip or flatten by accident. Its pixels go up to `highest`.
+    fn check_fit(&self, highest: f32, fix_for_integers: &str) -> Result<(), ParameterError> {
         let dtype = self.dtype;
         for channel in 0..3 {
-            let (darkest, brightest) = (self.value(channel, 0.0), self.value(channel, 255.0));
+            let (darkest, brightest) = (self.value(channel, 0.0), self.value(channel, highest));
             let refuse = |fix: &str| {
                 let problem = format!("is {dtype}, which would not fit values from {darkest} to {brightest}: {fix}");
                 Err(ParameterError::new("dtype", problem))
@@ -128,14 +137,10 @@ impl Normalization {
             }
             // A model's own quantisation may saturate on purpose.
             let is_quantized = self.quant_scale != 1.0;
-            let clips = self.saturated_share(channel) > 0.0 && self.quant_zero_point == 0.0;
+            let clips = self.saturated_share(channel, highest) > 0.0 && self.quant_zero_point == 0.0;
             let flattens = (brightest - darkest) / self.quant_scale < 16.0;
             if flattens || (clips && !is_quantized) {
-                let shift = if dtype == Dtype::Int8 { " and `quant_zero_point: -128`" } else { "" };
-                return refuse(&format!(
-                    "for plain pixels set `divide_by: 1`{shift} with no `mean` or `std`, \
-                     or set the model's `quant_scale` and `quant_zero_point`"
-                ));
+                return refuse(&format!("{fix_for_integers}, or set the model's `quant_scale` and `quant_zero_point`"));
             }
         }
         Ok(())

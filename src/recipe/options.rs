@@ -1,6 +1,7 @@
 //! The parameters of a recipe, in the order in which they act.
 
 use super::calibration::Calibration;
+use super::channels::ChannelSettings;
 use super::choices::*;
 use super::pad_value::PadValue;
 use crate::base::limits::{BATCH, SOURCE_SIDE};
@@ -30,11 +31,13 @@ macro_rules! recipe_options {
             $($(#[doc = $doc])+ pub $field: $type,)+
             /// What `camera_info_url` holds. Where there is none, an entry must bring its own in order to be rectified.
             pub calibration: Option<Calibration>,
+            /// What its channels have in place of the recipe's filter, colour order, padding and normalisation.
+            pub channels: ChannelSettings,
         }
 
         impl CameraSettings {
             pub(super) fn unchecked(options: &RecipeOptions, calibration: Option<Calibration>) -> Self {
-                Self { $($field: options.$field,)+ calibration }
+                Self { $($field: options.$field,)+ calibration, channels: ChannelSettings::default() }
             }
         }
     };
@@ -42,8 +45,10 @@ macro_rules! recipe_options {
 
 recipe_options! {
     camera {
-        /// How to read the frames, where their own `encoding` is wrong or has no colour meaning, such as `8UC3`.
+        /// How to read the frames, where their own `encoding` is wrong or does not say what they hold, such as `16UC1`.
         input_encoding: Option<Encoding> = None;
+        /// The metres for each unit of `depth16`.
+        depth_scale: f64 = 0.001;
         /// The sensor's bit depth in 16-bit frames, such as 12. Larger samples saturate. 0 means unknown: frames are then
         /// refused until one has samples of 16384 or more.
         input_bits: u32 = 0, 0..=16;
@@ -51,6 +56,8 @@ recipe_options! {
         yuv_matrix: YuvMatrix = YuvMatrix::Bt601;
         /// The sample values that become 0 and 255, in place of `input_bits`. Values beyond them are clamped.
         input_range: Option<[f64; 2]> = None;
+        /// Takes `input_range` from each frame, at these two percentiles of its samples, such as [1, 99].
+        input_percentiles: Option<[f64; 2]> = None, 0..=100;
         /// The gains for red, green and blue. The result saturates, and that of an 8-bit frame is rounded.
         white_balance: [f64; 3] = [1.0; 3];
         /// Whether to undistort the frame by its `camera_info`, as image_proc does.
@@ -106,18 +113,19 @@ recipe_options! {
         live pad_to_size: Option<[u32; 2]> = None, 1..=SOURCE_SIDE;
         /// After resizing and cropping, pads each side up to a multiple of this. 0 for any size.
         live pad_to_multiple: u32 = 0, 0..=SOURCE_SIDE;
-        /// The resizing filter.
-        live interpolation: Interpolation = Interpolation::Linear;
+        /// The resizing filter. For depth the default is `nearest`.
+        live(Channels) interpolation: Interpolation = Interpolation::Linear;
         /// The tensor's channels. The source's order comes from its encoding.
-        live color_order: ColorOrder = ColorOrder::Rgb;
+        live(Channels) color_order: ColorOrder = ColorOrder::Rgb;
         /// The pixel value of the padding, which is normalised like any other. A list is in the tensor's order.
-        live pad_value: PadValue = 114.0.into(), 0..=255;
-        /// value = (pixel / divide_by - mean) / std, in float32, with the pixel on 0..255.
-        live divide_by: f64 = 1.0;
+        /// For depth the default is 0 m.
+        live(Channels) pad_value: PadValue = 114.0.into(), 0..=255;
+        /// value = (pixel / divide_by - mean) / std, in float32, with the pixel on 0..255 or in metres.
+        live(Channels) divide_by: f64 = 1.0;
         /// One value for all channels, or one for each in the tensor's order.
-        live mean: Vec<f64> = vec![0.0; 3];
+        live(Channels) mean: Vec<f64> = vec![0.0; 3];
         /// One value for all channels, or one for each in the tensor's order.
-        live std: Vec<f64> = vec![1.0; 3];
+        live(Channels) std: Vec<f64> = vec![1.0; 3];
         /// The element type. float16 is the float32 value, rounded.
         live dtype: Dtype = Dtype::Float32;
         /// The order of the dimensions.
@@ -126,6 +134,8 @@ recipe_options! {
         live quant_scale: f64 = 1.0;
         /// The integer that stands for the value 0.
         live quant_zero_point: i32 = 0, -128..=255;
+        /// Whether a rig's cameras are the entries of a batch, or the channels of one entry, as for RGB-D and stereo.
+        fixed stack: Stack = Stack::Batch;
         /// A fixed number of entries for every tensor. Fewer are padded, and more are split over several tensors.
         /// 0 puts them all in one.
         fixed batch_size: u32 = 0, 0..=BATCH;

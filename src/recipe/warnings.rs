@@ -1,6 +1,6 @@
 //! What is valid in a recipe, but probably not meant.
 
-use super::{Recipe, RecipeOptions, ResizeMode};
+use super::{ChannelKind, Recipe, RecipeOptions, ResizeMode};
 use crate::params::Parameters;
 
 impl Recipe {
@@ -34,7 +34,9 @@ impl Recipe {
                 "the {width}x{height} crop will be padded, since `shortest_edge` is only {shortest_edge}: raise that too"
             ));
         }
-        warnings.extend(self.values.normalization.warning());
+        if self.channels.kind == ChannelKind::Color {
+            warnings.extend(self.channels.values.normalization.warning());
+        }
         warnings
     }
 
@@ -54,6 +56,7 @@ impl Recipe {
         let options = self.options();
         let mode = options.resize_mode;
         let (is_met, need) = match name {
+            "input_bits" if options.input_percentiles.is_some() => (false, "empty `input_percentiles`"),
             "input_bits" => (options.input_range.is_none(), "an empty `input_range`"),
             "tile_overlap" | "tile_full_frame" => (options.tile_size.is_some() || self.has_tiles(), "`tile_size`"),
             "width" | "height" => (

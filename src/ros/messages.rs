@@ -99,7 +99,7 @@ pub(super) fn tensor_info(info: &TensorInfo, headers: &[&Header]) -> ours::Tenso
         dtype_bits,
         shape: info.shape.iter().map(|&side| side as i64).collect(),
         layout: info.layout.name().into(),
-        color_order: info.color_order.name().into(),
+        color_order: info.color_orders().into(),
         divide_by: info.divide_by,
         mean: info.mean.as_slice().into(),
         std: info.std.as_slice().into(),
@@ -112,7 +112,12 @@ pub(super) fn tensor_info(info: &TensorInfo, headers: &[&Header]) -> ours::Tenso
 pub(super) fn read_tensor_info(info: &ours::TensorInfo) -> Result<TensorInfo> {
     let code = (info.dtype_code, info.dtype_bits);
     let layout = info.layout.to_string();
-    let color_order = info.color_order.to_string();
+    let names = info.color_order.to_string();
+    let order =
+        |name: &str| ColorOrder::named(name).or((name == ColorOrder::Depth.name()).then_some(ColorOrder::Depth));
+    let orders: Vec<_> = names.split('+').map(order).collect::<Option<_>>().with_context(|| {
+        format!("its color_order is {:?}: expected rgb, bgr, gray or depth, or several joined by +", shortened(&names))
+    })?;
     let shape: Option<Vec<usize>> = info.shape.iter().map(|&side| side.try_into().ok()).collect();
     let letterbox = |it: &ours::Letterbox| Letterbox {
         source_width: it.source_width,
@@ -134,8 +139,8 @@ pub(super) fn read_tensor_info(info: &ours::TensorInfo) -> Result<TensorInfo> {
         })?,
         layout: Layout::named(&layout)
             .with_context(|| format!("its layout is {:?}: expected nchw or nhwc", shortened(&layout)))?,
-        color_order: ColorOrder::named(&color_order)
-            .with_context(|| format!("its color_order is {:?}: expected rgb, bgr or gray", shortened(&color_order)))?,
+        color_order: orders[0],
+        stacked_orders: orders[1..].to_vec(),
         divide_by: info.divide_by,
         mean: info.mean.to_vec(),
         std: info.std.to_vec(),

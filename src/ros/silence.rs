@@ -9,7 +9,9 @@ use rclrs::{QoSDurabilityPolicy, QoSProfile, QoSReliabilityPolicy};
 use super::runtime::Runtime;
 use super::subscription::{Subscription, TypedTopic};
 use crate::middleware::{Middleware, segments};
+use crate::pipeline::topics::{compressed, without_transport};
 use crate::ros::throttle::Throttle;
+use crate::settings::Transport;
 
 const SILENCE: Duration = Duration::from_secs(3);
 const IMAGE: &str = "sensor_msgs/msg/Image";
@@ -34,7 +36,8 @@ pub(super) fn explain(runtime: &Runtime, input: &Subscription, throttle: &mut Th
 fn likely_cause(runtime: &Runtime, topic: &str, message_type: &str, qos: QoSProfile) -> Result<String> {
     let is_published = |topic: &str| runtime.host.publishers(Some(topic)).is_ok_and(|found| !found.is_empty());
     let publishers = runtime.host.publishers(Some(topic))?;
-    let raw_topic = topic.strip_suffix("/compressed").filter(|_| message_type == COMPRESSED_IMAGE);
+    let raw_topic = Some(without_transport(topic)).filter(|raw| *raw != topic && message_type == COMPRESSED_IMAGE);
+    let only_depth = compressed(topic, Transport::CompressedDepth);
     Ok(match publishers.iter().find(|it| it.message_type == message_type).or(publishers.first()) {
         Some(it) if it.message_type != message_type => format!("it carries {}, not {message_type}", it.message_type),
         Some(it) if it.is_best_effort && qos.reliability == QoSReliabilityPolicy::Reliable => {
@@ -50,6 +53,9 @@ fn likely_cause(runtime: &Runtime, topic: &str, message_type: &str, qos: QoSProf
                 it.node_name,
                 other_user.unwrap_or_else(|| runtime.advice_on_losses())
             )
+        }
+        None if is_published(&only_depth) => {
+            format!("only {only_depth} is published: set `image_transport: compressedDepth`")
         }
         None if message_type == IMAGE && is_published(&format!("{topic}/compressed")) => {
             format!("only {topic}/compressed is published: set `image_transport: compressed`")

@@ -54,6 +54,8 @@ impl Levels {
         stream: Option<Stream>,
     ) -> Result<Option<Warning>> {
         let text = match input.frame.format.encoding {
+            encoding if encoding.is_depth() => range_for_depth(input.settings),
+            encoding if input.range.is_some() => input.range.and_then(|range| flat_percentiles(range, encoding)),
             encoding if encoding.depth == Depth::U8 => range_for_deeper_samples(input.settings, encoding),
             _ => self.judge_deep_samples(engine, input, stream)?,
         };
@@ -66,7 +68,7 @@ impl Levels {
         input: &CheckedEntry,
         stream: Option<Stream>,
     ) -> Result<Option<String>> {
-        let CheckedEntry { place, entry, frame, settings } = input;
+        let CheckedEntry { place, entry, frame, settings, .. } = input;
         let FrameFormat { width, height, encoding, .. } = frame.format;
         let key =
             Key { rig: entry.rig, camera: entry.sender(*place), size: [width, height], encoding: encoding.name() };
@@ -124,7 +126,7 @@ fn judge_integers(found: Spread, encoding: Encoding, shown: &mut Shown) -> Resul
         return Err(FrameError::UnknownRange(format!(
             "the {encoding} samples lie between {low} and {high}, so on 0..65535 they would be nearly black: set \
              `input_bits` to the sensor's depth, which may be {bits}, or 16 if the scene is that dark. For \
-             temperatures or distances, set `input_range`"
+             distances set `input_encoding: depth16`, and for temperatures `input_percentiles` or `input_range`"
         )));
     }
     if high < PAST_14_BITS || *shown == Shown::Contrast {
@@ -137,7 +139,7 @@ fn judge_integers(found: Spread, encoding: Encoding, shown: &mut Shown) -> Resul
     }
     Ok(Some(format!(
         "the {encoding} samples lie between {low} and {high}, so on 0..65535 the tensor is a flat grey: set \
-         `input_range` to the scene's values, or `input_bits: 16` to keep it so"
+         `input_range` to the scene's values, `input_percentiles` to follow them, or `input_bits: 16` to keep it so"
     )))
 }
 
@@ -191,7 +193,7 @@ fn outside_stated_range(found: Spread, encoding: Encoding, settings: &CameraSett
     };
     Some(format!(
         "the {encoding} samples lie between {low} and {high}, outside the `input_range` of {range:?}, so the tensor is \
-         {color}: set that to the scene's values"
+         {color}: set that to the scene's values, or replace it with `input_percentiles` to follow them"
     ))
 }
 
@@ -208,6 +210,19 @@ fn range_for_deeper_samples(settings: &CameraSettings, encoding: Encoding) -> Op
         "`input_range` is {range:?}, but the {encoding} samples are on 0..255, so the tensor is nearly {color}: set it \
          only for the cameras that it is meant for. `divide_by` sets the tensor's own range"
     ))
+}
+
+fn range_for_depth(settings: &CameraSettings) -> Option<String> {
+    let name = if settings.input_percentiles.is_some() { "input_percentiles" } else { "input_range" };
+    settings
+        .planned_range()
+        .map(|_| format!("`{name}` has no effect on depth, which is in metres: set it only for other cameras"))
+}
+
+fn flat_percentiles([low, high]: [f32; 2], encoding: Encoding) -> Option<String> {
+    (low == high).then(|| {
+        format!("the {encoding} samples are {low} at both `input_percentiles`, so the tensor is nearly all black: widen those, unless the scene is flat")
+    })
 }
 
 fn not_numbers(encoding: Encoding) -> String {

@@ -19,6 +19,11 @@ impl CameraGroups {
         self.0.is_empty()
     }
 
+    /// Whether this camera's group sets this parameter.
+    pub(super) fn sets(&self, camera: usize, member: &str) -> bool {
+        self.0.contains_key(&(camera, member.into()))
+    }
+
     /// The camera, the parameter and its value, for each that is set.
     pub(super) fn iter(&self) -> impl Iterator<Item = (usize, &str, &Value)> {
         self.0.iter().map(|((camera, member), value)| (*camera, member.as_str(), value))

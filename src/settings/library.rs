@@ -3,7 +3,7 @@
 use super::Settings;
 use crate::engine::EngineOptions;
 use crate::params::{self, LoadError, Node, ParameterError, Parameters, Source, Value};
-use crate::recipe::{CalibrationFiles, Recipe};
+use crate::recipe::{CalibrationFiles, ChannelKind, Recipe, Stack};
 
 /// A recipe for one camera or a rig, and where it is to run.
 ///
@@ -29,9 +29,7 @@ impl LibrarySettings {
     ) -> Result<Self, LoadError> {
         let loaded = params::read::<Settings>(sources, Node::outside_ros(node), warn)?;
         let made = Self::new(loaded.parameters.clone(), calibrations).map_err(|error| loaded.locate(error))?;
-        if !loaded.is_given("divide_by") {
-            made.recipe.values.normalization.check_default_scale().map_err(|error| loaded.locate(error))?;
-        }
+        made.settings.check_scale(&made.recipe, &|name| loaded.is_given(name)).map_err(|error| loaded.locate(error))?;
         Ok(made)
     }
 
@@ -82,9 +80,9 @@ impl LibrarySettings {
         let mut values = self.values();
         let defaults = Settings::default();
         // A file with a small `mean` or `std` must say what the pixels are divided by, even if that is 1.
-        let needs_scale = ["mean", "std"].iter().any(|name| self.settings.get(name) != defaults.get(name));
-        values
-            .retain(|(name, value)| defaults.get(name).as_ref() != Some(value) || (needs_scale && name == "divide_by"));
+        let is_changed = |(name, value): &(String, Value)| defaults.get(name).as_ref() != Some(value);
+        let needs_scale = values.iter().any(|it| (it.0.ends_with("mean") || it.0.ends_with("std")) && is_changed(it));
+        values.retain(|it| is_changed(it) || (needs_scale && it.0 == "divide_by"));
         // ROS refuses a section with nothing in it.
         if values.is_empty() {
             values.extend(defaults.get("resize_mode").map(|value| ("resize_mode".into(), value)));
@@ -111,6 +109,16 @@ impl LibrarySettings {
     /// If there is no such camera.
     pub fn of_camera(&self, number: usize) -> Result<Self, ParameterError> {
         self.check_camera(number)?;
-        Self::new(self.settings.of_camera(number), self.calibrations.clone())
+        let mut own = self.settings.of_camera(number);
+        if let Some(channels) = self.recipe.stated_channels().nth(number).transpose()?
+            && channels.kind != ChannelKind::Color
+        {
+            own.recipe = channels.kind.options(&own.recipe, &channels.own);
+            own.recipe.input_encoding = self.recipe.camera_at(number).input_encoding;
+        }
+        if self.recipe.is_stacked() {
+            (own.recipe.stack, own.cameras.image_topics) = (Stack::Batch, Vec::new());
+        }
+        Self::new(own, self.calibrations.clone())
     }
 }

@@ -9,8 +9,11 @@ pub use self::library::LibrarySettings;
 pub use self::options::*;
 use crate::base::limits;
 use crate::engine::{Backend, EngineOptions, ImageOptions};
+use crate::frame::Encoding;
 use crate::params::{ParameterError, Parameters, parameter_groups};
-use crate::recipe::{CalibrationFiles, CameraSettings, Recipe, RecipeOptions};
+use crate::recipe::{
+    CalibrationFiles, CameraSettings, ChannelKind, ChannelSettings, Interpolation, Recipe, RecipeOptions,
+};
 
 parameter_groups! {
     /// The parameters of the `image_to_tensor` node.
@@ -26,6 +29,7 @@ parameter_groups! {
         /// What single cameras have in place of the above.
         groups: CameraGroups,
     }
+    resolve = Settings::resolve_filter_for_depth;
     validate = Settings::check;
 }
 
@@ -37,7 +41,8 @@ impl Settings {
 
     /// The entries that each round of the cameras gives, unless tiles or regions make that vary. `recipe` is their own.
     pub fn fixed_entries(&self, recipe: &Recipe) -> Option<usize> {
-        if recipe.has_tiles() || self.cameras.use_regions { None } else { Some(self.camera_count()) }
+        let entries = if recipe.is_stacked() { 1 } else { self.camera_count() };
+        if recipe.has_tiles() || self.cameras.use_regions { None } else { Some(entries) }
     }
 
     /// These settings as one camera has them, with its group in place of the shared values.
@@ -69,27 +74,103 @@ impl Settings {
             let problem = format!("is for no camera: the last of `image_topics` is camera{}", count - 1);
             return Err(ParameterError::new(&format!("camera{camera}.{member}"), problem));
         }
-        let mut cameras = Vec::new();
-        for index in 0..count {
-            let in_group = |it: ParameterError| ParameterError::new(&format!("camera{index}.{}", it.name), it.problem);
-            cameras.push(CameraSettings::with_files(&self.of_camera(index).recipe, files).map_err(in_group)?);
-        }
+        let cameras = (0..count).map(|index| self.camera_settings(index, files)).collect::<Result<Vec<_>, _>>()?;
         let are_alike = cameras.iter().all(|camera| camera == recipe.camera_at(0));
-        Ok(if are_alike { recipe } else { recipe.with_cameras(cameras) })
+        // A stack must know how many cameras it has.
+        let recipe =
+            if are_alike && (count == 1 || !recipe.is_stacked()) { recipe } else { recipe.with_cameras(cameras) };
+        self.check_channels(&recipe)?;
+        Ok(recipe)
+    }
+
+    fn camera_settings(&self, index: usize, files: &mut CalibrationFiles) -> Result<CameraSettings, ParameterError> {
+        let own = self.of_camera(index);
+        let mut camera = CameraSettings::with_files(&own.recipe, files).map_err(|error| in_group(index, error))?;
+        camera.channels = ChannelSettings::among(&own.recipe, |name| self.groups.sets(index, name));
+        // The rig's channels are then known before its first frame. `depth16` also stands for such a message's floats.
+        if self.camera_count() > 1 && own.reads_compressed_depth(index) && camera.input_encoding.is_none() {
+            camera.input_encoding = Encoding::named("depth16");
+        }
+        Ok(camera)
+    }
+
+    fn reads_compressed_depth(&self, index: usize) -> bool {
+        let is_named = self.cameras.image_topics.get(index).is_some_and(|topic| topic.ends_with("/compressedDepth"));
+        is_named || self.cameras.image_transport == Transport::CompressedDepth
+    }
+
+    /// Each camera's channels must be valid, and unless they are stacked, like the first one's.
+    fn check_channels(&self, recipe: &Recipe) -> Result<(), ParameterError> {
+        let mut first = None;
+        for (index, channels) in recipe.stated_channels().enumerate() {
+            let channels = channels.map_err(|error| self.locate_in_group(index, error))?;
+            let first = first.get_or_insert_with(|| channels.clone());
+            if !recipe.is_stacked() && !channels.is_described_like(first) {
+                let problem = format!(
+                    "is batch, whose entries are alike, but camera{index} gives {channels}, and camera0 {first}: set \
+                     `stack: channels`, or use a node for each"
+                );
+                return Err(ParameterError::new("stack", problem));
+            }
+        }
+        Ok(())
+    }
+
+    fn locate_in_group(&self, camera: usize, error: ParameterError) -> ParameterError {
+        if self.groups.sets(camera, &error.name) { in_group(camera, error) } else { error }
+    }
+
+    /// Refuses a colour camera's `mean` or `std` that is for pixels on 0..1, where nobody has set its `divide_by`.
+    fn check_scale(&self, recipe: &Recipe, is_given: &dyn Fn(&str) -> bool) -> Result<(), ParameterError> {
+        for (index, channels) in recipe.stated_channels().enumerate() {
+            let channels = channels?;
+            if channels.kind == ChannelKind::Color && channels.own.divide_by.is_none() && !is_given("divide_by") {
+                channels
+                    .values
+                    .normalization
+                    .check_default_scale()
+                    .map_err(|error| self.locate_in_group(index, error))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A recipe takes `linear` for the default, which for depth is `nearest`. Only here is it known whether the user
+    /// wrote it, so each case gets the name that cannot be mistaken, also when these settings are saved and read again.
+    fn resolve_filter_for_depth(&mut self, is_given: &dyn Fn(&str) -> bool) -> Option<String> {
+        let is_depth = |index| self.of_camera(index).recipe.input_encoding.is_some_and(Encoding::is_depth);
+        if self.recipe.interpolation != Interpolation::Linear || !(0..self.camera_count()).all(is_depth) {
+            return None;
+        }
+        let is_wanted = is_given("interpolation");
+        self.recipe.interpolation = if is_wanted { Interpolation::LinearFloat } else { Interpolation::Nearest };
+        is_wanted.then(|| {
+            "`interpolation: linear` blends depths across edges and holes: remove it for the nearest pixel, or write \
+             `linear_float` to blend them without this warning"
+                .into()
+        })
     }
 
     fn check(&self, is_given: &dyn Fn(&str) -> bool) -> Result<(), ParameterError> {
         let refuse = |name, problem: &str| Err(ParameterError::new(name, problem));
         let CameraOptions { image_topics, use_regions, shared_memory, .. } = &self.cameras;
         let recipe = self.to_recipe()?;
-        if !is_given("divide_by") {
-            recipe.values.normalization.check_default_scale()?;
+        self.check_scale(&recipe, is_given)?;
+        if recipe.is_stacked() && self.cameras.on_missing == OnMissing::Pad {
+            return refuse(
+                "on_missing",
+                "is pad, but a stack's letterbox could not say that a camera is missing: set drop",
+            );
         }
         if image_topics.iter().any(String::is_empty) {
             return refuse("image_topics", "has an empty name: remove it");
         }
         let is_split = self.recipe.batch_size > 0 || *use_regions;
-        if !is_split && recipe.fixed_size().is_some_and(|size| !recipe.fits(image_topics.len(), size)) {
+        if !is_split
+            && recipe
+                .fixed_size()
+                .is_some_and(|size| !recipe.fits(self.fixed_entries(&recipe).unwrap_or(image_topics.len()), size))
+        {
             let limit = limits::TENSOR_BYTES >> 30;
             return refuse(
                 "image_topics",
@@ -110,6 +191,10 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+fn in_group(camera: usize, error: ParameterError) -> ParameterError {
+    ParameterError::new(&format!("camera{camera}.{}", error.name), error.problem)
 }
 
 parameter_groups! {

@@ -9,6 +9,8 @@ choice! {
         Raw = "raw",
         /// `sensor_msgs/CompressedImage` on its `compressed` sub-topic.
         Compressed = "compressed",
+        /// The same on its `compressedDepth` sub-topic.
+        CompressedDepth = "compressedDepth",
     }
 }
 
@@ -75,7 +77,7 @@ parameters! {
     pub struct CameraOptions {
         /// The cameras of a batch, in order. Empty for the one topic `image`.
         fixed image_topics: Vec<String> = Vec::new();
-        /// `raw` reads the topic itself, whether it carries `Image` or `CompressedImage`. `compressed` reads its sub-topic.
+        /// `raw` reads the topic itself, whether it carries `Image` or `CompressedImage`. The others read their sub-topics.
         fixed(Camera) image_transport: Transport = Transport::Raw;
         /// Whether to make an entry of each box on the topic `regions`, out of the frame with that stamp.
         fixed use_regions: bool = false;

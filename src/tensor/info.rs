@@ -1,8 +1,11 @@
 //! The description of a tensor.
 
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
 use crate::frame::ColorOrder;
 use crate::plan::Letterbox;
-use crate::recipe::{Dtype, Layout, Recipe};
+use crate::recipe::{ChannelRecipe, Dtype, Layout, Recipe};
 
 /// What a tensor holds: the fields of `image_to_tensor_msgs/TensorInfo`.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,9 +16,11 @@ pub struct TensorInfo {
     pub shape: [usize; 4],
     /// The order of the dimensions.
     pub layout: Layout,
-    /// The channels.
+    /// The channels. In a stack, those of the first camera.
     pub color_order: ColorOrder,
-    /// value = (pixel / divide_by - mean) / std
+    /// The channels of a stack's other cameras, in order. A message has all in its `color_order`, as in `rgb+depth`.
+    pub stacked_orders: Vec<ColorOrder>,
+    /// value = (pixel / divide_by - mean) / std, with the pixel on 0..255 or in metres.
     pub divide_by: f64,
     /// One for each channel.
     pub mean: Vec<f64>,
@@ -30,11 +35,22 @@ pub struct TensorInfo {
 }
 
 impl TensorInfo {
-    pub(crate) fn new(recipe: &Recipe, size: [u32; 2], letterboxes: Vec<Letterbox>) -> Self {
+    /// `layers` has the channels of each camera that makes up an entry.
+    pub(crate) fn new(
+        recipe: &Recipe,
+        size: [u32; 2],
+        layers: &[Arc<ChannelRecipe>],
+        letterboxes: Vec<Letterbox>,
+    ) -> Self {
         let options = recipe.options();
         let [width, height] = size.map(|side| side as usize);
-        let channels = options.color_order.channels();
-        let per_channel = |values: &[f64]| values.iter().copied().cycle().take(channels).collect();
+        let channels = layers.iter().map(|layer| layer.order.channels()).sum();
+        // There is one `divide_by`. Where the cameras' differ, each is multiplied into its `mean` and `std`.
+        let are_alike = layers.iter().all(|layer| layer.divide_by == layers[0].divide_by);
+        let per_channel = |values: fn(&ChannelRecipe) -> &[f64]| {
+            let scaled = |layer: &ChannelRecipe, value: f64| if are_alike { value } else { value * layer.divide_by };
+            layers.iter().flat_map(|layer| values(layer).iter().map(move |&value| scaled(layer, value))).collect()
+        };
         let is_quantized = options.dtype.integer_range().is_some();
         Self {
             dtype: options.dtype,
@@ -43,14 +59,29 @@ impl TensorInfo {
                 Layout::Nhwc => [letterboxes.len(), height, width, channels],
             },
             layout: options.layout,
-            color_order: options.color_order,
-            divide_by: options.divide_by,
-            mean: per_channel(&options.mean),
-            std: per_channel(&options.std),
+            color_order: layers[0].order,
+            stacked_orders: layers[1..].iter().map(|layer| layer.order).collect(),
+            divide_by: if are_alike { layers[0].divide_by } else { 1.0 },
+            mean: per_channel(|layer| &layer.mean),
+            std: per_channel(|layer| &layer.std),
             quant_scale: if is_quantized { options.quant_scale } else { 1.0 },
             quant_zero_point: if is_quantized { options.quant_zero_point } else { 0 },
             letterboxes,
         }
+    }
+
+    /// Each camera's colour order, and which of an entry's channels are its own.
+    pub fn layers(&self) -> impl Iterator<Item = (ColorOrder, Range<usize>)> {
+        let orders = std::iter::once(self.color_order).chain(self.stacked_orders.iter().copied());
+        orders.scan(0, |end, order| {
+            *end += order.channels();
+            Some((order, *end - order.channels()..*end))
+        })
+    }
+
+    /// The colour orders as a message has them, such as `bgr` or `rgb+depth`.
+    pub fn color_orders(&self) -> String {
+        Vec::from_iter(self.layers().map(|(order, _)| order.name())).join("+")
     }
 
     /// The channels, height and width of an entry, whatever the layout.
@@ -76,7 +107,8 @@ impl TensorInfo {
 /// That of an empty tensor.
 impl Default for TensorInfo {
     fn default() -> Self {
-        Self::new(&Recipe::default(), [0, 0], Vec::new())
+        static RECIPE: LazyLock<Recipe> = LazyLock::new(Recipe::default);
+        Self::new(&RECIPE, [0, 0], std::slice::from_ref(&RECIPE.channels), Vec::new())
     }
 }
 

@@ -9,7 +9,7 @@ use crate::*;
 pub fn check_entries(engine: &mut Engine) {
     for_all(300, cases(), |(shot, options)| {
         let mut model = options.clone();
-        for descriptor in options.camera_descriptors() {
+        for descriptor in options.descriptors().into_iter().filter(|it| it.scope == params::Scope::Camera) {
             model.set(descriptor.name, &RecipeOptions::default().get(descriptor.name).unwrap()).unwrap();
         }
         let model = Recipe::new(model).unwrap();

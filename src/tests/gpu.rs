@@ -7,7 +7,7 @@ use super::entries::{check_channels_first, check_entries, check_planes};
 use super::generate::{Shot, cases, for_all};
 use super::regions::{check_rigs, rigs};
 use super::restore::check_restore;
-use super::{convert, engine, recipe};
+use super::{convert, engine, recipe, stacks};
 use crate::*;
 
 pub fn download(address: u64, bytes: usize) -> Vec<u8> {
@@ -51,6 +51,29 @@ fn tiles_and_boxes_are_cut_from_device_frames_and_falsely_pinned_ones() {
         for frame in [on_device, shot.frame_from(Plane::pinned(&shot.data, shot.step as usize))] {
             engine.convert(&recipe, [camera.entry(frame)], &mut tensor).unwrap();
             assert!(tensor.data() == convert(&recipe, camera.entry(shot.frame())).data());
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn stacks_of_depth_and_percentiles_equal_the_cpus_from_any_memory() {
+    let (mut engine, mut tensor) = (engine(Backend::Cuda), DeviceTensor::default());
+    stacks::check_stacks(&mut engine, 400);
+    let stream = engine.stream().unwrap().clone();
+    for_all(200, stacks::rigs(), |rig| {
+        let upload = |layer: &stacks::Layer| stream.clone_htod(&[&layer.shot.data[..], &[0; 3]].concat()).unwrap();
+        let copies: Vec<_> = rig.layers.iter().map(upload).collect();
+        // SAFETY: the copies outlive the conversion, and are on the engine's stream.
+        let frames = rig
+            .layers
+            .iter()
+            .zip(&copies)
+            .map(|(layer, copy)| unsafe { layer.shot.frame_at(copy.device_ptr(&stream).0) });
+        let batches = engine.plan_batches(&rig.recipe(), rig.entries(frames)).unwrap();
+        for (batch, expected) in batches.iter().zip(rig.expected()).filter(|(_, expected)| !expected.is_empty()) {
+            engine.run_on_device(batch, &mut tensor).unwrap();
+            assert!(download(tensor.address(), expected.len()) == expected);
         }
     });
 }

@@ -11,8 +11,7 @@ use libloading::Library;
 use super::generate::{Shot, cases, for_all, large_cases};
 use super::regions::rigs;
 use super::{LARGE_LAUNCH, convert, engine, reference};
-use crate::backend::Task;
-use crate::backend::cuda::groups::{frames_of, launch_groups};
+use crate::backend::cuda::groups::{bytes_made_together, frames_of, launch_groups};
 use crate::backend::cuda::job::Job;
 use crate::backend::cuda::jpeg::pixels::{PixelsJob, PixelsWork};
 use crate::backend::cuda::kernel::Kernel;
@@ -21,6 +20,7 @@ use crate::backend::cuda::program::{Addresses, FrameAddresses, Program, bytes_be
 use crate::backend::cuda::rectangles::{copy_bytes, rectangles};
 use crate::backend::cuda::staging::Staging;
 use crate::backend::cuda::tables::{Tables, TapsJob};
+use crate::backend::{Task, written_bytes};
 use crate::frame::Location;
 use crate::tensor::Padding;
 use crate::*;
@@ -121,7 +121,7 @@ fn upload(group: &[Task], staging: &Staging) -> (Aligned, FrameAddresses) {
 }
 
 /// Does what the back end does with a group, and returns the number of launches. The host stands in for the device.
-fn run_group(group: &[Task], tensor: &mut [u8]) -> usize {
+fn run_group(group: &[Task], tensor: u64) -> usize {
     let mut tables = Tables::default();
     let program = Program::new(group, &mut tables);
     let (_staged, frames) = upload(group, &program.staging);
@@ -136,7 +136,7 @@ fn run_group(group: &[Task], tensor: &mut [u8]) -> usize {
         map: group.iter().find_map(|task| task.plan.map()).map_or(0, |map| map.points.as_ptr() as u64),
         frames,
         between_passes: between.as_mut_ptr() as u64,
-        tensor: tensor.as_mut_ptr() as u64,
+        tensor,
         entries: group.len(),
     };
     let run = |kernel: Kernel, job: &Job, grid: (u32, u32, u32)| {
@@ -173,10 +173,14 @@ fn run_group(group: &[Task], tensor: &mut [u8]) -> usize {
 pub(super) fn run(batch: &Batch) -> (Aligned, Vec<usize>) {
     let (mut tensor, mut launches) = (aligned(batch.info().bytes()), Vec::new());
     let write = |tasks: &[Task]| {
-        let mut rest = &mut *tensor;
+        let mut on_device = aligned(tensor.len());
         for group in launch_groups(tasks) {
-            let entries = rest.split_off_mut(..group.len() * batch.info().entry_bytes()).unwrap();
-            launches.push(run_group(group, entries));
+            let made = bytes_made_together(group, tensor.len());
+            let offset = group[0].position.start - made.start;
+            launches.push(run_group(group, on_device[offset..].as_mut_ptr() as u64));
+            for range in written_bytes(group) {
+                tensor[range.clone()].copy_from_slice(&on_device[range.start - made.start..range.end - made.start]);
+            }
         }
         Ok(())
     };
@@ -226,6 +230,30 @@ fn kernel_source_equals_the_reference_on_the_host() {
             }
         }
     });
+
+    for_all(400, super::stacks::rigs(), |rig| {
+        let copies: Vec<_> = rig.layers.iter().map(|layer| as_on_device(&layer.shot)).collect();
+        let mut places = vec![rig.entries(rig.frames()), rig.entries(rig.frames().map(Frame::pinned))];
+        // Only a real GPU can give the host a frame for its percentiles.
+        if rig.recipe().cameras().iter().all(|camera| camera.input_percentiles.is_none()) {
+            places.push(rig.entries(copies.iter().map(|(_, frames)| frames[1])));
+        }
+        for entries in places {
+            let batches = planner.plan_batches(&rig.recipe(), entries).unwrap();
+            assert!(
+                batches
+                    .iter()
+                    .filter(|batch| batch.info().bytes() > 0)
+                    .map(|batch| run(batch).0.to_vec())
+                    .eq(rig.expected().into_iter().filter(|bytes| !bytes.is_empty()))
+            );
+        }
+    });
+    let shots = [1, 2].map(|seed| Shot::new([9, 7], "mono16", 0, false, seed));
+    let recipe = super::recipe("input_percentiles:=[20,80] width:=16 height:=16");
+    let batch = planner.plan(&recipe, shots.iter().map(Shot::frame)).unwrap();
+    planner.run(&batch, &mut cpu).unwrap();
+    assert!(*run(&batch).0 == *cpu.data(), "each frame of a batch has its own range");
 
     // However many boxes there are, their frame is one group, and each kind of pass is one launch.
     let shot = Shot::new([300, 200], "bayer_rggb8", 0, false, 0);

@@ -17,6 +17,7 @@ mod reference;
 mod regions;
 mod restore;
 mod share;
+mod stacks;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod upstream;

@@ -77,7 +77,7 @@ pub fn rigs() -> impl Strategy<Value = Rig> {
         let shared = RecipeOptions { resize_mode, width, height, pad_multiple: 0, center_crop, batch_size, ..shared };
         let cameras = cameras.into_iter().map(|((shot, own), boxes, tiles)| {
             let mut options = shared.clone();
-            for descriptor in own.camera_descriptors() {
+            for descriptor in own.descriptors().into_iter().filter(|it| it.scope == params::Scope::Camera) {
                 options.set(descriptor.name, &own.get(descriptor.name).unwrap()).unwrap();
             }
             // Sizes and corners are in tenths of the frame.

@@ -74,7 +74,7 @@ impl Convert {
         replacement.commit()?;
         let engine = session.engine();
         print(format_args!("{converted} frames converted into {output}, {skipped} skipped: {recipe}; on {engine}"))?;
-        print(levels::describe(&recipe))?;
+        tally.info.iter().try_for_each(|info| print(levels::describe(info)))?;
         Ok(is_whole)
     }
 

@@ -70,7 +70,8 @@ fn examine_model(model: &OnnxModel, settings: &Settings, frame: Option<[u32; 2]>
     }
     misfits.iter().try_for_each(|misfit| report("FAIL", "model", misfit))?;
 
-    let mut notes = model.batch_notes(settings.fixed_entries(&recipe), recipe.options().batch_size as usize);
+    let mut notes = model.batch_notes(settings.fixed_entries(&recipe), &recipe);
+    notes.extend(model.channel_notes(&recipe));
     notes.extend(recipe.warnings());
     notes.extend(why_unknown.map(|why| format!("the resizing, colour order and normalisation are not checked: {why}")));
     let needs_size = |camera| recipe.camera_at(camera).crop.is_some() || recipe.camera_at(camera).calibration.is_some();
@@ -83,9 +84,13 @@ fn examine_model(model: &OnnxModel, settings: &Settings, frame: Option<[u32; 2]>
 
 /// Does all that the node would with frames of this size, short of reading them.
 fn plan_blank_frames(recipe: &Recipe, cameras: usize, [width, height]: [u32; 2]) -> Result<()> {
-    let format = FrameFormat::new(width, height, Encoding::named("mono8").expect("it is an encoding"))?;
-    let pixels = vec![0; format.packed_bytes()];
-    let frame = Frame::from_planes(format, &[Plane::new(&pixels, width as usize)])?;
+    let pixels = vec![0; 2 * width as usize * height as usize];
+    let blank_frame = |own: &CameraSettings| {
+        let encoding = Encoding::named(if own.is_depth() { "depth16" } else { "mono8" }).expect("both are encodings");
+        let format = FrameFormat::new(width, height, encoding)?;
+        Frame::from_planes(format, &[Plane::new(&pixels, format.row_bytes() as usize)])
+    };
+    let frames = (0..cameras).map(|camera| blank_frame(recipe.camera_at(camera))).collect::<Result<Vec<_>, _>>()?;
     // Neither the frames' encoding nor their `camera_info` is known here.
     let for_blank_frame = |own: &CameraSettings| CameraSettings {
         input_encoding: None,
@@ -94,7 +99,7 @@ fn plan_blank_frames(recipe: &Recipe, cameras: usize, [width, height]: [u32; 2])
     };
     let recipe = recipe.clone().with_cameras((0..cameras).map(|camera| for_blank_frame(recipe.camera_at(camera))));
     let mut engine = Engine::new(&EngineOptions { backend: Backend::Cpu, ..Default::default() })?;
-    engine.plan_batches(&recipe, vec![frame; cameras])?;
+    engine.plan_batches(&recipe, frames)?;
     Ok(())
 }
 

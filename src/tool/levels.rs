@@ -1,9 +1,11 @@
 //! How a tensor's values relate to the 8-bit levels of a picture.
 
-use crate::recipe::Recipe;
+use std::ops::Range;
+
+use crate::frame::ColorOrder;
 use crate::tensor::TensorInfo;
 
-/// What one channel's values are for black, and how much each level adds.
+/// What one channel's values are for black, and how much each level adds. For depth, a level is a metre.
 #[derive(Clone, Copy)]
 pub(super) struct LevelScale {
     pub black: f64,
@@ -25,16 +27,22 @@ impl LevelScale {
 }
 
 /// The colour order and the range of the values, which a preview does not show.
-pub(super) fn describe(recipe: &Recipe) -> String {
-    let info = TensorInfo::new(recipe, [0, 0], Vec::new());
-    let scales = LevelScale::of_channels(&info);
-    let black = scales.iter().map(|scale| scale.black).fold(f64::INFINITY, f64::min);
-    let white = scales.iter().map(|scale| scale.black + 255.0 * scale.step).fold(f64::NEG_INFINITY, f64::max);
-    let [black, white] = [black, white].map(|value| match info.dtype.integer_range() {
+pub(super) fn describe(info: &TensorInfo) -> String {
+    let scales = LevelScale::of_channels(info);
+    let element = |value: f64| match info.dtype.integer_range() {
         Some([low, high]) => rounded(value.round_ties_even().clamp(low.into(), high.into())),
         None => rounded(value),
-    });
-    format!("The tensors are {}, with values from {black} for black to {white} for white", info.color_order)
+    };
+    let of_layer = |(order, channels): (ColorOrder, Range<usize>)| {
+        let at = |pixel: f64| scales[channels.clone()].iter().map(move |scale| scale.black + pixel * scale.step);
+        let lowest = element(at(0.0).fold(f64::INFINITY, f64::min));
+        let highest = |pixel| element(at(pixel).fold(f64::NEG_INFINITY, f64::max));
+        match order {
+            ColorOrder::Depth => format!("depth, with the value {lowest} for a hole and {} for 1 m", highest(1.0)),
+            _ => format!("{order}, with values from {lowest} for black to {} for white", highest(255.0)),
+        }
+    };
+    format!("The tensors are {}", Vec::from_iter(info.layers().map(of_layer)).join("; and then "))
 }
 
 /// To three significant digits, for people to read.

@@ -238,3 +238,30 @@ def test_a_dynamic_exports_size_is_rounded_up_to_its_stride(tmp_path):
     (tmp_path / "model.yaml").write_text(tool("import", file, check=True).stdout)
     assert Recipe.load(tmp_path / "model.yaml") == Recipe.preset("ultralytics", width=448, height=448, pad_multiple=64)
     tool("doctor", "--model", file, "--params-file", tmp_path / "model.yaml", check=True)
+
+
+@pytest.mark.parametrize(
+    ("channels", "group", "note"),
+    [
+        ([4], "camera1.input_encoding:=depth16", ""),
+        ([4], "camera1.color_order:=gray", ""),
+        ([6], "camera1.flip:=none", ""),
+        ([3, 1], "camera1.input_encoding:=depth32f", 'channels 0:3 feed "images", channels 3:4 feed "second"'),
+    ],
+)
+def test_a_model_of_several_cameras_gets_a_stack(tmp_path, channels, group, note):
+    others = [("second", TensorProto.FLOAT, [1, count, 48, 64]) for count in channels[1:]]
+    model, file = write(tmp_path, [1, channels[0], 48, 64], others=others), tmp_path / "model.yaml"
+    imported = tool("import", model, "--preset", "ultralytics", check=True)
+    assert 'stack: "channels"' in imported.stdout and "list the cameras" in imported.stderr
+    file.write_text(imported.stdout)
+    doctor = "doctor", "--model", model, "--size", "640x480", "--params-file", file
+    alone = tool(*doctor)
+    assert alone.returncode == 1 and "`image_topics`" in alone.stdout
+    assert note in tool(*doctor, "-p", "image_topics:=[a, b]", "-p", group, check=True).stdout
+
+
+def test_depth_fits_a_model_of_one_channel(tmp_path):
+    depth = "-p", "input_encoding:=depth16", "-p", "width:=64", "-p", "height:=48"
+    tool("doctor", "--model", write(tmp_path, [1, 1, 48, 64]), "--size", "640x480", *depth, check=True)
+    assert "the tensor is depth" in tool("doctor", "--model", write(tmp_path, [1, 3, 48, 64]), *depth).stdout

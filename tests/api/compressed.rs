@@ -58,5 +58,5 @@ fn unusable_files_are_refused() {
     let whole = png([64, 64], ColorType::Grayscale, BitDepth::Eight, &crate::support::noise(4096, 0));
     assert!(refusal("png", &whole[..2000]).contains("cannot be decoded"));
     assert!(refusal("h264", &[0, 0, 0, 1]).contains("neither JPEG nor PNG"));
-    assert!(refusal("16UC1; compressedDepth png", &whole).contains("depth image"));
+    assert!(refusal("16UC1; compressedDepth png", &whole).contains("cannot be decoded"));
 }

@@ -39,10 +39,12 @@ impl Shot {
         let mut data = noise(step as usize * encoding.lines(format.height()) as usize, seed);
         if encoding.name().ends_with("32f") {
             for sample in data.chunks_mut(step as usize).flat_map(|row| row.as_chunks_mut::<4>().0) {
-                let level = if sample[2] == 0 {
-                    f32::NAN
-                } else {
-                    f32::from(u16::from_le_bytes([sample[0], sample[1]])) / 257.0
+                let level = match sample[2] {
+                    0 => f32::NAN,
+                    hole @ 1..=4 if encoding.is_depth() => {
+                        [0.0, -1.0, f32::INFINITY, f32::NEG_INFINITY][usize::from(hole - 1)]
+                    }
+                    _ => f32::from(u16::from_le_bytes([sample[0], sample[1]])) / 257.0,
                 };
                 *sample = if big_endian { level.to_be_bytes() } else { level.to_le_bytes() };
             }
@@ -129,14 +131,16 @@ fn camera_info(size: [u32; 2], seed: u64) -> CameraInfo {
     CameraInfo { width, height, distortion_model: model.into(), d, k, r, p, binning, roi }
 }
 
-fn side() -> impl Strategy<Value = u32> {
+pub fn side() -> impl Strategy<Value = u32> {
     prop_oneof![2 => 1..=4_u32, 5 => 1..=48_u32, 2 => 1..=300_u32]
 }
 
 pub fn shots() -> impl Strategy<Value = Shot> {
     // 8-bit encodings have the most code of their own.
     let eight_bit: Vec<_> = Encoding::ALL.iter().copied().filter(|encoding| encoding.sample_bytes() == 1).collect();
-    let encodings = prop_oneof![select(Encoding::ALL), select(eight_bit)];
+    // Depth takes other recipes.
+    let colors: Vec<_> = Encoding::ALL.iter().copied().filter(|encoding| !encoding.is_depth()).collect();
+    let encodings = prop_oneof![select(colors), select(eight_bit)];
     ([side(), side()], encodings, prop_oneof![Just(0), 0..9_u32], any::<bool>(), any::<u64>())
         .prop_map(|(size, encoding, slack, big_endian, seed)| Shot::new(size, encoding.name(), slack, big_endian, seed))
 }

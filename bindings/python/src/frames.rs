@@ -1,6 +1,6 @@
 //! Reads whatever a caller gives as frames.
 
-use image_to_tensor::{Decoded, Encoding, Entry, Frame, FrameFormat, Picture, Plane, RawFrame, Recipe};
+use image_to_tensor::{Decoded, Encoding, Entry, Frame, FrameFormat, Picture, Plane, RawFrame, Recipe, Stack};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -34,6 +34,8 @@ pub struct Frames<'a> {
     recipe: &'a Recipe,
     stream: Option<usize>,
     pixels: Vec<Pixels>,
+    /// The place and the `frame_id` of each message of a stack.
+    frame_ids: Vec<(usize, String)>,
     /// The caller's arrays, each with whether the GPU reads it where it is, perhaps after the call has returned.
     pub arrays: Vec<(Array, bool)>,
     /// Of the frames that cannot be read where they lie.
@@ -48,7 +50,7 @@ impl<'a> Frames<'a> {
         given: &Bound<'_, PyAny>,
         stream: Option<usize>,
     ) -> PyResult<Self> {
-        let mut frames = Self { recipe, stream, pixels: Vec::new(), arrays: Vec::new(), copies: Vec::new() };
+        let mut frames = Self { recipe, stream, pixels: Vec::new(), frame_ids: Vec::new(), arrays: Vec::new(), copies: Vec::new() };
         if given.is_none() {
             return Err(PyValueError::new_err(
                 "the frame is None: check that it was read, since `cv2.imread` fails so",
@@ -66,7 +68,7 @@ impl<'a> Frames<'a> {
     }
 
     pub fn entries(&self) -> impl ExactSizeIterator<Item = Entry<'_>> {
-        self.pixels.iter().map(|pixels| match *pixels {
+        let entries = self.pixels.iter().map(|pixels| match *pixels {
             Pixels::Missing => Entry::missing(),
             Pixels::Array(frame) => Entry::new(frame),
             Pixels::Message(ImageFields { width, height, step, ref encoding, is_bigendian }, data, ref decoded) => {
@@ -76,6 +78,10 @@ impl<'a> Frames<'a> {
             Pixels::File { ref format, data, ref decoded } => {
                 Entry::of_picture(Picture::Compressed { format, data }, decoded)
             }
+        });
+        entries.enumerate().map(|(place, entry)| match self.frame_ids.iter().find(|(own, _)| *own == place) {
+            Some((_, frame_id)) => entry.with_frame_id(frame_id),
+            None => entry,
         })
     }
 
@@ -91,6 +97,11 @@ impl<'a> Frames<'a> {
         {
             Pixels::File { format: String::new(), data: self.borrow_bytes(frame)?, decoded: Box::default() }
         } else {
+            if self.recipe.options().stack == Stack::Channels
+                && let Some(header) = frame.getattr_opt("header")?
+            {
+                self.frame_ids.push((self.pixels.len(), header.getattr("frame_id")?.extract()?));
+            }
             self.read_message(frame)?
         };
         self.pixels.push(pixels);

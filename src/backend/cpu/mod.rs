@@ -12,6 +12,7 @@ mod packed_bilinear;
 mod remap;
 mod row;
 mod row_cache;
+mod stack;
 mod store;
 mod transpose;
 mod vectors;
@@ -49,6 +50,8 @@ pub(crate) struct Cpu {
     stores: VecDeque<Arc<Store>>,
     /// A pass reads the first and writes the second, and then they change places.
     between_passes: [ImageBuffer; 2],
+    /// An entry of an interleaved stack, while it is still planes.
+    stacked_planes: ImageBuffer,
     padding: Vec<u8>,
 }
 
@@ -127,6 +130,7 @@ impl Cpu {
             prepared: WeakCache::default(),
             stores: VecDeque::new(),
             between_passes: Default::default(),
+            stacked_planes: ImageBuffer::default(),
             padding: Vec::new(),
         }
     }
@@ -144,21 +148,42 @@ impl Cpu {
         }
     }
 
+    /// A stack's tasks are those of one camera after another.
     pub fn run(&mut self, tasks: &[Task], tensor: &mut [u8]) -> Result<()> {
         self.prepared.prune();
-        for (task, entry) in tasks.iter().zip(tensor.chunks_exact_mut(tasks[0].plan.target().bytes())) {
-            if let Some(window) = task.window {
-                self.write_box(&window.pass(&task.plan.passes[0]), task.lines, entry)?;
-                continue;
-            }
-            if !task.is_padded {
-                store::pad(task.plan.target(), &mut self.padding, entry);
-            }
-            if !task.plan.target().rows.is_empty() {
-                self.write_content(task, entry)?;
-            }
+        if tasks[0].interleaving().is_some() {
+            return self.run_interleaved(tasks, tensor);
         }
+        tasks.iter().try_for_each(|task| self.write(task, &mut tensor[task.bytes()]))
+    }
+
+    /// Makes each entry as planes, and then puts its channels side by side.
+    fn run_interleaved(&mut self, tasks: &[Task], tensor: &mut [u8]) -> Result<()> {
+        let mut buffer = std::mem::take(&mut self.stacked_planes);
+        let (target, entries) = (tasks[0].plan.target(), tensor.chunks_exact_mut(tasks[0].bytes().len()));
+        let count = entries.len();
+        for (index, entry) in entries.enumerate() {
+            let planes = buffer.reserve(entry.len())?;
+            let mut start = 0;
+            for task in tasks[index..].iter().step_by(count) {
+                let end = start + task.plan.target().bytes();
+                self.write(task, &mut planes[start..end])?;
+                start = end;
+            }
+            stack::interleave(self.threads.level, planes, target.plane_bytes(), target.elements.dtype(), entry);
+        }
+        self.stacked_planes = buffer;
         Ok(())
+    }
+
+    fn write(&mut self, task: &Task, entry: &mut [u8]) -> Result<()> {
+        if let Some(window) = task.window {
+            return self.write_box(&window.pass(&task.plan.passes[0]), task.lines, entry);
+        }
+        if !task.is_padded {
+            store::pad(task.plan.target(), &mut self.padding, entry);
+        }
+        if task.plan.target().rows.is_empty() { Ok(()) } else { self.write_content(task, entry) }
     }
 
     fn write_box(&mut self, pass: &Pass, lines: Lines, entry: &mut [u8]) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Splits a batch into launch groups: the neighbouring entries that are uploaded and launched together.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::program::{FrameAddresses, bytes_between_passes};
@@ -53,6 +54,15 @@ pub(crate) fn frames_of<'a, 'b>(group: &'a [Task<'b>]) -> &'a [Task<'b>] {
     if group[0].is_region() { &group[..1] } else { group }
 }
 
+/// The part of a tensor of this length that must be on the device while the group is made. A stack's cameras take turns
+/// at its entries, so for those it is all of it.
+pub(crate) fn bytes_made_together(group: &[Task], tensor_bytes: usize) -> Range<usize> {
+    if group[0].position.stack.is_some() {
+        return 0..tensor_bytes;
+    }
+    group[0].bytes().start..group[group.len() - 1].bytes().end
+}
+
 fn can_share_launch(a: &Task, b: &Task) -> bool {
     if a.is_region() || b.is_region() {
         return a.region_of == b.region_of;
@@ -69,7 +79,9 @@ fn can_share_launch(a: &Task, b: &Task) -> bool {
         }
         _ => false,
     };
-    Arc::ptr_eq(a.plan, b.plan) && a.is_padded == b.is_padded && is_laid_out_alike
+    let has_one_job = Arc::ptr_eq(a.plan, b.plan) && a.is_padded == b.is_padded && a.lines.range == b.lines.range;
+    let are_neighbours = a.interleaving().is_none() && a.bytes().end == b.bytes().start;
+    has_one_job && are_neighbours && is_laid_out_alike
 }
 
 /// How many of these tasks have frames that one launch can read.

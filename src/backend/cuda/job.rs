@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::plan::{Decoding, Gray, Number, Pass, Window, YuvCoefficients};
+use crate::plan::{Decoding, Gray, Number, Pass, Samples, Source, Window, YuvCoefficients};
 use crate::recipe::Layout;
 
 /// The threads in a warp, and the warps in a block.
@@ -56,6 +56,7 @@ struct JobSamples {
     divisor: f32,
     bias: [f32; 3],
     range: [f32; 2],
+    excess: f32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -85,6 +86,7 @@ pub(crate) struct JobOutput {
     interleaved: u32,
     pub element_bytes: u32,
     is_plain: u32,
+    pub stacked_channels: u32,
     source_channels: [u32; 3],
     padding: [u32; 3],
     alpha: u32,
@@ -149,6 +151,14 @@ impl WindowJob {
 }
 
 impl JobInput {
+    /// Puts a frame's own range in place of the one that was planned.
+    pub fn set_range(&mut self, source: &Source, range: Option<[f32; 2]>) {
+        if let Decoding::Deep { samples } = source.decoding {
+            let Samples { black, divisor, .. } = samples.with_range(range);
+            (self.samples.black, self.samples.divisor) = (black, divisor);
+        }
+    }
+
     fn new(Pass { source, gray, .. }: &Pass) -> Self {
         let mut input = Self { pixel_bytes: source.pixel_bytes, gray: gray.unwrap_or_default(), ..Self::zeroed() };
         if let Decoding::Yuv { layout: yuv, coefficients } = source.decoding {
@@ -171,6 +181,7 @@ impl JobInput {
                 divisor: samples.divisor,
                 bias: samples.bias,
                 range: samples.range,
+                excess: samples.excess(),
             };
         }
         input
@@ -192,6 +203,7 @@ impl JobOutput {
             interleaved: (elements.layout == Layout::Nhwc).into(),
             element_bytes: number.size() as u32,
             is_plain: (elements.values.is_plain && matches!(number, Number::F32 | Number::U8)).into(),
+            stacked_channels: 0,
             source_channels: elements.source_channels.map(|channel| channel as u32),
             padding: elements.values.padding,
             alpha: elements.values.alpha(),

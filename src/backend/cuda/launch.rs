@@ -32,7 +32,7 @@ pub(crate) enum Argument {
 pub(crate) fn for_frames(program: &Program, task: &Task, at: Addresses, large_launch: u64) -> Vec<Launch> {
     let entries = at.entries as u32;
     let mut launches = Vec::with_capacity(task.plan.passes.len());
-    program.jobs(0, &at, task.rows_to_write(), |mut kernel, job| {
+    program.jobs(0, task, &at, |mut kernel, job| {
         // This counts the content's rows. The rows to write would change once the padding is in place, and the
         // driver would then compile a second kernel in mid-stream.
         if u64::from(job.output.width) * u64::from(job.output.content_height * entries) >= large_launch {
@@ -48,12 +48,13 @@ pub(crate) fn for_frames(program: &Program, task: &Task, at: Addresses, large_la
 
 /// For the regions of one frame: the jobs, which must be copied to the device, and a launch for each kind of pass.
 pub(crate) fn for_regions(program: &Program, group: &[Task], at: Addresses) -> (Vec<Job>, Vec<Launch>) {
-    let mut at = Addresses { entries: 1, ..at };
+    let (first_entry, mut at) = (at.tensor, Addresses { entries: 1, ..at });
     // The jobs that one kernel does, by the number of passes after theirs.
     let mut lists = BTreeMap::<(usize, Kernel), Vec<Job>>::new();
     for (index, task) in group.iter().enumerate() {
         let mut passes_left = task.plan.passes.len();
-        program.jobs(index, &at, task.rows_to_write(), |kernel, job| {
+        at.tensor = first_entry + (task.position.start - group[0].position.start) as u64;
+        program.jobs(index, task, &at, |kernel, job| {
             passes_left -= 1;
             let key = (passes_left, Kernel { is_listed: true, ..kernel });
             for (first_row, end_row) in rows_for_grids(job) {
@@ -62,7 +63,6 @@ pub(crate) fn for_regions(program: &Program, group: &[Task], at: Addresses) -> (
             }
         });
         at.between_passes += bytes_between_passes(task.plan) as u64;
-        at.tensor += task.plan.target().bytes() as u64;
     }
 
     let (mut all_jobs, mut launches) = (Vec::new(), Vec::new());

@@ -21,6 +21,7 @@ pub(crate) mod staging;
 pub(crate) mod tables;
 mod upload;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, result};
@@ -34,7 +35,7 @@ pub(crate) use self::device::load_driver;
 pub use self::exported::{Event, Gpu, GpuMemory};
 use self::fence::Fence;
 pub use self::fence::Stream;
-use self::groups::{frames_of, launch_groups};
+use self::groups::{bytes_made_together, frames_of, launch_groups};
 use self::launch::Launch;
 pub(crate) use self::memory::{DeviceBuffer, PageLock};
 use self::program::{Addresses, bytes_between_passes};
@@ -145,7 +146,7 @@ impl Cuda {
         })
     }
 
-    /// Writes the tasks' entries one after another.
+    /// Writes the tasks' entries.
     ///
     /// Without a stream of the caller's, or for host memory, they are complete on return. With one, they are made after
     /// the work that is on it now, and before any that is queued on it later.
@@ -203,20 +204,21 @@ impl Cuda {
     /// - The output and the frames that the GPU reads must stay until the stream has done the work.
     unsafe fn execute(&mut self, steps: &[Step<Stream>], groups: &[&[Task]], mut output: Output) -> Result<()> {
         let stream = self.stream().clone();
-        // Of the present group: its bytes in the output, the address at which it is made, and its launches.
-        let mut bytes = 0..0;
-        let mut tensor = 0;
+        // The address that the tensor starts at, or would if all of it were made where the present group is.
+        let mut origin = 0;
         let mut launches = Vec::new();
         for &step in steps {
             match step {
                 Step::Upload(index) => {
                     let group = groups[index];
-                    bytes = bytes.end..bytes.end + group.len() * group[0].plan.target().bytes();
-                    tensor = match output {
-                        Output::Host(_) => self.output.grow_to(&stream, bytes.len())?,
-                        Output::Device { address, .. } => address + bytes.start as u64,
+                    origin = match &output {
+                        Output::Host(memory) => {
+                            let made = bytes_made_together(group, memory.len());
+                            self.output.grow_to(&stream, made.len())?.wrapping_sub(made.start as u64)
+                        }
+                        Output::Device { address, .. } => *address,
                     };
-                    launches = self.upload(group, tensor)?;
+                    launches = self.upload(group, origin.wrapping_add(group[0].position.start as u64))?;
                 }
                 Step::Launch(_) => {
                     for launch in &launches {
@@ -227,7 +229,7 @@ impl Cuda {
                 Step::Download(index) => {
                     let Output::Host(memory) = &mut output else { unreachable!("only such a call has this step") };
                     // SAFETY: the group was just made there, and `Finish` follows.
-                    unsafe { self.queue_download(groups[index], tensor, &mut memory[bytes.clone()]) }?;
+                    unsafe { self.queue_download(groups[index], origin, memory) }?;
                 }
                 Step::FenceStaging => self.uploader.pinned.fence()?,
                 Step::WaitForCaller(callers_stream) => callers_stream.delay(&stream, &self.handover)?,
@@ -269,13 +271,36 @@ impl Cuda {
         Ok(launch::for_frames(program, first, at, large_launch))
     }
 
+    /// Makes our stream wait for the work on the caller's, which may be writing the frame.
+    fn wait_for_frame(&mut self, frame: &Frame, callers_stream: Option<Stream>) -> Result<()> {
+        self.check_frames([frame.first.location])?;
+        match self.classify(callers_stream)? {
+            CallersStream::Other(stream) => stream.delay(self.stream(), &self.handover),
+            _ => Ok(()),
+        }
+    }
+
+    /// The bytes of a frame with one plane, wherever it is, once the work on the caller's stream and on ours is done.
+    pub fn frame_bytes<'a>(&mut self, frame: &Frame<'a>, callers_stream: Option<Stream>) -> Result<Cow<'a, [u8]>> {
+        in_context(&self.stream().clone(), || {
+            self.wait_for_frame(frame, callers_stream)?;
+            let Location::Device(address) = frame.first.location else {
+                self.finish()?;
+                return Ok(Cow::Borrowed(frame.first.data));
+            };
+            let mut copy = vec![0_u8; frame.format.extents().0.bytes(frame.first.step)];
+            // SAFETY: these are the frame's bytes, for which `Plane::on_device` vouches. The wait below keeps the copy.
+            let queued = unsafe { result::memcpy_dtoh_async(&mut copy, address, self.stream().cu_stream()) };
+            self.finish()?;
+            queued?;
+            Ok(Cow::Owned(copy))
+        })
+    }
+
     /// As [`Frame::fetch_samples`] wherever the frame is, once the work on the caller's stream and on ours is done.
     pub fn fetch_samples(&mut self, frame: &Frame, offsets: &mut [u64], callers_stream: Option<Stream>) -> Result<()> {
         in_context(&self.stream().clone(), || {
-            self.check_frames([frame.first.location])?;
-            if let CallersStream::Other(stream) = self.classify(callers_stream)? {
-                stream.delay(self.stream(), &self.handover)?;
-            }
+            self.wait_for_frame(frame, callers_stream)?;
             let Location::Device(address) = frame.first.location else {
                 self.finish()?;
                 frame.fetch_samples(offsets);
@@ -311,11 +336,11 @@ impl Cuda {
     }
 
     /// # Safety
-    /// - The tasks' entries must lie at `address`, on this GPU.
+    /// - The tasks' entries must lie at their positions from `address`, on this GPU.
     /// - `tensor` must stay until the stream has copied them.
     unsafe fn queue_download(&self, tasks: &[Task], address: u64, tensor: &mut [u8]) -> Result<()> {
         for range in super::written_bytes(tasks) {
-            let from = address + range.start as u64;
+            let from = address.wrapping_add(range.start as u64);
             // SAFETY: the range lies within the entries, and the caller keeps the tensor.
             unsafe { result::memcpy_dtoh_async(&mut tensor[range], from, self.stream().cu_stream()) }?;
         }

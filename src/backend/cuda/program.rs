@@ -114,15 +114,18 @@ impl Program {
         Self { staging, taps_job, jobs, tasks }
     }
 
-    /// Gives `add` the jobs of the task with this index, in order. The last writes these `rows` of each entry.
-    pub(super) fn jobs(&self, task: usize, at: &Addresses, rows: Range<usize>, mut add: impl FnMut(Kernel, &Job)) {
-        let (places, window) = &self.tasks[task];
+    /// Gives `add` the jobs of a task, in order. `number` is its index in [`plans_of`].
+    pub(super) fn jobs(&self, number: usize, task: &Task, at: &Addresses, mut add: impl FnMut(Kernel, &Job)) {
+        let (places, window) = &self.tasks[number];
         let passes = &self.jobs[places.clone()];
         let (mut source, mut free) = (at.frames, at.between_passes);
         for (index, (kernel, job)) in passes.iter().enumerate() {
             let mut job = *job;
             if let Some(window) = window {
                 window.apply(&mut job);
+            }
+            if index == 0 {
+                job.input.set_range(&task.first_pass().source, task.lines.range);
             }
             job.columns += at.tables;
             job.rows += at.tables;
@@ -136,6 +139,8 @@ impl Program {
                 source = FrameAddresses::packed(free, stride, (job.output.width * next.input.pixel_bytes) as usize);
                 free += (at.entries * aligned(stride)) as u64;
             } else {
+                let rows = task.rows_to_write();
+                job.output.stacked_channels = task.interleaving().map_or(0, |stack| stack.channels as u32);
                 (job.tensor, job.first_row, job.end_row) = (at.tensor, rows.start as u32, rows.end as u32);
             }
             add(*kernel, &job);

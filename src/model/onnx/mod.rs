@@ -22,10 +22,12 @@ const ELEMENT_TYPES: [&str; 16] = [
 /// An ONNX model, without its graph and its weights.
 #[derive(Clone, Debug)]
 pub struct OnnxModel {
-    /// The input that takes the tensor.
+    /// The input that takes the tensor. Of several, it is the first.
     pub input: ImageInput,
-    /// The names of all the inputs that are like that one, in order. A stereo model has two.
+    /// The names of all the inputs that take images, in order. A stereo model has two.
     pub image_inputs: Vec<String>,
+    /// The channels of each. Only those may differ between them, as in an RGB-D model.
+    pub(super) image_channels: Vec<Option<u32>>,
     /// The names of the other inputs, which the caller must make.
     pub other_inputs: Vec<String>,
     pub(super) metadata: HashMap<String, String>,
@@ -56,26 +58,40 @@ impl OnnxModel {
         let unreadable = |error: std::io::Error| ImportError::new(error.to_string()).in_file(path);
         let inputs = graph::inputs(path).map_err(unreadable)?;
         let metadata = graph::metadata(path).map_err(unreadable)?;
-        let input = image_input(&inputs).map_err(|error| error.in_file(path))?;
-        let (images, others) = inputs.into_iter().partition(|input| layout(&input.shape).is_some());
-        let names = |inputs: Vec<GraphInput>| inputs.into_iter().map(|input| input.name).collect();
-        Ok(Self { input, image_inputs: names(images), other_inputs: names(others), metadata })
+        // Boxes and latent codes come in fours too, so 4 or 6 channels are an image only where nothing else is.
+        let has_usual_image = inputs.iter().any(|input| layout(&input.shape, &[1, 3]).is_some());
+        let counts: &[u32] = if has_usual_image { &[1, 3] } else { &[4, 6] };
+        let images = image_inputs(&inputs, counts).map_err(|error| error.in_file(path))?;
+        let others = inputs.into_iter().filter(|input| layout(&input.shape, counts).is_none());
+        Ok(Self {
+            input: images[0].clone(),
+            image_channels: images.iter().map(|image| image.channels).collect(),
+            image_inputs: images.into_iter().map(|image| image.name).collect(),
+            other_inputs: others.map(|input| input.name).collect(),
+            metadata,
+        })
     }
 }
 
-fn image_input(inputs: &[GraphInput]) -> Result<ImageInput> {
-    let images: Vec<_> = inputs.iter().filter_map(|input| Some((input, layout(&input.shape)?))).collect();
+/// Those with one of these numbers of channels. There is at least one.
+fn image_inputs(inputs: &[GraphInput], counts: &[u32]) -> Result<Vec<ImageInput>> {
     let list = Vec::from_iter(inputs.iter().take(8).map(GraphInput::to_string)).join(", ");
     if inputs.is_empty() {
         return refuse("it has no inputs, so it is not an ONNX model");
     }
-    let Some(&(input, layout)) = images.first() else {
-        return refuse(format!("none of its inputs is plainly a batch of images of 1 or 3 channels: {list}"));
+    let images = inputs.iter().filter_map(|input| Some(image_input(input, layout(&input.shape, counts)?)));
+    let images = images.collect::<Result<Vec<_>>>()?;
+    let Some(first) = images.first() else {
+        return refuse(format!("none of its inputs is plainly a batch of images of 1, 3, 4 or 6 channels: {list}"));
     };
-    // A stereo model takes two that are alike.
-    if images.iter().any(|(other, _)| other.element != input.element || other.shape != input.shape) {
+    let common = |image: &ImageInput| (image.dtype, image.layout, image.batch, image.width, image.height);
+    if images.iter().any(|other| common(other) != common(first)) {
         return refuse(format!("it takes unlike images, which need a recipe each: {list}"));
     }
+    Ok(images)
+}
+
+fn image_input(input: &GraphInput, layout: Layout) -> Result<ImageInput> {
     let element = ELEMENT_TYPES.get((input.element as usize).wrapping_sub(1)).unwrap_or(&"another type");
     let Some(dtype) = Dtype::named(element) else {
         return refuse(format!("its input {input} is of {element}: export it with float32, float16, uint8 or int8"));
@@ -86,10 +102,10 @@ fn image_input(inputs: &[GraphInput]) -> Result<ImageInput> {
 }
 
 /// Returns `None` unless exactly one of the second and the last dimension can be an image's channels.
-fn layout(shape: &[Dimension]) -> Option<Layout> {
+fn layout(shape: &[Dimension], counts: &[u32]) -> Option<Layout> {
     let [_, second, third, last] = shape else { return None };
     let is_channels = |dimension: &Dimension| match dimension {
-        Dimension::Fixed(length) => matches!(length, 1 | 3),
+        Dimension::Fixed(_) => dimension.length().is_some_and(|length| counts.contains(&length)),
         Dimension::Free(name) => name.eq_ignore_ascii_case("c") || name.to_lowercase().contains("channel"),
     };
     let is_side = |dimension: &Dimension| matches!(dimension, Dimension::Fixed(5..));

@@ -37,7 +37,7 @@ impl CameraInput {
         };
         let preferred = match settings.cameras.image_transport {
             Transport::Raw => typed(&named, Transport::Raw),
-            Transport::Compressed => typed(&runtime.host.resolve(&compressed(&named))?, Transport::Compressed),
+            transport => typed(&runtime.host.resolve(&compressed(&named, transport))?, Transport::Compressed),
         };
         // Frames leave the middleware's queue at once, so its depth is only for bursts.
         let depth = settings.input.queue_size.max(BURST_FRAMES as u32);

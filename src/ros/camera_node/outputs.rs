@@ -238,7 +238,7 @@ impl Outputs {
         if publishers.preview.subscribers() > 0 && !data.is_empty() {
             let sent = engine.preview(info, data).map_err(Into::into).and_then(|image| {
                 let message = Arc::new(messages::image(&image, header));
-                let usual_bytes = usual_elements / info.color_order.channels() * 3;
+                let usual_bytes = usual_elements / info.entry_shape()[0] * info.layers().count() * 3;
                 publishers.preview.send(Outgoing { message, bytes: image.data().len(), usual_bytes, starts_frame_of })
             });
             self.was_sent(publishers.preview.topic(), sent)?;

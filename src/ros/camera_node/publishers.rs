@@ -37,7 +37,13 @@ impl Publishers {
         // The frames whose messages each output keeps for subscribers that are behind.
         let room = Room::of(&settings.input).for_at_least(BURST_FRAMES * settings.cameras.batches_at_once(cameras));
         let batch_size = options.batch_size as usize;
-        let usual_entries = if batch_size > 0 { batch_size } else { cameras };
+        let usual_entries = if batch_size > 0 {
+            batch_size
+        } else if recipe.is_stacked() {
+            1
+        } else {
+            cameras
+        };
         // Tiles can be turned on while the node runs, so the topics of small messages always allow for them.
         let tensor_depth = room.items.max(if batch_size > 0 { limits::ENTRIES } else { 1 });
         let entry_depth = (room.items * cameras).max(recipe.most_entries());
@@ -48,7 +54,7 @@ impl Publishers {
         };
         let [width, height] = recipe.fixed_size().unwrap_or(LIKELY_SIZE);
         let pixels = usual_entries * width as usize * height as usize;
-        let elements = pixels * options.color_order.channels();
+        let elements = pixels * recipe.channel_count();
 
         let output = QueueSettings { runtime, room, per_frame, statistics };
         let tensor = QueuedPublisher::new(&output, "tensor", elements * options.dtype.size())?;
@@ -56,7 +62,11 @@ impl Publishers {
         let below_tensor = |name| format!("{}/{name}", tensor.topic());
         Ok(Self {
             array: QueuedPublisher::new(&output, &below_tensor("array"), elements * size_of::<f32>())?,
-            preview: QueuedPublisher::new(&output, &below_tensor("preview"), pixels * 3)?,
+            preview: QueuedPublisher::new(
+                &output,
+                &below_tensor("preview"),
+                pixels * 3 * if recipe.is_stacked() { cameras } else { 1 },
+            )?,
             shared: runtime.publisher(&below_tensor("shared"), tensor_depth)?,
             camera_info: runtime.publisher(&below_tensor("camera_info"), entry_depth)?,
             letterbox_array: runtime.publisher(&format!("{}/array", letterbox.topic), tensor_depth)?,

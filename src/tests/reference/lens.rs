@@ -38,7 +38,8 @@ fn distorted(info: &CameraInfo, [u, v]: [f64; 2]) -> [f64; 2] {
     [info.k[0] * x + info.k[2], info.k[4] * y + info.k[5]]
 }
 
-pub fn rectify(raw: &Picture, info: &CameraInfo, is_rounded: bool) -> Picture {
+pub fn rectify(raw: &Picture, info: &CameraInfo, is_rounded: bool, is_nearest: bool) -> Picture {
+    let steps = if is_nearest { 1.0 } else { 32.0 };
     if info.d.iter().all(|&coefficient| coefficient == 0.0) {
         return raw.clone();
     }
@@ -47,7 +48,7 @@ pub fn rectify(raw: &Picture, info: &CameraInfo, is_rounded: bool) -> Picture {
     Picture::new(raw.width, raw.height, |x, y| {
         let sensor = distorted(info, [0, 1].map(|axis| ([x, y][axis] as f64 + origin[axis]) * f64::from(bins[axis])));
         let [x, y] =
-            [0, 1].map(|axis| (sensor[axis] / f64::from(bins[axis]) * 32.0).round_ties_even() / 32.0 - origin[axis]);
+            [0, 1].map(|axis| (sensor[axis] / f64::from(bins[axis]) * steps).round_ties_even() / steps - origin[axis]);
         let mut sum = [0.0; 3];
         for (column, row) in
             [(0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, 1.0)].map(|(a, b)| (x.floor() + a, y.floor() + b))

@@ -49,25 +49,57 @@ fn is_deep(shot: &Shot) -> bool {
     shot.encoding.ends_with("32f") || shot.encoding.ends_with("16")
 }
 
+fn is_depth(shot: &Shot) -> bool {
+    shot.encoding.starts_with("depth")
+}
+
+/// Whether the result has only the camera's own depths.
+fn picks_depths(shot: &Shot, options: &RecipeOptions) -> bool {
+    is_depth(shot) && options.interpolation.name().contains("nearest")
+}
+
 /// Whether every step rounds to 8 bits, so that the result is exact.
 pub fn is_exact(shot: &Shot, options: &RecipeOptions) -> bool {
     let name = options.interpolation.name();
     !is_deep(shot) && !name.ends_with("_float") && name != "torch_area"
 }
 
-fn sample(shot: &Shot, options: &RecipeOptions, index: usize, y: usize) -> f64 {
+/// The number that is stored at this place in a row.
+fn stored(shot: &Shot, index: usize, y: usize) -> f64 {
     let size = if shot.encoding.ends_with("32f") { 4 } else { 1 + usize::from(is_deep(shot)) };
     let bytes = shot.data[y * shot.step as usize + index * size..][..size].iter();
     let push = |bits: u32, byte: &u8| bits << 8 | u32::from(*byte);
     let bits = if shot.big_endian { bytes.fold(0, push) } else { bytes.rev().fold(0, push) };
-    match size {
-        1 => bits.into(),
-        2 if options.input_range.is_some() => stretched(bits.into(), options),
-        2 if options.input_bits == 0 => f64::from(bits) * 255.0 / 65_535.0,
-        2 => (f64::from(bits) * 255.0 / (2_f64.powi(options.input_bits as i32) - 1.0)).min(255.0),
-        _ if f32::from_bits(bits).is_nan() => 0.0,
-        _ => stretched(f32::from_bits(bits).into(), options),
+    if size == 4 { f32::from_bits(bits).into() } else { bits.into() }
+}
+
+fn sample(shot: &Shot, options: &RecipeOptions, index: usize, y: usize) -> f64 {
+    let number = stored(shot, index, y);
+    match shot.encoding {
+        _ if !is_deep(shot) => number,
+        "depth16" => (number as f32 * options.depth_scale as f32).into(),
+        "depth32f" if number.is_finite() && number > 0.0 => number,
+        _ if number.is_nan() || is_depth(shot) => 0.0,
+        _ if options.input_range.is_some() || shot.encoding.ends_with("32f") => stretched(number, options),
+        _ if options.input_bits == 0 => number * 255.0 / 65_535.0,
+        _ => (number * 255.0 / (2_f64.powi(options.input_bits as i32) - 1.0)).min(255.0),
     }
+}
+
+/// The `input_range` that `input_percentiles` stands for in this frame.
+pub fn range_at(shot: &Shot, percentiles: [f64; 2]) -> [f64; 2] {
+    let (colors, samples) = match &shot.encoding[..4] {
+        "mono" => (1, 1),
+        "rgba" | "bgra" => (3, 4),
+        _ => (3, 3),
+    };
+    let in_row = (0..shot.width as usize * samples).filter(|index| index % samples < colors);
+    let all = (0..shot.height as usize).flat_map(|y| in_row.clone().map(move |index| stored(shot, index, y)));
+    let mut sorted: Vec<f64> = all.filter(|number| number.is_finite()).collect();
+    sorted.sort_by(f64::total_cmp);
+    let at = |percent: f64| sorted.get((sorted.len().saturating_sub(1) as f64 * (percent / 100.0)) as usize);
+    let [low, high] = percentiles.map(|percent| at(percent).copied().unwrap_or(0.0));
+    [low, if high > low { high } else { low + 1.0 }]
 }
 
 fn stretched(sample: f64, options: &RecipeOptions) -> f64 {
@@ -133,7 +165,7 @@ fn decode(shot: &Shot, options: &RecipeOptions) -> Picture {
     Picture::new(shot.width as usize, shot.height as usize, |x, y| match &name[..3] {
         "rgb" => [0, 1, 2].map(|c| sample(shot, options, x * samples + c, y)),
         "bgr" => [2, 1, 0].map(|c| sample(shot, options, x * samples + c, y)),
-        "mon" => [sample(shot, options, x, y); 3],
+        "mon" | "dep" => [sample(shot, options, x, y); 3],
         "bay" => bayer_pixel(shot, options, x, y),
         _ => yuv_pixel(shot, options.yuv_matrix, x, y),
     })
@@ -220,10 +252,15 @@ fn resized_size(picture: &Picture, options: &RecipeOptions) -> [usize; 2] {
 pub fn resized(shot: &Shot, options: &RecipeOptions) -> Picture {
     let mut picture = with_levels(&decode(shot, options), is_deep(shot), options);
     if options.rectify {
-        picture = lens::rectify(&picture, shot.calibration.as_ref().unwrap().info(), !is_deep(shot));
+        picture = lens::rectify(
+            &picture,
+            shot.calibration.as_ref().unwrap().info(),
+            !is_deep(shot),
+            picks_depths(shot, options),
+        );
     }
     picture = orient(&picture, options);
-    if options.color_order == ColorOrder::Gray {
+    if options.color_order == ColorOrder::Gray && !is_depth(shot) {
         picture = gray(&picture, is_deep(shot));
     }
     resize(&picture, resized_size(&picture, options), options.interpolation, is_exact(shot, options))
@@ -286,7 +323,7 @@ pub fn check(shot: &Shot, options: &RecipeOptions, tensor: &Tensor) {
     let fixed_size = Recipe::new(options.clone()).unwrap().fixed_size();
     assert!(fixed_size.is_none_or(|size| size == [width as u32, height as u32]));
 
-    let tolerance = if is_exact(shot, options) { 0.0 } else { 0.01 };
+    let tolerance = if is_exact(shot, options) || picks_depths(shot, options) { 0.0 } else { 0.01 };
     for (n, found) in tensor.floats().enumerate() {
         let (channel, pixel) = match options.layout {
             Layout::Nchw => (n / (width * height), n % (width * height)),

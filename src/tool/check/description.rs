@@ -43,17 +43,17 @@ fn differences(path: &str, found: &Value, expected: &Value) -> Vec<String> {
 }
 
 /// The likeliest cause of a difference: a line for each setting that is not as in `file`, if that can be read.
-pub(super) fn changed_settings(settings: &Settings, file: &Path) -> String {
+pub(super) fn changed_settings(settings: &Settings, file: &Path) -> Vec<String> {
     let Ok(recorded) = params::load::<Settings>(&[Source::File(file.into())], Node::Named("/"), &mut drop) else {
-        return String::new();
+        return Vec::new();
     };
     let values = [&recorded, settings].into_iter().flat_map(recorded_parameters);
-    let mut changes = String::new();
+    let mut changes = Vec::new();
     for name in BTreeSet::from_iter(values.map(|(name, _)| name)) {
         if let (Some(now), Some(then)) = (settings.in_effect(&name), recorded.in_effect(&name))
             && now != then
         {
-            changes += &format!("\n`{name}` is {now}, but {then} in {}", file.display());
+            changes.push(format!("`{name}` is {now}, but {then} in {}", file.display()));
         }
     }
     changes

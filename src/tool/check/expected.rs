@@ -26,9 +26,9 @@ pub(super) struct Expected {
     file: File,
     lines: Vec<Line>,
     /// The lines that have no partner, by `header_key`.
-    unpaired: BTreeSet<(u64, usize)>,
+    without_partner: BTreeSet<(u64, usize)>,
     /// The lines that have no partner with their own header and hash, by a key of both.
-    unproven: BTreeSet<(u64, usize)>,
+    without_exact_partner: BTreeSet<(u64, usize)>,
     /// The line after the one that was paired last.
     next: usize,
 }
@@ -43,9 +43,9 @@ impl Expected {
             lines.push(Line { offset, index: record.index, header_key, tensor_key });
         }
         file.rewind().context("it must be a file, since it is read twice")?;
-        let unpaired = lines.iter().map(|line| line.header_key).zip(0..).collect();
-        let unproven = lines.iter().map(|line| key((line.header_key, line.tensor_key))).zip(0..).collect();
-        Ok(Self { file, lines, unpaired, unproven, next: 0 })
+        let without_partner = lines.iter().map(|line| line.header_key).zip(0..).collect();
+        let without_exact_partner = lines.iter().map(|line| key((line.header_key, line.tensor_key))).zip(0..).collect();
+        Ok(Self { file, lines, without_partner, without_exact_partner, next: 0 })
     }
 
     pub fn len(&self) -> usize {
@@ -67,21 +67,21 @@ impl Expected {
     pub fn pair(&mut self, found: &Record) -> Option<usize> {
         let (header_key, tensor_key) = (header_key(found), key(&found.hash));
         let both = key((header_key, tensor_key));
-        let line = match self.nearest(&self.unproven, both) {
+        let line = match self.nearest(&self.without_exact_partner, both) {
             Some(line) => {
-                self.unproven.remove(&(both, line));
+                self.without_exact_partner.remove(&(both, line));
                 line
             }
-            None => self.nearest(&self.unpaired, header_key).or_else(|| self.next_with_tensor(tensor_key))?,
+            None => self.nearest(&self.without_partner, header_key).or_else(|| self.next_with_tensor(tensor_key))?,
         };
-        self.unpaired.remove(&(self.lines[line].header_key, line));
+        self.without_partner.remove(&(self.lines[line].header_key, line));
         self.next = line + 1;
         Some(line)
     }
 
     /// The lines of the first `frames` frames that have no partner.
     pub fn missing(&self, frames: u64) -> impl Iterator<Item = usize> {
-        (0..self.len()).filter(move |&line| self.is_unpaired(line) && self.lines[line].index < frames)
+        (0..self.len()).filter(move |&line| self.lacks_partner(line) && self.lines[line].index < frames)
     }
 
     /// The first line with this key from `next` on, or else the last one before it.
@@ -93,11 +93,11 @@ impl Expected {
     /// Finds a frame that has only been given another stamp or name.
     fn next_with_tensor(&self, tensor_key: u64) -> Option<usize> {
         let is_same = self.lines.get(self.next)?.tensor_key == tensor_key;
-        (is_same && self.is_unpaired(self.next)).then_some(self.next)
+        (is_same && self.lacks_partner(self.next)).then_some(self.next)
     }
 
-    fn is_unpaired(&self, line: usize) -> bool {
-        self.unpaired.contains(&(self.lines[line].header_key, line))
+    fn lacks_partner(&self, line: usize) -> bool {
+        self.without_partner.contains(&(self.lines[line].header_key, line))
     }
 }
 

@@ -58,11 +58,13 @@ impl Check {
         let Some(findings) = findings.or_else(|| compare_totals(&tally, expected_frames)) else {
             print(format_args!("{} frames match {path}", tally.converted))?;
             if !changed_settings.is_empty() {
-                print(format_args!("Only the settings differ, and they change none of these:{changed_settings}"))?;
+                print(format_args!("Only the settings differ, and they change none of these:"))?;
+                changed_settings.iter().try_for_each(print)?;
             }
             return Ok(true);
         };
-        print(format_args!("{findings}{changed_settings}"))?;
+        print(findings)?;
+        changed_settings.iter().try_for_each(print)?;
         if recorded.is_none() && sampling.step() > 1 {
             print(format_args!(
                 "There is no {SAMPLING} beside the results. If they hold every frame, leave --every out"

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::frame::ColorOrder;
 use crate::plan::Letterbox;
 use crate::recipe::Layout;
 use crate::tensor::{Tensor, TensorInfo};
@@ -59,6 +60,7 @@ pub(super) fn deviations(found: &Tensor, expected: &KeptTensor) -> impl Iterator
 #[derive(Default)]
 pub(super) struct Statistics {
     values: usize,
+    has_depth: bool,
     pub differing: usize,
     largest: f64,
     pub largest_levels: f64,
@@ -68,7 +70,8 @@ pub(super) struct Statistics {
 
 impl Statistics {
     pub fn of(found: &Tensor, expected: &KeptTensor) -> Self {
-        let mut statistics = Self { values: found.floats().len(), ..Self::default() };
+        let has_depth = found.info().layers().any(|(order, _)| order == ColorOrder::Depth);
+        let mut statistics = Self { values: found.floats().len(), has_depth, ..Self::default() };
         for Deviation { position, size, levels } in deviations(found, expected) {
             statistics.differing += 1;
             statistics.largest = statistics.largest.max(size);
@@ -82,8 +85,9 @@ impl Statistics {
 
     pub fn sentences(&self) -> Vec<String> {
         let Self { values, differing, .. } = *self;
+        let unit = if self.has_depth { "8-bit levels, or metres for depth," } else { "8-bit levels" };
         let mut sentences = vec![format!(
-            "{differing} of {values} values differ ({}%), by up to {}. In 8-bit levels that is up to {}, and {} on average",
+            "{differing} of {values} values differ ({}%), by up to {}. In {unit} that is up to {}, and {} on average",
             rounded(100.0 * differing as f64 / values as f64),
             rounded(self.largest),
             rounded(self.largest_levels),

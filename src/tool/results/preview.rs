@@ -28,7 +28,8 @@ pub(super) fn is_of(mut file: File, record: &Record) -> Result<bool> {
     // A preview has the entries one above the other, and a record does not say which layout its shape has.
     let [entries, second, third, last] = record.shape;
     let sizes = [[second.saturating_mul(entries), third], [third.saturating_mul(entries), last]];
-    if !sizes.contains(&[height as usize, width as usize]) {
+    // A stack's cameras are one above the other too.
+    if !sizes.iter().any(|&[rows, columns]| columns == width as usize && (height as usize).is_multiple_of(rows)) {
         return Ok(false);
     }
     let mut rgb = vec![0; reader.output_buffer_size().context("it is too large")?];

@@ -13,13 +13,15 @@ use crate::pipeline::FrameSet;
 use crate::recipe::Recipe;
 use crate::session::{Judged, Session};
 use crate::settings::Settings;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorInfo};
 use crate::tool::record::{Record, Skipped};
 
 /// How a run over the inputs went. What was skipped or damaged has been logged.
 #[derive(Default)]
 pub(in crate::tool) struct Tally {
     pub converted: u64,
+    /// What the first tensor holds.
+    pub info: Option<TensorInfo>,
     pub skipped: Vec<Skipped>,
     pub is_damaged: bool,
     pub lacks_previews: bool,
@@ -86,6 +88,7 @@ impl<'scope, 'env> Converter<'scope, 'env> {
             let headers = batch.frames().map(|frame| header_of(frame).unwrap_or_default()).collect();
             let record = Record::without_hash(self.tally.total(), header, headers, tensor.info());
             self.tally.converted += 1;
+            self.tally.info.get_or_insert_with(|| tensor.info().clone());
             self.pass_on(record, tensor)?;
         }
         Ok(())

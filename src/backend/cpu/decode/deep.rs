@@ -43,11 +43,11 @@ impl DeepDecoder {
     pub fn decode(&self, level: Level, lines: Lines, rows: [u32; 2], memory: &mut DecodeMemory, out: &mut Planes) {
         let (numbers, upcoming) = (self.rule.lines(rows[0]), self.rule.lines(rows[1]));
         let [pixels_read, pixels] = self.counts;
-        let channels = self.source.distinct_channels();
+        let (channels, samples) = (self.source.distinct_channels(), self.samples.with_range(lines.range));
         let DecodeMemory { lines: [line_memory, ..], mosaic_lines, .. } = memory;
         let mut convert_line = |n: usize, channel: usize, out: &mut [f32]| {
             let line = self.reader.read(level, lines, [numbers[n], upcoming[n]], line_memory);
-            samples::of_plane(level, &self.samples, channel, line, out);
+            samples::of_plane(level, &samples, channel, line, out);
         };
 
         if let Some(mosaic) = &self.mosaic {
@@ -66,7 +66,7 @@ impl DeepDecoder {
             let line = self.reader.read(level, lines, [numbers[0], upcoming[0]], line_memory);
             let Source { pixel_bytes, channels, .. } = self.source;
             let planes = out.sized_with_room(padded(pixels + 1), room(pixels));
-            samples::of_pixels(level, &self.samples, line, pixel_bytes as usize, channels.bytes, planes);
+            samples::of_pixels(level, &samples, line, pixel_bytes as usize, channels.bytes, planes);
         }
         if let Some(gray) = &self.gray {
             gray::of_floats(level, gray, channels, out.sized(padded(pixels + 1)));

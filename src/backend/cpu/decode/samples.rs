@@ -11,6 +11,7 @@ pub(super) fn of_plane(level: Level, samples: &Samples, channel: usize, line: &[
     match (samples.number, samples.big_endian) {
         (Number::F32, false) => dispatch!(level, _ => convert_plane::<4>(scale, line, out)),
         (Number::U16, false) => dispatch!(level, _ => convert_plane::<2>(scale, line, out)),
+        (Number::U8, _) => dispatch!(level, _ => convert_plane::<1>(scale, line, out)),
         _ => of_any(samples, scale, line, samples.number.size(), out),
     }
 }
@@ -51,19 +52,21 @@ struct Scale {
     divisor: Option<f32>,
     bias: f32,
     range: [f32; 2],
+    excess: f32,
     /// Whether the range starts at 0 and there is no bias. The clamp then takes care of NaN and -0 too.
     starts_at_zero: bool,
 }
 
 impl Scale {
     #[inline(always)]
-    fn new(&Samples { black, gain, divisor, bias, range, .. }: &Samples, channel: usize) -> Self {
+    fn new(samples @ &Samples { black, gain, divisor, bias, range, .. }: &Samples, channel: usize) -> Self {
         Self {
             black,
             gain: gain[channel],
             divisor: (divisor != 1.0).then_some(divisor),
             bias: bias[channel],
             range,
+            excess: samples.excess(),
             starts_at_zero: range[0] == 0.0 && bias[channel] == 0.0,
         }
     }
@@ -77,16 +80,17 @@ impl Scale {
             level = if may_be_nan && level.is_nan() { 0.0 } else { level };
         }
         let level = if level > self.range[0] { level } else { self.range[0] };
-        if level < self.range[1] { level } else { self.range[1] }
+        if level < self.range[1] { level } else { self.excess }
     }
 
-    /// Of a little-endian 16-bit sample or float, as most frames have them.
+    /// Of a byte, or a little-endian 16-bit sample or float, as most frames have them.
     #[inline(always)]
     fn of_usual(self, bytes: &[u8]) -> f32 {
         match *bytes {
+            [a] => self.level(a.into(), false),
             [a, b] => self.level(u16::from_le_bytes([a, b]).into(), false),
             [a, b, c, d] => self.level(f32::from_le_bytes([a, b, c, d]), true),
-            _ => unreachable!("it has one of these two sizes"),
+            _ => unreachable!("it has one of these sizes"),
         }
     }
 }
