@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import image_to_tensor as itt
 import numpy as np
-from python_peers import Result, timed
+from python_peers import Result, backends, timed
 
 from support import depths, lenses
 
@@ -33,7 +33,7 @@ def on_cpu(color: Any, depth: Any, thermal: Any) -> dict[str, Workload]:
     message, _ = depths.compressed_depth(depth)
 
     def rectify(out: Any) -> None:
-        cv2.remap(depth, nearest, None, cv2.INTER_NEAREST, rectified)  # type: ignore[call-overload]
+        cv2.remap(depth, nearest, None, cv2.INTER_NEAREST, rectified)
         resize_depth(rectified, small_depth, out[0, 0])
 
     def decode(out: Any) -> None:
@@ -110,7 +110,7 @@ def results(has_gpu: bool) -> Iterator[Result]:
         color, depth = cv2.resize(rgb, size), cv2.resize(millimetres, size, None, 0, 0, cv2.INTER_NEAREST)
         thermal = color[..., 1].astype(np.uint16) * 7 + 29000
         info = itt.Calibration(lenses.camera_info(*size))
-        for backend in ["cpu", "cuda"] if has_gpu else ["cpu"]:
+        for backend in backends(has_gpu):
             engine = itt.Engine(backend=backend, threads=1)
             for name, (recipe, frames, peer) in (on_cpu if backend == "cpu" else on_gpu)(color, depth, thermal).items():
                 ours = functools.partial(
@@ -125,6 +125,6 @@ def results(has_gpu: bool) -> Iterator[Result]:
                 peer(out)
                 if np.abs(np.array(out.tolist()) - expected).mean() > 0.01:
                     raise RuntimeError(f"the peer's result for {name} is not ours")
-                contenders = {"ours": functools.partial(ours, out=out)}
+                contenders: dict[str, Callable[[], object]] = {"ours": functools.partial(ours, out=out)}
                 contenders["OpenCV" if backend == "cpu" else "PyTorch"] = functools.partial(peer, out)
                 yield from timed(f"depth on {backend}", f"{name}, {size[0]}x{size[1]}", contenders, 0.05)

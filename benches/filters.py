@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import image_to_tensor as itt
 import numpy as np
-from python_peers import Result, timed
+from python_peers import Result, backends, timed
 
 FILTERS: dict[str, dict[str, Any]] = {
     "torch_bilinear": {"mode": "bilinear", "antialias": True},
@@ -45,14 +45,14 @@ def results(has_gpu: bool) -> Iterator[Result]:
     import torch
 
     torch.set_num_threads(1)
-    for backend in ["cpu", "cuda"] if has_gpu else ["cpu"]:
+    for backend in backends(has_gpu):
         engine = itt.Engine(backend=backend, threads=1)
         for name in FILTERS:
             for width, height, side in SIZES:
                 recipe = itt.Recipe(resize_mode="stretch", width=side, height=side, interpolation=name, divide_by=255)
                 pixels = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
                 frame, out = torch.from_numpy(pixels).to(backend), torch.empty((1, 3, side, side), device=backend)
-                contenders = {
+                contenders: dict[str, Callable[[], object]] = {
                     "ours": functools.partial(engine.convert, recipe, frame, encoding="rgb8", out=out),
                     "PyTorch": functools.partial(by_pytorch, frame, name, out),
                 }

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -100,6 +100,10 @@ def measure(convert: Convert, batches: Array, seconds: float = 0.1) -> Result:
         convert(batch)
         times.append(time.perf_counter() - start)
     return {**percentiles(times), "cpu_us": (time.process_time() - cpu_at_start) / len(times) * 1e6}
+
+
+def backends(has_gpu: bool) -> list[Literal["cpu", "cuda"]]:
+    return ["cpu", "cuda"] if has_gpu else ["cpu"]
 
 
 def timed(

@@ -115,7 +115,8 @@ impl Task<'_> {
     }
 }
 
-/// The parts of a tensor that are complete once these tasks, and those before them, have been done.
+/// The parts of a tensor that are complete once these tasks, and those before them, have been done. A stack's tasks
+/// must be those of one camera after another.
 pub(crate) fn written_bytes(tasks: &[Task]) -> impl Iterator<Item = Range<usize>> {
     tasks.iter().flat_map(|task| {
         let (target, rows, bytes) = (task.plan.target(), task.rows_to_write(), task.bytes());

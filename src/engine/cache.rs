@@ -60,7 +60,7 @@ impl Cache {
     /// The map that this camera's frames are remapped by. It counts as in use.
     pub fn map(&mut self, recipe: &Recipe, camera: &CameraSettings, kind: ChannelKind) -> Result<Option<Arc<Map>>> {
         let Some(calibration) = &camera.calibration else { return Ok(None) };
-        self.maps.get(calibration, kind.rectifies_by_nearest(recipe.options(), &camera.channels)).map(Some)
+        self.maps.get(calibration, kind.picks_depths(recipe.options(), &camera.channels)).map(Some)
     }
 
     pub fn plan(&mut self, recipe: &Recipe, content: Content) -> Result<Arc<Plan>> {

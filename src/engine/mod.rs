@@ -121,6 +121,8 @@ impl Engine {
     ///
     /// The frames may differ in size, encoding and place, as long as their entries have one shape.
     ///
+    /// With `input_percentiles` it reads the pixels. If a stream is still writing them, [`follow`](Self::follow) it first.
+    ///
     /// # Errors
     /// As [`plan_batches`](Self::plan_batches), and [`Error::SeveralBatches`] if `batch_size` splits the entries.
     pub fn plan<'a>(
@@ -147,16 +149,30 @@ impl Engine {
         entries: impl IntoIterator<Item = impl Into<Entry<'a>>>,
     ) -> Result<Vec<Batch<'a>>> {
         let entries: Vec<Entry> = entries.into_iter().map(Into::into).collect();
+        self.plan_entries(recipe, &entries, true)
+    }
+
+    /// Without `reads_pixels`, the batches only describe their tensors, and the frames need not be filled yet.
+    pub(crate) fn plan_entries<'a>(
+        &mut self,
+        recipe: &Recipe,
+        entries: &[Entry<'a>],
+        reads_pixels: bool,
+    ) -> Result<Vec<Batch<'a>>> {
         if entries.iter().all(Entry::is_missing) {
             return Err(Error::BatchSize(0));
         }
-        let mut planner = Planner::check_and_decode(self, recipe, &entries)?;
+        let mut planner = Planner::check_and_decode(self, recipe, entries)?;
         for (place, entry) in entries.iter().enumerate() {
             let name_camera = |cause| entry.name_camera_in(cause, recipe, place);
-            match planner.read(place, entry, None).map_err(name_camera)? {
-                Some(input) => planner.add(&input).map_err(name_camera)?,
-                None => planner.add_padding(),
+            let Some(mut input) = planner.read(place, entry).map_err(name_camera)? else {
+                planner.add_padding();
+                continue;
+            };
+            if reads_pixels {
+                planner.measure(&mut input, None).map_err(name_camera)?;
             }
+            planner.add(&input).map_err(name_camera)?;
         }
         planner.finish()
     }
@@ -237,10 +253,9 @@ impl Engine {
                 format!("needs grey or RGB samples, and the frame is {encoding}: set `input_range` in its place");
             return Err(ParameterError::new("input_percentiles", problem).into());
         }
-        let is_ready = location == Location::Ordinary || (location == Location::Pinned && stream.is_none());
         let bytes = match &mut self.executor {
             Executor::Cpu(_) if frame.first.is_on_device() => return Err(runs_on_cpu()),
-            Executor::Cuda(cuda) if !is_ready => cuda.frame_bytes(frame, stream)?,
+            Executor::Cuda(cuda) if location != Location::Ordinary => cuda.frame_bytes(frame, stream)?,
             _ => frame.first.data.into(),
         };
         let range = frame.format.percentiles(Plane::new(&bytes, frame.first.step), percentiles);

@@ -62,7 +62,7 @@ pub(crate) struct CheckedEntry<'e, 'a> {
     pub range: Option<[f32; 2]>,
     /// The entry's own, or that of its stack.
     selection: Selection<'a>,
-    kind: ChannelKind,
+    pub kind: ChannelKind,
 }
 
 impl<'p, 'a> Planner<'p, 'a> {
@@ -90,13 +90,8 @@ impl<'p, 'a> Planner<'p, 'a> {
         })
     }
 
-    /// Gives `None` for an entry that is missing. `stream` is the one that may still be writing the frame.
-    pub fn read<'e>(
-        &mut self,
-        place: usize,
-        entry: &'e Entry<'a>,
-        stream: Option<Stream>,
-    ) -> Result<Option<CheckedEntry<'e, 'a>>>
+    /// Gives `None` for an entry that is missing.
+    pub fn read<'e>(&self, place: usize, entry: &'e Entry<'a>) -> Result<Option<CheckedEntry<'e, 'a>>>
     where
         'p: 'e,
     {
@@ -104,13 +99,17 @@ impl<'p, 'a> Planner<'p, 'a> {
         let settings = entry.settings(self.recipe, place);
         settings.check()?;
         let is_depth = frame.format.encoding.is_depth();
-        let range = match settings.input_percentiles {
-            Some(percentiles) if !is_depth => Some(self.engine.percentiles(&frame, percentiles, stream)?),
-            _ => None,
-        };
         let selection = self.stack.as_ref().map_or(entry.selection, |stack| stack.selection_of(entry));
         let kind = ChannelKind::of(is_depth, self.stack.as_ref().is_some_and(|stack| stack.has_color));
-        Ok(Some(CheckedEntry { place, entry, frame, settings, range, selection, kind }))
+        Ok(Some(CheckedEntry { place, entry, frame, settings, range: None, selection, kind }))
+    }
+
+    /// Finds the frame's own range, if it has one. `stream` is the one that may still be writing it.
+    pub fn measure(&mut self, input: &mut CheckedEntry, stream: Option<Stream>) -> Result<()> {
+        if let Some(percentiles) = input.settings.input_percentiles.filter(|_| input.kind == ChannelKind::Color) {
+            input.range = Some(self.engine.percentiles(&input.frame, percentiles, stream)?);
+        }
+        Ok(())
     }
 
     pub fn add_padding(&mut self) {

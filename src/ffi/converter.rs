@@ -60,7 +60,7 @@ impl Converter {
 
         let Some(target) = target else {
             // A caller may ask for the description before it has filled the frame, so the pixels are not judged.
-            let batches = self.session.engine_mut().plan_batches(recipe, entries)?;
+            let batches = self.session.engine_mut().plan_entries(recipe, &entries, false)?;
             let description = self.describe(choose(&batches, part)?, batches.len());
             self.last_call = Some(Call { batches: Vec::new(), ..call });
             return Ok(description);

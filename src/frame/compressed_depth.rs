@@ -34,7 +34,7 @@ pub(super) fn decode(label: &str, data: &[u8], input_encoding: Option<Encoding>)
             }
             Ok(metres)
         }
-        // Thermal cameras use this transport too, since it is lossless.
+        // The sender does not know what its samples are, so the user may.
         "16UC1" | "mono16" if input_encoding == Some(stored) => Ok(image),
         "16UC1" | "mono16" => {
             image.format.encoding = depth(Depth::U16);

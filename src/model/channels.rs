@@ -32,9 +32,9 @@ impl OnnxModel {
             );
             return (!each_fits || orders.len() != self.image_inputs.len()).then(|| {
                 format!(
-                    "the tensor is {names}, but the model's images have {} channels: set `stack: channels`, and list a \
-                     camera for each in `image_topics`. One channel is `input_encoding: depth16` or `color_order: gray` \
-                     in that camera's group",
+                    "the tensor is {names}, but the model's images have {} channels. It needs `stack: channels`, with \
+                     the cameras in that order in `image_topics`. For one channel, a camera's group needs \
+                     `input_encoding: depth16` or `color_order: gray`",
                     wanted.join(" and ")
                 )
             });

@@ -114,8 +114,7 @@ impl OnnxModel {
             }
         };
         if self.needs_stack() {
-            let color_order = base.map_or(ColorOrder::Rgb, |base| base.color_order);
-            let options = RecipeOptions { stack: Stack::Channels, color_order, ..imported.recipe.options().clone() };
+            let options = RecipeOptions { stack: Stack::Channels, ..imported.recipe.options().clone() };
             imported.recipe = Imported::new(options, String::new())?.recipe;
             imported.warnings.push(
                 "the model takes several cameras' channels: list the cameras in their order in `image_topics`, give a \

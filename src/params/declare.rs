@@ -102,8 +102,8 @@ macro_rules! parameter_groups {
                 [$(self.$group.grouped_values()),+].concat()
             }
 
-            $(fn resolve(&mut self, is_given: &dyn Fn(&str) -> bool) -> Option<String> {
-                $resolve(self, is_given)
+            $(fn resolve(&mut self, is_users: &dyn Fn(&str) -> bool) {
+                $resolve(self, is_users)
             }
 
             fn validate(&self, is_given: &dyn Fn(&str) -> bool) -> Result<(), $crate::params::ParameterError> {

@@ -78,7 +78,7 @@ pub(crate) fn read<P: Parameters + Default>(
         }
     }
     let Loaded { parameters, origins, .. } = &mut loader.loaded;
-    parameters.resolve(&|name| origins.contains_key(name)).into_iter().for_each(loader.warn);
+    parameters.resolve(&|name| origins.get(name).is_some_and(|origin| !matches!(origin, Source::Preset(_))));
     Ok(loader.loaded)
 }
 

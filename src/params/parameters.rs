@@ -27,11 +27,10 @@ pub trait Parameters {
         Vec::new()
     }
 
-    /// Fills in the defaults that depend on other parameters, once all are read. It may give a warning.
+    /// Fills in the defaults that depend on other parameters, once all are read. `is_users` says whether the one of that
+    /// name has been set by anything but a preset.
     #[doc(hidden)]
-    fn resolve(&mut self, _is_given: &dyn Fn(&str) -> bool) -> Option<String> {
-        None
-    }
+    fn resolve(&mut self, _is_users: &dyn Fn(&str) -> bool) {}
 
     /// Checks the parameters against each other. `is_given` says whether the user has set the one of that name.
     ///

@@ -11,7 +11,7 @@ use super::values::Values;
 use crate::frame::ColorOrder;
 use crate::params::{ParameterError, Parameters};
 
-/// No model divides metres by more than this, so a larger divisor was meant for pixels or millimetres.
+/// Depth cameras do not see so far, so a larger number was meant for pixels or millimetres.
 const MOST_METRES: f64 = 100.0;
 
 /// What a camera has in place of the recipe's parameters of these names.
@@ -61,8 +61,8 @@ impl ChannelKind {
         }
     }
 
-    /// Whether rectifying takes the nearest pixel. Colour is always blended, as in image_proc.
-    pub fn rectifies_by_nearest(self, shared: &RecipeOptions, own: &ChannelSettings) -> bool {
+    /// Whether it is depth that is never blended, so that rectifying takes the nearest pixel too.
+    pub fn picks_depths(self, shared: &RecipeOptions, own: &ChannelSettings) -> bool {
         self != Self::Color && self.interpolation(shared, own).is_nearest()
     }
 
@@ -123,7 +123,7 @@ impl ChannelRecipe {
         options.check_ranges()?;
         let is_depth = kind != ChannelKind::Color;
         if is_depth {
-            check_is_for_metres(&options, own)?;
+            check_is_for_metres(&options)?;
         } else if options.color_order == ColorOrder::Depth {
             return Err(ParameterError::new("color_order", "cannot be depth: set `input_encoding: depth16`"));
         }
@@ -159,13 +159,13 @@ impl fmt::Display for ChannelRecipe {
     }
 }
 
-/// Refuses values that were written for colours or millimetres. A camera's own `divide_by` is believed.
-fn check_is_for_metres(options: &RecipeOptions, own: &ChannelSettings) -> Result<(), ParameterError> {
+/// Refuses values that were written for colours or millimetres.
+fn check_is_for_metres(options: &RecipeOptions) -> Result<(), ParameterError> {
     let lists = [("mean", &options.mean[..]), ("std", &options.std), ("pad_value", &options.pad_value.0)];
     if let Some((name, _)) = lists.iter().find(|(_, values)| values.iter().any(|value| *value != values[0])) {
         return Err(ParameterError::new(name, "has a value for each colour, but depth has one channel: give one"));
     }
-    if own.divide_by.is_none() && options.divide_by > MOST_METRES {
+    if options.divide_by > MOST_METRES {
         let RecipeOptions { divide_by, .. } = options;
         let problem = format!(
             "is {divide_by}, but depth is in metres already, so 5 m would become {:.4}: remove it. If the model does \
@@ -174,5 +174,12 @@ fn check_is_for_metres(options: &RecipeOptions, own: &ChannelSettings) -> Result
         );
         return Err(ParameterError::new("divide_by", problem));
     }
-    Ok(())
+    let mean = options.mean.first().unwrap_or(&0.0) * options.divide_by;
+    match [("mean", mean), ("pad_value", options.pad_value.0[0])].into_iter().find(|(_, metres)| *metres > MOST_METRES)
+    {
+        Some((name, metres)) => {
+            Err(ParameterError::new(name, format!("stands for {metres} m: depth is in metres, so lower it")))
+        }
+        None => Ok(()),
+    }
 }

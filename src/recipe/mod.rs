@@ -238,7 +238,9 @@ impl fmt::Display for Recipe {
         const ESSENTIALS: [&str; 7] =
             ["resize_mode", "width", "height", "interpolation", "color_order", "dtype", "layout"];
         let RecipeOptions { resize_mode, width, height, dtype, layout, .. } = *self.options;
-        let ChannelRecipe { interpolation, order: color_order, .. } = *self.channels;
+        let interpolation = self.channels.interpolation;
+        let color_order =
+            Vec::from_iter(self.stated_layers().iter().flatten().map(|layer| layer.order.name())).join("+");
         match resize_mode {
             ResizeMode::None => write!(f, "source size")?,
             ResizeMode::ShortestEdge if !self.options.center_crop => write!(f, "{resize_mode}")?,

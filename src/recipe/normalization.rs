@@ -2,7 +2,7 @@
 
 use half::f16;
 
-use super::choices::Dtype;
+use super::choices::{Dtype, Stack};
 use super::options::RecipeOptions;
 use crate::params::ParameterError;
 
@@ -104,6 +104,18 @@ impl Normalization {
         (cut_off / (brightest - darkest)).min(1.0)
     }
 
+    pub(super) fn warning_for_depth(&self) -> Option<String> {
+        let [_, high] = self.dtype.integer_range()?;
+        let farthest =
+            ((high - self.quant_zero_point) * self.quant_scale * self.std[0] + self.mean[0]) * self.divide_by;
+        (self.saturated_share(0, USUAL_METRES) > 0.2).then(|| {
+            format!(
+                "{} holds depths only up to {farthest:.2} m: check the depth's `divide_by`, `mean` and `std`",
+                self.dtype
+            )
+        })
+    }
+
     pub(super) fn warning(&self) -> Option<String> {
         let Self { dtype, divide_by, .. } = self;
         // Transformers and OpenCV state this scale as a factor.
@@ -160,6 +172,10 @@ fn per_channel(name: &str, values: &[f64], options: &RecipeOptions) -> Result<[f
     match *values {
         [all] => Ok([all; 3]),
         [a, b, c] if channels == 3 || (a == b && b == c) => Ok([a, b, c]),
+        _ if options.stack == Stack::Channels && values.len() > 3 => {
+            let problem = format!("is for one camera's channels: give another camera its own, as in `camera1.{name}`");
+            Err(ParameterError::new(name, problem))
+        }
         _ => Err(ParameterError::new(
             name,
             format!(

@@ -34,8 +34,20 @@ impl Recipe {
                 "the {width}x{height} crop will be padded, since `shortest_edge` is only {shortest_edge}: raise that too"
             ));
         }
-        if self.channels.kind == ChannelKind::Color {
-            warnings.extend(self.channels.values.normalization.warning());
+        for layer in self.stated_layers().unwrap_or_default() {
+            let normalization = layer.values.normalization;
+            let warning = if layer.kind == ChannelKind::Color {
+                normalization.warning()
+            } else {
+                normalization.warning_for_depth()
+            };
+            warnings.extend(warning.filter(|warning| !warnings.contains(warning)));
+        }
+        let cameras = self.cameras();
+        if self.is_stacked() && cameras.iter().any(|camera| camera.rectify != cameras[0].rectify) {
+            warnings.push(
+                "only some of the stacked cameras have `rectify`, so the others must come rectified already".into(),
+            );
         }
         warnings
     }

@@ -3,7 +3,7 @@
 use super::warning::{Warning, WarningKind};
 use crate::engine::CheckedEntry;
 use crate::frame::{EncodingOrigin, Frame, Orientation, Plane};
-use crate::recipe::{Calibration, CameraSettings, Flip, Recipe, Rotation};
+use crate::recipe::{Calibration, CameraSettings, ChannelKind, Flip, Recipe, Rotation};
 
 /// Where the principal point lies across the image. Many cameras are cropped at the top or bottom, and few at a side.
 const USUAL_CENTER: std::ops::RangeInclusive<f64> = 0.38..=0.65;
@@ -11,12 +11,26 @@ const USUAL_CENTER: std::ops::RangeInclusive<f64> = 0.38..=0.65;
 pub(super) fn warnings(recipe: &Recipe, input: &CheckedEntry) -> Vec<Warning> {
     let found = [
         (WarningKind::Colors, other_colors(&input.frame, input.settings)),
+        (WarningKind::BlendedDepth, blended_depth(recipe, input)),
         (WarningKind::Layout, loose_layout(&input.frame)),
         (WarningKind::Orientation, ignored_orientation(&input.frame, input.settings)),
         (WarningKind::Calibration, input.entry.rectified_by(input.settings).and_then(doubtful_calibration)),
         (WarningKind::UnusedCalibration, unused_calibration(recipe, input)),
     ];
     found.into_iter().filter_map(|(kind, text)| Some(Warning::new(kind, text?))).collect()
+}
+
+/// A filter outside the camera's group may have been copied from a recipe for colours.
+fn blended_depth(recipe: &Recipe, input: &CheckedEntry) -> Option<String> {
+    let own = &input.settings.channels;
+    let is_blended = input.kind != ChannelKind::Color && !input.kind.picks_depths(recipe.options(), own);
+    (is_blended && own.interpolation.is_none()).then(|| {
+        format!(
+            "`interpolation: {}` blends depths across edges and holes: remove it for the nearest pixel. If that is \
+             wanted, set it in the camera's group, such as `camera0`",
+            recipe.options().interpolation
+        )
+    })
 }
 
 fn unused_calibration(recipe: &Recipe, CheckedEntry { entry, settings, .. }: &CheckedEntry) -> Option<String> {

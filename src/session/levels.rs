@@ -7,7 +7,7 @@ use super::probes::{self, Spread};
 use super::warning::{Warning, WarningKind};
 use crate::engine::{CheckedEntry, Engine, Stream};
 use crate::error::Result;
-use crate::frame::{Depth, Encoding, FrameError, FrameFormat, Location};
+use crate::frame::{Depth, Encoding, Frame, FrameError, FrameFormat, Location};
 use crate::recipe::CameraSettings;
 
 /// A 16-bit sample from here on needs more than the 14 bits that the deepest usual sensors have.
@@ -21,6 +21,8 @@ const USUAL_FLOAT: f32 = 64.0;
 /// Even with a filter's overshoot, they stay within these.
 const LOWEST_FLOAT: f32 = -64.0;
 const HIGHEST_FLOAT: f32 = 512.0;
+/// Hardly any scene is so deep, and nearly every one is in millimetres.
+const FARTHEST_METRES: f32 = 500.0;
 /// A data set may have any number of sizes, and only so many are remembered.
 const MOST_FORMATS: usize = 4096;
 
@@ -54,7 +56,9 @@ impl Levels {
         stream: Option<Stream>,
     ) -> Result<Option<Warning>> {
         let text = match input.frame.format.encoding {
-            encoding if encoding.is_depth() => range_for_depth(input.settings),
+            encoding if encoding.is_depth() => {
+                range_for_depth(input.settings).or_else(|| float_millimetres(&input.frame))
+            }
             encoding if input.range.is_some() => input.range.and_then(|range| flat_percentiles(range, encoding)),
             encoding if encoding.depth == Depth::U8 => range_for_deeper_samples(input.settings, encoding),
             _ => self.judge_deep_samples(engine, input, stream)?,
@@ -148,9 +152,11 @@ fn judge_floats(found: Spread, encoding: Encoding, shown: &mut Shown) -> Result<
     let is_too_dark = high < BRIGHT_FLOAT && *shown == Shown::Nothing;
     if is_too_dark || !(LOWEST_FLOAT..=256.0).contains(&low) || high > HIGHEST_FLOAT {
         let [black, white] = likely_range(found);
+        let for_depth =
+            if encoding.name() == "mono32f" { ". For distances set `input_encoding: depth32f`" } else { "" };
         return Err(FrameError::UnknownRange(format!(
             "the {encoding} samples lie between {low} and {high}, but floats are read on 0..255: state their range, as in \
-             `input_range: [{black}, {white}]`"
+             `input_range: [{black}, {white}]`{for_depth}"
         )));
     }
     if high >= USUAL_FLOAT || *shown == Shown::Contrast {
@@ -217,6 +223,17 @@ fn range_for_depth(settings: &CameraSettings) -> Option<String> {
     settings
         .planned_range()
         .map(|_| format!("`{name}` has no effect on depth, which is in metres: set it only for other cameras"))
+}
+
+/// A frame that the GPU may be writing is not waited for.
+fn float_millimetres(frame: &Frame) -> Option<String> {
+    if frame.format.encoding.depth != Depth::F32 || frame.first.location != Location::Ordinary {
+        return None;
+    }
+    let mut probes = probes::offsets(frame);
+    frame.fetch_samples(&mut probes);
+    let Spread { high, .. } = probes::spread(frame, &probes).filter(|found| found.high > FARTHEST_METRES)?;
+    Some(format!("the depths reach {high} m. Floats are read as metres, so if these are millimetres, set `std: 1000`"))
 }
 
 fn flat_percentiles([low, high]: [f32; 2], encoding: Encoding) -> Option<String> {

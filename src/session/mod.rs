@@ -146,7 +146,8 @@ impl Session {
             }
         };
         let mut judge_and_add = |planner: &mut Planner<'_, 'a>, place: usize| {
-            let Some(input) = planner.read(place, &entries[place], stream)? else { return Ok(Vec::new()) };
+            let Some(mut input) = planner.read(place, &entries[place])? else { return Ok(Vec::new()) };
+            planner.measure(&mut input, stream)?;
             let mut warnings = checks::warnings(recipe, &input);
             warnings.extend(self.levels.judge(planner.engine, &input, stream)?);
             if let Selection::Boxes(boxes) = input.entry.selection {

@@ -22,6 +22,8 @@ pub enum WarningKind {
     Layout,
     /// Its samples do not fit the range that is read.
     Levels,
+    /// Its depths are blended.
+    BlendedDepth,
     /// Its file should be shown turned or mirrored.
     Orientation,
     /// Its calibration is not applied in full.

@@ -29,7 +29,7 @@ parameter_groups! {
         /// What single cameras have in place of the above.
         groups: CameraGroups,
     }
-    resolve = Settings::resolve_filter_for_depth;
+    resolve = Settings::resolve_for_depth;
     validate = Settings::check;
 }
 
@@ -87,16 +87,18 @@ impl Settings {
         let own = self.of_camera(index);
         let mut camera = CameraSettings::with_files(&own.recipe, files).map_err(|error| in_group(index, error))?;
         camera.channels = ChannelSettings::among(&own.recipe, |name| self.groups.sets(index, name));
-        // The rig's channels are then known before its first frame. `depth16` also stands for such a message's floats.
-        if self.camera_count() > 1 && own.reads_compressed_depth(index) && camera.input_encoding.is_none() {
-            camera.input_encoding = Encoding::named("depth16");
+        if own.is_depth(index) {
+            camera.input_encoding = camera.input_encoding.or(Encoding::named("depth16"));
         }
         Ok(camera)
     }
 
-    fn reads_compressed_depth(&self, index: usize) -> bool {
+    /// Whether these settings, which are those of this camera, say that it is depth. For a `compressedDepth` topic,
+    /// `depth16` then stands for either of its forms.
+    fn is_depth(&self, index: usize) -> bool {
         let is_named = self.cameras.image_topics.get(index).is_some_and(|topic| topic.ends_with("/compressedDepth"));
-        is_named || self.cameras.image_transport == Transport::CompressedDepth
+        let is_compressed_depth = is_named || self.cameras.image_transport == Transport::CompressedDepth;
+        self.recipe.input_encoding.map_or(is_compressed_depth, Encoding::is_depth)
     }
 
     /// Each camera's channels must be valid, and unless they are stacked, like the first one's.
@@ -135,20 +137,18 @@ impl Settings {
         Ok(())
     }
 
-    /// A recipe takes `linear` for the default, which for depth is `nearest`. Only here is it known whether the user
-    /// wrote it, so each case gets the name that cannot be mistaken, also when these settings are saved and read again.
-    fn resolve_filter_for_depth(&mut self, is_given: &dyn Fn(&str) -> bool) -> Option<String> {
-        let is_depth = |index| self.of_camera(index).recipe.input_encoding.is_some_and(Encoding::is_depth);
-        if self.recipe.interpolation != Interpolation::Linear || !(0..self.camera_count()).all(is_depth) {
-            return None;
+    /// Says outright what depth cameras get, so that these settings mean the same when they are saved and read again.
+    fn resolve_for_depth(&mut self, is_users: &dyn Fn(&str) -> bool) {
+        if !(0..self.camera_count()).all(|index| self.of_camera(index).is_depth(index)) {
+            return;
         }
-        let is_wanted = is_given("interpolation");
-        self.recipe.interpolation = if is_wanted { Interpolation::LinearFloat } else { Interpolation::Nearest };
-        is_wanted.then(|| {
-            "`interpolation: linear` blends depths across edges and holes: remove it for the nearest pixel, or write \
-             `linear_float` to blend them without this warning"
-                .into()
-        })
+        self.recipe.input_encoding = self.recipe.input_encoding.or(Encoding::named("depth16"));
+        self.recipe.interpolation = match self.recipe.interpolation {
+            _ if !is_users("interpolation") => Interpolation::Nearest,
+            // The two are the same for depth, and a recipe cannot tell `linear` from the default.
+            Interpolation::Linear => Interpolation::LinearFloat,
+            chosen => chosen,
+        };
     }
 
     fn check(&self, is_given: &dyn Fn(&str) -> bool) -> Result<(), ParameterError> {

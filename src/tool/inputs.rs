@@ -41,7 +41,12 @@ impl InputArguments {
     }
 
     fn open_path(&self, path: &Path, settings: &Settings, recipe: &Recipe) -> Result<Vec<Input>> {
-        if Recording::is_at(path)? {
+        let is_bag = Recording::is_at(path)?;
+        ensure!(
+            !recipe.is_stacked() || settings.camera_count() == 1 || (is_bag && self.topics.topic.is_none()),
+            "`stack: channels` needs a frame from each camera: give a bag that has them all, without --topic"
+        );
+        if is_bag {
             let bag = BatchReader::new(Recording::open(path)?, settings, recipe, &self.topics)?;
             return Ok(vec![Input::Bag(Box::new(bag))]);
         }

@@ -94,10 +94,13 @@ def test_rectifying_takes_the_nearest_depth(engine):
     assert np.isin(found, METRES).all() and (found != expected).mean() < 1e-4
 
 
+@pytest.mark.filterwarnings("ignore:.*blends depths")
 def test_a_filter_that_the_user_names_is_used_and_survives_saving(engine, tmp_path):
     sizes = {"input_encoding": "depth16", "width": 320, "height": 240}
+    blending = Recipe(**sizes, interpolation="linear")
     with pytest.warns(PreprocessingWarning, match="blends depths"):
-        blending = Recipe(**sizes, interpolation="linear")
+        engine.convert(blending, MILLIMETRES)
+    assert np.isin(engine.convert(Recipe.preset("yolox_ros_cuda", **sizes), MILLIMETRES).numpy(), METRES).all()
     for recipe, interpolation in (blending, cv2.INTER_LINEAR), (Recipe(**sizes), cv2.INTER_NEAREST):
         recipe.save(tmp_path / "saved.yaml")
         for same in recipe, Recipe.load(tmp_path / "saved.yaml"), Recipe(**recipe.values):
@@ -120,6 +123,8 @@ def test_what_would_not_be_metres_is_refused(engine):
         ),
         (lambda: Recipe(input_encoding="depth16", divide_by=1000), "5 m would become 0.0050"),
         (lambda: Recipe(input_encoding="depth16", dtype="uint8"), "use a float type"),
+        (lambda: Recipe(**RIG | {"camera1.mean": 2800}), "stands for 2800 m"),
+        (lambda: Recipe(**RIG, mean=[1, 2, 3, 4]), "`camera1.mean`"),
         (lambda: Recipe(depth_scale=1000), "such as 0.001"),
         (lambda: engine.convert(Recipe.preset("ultralytics"), message), "5 m would become 0.0196"),
         (lambda: engine.convert(Recipe.preset("torchvision"), message), "a value for each colour"),
@@ -128,6 +133,27 @@ def test_what_would_not_be_metres_is_refused(engine):
     ]:
         with pytest.raises(ValueError, match=cause):
             call()
+
+
+def test_what_is_probably_not_meant_is_warned_of(engine):
+    for call, cause in [
+        (lambda: Recipe(**RIG, divide_by=255, dtype="uint8", quant_scale=1 / 255), "depths only up to 1.00 m"),
+        (lambda: Recipe(**RIG | {"camera0.rectify": True}), "only some of the stacked cameras"),
+        (lambda: engine.convert(Recipe(), MILLIMETRES.astype(np.float32), encoding="depth32f"), "are millimetres"),
+    ]:
+        with pytest.warns(PreprocessingWarning, match=cause):
+            call()
+
+
+def test_a_topic_of_compressed_depth_is_known_to_be_depth_from_the_start():
+    named = Recipe(image_topics=["depth/compressedDepth"], mean=0.5, std=0.3)
+    assert named == Recipe(input_encoding="depth16", mean=0.5, std=0.3)
+
+
+def test_one_array_of_boxes_is_for_all_the_cameras(engine):
+    recipe = Recipe(**RIG, width=32, height=32)
+    found = engine.convert(recipe, [RGB, MILLIMETRES], encoding="rgb8", boxes=[[0, 0, 32, 32], [64, 64, 96, 96]])
+    np.testing.assert_array_equal(found.numpy()[1], np.dstack([RGB, METRES])[64:96, 64:96].transpose(2, 0, 1))
 
 
 def test_a_stack_of_unlike_views_is_refused(engine):
@@ -182,6 +208,7 @@ def test_a_realsense_bag_is_converted_and_checked(tmp_path, backend, form):
     np.testing.assert_array_equal(preview[480:].any(-1), letterbox(METRES, 640, 480) > 0)
     tool("check", bag, "--expect", output / "frames.jsonl", "--params-file", output / "params.yaml", check=True)
 
+    assert "without --topic" in tool("convert", bag, "--output", output, *settings, "--topic", COLOR).stderr
     unaligned = "-p", f"image_topics:=[{COLOR}, /camera/camera/depth/image_rect_raw]"
     refused = tool("convert", bag, "--output", tmp_path / "refused", *settings, *unaligned)
     assert refused.returncode == 1 and "aligned_depth_to_color" in refused.stderr
@@ -266,3 +293,8 @@ def test_percentiles_that_cannot_work_are_named(engine):
     for settings in {"input_percentiles": [99, 1]}, {"input_percentiles": [1, 99], "input_range": [0, 9]}:
         with pytest.raises(ValueError, match="`input_percentiles`"):
             Recipe(**settings)
+
+
+def test_bench_gives_each_camera_its_own_encoding(tmp_path):
+    result = tool("bench", "--size", "64x48", "--params-file", manuals_file(tmp_path, 0), check=True)
+    assert "[1, 4, 480, 640]" in result.stdout

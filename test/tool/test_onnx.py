@@ -245,6 +245,8 @@ def test_a_dynamic_exports_size_is_rounded_up_to_its_stride(tmp_path):
     [
         ([4], "camera1.input_encoding:=depth16", ""),
         ([4], "camera1.color_order:=gray", ""),
+        ([4, 1], "camera1.input_encoding:=depth16", ""),
+        ([1, 3], "camera0.input_encoding:=depth16", 'channels 0:1 feed "images"'),
         ([6], "camera1.flip:=none", ""),
         ([3, 1], "camera1.input_encoding:=depth32f", 'channels 0:3 feed "images", channels 3:4 feed "second"'),
     ],

@@ -107,6 +107,8 @@ class Engine:
         native_recipe = recipe._native if encoding is None else recipe._native_for(encoding)
         worker = self._worker_of_this_process(stacklevel=4)
         calibrations = None if camera_info is None else _calibrations(camera_info)
+        if boxes is not None and recipe._is_stacked and isinstance(frames, list | tuple) and _is_one_array(boxes):
+            boxes = [boxes] * len(frames)
         corners = None if boxes is None else _boxes(native_recipe, boxes, frames)
         handle = None if stream is None else _handle_of(stream)
         try:
@@ -151,6 +153,14 @@ def _boxes(recipe: _native.Recipe, given: Any, frames: Any) -> list[bytes | None
         raise ValueError("`boxes` has more items than a batch has frames: give an array for each frame, or None")
     recipe.check_box_count(sum(map(_box_count, each)))
     return [None if it is None else _corners(it) for it in each]
+
+
+def _is_one_array(boxes: Any) -> bool:
+    """Whether its items are boxes, and not an array of those for each frame."""
+    if hasattr(boxes, "shape"):
+        return len(boxes.shape) == 2
+    first = boxes[0] if isinstance(boxes, list | tuple) and boxes else None
+    return np.shape(first) == (4,) if isinstance(first, list | tuple | np.ndarray) else boxes == []
 
 
 def _corners(boxes: Any) -> bytes:

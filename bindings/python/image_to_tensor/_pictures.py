@@ -132,7 +132,7 @@ def _read_image(image: Any, stated_encodings: set[str]) -> _Image | bytes:
     while image.mode not in ENCODINGS:
         image = image.convert(CONVERTED_MODES.get(image.mode, "RGB"))
     encoding = ENCODINGS[image.mode]
-    if stated_encodings <= {"auto", encoding}:
+    if stated_encodings <= {"auto", encoding} or (image.mode == "F" and "depth32f" in stated_encodings):
         return _message(image, encoding, image.tobytes())
 
     # A stated encoding would replace a message's own, but like a file, an image knows its channels.

@@ -106,6 +106,10 @@ class Recipe:
     def _by_encoding(self) -> dict[str, _native.Recipe]:
         return {}
 
+    @cached_property
+    def _is_stacked(self) -> bool:
+        return bool(self.values["stack"] == "channels")
+
     def of_camera(self, number: int) -> Recipe:
         """The recipe for any frames of one camera of a rig, with the settings of its group."""
         return self._of(self._native.of_camera(number))

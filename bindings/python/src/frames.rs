@@ -50,7 +50,8 @@ impl<'a> Frames<'a> {
         given: &Bound<'_, PyAny>,
         stream: Option<usize>,
     ) -> PyResult<Self> {
-        let mut frames = Self { recipe, stream, pixels: Vec::new(), frame_ids: Vec::new(), arrays: Vec::new(), copies: Vec::new() };
+        let mut frames =
+            Self { recipe, stream, pixels: Vec::new(), frame_ids: Vec::new(), arrays: Vec::new(), copies: Vec::new() };
         if given.is_none() {
             return Err(PyValueError::new_err(
                 "the frame is None: check that it was read, since `cv2.imread` fails so",

@@ -26,7 +26,7 @@ use self::bands::{PreparedPass, Threads};
 use self::bilinear::Bilinear;
 use self::convolve::{BLOCK, RowBlock, SourceRows};
 use self::decode::{ByteDecoder, Columns, DecodeMemory};
-use self::float::{Float, FloatRemap};
+use self::float::{Float, FloatRemap, NearestRemap};
 use self::halve::Halve;
 use self::packed_bilinear::PackedBilinear;
 use self::remap::Remap;
@@ -105,6 +105,7 @@ fn filter_for(pass: &Pass) -> Box<dyn RowFilter> {
         Filter::Bilinear => Box::new(Bilinear::new(pass)),
         Filter::Convolve => convolve::filter_for(pass),
         Filter::Float { .. } => Box::new(Float::new(pass)),
+        Filter::Remap(remapping) if remapping.map.is_nearest => Box::new(NearestRemap::new(pass, remapping)),
         Filter::Remap(remapping) if pass.source.is_deep() => Box::new(FloatRemap::new(pass, remapping)),
         Filter::Remap(remapping) => Box::new(Remap::new(pass, remapping)),
     }

@@ -48,12 +48,13 @@ pub(crate) fn for_frames(program: &Program, task: &Task, at: Addresses, large_la
 
 /// For the regions of one frame: the jobs, which must be copied to the device, and a launch for each kind of pass.
 pub(crate) fn for_regions(program: &Program, group: &[Task], at: Addresses) -> (Vec<Job>, Vec<Launch>) {
-    let (first_entry, mut at) = (at.tensor, Addresses { entries: 1, ..at });
+    let origin = at.tensor.wrapping_sub(group[0].position.start as u64);
+    let mut at = Addresses { entries: 1, ..at };
     // The jobs that one kernel does, by the number of passes after theirs.
     let mut lists = BTreeMap::<(usize, Kernel), Vec<Job>>::new();
     for (index, task) in group.iter().enumerate() {
         let mut passes_left = task.plan.passes.len();
-        at.tensor = first_entry + (task.position.start - group[0].position.start) as u64;
+        at.tensor = origin.wrapping_add(task.position.start as u64);
         program.jobs(index, task, &at, |kernel, job| {
             passes_left -= 1;
             let key = (passes_left, Kernel { is_listed: true, ..kernel });

@@ -22,7 +22,7 @@ const ELEMENT_TYPES: [&str; 16] = [
 /// An ONNX model, without its graph and its weights.
 #[derive(Clone, Debug)]
 pub struct OnnxModel {
-    /// The input that takes the tensor. Of several, it is the first.
+    /// The input that takes the tensor. Of several, it is the first that has colours.
     pub input: ImageInput,
     /// The names of all the inputs that take images, in order. A stereo model has two.
     pub image_inputs: Vec<String>,
@@ -58,19 +58,29 @@ impl OnnxModel {
         let unreadable = |error: std::io::Error| ImportError::new(error.to_string()).in_file(path);
         let inputs = graph::inputs(path).map_err(unreadable)?;
         let metadata = graph::metadata(path).map_err(unreadable)?;
-        // Boxes and latent codes come in fours too, so 4 or 6 channels are an image only where nothing else is.
-        let has_usual_image = inputs.iter().any(|input| layout(&input.shape, &[1, 3]).is_some());
-        let counts: &[u32] = if has_usual_image { &[1, 3] } else { &[4, 6] };
+        let counts = channel_counts(&inputs);
         let images = image_inputs(&inputs, counts).map_err(|error| error.in_file(path))?;
         let others = inputs.into_iter().filter(|input| layout(&input.shape, counts).is_none());
         Ok(Self {
-            input: images[0].clone(),
+            input: images.iter().find(|image| image.channels != Some(1)).unwrap_or(&images[0]).clone(),
             image_channels: images.iter().map(|image| image.channels).collect(),
             image_inputs: images.into_iter().map(|image| image.name).collect(),
             other_inputs: others.map(|input| input.name).collect(),
             metadata,
         })
     }
+}
+
+/// The numbers of channels that this model's images have. Boxes and latent codes come in fours too, so 4 or 6 are an
+/// image only if no other input is, or the others are masks of its size.
+fn channel_counts(inputs: &[GraphInput]) -> &'static [u32] {
+    let with = |counts| inputs.iter().filter_map(move |input| image_input(input, layout(&input.shape, counts)?).ok());
+    let is_mask_of = |image: &ImageInput, wide: &ImageInput| {
+        image.channels == Some(1) && (image.width, image.height) == (wide.width, wide.height)
+    };
+    let is_wide =
+        with(&[4, 6]).any(|wide| wide.channels.is_some() && with(&[1, 3]).all(|image| is_mask_of(&image, &wide)));
+    if is_wide { &[4, 6] } else { &[1, 3] }
 }
 
 /// Those with one of these numbers of channels. There is at least one.

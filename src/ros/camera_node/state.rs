@@ -72,7 +72,7 @@ impl NodeState {
         let statistics = Arc::new(Statistics::new(cameras));
         let calibrations = (0..cameras).map(|camera| Calibrations::for_camera(&topics, camera)).collect();
         let state = Self {
-            inbox: Inbox::new(calibrations, Room::of(&settings.input), &settings, statistics.clone()),
+            inbox: Inbox::new(calibrations, Room::of(&settings.input), settings, statistics.clone()),
             statistics,
             live: Mutex::new(Live::new(settings)?),
             frame_problems: FrameProblems::default(),

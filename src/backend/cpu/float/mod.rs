@@ -2,12 +2,14 @@
 
 mod across_rows;
 mod along_row;
+mod nearest_remap;
 mod remap;
 
 use fearless_simd::{Level, dispatch};
 
 use self::across_rows::{ROWS_AT_ONCE, Round};
 use self::along_row::AlongRow;
+pub(super) use self::nearest_remap::NearestRemap;
 pub(super) use self::remap::FloatRemap;
 use super::decode::{ByteDecoder, Columns, DecodeMemory, DeepDecoder};
 use super::interleave::byte_planes;

@@ -29,25 +29,6 @@ impl FloatRemap {
         Self { remapping: remapping.clone(), columns, samples }
     }
 
-    /// What `weigh` gives for a map of nearest pixels, with one load for each in place of four.
-    #[inline(always)]
-    fn pick<S: Simd>(&self, simd: S, points: &[MapPoint], plane: &[f32], width: u32, out: &mut [f32]) {
-        let [left_column, top_row] = self.remapping.origin;
-        let last = plane.len().checked_sub(1).expect("a map reads a pixel at least") as u32;
-        for (columns, out) in self.columns.as_chunks::<LANES>().0.iter().zip(out.as_chunks_mut::<LANES>().0) {
-            let [places, weights] = load_points(simd, points, columns);
-            // The whole weight is the bit 32, of the left or the right column and of the upper or the lower row.
-            let (x, y) = ((places & 0xffff) + (weights >> 13 & 1), (places >> 16) + (weights >> 29 & 1));
-            let indices: [u32; LANES] = ((y - top_row) * width + x - left_column).min(last).into();
-            let mut depths = [0.0; LANES];
-            for (depth, index) in depths.iter_mut().zip(indices) {
-                // SAFETY: no index is past the last.
-                *depth = unsafe { *plane.get_unchecked(index as usize) };
-            }
-            weights.simd_eq(0).select(f32x8::splat(simd, 0.0), depths.simd_into(simd)).store_slice(out);
-        }
-    }
-
     #[inline(always)]
     fn weigh<S: Simd>(
         &self,
@@ -64,7 +45,11 @@ impl FloatRemap {
         let is_balanced = self.samples != Samples::FLOAT;
         for (group, columns) in self.columns.as_chunks::<LANES>().0.iter().enumerate() {
             prefetch(bytemuck::cast_slice(upcoming), columns[0] as usize * size_of::<MapPoint>());
-            let [places, weights] = load_points(simd, points, columns);
+            let (mut places, mut weights) = ([0; LANES], [0; LANES]);
+            for (lane, &column) in columns.iter().enumerate() {
+                [places[lane], weights[lane]] = bytemuck::cast(points[column as usize]);
+            }
+            let (places, weights) = (u32x8::simd_from(simd, places), u32x8::simd_from(simd, weights));
             // A black point may lie before the origin. Whatever it reads has no weight.
             let starts = (((places >> 16) - top_row) * width + (places & 0xffff) - left_column).min(last_start);
             let [left, right, above, below] =
@@ -94,16 +79,6 @@ impl FloatRemap {
     }
 }
 
-/// The x and y of these points in one word each, and their weights in another.
-#[inline(always)]
-fn load_points<S: Simd>(simd: S, points: &[MapPoint], columns: &[u32; LANES]) -> [u32x8<S>; 2] {
-    let (mut places, mut weights) = ([0; LANES], [0; LANES]);
-    for (lane, &column) in columns.iter().enumerate() {
-        [places[lane], weights[lane]] = bytemuck::cast(points[column as usize]);
-    }
-    [places.simd_into(simd), weights.simd_into(simd)]
-}
-
 /// The low byte of each word.
 #[inline(always)]
 fn float<S: Simd>(words: u32x8<S>) -> f32x8<S> {
@@ -119,11 +94,7 @@ impl RowFilter for FloatRemap {
         let map = &self.remapping.map;
         let points = [map.row(pass.rows.all()[output].index), map.row(pass.rows.upcoming(0, output))];
         let out = scratch.result.sized(room(pass.columns.outputs()));
-        if map.is_nearest {
-            dispatch!(level, simd => self.pick(simd, points[0], planes[0], source.width, out[0]));
-        } else {
-            dispatch!(level, simd => self.weigh(simd, points, &planes[..channels], source.width, out));
-        }
+        dispatch!(level, simd => self.weigh(simd, points, &planes[..channels], source.width, out));
         Row::Floats(scratch.result.get(channels))
     }
 }
