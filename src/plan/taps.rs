@@ -96,6 +96,12 @@ impl Taps {
         self.nth(n)[(output + 1).min(self.outputs - 1)].index
     }
 
+    /// The most indices that one output's taps reach over.
+    pub fn widest_span(&self) -> usize {
+        let ends = self.nth(0).iter().zip(self.nth(self.per_output - 1));
+        ends.fold(0, |widest, (first, last)| first.index.abs_diff(last.index).max(widest)) as usize + 1
+    }
+
     /// One output's taps.
     pub fn of(&self, output: usize) -> impl Iterator<Item = Tap> + Clone + '_ {
         let table = self.all();

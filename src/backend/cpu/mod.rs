@@ -24,7 +24,7 @@ use fearless_simd::Level;
 
 use self::bands::{PreparedPass, Threads};
 use self::bilinear::Bilinear;
-use self::convolve::{BLOCK, RowBlock, SourceRows};
+use self::convolve::{BLOCK, RowBlocks, SourceRows};
 use self::decode::{ByteDecoder, Columns, DecodeMemory};
 use self::float::{Float, FloatRemap, NearestRemap};
 use self::halve::Halve;
@@ -44,7 +44,7 @@ const RECENT_STORES: usize = 16;
 
 pub(crate) struct Cpu {
     threads: Threads,
-    /// One for each pass of a plan.
+    /// One for each pass of a plan. Where the last filter does the work of two, the pass before it has none.
     prepared: WeakCache<Plan, Vec<PreparedPass>>,
     /// The plans of new boxes and sizes share these. The newest is first.
     stores: VecDeque<Arc<Store>>,
@@ -68,7 +68,7 @@ struct Scratch {
     /// The result of the filters that make a word for each pixel.
     words: RowBuffer,
     source_rows: SourceRows,
-    block: RowBlock,
+    blocks: RowBlocks,
     /// Pillow's sums down the columns, for each channel of eight pixels.
     totals: Vec<[[i32; BLOCK]; 3]>,
     last_rows: [Vec<u8>; 2],
@@ -80,12 +80,12 @@ impl Scratch {
     fn begin_pass(&mut self, rows_held: usize) {
         self.decoding.forget_frame();
         self.filtered.reset(rows_held);
-        self.block.rows = 0..0;
+        self.blocks.reset(rows_held);
     }
 }
 
 trait RowFilter: Send + Sync {
-    /// How many neighbouring rows it keeps in [`Scratch::filtered`].
+    /// How many neighbouring rows it keeps in [`Scratch::filtered`] or [`Scratch::blocks`].
     fn rows_held(&self) -> usize {
         1
     }
@@ -113,6 +113,17 @@ fn filter_for(pass: &Pass) -> Box<dyn RowFilter> {
 
 fn prepare(pass: &Pass, stores: &mut VecDeque<Arc<Store>>, level: Level) -> PreparedPass {
     PreparedPass { filter: filter_for(pass), store: store_for(stores, level, &pass.target.elements) }
+}
+
+fn prepare_all(passes: &[Pass], stores: &mut VecDeque<Arc<Store>>, level: Level) -> Vec<PreparedPass> {
+    if let [earlier @ .., first, second] = passes
+        && let Some(filter) = convolve::filter_for_both([first, second])
+    {
+        let mut prepared: Vec<_> = earlier.iter().map(|pass| prepare(pass, stores, level)).collect();
+        prepared.push(PreparedPass { filter, store: store_for(stores, level, &second.target.elements) });
+        return prepared;
+    }
+    passes.iter().map(|pass| prepare(pass, stores, level)).collect()
 }
 
 fn store_for(recent: &mut VecDeque<Arc<Store>>, level: Level, elements: &Elements) -> Arc<Store> {
@@ -194,18 +205,19 @@ impl Cpu {
 
     fn write_content(&mut self, task: &Task, entry: &mut [u8]) -> Result<()> {
         let passes = &task.plan.passes;
-        let prepare = |pass: &Pass| prepare(pass, &mut self.stores, self.threads.level);
-        let prepared = self.prepared.get_or_make(task.plan, || Ok(passes.iter().map(prepare).collect()))?;
-        for (index, (pass, prepared)) in passes.iter().zip(prepared).enumerate() {
+        let prepare = || Ok(prepare_all(passes, &mut self.stores, self.threads.level));
+        let prepared = self.prepared.get_or_make(task.plan, prepare)?;
+        for (index, prepared_pass) in prepared.iter().enumerate() {
             let [read, written] = &mut self.between_passes;
             let lines = match passes[..index].last() {
                 Some(Pass { target, .. }) => Lines::packed(read.reserve(target.bytes())?, target.row_bytes()),
                 None => task.lines,
             };
-            if index + 1 == passes.len() {
-                self.threads.run(pass, prepared, lines, entry)?;
+            if index + 1 == prepared.len() {
+                self.threads.run(&passes[passes.len() - 1], prepared_pass, lines, entry)?;
             } else {
-                self.threads.run(pass, prepared, lines, written.reserve(pass.target.bytes())?)?;
+                let pass = &passes[index];
+                self.threads.run(pass, prepared_pass, lines, written.reserve(pass.target.bytes())?)?;
                 self.between_passes.swap(0, 1);
             }
         }

@@ -1,5 +1,7 @@
 //! Filters down the columns.
 
+use std::ops::Range;
+
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x32, u16x16, u32x8};
 
 use super::{BLOCK, Precision, ROWS_AT_ONCE, Sums, WeightPair};
@@ -7,25 +9,32 @@ use crate::backend::Lines;
 use crate::backend::cpu::decode::{ByteDecoder, Columns};
 use crate::backend::cpu::row::{Row, room};
 use crate::backend::cpu::{RowFilter, Scratch};
-use crate::plan::Pass;
+use crate::plan::{Pass, Taps};
 
 const VECTOR_BYTES: usize = 4 * BLOCK;
 
 pub(super) struct AcrossRows<const PARTS: usize> {
     precision: Precision<PARTS>,
-    /// Not needed for rows that are words already, as between two passes.
+    /// Not needed for rows that are words already.
     decoder: Option<ByteDecoder>,
 }
 
 impl<const PARTS: usize> AcrossRows<PARTS> {
     pub fn new(pass: &Pass, precision: Precision<PARTS>) -> Self {
-        let takes_every_column = pass.columns.indices().eq(0..pass.source.width);
-        let are_words = pass.needs_no_decoding() && pass.source.pixel_bytes == 4 && takes_every_column;
         Self {
             precision,
-            decoder: if are_words { None } else { Some(ByteDecoder::new(pass, &Columns::of_outputs(&pass.columns))) },
+            decoder: if reads_words(pass) {
+                None
+            } else {
+                Some(ByteDecoder::new(pass, &Columns::of_outputs(&pass.columns)))
+            },
         }
     }
+}
+
+/// Whether the pass's source has its pixels as they are needed, as it does between two passes.
+pub(super) fn reads_words(pass: &Pass) -> bool {
+    pass.needs_no_decoding() && pass.source.pixel_bytes == 4 && pass.columns.indices().eq(0..pass.source.width)
 }
 
 impl<const PARTS: usize> RowFilter for AcrossRows<PARTS> {
@@ -34,42 +43,52 @@ impl<const PARTS: usize> RowFilter for AcrossRows<PARTS> {
         let (taps, width) = (&pass.rows, pass.columns.outputs().next_multiple_of(BLOCK));
         let words = words.sized::<u32>(room(width));
         totals.resize(width / BLOCK, Default::default());
-        for first in (0..taps.per_output).step_by(ROWS_AT_ONCE) {
-            let numbers = first..taps.per_output.min(first + ROWS_AT_ONCE);
-            let mut weights = [WeightPair::ZERO; ROWS_AT_ONCE / 2];
-            for n in numbers.clone() {
-                weights[(n - first) / 2].set(n % 2, taps.nth(n)[output].weight, self.precision);
-            }
-            // An odd tap at the end is its own partner, which has no weight.
-            let paired = (first..numbers.end.next_multiple_of(2)).map(|n| n.min(numbers.end - 1));
-            let wanted = paired.map(|n| [taps.nth(n)[output].index, taps.upcoming(n, output)]);
-            let round = Round {
-                rows: &source_rows.read::<ROWS_AT_ONCE>(level, lines, self.decoder.as_ref(), wanted, width * 4),
-                weights: &weights[..numbers.len().div_ceil(2)],
-                precision: self.precision,
-                is_first: first == 0,
-                is_last: numbers.end == taps.per_output,
-            };
-            dispatch!(level, simd => round.add(simd, totals, words));
+        for round in Round::all(taps, output, self.precision) {
+            let wanted = round.taps().map(|n| [taps.nth(n)[output].index, taps.upcoming(n, output)]);
+            let rows = source_rows.read(level, lines, self.decoder.as_ref(), wanted, width * 4);
+            dispatch!(level, simd => round.add(simd, &rows, totals, words));
         }
         Row::words(words)
     }
 }
 
 /// Some of an output's rows.
-struct Round<'a, const PARTS: usize> {
-    rows: &'a [&'a [u8]],
-    weights: &'a [WeightPair<PARTS>],
+pub(super) struct Round<const PARTS: usize> {
+    /// Which of the output's taps they are.
+    numbers: Range<usize>,
+    weights: [WeightPair<PARTS>; ROWS_AT_ONCE / 2],
     precision: Precision<PARTS>,
-    is_first: bool,
     is_last: bool,
 }
 
-impl<const PARTS: usize> Round<'_, PARTS> {
+impl<const PARTS: usize> Round<PARTS> {
+    pub fn all(taps: &Taps, output: usize, precision: Precision<PARTS>) -> impl Iterator<Item = Self> {
+        (0..taps.per_output).step_by(ROWS_AT_ONCE).map(move |first| {
+            let numbers = first..taps.per_output.min(first + ROWS_AT_ONCE);
+            let mut weights = [WeightPair::ZERO; ROWS_AT_ONCE / 2];
+            for n in numbers.clone() {
+                weights[(n - first) / 2].set(n % 2, taps.nth(n)[output].weight, precision);
+            }
+            Self { is_last: numbers.end == taps.per_output, numbers, weights, precision }
+        })
+    }
+
+    /// The numbers of the taps whose rows it needs. An odd one at the end is its own partner, which has no weight.
+    pub fn taps(&self) -> impl Iterator<Item = usize> {
+        (self.numbers.start..self.numbers.end.next_multiple_of(2)).map(|n| n.min(self.numbers.end - 1))
+    }
+
     /// The sums wait in `totals` between the rounds. The last leaves its pixels in `words`.
     #[inline(always)]
-    fn add<S: Simd>(&self, simd: S, totals: &mut [[[i32; BLOCK]; 3]], words: &mut [u32]) {
-        let Self { rows, weights, precision, is_first, is_last } = *self;
+    pub fn add<S: Simd>(
+        &self,
+        simd: S,
+        rows: &[&[u8]; ROWS_AT_ONCE],
+        totals: &mut [[[i32; BLOCK]; 3]],
+        words: &mut [u32],
+    ) {
+        let Self { precision, is_last, .. } = *self;
+        let (weights, is_first) = (&self.weights[..self.numbers.len().div_ceil(2)], self.numbers.start == 0);
         assert!(rows[..2 * weights.len()].iter().all(|row| row.len() >= totals.len() * VECTOR_BYTES));
         for (index, (totals, words)) in totals.iter_mut().zip(words.as_chunks_mut::<BLOCK>().0).enumerate() {
             let mut sums = if is_first { Sums::new(simd, precision) } else { Sums::resume(simd, totals) };

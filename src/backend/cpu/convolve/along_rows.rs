@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch, i16x16, mask32x8, prelude::*, u8x16, u16x16, u32x8};
 
-use super::{BLOCK, Precision, Sums, WeightPair};
+use super::{BLOCK, Precision, SourceRows, Sums, WeightPair};
 use crate::backend::Lines;
 use crate::backend::cpu::decode::{ByteDecoder, Columns};
 use crate::backend::cpu::row::{Row, STEP};
@@ -25,13 +25,36 @@ const STRIP_OUTPUTS: usize = 4 * BLOCK;
 #[repr(align(32))]
 struct PixelPair([[i16; 2 * BLOCK]; 3]);
 
-/// The rows that a thread has filtered last.
+/// Eight rows that have been filtered.
 #[derive(Default)]
-pub(in crate::backend::cpu) struct RowBlock {
-    pub rows: Range<usize>,
+struct RowBlock {
+    /// Which eight of the pass's rows they are.
+    number: Option<usize>,
     pixels: Vec<[u32; BLOCK]>,
+}
+
+/// The blocks that a thread has filtered last.
+#[derive(Default)]
+pub(in crate::backend::cpu) struct RowBlocks {
+    blocks: Vec<RowBlock>,
+    /// A block's place is its number with this mask.
+    mask: usize,
     /// What the strip at hand reads.
     pairs: Vec<PixelPair>,
+}
+
+impl RowBlocks {
+    /// Forgets the rows, and makes room for any so many neighbouring ones.
+    pub fn reset(&mut self, rows_held: usize) {
+        let count = (rows_held + BLOCK - 1).div_ceil(BLOCK).next_power_of_two();
+        self.blocks.resize_with(self.blocks.len().max(count), RowBlock::default);
+        self.blocks[..count].iter_mut().for_each(|block| block.number = None);
+        self.mask = count - 1;
+    }
+
+    fn place_of(&self, row: usize) -> usize {
+        (row / BLOCK) & self.mask
+    }
 }
 
 /// Some neighbouring outputs, made up to whole vectors. They are filtered two at a time.
@@ -111,6 +134,8 @@ pub(super) struct AlongRows<const PARTS: usize> {
     pixel_bytes: usize,
     /// The bytes of a row that the loads touch, which can be more than they use.
     loaded: Range<usize>,
+    /// For each row of the result, that of the source.
+    rows: Vec<u32>,
     strips: Vec<Strip<PARTS>>,
     /// In a row of the result.
     vectors: usize,
@@ -133,36 +158,72 @@ impl<const PARTS: usize> AlongRows<PARTS> {
         let loaded = origin * pixel_bytes..last_load * pixel_bytes + LOAD_BYTES;
         let place = |row: usize, byte: usize| [0, 2, 1, 3][byte % 4] * pixel_bytes + ((byte / 4 % 4) ^ row);
         let patterns = std::array::from_fn(|row| std::array::from_fn(|byte| place(row, byte) as u8));
-        Self { decoder, pixel_bytes, loaded, strips, vectors: taps.outputs().div_ceil(BLOCK), precision, patterns }
+        let rows = pass.rows.indices().collect();
+        Self {
+            decoder,
+            pixel_bytes,
+            loaded,
+            rows,
+            strips,
+            vectors: taps.outputs().div_ceil(BLOCK),
+            precision,
+            patterns,
+        }
     }
 
-    fn filter(&self, level: Level, [rows, upcoming]: [&[&[u8]; BLOCK]; 2], block: &mut RowBlock) {
-        let RowBlock { pixels, pairs, .. } = block;
+    /// Filters the block that this row is in, unless it is held already.
+    pub fn load(&self, level: Level, lines: Lines, row: usize, held: &mut RowBlocks, source_rows: &mut SourceRows) {
+        let place = held.place_of(row);
+        let RowBlock { number, pixels } = &mut held.blocks[place];
+        if number.replace(row / BLOCK) == Some(row / BLOCK) {
+            return;
+        }
+        let line = |n: usize| self.rows[(row / BLOCK * BLOCK + n).min(self.rows.len() - 1)];
+        let wanted = (0..BLOCK).map(|n| [line(n), line(n + 1)]);
+        let rows = source_rows.read(level, lines, self.decoder.as_ref(), wanted, self.loaded.end);
+        // A decoder does its own prefetching.
+        let upcoming = |n| if self.decoder.is_some() { rows[n] } else { lines.starting_at(line(n + BLOCK)) };
+        self.filter(level, [&rows, &std::array::from_fn(upcoming)], &mut held.pairs, pixels);
+    }
+
+    /// The pixels of a row that has been loaded.
+    pub fn get<'a>(&self, row: usize, held: &'a RowBlocks) -> &'a [u32] {
+        held.blocks[held.place_of(row)].pixels[row % BLOCK * self.vectors..].as_flattened()
+    }
+
+    fn filter(
+        &self,
+        level: Level,
+        [rows, upcoming]: [&[&[u8]; BLOCK]; 2],
+        pairs: &mut Vec<PixelPair>,
+        pixels: &mut Vec<[u32; BLOCK]>,
+    ) {
         // The last row needs its room too.
         pixels.resize(BLOCK * self.vectors + 2 * STEP / BLOCK, [0; BLOCK]);
         for (index, strip) in self.strips.iter().enumerate() {
             pairs.resize(pairs.len().max(strip.pairs_read()), PixelPair::default());
-            dispatch!(level, simd => self.load_strip(simd, *rows, upcoming, strip, pairs));
+            let (later_rows, next) =
+                self.strips.get(index + 1).map_or((upcoming, &self.strips[0]), |next| (rows, next));
+            for offset in self.bytes_of(next).step_by(CACHE_LINE) {
+                later_rows.iter().for_each(|row| prefetch(row, offset));
+            }
+            dispatch!(level, simd => self.load_strip(simd, *rows, strip, pairs));
             let pixels = &mut pixels[index * STRIP_OUTPUTS / BLOCK..];
             dispatch!(level, simd => strip.filter(simd, pairs, self.precision, pixels, self.vectors));
         }
     }
 
+    /// Where a strip's loads start in each row.
+    fn bytes_of(&self, strip: &Strip<PARTS>) -> Range<usize> {
+        let start_of = |load: usize| self.loaded.start + load * LOAD_PIXELS * self.pixel_bytes;
+        start_of(strip.loads.start)..start_of(strip.loads.end)
+    }
+
     #[inline(always)]
-    fn load_strip<S: Simd>(
-        &self,
-        simd: S,
-        rows: [&[u8]; BLOCK],
-        upcoming: &[&[u8]; BLOCK],
-        strip: &Strip<PARTS>,
-        pairs: &mut [PixelPair],
-    ) {
+    fn load_strip<S: Simd>(&self, simd: S, rows: [&[u8]; BLOCK], strip: &Strip<PARTS>, pairs: &mut [PixelPair]) {
         assert!(rows.iter().all(|row| row.len() >= self.loaded.end));
         let (patterns, advance) = (self.patterns, LOAD_PIXELS * self.pixel_bytes);
-        let mut offset = self.loaded.start + strip.loads.start * advance;
-        for line in (offset..offset + strip.loads.len() * advance).step_by(CACHE_LINE) {
-            upcoming.iter().for_each(|row| prefetch(row, line));
-        }
+        let mut offset = self.bytes_of(strip).start;
         for pairs in &mut pairs.as_chunks_mut().0[..strip.loads.len()] {
             // SAFETY: `loaded` ends with the furthest load, and every row is that long.
             unsafe { Self::load_pairs(simd, &rows, offset, &patterns, pairs) };
@@ -202,17 +263,8 @@ impl<const PARTS: usize> AlongRows<PARTS> {
 }
 
 impl<const PARTS: usize> RowFilter for AlongRows<PARTS> {
-    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
-        let Scratch { block, source_rows, .. } = scratch;
-        if !block.rows.contains(&output) {
-            block.rows = output..output + BLOCK;
-            let line = |n: usize| pass.rows.all()[(output + n).min(pass.rows.outputs() - 1)].index;
-            let wanted = (0..BLOCK).map(|n| [line(n), line(n + 1)]);
-            let rows = source_rows.read(level, lines, self.decoder.as_ref(), wanted, self.loaded.end);
-            // A decoder does its own prefetching.
-            let upcoming = |n| if self.decoder.is_some() { rows[n] } else { lines.starting_at(line(n + BLOCK)) };
-            self.filter(level, [&rows, &std::array::from_fn(upcoming)], block);
-        }
-        Row::words(block.pixels[(output - block.rows.start) * self.vectors..].as_flattened())
+    fn row<'a>(&self, level: Level, _: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
+        self.load(level, lines, output, &mut scratch.blocks, &mut scratch.source_rows);
+        Row::words(self.get(output, &scratch.blocks))
     }
 }

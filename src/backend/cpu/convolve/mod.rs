@@ -2,18 +2,20 @@
 
 mod across_rows;
 mod along_rows;
+mod both_axes;
 
 use fearless_simd::{Level, Simd, i16x16, i32x8, prelude::*, u32x8};
 
-use self::across_rows::AcrossRows;
+use self::across_rows::{AcrossRows, reads_words};
 use self::along_rows::AlongRows;
-pub(super) use self::along_rows::RowBlock;
+pub(super) use self::along_rows::RowBlocks;
+use self::both_axes::BothAxes;
 use super::RowFilter;
 use super::decode::{ByteDecoder, DecodeMemory};
 use super::interleave::pack;
 use super::row::{RowBuffer, padded};
 use crate::backend::Lines;
-use crate::plan::{CONVOLVE_BITS, Pass};
+use crate::plan::{CONVOLVE_BITS, Filter, Pass};
 
 /// The pixels in a vector, and the rows that are filtered side by side.
 pub(super) const BLOCK: usize = 8;
@@ -22,10 +24,31 @@ const ROWS_AT_ONCE: usize = 12;
 /// Pillow's weights are too wide for 16-bit multiplies, so they are split at this bit.
 const SPLIT_BIT: u32 = 11;
 
-/// A filter for this pass, with one multiplication for each weight if that is enough, as it is for PyTorch's.
 pub(super) fn filter_for(pass: &Pass) -> Box<dyn RowFilter> {
-    let is_along_rows = pass.convolves_along_rows();
-    let taps = if is_along_rows { &pass.columns } else { &pass.rows };
+    let (narrow, wide) = precisions(pass);
+    match (pass.convolves_along_rows(), narrow) {
+        (true, Some(narrow)) => Box::new(AlongRows::new(pass, narrow)),
+        (true, None) => Box::new(AlongRows::new(pass, wide)),
+        (false, Some(narrow)) => Box::new(AcrossRows::new(pass, narrow)),
+        (false, None) => Box::new(AcrossRows::new(pass, wide)),
+    }
+}
+
+/// One filter for these two passes, if the first runs along the rows and the second across them.
+pub(super) fn filter_for_both(passes @ [first, second]: [&Pass; 2]) -> Option<Box<dyn RowFilter>> {
+    let is_across_rows = matches!(second.filter, Filter::Convolve) && !second.convolves_along_rows();
+    if !first.convolves_along_rows() || !is_across_rows || !reads_words(second) {
+        return None;
+    }
+    Some(match passes.map(precisions) {
+        [(Some(first), _), (Some(second), _)] => Box::new(BothAxes::new(passes, [first, second])),
+        [(_, first), (_, second)] => Box::new(BothAxes::new(passes, [first, second])),
+    })
+}
+
+/// One multiplication for each weight if that is enough, as it is for PyTorch's, and two, which always are.
+fn precisions(pass: &Pass) -> (Option<Precision<1>>, Precision<2>) {
+    let taps = if pass.convolves_along_rows() { &pass.columns } else { &pass.rows };
     let weights = || taps.all().iter().map(|tap| tap.weight);
     let zeroes = weights().fold(0, |all, weight| all | weight).trailing_zeros().min(CONVOLVE_BITS - 1);
     let are_narrow = weights().all(|weight| i16::try_from(weight >> zeroes).is_ok());
@@ -33,14 +56,10 @@ pub(super) fn filter_for(pass: &Pass) -> Box<dyn RowFilter> {
     let brightest = |output| taps.of(output).map(|tap| 255 * i64::from(tap.weight)).sum::<i64>();
     let may_overshoot = weights().any(|weight| weight < 0)
         || (0..taps.outputs()).any(|output| brightest(output) >= 511 << (CONVOLVE_BITS - 1));
-    let narrow = Precision::<1> { split_bit: zeroes, may_overshoot };
-    let wide = Precision::<2> { split_bit: SPLIT_BIT, may_overshoot };
-    match (is_along_rows, are_narrow) {
-        (true, true) => Box::new(AlongRows::new(pass, narrow)),
-        (true, false) => Box::new(AlongRows::new(pass, wide)),
-        (false, true) => Box::new(AcrossRows::new(pass, narrow)),
-        (false, false) => Box::new(AcrossRows::new(pass, wide)),
-    }
+    (
+        are_narrow.then_some(Precision { split_bit: zeroes, may_overshoot }),
+        Precision { split_bit: SPLIT_BIT, may_overshoot },
+    )
 }
 
 /// How a pass's weights are split into parts of 16 bits, and how its sums are rounded.

@@ -51,12 +51,10 @@ impl Float {
             true => Decoder::Deep(DeepDecoder::new(pass, &columns)),
             false => Decoder::Bytes(ByteDecoder::new(pass, &columns)),
         };
-        let ends = pass.rows.nth(0).iter().zip(pass.rows.nth(pass.rows.per_output - 1));
-        let widest = ends.fold(0, |widest, (first, last)| first.index.abs_diff(last.index).max(widest));
         Self {
             decoder,
             along_row: is_filtered.then(|| AlongRow::new(taps, &columns)),
-            rows_held: (widest as usize + 1).min(MOST_ROWS_HELD),
+            rows_held: pass.rows.widest_span().min(MOST_ROWS_HELD),
             only_picks_rows: only_picks(&pass.rows) && !pass.saturates() && pass.rounding_scale().is_none(),
         }
     }
