@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import replace
 
+import filters
 import pytest
 from image_to_tensor import Recipe
 
@@ -30,8 +31,11 @@ def test_a_seed_decides_the_rows():
 
 def test_every_choice_is_drawn():
     rows = drawn(1, 500)
-    assert {row.encoding for row in rows} == set(encodings.ALL) == choices("input_encoding") - {"auto"}
-    for parameter in "interpolation", "resize_mode", "dtype", "layout", "color_order":
+    # Depth and PyTorch's filters have other peers, and benchmarks of their own.
+    colours = choices("input_encoding") - {"auto", "depth16", "depth32f"}
+    assert {row.encoding for row in rows} == set(encodings.ALL) == colours
+    assert {row["interpolation"] for row in rows} | set(filters.FILTERS) == choices("interpolation")
+    for parameter in "resize_mode", "dtype", "layout", "color_order":
         assert {row[parameter] for row in rows} == choices(parameter)
 
 

@@ -54,7 +54,9 @@ def test_a_hung_subscriber_does_not_starve_the_others(ros):
 
 
 def test_a_backlog_is_bounded_in_bytes_and_its_memory_comes_back(ros):
-    node, frame, megabytes = ros.start(queue_size=100, queue_memory=128), image(noise(64, 4)), 48
+    # So small that a full history of them counts for nothing.
+    small = {"width": 64, "height": 64}
+    node, frame, megabytes = ros.start(queue_size=100, queue_memory=128, **small), image(noise(64, 4)), 48
     camera = ros.camera()
     viewer = start_viewer(ros, camera, frame)
     before = node.memory_mb()
@@ -65,7 +67,7 @@ def test_a_backlog_is_bounded_in_bytes_and_its_memory_comes_back(ros):
         # One is being made and one sent, and each of the two queues holds one. The middleware copies what it sends.
         assert node.memory_mb() < before + 6 * megabytes
     viewer.popen.send_signal(signal.SIGCONT)
-    assert ros.change(width=640, height=640).successful
+    assert ros.change(**small).successful
     ros.wait_for(lambda: node.memory_mb() < before + megabytes, lambda: camera.publish(frame), period=0.1)
     frame = image(noise(64, 4), stamp=99)
     ros.wait_for_log(viewer, "got 99", meanwhile=lambda: camera.publish(frame))

@@ -125,8 +125,8 @@ def test_stamps_are_never_interpreted(ros):
 
 
 def test_a_fast_camera_is_served_its_newest_frame(ros):
-    slow_recipe = {"interpolation": "linear_float", "width": 1500, "height": 1500, "std": 2, "dtype": "float16"}
-    node, frame = ros.start(backend="cpu", shared_memory="host", **slow_recipe), image(noise(64, 64))
+    slow_recipe = {"interpolation": "cubic_float", "rotate": 90, "layout": "nhwc", "width": 1800, "height": 1800}
+    node, frame = ros.start(backend="cpu", shared_memory="host", dtype="float16", **slow_recipe), image(noise(64, 64))
     ros.collect("tensor/shared", SharedTensor)
     letterboxes, diagnostics = ros.collect("letterbox", Letterbox), ros.collect("/diagnostics", DiagnosticArray)
     camera, stamps = ros.connected_camera(letterboxes), itertools.count()

@@ -3,12 +3,13 @@
 import json
 import resource
 
+import cv2
 import numpy as np
 import pytest
 from image_to_tensor import Engine, PreprocessingWarning, Recipe
 
 from support import oracle
-from support.offline import tool
+from support.offline import digest, records, tool
 from support.rig import noise
 
 
@@ -28,12 +29,17 @@ def test_the_file_means_the_same_over_any_preset_and_in_python(tmp_path):
     file.write_text(tool("import", tmp_path, check=True).stdout)
     assert Recipe.load(file) == Recipe.from_model(tmp_path) and "[]" not in file.read_text()
     assert Recipe.from_model(tmp_path, dtype="float16").values["dtype"] == "float16"
+    pictures = [tmp_path / f"{width}.png" for width in (64, 333, 517)]
+    for picture in pictures:
+        cv2.imwrite(picture, noise(int(picture.stem), 97))
+    engine = Engine(backend="cpu")
+    expected = [digest(engine.convert(Recipe.load(file), picture).numpy().tobytes()) for picture in pictures]
     for preset in "detr", "mmdetection":
-        described = json.loads(
-            tool("bench", "--preset", preset, "--params-file", file, "--size", "64x48", "--json").stdout
-        )
+        settings = "--preset", preset, "--params-file", file
+        tool("convert", *pictures, *settings, "--output", tmp_path / preset, check=True)
+        assert [line["hash"] for line in records(tmp_path / preset)] == expected
+        described = json.loads(tool("bench", *settings, "--size", "64x48", "--json").stdout)
         assert described["shape"] == [1, 3, 224, 224]
-        assert described["recipe"] == repr(Recipe.load(file))[len("<Recipe: ") : -1]
         assert 0 < described["median_us"] <= described["p99_us"]
 
 

@@ -85,13 +85,13 @@ def test_an_ultralytics_export_needs_no_preset(tmp_path, shape, expected):
 @pytest.mark.parametrize(
     ("arguments", "preset", "cause"),
     [
-        ({"shape": [1, 4, 64, 64]}, "yolox", r"\[1, 4, 64, 64\]"),
+        ({"shape": [1, 5, 64, 64]}, "yolox", r"\[1, 5, 64, 64\]"),
         ({"shape": ["a", "b", "c", "d"]}, "yolox", "none of its inputs"),
         ({"shape": [1, 3, 64, 64], "kind": TensorProto.DOUBLE}, "yolox", "float64"),
         ({"shape": [1, 3, 64, 64], "kind": TensorProto.UINT8}, "torchvision", "would not fit"),
         ({"shape": [1, 3, 64, 64]}, "detr", "Set `pad_to_size`"),
         ({"shape": [1, 3, 2**40, 64]}, "yolox", "`height`"),
-        ({"shape": [1, 3, 64, 64], "others": [("depth", 1, [1, 1, 64, 64])]}, "yolox", "unlike images"),
+        ({"shape": [1, 3, 64, 64], "others": [("depth", 1, [1, 1, 32, 32])]}, "yolox", "unlike images"),
         ({"shape": [1, 3, 64, 64], "metadata": YOLO | {"task": "new"}}, None, 'task "new"'),
     ],
 )
