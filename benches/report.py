@@ -89,6 +89,8 @@ def chart(results: list[Result]) -> str:
     shapes, top = [], 0
     for path in "to device", "cpu":
         timed = [it for it in results if it.get("path") == path and it["contender"] != "floor"]
+        if not timed:
+            continue
         panels = [
             sorted((it for it in timed if it["workload"] == name), key=lambda it: it["median_us"]) for name in CHARTED
         ]
