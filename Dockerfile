@@ -23,7 +23,12 @@ RUN . /opt/ros/${ROS_DISTRO}/setup.bash && src/image_to_tensor/scripts/check-pre
     && colcon build --merge-install --install-base /opt/image_to_tensor
 
 FROM ros:${ROS_DISTRO}-ros-base
-RUN apt-get update && apt-get upgrade -y && rm -rf /var/lib/apt/lists/*
+ARG ROS_DISTRO
+# The three packages are for video cameras.
+RUN apt-get update && apt-get upgrade -y \
+    && apt-get install -y --no-install-recommends \
+       ffmpeg ros-${ROS_DISTRO}-ffmpeg-image-transport-msgs ros-${ROS_DISTRO}-foxglove-msgs \
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/image_to_tensor /opt/image_to_tensor
 # Without the first of these, `--runtime nvidia` gives the container no GPU.
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility

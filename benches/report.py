@@ -23,13 +23,14 @@ TITLES = {
     "filters on cuda": "PyTorch's filters, from a frame on the GPU",
     "depth on cpu": "Depth, RGB-D and thermal frames on the CPU, one thread",
     "depth on cuda": "Depth, RGB-D and thermal frames to a tensor on the GPU",
+    "video": "Video from a packet to a 640x640 tensor on the CPU, one thread",
     "rectifying": "Rectifying on the CPU, one thread",
     "ros": "Over ROS",
     "rig": "A rig of JPEG cameras",
     "scaling": "Ten times the work",
 }
 # On one thread, the CPU time is the latency.
-WITHOUT_CPU_TIME = "cpu", "filters on cpu", "filters on cuda", "depth on cpu", "jpeg on the cpu", "rectifying"
+WITHOUT_CPU_TIME = "cpu", "filters on cpu", "filters on cuda", "depth on cpu", "jpeg on the cpu", "rectifying", "video"
 CHARTED = "1920x1080 bgr8", "1936x1216 bgr8"
 
 

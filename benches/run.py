@@ -21,6 +21,8 @@ import python_peers
 import rectifying
 from python_peers import Result
 
+import video
+
 SCRATCH = tempfile.TemporaryDirectory()
 HAS_GPU = subprocess.run(["image_to_tensor", "doctor", "-p", "backend:=cuda"], capture_output=True).returncode == 0
 
@@ -103,6 +105,7 @@ PARTS: dict[str, Callable[[], Iterator[Result]]] = {
     "rectifying": rectifying.results,
     "ros": lambda: over_ros.results(HAS_GPU, jpeg_paths()[0]),
     "scaling": scaling,
+    "video": video.results,
 }
 
 # A shared host's speed drifts over minutes, so the contenders take turns. The scaling part has no peers.

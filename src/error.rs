@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::base::limits;
 use crate::frame::FrameError;
 use crate::params::ParameterError;
+use crate::video::VideoError;
 
 /// Why no tensor or image was made. Each message names the cause and, where there is one, the fix.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -16,6 +17,8 @@ pub enum Error {
     Parameter(#[from] ParameterError),
     #[error(transparent)]
     Frame(#[from] FrameError),
+    #[error(transparent)]
+    Video(#[from] VideoError),
     #[error(
         "`crop` is {crop:?}, which reaches outside the {width}x{height} frame: x + width and y + height must fit in it"
     )]

@@ -105,6 +105,7 @@ mod tests;
 #[cfg(feature = "tool")]
 #[doc(hidden)]
 pub mod tool;
+mod video;
 
 #[doc(hidden)]
 pub use backend::cpu::masks;
@@ -119,13 +120,14 @@ pub use engine::{
     Backend, Batch, Decoded, Decoder, Destination, Engine, EngineOptions, Entry, ImageEncoding, ImageOptions, Stream,
 };
 pub use error::{Error, Result};
-pub use frame::{ColorOrder, Encoding, Frame, FrameError, FrameFormat, Image, Picture, Plane, RawFrame};
+pub use frame::{ColorOrder, Encoding, Frame, FrameError, FrameFormat, Image, Picture, Plane, RawFrame, YuvMatrix};
 pub use params::ParameterError;
 pub use plan::{Letterbox, Plan};
 pub use recipe::{
     Calibration, CalibrationError, CalibrationFiles, CameraInfo, CameraSettings, ChannelSettings, Dtype, Flip,
     Interpolation, Layout, PadValue, Placement, Recipe, RecipeOptions, ResizeMode, Rotation, Rounding, SizeFormula,
-    Stack, YuvMatrix,
+    Stack,
 };
 pub use session::{Judged, Session, Verdict, Warning, WarningKind};
 pub use tensor::{Tensor, TensorInfo};
+pub use video::{Carrier, Packet, VideoDecoder, VideoError, VideoPicture};

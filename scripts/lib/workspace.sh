@@ -27,11 +27,13 @@ prepend() {
   done
 }
 
-# ROS 2, the Python tools and NVRTC.
+# ROS 2, the Python tools, NVRTC, and the FFmpeg that comes with PyAV.
 enter_tools() {
   site_packages=$(echo "$venv"/lib/python3*/site-packages)
   prepend PATH "$venv/bin"
   prepend LD_LIBRARY_PATH "$site_packages/nvidia/cuda_nvrtc/lib"
+  local libavcodec=("$site_packages"/av.libs/libavcodec-*)
+  [[ ! -f ${libavcodec[0]} ]] || export IMAGE_TO_TENSOR_LIBAVCODEC=${IMAGE_TO_TENSOR_LIBAVCODEC-${libavcodec[0]}}
   if [[ $IMAGE_TO_TENSOR_ROS == wheels ]]; then
     prepend AMENT_PREFIX_PATH "$venv"
     prepend CMAKE_PREFIX_PATH "$venv"
@@ -40,16 +42,29 @@ enter_tools() {
   fi
 }
 
-# The same, and this repository's packages.
+# The same, and this repository's packages. The tests' own message packages have a prefix apart.
 enter_workspace() {
-  local install=$workspace/install
+  local install
   enter_tools
-  prepend AMENT_PREFIX_PATH "$install"
-  prepend CMAKE_PREFIX_PATH "$install"
-  prepend LD_LIBRARY_PATH "$install/lib"
-  prepend PYTHONPATH "$install"/{,local/}lib/"$(basename "$(dirname "$site_packages")")"/{site,dist}-packages
-  prepend PATH "$install/lib/image_to_tensor"
+  for install in "$workspace"/{video_msgs,install}; do
+    prepend AMENT_PREFIX_PATH "$install"
+    prepend CMAKE_PREFIX_PATH "$install"
+    prepend LD_LIBRARY_PATH "$install/lib"
+    prepend PYTHONPATH "$install"/{,local/}lib/"$(basename "$(dirname "$site_packages")")"/{site,dist}-packages
+  done
+  prepend PATH "$workspace/install/lib/image_to_tensor"
   export CARGO_TARGET_DIR=$cargo_target
+}
+
+# colcon_build FOLDER... [ARGUMENT...]: builds these packages, from the workspace's folder.
+colcon_build() {
+  local cmake_arguments=(-DBUILD_TESTING=OFF "-DPython3_EXECUTABLE=$venv/bin/python")
+  # Humble looks for Python under an older name too, and would take any version that pyenv has.
+  [[ $ROS_DISTRO != humble ]] || cmake_arguments+=("-DPYTHON_EXECUTABLE=$venv/bin/python")
+  # A colcon that is installed system-wide would not see the Rust extensions in the workspace.
+  python -m colcon --log-level error build --merge-install --paths "$@" --cargo-args " --locked" \
+    --cmake-args "${cmake_arguments[@]}" >build.log ||
+    { echo "The build failed; its output is in $workspace/build.log" >&2; exit 1; }
 }
 
 keep_ros_on_this_machine() {

@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 
 use super::message::{self, CameraMessage};
 use super::selection::TopicSelection;
-use super::{Reading, Recording, Topic, has_stopped};
+use super::video::{self, Content};
+use super::{Recording, StopReading, Topic, has_stopped};
 use crate::pipeline::{Batcher, Calibrated, Calibrations, Demand, FrameSet, IncomingFrame, Nanos, Room};
 use crate::recipe::Recipe;
 use crate::settings::{OnMissing, Settings};
@@ -19,7 +20,7 @@ pub(crate) struct BatchReader {
     pub recording: Recording,
     pub cameras: Vec<RecordedCamera>,
     regions: Option<Topic>,
-    settings: Settings,
+    pub settings: Settings,
 }
 
 pub(crate) struct RecordedCamera {
@@ -81,6 +82,18 @@ impl BatchReader {
         self.regions.as_ref().map(|topic| topic.messages).or(slowest).unwrap_or(0)
     }
 
+    /// Whether this camera's first message is a packet of a video.
+    #[cfg_attr(not(feature = "ros"), expect(dead_code, reason = "only the replay node asks"))]
+    pub fn is_video(&self, camera: &RecordedCamera) -> Result<bool> {
+        let mut is_video = false;
+        self.recording.read(&[&camera.topic], |topic, _, bytes| {
+            let Ok(message) = bytes.and_then(|bytes| CameraMessage::parse(bytes, topic)) else { return Ok(()) };
+            is_video = message.packet().is_some();
+            Err(StopReading.into())
+        })?;
+        Ok(is_video)
+    }
+
     /// Passes on each batch in turn, and then logs the warnings. Returns what was lost.
     #[cfg_attr(not(feature = "ros"), expect(dead_code, reason = "only the replay node asks"))]
     pub fn play(&self, on_batch: OnBatch) -> Result<Vec<String>> {
@@ -90,9 +103,7 @@ impl BatchReader {
     /// Passes on each batch in turn, and logs nothing.
     pub fn read(&self, on_batch: OnBatch) -> Result<Report> {
         let mut report = match (&self.cameras[..], &self.regions) {
-            ([camera], None) if camera.info_topic.is_none() => {
-                Report { warnings: Vec::new(), losses: self.play_alone(camera, on_batch)?.damage }
-            }
+            ([camera], None) if camera.info_topic.is_none() => self.play_alone(camera, on_batch)?,
             _ => self.play_matched(on_batch)?,
         };
         let mut seen = BTreeSet::new();
@@ -101,11 +112,15 @@ impl BatchReader {
     }
 
     /// A frame that waits for nothing is passed on without a copy.
-    fn play_alone(&self, camera: &RecordedCamera, on_batch: OnBatch) -> Result<Reading> {
-        self.recording.read(&[&camera.topic], |topic, time, bytes| {
-            let message = bytes.and_then(|bytes| CameraMessage::parse(bytes, topic)).map(Calibrated::alone);
-            on_batch(time, message.map(|message| FrameSet::of_frames([(camera.number, Some(message))])))
-        })
+    fn play_alone(&self, camera: &RecordedCamera, on_batch: OnBatch) -> Result<Report> {
+        let (reading, warnings) = video::read(&self.recording, &[&camera.topic], &mut |topic, time, content| {
+            let set = |message| FrameSet::of_frames([(camera.number, Some(Calibrated::alone(message)))]);
+            match content {
+                Ok(content) => on_batch(time, content.camera_message(topic).map(set)),
+                Err(error) => on_batch(time, Err(error)),
+            }
+        })?;
+        Ok(Report { warnings, losses: reading.damage })
     }
 
     fn play_matched(&self, on_batch: OnBatch) -> Result<Report> {
@@ -128,13 +143,15 @@ impl BatchReader {
             frames_read: vec![0; self.cameras.len()],
             losses: Losses::default(),
         };
-        let reading = self.recording.read(&topics, |topic, time, bytes| playback.receive(topic, time, bytes))?;
+        let receive =
+            &mut |topic: &Topic, time, content: Result<Content<&[u8]>>| playback.receive(topic, time, content);
+        let (reading, mut warnings) = video::read(&self.recording, &topics, receive)?;
         if reading.has_stopped || has_stopped(playback.advance(None))? {
             // The frames that still wait might have found their partners.
             playback.losses.unmatched = 0;
         }
         let mut damage = reading.damage;
-        let warnings = playback.losses.warnings(self);
+        warnings.extend(playback.losses.warnings(self));
         damage.extend(playback.losses.describe(self));
         Ok(Report { warnings, losses: damage })
     }
@@ -159,8 +176,7 @@ impl BatchReader {
 /// One pass of a recording through the batcher, which knows each camera by its index in `reader.cameras`.
 struct Playback<'a, 'b> {
     reader: &'a BatchReader,
-    /// Frames wait in it as CDR.
-    batcher: Batcher<Rc<Vec<u8>>>,
+    batcher: Batcher<Content<Rc<[u8]>>>,
     on_batch: OnBatch<'b>,
     /// The batcher's clock. It follows the recorder's, but never steps back when that one restarts.
     now: Nanos,
@@ -170,12 +186,12 @@ struct Playback<'a, 'b> {
 }
 
 impl Playback<'_, '_> {
-    fn receive(&mut self, topic: &Topic, recorded: i64, bytes: Result<&[u8]>) -> Result<()> {
+    fn receive(&mut self, topic: &Topic, recorded: i64, content: Result<Content<&[u8]>>) -> Result<()> {
         let elapsed = recorded.saturating_sub(self.last_recorded.unwrap_or(recorded)).max(0);
         self.last_recorded = Some(recorded);
         // The cap leaves the batcher room to add its timeouts.
         self.advance(Some(self.now.saturating_add(elapsed).min(Nanos::MAX / 4)))?;
-        match bytes.and_then(|bytes| self.push(topic, bytes)) {
+        match content.and_then(|content| self.push(topic, &content)) {
             Ok(()) => self.deliver(),
             Err(error) if topic.is_camera_info() => {
                 self.losses.unreadable_info = Some(format!("a message on {} is left out: {error:#}", topic.name));
@@ -185,33 +201,38 @@ impl Playback<'_, '_> {
         }
     }
 
-    fn push(&mut self, topic: &Topic, bytes: &[u8]) -> Result<()> {
-        let cameras = self.reader.cameras.iter().enumerate();
-        if topic.is_camera_info() {
-            let (header, info) = message::camera_info(bytes)?;
-            for (index, camera) in cameras {
-                if camera.info_topic.as_ref().is_some_and(|own| own.name == topic.name) {
-                    self.batcher.push_info(index, &header.label(), info.clone(), self.now);
+    fn push(&mut self, topic: &Topic, content: &Content<&[u8]>) -> Result<()> {
+        match *content {
+            Content::Cdr(bytes) if topic.is_camera_info() => {
+                let (header, info) = message::camera_info(bytes)?;
+                for (index, camera) in self.reader.cameras.iter().enumerate() {
+                    if camera.info_topic.as_ref().is_some_and(|own| own.name == topic.name) {
+                        self.batcher.push_info(index, &header.label(), info.clone(), self.now);
+                    }
                 }
             }
-        } else if topic.is_camera() {
-            let label = CameraMessage::parse(bytes, topic)?.header.label();
-            let cdr = Rc::new(bytes.to_vec());
-            let clock = self.last_recorded;
-            for (camera, _) in cameras.filter(|(_, camera)| camera.topic.name == topic.name) {
-                let frame =
-                    IncomingFrame { camera, label: label.clone(), message: cdr.clone(), bytes: cdr.len(), clock };
-                self.batcher.push(frame, self.now);
-                self.losses.unmatched += 1;
-                self.frames_read[camera] += 1;
-                // Until it has sent two frames, a camera that is slow or starts late looks like one that has stalled.
-                if self.frames_read[camera] <= 2 {
-                    self.losses.stalled.remove(&camera);
-                }
+            Content::Cdr(bytes) if !topic.is_camera() => {
+                let (header, boxes) = message::regions(bytes)?;
+                self.batcher.push_boxes(header.label(), boxes, self.now);
             }
-        } else {
-            let (header, boxes) = message::regions(bytes)?;
-            self.batcher.push_boxes(header.label(), boxes, self.now);
+            _ => self.push_frame(topic, content)?,
+        }
+        Ok(())
+    }
+
+    fn push_frame(&mut self, topic: &Topic, content: &Content<&[u8]>) -> Result<()> {
+        let label = content.camera_message(topic)?.header.label();
+        let (shared, bytes, clock) = (content.to_shared(), content.bytes(), self.last_recorded);
+        for (camera, _) in self.reader.cameras.iter().enumerate().filter(|(_, camera)| camera.topic.name == topic.name)
+        {
+            let frame = IncomingFrame { camera, label: label.clone(), message: shared.clone(), bytes, clock };
+            self.batcher.push(frame, self.now);
+            self.losses.unmatched += 1;
+            self.frames_read[camera] += 1;
+            // Until it has sent two frames, a camera that is slow or starts late looks like one that has stalled.
+            if self.frames_read[camera] <= 2 {
+                self.losses.stalled.remove(&camera);
+            }
         }
         Ok(())
     }
@@ -265,14 +286,14 @@ impl Playback<'_, '_> {
 
 /// Parses a batch's messages, and numbers its cameras as `image_topics` does.
 fn parse<'a>(
-    set: &'a FrameSet<Calibrated<Rc<Vec<u8>>>>,
+    set: &'a FrameSet<Calibrated<Content<Rc<[u8]>>>>,
     cameras: &[RecordedCamera],
 ) -> Result<FrameSet<CalibratedMessage<'a>>> {
     let mut frames = Vec::new();
     for (index, frame) in &set.frames {
         let camera = &cameras[*index];
         let message = match frame {
-            Some(frame) => Some(frame.with_message(CameraMessage::parse(&frame.message, &camera.topic)?)),
+            Some(frame) => Some(frame.with_message(frame.message.camera_message(&camera.topic)?)),
             None => None,
         };
         frames.push((camera.number, message));

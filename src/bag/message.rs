@@ -5,9 +5,12 @@ use byteorder::{BigEndian, LittleEndian};
 use serde::{Deserialize, Serialize};
 
 use super::Topic;
+use crate::engine::{Decoded, Entry};
 use crate::frame::{Picture, RawFrame};
 use crate::pipeline::Label;
+use crate::pipeline::topics::CameraType;
 use crate::recipe::CameraInfo;
+use crate::video::{Carrier, Packet, VideoPicture};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
@@ -21,10 +24,15 @@ pub(crate) struct Header {
     pub frame_id: String,
 }
 
+impl Stamp {
+    fn nanoseconds(self) -> i64 {
+        i64::from(self.sec) * 1_000_000_000 + i64::from(self.nanosec)
+    }
+}
+
 impl Header {
     pub(super) fn label(&self) -> Label {
-        let stamp = i64::from(self.stamp.sec) * 1_000_000_000 + i64::from(self.stamp.nanosec);
-        Label { stamp, frame_id: self.frame_id.clone() }
+        Label { stamp: self.stamp.nanoseconds(), frame_id: self.frame_id.clone() }
     }
 }
 
@@ -40,7 +48,21 @@ pub(crate) struct RawImage<'a> {
 
 pub(crate) enum ImageData<'a> {
     Raw(RawImage<'a>),
-    Compressed { format: String, data: &'a [u8] },
+    Compressed {
+        format: String,
+        data: &'a [u8],
+    },
+    Ffmpeg {
+        encoding: String,
+        pts: u64,
+        data: &'a [u8],
+    },
+    Foxglove {
+        format: String,
+        data: &'a [u8],
+    },
+    /// What a packet has become.
+    Decoded(&'a VideoPicture),
 }
 
 pub(crate) struct CameraMessage<'a> {
@@ -50,22 +72,47 @@ pub(crate) struct CameraMessage<'a> {
 
 impl<'a> CameraMessage<'a> {
     pub(super) fn parse(bytes: &'a [u8], topic: &Topic) -> Result<Self> {
-        let context = || format!("it is not a whole {}", topic.message_type);
-        if topic.is_compressed() {
-            let (header, format, data) = from_cdr(bytes).with_context(context)?;
-            return Ok(Self { header, pixels: ImageData::Compressed { format, data } });
-        }
-        let (header, image) = from_cdr(bytes).with_context(context)?;
-        Ok(Self { header, pixels: ImageData::Raw(image) })
+        let parsed = match topic.camera_type().context("it is not from a camera")? {
+            CameraType::Image => from_cdr(bytes).map(|(header, image)| (header, ImageData::Raw(image))),
+            CameraType::CompressedImage => {
+                from_cdr(bytes).map(|(header, format, data)| (header, ImageData::Compressed { format, data }))
+            }
+            CameraType::FfmpegPacket => from_cdr(bytes).map(|(header, size, encoding, pts, flags, data)| {
+                let _unused: ([i32; 2], [u8; 2]) = (size, flags);
+                (header, ImageData::Ffmpeg { encoding, pts, data })
+            }),
+            // Its first two fields are laid out as a header is.
+            CameraType::CompressedVideo => {
+                from_cdr(bytes).map(|(header, data, format)| (header, ImageData::Foxglove { format, data }))
+            }
+        };
+        let (header, pixels) = parsed.with_context(|| format!("it is not a whole {}", topic.message_type))?;
+        Ok(Self { header, pixels })
     }
 
-    pub fn picture(&self) -> Picture<'_, '_> {
-        match self.pixels {
+    /// There is one only if the message is part of a video.
+    pub(super) fn packet(&self) -> Option<Packet<'_>> {
+        let (carrier, data) = match self.pixels {
+            ImageData::Compressed { ref format, data } => (Carrier::CompressedImage { format }, data),
+            ImageData::Ffmpeg { ref encoding, pts, data } => (Carrier::FfmpegPacket { encoding, pts }, data),
+            ImageData::Foxglove { ref format, data } => (Carrier::CompressedVideo { format }, data),
+            ImageData::Raw(_) | ImageData::Decoded(_) => return None,
+        };
+        Some(Packet { data, stamp: self.header.stamp.nanoseconds(), carrier }).filter(Packet::is_video)
+    }
+
+    pub fn entry<'e>(&'e self, decoded: &'e Decoded) -> Entry<'e> {
+        let picture = match self.pixels {
             ImageData::Raw(RawImage { height, width, ref encoding, is_bigendian, step, data }) => {
                 Picture::Raw(RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data })
             }
             ImageData::Compressed { ref format, data } => Picture::Compressed { format, data },
-        }
+            ImageData::Ffmpeg { data, .. } | ImageData::Foxglove { data, .. } => {
+                Picture::Compressed { format: "", data }
+            }
+            ImageData::Decoded(picture) => return Entry::new(picture.frame()),
+        };
+        Entry::of_picture(picture, decoded)
     }
 }
 

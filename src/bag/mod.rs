@@ -12,6 +12,7 @@ mod part_name;
 mod selection;
 mod sqlite;
 mod temporary;
+mod video;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -19,10 +20,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+#[cfg(feature = "ros")]
+pub(crate) use self::batches::RecordedCamera;
 pub(crate) use self::batches::{BatchReader, CalibratedMessage};
 use self::file::{BagFile, ZSTD_MAGIC};
 pub(crate) use self::message::{CameraMessage, Header, ImageData, Stamp};
 pub(crate) use self::selection::TopicSelection;
+use crate::pipeline::topics::{CameraType, without_transport};
 
 /// No message of a frame within the limits is longer, short of float frames of the largest size.
 const LONGEST_MESSAGE: u64 = 2 << 30;
@@ -37,8 +41,8 @@ pub(crate) struct Topic {
 }
 
 impl Topic {
-    pub fn is_compressed(&self) -> bool {
-        self.message_type == "sensor_msgs/msg/CompressedImage"
+    pub fn camera_type(&self) -> Option<CameraType> {
+        CameraType::named(&self.message_type)
     }
 
     fn is_camera_info(&self) -> bool {
@@ -46,7 +50,7 @@ impl Topic {
     }
 
     fn is_camera(&self) -> bool {
-        self.is_compressed() || self.message_type == "sensor_msgs/msg/Image"
+        self.camera_type().is_some()
     }
 }
 
@@ -96,8 +100,9 @@ impl Recording {
 
     #[cfg_attr(not(feature = "ros"), expect(dead_code, reason = "only the replay node asks"))]
     pub fn has_camera(&self, name: &str) -> bool {
-        let names = [name.to_string(), format!("{name}/compressed")];
-        self.topics.iter().any(|topic| topic.is_camera() && names.contains(&topic.name))
+        self.topics
+            .iter()
+            .any(|topic| topic.is_camera() && [&topic.name, without_transport(&topic.name)].contains(&name))
     }
 
     pub fn open(path: &Path) -> Result<Self> {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Topic;
-use crate::pipeline::topics::{camera_info_beside, compressed, without_transport};
+use crate::pipeline::topics::{camera_info_beside, sub_topic, without_transport};
 use crate::settings::{Settings, Transport};
 
 const REGIONS: &str = "image_to_tensor_msgs/msg/Regions";
@@ -96,10 +96,8 @@ impl TopicSelection {
 fn topic_of_camera<'a>(images: &[&'a Topic], settings: &Settings, camera: usize) -> Option<&'a Topic> {
     let named = &settings.cameras.image_topics[camera];
     let transport = settings.of_camera(camera).cameras.image_transport;
-    let mut names = [named.clone(), compressed(named, transport), compressed(named, Transport::CompressedDepth)];
-    if transport != Transport::Raw {
-        names.swap(0, 1);
-    }
+    let mut names = vec![sub_topic(named, transport), named.clone()];
+    names.extend(Transport::ALL.iter().map(|&other| sub_topic(named, other)));
     let find = |matches: fn(&str, &str) -> bool| {
         names.iter().find_map(|name| only(images, |topic| topic.messages > 0 && matches(&topic.name, name)))
     };

@@ -3,6 +3,9 @@
 /// Pixels along either side of a source frame.
 pub const SOURCE_SIDE: u32 = 16_384;
 
+/// Pixels along either side of a video, whose decoder holds up to 16 pictures.
+pub const VIDEO_SIDE: u32 = 8192;
+
 /// Bytes in a tensor, the whole batch included.
 pub const TENSOR_BYTES: u64 = 1 << 30;
 

@@ -6,6 +6,7 @@ mod engine;
 mod input;
 mod output;
 pub(crate) mod pixels;
+mod video;
 
 use std::ffi::{CStr, CString, c_char};
 use std::io::Write;

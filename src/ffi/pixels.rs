@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char};
 use std::ops::Range;
 
 use super::slice;
+use super::video::VideoPicture;
 use crate::frame::{Encoding, Frame, FrameError, FrameFormat, Picture, Plane, RawFrame};
 
 #[repr(C)]
@@ -14,6 +15,8 @@ pub enum Memory {
     /// Page-locked host memory.
     Pinned,
     Device,
+    /// `data` is a decoded `VideoPicture`, and the other fields are not read.
+    VideoPicture,
 }
 
 /// The fields of an `Image`, or the `format` and `data` of a `CompressedImage`.
@@ -63,6 +66,11 @@ impl Pixels {
     pub(super) unsafe fn content<'a>(&self, input_encoding: Option<Encoding>) -> Result<Content<'a>, FrameError> {
         if self.data.is_null() && self.bytes > 0 {
             return Err(FrameError::Null(self.bytes));
+        }
+        if self.memory == Memory::VideoPicture {
+            // SAFETY: the caller vouches for the picture.
+            let picture = unsafe { self.data.cast::<VideoPicture>().as_ref() }.and_then(|it| it.decoded.as_ref().ok());
+            return picture.map(|picture| Content::Frame(picture.frame())).ok_or(FrameError::Null(self.bytes));
         }
         if self.memory == Memory::Device {
             // SAFETY: the caller vouches for the label, and for the bytes on the device.

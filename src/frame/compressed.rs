@@ -12,8 +12,15 @@ use crate::params::shortened;
 const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
 
 /// Whether this starts with a JPEG or PNG, whatever its label says.
-pub(super) fn is_at_start_of(data: &[u8]) -> bool {
+pub(crate) fn is_picture_file(data: &[u8]) -> bool {
     jpeg::is_at_start_of(data) || data.starts_with(PNG_SIGNATURE)
+}
+
+/// Whether a `CompressedImage` that is no picture file is a packet of a video stream.
+pub(crate) fn is_video(format: &str, data: &[u8]) -> bool {
+    let has_start_code = data.starts_with(&[0, 0, 1]) || data.starts_with(&[0, 0, 0, 1]);
+    let names_codec = ["h264", "h265", "hevc"].iter().any(|codec| format.eq_ignore_ascii_case(codec));
+    names_codec || (has_start_code && !compressed_depth::is_depth(format))
 }
 
 impl Image {
@@ -33,6 +40,8 @@ impl Image {
             jpeg::decode(data)?
         } else if data.starts_with(PNG_SIGNATURE) {
             decode_png(data)?
+        } else if is_video(format, data) {
+            return Err(FrameError::undecodable("it is a packet of a video, so give it to a VideoDecoder first"));
         } else {
             let named = if format.is_empty() { String::new() } else { format!(" of {:?}", shortened(format)) };
             return Err(FrameError::undecodable(format!("its {} bytes{named} are neither JPEG nor PNG", data.len())));

@@ -103,6 +103,8 @@ const fn yuv(name: &'static str, chroma_rows: ChromaRows, [luma_offset, u_offset
 }
 
 impl Encoding {
+    pub(crate) const I420: Self = yuv("i420", ChromaRows::Planar { u_is_first: true }, [0, 0, 0]);
+
     /// Every encoding that can be read. Float samples are on 0..255, or metres for depth.
     pub const ALL: &[Self] = &[
         packed("rgb8", Depth::U8, Rgb, 3),
@@ -129,7 +131,7 @@ impl Encoding {
         yuv("nv12", ChromaRows::HalfHeight, [0, 0, 1]),
         yuv("nv21", ChromaRows::HalfHeight, [0, 1, 0]),
         yuv("nv24", ChromaRows::DoubleWidth, [0, 0, 1]),
-        yuv("i420", ChromaRows::Planar { u_is_first: true }, [0, 0, 0]),
+        Self::I420,
         yuv("yv12", ChromaRows::Planar { u_is_first: false }, [0, 0, 0]),
         bayer("bayer_rggb8", Depth::U8, [0, 0]),
         bayer("bayer_grbg8", Depth::U8, [1, 0]),

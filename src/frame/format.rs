@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use super::{ChromaRows, ColorOrder, Depth, Encoding, FrameError, Pixels, Plane, RawFrame};
+use super::{ChromaRows, ColorOrder, ColorTags, Depth, Encoding, FrameError, Pixels, Plane, RawFrame};
 use crate::base::limits::SOURCE_SIDE;
 use crate::params::shortened;
 
@@ -18,6 +18,7 @@ pub struct FrameFormat {
     pub(crate) big_endian: bool,
     /// The rows from one channel's plane to the next, or 0 if a pixel's samples lie side by side.
     pub(crate) plane_rows: u32,
+    pub(crate) color_tags: ColorTags,
 }
 
 /// A plane's rows, and the bytes of each.
@@ -41,7 +42,7 @@ impl FrameFormat {
     /// [`FrameError::Size`] past the limits, and [`FrameError::Shape`] for a size that the encoding cannot have.
     pub fn new(width: u32, height: u32, encoding: Encoding) -> Result<Self, FrameError> {
         check_size(width, height)?;
-        let format = Self { width, height, encoding, big_endian: false, plane_rows: 0 };
+        let format = Self { width, height, encoding, big_endian: false, plane_rows: 0, color_tags: ColorTags::None };
         let halves_rows = matches!(encoding.chroma_plane(), Some(ChromaRows::HalfHeight | ChromaRows::Planar { .. }));
         let rule = match encoding.pixels {
             Pixels::Bayer { .. } if width < 3 || height < 3 => "a Bayer mosaic needs at least 3x3 pixels",

@@ -11,7 +11,9 @@ mod orientation;
 mod percentiles;
 mod picture;
 mod plane;
+mod yuv;
 
+pub(crate) use compressed::{is_picture_file, is_video};
 pub(crate) use compressed_depth::is_depth;
 pub(crate) use encoding::{ChromaRows, Depth, Pixels, YuvLayout};
 pub use encoding::{ColorOrder, Encoding};
@@ -21,6 +23,8 @@ pub(crate) use orientation::Orientation;
 pub use picture::{Picture, RawFrame};
 pub use plane::Plane;
 pub(crate) use plane::{Location, last_bytes};
+pub(crate) use yuv::ColorTags;
+pub use yuv::YuvMatrix;
 
 /// What a frame's encoding rests on, and so whether a recipe's `input_encoding` replaces it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,7 +73,7 @@ impl<'a> Frame<'a> {
     /// - For the step and the data: [`FrameError::Step`], `Length`, `Slanted` or `Planes`.
     /// - [`FrameError::Compressed`] if the data is a JPEG or PNG.
     pub fn new(raw: RawFrame<'a, '_>, input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
-        if compressed::is_at_start_of(raw.data) {
+        if is_picture_file(raw.data) {
             return Err(FrameError::undecodable("it lies in a raw frame, so read it with `Entry::of_picture`"));
         }
         let format = FrameFormat::of(&raw, input_encoding)?;

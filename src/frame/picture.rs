@@ -37,7 +37,7 @@ impl<'data, 'label> Picture<'data, 'label> {
     /// The frame, unless it must be decoded. Some drivers put a JPEG at the start of an `Image` with a raw label.
     pub fn raw(self) -> Option<RawFrame<'data, 'label>> {
         match self {
-            Self::Raw(raw) if !compressed::is_at_start_of(raw.data) => Some(raw),
+            Self::Raw(raw) if !compressed::is_picture_file(raw.data) => Some(raw),
             _ => None,
         }
     }

@@ -4,7 +4,6 @@ use super::Label;
 use super::calibrations::{Missing, ReceivedInfo, Ticket};
 use crate::engine::{Decoded, Entry};
 use crate::error::{Error, Result};
-use crate::frame::Picture;
 use crate::recipe::{Calibration, Recipe};
 
 /// The frames of one batch.
@@ -73,18 +72,16 @@ impl<T> FrameSet<T> {
 }
 
 impl<T> FrameSet<Calibrated<T>> {
-    /// What the session is to make of each place. `decoded` has room for each, and `picture` reads a message.
+    /// What the session is to make of each place. `decoded` has room for each, and `entry_of` reads a message.
     pub fn entries<'a>(
         &'a self,
         recipe: &Recipe,
         decoded: &'a [Decoded],
-        picture: impl Fn(&'a T) -> Picture<'a, 'a>,
+        entry_of: impl Fn(&'a T, &'a Decoded) -> Entry<'a>,
     ) -> Vec<Result<Entry<'a>>> {
         let entry = |((camera, frame), decoded): (&'a (usize, Option<Calibrated<T>>), &'a Decoded)| {
             let Some(frame) = frame else { return Ok(Entry::missing()) };
-            let mut entry = Entry::of_picture(picture(&frame.message), decoded)
-                .of_camera(*camera)
-                .with_frame_id(&frame.label.frame_id);
+            let mut entry = entry_of(&frame.message, decoded).of_camera(*camera).with_frame_id(&frame.label.frame_id);
             if recipe.camera_at(*camera).needs_camera_info() {
                 entry = entry.with_calibration(frame.calibration()?);
             }

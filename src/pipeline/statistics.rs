@@ -26,10 +26,11 @@ pub(crate) enum FrameOutcome {
     NoOutput,
     NoCalibration,
     Ambiguous,
+    NoKeyFrame,
 }
 
 /// In the order of [`FrameOutcome`].
-const OUTCOME_NAMES: [&str; 10] = [
+const OUTCOME_NAMES: [&str; 11] = [
     "converted",
     "dropped_malformed",
     "dropped_queue_full",
@@ -40,6 +41,7 @@ const OUTCOME_NAMES: [&str; 10] = [
     "dropped_output_failed",
     "dropped_no_calibration",
     "dropped_ambiguous",
+    "dropped_no_key_frame",
 ];
 
 #[derive(Clone, Copy, Default)]
@@ -159,17 +161,19 @@ impl Statistics {
         Self(Mutex::new(Report { cameras: vec![CameraCounts::default(); cameras], ..Default::default() }))
     }
 
-    /// `age` is in seconds, and unknown without a clock or a stamp. `lost_before` is unknown where nothing shows it.
-    pub fn note_arrival(&self, camera: usize, age: Option<f64>, lost_before: Option<u64>) {
+    /// `age` is in seconds, and unknown without a clock or a stamp.
+    pub fn note_arrival(&self, camera: usize, age: Option<f64>) {
         let report = &mut *lock(&self.0);
-        let counts = &mut report.cameras[camera];
         report.totals.received += 1;
-        counts.frames += 1;
-        counts.ages.push(age);
-        if let Some(lost) = lost_before {
-            *counts.lost.get_or_insert(0) += lost;
-            *report.totals.lost.get_or_insert(0) += lost;
-        }
+        report.cameras[camera].frames += 1;
+        report.cameras[camera].ages.push(age);
+    }
+
+    /// Even none is worth noting, since the count is unknown until then.
+    pub fn note_lost(&self, camera: usize, frames: u64) {
+        let report = &mut *lock(&self.0);
+        *report.cameras[camera].lost.get_or_insert(0) += frames;
+        *report.totals.lost.get_or_insert(0) += frames;
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Totals)) {

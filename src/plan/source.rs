@@ -2,8 +2,8 @@
 //!
 //! Packed pixels keep the order that they are stored in; the target picks its own channels from them.
 
-use crate::frame::{ChromaRows, ColorOrder, Depth, FrameFormat, Pixels, YuvLayout};
-use crate::recipe::{CameraSettings, Dtype, FLOAT_LIMIT, YuvMatrix};
+use crate::frame::{ChromaRows, ColorOrder, Depth, FrameFormat, Pixels, YuvLayout, YuvMatrix};
+use crate::recipe::{CameraSettings, Dtype, FLOAT_LIMIT};
 
 /// The fraction bits of [`YuvCoefficients`].
 pub(crate) const YUV_BITS: u32 = 20;
@@ -188,7 +188,7 @@ impl YuvCoefficients {
     fn new(matrix: YuvMatrix) -> Self {
         let (red, blue, full_range) = match matrix {
             // OpenCV's, which come from the standard's rounded to three places.
-            YuvMatrix::Bt601 => {
+            YuvMatrix::Auto | YuvMatrix::Bt601 => {
                 let [luma, red_v, green_u, green_v, blue_u] = [1_220_542, 1_673_527, -409_993, -852_492, 2_116_026];
                 return Self { black: 16, luma, red_v, green_u, green_v, blue_u };
             }
@@ -221,7 +221,7 @@ impl Source {
             (Pixels::Bayer { red }, None) => (ColorOrder::Rgb, Decoding::Bayer { red }),
             (Pixels::Bayer { red }, Some(samples)) => (ColorOrder::Rgb, Decoding::DeepBayer { samples, red }),
             (Pixels::Yuv(layout), _) => {
-                let coefficients = YuvCoefficients::new(camera.yuv_matrix);
+                let coefficients = YuvCoefficients::new(camera.yuv_matrix.for_tags(format.color_tags));
                 (ColorOrder::Rgb, Decoding::Yuv { layout, coefficients })
             }
         };

@@ -189,20 +189,6 @@ choice! {
     }
 }
 
-choice! {
-    /// What a YUV frame's numbers mean. The message does not say.
-    YuvMatrix {
-        /// BT.601 with luma on 16..235, as in OpenCV and cv_bridge.
-        Bt601 = "bt601",
-        /// BT.601 on 0..255, as from Raspberry Pi cameras.
-        Bt601Full = "bt601_full",
-        /// BT.709 with luma on 16..235.
-        Bt709 = "bt709",
-        /// BT.709 on 0..255.
-        Bt709Full = "bt709_full",
-    }
-}
-
 /// A clockwise turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]

@@ -5,7 +5,7 @@ use super::channels::ChannelSettings;
 use super::choices::*;
 use super::pad_value::PadValue;
 use crate::base::limits::{BATCH, SOURCE_SIDE};
-use crate::frame::{ColorOrder, Encoding};
+use crate::frame::{ColorOrder, Encoding, YuvMatrix};
 use crate::params::parameters;
 
 /// Declares `RecipeOptions` with the fields of both blocks, and `CameraSettings` with those of the first.
@@ -52,8 +52,8 @@ recipe_options! {
         /// The sensor's bit depth in 16-bit frames, such as 12. Larger samples saturate. 0 means unknown: frames are then
         /// refused until one has samples of 16384 or more.
         input_bits: u32 = 0, 0..=16;
-        /// The colour matrix and range of YUV frames.
-        yuv_matrix: YuvMatrix = YuvMatrix::Bt601;
+        /// The colour matrix and range of YUV frames. `auto` follows a video stream's tags, and is otherwise `bt601`.
+        yuv_matrix: YuvMatrix = YuvMatrix::Auto;
         /// The sample values that become 0 and 255, in place of `input_bits`. Values beyond them are clamped.
         input_range: Option<[f64; 2]> = None;
         /// Takes `input_range` from each frame, at these two percentiles of its samples, such as [1, 99].

@@ -18,3 +18,4 @@ mod silence;
 mod subscription;
 pub mod tensor_to_image_node;
 mod throttle;
+pub(crate) mod video_messages;

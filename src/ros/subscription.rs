@@ -6,13 +6,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rclrs::QoSProfile;
-use rosidl_runtime_rs::RmwMessage;
 
-use super::host::{Guard, Host, ImageMessage, Origin, Plain, PublisherInfo};
-use super::messages::sensor;
+use super::host::{Guard, Host, ImageMessage, Origin, Plain, PublisherInfo, VIDEO_QUEUE};
 use super::runtime::Runtime;
 use crate::base::sync::lock;
-use crate::settings::{Reliability, Transport};
+use crate::pipeline::topics::CameraType;
+use crate::settings::Reliability;
 
 /// How often [`Subscription::follow_publishers`] must be called.
 pub(super) const TICK: Duration = Duration::from_millis(100);
@@ -26,6 +25,7 @@ pub(super) struct TypedTopic {
     /// After remapping.
     pub name: String,
     pub message_type: &'static str,
+    least_depth: u32,
     subscribe: Box<Subscribe>,
 }
 
@@ -39,26 +39,25 @@ impl TypedTopic {
             };
             host.subscribe(topic, qos, Box::new(receive))
         };
-        Self { name: topic.into(), message_type: T::TYPE_NAME, subscribe: Box::new(subscribe) }
+        Self { name: topic.into(), message_type: T::TYPE_NAME, least_depth: 0, subscribe: Box::new(subscribe) }
     }
 
     /// `on_frame` is also told how many were lost just before each one, if that is known.
     pub fn of_camera(
         topic: &str,
-        transport: Transport,
+        kind: CameraType,
         on_frame: impl Fn(ImageMessage, Option<u64>) + Clone + Send + Sync + 'static,
     ) -> Self {
-        let is_compressed = transport == Transport::Compressed;
         let subscribe = move |host: &Host, topic: &str, qos, arrivals: Arc<Mutex<ArrivalLog>>| {
             let on_frame = on_frame.clone();
             let receive = move |message, origin| {
                 let lost = lock(&arrivals).note(origin);
                 on_frame(message, lost)
             };
-            host.subscribe_to_camera(topic, is_compressed, qos, Box::new(receive))
+            host.subscribe_to_camera(topic, kind, qos, Box::new(receive))
         };
-        let message_type = if is_compressed { sensor::CompressedImage::TYPE_NAME } else { sensor::Image::TYPE_NAME };
-        Self { name: topic.into(), message_type, subscribe: Box::new(subscribe) }
+        let least_depth = if kind == CameraType::Image { 0 } else { VIDEO_QUEUE };
+        Self { name: topic.into(), message_type: kind.name(), least_depth, subscribe: Box::new(subscribe) }
     }
 }
 
@@ -156,31 +155,37 @@ impl Subscription {
 
     /// Whether it is subscribed, and knows of a publisher.
     pub fn is_listening(&self) -> bool {
-        self.active.is_some() && self.publishers_of(self.topic()).is_ok_and(|found| !found.is_empty())
+        let TypedTopic { name, message_type, .. } = self.topic();
+        let has_publisher = |found: Vec<PublisherInfo>| found.iter().any(|it| it.message_type == *message_type);
+        self.active.is_some() && self.runtime.host.publishers(Some(name)).is_ok_and(has_publisher)
     }
 
-    fn publishers_of(&self, topic: &TypedTopic) -> Result<Vec<PublisherInfo>> {
-        let mut publishers = self.runtime.host.publishers(Some(&topic.name))?;
-        publishers.retain(|publisher| publisher.message_type == topic.message_type);
-        Ok(publishers)
+    /// Turns to the first topic that has publishers of its type, and returns those.
+    fn choose_topic(&mut self) -> Result<Vec<PublisherInfo>> {
+        let mut publishers = Vec::new();
+        for (index, topic) in self.topics.iter().enumerate() {
+            if index == 0 || topic.name != self.topics[index - 1].name {
+                publishers = self.runtime.host.publishers(Some(&topic.name))?;
+            }
+            if publishers.iter().any(|it| it.message_type == topic.message_type) {
+                publishers.retain(|it| it.message_type == topic.message_type);
+                self.current = index;
+                return Ok(publishers);
+            }
+        }
+        Ok(Vec::new())
     }
 
     /// Subscribes, or subscribes anew, so that every publisher is heard.
     pub fn follow_publishers(&mut self) -> Result<()> {
         let previous = self.current;
-        let mut publishers = Vec::new();
-        for (index, topic) in self.topics.iter().enumerate() {
-            publishers = self.publishers_of(topic)?;
-            if !publishers.is_empty() {
-                self.current = index;
-                break;
-            }
-        }
+        let publishers = self.choose_topic()?;
         // A replay pauses for slow subscribers, and itself says what it is waiting for.
         if publishers.iter().any(|it| it.node_name == "replay") {
             lock(&self.arrivals).last = Instant::now();
         }
-        let qos = self.runtime.qos.apply(&self.topic().name, "subscription", self.request.qos_for(&publishers))?;
+        let request = QosRequest { depth: self.request.depth.max(self.topic().least_depth), ..self.request };
+        let qos = self.runtime.qos.apply(&self.topic().name, "subscription", request.qos_for(&publishers))?;
         match &self.active {
             // Fast DDS keeps a topic's old type until the executor has let go of it, which it does by the next tick.
             Some(_) if self.current != previous => self.active = None,

@@ -147,6 +147,7 @@ impl Session {
         };
         let mut judge_and_add = |planner: &mut Planner<'_, 'a>, place: usize| {
             let Some(mut input) = planner.read(place, &entries[place])? else { return Ok(Vec::new()) };
+            input.settings.yuv_matrix.check(input.frame.format.color_tags)?;
             planner.measure(&mut input, stream)?;
             let mut warnings = checks::warnings(recipe, &input);
             warnings.extend(self.levels.judge(planner.engine, &input, stream)?);

@@ -3,14 +3,18 @@
 use crate::params::{choice, parameters};
 
 choice! {
-    /// Which message a camera is read from.
+    /// Which of a camera's topics is read.
     Transport {
-        /// The topic itself, whether it carries `sensor_msgs/Image` or `CompressedImage`.
+        /// The topic itself, whichever message it carries.
         Raw = "raw",
-        /// `sensor_msgs/CompressedImage` on its `compressed` sub-topic.
+        /// Its `compressed` sub-topic.
         Compressed = "compressed",
-        /// The same on its `compressedDepth` sub-topic.
+        /// Its `compressedDepth` sub-topic.
         CompressedDepth = "compressedDepth",
+        /// Its `ffmpeg` sub-topic, which carries video.
+        Ffmpeg = "ffmpeg",
+        /// Its `foxglove` sub-topic, which carries video.
+        Foxglove = "foxglove",
     }
 }
 
@@ -77,7 +81,7 @@ parameters! {
     pub struct CameraOptions {
         /// The cameras of a batch, in order. Empty for the one topic `image`.
         fixed image_topics: Vec<String> = Vec::new();
-        /// `raw` reads the topic itself, whether it carries `Image` or `CompressedImage`. The others read their sub-topics.
+        /// `raw` reads the topic itself, whichever message it carries. The others read their sub-topics.
         fixed(Camera) image_transport: Transport = Transport::Raw;
         /// Whether to make an entry of each box on the topic `regions`, out of the frame with that stamp.
         fixed use_regions: bool = false;

@@ -121,6 +121,7 @@ fn examine_machine(settings: &Settings) -> Result<bool> {
     }
     note("shared tensors", shared_tensors(chosen, settings.cameras.shared_memory))?;
     note("ROS", ros())?;
+    examine_video()?;
     examine_middleware()?;
     note("shared memory", shared_memory())?;
     Ok(obstacle.is_none())
@@ -148,6 +149,23 @@ fn ros() -> Finding {
             Err(format!("the nodes were built for {built}, which is not sourced: source it, or build again"))
         }
     }
+}
+
+fn examine_video() -> Result<()> {
+    let version = crate::video::ffmpeg_version().map_err(|error| error.to_string());
+    note("video", version.map(|version| format!("libavcodec {version} decodes H.264 and H.265 on the CPU")))?;
+    #[cfg(feature = "ros")]
+    {
+        use crate::pipeline::topics::CameraType;
+        for kind in [CameraType::FfmpegPacket, CameraType::CompressedVideo] {
+            let finding = match crate::ros::video_messages::check_installed(kind) {
+                Ok(()) => Ok(format!("the node can subscribe to {}", kind.name())),
+                Err(problem) => Err(format!("only a camera that sends it needs this, but {problem}")),
+            };
+            note("video topics", finding)?;
+        }
+    }
+    Ok(())
 }
 
 fn examine_middleware() -> Result<()> {

@@ -11,12 +11,14 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StorageP
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from sensor_msgs.msg import CompressedImage, Image
 
-from support import rig
+from support import REPOSITORY, rig
 
 TYPES = get_typestore(Stores.ROS2_JAZZY)
 for name in "Region", "Regions":
     definition = Path(get_package_share_directory("image_to_tensor_msgs"), "msg", f"{name}.msg").read_text()
     TYPES.register(get_types_from_msg(definition, f"image_to_tensor_msgs/msg/{name}"))
+for file in REPOSITORY.glob("test/support/video_msgs/*/msg/*.msg"):
+    TYPES.register(get_types_from_msg(file.read_text(), f"{file.parents[1].name}/msg/{file.stem}"))
 FROM_RGB = {
     "rgb8": np.copy,
     "bgr8": lambda rgb: cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR),

@@ -57,6 +57,7 @@ fn unusable_files_are_refused() {
     assert!(refusal("png", &png([20_000, 20_000], ColorType::Rgb, BitDepth::Eight, &[])).contains("16384"));
     let whole = png([64, 64], ColorType::Grayscale, BitDepth::Eight, &crate::support::noise(4096, 0));
     assert!(refusal("png", &whole[..2000]).contains("cannot be decoded"));
-    assert!(refusal("h264", &[0, 0, 0, 1]).contains("neither JPEG nor PNG"));
+    assert!(refusal("tiff", b"II*\0").contains("neither JPEG nor PNG"));
+    assert!(refusal("h264", &[0, 0, 0, 1]).contains("VideoDecoder"));
     assert!(refusal("16UC1; compressedDepth png", &whole).contains("cannot be decoded"));
 }

@@ -45,11 +45,13 @@ fn the_c_headers_are_up_to_date() {
     let sources = ["src/ros/component.rs", "src/ros/host/container/interface.rs", "src/ffi/mod.rs"];
     let engine = ["Failure", "Pixels", "Memory", "Converter", "Description", "Setting", "SettingKind", "Target"];
     let engine = [&engine[..], &["Input", "Placed", "Calibration", "CameraInfo"]].concat();
+    let engine = [&engine[..], &["VideoDecoder", "VideoPicture", "Packet", "PacketKind"]].concat();
     let functions = ["failure_message", "failure_free", "converter_new", "converter_free", "converter_is_on_gpu"];
     let functions = [
         &functions[..],
         &["convert", "point_to_source", "box_to_source", "point_to_raw", "box_to_raw"],
         &["calibration_new", "calibration_read", "calibration_free"],
+        &["video_new", "video_free", "video_push", "video_pop", "picture_describe", "picture_free"],
     ]
     .concat();
     let functions: Vec<_> = functions.iter().map(|name| format!("itt_{name}")).collect();

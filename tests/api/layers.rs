@@ -8,6 +8,7 @@ const LAYERS: &[&str] = &[
     "base",
     "params",
     "frame",
+    "video",
     "error",
     "recipe",
     "plan",

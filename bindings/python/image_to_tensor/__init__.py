@@ -7,9 +7,10 @@ from ._calibration import Calibration
 from ._engine import Engine
 from ._errors import NoEqualRecipeError
 from ._letterbox import Letterbox
-from ._native import GpuError, PreprocessingWarning
+from ._native import GpuError, PreprocessingWarning, VideoPicture
 from ._recipe import Recipe
 from ._tensor import Tensor
+from ._video import VideoDecoder
 
 __all__ = [
     "Calibration",
@@ -20,4 +21,6 @@ __all__ = [
     "PreprocessingWarning",
     "Recipe",
     "Tensor",
+    "VideoDecoder",
+    "VideoPicture",
 ]

@@ -67,7 +67,7 @@ class Engine:
     ) -> Tensor:
         """Makes a new tensor of a frame, a list of frames or a 4-D array. None in a list is an entry of padding.
 
-        frames: Each is an array, a PIL image, a JPEG or PNG file's path or bytes, or a ROS image message.
+        frames: Each is an array, a PIL image, a JPEG's or PNG's path or bytes, a ROS image, or a VideoPicture.
         encoding: What the frames hold, such as "bgr8". It replaces the recipe's `input_encoding` for this call.
         camera_info: For `rectify`, a Calibration or a CameraInfo message. A list has one for each frame.
         boxes: Makes an entry of each row (x1, y1, x2, y2). With several frames, a list has an array for each.

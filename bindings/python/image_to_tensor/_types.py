@@ -7,6 +7,8 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from ._native import VideoPicture
+
 
 class SupportsDLPack(Protocol):
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any: ...
@@ -27,4 +29,4 @@ class PillowImage(Protocol):
 
 
 File: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview"
-FrameLike: TypeAlias = "np.ndarray[Any, Any] | SupportsDLPack | PillowImage | File | Message"
+FrameLike: TypeAlias = "np.ndarray[Any, Any] | SupportsDLPack | PillowImage | File | Message | VideoPicture"

@@ -1,6 +1,6 @@
 //! The library's errors and warnings as Python exceptions.
 
-use image_to_tensor::Error;
+use image_to_tensor::{Error, VideoError};
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyUserWarning, PyValueError};
 use pyo3::{PyErr, create_exception};
 
@@ -18,6 +18,7 @@ pub fn exception(error: impl Into<Error>) -> PyErr {
     match error {
         Error::NoGpu(_) | Error::GpuBusy(_) | Error::Gpu(_) => GpuError::new_err(message),
         Error::Allocation { .. } => PyMemoryError::new_err(message),
+        Error::Video(VideoError::NoLibrary(_)) => PyRuntimeError::new_err(message),
         _ => PyValueError::new_err(message),
     }
 }

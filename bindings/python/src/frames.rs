@@ -10,6 +10,7 @@ use crate::array::{Array, bytes_at, shape_of, span};
 use crate::borrow::{self, Borrower};
 use crate::error::exception;
 use crate::layout::{FrameLayout, gray_encoding};
+use crate::video::VideoPicture;
 
 /// The numbers of a `sensor_msgs/Image`, under its own names.
 #[derive(FromPyObject)]
@@ -25,6 +26,7 @@ struct ImageFields {
 enum Pixels {
     Missing,
     Array(Frame<'static>),
+    Video(Py<VideoPicture>),
     Message(ImageFields, &'static [u8], Box<Decoded>),
     File { format: String, data: &'static [u8], decoded: Box<Decoded> },
 }
@@ -72,6 +74,7 @@ impl<'a> Frames<'a> {
         let entries = self.pixels.iter().map(|pixels| match *pixels {
             Pixels::Missing => Entry::missing(),
             Pixels::Array(frame) => Entry::new(frame),
+            Pixels::Video(ref picture) => Entry::new(picture.get().decoded.frame()),
             Pixels::Message(ImageFields { width, height, step, ref encoding, is_bigendian }, data, ref decoded) => {
                 let raw = RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data };
                 Entry::of_picture(Picture::Raw(raw), decoded)
@@ -89,6 +92,8 @@ impl<'a> Frames<'a> {
     fn add(&mut self, borrower: &mut Borrower, frame: &Bound<'_, PyAny>) -> PyResult<()> {
         let pixels = if frame.is_none() {
             Pixels::Missing
+        } else if let Ok(picture) = frame.cast_exact::<VideoPicture>() {
+            Pixels::Video(picture.clone().unbind())
         } else if borrow::is_array(frame)? {
             let array = borrower.array(frame)?;
             return self.add_array(borrower, frame.py(), array);
@@ -135,7 +140,7 @@ impl<'a> Frames<'a> {
         }
         Err(PyTypeError::new_err(format!(
             "a frame cannot be of type {}: give a NumPy array, a DLPack tensor, a PIL image, the path or the bytes of a \
-             JPEG or PNG, or an Image or CompressedImage message",
+             JPEG or PNG, an Image or CompressedImage message, or a VideoDecoder's picture",
             message.get_type().name()?
         )))
     }

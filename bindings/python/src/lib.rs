@@ -16,6 +16,7 @@ mod numpy;
 mod process;
 mod recipe;
 mod tensor;
+mod video;
 
 #[pyo3::pymodule]
 mod _native {
@@ -27,5 +28,6 @@ mod _native {
         labels::{Resampler, move_boxes, move_boxes_of_entries, move_oriented_boxes, move_points},
         recipe::Recipe,
         tensor::Tensor,
+        video::{VideoDecoder, VideoPicture},
     };
 }

@@ -6,14 +6,16 @@ use anyhow::Result;
 use ros_env::rosgraph_msgs::msg::rmw::Clock;
 
 use super::state::{Arrival, NodeState};
+use super::video::VideoInput;
 use crate::base::sync::lock;
-use crate::pipeline::topics::{camera_info_beside, compressed, without_transport};
-use crate::pipeline::{BURST_FRAMES, Gaps, IncomingFrame};
+use crate::pipeline::topics::{CameraType, camera_info_beside, sub_topic, without_transport};
+use crate::pipeline::{BURST_FRAMES, Gaps};
 use crate::ros::host::ImageMessage;
 use crate::ros::messages::{label, nanoseconds, now, ours, read_camera_info, sensor};
 use crate::ros::runtime::Runtime;
 use crate::ros::subscription::{QosRequest, Subscription, TypedTopic};
-use crate::settings::{Reliability, Settings, Transport};
+use crate::ros::video_messages;
+use crate::settings::{Reliability, Settings};
 
 /// Calibrations and lists of regions are small, and a rig sends many at once.
 const SMALL_MESSAGES: QosRequest = QosRequest::new(Reliability::Auto, 1024);
@@ -30,20 +32,25 @@ impl CameraInput {
     fn new(runtime: &Runtime, settings: &Settings, index: usize, state: Arc<NodeState>) -> Result<Self> {
         let settings = &settings.of_camera(index);
         let named = runtime.host.resolve(settings.cameras.image_topics.get(index).map_or("image", String::as_str))?;
-        let receiver = Arc::new(FrameReceiver { index, state: state.clone(), gaps: Mutex::default() });
-        let typed = |topic: &str, transport| {
-            let receiver = receiver.clone();
-            TypedTopic::of_camera(topic, transport, move |message, lost| receiver.receive(message, lost))
+        let receiver = Arc::new(FrameReceiver {
+            index,
+            runtime: runtime.clone(),
+            state: state.clone(),
+            gaps: Mutex::default(),
+            video: Mutex::default(),
+        });
+        let typed = |(topic, kind): (String, CameraType)| {
+            let (receiver, name) = (receiver.clone(), topic.clone());
+            TypedTopic::of_camera(&topic, kind, move |message, lost| receiver.receive(&name, message, lost))
         };
-        let preferred = match settings.cameras.image_transport {
-            Transport::Raw => typed(&named, Transport::Raw),
-            transport => typed(&runtime.host.resolve(&compressed(&named, transport))?, Transport::Compressed),
+        let preferred = match sub_topic(&named, settings.cameras.image_transport) {
+            same if same == named => same,
+            other => runtime.host.resolve(&other)?,
         };
         // Frames leave the middleware's queue at once, so its depth is only for bursts.
         let depth = settings.input.queue_size.max(BURST_FRAMES as u32);
         let request = QosRequest::new(settings.input.input_reliability, depth);
-        // The named topic may itself carry `CompressedImage`. Whichever of the two has a publisher is read.
-        let frames = Subscription::new(runtime, vec![preferred, typed(&named, Transport::Compressed)], request)?;
+        let frames = Subscription::new(runtime, candidates(&preferred, &named).map(typed).collect(), request)?;
 
         let info = TypedTopic::new(&info_topic(runtime, settings, &named)?, move |info: sensor::CameraInfo| {
             state.receive(|batcher, now| batcher.push_info(index, &label(&info.header), read_camera_info(&info), now));
@@ -56,6 +63,7 @@ impl CameraInput {
     pub fn unsubscribe(&mut self) {
         self.frames.unsubscribe();
         *lock(&self.receiver.gaps) = Gaps::default();
+        *lock(&self.receiver.video) = None;
     }
 
     pub fn topic(&self) -> &str {
@@ -63,25 +71,49 @@ impl CameraInput {
     }
 }
 
+/// The first of these that has a publisher is read, and the very first is waited for. The topic that was named may
+/// itself be the compressed one.
+fn candidates(preferred: &str, named: &str) -> impl Iterator<Item = (String, CameraType)> {
+    let usual = CameraType::usual_on(preferred);
+    let mut kinds = CameraType::ALL;
+    kinds.sort_by_key(|&kind| !(kind == usual && video_messages::check_installed(kind).is_ok()));
+    let of_named = kinds.into_iter().filter(move |&kind| named != preferred && kind != CameraType::Image);
+    kinds.into_iter().map(|kind| (preferred.into(), kind)).chain(of_named.map(|kind| (named.into(), kind)))
+}
+
 struct FrameReceiver {
     index: usize,
+    runtime: Runtime,
     state: Arc<NodeState>,
     gaps: Mutex<Gaps>,
+    /// It is started by a topic's first packet.
+    video: Mutex<Option<VideoInput>>,
 }
 
 impl FrameReceiver {
     /// Every frame enters the node here. `lost` is how many were lost just before it, if the middleware can tell.
-    fn receive(&self, message: ImageMessage, lost: Option<u64>) {
-        let label = label(message.header());
-        let bytes = message.bytes();
+    fn receive(&self, topic: &str, image: ImageMessage, lost: Option<u64>) {
         // Stamps can show that frames were lost, but never that none were.
-        let lost = lost.or_else(|| Some(lock(&self.gaps).note(label.stamp)).filter(|&lost| lost > 0));
-        self.state.statistics.note_arrival(self.index, self.state.age(label.stamp), lost);
-        let message = Arc::new(Arrival { image: message, received: now() });
-        // A simulated clock moves in steps and at its own pace, so it cannot prove that a camera's is ahead.
-        let clock = self.state.simulated_time.is_none().then(|| nanoseconds(&message.received));
-        let frame = IncomingFrame { camera: self.index, label, message, bytes, clock };
-        self.state.receive(|batcher, now| batcher.push(frame, now));
+        let by_stamps = || Some(lock(&self.gaps).note(nanoseconds(&image.header().stamp))).filter(|&lost| lost > 0);
+        if let Some(lost) = lost.or_else(by_stamps) {
+            self.state.statistics.note_lost(self.index, lost);
+        }
+        let arrival = Arrival { image, received: now() };
+        if arrival.image.packet().is_none() {
+            self.state.receive_frame(self.index, arrival);
+        } else if let Err(error) = self.receive_packet(topic, arrival, lost.is_some_and(|lost| lost > 0)) {
+            self.runtime.lifecycle.fail(error);
+        }
+    }
+
+    fn receive_packet(&self, topic: &str, packet: Arrival, follows_loss: bool) -> Result<()> {
+        let mut video = lock(&self.video);
+        let video = match &mut *video {
+            Some(video) if video.topic() == topic => video,
+            other => other.insert(VideoInput::start(&self.runtime, self.state.clone(), self.index, topic.into())?),
+        };
+        video.push(packet, follows_loss);
+        Ok(())
     }
 }
 

@@ -170,7 +170,8 @@ impl Converter {
             let Some(format) = format else { continue };
             let mut source = format.to_string();
             if format.encoding().is_yuv() {
-                source += &format!(" (yuv_matrix {})", ready.live.recipe.camera_at(camera).yuv_matrix);
+                let matrix = ready.live.recipe.camera_at(camera).yuv_matrix.for_tags(format.color_tags);
+                source += &format!(" (yuv_matrix {matrix})");
             }
             self.notes.log(Level::Info, &format!("{}: {source} becomes {width}x{height}", self.names[camera]));
         }

@@ -25,11 +25,11 @@ pub(super) struct DecodedFrames {
 
 impl DecodedFrames {
     pub fn entries(&self) -> Vec<Result<Entry<'_>>> {
-        self.set.entries(&self.live.recipe, &self.decoded, |arrival| arrival.image.picture())
+        self.set.entries(&self.live.recipe, &self.decoded, |arrival, decoded| arrival.image.entry(decoded))
     }
 
     pub fn has_compressed_frame(&self) -> bool {
-        self.set.present().any(|(_, frame)| frame.message.image.picture().raw().is_none())
+        self.set.present().any(|(_, frame)| frame.message.image.is_compressed())
     }
 }
 

@@ -180,6 +180,7 @@ impl Diagnostics {
             (frames(FrameOutcome::Malformed), "frames could not be converted; the log says why"),
             (frames(FrameOutcome::NoCalibration), "frames had no calibration to be rectified by; the log says why"),
             (frames(FrameOutcome::Ambiguous), "frames were refused, because their meaning is in doubt"),
+            (frames(FrameOutcome::NoKeyFrame), "frames of a video were skipped until its next key frame"),
             (report.increase(|totals| totals.boxes_invalid), "boxes were invalid"),
             (frames(FrameOutcome::NoOutput), "frames reached no output; the log says why"),
             (frames(FrameOutcome::QueueFull), "frames came faster than they could be converted"),

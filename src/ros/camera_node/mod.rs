@@ -12,6 +12,8 @@
 //! "publisher"         PublisherThread::run     queued_publisher/   hands it to the middleware
 //! ```
 //!
+//! A video's packets take one more before the inbox: their camera's "video" thread, in video.rs.
+//!
 //! Beside them, the [`Supervisor`] keeps the subscriptions in step with the cameras, and publishes the diagnostics.
 
 mod cameras;
@@ -26,6 +28,7 @@ mod publishers;
 mod queued_publisher;
 mod state;
 mod supervisor;
+mod video;
 
 use std::any::Any;
 use std::process::ExitCode;

@@ -12,10 +12,11 @@ use crate::base::sync::lock;
 use crate::base::workers::Workers;
 use crate::engine::{Decoder, Engine};
 use crate::params::Parameters;
-use crate::pipeline::{Batcher, Calibrations, Demand, Inbox, Nanos, Room, Statistics};
+use crate::pipeline::{Batcher, Calibrations, Demand, Inbox, IncomingFrame, Nanos, Room, Statistics};
 use crate::recipe::Recipe;
 use crate::ros::host::ImageMessage;
-use crate::ros::messages::{Time, nanoseconds, now};
+use crate::ros::messages::standard::Header;
+use crate::ros::messages::{Time, label, nanoseconds, now};
 use crate::ros::runtime::Runtime;
 use crate::settings::Settings;
 
@@ -108,6 +109,20 @@ impl NodeState {
         *lock(&self.live) = live;
         self.update_demands();
         Ok(())
+    }
+
+    pub fn note_arrival(&self, camera: usize, header: &Header) {
+        self.statistics.note_arrival(camera, self.age(nanoseconds(&header.stamp)));
+    }
+
+    /// Counts a frame, and gives it to the inbox.
+    pub fn receive_frame(&self, camera: usize, arrival: Arrival) {
+        self.note_arrival(camera, arrival.image.header());
+        let (label, bytes) = (label(arrival.image.header()), arrival.image.bytes());
+        // A simulated clock moves in steps and at its own pace, so it cannot prove that a camera's is ahead.
+        let clock = self.simulated_time.is_none().then(|| nanoseconds(&now()));
+        let frame = IncomingFrame { camera, label, message: Arc::new(arrival), bytes, clock };
+        self.receive(|batcher, now| batcher.push(frame, now));
     }
 
     /// Feeds the inbox. If that makes a batch, the helpers wake while the converter does, and not after it.

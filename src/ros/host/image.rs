@@ -1,16 +1,23 @@
 //! A camera's message, as either host delivers it.
 
 use super::container::interface::LentFrame;
+use crate::engine::{Decoded, Entry};
 use crate::ffi::pixels::label;
 use crate::ffi::text;
 use crate::frame::{Picture, RawFrame};
 use crate::ros::messages::standard::Header;
-use crate::ros::messages::{Time, sensor};
+use crate::ros::messages::{Time, nanoseconds, sensor};
+use crate::ros::video_messages::{CompressedVideo, FfmpegPacket};
+use crate::video::{Carrier, Packet, VideoPicture};
 
 pub(in crate::ros) enum ImageMessage {
     Raw(sensor::Image),
     Compressed(sensor::CompressedImage),
     Lent(Lent),
+    Ffmpeg(FfmpegPacket),
+    Foxglove(CompressedVideo),
+    /// What a packet has become.
+    Decoded(Header, VideoPicture),
 }
 
 /// A message of a container's, which is given back when this is dropped.
@@ -49,6 +56,9 @@ impl ImageMessage {
             Self::Raw(image) => &image.header,
             Self::Compressed(image) => &image.header,
             Self::Lent(lent) => &lent.header,
+            Self::Ffmpeg(packet) => &packet.header,
+            Self::Foxglove(packet) => &packet.header,
+            Self::Decoded(header, _) => header,
         }
     }
 
@@ -57,20 +67,53 @@ impl ImageMessage {
             Self::Raw(image) => image.data.len(),
             Self::Compressed(image) => image.data.len(),
             Self::Lent(lent) => lent.frame.pixels.addresses().len(),
+            Self::Ffmpeg(packet) => packet.data.len(),
+            Self::Foxglove(packet) => packet.data.len(),
+            Self::Decoded(_, picture) => picture.format().packed_bytes(),
         }
     }
 
-    pub fn picture(&self) -> Picture<'_, '_> {
-        match *self {
-            Self::Raw(sensor::Image { width, height, step, ref encoding, is_bigendian, ref data, .. }) => {
-                let encoding = label(bytemuck::cast_slice(encoding));
-                Picture::Raw(RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data })
-            }
-            Self::Compressed(sensor::CompressedImage { ref format, ref data, .. }) => {
-                Picture::Compressed { format: label(bytemuck::cast_slice(format)), data }
-            }
-            // SAFETY: the message stays in place until `self` is dropped, and the picture borrows `self`.
-            Self::Lent(ref lent) => unsafe { lent.frame.pixels.picture() },
+    /// There is one only if the message is part of a video.
+    pub fn packet(&self) -> Option<Packet<'_>> {
+        let Some(Picture::Compressed { format, data }) = self.picture() else { return None };
+        let carrier = match self {
+            Self::Ffmpeg(it) => Carrier::FfmpegPacket { encoding: text_of(&it.encoding), pts: it.pts },
+            Self::Foxglove(it) => Carrier::CompressedVideo { format: text_of(&it.format) },
+            _ => Carrier::CompressedImage { format },
+        };
+        Some(Packet { data, stamp: nanoseconds(&self.header().stamp), carrier }).filter(Packet::is_video)
+    }
+
+    /// Whether the engine has to decode it.
+    pub fn is_compressed(&self) -> bool {
+        self.picture().is_some_and(|picture| picture.raw().is_none())
+    }
+
+    pub fn entry<'a>(&'a self, decoded: &'a Decoded) -> Entry<'a> {
+        match self {
+            Self::Decoded(_, picture) => Entry::new(picture.frame()),
+            _ => self.picture().map_or(Entry::missing(), |picture| Entry::of_picture(picture, decoded)),
         }
     }
+
+    /// The message's own bytes, which a video's decoded picture no longer has.
+    fn picture(&self) -> Option<Picture<'_, '_>> {
+        Some(match *self {
+            Self::Raw(sensor::Image { width, height, step, ref encoding, is_bigendian, ref data, .. }) => {
+                let encoding = text_of(encoding);
+                Picture::Raw(RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data })
+            }
+            Self::Compressed(ref image) => Picture::Compressed { format: text_of(&image.format), data: &image.data },
+            // SAFETY: the message stays in place until `self` is dropped, and the picture borrows `self`.
+            Self::Lent(ref lent) => unsafe { lent.frame.pixels.picture() },
+            Self::Ffmpeg(FfmpegPacket { ref data, .. }) | Self::Foxglove(CompressedVideo { ref data, .. }) => {
+                Picture::Compressed { format: "", data }
+            }
+            Self::Decoded(..) => return None,
+        })
+    }
+}
+
+fn text_of(text: &rosidl_runtime_rs::String) -> &str {
+    label(bytemuck::cast_slice(text))
 }

@@ -16,6 +16,11 @@ pub(super) use self::container::interface::Origin;
 use self::container::{Container, Endpoint};
 pub(super) use self::executable::Executable;
 pub(super) use self::image::ImageMessage;
+use super::video_messages;
+use crate::pipeline::topics::CameraType;
+
+/// A queue that a video's packets pass through holds at least so many, since each that is dropped costs later ones too.
+pub(super) const VIDEO_QUEUE: u32 = 64;
 
 #[derive(Clone)]
 pub(super) enum Host {
@@ -135,13 +140,21 @@ impl Host {
     pub fn subscribe_to_camera(
         &self,
         topic: &str,
-        is_compressed: bool,
+        kind: CameraType,
         qos: QoSProfile,
         on_frame: Receive<ImageMessage>,
     ) -> Result<Guard> {
-        match self {
-            Self::Container(host) => host.subscribe_to_camera(topic, is_compressed, qos, on_frame),
-            Self::Executable(host) => host.subscribe_to_camera(topic, is_compressed, qos, on_frame),
+        video_messages::check_installed(kind)?;
+        let is_compressed = kind == CameraType::CompressedImage;
+        match (kind, self) {
+            (CameraType::FfmpegPacket, _) => {
+                self.subscribe(topic, qos, Box::new(move |it, origin| on_frame(ImageMessage::Ffmpeg(it), origin)))
+            }
+            (CameraType::CompressedVideo, _) => {
+                self.subscribe(topic, qos, Box::new(move |it, origin| on_frame(ImageMessage::Foxglove(it), origin)))
+            }
+            (_, Self::Container(host)) => host.subscribe_to_camera(topic, is_compressed, qos, on_frame),
+            (_, Self::Executable(host)) => host.subscribe_to_camera(topic, is_compressed, qos, on_frame),
         }
     }
 

@@ -3,8 +3,10 @@
 use anyhow::{Result, bail};
 use ros_env::image_to_tensor_msgs::srv::rmw::GetProgress_Response as Progress;
 
-use crate::bag::{BatchReader, CalibratedMessage, CameraMessage, ImageData};
+use super::video::PictureConverter;
+use crate::bag::{BatchReader, CalibratedMessage, CameraMessage, ImageData, RecordedCamera};
 use crate::pipeline::FrameSet;
+use crate::pipeline::topics::{CameraType, sub_topic};
 use crate::ros::host::Publisher;
 use crate::ros::messages::standard::Header;
 use crate::ros::messages::{self, Time, sensor};
@@ -24,6 +26,8 @@ enum FramePublisher {
     Raw(Publisher<sensor::Image>),
     /// On the topic itself and on its sub-topic, so that the node hears it with either `image_transport`.
     Compressed([Publisher<sensor::CompressedImage>; 2]),
+    /// On the topic that the node's `image_transport` reads.
+    Video(Publisher<sensor::Image>, Box<PictureConverter>),
 }
 
 impl PlayedRig {
@@ -34,10 +38,7 @@ impl PlayedRig {
         for ((camera, read), info) in batches.cameras.iter().zip(&*node.image_topics).zip(&*node.camera_info_topics) {
             let topic = if has_named_topics { read.to_string() } else { "image".into() };
             let info = camera.info_topic.as_ref().map(|_| runtime.publisher(&info.to_string(), DEPTH)).transpose()?;
-            cameras.push(PlayedCamera {
-                frames: FramePublisher::new(runtime, &topic, camera.topic.is_compressed())?,
-                info,
-            });
+            cameras.push(PlayedCamera { frames: FramePublisher::new(runtime, &topic, batches, camera)?, info });
         }
         Ok(Self(cameras))
     }
@@ -56,8 +57,8 @@ impl PlayedRig {
         Ok(())
     }
 
-    pub fn publish(&self, set: &FrameSet<CalibratedMessage>) -> Result<()> {
-        for (camera, (_, frame)) in self.0.iter().zip(&set.frames) {
+    pub fn publish(&mut self, set: &FrameSet<CalibratedMessage>) -> Result<()> {
+        for (camera, (_, frame)) in self.0.iter_mut().zip(&set.frames) {
             let Some(frame) = frame else { continue };
             let CameraMessage { header, pixels } = &frame.message;
             let stamp = Time { sec: header.stamp.sec, nanosec: header.stamp.nanosec };
@@ -72,9 +73,15 @@ impl PlayedRig {
 }
 
 impl FramePublisher {
-    fn new(runtime: &Runtime, topic: &str, is_compressed: bool) -> Result<Self> {
-        if !is_compressed {
+    fn new(runtime: &Runtime, topic: &str, batches: &BatchReader, camera: &RecordedCamera) -> Result<Self> {
+        if camera.topic.camera_type() == Some(CameraType::Image) {
             return Ok(Self::Raw(runtime.bulk_publisher(topic, DEPTH)?));
+        }
+        if batches.is_video(camera)? {
+            let settings = batches.settings.of_camera(camera.number);
+            let read = sub_topic(&runtime.host.resolve(topic)?, settings.cameras.image_transport);
+            let converter = PictureConverter::new(settings.recipe.yuv_matrix)?;
+            return Ok(Self::Video(runtime.bulk_publisher(&read, DEPTH)?, Box::new(converter)));
         }
         let below = format!("{}/compressed", runtime.host.resolve(topic)?);
         Ok(Self::Compressed([runtime.bulk_publisher(topic, DEPTH)?, runtime.bulk_publisher(&below, DEPTH)?]))
@@ -82,12 +89,12 @@ impl FramePublisher {
 
     fn is_heard(&self) -> bool {
         match self {
-            Self::Raw(publisher) => publisher.is_wanted(),
+            Self::Raw(publisher) | Self::Video(publisher, _) => publisher.is_wanted(),
             Self::Compressed(publishers) => publishers.iter().any(|it| it.is_wanted()),
         }
     }
 
-    fn publish(&self, header: Header, pixels: &ImageData) -> Result<()> {
+    fn publish(&mut self, header: Header, pixels: &ImageData) -> Result<()> {
         match (self, pixels) {
             (Self::Raw(publisher), ImageData::Raw(it)) => publisher.publish(&sensor::Image {
                 header,
@@ -98,11 +105,26 @@ impl FramePublisher {
                 step: it.step,
                 data: it.data.into(),
             }),
-            (Self::Compressed(publishers), &ImageData::Compressed { ref format, data }) => {
-                let message = sensor::CompressedImage { header, format: format.as_str().into(), data: data.into() };
-                publishers.iter().try_for_each(|publisher| publisher.publish(&message))
+            (Self::Compressed(publishers), ImageData::Compressed { format, data }) => {
+                publish_file(publishers, header, format, data)
             }
-            _ => unreachable!("the publisher was chosen by the topic's type"),
+            (Self::Compressed(publishers), ImageData::Ffmpeg { data, .. } | ImageData::Foxglove { data, .. }) => {
+                publish_file(publishers, header, "", data)
+            }
+            (Self::Video(publisher, converter), ImageData::Decoded(picture)) => {
+                publisher.publish(&converter.image(header, picture)?)
+            }
+            _ => bail!("a topic holds both video and picture files: record them apart"),
         }
     }
+}
+
+fn publish_file(
+    publishers: &[Publisher<sensor::CompressedImage>],
+    header: Header,
+    format: &str,
+    data: &[u8],
+) -> Result<()> {
+    let message = sensor::CompressedImage { header, format: format.into(), data: data.into() };
+    publishers.iter().try_for_each(|publisher| publisher.publish(&message))
 }

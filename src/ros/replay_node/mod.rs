@@ -7,6 +7,7 @@ mod calls;
 mod cameras;
 mod handshake;
 mod subscriber;
+mod video;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -61,7 +62,7 @@ fn play(runtime: &Runtime, node: &Node, recording: Recording, options: &ReplayOp
     let mut handshake = Handshake::new(runtime, node, Duration::from_secs_f64(options.patience))?;
     let described = handshake.wait_for_answer(true)?;
     let batches = batches(recording, &described, options).with_context(|| format!("`bag` is {:?}", options.bag))?;
-    let cameras = PlayedRig::new(runtime, &batches, &described)?;
+    let mut cameras = PlayedRig::new(runtime, &batches, &described)?;
     handshake.wait_for_discovery(|| cameras.are_heard())?;
 
     let mut previous = None::<(i64, Instant)>;

@@ -135,7 +135,7 @@ fn yuv_pixel(shot: &Shot, matrix: YuvMatrix, x: usize, y: usize) -> Pixel {
     }
     .map(|index| i64::from(shot.data[index]));
     let (black, [k_luma, red_v, green_u, green_v, blue_u]) = match matrix {
-        YuvMatrix::Bt601 => (16, [1220542, 1673527, -409993, -852492, 2116026]),
+        YuvMatrix::Auto | YuvMatrix::Bt601 => (16, [1220542, 1673527, -409993, -852492, 2116026]),
         YuvMatrix::Bt601Full => (0, [1048576, 1470104, -360853, -748826, 1858077]),
         YuvMatrix::Bt709 => (16, [1220945, 1879825, -223607, -558796, 2215014]),
         YuvMatrix::Bt709Full => (0, [1048576, 1651297, -196424, -490864, 1945738]),

@@ -1,7 +1,7 @@
 //! JPEG and PNG frames that are kept beyond their turn in the bag, so that several can be decoded at once.
 
 use crate::bag::{CalibratedMessage, CameraMessage, Header, ImageData};
-use crate::engine::{Decoded, Decoder};
+use crate::engine::{Decoded, Decoder, Entry};
 use crate::frame::Picture;
 use crate::pipeline::{Calibrated, FrameSet};
 use crate::recipe::Recipe;
@@ -51,7 +51,7 @@ impl CompressedSet {
 
     /// Returns the bytes of the pixels. A failure is kept in `decoded`, until its frame is planned.
     pub fn decode(&self, decoder: &Decoder, recipe: &Recipe) -> usize {
-        let entries = self.set.entries(recipe, &self.decoded, CompressedMessage::picture);
+        let entries = self.set.entries(recipe, &self.decoded, CompressedMessage::entry);
         // Each entry says which camera it is from, so those that are refused already can be left out.
         decoder.decode(recipe, &Vec::from_iter(entries.iter().flatten().copied()));
         let mut bytes = 0;
@@ -75,8 +75,8 @@ impl CompressedSet {
 }
 
 impl CompressedMessage {
-    fn picture(&self) -> Picture<'_, '_> {
-        Picture::Compressed { format: &self.format, data: &self.data }
+    fn entry<'a>(&'a self, decoded: &'a Decoded) -> Entry<'a> {
+        Entry::of_picture(Picture::Compressed { format: &self.format, data: &self.data }, decoded)
     }
 
     fn borrowed(&self) -> CameraMessage<'_> {

@@ -111,7 +111,7 @@ impl<'scope, 'env> Converter<'scope, 'env> {
         decoded: &'a [Decoded],
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Batch<'a>>, Error> {
-        let entries = set.entries(self.recipe, decoded, |message| message.picture());
+        let entries = set.entries(self.recipe, decoded, |message, decoded| message.entry(decoded));
         let Judged { verdicts, batches, .. } = self.session.plan_each(self.recipe, entries);
 
         let refused = verdicts.iter().filter(|verdict| verdict.is_err()).count();

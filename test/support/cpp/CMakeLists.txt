@@ -36,6 +36,14 @@ target_link_libraries(plain_rcl INTERFACE image_to_tensor_cpp::engine Threads::T
 add_executable(convert_messages convert_messages.cpp)
 target_link_libraries(convert_messages plain_rcl)
 
+find_package(ffmpeg_image_transport_msgs QUIET)
+find_package(foxglove_msgs QUIET)
+if(ffmpeg_image_transport_msgs_FOUND AND foxglove_msgs_FOUND)
+  add_executable(decode_video decode_video.cpp)
+  target_link_libraries(decode_video plain_rcl foxglove_msgs::foxglove_msgs__rosidl_typesupport_cpp
+    ffmpeg_image_transport_msgs::ffmpeg_image_transport_msgs__rosidl_typesupport_cpp)
+endif()
+
 add_executable(map_back map_back.cpp)
 target_link_libraries(map_back plain_rcl image_to_tensor_client::image_to_tensor_client)
 

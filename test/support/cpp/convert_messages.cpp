@@ -9,16 +9,15 @@
 
 #include <fstream>
 #include <iostream>
-#include <iterator>
 #include <list>
 
 #include <image_to_tensor/engine.hpp>
 #include <image_to_tensor_msgs/msg/regions.hpp>
-#include <rmw/rmw.h>
-#include <rosidl_typesupport_cpp/message_type_support.hpp>
 #include <sensor_msgs/msg/camera_info.hpp>
 #include <sensor_msgs/msg/compressed_image.hpp>
 #include <sensor_msgs/msg/image.hpp>
+
+#include "read_message.hpp"
 
 namespace {
 
@@ -36,18 +35,6 @@ void* allocate_on_device(std::size_t bytes) {
   cuda("cuCtxSetCurrent", context);
   cuda("cuMemAlloc_v2", &memory, (bytes + 3) / 4 * 4);
   return memory;
-}
-
-template <class Message>
-Message read(const std::string& path) {
-  std::ifstream file{path, std::ios::binary};
-  std::vector<std::uint8_t> bytes{std::istreambuf_iterator<char>{file}, {}};
-  const rmw_serialized_message_t view{bytes.data(), bytes.size(), bytes.size(), rcutils_get_default_allocator()};
-  Message message;
-  if (rmw_deserialize(&view, rosidl_typesupport_cpp::get_message_type_support_handle<Message>(), &message)) {
-    throw std::logic_error{path};
-  }
-  return message;
 }
 
 Frame uploaded(const sensor_msgs::msg::Image& image) {

@@ -22,7 +22,16 @@ typedef enum IttMemory {
   // Page-locked host memory.
   IttMemory_Pinned,
   IttMemory_Device,
+  // `data` is a decoded `VideoPicture`, and the other fields are not read.
+  IttMemory_VideoPicture,
 } IttMemory;
+
+typedef enum IttPacketKind {
+  // `foxglove_msgs/CompressedVideo`, or no message at all.
+  IttPacketKind_CompressedVideo,
+  IttPacketKind_CompressedImage,
+  IttPacketKind_FfmpegPacket,
+} IttPacketKind;
 
 // A checked calibration. It never changes, so threads may share it.
 typedef struct IttCalibration IttCalibration;
@@ -32,6 +41,12 @@ typedef struct IttConverter IttConverter;
 
 // Why a call failed. Every function that can fail returns one, or null.
 typedef struct IttFailure IttFailure;
+
+// The decoder of one camera's video. One thread may use it at a time.
+typedef struct IttVideoDecoder IttVideoDecoder;
+
+// What has become of a packet. It never changes, and may outlive its decoder.
+typedef struct IttVideoPicture IttVideoPicture;
 
 // The fields of a `CameraInfo` message.
 typedef struct IttCameraInfo {
@@ -136,6 +151,20 @@ typedef struct IttPlaced {
   int32_t frame;
 } IttPlaced;
 
+// One picture of an H.264 or H.265 stream, in Annex B form.
+typedef struct IttPacket {
+  enum IttPacketKind kind;
+  // The message's format or encoding.
+  const char *label;
+  // Only an `FFMPEGPacket` has one.
+  uint64_t pts;
+  // In nanoseconds, or 0.
+  int64_t stamp;
+  const char *frame_id;
+  const uint8_t *data;
+  size_t bytes;
+} IttPacket;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -204,6 +233,28 @@ void itt_point_to_source(const struct IttLetterbox *letterbox, double (*point)[2
 
 // Maps x1, y1, x2, y2 from the tensor's pixels to the frame's, with the corners sorted and clipped to it.
 void itt_box_to_source(const struct IttLetterbox *letterbox, double (*corners)[4]);
+
+// Makes a decoder that waits for a key frame.
+struct IttVideoDecoder *itt_video_new(void);
+
+// Frees a decoder.
+void itt_video_free(struct IttVideoDecoder *decoder);
+
+// Takes the stream's next packet. Null ends the stream, which releases its last pictures.
+//
+// # Safety
+// The packet's texts must be null or C strings, and its `data` must be null or `bytes` bytes.
+struct IttFailure *itt_video_push(struct IttVideoDecoder *decoder, const struct IttPacket *packet);
+
+// Sets `picture` to the next one, or to null. It fails for a stream that cannot be read at all.
+struct IttFailure *itt_video_pop(struct IttVideoDecoder *decoder, struct IttVideoPicture **picture);
+
+// Gives the stamp and `frame_id` of the picture's packet. Returns null, or why it has no pixels. The texts live as long
+// as the picture does.
+const char *itt_picture_describe(const struct IttVideoPicture *picture, int64_t *stamp, const char **frame_id);
+
+// Frees a picture.
+void itt_picture_free(struct IttVideoPicture *picture);
 
 #ifdef __cplusplus
 }  // extern "C"

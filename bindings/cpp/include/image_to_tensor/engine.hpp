@@ -216,15 +216,22 @@ public:
 
 private:
   friend class Engine;
+  friend class VideoDecoder;
+
+  explicit Frame(std::shared_ptr<IttVideoPicture> picture) : Frame{picture.get(), 0, 0, 0, 0, {}} {
+    pixels_.memory = IttMemory_VideoPicture;
+    owner_ = std::move(picture);
+  }
 
   template <class Data>
   void view(const Data& data) {
     pixels_.bytes = data.size();
     if constexpr (detail::kHasBackends<Data>) {
       if (data.get_backend_type() != "cpu") {
-        copy_ = std::make_shared<const std::vector<std::uint8_t>>(data.to_vector());
-        pixels_.data = copy_->data();
-        pixels_.bytes = copy_->size();
+        const auto copy = std::make_shared<const std::vector<std::uint8_t>>(data.to_vector());
+        pixels_.data = copy->data();
+        pixels_.bytes = copy->size();
+        owner_ = copy;
         return;
       }
     }
@@ -238,7 +245,7 @@ private:
 
   IttPixels pixels_;
   std::string label_;
-  std::shared_ptr<const std::vector<std::uint8_t>> copy_;
+  std::shared_ptr<const void> owner_;  // Of the pixels, where they are not the caller's.
   bool is_missing_ = false;
   std::int32_t camera_ = -1;
   std::optional<Calibration> calibration_;

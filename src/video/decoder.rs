@@ -1,0 +1,164 @@
+//! Decides which packets are decoded.
+
+use super::error::{Result, VideoError};
+use super::ffmpeg::Codec;
+use super::header::{Header, Kind};
+use super::packet::{Packet, Planes};
+use super::pending::Pending;
+use super::picture::VideoPicture;
+use super::references::References;
+use super::stream::{Content, Standard, Stream};
+use super::timeline::Timeline;
+
+/// Decodes one camera's H.264 or H.265 stream, and gives no picture that depends on a missing packet.
+///
+/// Each packet goes in with a tag, such as its message's header, and its picture comes out with that tag. Pictures come
+/// in the order of showing, so with B-frames they come some packets late.
+///
+/// ```no_run
+/// use image_to_tensor::*;
+///
+/// # fn messages() -> Vec<(i64, Vec<u8>)> { Vec::new() }
+/// let (recipe, mut tensor) = (Recipe::preset("yolox")?, Tensor::new());
+/// let mut session = Session::new(Engine::new(&EngineOptions::default())?);
+/// let mut decoder = VideoDecoder::new();
+/// for (stamp, data) in messages() {
+///     decoder.push(Packet { data: &data, stamp, carrier: Carrier::CompressedVideo { format: "h264" } }, stamp);
+///     while let Some((stamp, picture)) = decoder.pop() {
+///         match picture {
+///             Ok(picture) => session.convert(&recipe, [picture.frame()], &mut tensor)?,
+///             Err(cause) => eprintln!("the picture at {stamp} is skipped: {cause}"),
+///         }
+///     }
+/// }
+/// # Ok::<(), Error>(())
+/// ```
+pub struct VideoDecoder<T> {
+    /// It is there from the first parameter set on.
+    stream: Option<(Stream, Codec)>,
+    /// There are none while a key frame is awaited.
+    references: Option<References>,
+    /// What is said of the packets until then.
+    cause: VideoError,
+    timeline: Timeline,
+    pending: Pending<T>,
+}
+
+impl<T> Default for VideoDecoder<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> VideoDecoder<T> {
+    /// A decoder that waits for a key frame. FFmpeg is loaded when the first one comes.
+    pub fn new() -> Self {
+        let cause = VideoError::BeforeKeyFrame;
+        Self { stream: None, references: None, cause, timeline: Timeline::default(), pending: Pending::new() }
+    }
+
+    /// Takes the stream's next packet. Afterwards, call [`pop`](Self::pop) until it gives nothing.
+    ///
+    /// Each tag comes out once, unless its packet has only parameter sets or notes and no picture.
+    pub fn push(&mut self, packet: Packet, tag: T) {
+        let refusal = match self.read(&packet) {
+            Ok(Content::NoPicture) => return,
+            Ok(Content::Picture(header, units)) if self.admit(&header, &packet) => {
+                return self.decode(&units, tag, packet.planes(header.tags));
+            }
+            Ok(Content::Picture(..)) => self.cause.clone(),
+            Ok(Content::Unreadable) => {
+                self.note_loss();
+                self.cause.clone()
+            }
+            Err(error) => {
+                self.stop();
+                self.cause = if error.is_lasting() { error.clone() } else { VideoError::AfterDamage };
+                error
+            }
+        };
+        self.pending.ready.push_back((tag, Err(refusal)));
+    }
+
+    /// Says that packets were lost since the last one, where the caller knows that. It then waits for a key frame.
+    pub fn note_loss(&mut self) {
+        if self.references.is_some() {
+            self.cause = VideoError::AfterLoss;
+            self.stop();
+        }
+    }
+
+    /// Ends the stream, so that [`pop`](Self::pop) gives the last pictures. Another stream may follow.
+    pub fn finish(&mut self) {
+        self.stop();
+        *self = Self { pending: std::mem::replace(&mut self.pending, Pending::new()), ..Self::new() };
+    }
+
+    /// The next packet's tag, with its picture or why it has none.
+    pub fn pop(&mut self) -> Option<(T, std::result::Result<VideoPicture, VideoError>)> {
+        self.pending.ready.pop_front()
+    }
+
+    fn read<'a>(&mut self, packet: &Packet<'a>) -> Result<Content<'a>> {
+        packet.check(self.stream.is_some())?;
+        if let Some(standard) = Standard::opened_by(packet.data)
+            && self.stream.as_ref().is_none_or(|(stream, _)| stream.standard != standard)
+        {
+            self.note_loss();
+            self.stream = Some((Stream::new(standard), Codec::open(standard)?));
+        }
+        match &mut self.stream {
+            Some((stream, _)) => stream.read(packet.data),
+            None => Ok(Content::Unreadable),
+        }
+    }
+
+    /// Whether the picture can be decoded. If it does not follow the last one, the stream is broken.
+    fn admit(&mut self, header: &Header, packet: &Packet) -> bool {
+        let group = self.references.as_ref().map_or(0, |references| references.pictures);
+        let is_in_time = self.timeline.advance(header, packet, group);
+        if is_in_time && self.references.as_mut().is_some_and(|references| references.admit(header)) {
+            // From here on, even a leading picture can only lack what was lost.
+            if header.kind == Kind::Trailing {
+                self.cause = VideoError::AfterLoss;
+            }
+            return true;
+        }
+        match header.kind {
+            Kind::ClosedKey | Kind::OpenKey => {
+                self.note_loss();
+                self.references = Some(References::starting_at(header));
+                true
+            }
+            // Nothing later needs it, so decoding goes on.
+            Kind::Leading if is_in_time => false,
+            Kind::Leading | Kind::Trailing => {
+                self.note_loss();
+                false
+            }
+        }
+    }
+
+    fn decode(&mut self, units: &[&[u8]], tag: T, planes: Planes) {
+        let (stream, codec) = self.stream.as_mut().expect("it has read the headers");
+        let number = self.pending.add(tag, planes);
+        if !codec.decode(&stream.pieces(units), number, &mut |decoded| self.pending.receive(decoded)) {
+            self.pending.note_damage(number);
+        }
+        // A damaged parameter set must not fail the next key frame too.
+        stream.note_sent();
+        if self.pending.has_damage() {
+            self.cause = VideoError::AfterDamage;
+            self.stop();
+        }
+        self.pending.release();
+    }
+
+    /// Takes the decoder's last pictures, and leaves it ready for a key frame.
+    fn stop(&mut self) {
+        if let (Some(_), Some((_, codec))) = (self.references.take(), &mut self.stream) {
+            codec.drain(&mut |decoded| self.pending.receive(decoded));
+            self.pending.release_all();
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What the headers say of a picture, in terms that fit both codecs.
+
+use super::bits::Bits;
+use super::error::{Result, VideoError};
+use crate::base::limits::VIDEO_SIDE;
+use crate::frame::{ColorTags, YuvMatrix};
+
+/// One codec's syntax. It remembers the parameter sets, which the slices refer to.
+pub(super) trait Parser: Send {
+    fn read(&mut self, unit: &[u8]) -> Result<Unit>;
+}
+
+pub(super) enum Unit {
+    /// With its type and its id. A later one of the same replaces it.
+    ParameterSet([u32; 2]),
+    FirstSlice(Header),
+    /// A first slice whose parameter sets have not come.
+    Unreadable,
+    /// With where it starts, unless FFmpeg itself notices when one is missing.
+    LaterSlice(Option<u32>),
+    /// The decoder checks its picture against this.
+    Checksum,
+    /// It has no bearing on the pixels.
+    Other,
+}
+
+pub(super) struct Header {
+    pub kind: Kind,
+    /// The number by which later pictures name this one, if they can.
+    pub id: Option<u32>,
+    /// The pictures that it is predicted from, and those that it leaves for later ones.
+    pub needs: Vec<u32>,
+    pub keeps: Vec<u32>,
+    /// After so many pictures, the ids come round again.
+    pub cycle: u32,
+    /// There is none where pictures are shown in the order of their packets.
+    pub order: Option<Order>,
+    pub tags: ColorTags,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// A key frame that nothing after it looks behind, such as an IDR picture.
+    ClosedKey,
+    /// A key frame that may have leading pictures: H.265's CRA.
+    OpenKey,
+    /// It is shown before its key frame, and may need what came before that. Only its like need it.
+    Leading,
+    Trailing,
+}
+
+/// The low bits of a picture's order count, which is its place in the order of showing.
+#[derive(Clone, Copy)]
+pub(super) struct Order {
+    pub count: u32,
+    pub bits: u32,
+    pub counts_per_picture: u32,
+}
+
+impl Order {
+    /// How many pictures after `other` this one is shown. Of the answers that the low bits allow, it is the nearest.
+    pub fn pictures_after(self, other: Self) -> i32 {
+        let unused = 32 - self.bits;
+        let counts = (self.count.wrapping_sub(other.count) << unused).cast_signed() >> unused;
+        counts.signum() * counts.unsigned_abs().div_ceil(self.counts_per_picture).cast_signed()
+    }
+}
+
+/// `profile` is the codec's name with the profile's. `chroma` is the standards' chroma_format_idc.
+pub(super) fn check_samples(profile: &str, chroma: u32, bits: u32) -> Result<()> {
+    let sampling = ["4:0:0", "4:2:0", "4:2:2", "4:4:4"][chroma as usize];
+    if (sampling, bits) == ("4:2:0", 8) {
+        return Ok(());
+    }
+    Err(VideoError::Unsupported(format!(
+        "it is {profile}, in {bits}-bit {sampling}: have the sender encode 8-bit 4:2:0, which FFmpeg calls yuv420p"
+    )))
+}
+
+pub(super) fn check_size(width: u64, height: u64) -> Result<()> {
+    if width.max(height) <= VIDEO_SIDE.into() {
+        return Ok(());
+    }
+    Err(VideoError::Unsupported(format!("its size of {width}x{height} is past the limit of {VIDEO_SIDE} a side")))
+}
+
+/// Reads from vui_parameters_present_flag on, as far as both codecs agree.
+pub(super) fn color_tags(bits: &mut Bits) -> Result<ColorTags> {
+    const EXTENDED_ASPECT_RATIO: u32 = 255;
+    const UNSPECIFIED: u32 = 2;
+    if !bits.flag()? {
+        return Ok(ColorTags::None);
+    }
+    if bits.flag()? && bits.fixed(8)? == EXTENDED_ASPECT_RATIO {
+        bits.skip(32)?;
+    }
+    if bits.flag()? {
+        bits.skip(1)?; // overscan_appropriate_flag
+    }
+    if !bits.flag()? {
+        return Ok(ColorTags::None);
+    }
+    bits.skip(3)?; // video_format
+    let is_full_range = bits.flag()?;
+    // The matrix follows the primaries and the transfer function.
+    let matrix = if bits.flag()? { bits.fixed(24)? & 0xff } else { UNSPECIFIED };
+    Ok(match (matrix, is_full_range) {
+        // Encoders write this when they have been told nothing.
+        (UNSPECIFIED, false) => ColorTags::None,
+        (1, false) => ColorTags::Known(YuvMatrix::Bt709),
+        (1, true) => ColorTags::Known(YuvMatrix::Bt709Full),
+        (5 | 6, false) => ColorTags::Known(YuvMatrix::Bt601),
+        (5 | 6 | UNSPECIFIED, true) => ColorTags::Known(YuvMatrix::Bt601Full),
+        (other, _) => ColorTags::OtherMatrix(other as u8),
+    })
+}

@@ -1,0 +1,33 @@
+//! H.264 and H.265 streams. FFmpeg decodes them, but paints over a lost packet without a word. So the headers are read
+//! here first, and only a picture whose every reference has come is decoded.
+//!
+//! ```text
+//! VideoDecoder::push    decoder.rs      takes a `Packet`
+//!   Stream::read        stream.rs       tells the codec, and reads the headers with h264.rs or h265.rs
+//!   Timeline::advance   timeline.rs     finds the losses that only the stamps show
+//!   References::admit   references.rs   finds those that the headers show
+//!   Codec::send         ffmpeg.rs       decodes
+//!   Pending             pending.rs      holds each picture until all before it have proved whole
+//! VideoDecoder::pop     decoder.rs      gives a `VideoPicture`
+//! ```
+
+mod bits;
+mod decoder;
+mod error;
+mod ffmpeg;
+mod h264;
+mod h265;
+mod header;
+mod packet;
+mod pending;
+mod picture;
+mod references;
+mod stream;
+mod timeline;
+
+pub use decoder::VideoDecoder;
+pub use error::VideoError;
+#[cfg(feature = "tool")]
+pub(crate) use ffmpeg::version as ffmpeg_version;
+pub use packet::{Carrier, Packet};
+pub use picture::VideoPicture;
