@@ -15,7 +15,7 @@ from python_peers import Array, Result, timed
 
 SIZES = {"VGA": (640, 480), "720p": (1280, 720), "1080p": (1920, 1080)}
 GROUP = 10
-# About 8 Mbit/s at 1080p, as cameras send.
+# About 7 Mbit/s at 1080p, as cameras send.
 SETTINGS = f"keyint={GROUP}:scenecut=0:bframes=0:crf=26:subme=1:me=dia"
 
 
@@ -55,6 +55,6 @@ def results() -> Iterator[Result]:
                 "ours": functools.partial(ours, engine, recipe, itt.VideoDecoder(), packets, found),
                 "PyAV, OpenCV": functools.partial(by_pyav, decoder, [*map(av.Packet, packets)], rgb, resized, expected),
             }
-            for result in timed("video", f"{codec}, {name}", contenders, 0.3):
+            for result in timed("video", f"{codec}, {name}", contenders, 1.0):
                 yield result | {key: value / GROUP for key, value in result.items() if key.endswith("_us")}
             assert np.array_equal(found, expected)
