@@ -45,7 +45,9 @@ fi
 check "${pytest[@]}" test/node/test_{outputs,cameras}.py test/client/test_shared.py \
   test/features/test_{rigs,regions,calibration_files,doubtful_input,jpeg_engines,depth}.py
 check "${pytest[@]}" -m gpu test/client/test_shared_{cpp,python}.py
-check "${pytest[@]}" -k 'not thousand' test/{component,cpp,python} test/features/test_ways_in.py
+# Video is decoded on the CPU, by libraries that the pack lacks.
+check "${pytest[@]}" -k 'not thousand' test/{component,cpp,python} test/features/test_ways_in.py \
+  --ignore test/python/test_python_video.py
 for process in "${meanwhile[@]}"; do wait "$process" || status=1; done
 check python3 -m support.soak --backend cuda --frames 10000
 
