@@ -3,8 +3,8 @@
 use super::error::{Result, VideoError};
 use super::ffmpeg::Codec;
 use super::header::{Header, Kind};
-use super::packet::{Packet, Planes};
-use super::pending::Pending;
+use super::packet::Packet;
+use super::pending::{Entry, Pending};
 use super::picture::VideoPicture;
 use super::references::References;
 use super::stream::{Content, Standard, Stream};
@@ -31,7 +31,7 @@ use super::timeline::Timeline;
 ///         }
 ///     }
 /// }
-/// # Ok::<(), Error>(())
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct VideoDecoder<T> {
     /// It is there from the first parameter set on.
@@ -64,7 +64,7 @@ impl<T> VideoDecoder<T> {
         let refusal = match self.read(&packet) {
             Ok(Content::NoPicture) => return,
             Ok(Content::Picture(header, units)) if self.admit(&header, &packet) => {
-                return self.decode(&units, tag, packet.planes(header.tags));
+                return self.decode(&units, Entry { tag, planes: packet.planes(header.tags), order: header.order });
             }
             Ok(Content::Picture(..)) => self.cause.clone(),
             Ok(Content::Unreadable) => {
@@ -115,9 +115,10 @@ impl<T> VideoDecoder<T> {
 
     /// Whether the picture can be decoded. If it does not follow the last one, the stream is broken.
     fn admit(&mut self, header: &Header, packet: &Packet) -> bool {
-        let group = self.references.as_ref().map_or(0, |references| references.pictures);
-        let is_in_time = self.timeline.advance(header, packet, group);
-        if is_in_time && self.references.as_mut().is_some_and(|references| references.admit(header)) {
+        let timing = self.timeline.advance(header, packet);
+        let has_references = header.kind != Kind::ClosedKey
+            && self.references.as_mut().is_some_and(|references| references.admit(header));
+        if has_references && timing.is_ok() {
             // From here on, even a leading picture can only lack what was lost.
             if header.kind == Kind::Trailing {
                 self.cause = VideoError::AfterLoss;
@@ -131,24 +132,27 @@ impl<T> VideoDecoder<T> {
                 true
             }
             // Nothing later needs it, so decoding goes on.
-            Kind::Leading if is_in_time => false,
+            Kind::Leading if timing.is_ok() => false,
             Kind::Leading | Kind::Trailing => {
                 self.note_loss();
+                if let (true, Err(cause)) = (has_references, timing) {
+                    self.cause = cause;
+                }
                 false
             }
         }
     }
 
-    fn decode(&mut self, units: &[&[u8]], tag: T, planes: Planes) {
+    fn decode(&mut self, units: &[&[u8]], entry: Entry<T>) {
         let (stream, codec) = self.stream.as_mut().expect("it has read the headers");
-        let number = self.pending.add(tag, planes);
+        let number = self.pending.add(entry);
         if !codec.decode(&stream.pieces(units), number, &mut |decoded| self.pending.receive(decoded)) {
-            self.pending.note_damage(number);
+            self.pending.spoil_from(number, VideoError::AfterDamage);
         }
         // A damaged parameter set must not fail the next key frame too.
         stream.note_sent();
-        if self.pending.has_damage() {
-            self.cause = VideoError::AfterDamage;
+        if let Some(cause) = self.pending.why_spoiled() {
+            self.cause = cause;
             self.stop();
         }
         self.pending.release();

@@ -15,6 +15,8 @@ pub enum VideoError {
     BeforeKeyFrame,
     #[error("a packet before it is missing or out of order, and no key frame has come since")]
     AfterLoss,
+    #[error("the stamps before it have a gap that may hide lost packets, and no key frame has come since")]
+    AfterPause,
     #[error("a packet before it is damaged, and no key frame has come since")]
     AfterDamage,
 }

@@ -81,6 +81,7 @@ impl H264 {
             needs: vec![previous],
             keeps: if is_reference { Vec::new() } else { vec![previous] },
             cycle,
+            least_place: order.map_or(previous + 1, Order::least_place),
             order,
             tags: set.tags,
         }))

@@ -111,6 +111,7 @@ impl H265 {
 
         let count = if has_order { bits.fixed(set.order_bits)? } else { 0 };
         let references = if has_order { set.read_references(bits, count)? } else { Vec::new() };
+        let order = Order { count, bits: set.order_bits, counts_per_picture: 1 };
         let cycle = 1 << set.order_bits;
         let id = |reference: &Reference| reference.count.cast_unsigned() % cycle;
         // A key frame uses none, but FFmpeg must start afresh unless all that it keeps are there.
@@ -121,7 +122,8 @@ impl H265 {
             needs: needed.map(id).collect(),
             keeps: references.iter().map(id).collect(),
             cycle,
-            order: Some(Order { count, bits: set.order_bits, counts_per_picture: 1 }),
+            least_place: order.least_place(),
+            order: Some(order),
             tags: set.tags,
         }))
     }

@@ -33,6 +33,8 @@ pub(super) struct Header {
     pub keeps: Vec<u32>,
     /// After so many pictures, the ids come round again.
     pub cycle: u32,
+    /// It is shown at least so many pictures after its closed key frame.
+    pub least_place: u32,
     /// There is none where pictures are shown in the order of their packets.
     pub order: Option<Order>,
     pub tags: ColorTags,
@@ -63,6 +65,17 @@ impl Order {
         let unused = 32 - self.bits;
         let counts = (self.count.wrapping_sub(other.count) << unused).cast_signed() >> unused;
         counts.signum() * counts.unsigned_abs().div_ceil(self.counts_per_picture).cast_signed()
+    }
+
+    /// For a picture that is no closed key frame, and so cannot have the place 0.
+    pub fn least_place(self) -> u32 {
+        let count = if self.count == 0 { 1 << self.bits } else { self.count };
+        count.div_ceil(self.counts_per_picture)
+    }
+
+    /// Whether the count has started again since the picture that was shown before, without a picture for its start.
+    pub fn skips_zero_after(self, shown_before: Self) -> bool {
+        (self.counts_per_picture..shown_before.count).contains(&self.count)
     }
 }
 

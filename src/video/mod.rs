@@ -4,9 +4,9 @@
 //! ```text
 //! VideoDecoder::push    decoder.rs      takes a `Packet`
 //!   Stream::read        stream.rs       tells the codec, and reads the headers with h264.rs or h265.rs
-//!   Timeline::advance   timeline.rs     finds the losses that only the stamps show
+//!   Timeline::advance   timeline.rs     finds the losses that only the stamps show, with groups.rs
 //!   References::admit   references.rs   finds those that the headers show
-//!   Codec::send         ffmpeg.rs       decodes
+//!   Codec::decode       ffmpeg.rs       decodes
 //!   Pending             pending.rs      holds each picture until all before it have proved whole
 //! VideoDecoder::pop     decoder.rs      gives a `VideoPicture`
 //! ```
@@ -15,6 +15,7 @@ mod bits;
 mod decoder;
 mod error;
 mod ffmpeg;
+mod groups;
 mod h264;
 mod h265;
 mod header;

@@ -7,21 +7,32 @@ use std::collections::VecDeque;
 
 use super::error::{Result, VideoError};
 use super::ffmpeg::DecodedPlanes;
+use super::header::Order;
 use super::packet::Planes;
 use super::picture::VideoPicture;
 
 /// No picture is shown more packets after its own than this. One that is still in the decoder then was dropped.
 const LONGEST_DELAY: i64 = 32;
 
+const NOT_DECODED: VideoError = VideoError::Damaged("its picture cannot be decoded");
 const NOT_SHOWN: VideoError = VideoError::Damaged("the decoder gave no picture for it");
+
+/// What is kept of a packet while it is in the decoder.
+pub(super) struct Entry<T> {
+    pub tag: T,
+    pub planes: Planes,
+    pub order: Option<Order>,
+}
 
 pub(super) struct Pending<T> {
     /// Packets are numbered in the order of decoding.
     next_number: i64,
-    in_decoder: VecDeque<(i64, T, Planes)>,
+    in_decoder: VecDeque<(i64, Entry<T>)>,
     /// In the order of showing.
     decoded: VecDeque<(i64, T, Result<VideoPicture>)>,
-    first_damaged: Option<i64>,
+    last_shown: Option<Order>,
+    /// The first packet whose picture is wrong, and what is said of those after it.
+    spoiled: Option<(i64, VideoError)>,
     /// What has become of each packet.
     pub ready: VecDeque<(T, Result<VideoPicture>)>,
 }
@@ -29,43 +40,50 @@ pub(super) struct Pending<T> {
 impl<T> Pending<T> {
     pub fn new() -> Self {
         let (in_decoder, decoded, ready) = Default::default();
-        Self { next_number: 0, in_decoder, decoded, first_damaged: None, ready }
+        Self { next_number: 0, in_decoder, decoded, last_shown: None, spoiled: None, ready }
     }
 
     /// Gives the number that the decoder is to pass on to the packet's picture.
-    pub fn add(&mut self, tag: T, planes: Planes) -> i64 {
+    pub fn add(&mut self, entry: Entry<T>) -> i64 {
         self.next_number += 1;
-        self.in_decoder.push_back((self.next_number, tag, planes));
+        self.in_decoder.push_back((self.next_number, entry));
         self.next_number
     }
 
     pub fn receive(&mut self, decoded: DecodedPlanes) {
         let number = decoded.number();
         let place = self.in_decoder.iter().position(|(own, ..)| *own == number);
-        let Some((_, tag, planes)) = place.and_then(|place| self.in_decoder.remove(place)) else { return };
+        let Some((_, entry)) = place.and_then(|place| self.in_decoder.remove(place)) else { return };
         if decoded.is_damaged() {
-            self.note_damage(number);
+            self.spoil_from(number, VideoError::AfterDamage);
         }
-        self.decoded.push_back((number, tag, VideoPicture::new(decoded, planes)));
+        // A key frame that is lost just where the counts wrap leaves no trace but this gap in the order of showing.
+        let last_shown = std::mem::replace(&mut self.last_shown, entry.order);
+        if entry.order.zip(last_shown).is_some_and(|(order, last)| order.skips_zero_after(last)) {
+            self.spoil_from(number.min(self.oldest_in_decoder()), VideoError::AfterLoss);
+        }
+        self.decoded.push_back((number, entry.tag, VideoPicture::new(decoded, entry.planes)));
     }
 
-    pub fn note_damage(&mut self, number: i64) {
-        self.first_damaged = Some(self.first_damaged.map_or(number, |first| first.min(number)));
+    pub fn spoil_from(&mut self, number: i64, cause: VideoError) {
+        if self.spoiled.as_ref().is_none_or(|(first, _)| number < *first) {
+            self.spoiled = Some((number, cause));
+        }
     }
 
-    pub fn has_damage(&self) -> bool {
-        self.first_damaged.is_some()
+    pub fn why_spoiled(&self) -> Option<VideoError> {
+        self.spoiled.as_ref().map(|(_, cause)| cause.clone())
     }
 
     /// Passes on the pictures that no packet in the decoder can spoil any more.
     pub fn release(&mut self) {
         self.give_up_before(self.next_number - LONGEST_DELAY);
-        let oldest = self.in_decoder.front().map_or(i64::MAX, |(number, ..)| *number);
+        let oldest = self.oldest_in_decoder();
         let settled = self.decoded.iter().take_while(|(number, ..)| *number < oldest).count();
         for (number, tag, picture) in self.decoded.drain(..settled) {
-            let outcome = match self.first_damaged {
-                Some(first) if number == first => Err(VideoError::Damaged("its picture cannot be decoded")),
-                Some(first) if number > first => Err(VideoError::AfterDamage),
+            let outcome = match &self.spoiled {
+                Some((first, VideoError::AfterDamage)) if number == *first => Err(NOT_DECODED),
+                Some((first, cause)) if number >= *first => Err(cause.clone()),
                 _ => picture,
             };
             self.ready.push_back((tag, outcome));
@@ -76,11 +94,15 @@ impl<T> Pending<T> {
     pub fn release_all(&mut self) {
         self.give_up_before(i64::MAX);
         self.release();
-        self.first_damaged = None;
+        (self.last_shown, self.spoiled) = (None, None);
+    }
+
+    fn oldest_in_decoder(&self) -> i64 {
+        self.in_decoder.front().map_or(i64::MAX, |(number, _)| *number)
     }
 
     fn give_up_before(&mut self, end: i64) {
         let overdue = self.in_decoder.partition_point(|(number, ..)| *number < end);
-        self.decoded.extend(self.in_decoder.drain(..overdue).map(|(number, tag, _)| (number, tag, Err(NOT_SHOWN))));
+        self.decoded.extend(self.in_decoder.drain(..overdue).map(|(number, it)| (number, it.tag, Err(NOT_SHOWN))));
     }
 }

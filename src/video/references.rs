@@ -4,13 +4,11 @@ use super::header::Header;
 
 pub(super) struct References {
     held: Vec<u32>,
-    /// The pictures since the key frame that decoding started at, that one included.
-    pub pictures: u32,
 }
 
 impl References {
     pub fn starting_at(key_frame: &Header) -> Self {
-        Self { held: Vec::from_iter(key_frame.id), pictures: 1 }
+        Self { held: Vec::from_iter(key_frame.id) }
     }
 
     /// Takes the next picture, if all that it needs is there.
@@ -20,7 +18,6 @@ impl References {
         }
         self.held.retain(|&id| header.keeps.contains(&id) && header.id != Some(id));
         self.held.extend(header.id);
-        self.pictures = self.pictures.saturating_add(1);
         true
     }
 }

@@ -1,10 +1,10 @@
 //! Reads each packet's headers, and takes from it what the decoder needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::bits::{self, START_CODE};
 use super::error::{Result, VideoError};
-use super::header::{Header, Parser, Unit};
+use super::header::{Header, Kind, Parser, Unit};
 use super::{h264, h265};
 
 const FORBIDDEN_BIT: u8 = 0x80;
@@ -37,8 +37,9 @@ pub(super) enum Content<'a> {
 pub(super) struct Stream {
     pub standard: Standard,
     parser: Box<dyn Parser>,
-    /// The parameter sets that the decoder has not had. They may have come in a packet that was skipped.
-    unsent: BTreeMap<[u32; 2], Vec<u8>>,
+    parameter_sets: BTreeMap<[u32; 2], Vec<u8>>,
+    /// Those that the decoder has not had. They may have come in a packet that was skipped.
+    unsent: BTreeSet<[u32; 2]>,
     slices: SliceLayout,
 }
 
@@ -48,7 +49,13 @@ impl Stream {
             Standard::H264 => Box::new(h264::H264::default()),
             Standard::H265 => Box::new(h265::H265::default()),
         };
-        Self { standard, parser, unsent: BTreeMap::new(), slices: SliceLayout::default() }
+        Self {
+            standard,
+            parser,
+            parameter_sets: BTreeMap::new(),
+            unsent: BTreeSet::new(),
+            slices: SliceLayout::default(),
+        }
     }
 
     pub fn read<'a>(&mut self, data: &'a [u8]) -> Result<Content<'a>> {
@@ -59,7 +66,7 @@ impl Stream {
                 return Err(VideoError::Damaged("one of its units starts with the forbidden bit"));
             }
             match (self.parser.read(unit)?, &mut content) {
-                (Unit::ParameterSet(key), _) => _ = self.unsent.insert(key, unit.into()),
+                (Unit::ParameterSet(key), _) => self.keep(key, unit),
                 (Unit::FirstSlice(header), Content::NoPicture) => content = Content::Picture(header, vec![unit]),
                 (Unit::Unreadable, Content::NoPicture) => content = Content::Unreadable,
                 (Unit::FirstSlice(_) | Unit::Unreadable, _) => {
@@ -77,15 +84,24 @@ impl Stream {
                 _ => {}
             }
         }
-        if matches!(content, Content::Picture(..)) && self.slices.lacks_one(addresses) {
+        if let Content::Picture(header, _) = &content
+            && self.slices.lacks_one(addresses, header.kind)
+        {
             return Err(VideoError::Damaged("one of its slices is missing"));
         }
         Ok(content)
     }
 
+    fn keep(&mut self, key: [u32; 2], parameter_set: &[u8]) {
+        self.unsent.insert(key);
+        if self.parameter_sets.insert(key, parameter_set.into()).is_some_and(|old| old != parameter_set) {
+            self.slices.may_change = true;
+        }
+    }
+
     /// The pieces of a packet that has these units, and the parameter sets that are new.
     pub fn pieces<'a>(&'a self, units: &[&'a [u8]]) -> Vec<&'a [u8]> {
-        let sets = self.unsent.values().map(Vec::as_slice);
+        let sets = self.unsent.iter().map(|key| self.parameter_sets[key].as_slice());
         sets.chain(units.iter().copied()).flat_map(|unit| [&START_CODE, unit]).collect()
     }
 
@@ -100,12 +116,24 @@ struct SliceLayout {
     last: Vec<u32>,
     /// The last that two pictures in a row have had.
     usual: Vec<u32>,
+    /// Some encoders cut their key frames in another way than the rest.
+    of_last_key_frame: Option<Vec<u32>>,
+    /// New parameter sets have come, so the next key frame may start another stream.
+    may_change: bool,
 }
 
 impl SliceLayout {
     /// Notes the next picture's, and says whether those are the usual ones with some left out.
-    fn lacks_one(&mut self, addresses: Vec<u32>) -> bool {
-        let lacks_one = addresses.len() < self.usual.len() && addresses.iter().all(|it| self.usual.contains(it));
+    fn lacks_one(&mut self, addresses: Vec<u32>, kind: Kind) -> bool {
+        let is_key_frame = matches!(kind, Kind::ClosedKey | Kind::OpenKey);
+        if is_key_frame && self.may_change {
+            *self = Self::default();
+        }
+        let mut lacks_one = addresses.len() < self.usual.len() && addresses.iter().all(|it| self.usual.contains(it));
+        if is_key_frame {
+            lacks_one &= self.of_last_key_frame.as_ref() != Some(&addresses);
+            self.of_last_key_frame = Some(addresses.clone());
+        }
         if addresses == self.last {
             self.usual.clone_from(&addresses);
         }

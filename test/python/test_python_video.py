@@ -1,6 +1,7 @@
 """Which packets give pictures, and that those equal PyAV's and OpenCV's. Every way in shares this decoder."""
 
 import functools
+import itertools
 import os
 import subprocess
 import sys
@@ -80,6 +81,54 @@ def test_no_burst_of_losses_gives_a_wrong_picture(codec, settings, kind):
     for start in 2, 3, 7, 10, 11, 14:
         for length in range(1, 66, 1 if start in (3, 11) else 5):
             decoded(packets[:start] + packets[start + length :][:5], kind)
+
+
+@pytest.mark.parametrize(
+    ("codec", "length", "settings"),
+    [
+        *(("h264", length, "bframes=0") for length in (17, 30, 33, 50)),
+        *(("h264", length, "bframes=3:b-adapt=0") for length in (32, 33, 34, 64)),
+        ("h264", 33, "bframes=1:b-adapt=0"),
+        ("hevc", 65, "bframes=0:open-gop=0:log2-max-poc-lsb=6"),
+        ("hevc", 68, "bframes=3:b-adapt=0:open-gop=0:log2-max-poc-lsb=6"),
+    ],
+)
+def test_a_key_frame_that_is_lost_where_the_numbers_wrap_gives_no_wrong_picture(codec, length, settings):
+    packets = videos.encode(codec, f"keyint={length}:scenecut=0:{settings}", length + 25)
+    for before, after in itertools.product([0, 1, 2, 7], [1, 2, 3, 7, 14]):
+        places = [*range(length - before), *range(length + after, length + after + 10)]
+        left, on_arrival = [packets[place] for place in places], [100 + place / 30 for place in places]
+        for kind, seconds in (FFMPEGPacket, None), (CompressedVideo, None), (CompressedVideo, on_arrival):
+            decoded(left, kind, seconds)
+
+
+@pytest.mark.parametrize("codec", CODECS)
+@pytest.mark.parametrize("burst", [2, 4, 7])
+def test_stamps_that_come_in_bursts_cost_nothing_once_the_key_frames_are_regular(codec, burst):
+    packets = videos.encode(codec, "keyint=30:scenecut=0:bframes=0:open-gop=0", 150)
+
+    def numbers(packets):
+        return decoded(packets, seconds=[100 + (it.number - it.number % burst * 0.99) / 30 for it in packets])
+
+    assert set(numbers(packets)) >= set(range(60, 150))
+    for start, length in (70, 30), (70, 16), (80, 14), (89, 14):
+        assert not set(numbers(packets[:start] + packets[start + length :])) & set(range(start, 90))
+
+
+def test_without_stamps_a_key_frame_is_missed_when_it_is_overdue():
+    packets = videos.encode("h264", "keyint=17:scenecut=0:bframes=0", 80)
+    assert decoded(packets[:51] + packets[52:], seconds=[0] * 79) == [*range(51), *range(68, 80)]
+
+
+def test_a_pause_that_may_hide_a_loss_is_named():
+    messages = [message_of(it, CompressedVideo, seconds=it.seconds + (it.number > 14)) for it in videos.encode("h264")]
+    with pytest.warns(PreprocessingWarning, match="the stamps before it have a gap"):
+        assert len(pictures_of(messages)) == 35
+
+
+def test_a_new_stream_may_have_fewer_slices():
+    sliced = videos.encode("hevc", LIVE + ":slices=2:ctu=32", size=(256, 128))
+    assert decoded(sliced + videos.encode("hevc")) == list(range(40)) * 2
 
 
 @pytest.mark.parametrize(("codec", "settings"), FORMS)
