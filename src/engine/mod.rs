@@ -166,7 +166,7 @@ impl Engine {
         for (place, entry) in entries.iter().enumerate() {
             let name_camera = |cause| entry.name_camera_in(cause, recipe, place);
             let Some(mut input) = planner.read(place, entry).map_err(name_camera)? else {
-                planner.add_padding();
+                planner.add_padding(place, entry);
                 continue;
             };
             if reads_pixels {

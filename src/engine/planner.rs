@@ -1,5 +1,6 @@
 //! From entries to batches: each camera's settings, its tiles or boxes, and `batch_size`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::batch::{Batch, PlannedEntry};
@@ -13,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::frame::{Frame, FrameFormat};
 use crate::params::ParameterError;
 use crate::plan::{Map, Plan, Planning, Source, regions};
-use crate::recipe::{Calibration, CameraSettings, ChannelKind, ChannelRecipe, Recipe, check_crop};
+use crate::recipe::{Calibration, CameraSettings, ChannelKind, ChannelRecipe, ChannelSettings, Recipe, check_crop};
 
 /// Plans a batch frame by frame, so that a frame which cannot be planned need not cost the others.
 pub(crate) struct Planner<'p, 'a> {
@@ -23,6 +24,8 @@ pub(crate) struct Planner<'p, 'a> {
     stack: Option<Stack<'a>>,
     /// `None` is an entry of padding, which is planned once the tensor's size is known.
     entries: Vec<Option<PlannedEntry<'a>>>,
+    /// By their index in `entries`, the settings of the cameras that gave no frame.
+    missing: BTreeMap<usize, ChannelSettings>,
     /// Those of each frame whose list of boxes was empty, since no entry then tells the tensor's channels.
     channels_without_entries: Vec<Arc<ChannelRecipe>>,
     /// The last frame that regions were taken from, with the place at which it first came and its settings.
@@ -84,6 +87,7 @@ impl<'p, 'a> Planner<'p, 'a> {
             recipe,
             stack,
             entries: Vec::with_capacity(entries.len()),
+            missing: BTreeMap::new(),
             channels_without_entries: Vec::new(),
             last_with_regions: None,
             last_whole_frame: None,
@@ -112,7 +116,9 @@ impl<'p, 'a> Planner<'p, 'a> {
         Ok(())
     }
 
-    pub fn add_padding(&mut self) {
+    /// Adds padding in place of this entry, which is missing or was refused.
+    pub fn add_padding(&mut self, place: usize, entry: &Entry) {
+        self.missing.insert(self.entries.len(), entry.settings(self.recipe, place).channels.clone());
         self.entries.push(None);
     }
 
@@ -233,9 +239,7 @@ impl<'p, 'a> Planner<'p, 'a> {
                 for index in first..first + batch_size {
                     let entry = match entries[layer * count..][..count].get_mut(index).and_then(Option::take) {
                         Some(entry) => entry,
-                        None => {
-                            PlannedEntry::padding(self.engine.cache.plan(recipe, Content::padding(size, channels))?)
-                        }
+                        None => self.padding(index, size, channels)?,
                     };
                     entry.check_fits(index, size, channels)?;
                     planned.push(entry);
@@ -244,6 +248,13 @@ impl<'p, 'a> Planner<'p, 'a> {
             batches.push(Batch::new(recipe, size, &layers, planned));
         }
         Ok(batches)
+    }
+
+    /// A missing camera keeps its own `pad_value`, if its settings fit the tensor's channels.
+    fn padding(&mut self, index: usize, size: [u32; 2], channels: &Arc<ChannelRecipe>) -> Result<PlannedEntry<'a>> {
+        let own = self.missing.get(&index).and_then(|own| self.recipe.channels_for(own, channels.kind).ok());
+        let channels = own.as_ref().filter(|own| own.is_described_like(channels)).unwrap_or(channels);
+        Ok(PlannedEntry::padding(self.engine.cache.plan(self.recipe, Content::padding(size, channels))?))
     }
 
     /// The channels that each camera of a stack gives. Without a stack, those of the first frame.

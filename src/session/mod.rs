@@ -165,7 +165,7 @@ impl Session {
                 return Judged { verdicts, formats, batches: Err(entry.name_camera_in(cause.clone(), recipe, place)) };
             }
             if verdict.is_err() || entry.is_missing() {
-                planner.add_padding();
+                planner.add_padding(place, entry);
             }
             verdicts.push(verdict);
         }

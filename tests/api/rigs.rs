@@ -56,3 +56,14 @@ fn a_rigs_recipe_takes_a_frame_for_each_camera_and_names_the_one_that_does_not_f
     assert!(error(2).starts_with("camera1: `crop` is"));
     assert!(error(1).contains("each of 2 cameras"));
 }
+
+#[test]
+fn a_missing_camera_is_padded_with_its_own_value() {
+    let settings = load("width: 1\nheight: 1\ndtype: uint8\ncamera0.pad_value: 7\ncamera1.pad_value: 9").unwrap();
+    let (mut engine, recipe, mut tensor) = (cpu_engine(), settings.to_recipe().unwrap(), Tensor::new());
+    let frame = Entry::new(Frame::packed(1, 1, "mono8", &[1]).unwrap());
+    engine.convert(&recipe, [Entry::missing(), frame], &mut tensor).unwrap();
+    assert_eq!(tensor.data(), [7, 7, 7, 1, 1, 1]);
+    engine.convert(&recipe, [frame, Entry::missing()], &mut tensor).unwrap();
+    assert_eq!(tensor.data(), [1, 1, 1, 9, 9, 9]);
+}
