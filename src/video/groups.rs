@@ -46,9 +46,10 @@ impl Groups {
         (self.furthest + 1).max(SHORTEST)
     }
 
-    /// There is none where the encoder also makes key frames at changes of scene.
+    /// There is none where the encoder also makes key frames at changes of scene. Nor do key frames in a row set one,
+    /// since senders repeat them for new subscribers.
     pub fn usual_length(&self) -> Option<i64> {
-        let first = *self.lengths.front()?;
+        let first = *self.lengths.front().filter(|&&length| length >= SHORTEST)?;
         (self.lengths.len() > 1 && self.lengths.iter().all(|&length| length == first)).then_some(first)
     }
 }

@@ -120,6 +120,12 @@ def test_without_stamps_a_key_frame_is_missed_when_it_is_overdue():
     assert decoded(packets[:51] + packets[52:], seconds=[0] * 79) == [*range(51), *range(68, 80)]
 
 
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_key_frame_may_be_sent_several_times(codec):
+    packets = videos.encode(codec)
+    assert decoded(packets[:1] * 3 + packets) == [0, 0, 0, *range(40)]
+
+
 def test_a_pause_that_may_hide_a_loss_is_named():
     messages = [message_of(it, CompressedVideo, seconds=it.seconds + (it.number > 14)) for it in videos.encode("h264")]
     with pytest.warns(PreprocessingWarning, match="the stamps before it have a gap"):
