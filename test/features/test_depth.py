@@ -158,7 +158,7 @@ def test_one_array_of_boxes_is_for_all_the_cameras(engine):
 
 def test_a_stack_of_unlike_views_is_refused(engine):
     color, depth = image(RGB, frame_id=OPTICAL), image(MILLIMETRES, "16UC1", frame_id=OPTICAL)
-    other_lens = camera_info(740, 480, p=[300.0, 0, 370, 0, 0, 300, 240, 0, 0, 0, 1, 0])
+    other_lens = camera_info(740, 480, p=[300.0, 0.0, 370.0, 0.0, 0.0, 300.0, 240.0, 0.0, 0.0, 0.0, 1.0, 0.0])
     for settings, frames, infos, cause in [
         ({}, [color, image(MILLIMETRES[::2, ::2], "16UC1", frame_id=OPTICAL)], None, "370x240 and camera0 740x480"),
         ({}, [color, image(MILLIMETRES, "16UC1", frame_id="depth")], None, 'its frame_id is "depth"'),

@@ -57,7 +57,7 @@ def test_a_reader_without_parameter_services_gets_everything_or_fails_it(ros, tm
     if status(ros, replay) == 0:
         ros.wait_for(lambda: stamps(detector) == list(range(1, 21)))
     else:
-        assert "parameter services" in replay.log
+        assert "answers no parameter service" in replay.log
 
 
 @pytest.mark.parametrize("image_transport", ["raw", "compressed"])

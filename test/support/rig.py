@@ -106,7 +106,7 @@ class Rig:
         rclpy.init(args=[], context=self.context, domain_id=self.domain, signal_handler_options=SignalHandlerOptions.NO)
         # The manual asks this of every subscriber under Cyclone. The nodes must manage without it.
         with patch.dict(os.environ, CYCLONEDDS_URI=f"file://{CONFIG}/cyclonedds_large_images.xml"):
-            self.node = rclpy.create_node("rig", context=self.context, start_parameter_services=False)
+            self.node = rclpy.create_node("rig", context=self.context)
         self.executor = SingleThreadedExecutor(context=self.context)
         self.executor.add_node(self.node)
         self.processes = []

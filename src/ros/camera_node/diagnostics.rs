@@ -132,7 +132,7 @@ impl Diagnostics {
         for (topic, counts) in cameras.iter().map(CameraInput::topic).zip(&report.cameras) {
             let age = counts.ages.percentile(50);
             let problem = if STALE.contains(&age) {
-                format!("are {age:.1} s old when they arrive: check the camera's queue and its time")
+                format!("are {age:.1} s old when they arrive: check the camera's queue, its encoder and its time")
             } else if STALE.contains(&-age) {
                 format!("are stamped {:.1} s in the future: check the camera's time", -age)
             } else {
