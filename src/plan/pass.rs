@@ -12,7 +12,7 @@ use crate::recipe::Dtype;
 pub(crate) const GRAY_BITS: u32 = 15;
 
 /// Decodes the pixels that have taps, filters them and stores them.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Pass {
     pub source: Source,
     /// Applied to each decoded pixel, leaving grey in the first channel.

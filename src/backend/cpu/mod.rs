@@ -74,6 +74,8 @@ struct Scratch {
     last_rows: [Vec<u8>; 2],
     /// For each rectified pixel: its upper two raw pixels, its lower two, and its point of the map.
     remap: [Vec<u64>; 3],
+    /// That of the pass before, where its rows are made as they are needed.
+    earlier: Option<Box<Self>>,
 }
 
 impl Scratch {
@@ -81,6 +83,13 @@ impl Scratch {
         self.decoding.forget_frame();
         self.filtered.reset(rows_held);
         self.blocks.reset(rows_held);
+        self.earlier.iter_mut().for_each(|earlier| earlier.begin_pass(1));
+    }
+
+    fn for_earlier_pass() -> Box<Self> {
+        let mut scratch = Box::<Self>::default();
+        scratch.begin_pass(1);
+        scratch
     }
 }
 
@@ -111,13 +120,20 @@ fn filter_for(pass: &Pass) -> Box<dyn RowFilter> {
     }
 }
 
+fn filter_for_both(passes: [&Pass; 2]) -> Option<Box<dyn RowFilter>> {
+    match Float::for_both(passes) {
+        Some(filter) => Some(Box::new(filter)),
+        None => convolve::filter_for_both(passes),
+    }
+}
+
 fn prepare(pass: &Pass, stores: &mut VecDeque<Arc<Store>>, level: Level) -> PreparedPass {
     PreparedPass { filter: filter_for(pass), store: store_for(stores, level, &pass.target.elements) }
 }
 
 fn prepare_all(passes: &[Pass], stores: &mut VecDeque<Arc<Store>>, level: Level) -> Vec<PreparedPass> {
     if let [earlier @ .., first, second] = passes
-        && let Some(filter) = convolve::filter_for_both([first, second])
+        && let Some(filter) = filter_for_both([first, second])
     {
         let mut prepared: Vec<_> = earlier.iter().map(|pass| prepare(pass, stores, level)).collect();
         prepared.push(PreparedPass { filter, store: store_for(stores, level, &second.target.elements) });

@@ -60,16 +60,40 @@ impl DeepDecoder {
             mosaic.decode(level, [line(0), line(1), line(2)], numbers[1], out);
         } else if self.source.channels.bytes == [0; 3] {
             for (channel, plane) in out.0.iter_mut().enumerate().take(channels) {
-                convert_line(channel, channel, &mut plane.sized(room(pixels))[..padded(pixels + 1)]);
+                convert_line(channel, channel, &mut plane.sized(room(pixels))[..padded(pixels)]);
             }
         } else {
             let line = self.reader.read(level, lines, [numbers[0], upcoming[0]], line_memory);
             let Source { pixel_bytes, channels, .. } = self.source;
-            let planes = out.sized_with_room(padded(pixels + 1), room(pixels));
+            let planes = out.sized_with_room(padded(pixels), room(pixels));
             samples::of_pixels(level, &samples, line, pixel_bytes as usize, channels.bytes, planes);
         }
+        self.finish(level, out);
+    }
+
+    /// The bytes of this row that are worth asking for ahead. Of a mosaic's three lines, only the last is new.
+    pub fn bytes_of<'a>(&self, lines: Lines<'a>, row: u32) -> &'a [u8] {
+        self.reader.span_of(lines.starting_at(self.rule.lines(row)[2]))
+    }
+
+    /// As `decode`, for a row that the pass before has made and not stored.
+    pub fn decode_planes(&self, level: Level, planes: [&[f32]; 3], memory: &mut DecodeMemory, out: &mut Planes) {
+        let pixels = self.counts[1];
+        for (channel, (plane, out)) in planes.iter().zip(&mut out.0).enumerate().take(self.source.distinct_channels()) {
+            let line =
+                self.reader.read(level, Lines::packed(bytemuck::cast_slice(plane), 0), [0, 0], &mut memory.lines[0]);
+            samples::of_plane(level, &self.samples, channel, line, &mut out.sized(room(pixels))[..padded(pixels)]);
+        }
+        self.finish(level, out);
+    }
+
+    fn finish(&self, level: Level, out: &mut Planes) {
+        let (pixels, channels) = (self.counts[1], self.source.distinct_channels());
         if let Some(gray) = &self.gray {
-            gray::of_floats(level, gray, channels, out.sized(padded(pixels + 1)));
+            gray::of_floats(level, gray, channels, out.sized(padded(pixels)));
+        }
+        for plane in &mut out.0[..channels] {
+            plane.sized(room(pixels))[padded(pixels)] = 0.0_f32;
         }
     }
 }

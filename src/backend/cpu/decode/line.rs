@@ -65,6 +65,12 @@ impl LineReader {
         picked
     }
 
+    /// What is read of this line in place. It is nothing where pixels are picked, since the picker asks for its own.
+    pub fn span_of<'a>(&self, line: &'a [u8]) -> &'a [u8] {
+        let rest = line.get(self.start..).filter(|_| self.picker.is_none()).unwrap_or_default();
+        &rest[..self.bytes.min(rest.len())]
+    }
+
     /// Asks for the start of each third of what is picked from a line. The processor then goes on by itself.
     pub fn prefetch_parts(&self, line: &[u8]) {
         let Some(picker) = &self.picker else { return };

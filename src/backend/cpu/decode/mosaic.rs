@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, Simd, dispatch, f32x8, mask32x8, prelude::*, u8x32, u16x16};
+use fearless_simd::{Level, Simd, dispatch, f32x16, mask32x16, prelude::*, u8x32, u16x16};
 
 use crate::backend::cpu::row::{Planes, STEP, padded, room, steps_of};
 use crate::plan::Source;
@@ -100,8 +100,8 @@ fn demosaic_floats<S: Simd>(
     starts_on_green: bool,
     planes: [&mut [f32]; 3],
 ) {
-    let is_green = mask32x8::from_bitmask(simd, if starts_on_green { 0b0101_0101 } else { 0b1010_1010 });
-    for (x, [own, green, other]) in steps_of::<_, 8>(planes) {
+    let is_green = mask32x16::from_bitmask(simd, if starts_on_green { 0x5555 } else { 0xaaaa });
+    for (x, [own, green, other]) in steps_of::<_, 16>(planes) {
         let (top, top_sides) = center_and_sides(simd, above, x);
         let (center, horizontal) = center_and_sides(simd, middle, x);
         let (bottom, bottom_sides) = center_and_sides(simd, below, x);
@@ -113,7 +113,10 @@ fn demosaic_floats<S: Simd>(
 }
 
 #[inline(always)]
-fn center_and_sides<S: Simd>(simd: S, line: &[f32], x: usize) -> (f32x8<S>, f32x8<S>) {
-    let line = &line[x..x + 10];
-    (f32x8::from_slice(simd, &line[1..9]), f32x8::from_slice(simd, &line[..8]) + f32x8::from_slice(simd, &line[2..]))
+fn center_and_sides<S: Simd>(simd: S, line: &[f32], x: usize) -> (f32x16<S>, f32x16<S>) {
+    let line = &line[x..x + 18];
+    (
+        f32x16::from_slice(simd, &line[1..17]),
+        f32x16::from_slice(simd, &line[..16]) + f32x16::from_slice(simd, &line[2..]),
+    )
 }

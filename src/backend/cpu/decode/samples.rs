@@ -1,8 +1,9 @@
 //! Turns 16-bit samples, floats and a tensor's elements into levels. The kernels do the same operations in the same order.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch, f32x16, prelude::*, u8x64};
 use half::f16;
 
+use crate::backend::cpu::row::steps_of;
 use crate::plan::{Number, Samples};
 
 /// Fills `out` from a line that has only this channel's samples.
@@ -31,7 +32,7 @@ pub(super) fn of_pixels(
     let are_alike = scales[0] == scales[1] && scales[0] == scales[2];
     match (samples.number, pixel_bytes, are_alike && !samples.big_endian) {
         (Number::F32, 12, true) => dispatch!(level, _ => convert_pixels::<4, 12>(scales[0], line, in_order)),
-        (Number::F32, 16, true) => dispatch!(level, _ => convert_pixels::<4, 16>(scales[0], line, in_order)),
+        (Number::F32, 16, true) => dispatch!(level, simd => convert_four_floats(simd, scales[0], line, in_order)),
         (Number::U16, 6, true) => dispatch!(level, _ => convert_pixels::<2, 6>(scales[0], line, in_order)),
         (Number::U16, 8, true) => dispatch!(level, _ => convert_four_shorts(scales[0], line, in_order)),
         _ => {
@@ -108,6 +109,24 @@ fn convert_pixels<const SIZE: usize, const PIXEL: usize>(scale: Scale, line: &[u
         *a = scale.of_usual(&pixel[..SIZE]);
         *b = scale.of_usual(&pixel[SIZE..2 * SIZE]);
         *c = scale.of_usual(&pixel[2 * SIZE..3 * SIZE]);
+    }
+}
+
+/// The compiler would take each row's last pixels one by one, since their fourth samples are not read.
+#[inline(always)]
+fn convert_four_floats<S: Simd>(simd: S, scale: Scale, line: &[u8], planes: [&mut [f32]; 3]) {
+    for ((_, out), pixels) in steps_of::<_, 16>(planes).zip(line.chunks_exact(16 * 16)) {
+        let mut quarters = [f32x16::splat(simd, 0.0); 4];
+        for (quarter, bytes) in quarters.iter_mut().zip(pixels.chunks_exact(64)) {
+            *quarter = u8x64::from_slice(simd, bytes).bitcast();
+        }
+        let (low, high) = (quarters[0].deinterleave(quarters[1]), quarters[2].deinterleave(quarters[3]));
+        let ((first, third), (second, _)) = (low.0.deinterleave(high.0), low.1.deinterleave(high.1));
+        for (out, numbers) in out.into_iter().zip([first, second, third]) {
+            for (level, &number) in out.iter_mut().zip(numbers.as_slice()) {
+                *level = scale.level(number, true);
+            }
+        }
     }
 }
 

@@ -1,9 +1,10 @@
 //! Weighs a row's pixels for eight outputs at a time. One load takes two neighbouring taps of an output.
 
-use fearless_simd::{Level, Simd, dispatch, f32x8, prelude::*};
+use fearless_simd::{Level, Simd, dispatch, f32x8, prelude::*, u8x32};
 
 use crate::backend::cpu::decode::Columns;
 use crate::backend::cpu::vectors::load_neighbours;
+use crate::backend::prefetch::{CACHE_LINE, prefetch};
 use crate::plan::Taps;
 
 const LANES: usize = 8;
@@ -17,8 +18,35 @@ struct PairStep {
     positions: [u32; LANES],
 }
 
+/// The same positions, where all lie within one vector, as they do for enlarging. A shuffle then replaces eight loads.
+struct Shuffle {
+    start: usize,
+    bytes: [u8; 4 * LANES],
+}
+
+impl Shuffle {
+    fn of(step: &PairStep) -> Option<Self> {
+        let is_used = |lane: &usize| step.weights[0][*lane] != 0.0;
+        let start = (0..LANES).filter(is_used).map(|lane| step.positions[lane]).min()?;
+        let offsets = step.positions.map(|position| position.saturating_sub(start) as usize);
+        let bytes = || std::array::from_fn(|byte| (offsets[byte / 4] * 4 + byte % 4) as u8);
+        offsets.iter().all(|&offset| offset < LANES).then(|| Self { start: start as usize, bytes: bytes() })
+    }
+
+    /// As [`load_neighbours`].
+    #[inline(always)]
+    fn load<S: Simd>(&self, simd: S, plane: &[f32]) -> [f32x8<S>; 2] {
+        let (floats, pattern) = (&plane[self.start..][..=LANES], u8x32::simd_from(simd, self.bytes));
+        let left = f32x8::from_slice(simd, &floats[..LANES]).bitcast::<u8x32<S>>();
+        let right = f32x8::from_slice(simd, &floats[1..]).bitcast::<u8x32<S>>();
+        [left.swizzle_dyn(pattern).bitcast(), right.swizzle_dyn(pattern).bitcast()]
+    }
+}
+
 pub(super) struct AlongRow {
     steps: Vec<PairStep>,
+    /// One for each step, if every step can have one.
+    shuffles: Option<Vec<Shuffle>>,
     /// For each eight outputs, where their steps end.
     ends: Vec<usize>,
     /// Whether the taps are added from right to left.
@@ -58,28 +86,38 @@ impl AlongRow {
             ends.push(steps.len());
         }
         let floats_loaded = steps.iter().flat_map(|step| step.positions).fold(0, u32::max) as usize + 2;
-        Self { steps, ends, is_descending, floats_loaded }
+        let shuffles = steps.iter().map(Shuffle::of).collect();
+        Self { steps, shuffles, ends, is_descending, floats_loaded }
     }
 
-    /// Filters the first so many planes.
-    pub fn run(&self, level: Level, channels: usize, planes: [&[f32]; 3], out: [&mut [f32]; 3]) {
+    /// Filters the first so many planes, and meanwhile asks for the `upcoming` bytes, so that the memory is not idle.
+    pub fn run(&self, level: Level, channels: usize, planes: [&[f32]; 3], upcoming: &[u8], out: [&mut [f32]; 3]) {
         let [first, second, third] = out;
         match channels {
-            1 => dispatch!(level, simd => self.weigh(simd, [planes[0]], [first])),
-            _ => dispatch!(level, simd => self.weigh(simd, planes, [first, second, third])),
+            1 => dispatch!(level, simd => self.weigh(simd, [planes[0]], upcoming, [first])),
+            _ => dispatch!(level, simd => self.weigh(simd, planes, upcoming, [first, second, third])),
         }
     }
 
     #[inline(always)]
-    fn weigh<S: Simd, const N: usize>(&self, simd: S, planes: [&[f32]; N], mut out: [&mut [f32]; N]) {
+    fn weigh<S: Simd, const N: usize>(&self, simd: S, planes: [&[f32]; N], upcoming: &[u8], mut out: [&mut [f32]; N]) {
         assert!(planes.iter().all(|plane| plane.len() >= self.floats_loaded));
-        let mut start = 0;
+        let (mut start, mut asked, mut due) = (0, 0, 0);
+        let bytes_per_step = upcoming.len().div_ceil(self.steps.len().max(1));
         for (group, &end) in self.ends.iter().enumerate() {
             let mut sums = [f32x8::splat(simd, 0.0); N];
-            for PairStep { weights, positions } in &self.steps[start..end] {
+            for (step, PairStep { weights, positions }) in (start..).zip(&self.steps[start..end]) {
+                due += bytes_per_step;
+                while asked < due {
+                    prefetch(upcoming, asked);
+                    asked += CACHE_LINE;
+                }
                 for (sum, plane) in sums.iter_mut().zip(planes) {
-                    // SAFETY: no position is within two floats of `floats_loaded`, and every plane is that long.
-                    let [left, right] = unsafe { load_neighbours(simd, plane, positions) };
+                    let [left, right] = match &self.shuffles {
+                        Some(shuffles) => shuffles[step].load(simd, plane),
+                        // SAFETY: no position is within two floats of `floats_loaded`, and every plane is that long.
+                        None => unsafe { load_neighbours(simd, plane, positions) },
+                    };
                     let (left, right) =
                         (left * f32x8::simd_from(simd, weights[0]), right * f32x8::simd_from(simd, weights[1]));
                     *sum = if self.is_descending { *sum + right + left } else { *sum + left + right };

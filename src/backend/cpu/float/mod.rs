@@ -16,7 +16,7 @@ use super::interleave::byte_planes;
 use super::row::{Planes, Row, padded, room};
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
-use crate::plan::{Pass, Taps};
+use crate::plan::{Filter, Pass, Taps};
 
 /// The rows that are added at once lie within this, since no filter has two taps without weight in a row.
 const MOST_ROWS_HELD: usize = 4 * ROWS_AT_ONCE;
@@ -24,6 +24,20 @@ const MOST_ROWS_HELD: usize = 4 * ROWS_AT_ONCE;
 enum Decoder {
     Bytes(ByteDecoder),
     Deep(DeepDecoder),
+    AfterPass(Box<EarlierPass>, DeepDecoder),
+}
+
+/// A pass whose rows are made as they are needed, since a whole frame of floats fits no cache.
+struct EarlierPass {
+    pass: Pass,
+    filter: Float,
+}
+
+/// The memory of a thread that decoding uses.
+struct DecoderMemory<'a> {
+    decoding: &'a mut DecodeMemory,
+    bytes: &'a mut Planes,
+    earlier: &'a mut Option<Box<Scratch>>,
 }
 
 pub(super) struct Float {
@@ -59,18 +73,37 @@ impl Float {
         }
     }
 
+    /// One filter for these two passes, if the first only decodes to floats for the second.
+    pub fn for_both([first, second]: [&Pass; 2]) -> Option<Self> {
+        let sums_floats = |pass: &Pass| matches!(pass.filter, Filter::Float { .. });
+        if !sums_floats(first) || !sums_floats(second) || first.transposed || !only_picks(&first.rows) {
+            return None;
+        }
+        let mut filter = Self::new(second);
+        let Decoder::Deep(decoder) = filter.decoder else { return None };
+        let earlier = EarlierPass { pass: first.clone(), filter: Self::new(first) };
+        filter.decoder = Decoder::AfterPass(Box::new(earlier), decoder);
+        Some(filter)
+    }
+
     fn decode(
         &self,
         level: Level,
         pass: &Pass,
         lines: Lines,
         rows: [u32; 2],
-        memory: (&mut DecodeMemory, &mut Planes),
+        memory: &mut DecoderMemory,
         out: &mut Planes,
     ) {
-        let (decoding, bytes) = memory;
+        let DecoderMemory { decoding, bytes, earlier } = memory;
         match &self.decoder {
             Decoder::Deep(decoder) => decoder.decode(level, lines, rows, decoding, out),
+            Decoder::AfterPass(before, decoder) => {
+                let scratch = earlier.get_or_insert_with(Scratch::for_earlier_pass);
+                let planes = before.filter.floats(level, &before.pass, lines, rows[0] as usize, scratch);
+                let in_order = before.pass.target.elements.source_channels.map(|channel| planes[channel]);
+                decoder.decode_planes(level, in_order, decoding, out);
+            }
             Decoder::Bytes(decoder) => {
                 let (pixels, channels) = (decoder.pixels, pass.distinct_channels());
                 let planes = byte_planes(level, decoder.decode(level, lines, rows, decoding), pixels, channels, bytes);
@@ -83,26 +116,32 @@ impl Float {
             }
         }
     }
-}
 
-impl RowFilter for Float {
-    fn rows_held(&self) -> usize {
-        self.rows_held
-    }
-
-    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
-        let Scratch { decoding, decoded, floats, filtered, result, .. } = scratch;
+    fn floats<'a>(
+        &self,
+        level: Level,
+        pass: &Pass,
+        lines: Lines,
+        output: usize,
+        scratch: &'a mut Scratch,
+    ) -> [&'a [f32]; 3] {
+        let Scratch { decoding, decoded, floats, filtered, result, earlier, .. } = scratch;
+        let memory = &mut DecoderMemory { decoding, bytes: decoded, earlier };
         let (channels, width, taps) = (pass.distinct_channels(), pass.columns.outputs(), &pass.rows);
         let mut make_row = |rows: [u32; 2], out: &mut Planes| match &self.along_row {
-            None => self.decode(level, pass, lines, rows, (decoding, decoded), out),
+            None => self.decode(level, pass, lines, rows, memory, out),
             Some(along_row) => {
-                self.decode(level, pass, lines, rows, (decoding, decoded), floats);
-                along_row.run(level, channels, floats.get(channels), out.sized(room(width)));
+                self.decode(level, pass, lines, rows, memory, floats);
+                let upcoming = match &self.decoder {
+                    Decoder::Deep(decoder) => decoder.bytes_of(lines, rows[1]),
+                    _ => &[],
+                };
+                along_row.run(level, channels, floats.get(channels), upcoming, out.sized(room(width)));
             }
         };
         if self.only_picks_rows {
             make_row([taps.all()[output].index, taps.upcoming(0, output)], result);
-            return Row::Floats(result.get(channels));
+            return result.get(channels);
         }
 
         for first in (0..taps.per_output).step_by(ROWS_AT_ONCE) {
@@ -122,6 +161,16 @@ impl RowFilter for Float {
                 &mut result.sized_with_room(padded(width), room(width))[..channels],
             );
         }
-        Row::Floats(result.get(channels))
+        result.get(channels)
+    }
+}
+
+impl RowFilter for Float {
+    fn rows_held(&self) -> usize {
+        self.rows_held
+    }
+
+    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
+        Row::Floats(self.floats(level, pass, lines, output, scratch))
     }
 }

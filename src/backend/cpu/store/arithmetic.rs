@@ -1,17 +1,18 @@
 //! `Normalization::element` for a step of levels at a time.
 
-use fearless_simd::{Level, Simd, dispatch, f32x8, i32x8, prelude::*, u8x32, u32x8};
+use fearless_simd::{Level, Simd, dispatch, f32x16, i32x16, prelude::*, u8x32, u8x64, u32x16};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
 use crate::backend::cpu::row::STEP;
+use crate::backend::cpu::vectors::{load_widened, to_bytes};
 use crate::recipe::{Dtype, Normalization};
 
-const LANES: usize = 8;
+const LANES: usize = 16;
 /// Adding this rounds a small float, with ties to even, and leaves the integer in the low bits.
 const ROUNDER: f32 = 12_582_912.0;
 
-type Step<S> = [f32x8<S>; STEP / LANES];
+type Step<S> = [f32x16<S>; STEP / LANES];
 
 /// A run of levels, which can be read in whole steps.
 pub(super) trait Levels: Copy {
@@ -21,24 +22,17 @@ pub(super) trait Levels: Copy {
 impl Levels for &[f32] {
     #[inline(always)]
     fn load<S: Simd>(self, simd: S, step: usize) -> Step<S> {
-        let [a, b, c, d]: [[f32; LANES]; 4] = bytemuck::cast(self.as_chunks::<STEP>().0[step]);
-        [a.simd_into(simd), b.simd_into(simd), c.simd_into(simd), d.simd_into(simd)]
+        let [a, b]: [[f32; LANES]; 2] = bytemuck::cast(self.as_chunks::<STEP>().0[step]);
+        [a.simd_into(simd), b.simd_into(simd)]
     }
 }
 
 impl Levels for &[u8] {
     #[inline(always)]
     fn load<S: Simd>(self, simd: S, step: usize) -> Step<S> {
-        let (bytes, mut vectors) = (&self.as_chunks::<STEP>().0[step], [f32x8::splat(simd, 0.0); 4]);
-        for (vector, bytes) in vectors.iter_mut().zip(bytes.as_chunks::<LANES>().0) {
-            *vector = i32x8::from_fn(
-                simd,
-                #[inline(always)]
-                |lane| bytes[lane].into(),
-            )
-            .to_float();
-        }
-        vectors
+        let bytes = &self.as_chunks::<STEP>().0[step];
+        let (low, high) = (load_widened::<S, 1>(simd, bytes), load_widened::<S, 1>(simd, &bytes[LANES..]));
+        [low.bitcast::<i32x16<S>>().to_float(), high.bitcast::<i32x16<S>>().to_float()]
     }
 }
 
@@ -49,9 +43,9 @@ pub(super) struct OfWords<'a>(pub &'a [u8], pub usize);
 impl Levels for OfWords<'_> {
     #[inline(always)]
     fn load<S: Simd>(self, simd: S, step: usize) -> Step<S> {
-        let (bytes, mut vectors) = (&self.0.as_chunks::<{ 4 * STEP }>().0[step], [f32x8::splat(simd, 0.0); 4]);
+        let (bytes, mut vectors) = (&self.0.as_chunks::<{ 4 * STEP }>().0[step], [f32x16::splat(simd, 0.0); 2]);
         for (vector, bytes) in vectors.iter_mut().zip(bytes.chunks_exact(4 * LANES)) {
-            let words = u8x32::from_slice(simd, bytes).bitcast::<i32x8<S>>();
+            let words = u8x64::from_slice(simd, bytes).bitcast::<i32x16<S>>();
             *vector = (words >> (8 * self.1 as u32) & 0xff).to_float();
         }
         vectors
@@ -62,7 +56,7 @@ impl Levels for OfWords<'_> {
 /// differently, and is used only where it has given the right element for all 256.
 pub(super) trait Formula {
     /// `channels` are those of the vector's lanes.
-    fn value<S: Simd>(common: &Common, channels: &Channels, levels: f32x8<S>) -> f32x8<S>;
+    fn value<S: Simd>(common: &Common, channels: &Channels, levels: f32x16<S>) -> f32x16<S>;
 }
 
 /// What is the same for every channel. Each step is left out where it changes nothing.
@@ -75,7 +69,7 @@ pub(super) struct Common {
 
 /// What differs from channel to channel, for each lane.
 #[derive(Clone, Copy)]
-#[repr(align(32))]
+#[repr(align(64))]
 pub(super) struct Channels {
     mean: [f32; LANES],
     std: Divisor<[f32; LANES]>,
@@ -103,13 +97,13 @@ pub(super) struct Dividing;
 
 impl Formula for Dividing {
     #[inline(always)]
-    fn value<S: Simd>(common: &Common, channels: &Channels, mut values: f32x8<S>) -> f32x8<S> {
+    fn value<S: Simd>(common: &Common, channels: &Channels, mut values: f32x16<S>) -> f32x16<S> {
         if let Some(divisor) = common.divide_by {
             values /= divisor.value;
         }
         if common.has_statistics {
-            values = (values - f32x8::simd_from(values.simd, channels.mean))
-                / f32x8::simd_from(values.simd, channels.std.value);
+            values = (values - f32x16::simd_from(values.simd, channels.mean))
+                / f32x16::simd_from(values.simd, channels.std.value);
         }
         if let Some(divisor) = common.quant_scale {
             values /= divisor.value;
@@ -123,13 +117,13 @@ pub(super) struct Multiplying;
 
 impl Formula for Multiplying {
     #[inline(always)]
-    fn value<S: Simd>(common: &Common, channels: &Channels, mut values: f32x8<S>) -> f32x8<S> {
+    fn value<S: Simd>(common: &Common, channels: &Channels, mut values: f32x16<S>) -> f32x16<S> {
         if let Some(Divisor { high, low, .. }) = common.divide_by {
             values = values.mul_add(high, values * low);
         }
         if common.has_statistics {
-            values -= f32x8::simd_from(values.simd, channels.mean);
-            values = values.mul_add(channels.std.high, values * f32x8::simd_from(values.simd, channels.std.low));
+            values -= f32x16::simd_from(values.simd, channels.mean);
+            values = values.mul_add(channels.std.high, values * f32x16::simd_from(values.simd, channels.std.low));
         }
         if let Some(Divisor { high, low, .. }) = common.quant_scale {
             values = values.mul_add(high, values * low);
@@ -143,7 +137,7 @@ pub(super) struct Affine;
 
 impl Formula for Affine {
     #[inline(always)]
-    fn value<S: Simd>(_: &Common, channels: &Channels, levels: f32x8<S>) -> f32x8<S> {
+    fn value<S: Simd>(_: &Common, channels: &Channels, levels: f32x16<S>) -> f32x16<S> {
         levels.mul_add(channels.gain, channels.bias)
     }
 }
@@ -158,7 +152,7 @@ pub(super) enum Run {
 pub(super) struct Arithmetic {
     normalization: Normalization,
     common: Common,
-    /// For each plane, and then for the three vectors that hold eight interleaved pixels.
+    /// For each plane, and then for the three vectors that hold sixteen interleaved pixels.
     channels: [Channels; 6],
 }
 
@@ -225,7 +219,7 @@ impl Arithmetic {
         let (whole, rest) = out.as_chunks_mut::<BYTES>();
         for (step, out) in whole.iter_mut().enumerate() {
             *out = encode(values::<S, F>(&common, cycle, levels.load(simd, step)));
-            cycle = [cycle[1], cycle[2], cycle[0]];
+            cycle = [cycle[2], cycle[0], cycle[1]];
         }
         if !rest.is_empty() {
             rest.copy_from_slice(&encode(values::<S, F>(&common, cycle, levels.load(simd, whole.len())))[..rest.len()]);
@@ -234,18 +228,13 @@ impl Arithmetic {
 }
 
 #[inline(always)]
-fn values<S: Simd, F: Formula>(common: &Common, cycle: [&Channels; 3], [a, b, c, d]: Step<S>) -> Step<S> {
-    [
-        F::value(common, cycle[0], a),
-        F::value(common, cycle[1], b),
-        F::value(common, cycle[2], c),
-        F::value(common, cycle[0], d),
-    ]
+fn values<S: Simd, F: Formula>(common: &Common, cycle: [&Channels; 3], [a, b]: Step<S>) -> Step<S> {
+    [F::value(common, cycle[0], a), F::value(common, cycle[1], b)]
 }
 
 #[inline(always)]
-fn to_floats<S: Simd>([a, b, c, d]: Step<S>) -> [u8; 4 * STEP] {
-    bytemuck::cast::<[[f32; LANES]; 4], _>([a.into(), b.into(), c.into(), d.into()])
+fn to_floats<S: Simd>([a, b]: Step<S>) -> [u8; 4 * STEP] {
+    bytemuck::cast::<[[f32; LANES]; 2], _>([a.into(), b.into()])
 }
 
 #[inline(always)]
@@ -275,10 +264,10 @@ fn to_halves<S: Simd>(step: Step<S>) -> [u8; 2 * STEP] {
 /// `range` is that of the rounded values, before the zero point is added.
 #[inline(always)]
 fn to_integers<S: Simd>(step: Step<S>, [low, high]: [f32; 2], zero_point: u8) -> [u8; STEP] {
-    let mut bytes = [u32x8::splat(step[0].simd, 0); 4];
+    let mut bytes = [u32x16::splat(step[0].simd, 0); 2];
     for (bytes, values) in bytes.iter_mut().zip(step) {
-        *bytes = (values.max(low).min(high) + ROUNDER).bitcast::<u32x8<S>>() & 0xff;
+        *bytes = (values.max(low).min(high) + ROUNDER).bitcast::<u32x16<S>>() & 0xff;
     }
-    let bytes: u8x32<S> = bytes[0].relaxed_narrow(bytes[1]).relaxed_narrow(bytes[2].relaxed_narrow(bytes[3]));
+    let bytes: u8x32<S> = to_bytes(bytes[0].relaxed_narrow(bytes[1]));
     (bytes + zero_point).into()
 }
