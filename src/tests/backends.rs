@@ -72,17 +72,18 @@ fn every_kind_of_cpu() -> Vec<Engine> {
 #[test]
 fn halving_equals_the_reference() {
     let (mut engines, mut tensor) = (every_kind_of_cpu(), Tensor::new());
-    let encodings = prop::sample::select(vec!["bgr8", "rgba8", "mono8"]);
+    let encodings = prop::sample::select(vec!["bgr8", "rgba8", "mono8", "yuyv", "i420", "bayer_grbg8"]);
     for_all(
-        300,
+        600,
         ([1..70_u32, 1..9], [0..3_u32, 0..3], encodings, recipes()),
         |([width, height], [x, y], encoding, options)| {
-            let shot = Shot::new([x + 2 * width, y + 2 * height], encoding, y, false, width.into());
-            let (resize_mode, interpolation, rotate) = (ResizeMode::Stretch, Interpolation::Linear, Rotation::ALL[0]);
+            let shot = Shot::new([2 * (x + width + 1), 2 * (y + height + 1)], encoding, 2 * y, false, width.into());
+            let (resize_mode, interpolation) = (ResizeMode::Stretch, Interpolation::Linear);
             let crop = Some([x, y, 2 * width, 2 * height]);
+            let is_upright = matches!(options.rotate, Rotation::None | Rotation::Half);
+            let [width, height] = if is_upright { [width, height] } else { [height, width] };
             let recipe =
-                Recipe::new(RecipeOptions { resize_mode, interpolation, rotate, crop, width, height, ..options })
-                    .unwrap();
+                Recipe::new(RecipeOptions { resize_mode, interpolation, crop, width, height, ..options }).unwrap();
             for engine in &mut engines {
                 engine.convert(&recipe, [shot.entry()], &mut tensor).unwrap();
                 reference::check(&shot, recipe.options(), &tensor);

@@ -1,10 +1,13 @@
-//! OpenCV's bilinear filter where it halves both sides of a packed frame, as from 720p to 640 wide.
+//! OpenCV's bilinear filter where it halves both sides of a frame, as from 720p to 640 wide.
 //! Its arithmetic then comes to the rounded mean of each 2x2 square, which needs no tables.
 
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x16, u8x32, u8x64, u16x32, u32x16};
 
-use super::packed_bilinear::{PackedBilinear, VECTOR};
-use super::row::{Row, room};
+use super::decode::{ByteDecoder, Columns};
+use super::interleave::byte_planes;
+use super::packed_bilinear::VECTOR;
+use super::row::{Row, STEP, padded, room};
+use super::vectors::to_bytes;
 use super::{RowFilter, Scratch};
 use crate::backend::Lines;
 use crate::backend::prefetch::prefetch;
@@ -13,7 +16,16 @@ use crate::plan::{BILINEAR_ONE, Pass};
 /// Holds two outputs' pixels of one row.
 const LOAD: usize = 16;
 
-pub(super) struct Halve {
+pub(super) fn suits(pass: &Pass) -> bool {
+    let all_weigh_half = pass.columns.all().iter().chain(pass.rows.all()).all(|tap| tap.weight == BILINEAR_ONE / 2);
+    let first = pass.columns.all()[0].index;
+    let are_every_other =
+        |n: usize| pass.columns.nth(n).iter().zip((first + n as u32..).step_by(2)).all(|(tap, x)| tap.index == x);
+    all_weigh_half && are_every_other(0) && are_every_other(1)
+}
+
+/// For the frames that `PackedBilinear` suits.
+pub(super) struct HalvePacked {
     /// The bytes of a row before the first pixel that is read.
     start: usize,
     pixel_bytes: usize,
@@ -21,13 +33,7 @@ pub(super) struct Halve {
     in_pairs: [u8; 64],
 }
 
-impl Halve {
-    pub fn suits(pass: &Pass) -> bool {
-        let all_weigh_half = pass.columns.all().iter().chain(pass.rows.all()).all(|tap| tap.weight == BILINEAR_ONE / 2);
-        let mut lefts = pass.columns.nth(0).windows(2);
-        PackedBilinear::suits(pass) && all_weigh_half && lefts.all(|pair| pair[1].index == pair[0].index + 2)
-    }
-
+impl HalvePacked {
     pub fn new(pass: &Pass) -> Self {
         let pixel_bytes = pass.source.pixel_bytes as usize;
         let in_pairs = std::array::from_fn(|byte| ((byte / 8 % 2 * 2 + byte % 2) * pixel_bytes + byte / 2 % 4) as u8);
@@ -67,7 +73,7 @@ impl Halve {
     }
 }
 
-impl RowFilter for Halve {
+impl RowFilter for HalvePacked {
     fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
         let Scratch { words, last_rows: [first, second], .. } = scratch;
         let words = words.sized(room(pass.columns.outputs()));
@@ -78,5 +84,50 @@ impl RowFilter for Halve {
         let upcoming = [0, 1].map(|n| lines.starting_at(pass.rows.upcoming(n, output)));
         dispatch!(level, simd => self.average(simd, rows, upcoming, &mut words[..outputs]));
         Row::words(words)
+    }
+}
+
+/// For any other 8-bit frame.
+pub(super) struct HalvePlanes(ByteDecoder);
+
+impl HalvePlanes {
+    pub fn new(pass: &Pass) -> Self {
+        Self(ByteDecoder::new(pass, &Columns::Span(pass.columns.span())))
+    }
+}
+
+impl RowFilter for HalvePlanes {
+    fn row<'a>(&self, level: Level, pass: &Pass, lines: Lines<'a>, output: usize, scratch: &'a mut Scratch) -> Row<'a> {
+        let Scratch { decoding, decoded, widened: upper_sums, result, .. } = scratch;
+        let (channels, width) = (pass.distinct_channels(), pass.columns.outputs());
+        for n in 0..2 {
+            let rows = [pass.rows.nth(n)[output].index, pass.rows.upcoming(n, output)];
+            let planes =
+                byte_planes(level, self.0.decode(level, lines, rows, decoding), self.0.pixels, channels, decoded);
+            for ((plane, sums), out) in planes.into_iter().zip(&mut upper_sums.0).zip(&mut result.0).take(channels) {
+                let (sums, out) = (sums.sized(padded(width)), out.sized(room(width)));
+                match n {
+                    0 => dispatch!(level, simd => sum_pairs(simd, plane, sums)),
+                    _ => dispatch!(level, simd => finish_means(simd, plane, sums, out)),
+                }
+            }
+        }
+        Row::Planes(result.get(channels))
+    }
+}
+
+#[inline(always)]
+fn sum_pairs<S: Simd>(simd: S, upper: &[u8], sums: &mut [u16]) {
+    for (sums, upper) in sums.chunks_exact_mut(STEP).zip(upper.chunks_exact(2 * STEP)) {
+        simd.pairwise_widening_add_u8x64(u8x64::from_slice(simd, upper)).store_slice(sums);
+    }
+}
+
+#[inline(always)]
+fn finish_means<S: Simd>(simd: S, lower: &[u8], upper_sums: &[u16], out: &mut [u8]) {
+    let steps = upper_sums.chunks_exact(STEP).zip(lower.chunks_exact(2 * STEP));
+    for (out, (upper, lower)) in out.chunks_exact_mut(STEP).zip(steps) {
+        let sums = u16x32::from_slice(simd, upper) + simd.pairwise_widening_add_u8x64(u8x64::from_slice(simd, lower));
+        to_bytes((sums + 2) >> 2).store_slice(out);
     }
 }

@@ -27,7 +27,7 @@ use self::bilinear::Bilinear;
 use self::convolve::{BLOCK, RowBlocks, SourceRows};
 use self::decode::{ByteDecoder, Columns, DecodeMemory};
 use self::float::{Float, FloatRemap, NearestRemap};
-use self::halve::Halve;
+use self::halve::{HalvePacked, HalvePlanes};
 use self::packed_bilinear::PackedBilinear;
 use self::remap::Remap;
 use self::row::{Planes, Row, RowBuffer};
@@ -59,9 +59,9 @@ pub(crate) struct Cpu {
 #[derive(Default)]
 struct Scratch {
     decoding: DecodeMemory,
-    /// A decoded row as planes of bytes, and of floats.
+    /// A decoded row as planes of bytes, and of wider numbers.
     decoded: Planes,
-    floats: Planes,
+    widened: Planes,
     /// The rows that have been filtered along their length.
     filtered: RowCache,
     result: Planes,
@@ -109,9 +109,12 @@ trait RowFilter: Send + Sync {
 fn filter_for(pass: &Pass) -> Box<dyn RowFilter> {
     match &pass.filter {
         Filter::Copy => Box::new(ByteDecoder::new(pass, &Columns::of_outputs(&pass.columns))),
-        Filter::Bilinear if Halve::suits(pass) => Box::new(Halve::new(pass)),
-        Filter::Bilinear if PackedBilinear::suits(pass) => Box::new(PackedBilinear::new(pass)),
-        Filter::Bilinear => Box::new(Bilinear::new(pass)),
+        Filter::Bilinear => match (halve::suits(pass), PackedBilinear::suits(pass)) {
+            (true, true) => Box::new(HalvePacked::new(pass)),
+            (true, false) => Box::new(HalvePlanes::new(pass)),
+            (false, true) => Box::new(PackedBilinear::new(pass)),
+            (false, false) => Box::new(Bilinear::new(pass)),
+        },
         Filter::Convolve => convolve::filter_for(pass),
         Filter::Float { .. } => Box::new(Float::new(pass)),
         Filter::Remap(remapping) if remapping.map.is_nearest => Box::new(NearestRemap::new(pass, remapping)),

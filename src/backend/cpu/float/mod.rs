@@ -125,7 +125,7 @@ impl Float {
         output: usize,
         scratch: &'a mut Scratch,
     ) -> [&'a [f32]; 3] {
-        let Scratch { decoding, decoded, floats, filtered, result, earlier, .. } = scratch;
+        let Scratch { decoding, decoded, widened: floats, filtered, result, earlier, .. } = scratch;
         let memory = &mut DecoderMemory { decoding, bytes: decoded, earlier };
         let (channels, width, taps) = (pass.distinct_channels(), pass.columns.outputs(), &pass.rows);
         let mut make_row = |rows: [u32; 2], out: &mut Planes| match &self.along_row {
