@@ -81,9 +81,9 @@ impl LineReader {
         }
     }
 
-    /// The processor prefetches by itself along a line, and on into the next only if no gap lies between them.
+    /// The processor prefetches by itself along a line, and on into the next only if that follows it without a gap.
     fn prefetch_after_gap(&self, line: &[u8], upcoming: &[u8]) {
-        if line.as_ptr().addr().abs_diff(upcoming.as_ptr().addr()) > self.bytes {
+        if upcoming.as_ptr().addr().wrapping_sub(line.as_ptr().addr()) > self.bytes {
             for offset in (0..self.bytes.min(MOST_PREFETCHED)).step_by(CACHE_LINE) {
                 prefetch(upcoming, self.start + offset);
             }
