@@ -42,7 +42,7 @@ impl Groups {
     }
 
     /// The least length of this group, should the last picture prove to belong to a later one.
-    pub fn shortest_length(&self) -> i64 {
+    pub fn length_so_far(&self) -> i64 {
         (self.furthest + 1).max(SHORTEST)
     }
 

@@ -126,6 +126,31 @@ def test_a_key_frame_may_be_sent_several_times(codec):
     assert decoded(packets[:1] * 3 + packets) == [0, 0, 0, *range(40)]
 
 
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_counter_shows_a_loss_from_the_first_packet_on_and_after_another(codec):
+    packets = videos.encode(codec)
+    assert decoded(packets[:1] + packets[11:], FFMPEGPacket) == [0, *range(20, 40)]
+    left = packets[:8] + packets[9:11] + packets[21:]
+    assert decoded(left, FFMPEGPacket, [0] * len(left)) == [*range(8), 10, *range(30, 40)]
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_skipped_frames_do_not_hide_a_key_frame_that_is_lost_out_of_turn(codec):
+    packets = videos.encode(codec, "keyint=30:scenecut=0:bframes=0:open-gop=0", 95)
+    restarted = [it._replace(number=it.number + 95) for it in packets[5:30]]
+    left = packets + restarted
+    seconds = [it.seconds + ((it.number > 80) + (it.number > 85)) / 30 for it in left]
+    assert max(decoded(left, seconds=seconds)) == 94
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_rate_that_has_risen_hides_no_loss(codec):
+    packets = videos.encode(codec, LIVE + ":open-gop=0", 70)
+    left = packets[:47] + packets[57:]
+    seconds = [it.seconds + min(it.number, 40) / 15 for it in left]
+    assert decoded(left, seconds=seconds) == [*range(47), *range(60, 70)]
+
+
 def test_a_pause_that_may_hide_a_loss_is_named():
     messages = [message_of(it, CompressedVideo, seconds=it.seconds + (it.number > 14)) for it in videos.encode("h264")]
     with pytest.warns(PreprocessingWarning, match="the stamps before it have a gap"):

@@ -92,6 +92,7 @@ impl DeepDecoder {
         if let Some(gray) = &self.gray {
             gray::of_floats(level, gray, channels, out.sized(padded(pixels)));
         }
+        // The filter loads pairs, and so reads one float past the row. That has no weight, but must be finite.
         for plane in &mut out.0[..channels] {
             plane.sized(room(pixels))[padded(pixels)] = 0.0_f32;
         }

@@ -28,12 +28,13 @@ impl Shuffle {
     fn of(step: &PairStep) -> Option<Self> {
         let is_used = |lane: &usize| step.weights[0][*lane] != 0.0;
         let start = (0..LANES).filter(is_used).map(|lane| step.positions[lane]).min()?;
+        // A lane without a tap has the position 0, and takes the first float.
         let offsets = step.positions.map(|position| position.saturating_sub(start) as usize);
         let bytes = || std::array::from_fn(|byte| (offsets[byte / 4] * 4 + byte % 4) as u8);
         offsets.iter().all(|&offset| offset < LANES).then(|| Self { start: start as usize, bytes: bytes() })
     }
 
-    /// As [`load_neighbours`].
+    /// As [`load_neighbours`]. It may read into the plane's `room`.
     #[inline(always)]
     fn load<S: Simd>(&self, simd: S, plane: &[f32]) -> [f32x8<S>; 2] {
         let (floats, pattern) = (&plane[self.start..][..=LANES], u8x32::simd_from(simd, self.bytes));

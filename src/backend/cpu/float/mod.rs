@@ -73,7 +73,9 @@ impl Float {
         }
     }
 
-    /// One filter for these two passes, if the first only decodes to floats for the second.
+    /// One filter for these two passes, if the first leaves floats and makes each row from one of its own.
+    ///
+    /// Such a pass stores its floats unchanged, so its store can be left out. It also needs to hold only one row.
     pub fn for_both([first, second]: [&Pass; 2]) -> Option<Self> {
         let sums_floats = |pass: &Pass| matches!(pass.filter, Filter::Float { .. });
         if !sums_floats(first) || !sums_floats(second) || first.transposed || !only_picks(&first.rows) {

@@ -219,6 +219,7 @@ impl Arithmetic {
         let (whole, rest) = out.as_chunks_mut::<BYTES>();
         for (step, out) in whole.iter_mut().enumerate() {
             *out = encode(values::<S, F>(&common, cycle, levels.load(simd, step)));
+            // A step has two vectors.
             cycle = [cycle[2], cycle[0], cycle[1]];
         }
         if !rest.is_empty() {

@@ -89,7 +89,7 @@ impl Store {
         match row {
             Row::Floats(floats) => self.write_float_pixels(level, floats, pixels, &mut memory.planes, out),
             _ if self.for_bytes == ByteConversion::Shift(0) => pack(level, row, source_channels, channels, out),
-            Row::Packed { bytes, pixel_bytes } if pixel_bytes == channels && source_channels == [0, 1, 2] => {
+            Row::Packed { bytes, pixel_bytes: 3 } if channels == 3 && source_channels == [0, 1, 2] => {
                 self.convert_bytes(level, bytes, Run::Interleaved, out);
             }
             _ => {
