@@ -30,7 +30,7 @@ RUN apt-get update && apt-get upgrade -y \
        ffmpeg ros-${ROS_DISTRO}-ffmpeg-image-transport-msgs ros-${ROS_DISTRO}-foxglove-msgs \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/image_to_tensor /opt/image_to_tensor
-# Without the first of these, `--runtime nvidia` gives the container no GPU.
-ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# Without the first of these, `--runtime nvidia` gives the container no GPU. Without `video`, it has no NVDEC.
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility,video
 ENTRYPOINT ["/bin/bash", "-c", ". /opt/image_to_tensor/setup.bash && exec \"$@\"", "--"]
 CMD ["ros2", "launch", "image_to_tensor", "image_to_tensor.launch.py"]

@@ -23,14 +23,23 @@ TITLES = {
     "filters on cuda": "PyTorch's filters, from a frame on the GPU",
     "depth on cpu": "Depth, RGB-D and thermal frames on the CPU, one thread",
     "depth on cuda": "Depth, RGB-D and thermal frames to a tensor on the GPU",
-    "video": "Video from a packet to a 640x640 tensor on the CPU, one thread",
+    "video on cpu": "Video from a packet to a 640x640 tensor on the CPU, one thread",
+    "video on cuda": "Video from a packet to a 640x640 tensor on the GPU",
     "rectifying": "Rectifying on the CPU, one thread",
     "ros": "Over ROS",
-    "rig": "A rig of JPEG cameras",
+    "rig": "Rigs of compressed cameras",
     "scaling": "Ten times the work",
 }
 # On one thread, the CPU time is the latency.
-WITHOUT_CPU_TIME = "cpu", "filters on cpu", "filters on cuda", "depth on cpu", "jpeg on the cpu", "rectifying", "video"
+WITHOUT_CPU_TIME = (
+    "cpu",
+    "filters on cpu",
+    "filters on cuda",
+    "depth on cpu",
+    "jpeg on the cpu",
+    "rectifying",
+    "video on cpu",
+)
 CHARTED = "1920x1080 bgr8", "1936x1216 bgr8"
 
 

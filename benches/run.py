@@ -105,7 +105,7 @@ PARTS: dict[str, Callable[[], Iterator[Result]]] = {
     "rectifying": rectifying.results,
     "ros": lambda: over_ros.results(HAS_GPU, jpeg_paths()[0]),
     "scaling": scaling,
-    "video": video.results,
+    "video": lambda: video.results(HAS_GPU),
 }
 
 # A shared host's speed drifts over minutes, so the contenders take turns. The scaling part has no peers.

@@ -119,7 +119,7 @@ pub use engine::DeviceTensor;
 pub use engine::{
     Backend, Batch, Decoded, Decoder, Destination, Engine, EngineOptions, Entry, ImageEncoding, ImageOptions, Stream,
 };
-pub use error::{Error, Result};
+pub use error::{Error, Result, VideoError};
 pub use frame::{ColorOrder, Encoding, Frame, FrameError, FrameFormat, Image, Picture, Plane, RawFrame, YuvMatrix};
 pub use params::ParameterError;
 pub use plan::{Letterbox, Plan};
@@ -130,4 +130,4 @@ pub use recipe::{
 };
 pub use session::{Judged, Session, Verdict, Warning, WarningKind};
 pub use tensor::{Tensor, TensorInfo};
-pub use video::{Carrier, Packet, VideoDecoder, VideoError, VideoPicture};
+pub use video::{Carrier, Packet, VideoDecoder, VideoPicture};

@@ -1,6 +1,6 @@
 # Sourced by gpu-checks and bench: gathers what they need into one folder, which runs here or on a machine
 # that has neither ROS nor Rust. It needs the wheels, and there the same Python version as here, with NumPy,
-# OpenCV, Pillow, scikit-image, PyYAML, pytest and PyTorch.
+# OpenCV, Pillow, scikit-image, PyYAML, pytest, PyTorch and PyAV.
 
 pack=$workspace/pack
 
@@ -26,6 +26,12 @@ pack_product() {
   rm "$pack/bin/libimage_to_tensor.so"
   strip "$pack/lib/libimage_to_tensor.so"
   find "$install" -type d -path '*-packages/image_to_tensor_*' -prune -exec cp -r {} "$pack/python" \;
+  "$repository/scripts/lib/build_video_messages.sh"
+  if [[ -d $workspace/video_msgs/lib ]]; then
+    tar -C "$workspace/video_msgs/share" -c ament_index | tar -C "$pack/share" -x
+    cp -L "$workspace"/video_msgs/lib/*.so "$pack/lib"
+    find "$workspace/video_msgs" -type d -path '*-packages/*_msgs' -prune -exec cp -r {} "$pack/python" \;
+  fi
   "$repository/scripts/build-python"
   cp -r "$site_packages/image_to_tensor" "$pack/python"
   strip "$pack"/python/image_to_tensor/*.so
@@ -44,6 +50,9 @@ export PATH=\$PWD/bin:\$PATH ROS_DISTRO=$ROS_DISTRO HOME=\${HOME:-/tmp}
 export LD_LIBRARY_PATH=\$PWD/lib:/usr/local/cuda/lib64\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}
 export PYTHONPATH=\$PWD/python:\$PWD/test\${PYTHONPATH:+:\$PYTHONPATH}
 export AMENT_PREFIX_PATH=\$PWD\${AMENT_PREFIX_PATH:+:\$AMENT_PREFIX_PATH}
+if pyav=\$(python3 -c 'import av; print(av.__path__[0])' 2>/dev/null); then
+  export IMAGE_TO_TENSOR_LIBAVCODEC=\${IMAGE_TO_TENSOR_LIBAVCODEC-\$(echo "\$pyav".libs/libavcodec-*)}
+fi
 $(declare -f keep_ros_on_this_machine)
 keep_ros_on_this_machine
 END

@@ -29,6 +29,13 @@ pytest=(python3 -m pytest -q --backend cuda --tb=short)
 # These time a cold start, or fill the GPU's memory.
 check library_tests --ignored --test-threads 1 gpu_alone
 check "${pytest[@]}" -raP test/node/test_gpu.py
+if python3 -c 'import av' 2>/dev/null; then
+  check "${pytest[@]}" test/python/test_python_video_gpu.py
+  check_meanwhile "${pytest[@]}" test/python/test_python_video.py
+  check "${pytest[@]}" test/features/test_video.py
+else
+  echo "SKIPPED the video checks: they need PyAV."
+fi
 
 check_meanwhile library_tests --ignored --show-output gpu --skip gpu_alone
 if command -v compute-sanitizer >/dev/null; then
@@ -45,9 +52,8 @@ fi
 check "${pytest[@]}" test/node/test_{outputs,cameras}.py test/client/test_shared.py \
   test/features/test_{rigs,regions,calibration_files,doubtful_input,jpeg_engines,depth}.py
 check "${pytest[@]}" -m gpu test/client/test_shared_{cpp,python}.py
-# Video is decoded on the CPU, by libraries that the pack lacks.
 check "${pytest[@]}" -k 'not thousand' test/{component,cpp,python} test/features/test_ways_in.py \
-  --ignore test/python/test_python_video.py
+  --ignore-glob '*/test_python_video*'
 for process in "${meanwhile[@]}"; do wait "$process" || status=1; done
 check python3 -m support.soak --backend cuda --frames 10000
 

@@ -9,6 +9,7 @@ use super::message::{self, CameraMessage};
 use super::selection::TopicSelection;
 use super::video::{self, Content};
 use super::{Recording, StopReading, Topic, has_stopped};
+use crate::engine::Decoder;
 use crate::pipeline::{Batcher, Calibrated, Calibrations, Demand, FrameSet, IncomingFrame, Nanos, Room};
 use crate::recipe::Recipe;
 use crate::settings::{OnMissing, Settings};
@@ -97,14 +98,14 @@ impl BatchReader {
     /// Passes on each batch in turn, and then logs the warnings. Returns what was lost.
     #[cfg_attr(not(feature = "ros"), expect(dead_code, reason = "only the replay node asks"))]
     pub fn play(&self, on_batch: OnBatch) -> Result<Vec<String>> {
-        Ok(self.read(on_batch)?.log_warnings())
+        Ok(self.read(None, on_batch)?.log_warnings())
     }
 
-    /// Passes on each batch in turn, and logs nothing.
-    pub fn read(&self, on_batch: OnBatch) -> Result<Report> {
+    /// Passes on each batch in turn, and logs nothing. With an engine's `decoder`, a video's pictures may lie on its GPU.
+    pub fn read(&self, decoder: Option<&Decoder>, on_batch: OnBatch) -> Result<Report> {
         let mut report = match (&self.cameras[..], &self.regions) {
-            ([camera], None) if camera.info_topic.is_none() => self.play_alone(camera, on_batch)?,
-            _ => self.play_matched(on_batch)?,
+            ([camera], None) if camera.info_topic.is_none() => self.play_alone(camera, decoder, on_batch)?,
+            _ => self.play_matched(decoder, on_batch)?,
         };
         let mut seen = BTreeSet::new();
         report.losses.retain(|loss| seen.insert(loss.clone()));
@@ -112,18 +113,19 @@ impl BatchReader {
     }
 
     /// A frame that waits for nothing is passed on without a copy.
-    fn play_alone(&self, camera: &RecordedCamera, on_batch: OnBatch) -> Result<Report> {
-        let (reading, warnings) = video::read(&self.recording, &[&camera.topic], &mut |topic, time, content| {
-            let set = |message| FrameSet::of_frames([(camera.number, Some(Calibrated::alone(message)))]);
-            match content {
-                Ok(content) => on_batch(time, content.camera_message(topic).map(set)),
-                Err(error) => on_batch(time, Err(error)),
-            }
-        })?;
+    fn play_alone(&self, camera: &RecordedCamera, decoder: Option<&Decoder>, on_batch: OnBatch) -> Result<Report> {
+        let (reading, warnings) =
+            video::read(&self.recording, &[&camera.topic], decoder, &mut |topic, time, content| {
+                let set = |message| FrameSet::of_frames([(camera.number, Some(Calibrated::alone(message)))]);
+                match content {
+                    Ok(content) => on_batch(time, content.camera_message(topic).map(set)),
+                    Err(error) => on_batch(time, Err(error)),
+                }
+            })?;
         Ok(Report { warnings, losses: reading.damage })
     }
 
-    fn play_matched(&self, on_batch: OnBatch) -> Result<Report> {
+    fn play_matched(&self, decoder: Option<&Decoder>, on_batch: OnBatch) -> Result<Report> {
         let info_topics = self.cameras.iter().filter_map(|camera| camera.info_topic.as_ref());
         let mut topics: Vec<_> =
             self.cameras.iter().map(|camera| &camera.topic).chain(&self.regions).chain(info_topics).collect();
@@ -145,7 +147,7 @@ impl BatchReader {
         };
         let receive =
             &mut |topic: &Topic, time, content: Result<Content<&[u8]>>| playback.receive(topic, time, content);
-        let (reading, mut warnings) = video::read(&self.recording, &topics, receive)?;
+        let (reading, mut warnings) = video::read(&self.recording, &topics, decoder, receive)?;
         if reading.has_stopped || has_stopped(playback.advance(None))? {
             // The frames that still wait might have found their partners.
             playback.losses.unmatched = 0;

@@ -110,7 +110,7 @@ impl<'a> CameraMessage<'a> {
             ImageData::Ffmpeg { data, .. } | ImageData::Foxglove { data, .. } => {
                 Picture::Compressed { format: "", data }
             }
-            ImageData::Decoded(picture) => return Entry::new(picture.frame()),
+            ImageData::Decoded(picture) => return picture.into(),
         };
         Entry::of_picture(picture, decoded)
     }

@@ -7,7 +7,9 @@ use anyhow::{Context, Result};
 
 use super::message::{CameraMessage, Header, ImageData};
 use super::{Reading, Recording, Topic, has_stopped};
-use crate::video::{VideoDecoder, VideoError, VideoPicture};
+use crate::engine::Decoder;
+use crate::error::VideoError;
+use crate::video::{VideoDecoder, VideoPicture};
 
 /// A message as it was recorded, or what a packet has become.
 #[derive(Clone)]
@@ -45,7 +47,6 @@ impl Content<&[u8]> {
 
 type OnContent<'a> = &'a mut dyn FnMut(&Topic, i64, Result<Content<&[u8]>>) -> Result<()>;
 
-#[derive(Default)]
 struct VideoTopic {
     decoder: VideoDecoder<Header>,
     /// A recording starts wherever the stream is, so these packets are no loss.
@@ -74,7 +75,13 @@ impl VideoTopic {
 }
 
 /// As [`Recording::read`]. A picture has the time of the packet that released it. Also returns the warnings.
-pub(super) fn read(recording: &Recording, topics: &[&Topic], on_content: OnContent) -> Result<(Reading, Vec<String>)> {
+/// With an engine's `decoder`, the pictures may lie on its GPU.
+pub(super) fn read(
+    recording: &Recording,
+    topics: &[&Topic],
+    decoder: Option<&Decoder>,
+    on_content: OnContent,
+) -> Result<(Reading, Vec<String>)> {
     let mut videos = BTreeMap::<String, VideoTopic>::new();
     let mut end = 0;
     let mut reading = recording.read(topics, |topic, time, bytes| {
@@ -83,7 +90,11 @@ pub(super) fn read(recording: &Recording, topics: &[&Topic], on_content: OnConte
         if let Some(Ok(message)) = message
             && let Some(packet) = message.packet()
         {
-            let video = videos.entry(topic.name.clone()).or_default();
+            let video = videos.entry(topic.name.clone()).or_insert_with(|| VideoTopic {
+                decoder: decoder.map_or_else(VideoDecoder::new, Decoder::for_video),
+                before_key_frame: 0,
+                has_started: false,
+            });
             video.decoder.push(packet, message.header.clone());
             return video.deliver(topic, time, on_content);
         }

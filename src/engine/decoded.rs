@@ -3,19 +3,19 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use crate::backend::cuda::jpeg::Coefficients;
+use crate::backend::cuda::{PooledMemory, SharedStream};
 use crate::error::Result;
 use crate::frame::{Frame, Image};
 
 /// Room for the pixels of one JPEG or PNG. It starts empty, and is filled once, so use a new one for each picture.
 ///
-/// The pixels may lie on the GPU, so they are for the engine that decoded them.
+/// The pixels may lie on the GPU, so they are for the engines on the GPU that decoded them.
 #[derive(Default)]
 pub struct Decoded(OnceLock<Result<DecodedImage>>);
 
 pub(super) enum DecodedImage {
     OnHost(Image),
-    OnDevice { frame: Frame<'static>, _memory: Arc<Coefficients> },
+    OnDevice { frame: Frame<'static>, memory: Arc<PooledMemory> },
 }
 
 impl Decoded {
@@ -34,10 +34,18 @@ impl Decoded {
         self.0.get_or_init(|| image);
     }
 
-    pub(super) fn get_or_decode(&self, decode: impl FnOnce() -> Result<DecodedImage>) -> Result<Frame<'_>> {
+    /// `reader` is the stream of the engine that wants the frame.
+    pub(super) fn get_or_decode(
+        &self,
+        reader: Option<&SharedStream>,
+        decode: impl FnOnce() -> Result<DecodedImage>,
+    ) -> Result<Frame<'_>> {
         match self.0.get_or_init(decode) {
             Ok(DecodedImage::OnHost(image)) => Ok(image.frame()),
-            Ok(DecodedImage::OnDevice { frame, .. }) => Ok(*frame),
+            Ok(DecodedImage::OnDevice { frame, memory }) => {
+                memory.note_reader(reader);
+                Ok(*frame)
+            }
             Err(error) => Err(error.clone()),
         }
     }

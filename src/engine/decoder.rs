@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use super::decoded::{Decoded, DecodedImage};
 use super::entry::{Entry, Pixels};
+use crate::backend::cuda::SharedStream;
 use crate::backend::cuda::jpeg::{DeviceJpeg, JpegDecoder};
 use crate::base::workers::Workers;
 use crate::error::{Error, Result};
 use crate::frame::{Encoding, Frame, FrameError, Image, Picture, is_depth};
 use crate::recipe::{CameraSettings, Recipe};
+use crate::video::VideoDecoder;
 
 /// An [`Engine`](super::Engine)'s decoder.
 ///
@@ -37,9 +39,9 @@ impl<'a> Pending<'a> {
         Self { label, data, input_encoding: settings.input_encoding, is_for_host, decoded }
     }
 
-    fn decode_on_cpu(&self) -> Result<Frame<'a>> {
+    fn decode_on_cpu(&self, reader: Option<&SharedStream>) -> Result<Frame<'a>> {
         let decode = || Ok(DecodedImage::OnHost(Image::decode(self.label, self.data, self.input_encoding)?));
-        self.decoded.get_or_decode(decode)
+        self.decoded.get_or_decode(reader, decode)
     }
 }
 
@@ -47,6 +49,16 @@ impl Decoder {
     /// A decoder for the same engine that has so many threads of its own, the caller's included.
     pub fn with_threads(&self, threads: usize) -> Self {
         Self { workers: Workers::new(threads), on_gpu: self.on_gpu.clone() }
+    }
+
+    /// A decoder for one camera's video, which uses the NVDEC of the engine's GPU where it can.
+    pub fn for_video<T>(&self) -> VideoDecoder<T> {
+        VideoDecoder::on(self.stream().cloned())
+    }
+
+    /// The engine's, unless it runs on the CPU.
+    pub(crate) fn stream(&self) -> Option<&SharedStream> {
+        self.on_gpu.as_ref().map(|gpu| &gpu.stream)
     }
 
     /// Decodes the entries' compressed pictures side by side. A failure is kept until its entry is planned.
@@ -65,7 +77,7 @@ impl Decoder {
             decode_on_gpu(gpu, &files, &self.workers);
             files.retain(|file| !file.decoded.is_filled());
         }
-        self.workers.share(files.iter(), |file| drop(file.decode_on_cpu()));
+        self.workers.share(files.iter(), |file| drop(file.decode_on_cpu(None)));
     }
 
     /// The frame of the entry at this place in a batch, as its camera's settings read it. A missing entry has none.
@@ -75,9 +87,10 @@ impl Decoder {
         let frame = match entry.pixels {
             Pixels::Missing => return Ok(None),
             Pixels::Frame(frame) => frame,
+            Pixels::Video(picture) => picture.frame(self.stream()),
             Pixels::Picture(picture, decoded) => match picture.raw() {
                 Some(raw) => Frame::new(raw, input_encoding)?,
-                None => Pending::new(picture, decoded, settings).decode_on_cpu()?,
+                None => Pending::new(picture, decoded, settings).decode_on_cpu(self.stream())?,
             },
         };
         let frame = frame.read_as(input_encoding)?;
@@ -108,6 +121,6 @@ fn decode_on_gpu(gpu: &JpegDecoder, files: &[Pending], workers: &Workers) {
     for ((file, candidate), jpeg) in files.iter().zip(&candidates).zip(jpegs) {
         let Some(DeviceJpeg { plane, memory }) = jpeg else { continue };
         let frame = candidate.header.baseline.frame(plane, file.label, file.input_encoding);
-        file.decoded.fill(frame.map(|frame| DecodedImage::OnDevice { frame, _memory: memory }).map_err(Into::into));
+        file.decoded.fill(frame.map(|frame| DecodedImage::OnDevice { frame, memory }).map_err(Into::into));
     }
 }

@@ -4,8 +4,10 @@ use super::decoded::Decoded;
 use crate::error::Error;
 use crate::frame::{Encoding, Frame, Picture, is_depth};
 use crate::recipe::{Calibration, CameraSettings, Recipe};
+use crate::video::VideoPicture;
 
-/// A frame or a picture, with what is to be taken from it. A [`Frame`] or an `Option<Frame>` serves as one.
+/// A frame or a picture, with what is to be taken from it. A [`Frame`], an `Option<Frame>` or a `&VideoPicture`
+/// serves as one.
 ///
 /// It becomes one entry of the tensor, or one for each of its tiles or boxes.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +26,7 @@ pub(super) enum Pixels<'a> {
     Missing,
     Frame(Frame<'a>),
     Picture(Picture<'a, 'a>, &'a Decoded),
+    Video(&'a VideoPicture),
 }
 
 /// What is taken from the frame.
@@ -157,6 +160,12 @@ impl<'a> Entry<'a> {
 impl<'a> From<Frame<'a>> for Entry<'a> {
     fn from(frame: Frame<'a>) -> Self {
         Self::new(frame)
+    }
+}
+
+impl<'a> From<&'a VideoPicture> for Entry<'a> {
+    fn from(picture: &'a VideoPicture) -> Self {
+        Self::of(Pixels::Video(picture))
     }
 }
 

@@ -98,7 +98,7 @@ impl Engine {
         }
     }
 
-    /// What makes frames of JPEGs and PNGs for this engine.
+    /// What makes frames of JPEGs, PNGs and videos for this engine.
     pub fn decoder(&self) -> &Decoder {
         &self.decoder
     }

@@ -2,7 +2,7 @@
 
 use super::input::{CheckedInput, Fingerprint, Input, KeptFile};
 use super::output::{Description, Placed, Target};
-use crate::engine::{Backend, Batch, Entry};
+use crate::engine::{Backend, Batch, Decoder, Entry};
 use crate::error::{Error, Result};
 use crate::params::ParameterError;
 use crate::session::Session;
@@ -35,6 +35,10 @@ impl Converter {
 
     pub(super) fn backend(&self) -> Backend {
         self.session.engine().backend()
+    }
+
+    pub(super) fn decoder(&self) -> &Decoder {
+        self.session.engine().decoder()
     }
 
     /// Without a target it only describes the tensor.

@@ -101,6 +101,7 @@ impl<'a> CheckedInput<'a> {
         let mut entry = match self.content {
             Some(Content::Frame(frame)) => Entry::new(frame),
             Some(Content::File(picture)) => Entry::of_picture(picture, decoded),
+            Some(Content::Video(picture)) => picture.into(),
             None => Entry::missing(),
         };
         if let Some(number) = self.camera {
@@ -115,6 +116,9 @@ impl<'a> CheckedInput<'a> {
     pub fn fingerprint(&self) -> Fingerprint {
         let frame = match self.content {
             Some(Content::Frame(frame)) => Some((frame.format(), frame.first.step, self.addresses.clone())),
+            Some(Content::Video(picture)) => {
+                Some((picture.format(), picture.frame(None).first.step, self.addresses.clone()))
+            }
             _ => None,
         };
         Fingerprint {
@@ -130,6 +134,7 @@ impl<'a> CheckedInput<'a> {
         match self.content {
             Some(Content::Frame(frame)) => frame.first.location == Location::Ordinary,
             Some(Content::File(_)) => false,
+            Some(Content::Video(picture)) => !picture.is_on_gpu(),
             None => true,
         }
     }

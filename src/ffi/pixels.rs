@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::slice;
 use super::video::VideoPicture;
 use crate::frame::{Encoding, Frame, FrameError, FrameFormat, Picture, Plane, RawFrame};
+use crate::video;
 
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq)]
@@ -40,6 +41,7 @@ pub(super) enum Content<'a> {
     Frame(Frame<'a>),
     /// It must be decoded.
     File(Picture<'a, 'a>),
+    Video(&'a video::VideoPicture),
 }
 
 impl Pixels {
@@ -70,7 +72,7 @@ impl Pixels {
         if self.memory == Memory::VideoPicture {
             // SAFETY: the caller vouches for the picture.
             let picture = unsafe { self.data.cast::<VideoPicture>().as_ref() }.and_then(|it| it.decoded.as_ref().ok());
-            return picture.map(|picture| Content::Frame(picture.frame())).ok_or(FrameError::Null(self.bytes));
+            return picture.map(Content::Video).ok_or(FrameError::Null(self.bytes));
         }
         if self.memory == Memory::Device {
             // SAFETY: the caller vouches for the label, and for the bytes on the device.

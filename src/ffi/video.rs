@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, c_char};
 
+use super::converter::Converter;
 use super::{Failure, attempt, c_text, slice, text};
 use crate::video::{self, Carrier};
 
@@ -41,10 +42,11 @@ pub struct Packet {
     bytes: usize,
 }
 
-/// Makes a decoder that waits for a key frame.
+/// Makes a decoder that waits for a key frame. It uses the converter's GPU where it can, and may outlive the converter.
+/// With null, it decodes on the CPU.
 #[unsafe(no_mangle)]
-pub extern "C" fn itt_video_new() -> Box<VideoDecoder> {
-    Box::new(VideoDecoder(video::VideoDecoder::new()))
+pub extern "C" fn itt_video_new(converter: Option<&Converter>) -> Box<VideoDecoder> {
+    Box::new(VideoDecoder(converter.map_or_else(video::VideoDecoder::new, |it| it.decoder().for_video())))
 }
 
 /// Frees a decoder.
@@ -105,6 +107,12 @@ pub extern "C" fn itt_picture_describe(
     *stamp = picture.label.0;
     *frame_id = picture.label.1.as_ptr();
     picture.decoded.as_ref().err().map_or(std::ptr::null(), |cause| cause.as_ptr())
+}
+
+/// Whether the picture's pixels lie on a GPU.
+#[unsafe(no_mangle)]
+pub extern "C" fn itt_picture_is_on_gpu(picture: &VideoPicture) -> bool {
+    picture.decoded.as_ref().is_ok_and(video::VideoPicture::is_on_gpu)
 }
 
 /// Frees a picture.

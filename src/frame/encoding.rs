@@ -103,6 +103,7 @@ const fn yuv(name: &'static str, chroma_rows: ChromaRows, [luma_offset, u_offset
 }
 
 impl Encoding {
+    pub(crate) const NV12: Self = yuv("nv12", ChromaRows::HalfHeight, [0, 0, 1]);
     pub(crate) const I420: Self = yuv("i420", ChromaRows::Planar { u_is_first: true }, [0, 0, 0]);
 
     /// Every encoding that can be read. Float samples are on 0..255, or metres for depth.
@@ -128,7 +129,7 @@ impl Encoding {
         yuv("yuv422_yuy2", ChromaRows::Interleaved, [0, 1, 3]),
         yuv("uyvy", ChromaRows::Interleaved, [1, 0, 2]),
         yuv("yuv422", ChromaRows::Interleaved, [1, 0, 2]),
-        yuv("nv12", ChromaRows::HalfHeight, [0, 0, 1]),
+        Self::NV12,
         yuv("nv21", ChromaRows::HalfHeight, [0, 1, 0]),
         yuv("nv24", ChromaRows::DoubleWidth, [0, 0, 1]),
         Self::I420,

@@ -121,7 +121,7 @@ fn examine_machine(settings: &Settings) -> Result<bool> {
     }
     note("shared tensors", shared_tensors(chosen, settings.cameras.shared_memory))?;
     note("ROS", ros())?;
-    examine_video()?;
+    examine_video(gpu.as_ref().ok())?;
     examine_middleware()?;
     note("shared memory", shared_memory())?;
     Ok(obstacle.is_none())
@@ -151,7 +151,12 @@ fn ros() -> Finding {
     }
 }
 
-fn examine_video() -> Result<()> {
+fn examine_video(gpu: Option<&Engine>) -> Result<()> {
+    if let Some(stream) = gpu.and_then(|gpu| gpu.decoder().stream()) {
+        let sizes =
+            crate::video::describe_nvdec(stream).map_err(|why| format!("the CPU decodes all video, because {why}"));
+        note("NVDEC", sizes.map(|sizes| format!("decodes {sizes}")))?;
+    }
     let version = crate::video::ffmpeg_version().map_err(|error| error.to_string());
     note("video", version.map(|version| format!("libavcodec {version} decodes H.264 and H.265 on the CPU")))?;
     #[cfg(feature = "ros")]

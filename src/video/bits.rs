@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use super::error::{Result, VideoError};
+use super::{Result, VideoError};
 
 pub(super) const START_CODE: [u8; 3] = [0, 0, 1];
 

@@ -1,7 +1,7 @@
 //! Decides which packets are decoded.
 
-use super::error::{Result, VideoError};
-use super::ffmpeg::Codec;
+use super::codec::Codec;
+use super::coded::Coded;
 use super::header::{Header, Kind};
 use super::packet::Packet;
 use super::pending::{Entry, Pending};
@@ -9,6 +9,8 @@ use super::picture::VideoPicture;
 use super::references::References;
 use super::stream::{Content, Standard, Stream};
 use super::timeline::Timeline;
+use super::{Result, VideoError};
+use crate::backend::cuda::SharedStream;
 
 /// Decodes one camera's H.264 or H.265 stream, and gives no picture that depends on a missing packet.
 ///
@@ -21,12 +23,12 @@ use super::timeline::Timeline;
 /// # fn messages() -> Vec<(i64, Vec<u8>)> { Vec::new() }
 /// let (recipe, mut tensor) = (Recipe::preset("yolox")?, Tensor::new());
 /// let mut session = Session::new(Engine::new(&EngineOptions::default())?);
-/// let mut decoder = VideoDecoder::new();
+/// let mut decoder = session.engine().decoder().for_video();
 /// for (stamp, data) in messages() {
 ///     decoder.push(Packet { data: &data, stamp, carrier: Carrier::CompressedVideo { format: "h264" } }, stamp);
 ///     while let Some((stamp, picture)) = decoder.pop() {
 ///         match picture {
-///             Ok(picture) => session.convert(&recipe, [picture.frame()], &mut tensor)?,
+///             Ok(picture) => session.convert(&recipe, [&picture], &mut tensor)?,
 ///             Err(cause) => eprintln!("the picture at {stamp} is skipped: {cause}"),
 ///         }
 ///     }
@@ -34,8 +36,9 @@ use super::timeline::Timeline;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct VideoDecoder<T> {
+    codec: Codec,
     /// It is there from the first parameter set on.
-    stream: Option<(Stream, Codec)>,
+    stream: Option<Stream>,
     /// There are none while a key frame is awaited.
     references: Option<References>,
     /// What is said of the packets until then.
@@ -51,10 +54,22 @@ impl<T> Default for VideoDecoder<T> {
 }
 
 impl<T> VideoDecoder<T> {
-    /// A decoder that waits for a key frame. FFmpeg is loaded when the first one comes.
+    /// A decoder on the CPU, whose pictures any engine takes. [`Decoder::for_video`](crate::Decoder::for_video) gives one
+    /// that uses an engine's GPU.
     pub fn new() -> Self {
+        Self::on(None)
+    }
+
+    pub(crate) fn on(gpu: Option<SharedStream>) -> Self {
         let cause = VideoError::BeforeKeyFrame;
-        Self { stream: None, references: None, cause, timeline: Timeline::default(), pending: Pending::new() }
+        Self {
+            codec: Codec::new(gpu),
+            stream: None,
+            references: None,
+            cause,
+            timeline: Timeline::default(),
+            pending: Pending::new(),
+        }
     }
 
     /// Takes the stream's next packet. Afterwards, call [`pop`](Self::pop) until it gives nothing.
@@ -64,7 +79,8 @@ impl<T> VideoDecoder<T> {
         let refusal = match self.read(&packet) {
             Ok(Content::NoPicture) => return,
             Ok(Content::Picture(header, units)) if self.admit(&header, &packet) => {
-                return self.decode(&units, Entry { tag, planes: packet.planes(header.tags), order: header.order });
+                let entry = Entry { tag, planes: packet.planes(header.tags), order: header.order };
+                return self.decode(&header, &units, entry);
             }
             Ok(Content::Picture(..)) => self.cause.clone(),
             Ok(Content::Unreadable) => {
@@ -91,24 +107,25 @@ impl<T> VideoDecoder<T> {
     /// Ends the stream, so that [`pop`](Self::pop) gives the last pictures. Another stream may follow.
     pub fn finish(&mut self) {
         self.stop();
-        *self = Self { pending: std::mem::replace(&mut self.pending, Pending::new()), ..Self::new() };
+        (self.stream, self.cause, self.timeline) = (None, VideoError::BeforeKeyFrame, Timeline::default());
     }
 
     /// The next packet's tag, with its picture or why it has none.
-    pub fn pop(&mut self) -> Option<(T, std::result::Result<VideoPicture, VideoError>)> {
+    pub fn pop(&mut self) -> Option<(T, Result<VideoPicture>)> {
         self.pending.ready.pop_front()
     }
 
     fn read<'a>(&mut self, packet: &Packet<'a>) -> Result<Content<'a>> {
         packet.check(self.stream.is_some())?;
         if let Some(standard) = Standard::opened_by(packet.data)
-            && self.stream.as_ref().is_none_or(|(stream, _)| stream.standard != standard)
+            && self.stream.as_ref().is_none_or(|stream| stream.standard != standard)
         {
             self.note_loss();
-            self.stream = Some((Stream::new(standard), Codec::open(standard)?));
+            self.codec.begin_stream();
+            self.stream = Some(Stream::new(standard));
         }
         match &mut self.stream {
-            Some((stream, _)) => stream.read(packet.data),
+            Some(stream) => stream.read(packet.data),
             None => Ok(Content::Unreadable),
         }
     }
@@ -143,14 +160,13 @@ impl<T> VideoDecoder<T> {
         }
     }
 
-    fn decode(&mut self, units: &[&[u8]], entry: Entry<T>) {
-        let (stream, codec) = self.stream.as_mut().expect("it has read the headers");
+    fn decode(&mut self, header: &Header, units: &[&[u8]], entry: Entry<T>) {
+        let stream = self.stream.as_ref().expect("it has read the headers");
         let number = self.pending.add(entry);
-        if !codec.decode(&stream.pieces(units), number, &mut |decoded| self.pending.receive(decoded)) {
-            self.pending.spoil_from(number, VideoError::AfterDamage);
+        let coded = Coded { number, standard: stream.standard, header, units, sets: &stream.parameter_sets };
+        if let Err(cause) = self.codec.decode(&coded, &mut |decoded| self.pending.receive(decoded)) {
+            self.pending.spoil_from(number, cause);
         }
-        // A damaged parameter set must not fail the next key frame too.
-        stream.note_sent();
         if let Some(cause) = self.pending.why_spoiled() {
             self.cause = cause;
             self.stop();
@@ -160,8 +176,8 @@ impl<T> VideoDecoder<T> {
 
     /// Takes the decoder's last pictures, and leaves it ready for a key frame.
     fn stop(&mut self) {
-        if let (Some(_), Some((_, codec))) = (self.references.take(), &mut self.stream) {
-            codec.drain(&mut |decoded| self.pending.receive(decoded));
+        if self.references.take().is_some() {
+            self.codec.drain(&mut |decoded| self.pending.receive(decoded));
             self.pending.release_all();
         }
     }

@@ -6,8 +6,11 @@ use std::sync::LazyLock;
 
 use libloading::Library;
 
-use super::error::{Result, VideoError};
+use super::coded::Coded;
+use super::functions::functions;
+use super::picture::{Decoded, DecodedPlanes};
 use super::stream::Standard;
+use super::{Result, VideoError};
 use crate::frame::Plane;
 
 /// It names the library's file, in place of the system's.
@@ -56,41 +59,26 @@ struct AvFrame {
     pts: i64,
 }
 
-macro_rules! functions {
-    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)+) => {
-        struct Functions {
-            $($name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)+
-        }
-
-        impl Functions {
-            /// # Safety
-            /// The library must be a libavcodec, and must stay loaded for as long as the result is used.
-            unsafe fn of(library: &Library) -> std::result::Result<Self, libloading::Error> {
-                // SAFETY: these are the functions' types in its headers. Those of libavutil are found through it.
-                unsafe { Ok(Self { $($name: *library.get(stringify!($name))?,)+ }) }
-            }
-        }
-    };
-}
-
 functions! {
-    avcodec_version() -> c_uint;
-    avcodec_find_decoder_by_name(*const c_char) -> *const c_void;
-    avcodec_alloc_context3(*const c_void) -> *mut c_void;
-    avcodec_open2(*mut c_void, *const c_void, *mut c_void) -> c_int;
-    avcodec_free_context(&mut *mut c_void);
-    avcodec_send_packet(*mut c_void, *const AvPacket) -> c_int;
-    avcodec_receive_frame(*mut c_void, *mut AvFrame) -> c_int;
-    avcodec_flush_buffers(*mut c_void);
-    av_opt_set(*mut c_void, *const c_char, *const c_char, c_int) -> c_int;
-    av_packet_alloc() -> *mut AvPacket;
-    av_new_packet(*mut AvPacket, c_int) -> c_int;
-    av_packet_free(&mut *mut AvPacket);
-    av_frame_alloc() -> *mut AvFrame;
-    av_frame_free(&mut *mut AvFrame);
+    struct Functions {
+        avcodec_version() -> c_uint;
+        avcodec_find_decoder_by_name(*const c_char) -> *const c_void;
+        avcodec_alloc_context3(*const c_void) -> *mut c_void;
+        avcodec_open2(*mut c_void, *const c_void, *mut c_void) -> c_int;
+        avcodec_free_context(&mut *mut c_void);
+        avcodec_send_packet(*mut c_void, *const AvPacket) -> c_int;
+        avcodec_receive_frame(*mut c_void, *mut AvFrame) -> c_int;
+        avcodec_flush_buffers(*mut c_void);
+        av_opt_set(*mut c_void, *const c_char, *const c_char, c_int) -> c_int;
+        av_packet_alloc() -> *mut AvPacket;
+        av_new_packet(*mut AvPacket, c_int) -> c_int;
+        av_packet_free(&mut *mut AvPacket);
+        av_frame_alloc() -> *mut AvFrame;
+        av_frame_free(&mut *mut AvFrame);
+    }
 }
 
-struct Ffmpeg {
+struct Libavcodec {
     functions: Functions,
     #[cfg_attr(not(feature = "tool"), expect(dead_code, reason = "only `doctor` asks"))]
     version: c_uint,
@@ -98,12 +86,12 @@ struct Ffmpeg {
     _library: Library,
 }
 
-fn ffmpeg() -> Result<&'static Ffmpeg> {
-    static FFMPEG: LazyLock<std::result::Result<Ffmpeg, String>> = LazyLock::new(load);
-    FFMPEG.as_ref().map_err(|problem| VideoError::NoLibrary(problem.clone()))
+fn libavcodec() -> Result<&'static Libavcodec> {
+    static LOADED: LazyLock<Result<Libavcodec, String>> = LazyLock::new(load);
+    LOADED.as_ref().map_err(|problem| VideoError::NoLibrary(problem.clone()))
 }
 
-fn load() -> std::result::Result<Ffmpeg, String> {
+fn load() -> Result<Libavcodec, String> {
     // SAFETY: loading libavcodec starts nothing. Whoever sets the variable says that the file is that library.
     let open = |name: &OsString| unsafe { Library::new(name) };
     let library = match std::env::var_os(LIBRARY_VARIABLE).filter(|file| !file.is_empty()) {
@@ -111,40 +99,41 @@ fn load() -> std::result::Result<Ffmpeg, String> {
         None => (VERSIONS.iter().find_map(|(major, _)| open(&format!("libavcodec.so.{major}").into()).ok()))
             .ok_or("no FFmpeg from 4 to 9 is installed: run `sudo apt install ffmpeg`")?,
     };
-    // SAFETY: it is a libavcodec, and is kept beside its functions.
+    // SAFETY: it is a libavcodec, through which those of libavutil are found too. It is kept beside its functions.
     let functions = unsafe { Functions::of(&library) }.map_err(|_| "that library lacks some of its functions")?;
     // SAFETY: this only returns a number.
     let version = unsafe { (functions.avcodec_version)() } >> 16;
     let Some(&(_, error_flags_offset)) = VERSIONS.iter().find(|(major, _)| *major == version) else {
         return Err(format!("its version {version} is not known: use that of FFmpeg 4 to 9"));
     };
-    Ok(Ffmpeg { functions, version, error_flags_offset, _library: library })
+    Ok(Libavcodec { functions, version, error_flags_offset, _library: library })
 }
 
 /// The major version of the libavcodec in use, if it can decode both codecs.
 #[cfg(feature = "tool")]
 pub(crate) fn version() -> Result<c_uint> {
-    Codec::open(Standard::H264)?;
-    Ok(Codec::open(Standard::H265)?.ffmpeg.version)
+    Ffmpeg::open(Standard::H264)?;
+    Ok(Ffmpeg::open(Standard::H265)?.library.version)
 }
 
-pub(super) struct Codec {
-    ffmpeg: &'static Ffmpeg,
+pub(super) struct Ffmpeg {
+    library: &'static Libavcodec,
     context: *mut c_void,
+    sets_sent: u64,
 }
 
 // SAFETY: any thread may use a context, so long as only one does at a time.
-unsafe impl Send for Codec {}
+unsafe impl Send for Ffmpeg {}
 
-impl Codec {
+impl Ffmpeg {
     pub fn open(standard: Standard) -> Result<Self> {
-        let ffmpeg @ Ffmpeg { functions, .. } = ffmpeg()?;
+        let library @ Libavcodec { functions, .. } = libavcodec()?;
         let name = if standard == Standard::H264 { c"h264" } else { c"hevc" };
         let is_missing = || VideoError::NoLibrary(format!("this build cannot decode {name:?}: install a full FFmpeg"));
         // SAFETY: the name is a C string.
         let decoder = unsafe { (functions.avcodec_find_decoder_by_name)(name.as_ptr()) };
         // SAFETY: this takes a decoder, or null.
-        let codec = Self { ffmpeg, context: unsafe { (functions.avcodec_alloc_context3)(decoder) } };
+        let codec = Self { library, sets_sent: 0, context: unsafe { (functions.avcodec_alloc_context3)(decoder) } };
         if decoder.is_null() || codec.context.is_null() {
             return Err(is_missing());
         }
@@ -158,25 +147,25 @@ impl Codec {
         if is_open { Ok(codec) } else { Err(is_missing()) }
     }
 
-    /// Decodes the packet that these pieces make, and passes on the pictures that are due. The packet's own will have
-    /// its `number`. Returns whether it went without an error.
-    pub fn decode(&mut self, pieces: &[&[u8]], number: i64, receive: &mut dyn FnMut(DecodedPlanes)) -> bool {
-        let is_sent = self.send(pieces, number);
+    /// Decodes a picture, and passes on those that are due. Returns whether it went without an error.
+    pub fn decode(&mut self, coded: &Coded, receive: &mut dyn FnMut(Decoded)) -> bool {
+        let pieces = coded.pieces(&mut self.sets_sent);
+        let is_sent = self.send(&pieces, coded.number);
         let is_received = self.receive_all(receive);
         is_sent && is_received
     }
 
     /// Passes on the pictures that it still holds, and forgets all but the parameter sets.
-    pub fn drain(&mut self, receive: &mut dyn FnMut(DecodedPlanes)) {
+    pub fn drain(&mut self, receive: &mut dyn FnMut(Decoded)) {
         // SAFETY: the context is open, and a null packet ends its stream.
-        unsafe { (self.ffmpeg.functions.avcodec_send_packet)(self.context, ptr::null()) };
+        unsafe { (self.library.functions.avcodec_send_packet)(self.context, ptr::null()) };
         self.receive_all(receive);
         // SAFETY: the context is open.
-        unsafe { (self.ffmpeg.functions.avcodec_flush_buffers)(self.context) }
+        unsafe { (self.library.functions.avcodec_flush_buffers)(self.context) }
     }
 
     fn send(&mut self, pieces: &[&[u8]], number: i64) -> bool {
-        let functions = &self.ffmpeg.functions;
+        let functions = &self.library.functions;
         let Ok(size) = c_int::try_from(pieces.iter().map(|piece| piece.len()).sum::<usize>()) else { return false };
         // SAFETY: the packet is written only once it has room for all the pieces, and the context is open. Null can be freed.
         unsafe {
@@ -196,40 +185,40 @@ impl Codec {
         }
     }
 
-    fn receive_all(&mut self, receive: &mut dyn FnMut(DecodedPlanes)) -> bool {
-        let functions = &self.ffmpeg.functions;
+    fn receive_all(&mut self, receive: &mut dyn FnMut(Decoded)) -> bool {
+        let functions = &self.library.functions;
         loop {
             // SAFETY: this only allocates.
             let Some(frame) = NonNull::new(unsafe { (functions.av_frame_alloc)() }) else { return false };
-            let planes = DecodedPlanes { ffmpeg: self.ffmpeg, frame };
+            let planes = HostPlanes { library: self.library, frame };
             // SAFETY: the context is open, and the frame is new.
             match unsafe { (functions.avcodec_receive_frame)(self.context, frame.as_ptr()) } {
-                0 if planes.is_i420() => receive(planes),
+                0 if planes.is_i420() => receive(planes.into()),
                 status => return [NEEDS_INPUT, END_OF_STREAM].contains(&status),
             }
         }
     }
 }
 
-impl Drop for Codec {
+impl Drop for Ffmpeg {
     fn drop(&mut self) {
         // SAFETY: it is a context or null, and nothing uses it after this. Its frames keep their own pixels.
-        unsafe { (self.ffmpeg.functions.avcodec_free_context)(&mut self.context) }
+        unsafe { (self.library.functions.avcodec_free_context)(&mut self.context) }
     }
 }
 
 /// A decoded frame in I420.
-pub(super) struct DecodedPlanes {
-    ffmpeg: &'static Ffmpeg,
+pub(super) struct HostPlanes {
+    library: &'static Libavcodec,
     frame: NonNull<AvFrame>,
 }
 
 // SAFETY: the references to its pixels are counted atomically, so any thread may free it.
-unsafe impl Send for DecodedPlanes {}
+unsafe impl Send for HostPlanes {}
 // SAFETY: nothing writes to a frame once the decoder has given it out.
-unsafe impl Sync for DecodedPlanes {}
+unsafe impl Sync for HostPlanes {}
 
-impl DecodedPlanes {
+impl HostPlanes {
     fn fields(&self) -> &AvFrame {
         // SAFETY: the frame lives as long as this does, and starts with these fields.
         unsafe { self.frame.as_ref() }
@@ -238,16 +227,6 @@ impl DecodedPlanes {
     fn is_i420(&self) -> bool {
         let &AvFrame { width, height, format, linesize: [luma, u, v, ..], .. } = self.fields();
         I420_FORMATS.contains(&format) && width > 1 && height > 1 && luma >= width && u.min(v) >= width / 2
-    }
-
-    pub fn number(&self) -> i64 {
-        self.fields().pts
-    }
-
-    /// Whether the decoder has made up some of its pixels.
-    pub fn is_damaged(&self) -> bool {
-        // SAFETY: the frames of this version have that `int` there.
-        unsafe { self.frame.byte_add(self.ffmpeg.error_flags_offset).cast::<c_int>().read() != 0 }
     }
 
     pub fn size(&self) -> [u32; 2] {
@@ -263,9 +242,17 @@ impl DecodedPlanes {
     }
 }
 
-impl Drop for DecodedPlanes {
+impl From<HostPlanes> for Decoded {
+    fn from(planes: HostPlanes) -> Self {
+        // SAFETY: the frames of this version have that `int` there.
+        let error_flags = unsafe { planes.frame.byte_add(planes.library.error_flags_offset).cast::<c_int>().read() };
+        Self { number: planes.fields().pts, is_damaged: error_flags != 0, planes: DecodedPlanes::OnHost(planes) }
+    }
+}
+
+impl Drop for HostPlanes {
     fn drop(&mut self) {
         // SAFETY: nothing uses the frame after this.
-        unsafe { (self.ffmpeg.functions.av_frame_free)(&mut self.frame.as_ptr()) }
+        unsafe { (self.library.functions.av_frame_free)(&mut self.frame.as_ptr()) }
     }
 }

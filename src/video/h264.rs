@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::bits::Bits;
-use super::error::{Result, VideoError};
 use super::header::{self, Header, Kind, Order, Parser, Unit};
+use super::{Result, VideoError};
 use crate::frame::ColorTags;
 
 const SLICE: u32 = 1;
@@ -27,6 +27,7 @@ struct SequenceSet {
     frame_number_bits: u32,
     order_bits: Option<u32>,
     tags: ColorTags,
+    has_common_profile: bool,
 }
 
 impl Parser for H264 {
@@ -84,6 +85,8 @@ impl H264 {
             least_place: order.map_or(previous + 1, Order::least_place),
             order,
             tags: set.tags,
+            has_common_profile: set.has_common_profile,
+            has_checksum: false,
         }))
     }
 }
@@ -127,7 +130,7 @@ impl SequenceSet {
         if bits.flag()? {
             bits.skip_codes(4)?; // The crop.
         }
-        Ok(Self { frame_number_bits, order_bits, tags: header::color_tags(bits)? })
+        Ok(Self { frame_number_bits, order_bits, tags: header::color_tags(bits)?, has_common_profile: profile <= 100 })
     }
 }
 

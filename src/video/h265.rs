@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::bits::Bits;
-use super::error::{Result, VideoError};
 use super::header::{self, Header, Kind, Order, Parser, Unit};
+use super::{Result, VideoError};
 use crate::frame::ColorTags;
 
 const VIDEO_SET: u32 = 32;
@@ -32,6 +32,7 @@ struct SequenceSet {
     /// There is no list where no picture has long-term references.
     long_term: Option<Vec<Reference>>,
     tags: ColorTags,
+    has_common_profile: bool,
 }
 
 struct PictureSet {
@@ -64,7 +65,7 @@ impl Parser for H265 {
                 let profile = read_profile(bits, sub_layers)?;
                 let id = bits.unsigned_up_to(15)?;
                 self.sequence_sets.remove(&id);
-                self.sequence_sets.insert(id, SequenceSet::read(bits, &profile, sub_layers)?);
+                self.sequence_sets.insert(id, SequenceSet::read(bits, profile, sub_layers)?);
                 Ok(Unit::ParameterSet([SEQUENCE_SET, id]))
             }
             PICTURE_SET => {
@@ -125,13 +126,15 @@ impl H265 {
             least_place: order.least_place(),
             order: Some(order),
             tags: set.tags,
+            has_common_profile: set.has_common_profile,
+            has_checksum: false,
         }))
     }
 }
 
 impl SequenceSet {
     /// Reads from after the id.
-    fn read(bits: &mut Bits, profile: &str, sub_layers: u32) -> Result<Self> {
+    fn read(bits: &mut Bits, profile: u32, sub_layers: u32) -> Result<Self> {
         let chroma = bits.unsigned_up_to(3)?;
         if chroma == 3 {
             bits.skip(1)?; // separate_colour_plane_flag
@@ -142,7 +145,7 @@ impl SequenceSet {
             bits.skip_codes(4)?; // The crop.
         }
         let depth = 8 + bits.unsigned_up_to(8)?.max(bits.unsigned_up_to(8)?);
-        header::check_samples(profile, chroma, depth)?;
+        header::check_samples(&name_of(profile), chroma, depth)?;
         let order_bits = 4 + bits.unsigned_up_to(12)?;
         let buffer_sizes = if bits.flag()? { sub_layers + 1 } else { 1 };
         bits.skip_codes(3 * buffer_sizes)?;
@@ -160,7 +163,14 @@ impl SequenceSet {
             long_term = Some((0..count).map(|_| read_long_term(bits, order_bits)).collect::<Result<_>>()?);
         }
         bits.skip(2)?; // sps_temporal_mvp_enabled_flag, strong_intra_smoothing_enabled_flag
-        Ok(Self { address_bits, order_bits, short_term_sets, long_term, tags: header::color_tags(bits)? })
+        Ok(Self {
+            address_bits,
+            order_bits,
+            short_term_sets,
+            long_term,
+            tags: header::color_tags(bits)?,
+            has_common_profile: (1..=3).contains(&profile),
+        })
     }
 
     /// Those of the picture with this order count, each with its own.
@@ -185,8 +195,8 @@ impl SequenceSet {
     }
 }
 
-/// Reads profile_tier_level, and gives the profile's name.
-fn read_profile(bits: &mut Bits, sub_layers: u32) -> Result<String> {
+/// Reads profile_tier_level, and gives general_profile_idc.
+fn read_profile(bits: &mut Bits, sub_layers: u32) -> Result<u32> {
     bits.skip(3)?; // general_profile_space, general_tier_flag
     let profile = bits.fixed(5)?;
     bits.skip(88)?; // The constraints and the level.
@@ -198,12 +208,16 @@ fn read_profile(bits: &mut Bits, sub_layers: u32) -> Result<String> {
             bits.skip(88 * has_profile + 8 * has_level)?;
         }
     }
-    Ok(match profile {
+    Ok(profile)
+}
+
+fn name_of(profile: u32) -> String {
+    match profile {
         1 => "H.265 Main".into(),
         2 => "H.265 Main 10".into(),
         4 => "H.265 with range extensions".into(),
         _ => format!("H.265 with profile_idc {profile}"),
-    })
+    }
 }
 
 /// Skips a sequence set's fields between the size of its blocks and its references.
@@ -293,6 +307,7 @@ mod tests {
             short_term_sets: vec![model],
             long_term,
             tags: ColorTags::None,
+            has_common_profile: true,
         };
         let shifted_by_minus_one = "0 1 1 1 1  01 00 1 1";
         let one_listed_and_one_not = "010 010  0  0011 0 1 1";

@@ -1,7 +1,7 @@
 //! What the headers say of a picture, in terms that fit both codecs.
 
 use super::bits::Bits;
-use super::error::{Result, VideoError};
+use super::{Result, VideoError};
 use crate::base::limits::VIDEO_SIDE;
 use crate::frame::{ColorTags, YuvMatrix};
 
@@ -38,6 +38,10 @@ pub(super) struct Header {
     /// There is none where pictures are shown in the order of their packets.
     pub order: Option<Order>,
     pub tags: ColorTags,
+    /// Whether it is in one of the profiles that every hardware decoder has.
+    pub has_common_profile: bool,
+    /// Whether its packet has a checksum of the pixels.
+    pub has_checksum: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]

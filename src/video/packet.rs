@@ -1,7 +1,7 @@
 //! One message of a video stream, and what its sender's habits say of its pixels.
 
 use super::bits;
-use super::error::{Result, VideoError};
+use super::{Result, VideoError};
 use crate::frame::{self, ColorTags, Encoding};
 use crate::params::shortened;
 

@@ -5,11 +5,10 @@
 
 use std::collections::VecDeque;
 
-use super::error::{Result, VideoError};
-use super::ffmpeg::DecodedPlanes;
 use super::header::Order;
 use super::packet::Planes;
-use super::picture::VideoPicture;
+use super::picture::{Decoded, VideoPicture};
+use super::{Result, VideoError};
 
 /// No picture is shown more packets after its own than this. One that is still in the decoder then was dropped.
 const LONGEST_DELAY: i64 = 32;
@@ -50,11 +49,10 @@ impl<T> Pending<T> {
         self.next_number
     }
 
-    pub fn receive(&mut self, decoded: DecodedPlanes) {
-        let number = decoded.number();
+    pub fn receive(&mut self, Decoded { number, is_damaged, planes }: Decoded) {
         let place = self.in_decoder.iter().position(|(own, ..)| *own == number);
         let Some((_, entry)) = place.and_then(|place| self.in_decoder.remove(place)) else { return };
-        if decoded.is_damaged() {
+        if is_damaged {
             self.spoil_from(number, VideoError::AfterDamage);
         }
         // A key frame that is lost just where the counts wrap leaves no trace but this gap in the order of showing.
@@ -62,7 +60,7 @@ impl<T> Pending<T> {
         if entry.order.zip(last_shown).is_some_and(|(order, last)| order.skips_zero_after(last)) {
             self.spoil_from(number.min(self.oldest_in_decoder()), VideoError::AfterLoss);
         }
-        self.decoded.push_back((number, entry.tag, VideoPicture::new(decoded, entry.planes)));
+        self.decoded.push_back((number, entry.tag, VideoPicture::new(planes, entry.planes)));
     }
 
     pub fn spoil_from(&mut self, number: i64, cause: VideoError) {

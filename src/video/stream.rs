@@ -1,10 +1,11 @@
 //! Reads each packet's headers, and takes from it what the decoder needs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
-use super::bits::{self, START_CODE};
-use super::error::{Result, VideoError};
+use super::bits;
+use super::coded::ParameterSets;
 use super::header::{Header, Kind, Parser, Unit};
+use super::{Result, VideoError};
 use super::{h264, h265};
 
 const FORBIDDEN_BIT: u8 = 0x80;
@@ -26,6 +27,12 @@ impl Standard {
     }
 }
 
+impl fmt::Display for Standard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::H264 { "H.264" } else { "H.265" })
+    }
+}
+
 pub(super) enum Content<'a> {
     /// With the units that its pixels are made from. Cameras put faulty notes in the others, which FFmpeg would refuse.
     Picture(Header, Vec<&'a [u8]>),
@@ -37,9 +44,7 @@ pub(super) enum Content<'a> {
 pub(super) struct Stream {
     pub standard: Standard,
     parser: Box<dyn Parser>,
-    parameter_sets: BTreeMap<[u32; 2], Vec<u8>>,
-    /// Those that the decoder has not had. They may have come in a packet that was skipped.
-    unsent: BTreeSet<[u32; 2]>,
+    pub parameter_sets: ParameterSets,
     slices: SliceLayout,
 }
 
@@ -49,13 +54,7 @@ impl Stream {
             Standard::H264 => Box::new(h264::H264::default()),
             Standard::H265 => Box::new(h265::H265::default()),
         };
-        Self {
-            standard,
-            parser,
-            parameter_sets: BTreeMap::new(),
-            unsent: BTreeSet::new(),
-            slices: SliceLayout::default(),
-        }
+        Self { standard, parser, parameter_sets: ParameterSets::default(), slices: SliceLayout::default() }
     }
 
     pub fn read<'a>(&mut self, data: &'a [u8]) -> Result<Content<'a>> {
@@ -66,7 +65,7 @@ impl Stream {
                 return Err(VideoError::Damaged("one of its units starts with the forbidden bit"));
             }
             match (self.parser.read(unit)?, &mut content) {
-                (Unit::ParameterSet(key), _) => self.keep(key, unit),
+                (Unit::ParameterSet(key), _) => self.slices.may_change |= self.parameter_sets.insert(key, unit),
                 (Unit::FirstSlice(header), Content::NoPicture) => content = Content::Picture(header, vec![unit]),
                 (Unit::Unreadable, Content::NoPicture) => content = Content::Unreadable,
                 (Unit::FirstSlice(_) | Unit::Unreadable, _) => {
@@ -80,7 +79,10 @@ impl Stream {
                     units.push(unit);
                     addresses.extend(address);
                 }
-                (Unit::Checksum, Content::Picture(_, units)) => units.push(unit),
+                (Unit::Checksum, Content::Picture(header, units)) => {
+                    header.has_checksum = true;
+                    units.push(unit);
+                }
                 _ => {}
             }
         }
@@ -90,23 +92,6 @@ impl Stream {
             return Err(VideoError::Damaged("one of its slices is missing"));
         }
         Ok(content)
-    }
-
-    fn keep(&mut self, key: [u32; 2], parameter_set: &[u8]) {
-        self.unsent.insert(key);
-        if self.parameter_sets.insert(key, parameter_set.into()).is_some_and(|old| old != parameter_set) {
-            self.slices.may_change = true;
-        }
-    }
-
-    /// The pieces of a packet that has these units, and the parameter sets that are new.
-    pub fn pieces<'a>(&'a self, units: &[&'a [u8]]) -> Vec<&'a [u8]> {
-        let sets = self.unsent.iter().map(|key| self.parameter_sets[key].as_slice());
-        sets.chain(units.iter().copied()).flat_map(|unit| [&START_CODE, unit]).collect()
-    }
-
-    pub fn note_sent(&mut self) {
-        self.unsent.clear();
     }
 }
 

@@ -7,9 +7,9 @@
 use std::collections::VecDeque;
 
 use super::Packet;
-use super::error::{Result, VideoError};
 use super::groups::Groups;
 use super::header::{Header, Kind, Order};
+use super::{Result, VideoError};
 
 /// The camera's pace is judged from so many packets.
 const STEPS: usize = 31;

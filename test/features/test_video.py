@@ -90,7 +90,10 @@ def test_a_packet_may_hold_a_jpeg(tmp_path):
 
 def rig_bag(folder):
     """A rectified video with B-frames beside a raw camera. Returns the bag, the settings and the tensors' hashes."""
-    packets, info = videos.encode("hevc", REORDERED + ":colormatrix=bt709", 20), lenses.camera_info(96, 64, stamp=100)
+    packets, info = (
+        videos.encode("hevc", REORDERED + ":colormatrix=bt709", 20),
+        lenses.camera_info(*videos.SIZE, stamp=100),
+    )
     frames = [image(noise(40, 30, seed=it.number), stamp=it.seconds, frame_id="rear") for it in videos.shown(packets)]
     topics = {
         "/front/image/ffmpeg": list(map(message_of, packets)),
@@ -103,7 +106,7 @@ def rig_bag(folder):
     engine, recipe = Engine(backend="cpu"), Recipe(color_order="gray", **SMALL)
     hashes = []
     for packet, frame in zip(videos.shown(packets), frames, strict=True):
-        planes = image(packet.planes, "i420", height=64)
+        planes = image(packet.planes, "i420", height=videos.HEIGHT)
         front = engine.convert(
             Recipe(yuv_matrix="bt709", rectify=True, color_order="gray", **SMALL), planes, camera_info=info
         )
@@ -117,7 +120,7 @@ def collect(ros):
 
 def test_a_rig_is_converted_and_replayed(ros, tmp_path):
     bag, settings, hashes = rig_bag(tmp_path)
-    assert converted(bag, **settings)[0] == hashes
+    assert converted(bag, backend=ros.backend, **settings)[0] == hashes
     ros.start(**SMALL, **settings)
     live = collect(ros)
     ros.wait_for(lambda: ros.node.count_publishers("/tensor"))
@@ -175,6 +178,7 @@ def test_the_node_reports_a_loss_and_drops_only_pictures_for_its_rate(ros):
     assert tensors == expected(packets[:14] + packets[20:])
     ros.wait_for_warning(diagnostics, "frames of a video were skipped until its next key frame")
     assert "a packet before it is missing" in node.log
+    assert f"160x144 {'nv12' if ros.backend == 'cuda' else 'i420'}" in node.log
 
     tensors.clear()
     assert ros.change(max_rate=15.0).successful
@@ -190,14 +194,14 @@ def test_a_decoder_that_falls_behind_skips_to_a_key_frame(ros):
     node, tensors = ros.start(**SMALL), collect(ros)
     camera, diagnostics = connected_camera(ros, tensors), ros.collect("/diagnostics", DiagnosticArray)
     packets = videos.encode("h264", LIVE + ":qp=51:subme=0:me=dia", 10, (3840, 2160))
-    messages = [message_of(it) for it in packets]
+    messages, at_start = [message_of(it) for it in packets], node.memory_mb()
     ros.wait_for(
         lambda: int(values(diagnostics).get("dropped_no_key_frame", 0)),
         lambda: list(map(camera.publish, messages)),
         0.002,
     )
     assert tensors and set(tensors) <= set(expected(packets))
-    assert node.memory_mb() < 400
+    assert node.memory_mb() < at_start + 300
     assert node.stop(signal.SIGINT) == 0
 
 
@@ -220,6 +224,6 @@ def test_cpp(tmp_path, kind, backend):
     output = subprocess.check_output([cmake.program("decode_video"), backend, tmp_path / "tensors", *files], text=True)
     *lines, skipped = output.splitlines()
     shown = videos.shown(packets)[10:]
-    assert lines == [f"{round(it.seconds * 1e9)} frame {it.number}" for it in shown]
+    assert lines == [f"{round(it.seconds * 1e9)} frame {it.number} {backend}" for it in shown]
     assert skipped == "9 skipped: it comes before the stream's first key frame"
     assert list(map(digest, np.fromfile(tmp_path / "tensors", np.float32).reshape(30, -1))) == list(map(hash_of, shown))

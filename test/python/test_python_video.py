@@ -19,7 +19,6 @@ from support.videos import BT601, CODECS, LIVE, REORDERED
 
 pytestmark = pytest.mark.filterwarnings("ignore:a packet gives no picture")
 
-CPU = Engine(backend="cpu")
 FORMS = [
     *((codec, settings) for codec in CODECS for settings in (LIVE, REORDERED)),
     ("h264", "keyint=100:scenecut=0:bframes=0:cabac=0:8x8dct=0:ref=4:slices=3"),
@@ -32,8 +31,16 @@ FORMS = [
 ]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def start_engine(request):
+    """With `--backend cuda`, all of this runs on NVDEC. That is slow to open, so one decoder serves many streams."""
+    global ENGINE, DECODER
+    ENGINE = Engine(backend=request.config.getoption("backend"))
+    DECODER = VideoDecoder(ENGINE)
+
+
 def pictures_of(messages, decoder=None):
-    decoder = decoder or VideoDecoder()
+    decoder = decoder or VideoDecoder(ENGINE)
     return [picture for message in messages for picture in decoder.decode(message)] + decoder.finish()
 
 
@@ -43,34 +50,52 @@ def as_it_is(yuv_matrix):
 
 
 def pixels(picture, yuv_matrix="auto"):
-    return CPU.convert(as_it_is(yuv_matrix), picture).numpy()[0]
+    return ENGINE.convert(as_it_is(yuv_matrix), picture).numpy()[0]
 
 
 def decoded(packets, kind=CompressedVideo, seconds=None):
     """The numbers of the pictures that come out. Each must be right, and every other packet be counted."""
     messages = [message_of(it, kind, seconds=seconds and seconds[place]) for place, it in enumerate(packets)]
-    decoder, sources = VideoDecoder(), {id(message): it for message, it in zip(messages, packets, strict=True)}
+    skipped, sources = DECODER.skipped, {id(message): it for message, it in zip(messages, packets, strict=True)}
     numbers = []
-    for picture in pictures_of(messages, decoder):
+    for picture in pictures_of(messages, DECODER):
         source = sources[id(picture.packet)]
         assert np.array_equal(pixels(picture), source.rgb), (source.number, [it.number for it in packets])
         numbers.append(source.number)
-    assert len(numbers) + decoder.skipped == len(packets)
+    assert len(numbers) + DECODER.skipped - skipped == len(packets)
     return numbers
 
 
 @pytest.mark.parametrize(("codec", "settings"), FORMS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_whole_stream_gives_every_picture_in_order(codec, settings, kind):
-    assert decoded(videos.encode(codec, settings + BT601, 80, (98, 70)), kind) == list(range(80))
+    assert decoded(videos.encode(codec, settings + BT601, 80, (162, 146)), kind) == list(range(80))
 
 
 @pytest.mark.parametrize("codec", CODECS)
 def test_without_b_frames_each_packet_gives_its_picture_at_once(codec):
-    decoder = VideoDecoder()
+    decoder = VideoDecoder(ENGINE)
     for packet in videos.encode(codec):
         (picture,) = decoder.decode(packet.data)
-        assert picture.packet is packet.data and (picture.width, picture.height) == (96, 64)
+        assert picture.packet is packet.data and (picture.width, picture.height) == videos.SIZE
+
+
+def test_h264_that_does_not_say_how_it_is_reordered_is_not_held_back():
+    decoder = VideoDecoder(ENGINE)
+    # The encoder is ready for B-frames, and has no room for one.
+    for packet in map(videos.without_vui, videos.encode("h264", "keyint=2:scenecut=0:bframes=1:qp=20")):
+        (picture,) = decoder.decode(packet.data)
+        assert np.array_equal(pixels(picture), packet.rgb)
+    # FFmpeg finds out about B-frames by trial, which may cost it some pictures of the first group.
+    numbers = decoded(list(map(videos.without_vui, videos.encode("h264", REORDERED))))
+    assert numbers[-30:] == list(range(10, 40))
+
+
+@pytest.mark.parametrize(
+    ("codec", "settings"), [("h264", ":crop-rect=2,6,4,8"), ("hevc", ":display-window=2,6,4,8"), ("h264", ":qp=0")]
+)
+def test_crops_and_lossless_pictures_are_exact(codec, settings):
+    assert decoded(videos.encode(codec, LIVE + settings, 12)) == list(range(12))
 
 
 @pytest.mark.parametrize(("codec", "settings"), FORMS)
@@ -158,7 +183,7 @@ def test_a_pause_that_may_hide_a_loss_is_named():
 
 
 def test_a_new_stream_may_have_fewer_slices():
-    sliced = videos.encode("hevc", LIVE + ":slices=2:ctu=32", size=(256, 128))
+    sliced = videos.encode("hevc", LIVE + ":slices=2:ctu=32", size=(256, 160))
     assert decoded(sliced + videos.encode("hevc")) == list(range(40)) * 2
 
 
@@ -183,7 +208,7 @@ def test_seeded_losses_repeats_and_reorderings_give_no_wrong_picture(codec, sett
 def test_a_loss_costs_only_the_rest_of_its_group(codec):
     packets = videos.encode(codec)
     assert decoded(packets[3:14] + packets[15:]) == [*range(10, 14), *range(20, 40)]
-    decoder = VideoDecoder()
+    decoder = VideoDecoder(ENGINE)
     with pytest.warns(PreprocessingWarning) as warnings:
         pictures_of([it.data for it in packets[3:14] + packets[15:]], decoder)
     assert ["first key frame" in str(it.message) for it in warnings] == [True, False]
@@ -211,7 +236,11 @@ def test_a_cameras_own_timing_is_no_loss(codec, settings):
 
 
 def test_the_size_and_the_codec_may_change_and_a_bag_may_loop():
-    streams = [videos.encode("h264", REORDERED), videos.encode("h264", size=(64, 96)), videos.encode("hevc", REORDERED)]
+    streams = [
+        videos.encode("h264", REORDERED),
+        videos.encode("h264", size=(144, 176)),
+        videos.encode("hevc", REORDERED),
+    ]
     assert decoded([packet for stream in streams * 2 for packet in stream]) == list(range(40)) * 6
     from_mid_group = videos.encode("h264")[5:35]
     assert decoded(from_mid_group * 2) == list(range(10, 35)) * 2
@@ -225,7 +254,7 @@ def test_parameter_sets_may_come_once_and_by_themselves(codec):
     packets = videos.encode(codec)
     sets = [unit for unit in videos.units(packets[0].data) if not is_slice(unit)]
     slices = [b"".join(filter(is_slice, videos.units(it.data))) for it in packets[5:]]
-    decoder = VideoDecoder()
+    decoder = VideoDecoder(ENGINE)
     assert np.array_equal([pixels(it) for it in pictures_of(sets + slices, decoder)], [it.rgb for it in packets[10:]])
     assert decoder.skipped == 5
 
@@ -237,7 +266,7 @@ def with_damage(packets, place, data):
 @pytest.mark.parametrize("settings", [LIVE, REORDERED])
 @pytest.mark.parametrize(("codec", "extra"), [("h264", ":slices=3"), ("hevc", ":slices=2:ctu=32:hash=1")])
 def test_a_missing_slice_or_a_cut_spoils_no_picture(codec, extra, settings):
-    packets = videos.encode(codec, settings + extra + ":qp=20", size=(256, 128))
+    packets = videos.encode(codec, settings + extra + ":qp=20", size=(256, 160))
     for place in range(10, 17):
         units = videos.units(packets[place].data)
         last = len(units) - (2 if codec == "hevc" else 1)
@@ -259,7 +288,7 @@ def test_a_checksum_shows_every_flipped_bit_that_matters():
 
 @pytest.mark.parametrize("codec", CODECS)
 def test_garbage_never_stops_the_decoder(codec):
-    packets, random, decoder = videos.encode(codec, REORDERED), Random(0), VideoDecoder()
+    packets, random, decoder = videos.encode(codec, REORDERED), Random(0), VideoDecoder(ENGINE)
     for _ in range(300):
         for packet in packets[:4]:
             data = bytearray(packet.data[: random.choice([random.randrange(100), 10**6])])
@@ -287,7 +316,7 @@ def test_colour_follows_the_tags_unless_it_is_set(codec, matrix, is_full, expect
     full_range = {"h264": ":fullrange=on", "hevc": ":range=full"}[codec] * is_full
     (packet,) = videos.encode(codec, LIVE + full_range + (f":colormatrix={matrix}" if matrix else ""), 1)
     (picture,) = pictures_of([message_of(packet, CompressedImage)])
-    raw = image(packet.planes, "i420", height=64)
+    raw = image(packet.planes, "i420", height=videos.HEIGHT)
     assert np.array_equal(pixels(picture), pixels(raw, expected))
     assert not np.array_equal(pixels(picture), packet.rgb)
     assert np.array_equal(pixels(picture, "bt601"), packet.rgb)
@@ -317,7 +346,9 @@ def test_colour_that_is_in_doubt_is_refused_until_it_is_set():
 def test_the_luma_may_hold_grey_or_a_mosaic(label, code):
     (packet,) = videos.encode("h264", count=1)
     (picture,) = pictures_of([message_of(packet, label=label)])
-    assert np.array_equal(pixels(picture), packet.rgb if code is None else cv2.cvtColor(packet.planes[:64], code))
+    assert np.array_equal(
+        pixels(picture), packet.rgb if code is None else cv2.cvtColor(packet.planes[: videos.HEIGHT], code)
+    )
 
 
 @pytest.mark.parametrize(
@@ -332,7 +363,7 @@ def test_the_luma_may_hold_grey_or_a_mosaic(label, code):
     ],
 )
 def test_what_cannot_be_read_is_refused_by_name(codec, settings, pixel_format, name):
-    decoder = VideoDecoder()
+    decoder = VideoDecoder(ENGINE)
     for packet in videos.encode(codec, settings, 2, pixel_format=pixel_format):
         with pytest.raises(ValueError, match=name):
             decoder.decode(packet.data)
@@ -342,13 +373,15 @@ def test_what_cannot_be_read_is_refused_by_name(codec, settings, pixel_format, n
 def test_mistakes_name_their_fix():
     first, second = videos.encode("h264")[:2]
     with pytest.raises(ValueError, match="several pictures"):
-        VideoDecoder().decode(first.data + second.data)
+        VideoDecoder(ENGINE).decode(first.data + second.data)
     with pytest.raises(ValueError, match=r'"av1" packets lack start codes'):
-        VideoDecoder().decode(message_of(first._replace(data=b"\x12\x00\x0a"), CompressedVideo, "av1"))
+        VideoDecoder(ENGINE).decode(message_of(first._replace(data=b"\x12\x00\x0a"), CompressedVideo, "av1"))
     with pytest.raises(ValueError, match="give it to a VideoDecoder"):
         pixels(message_of(first, CompressedImage))
     with pytest.raises(TypeError, match="give bytes, or an FFMPEGPacket"):
-        VideoDecoder().decode("video.h264")
+        VideoDecoder(ENGINE).decode("video.h264")
+    with pytest.raises(TypeError, match="give an Engine"):
+        VideoDecoder("cuda")
 
 
 def test_a_missing_library_is_named():

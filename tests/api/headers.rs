@@ -36,26 +36,13 @@ fn is_current(header: &str, sources: &[&str], preamble: &str, defined_elsewhere:
 
 #[test]
 fn the_c_headers_are_up_to_date() {
-    let is_engine_current = is_current(
-        "bindings/cpp/include/image_to_tensor/engine.h",
-        &["src/ffi/mod.rs", "src/plan/geometry.rs"],
-        "",
-        &[],
-    );
+    let engine_header = "bindings/cpp/include/image_to_tensor/engine.h";
+    let is_engine_current = is_current(engine_header, &["src/ffi/mod.rs", "src/plan/geometry.rs"], "", &[]);
     let sources = ["src/ros/component.rs", "src/ros/host/container/interface.rs", "src/ffi/mod.rs"];
-    let engine = ["Failure", "Pixels", "Memory", "Converter", "Description", "Setting", "SettingKind", "Target"];
-    let engine = [&engine[..], &["Input", "Placed", "Calibration", "CameraInfo"]].concat();
-    let engine = [&engine[..], &["VideoDecoder", "VideoPicture", "Packet", "PacketKind"]].concat();
-    let functions = ["failure_message", "failure_free", "converter_new", "converter_free", "converter_is_on_gpu"];
-    let functions = [
-        &functions[..],
-        &["convert", "point_to_source", "box_to_source", "point_to_raw", "box_to_raw"],
-        &["calibration_new", "calibration_read", "calibration_free"],
-        &["video_new", "video_free", "video_push", "video_pop", "picture_describe", "picture_free"],
-    ]
-    .concat();
-    let functions: Vec<_> = functions.iter().map(|name| format!("itt_{name}")).collect();
-    let excluded: Vec<_> = engine.into_iter().chain(functions.iter().map(String::as_str)).collect();
+    let declared = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(engine_header)).unwrap();
+    let words = declared.split(|it: char| !it.is_alphanumeric() && it != '_');
+    let excluded: Vec<_> =
+        words.filter_map(|word| word.strip_prefix("Itt").or(word.starts_with("itt_").then_some(word))).collect();
     let is_node_current =
         is_current("bindings/cpp/src/node.h", &sources, "\n#include <image_to_tensor/engine.h>", &excluded);
     assert!(is_engine_current && is_node_current, "the headers are out of date: run this test with UPDATE_FILES=1");

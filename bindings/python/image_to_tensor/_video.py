@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import _native
+from ._engine import Engine
 from ._native import VideoPicture
 from ._warnings import warn
 
@@ -15,8 +16,11 @@ class VideoDecoder:
     After a loss, or on joining in mid-stream, it skips packets until a key frame, and warns of each cause once.
     """
 
-    def __init__(self) -> None:
-        self._native = _native.VideoDecoder()
+    def __init__(self, engine: Engine | None = None) -> None:
+        """With an engine, it uses the NVDEC of that engine's GPU where it can. Otherwise it decodes on the CPU."""
+        if not isinstance(engine, Engine | None):
+            raise TypeError(f"`engine` is of type {type(engine).__name__}: give an Engine, or nothing for the CPU")
+        self._native = _native.VideoDecoder(engine and engine._worker_of_this_process().engine)
         self._ready: list[VideoPicture] = []
         self._warned: set[str] = set()
         self._skipped = 0

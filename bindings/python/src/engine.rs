@@ -29,7 +29,7 @@ pub struct Engine {
     #[pyo3(get)]
     description: String,
     #[pyo3(get)]
-    is_on_gpu: bool,
+    pub is_on_gpu: bool,
     why_not_gpu: Option<String>,
 }
 
@@ -110,6 +110,12 @@ impl Engine {
             .zip(&batches)
             .map(|(array, batch)| Tensor::new(array, batch, device, done.clone()))
             .collect())
+    }
+}
+
+impl Engine {
+    pub fn decoder(&self) -> PyResult<&Decoder> {
+        Ok(&self.running.get()?.decoder)
     }
 }
 

@@ -74,7 +74,7 @@ impl<'a> Frames<'a> {
         let entries = self.pixels.iter().map(|pixels| match *pixels {
             Pixels::Missing => Entry::missing(),
             Pixels::Array(frame) => Entry::new(frame),
-            Pixels::Video(ref picture) => Entry::new(picture.get().decoded.frame()),
+            Pixels::Video(ref picture) => picture.get().decoded.get().expect("`add` has asked").into(),
             Pixels::Message(ImageFields { width, height, step, ref encoding, is_bigendian }, data, ref decoded) => {
                 let raw = RawFrame { width, height, step, encoding, big_endian: is_bigendian != 0, data };
                 Entry::of_picture(Picture::Raw(raw), decoded)
@@ -93,6 +93,7 @@ impl<'a> Frames<'a> {
         let pixels = if frame.is_none() {
             Pixels::Missing
         } else if let Ok(picture) = frame.cast_exact::<VideoPicture>() {
+            picture.get().decoded.get()?;
             Pixels::Video(picture.clone().unbind())
         } else if borrow::is_array(frame)? {
             let array = borrower.array(frame)?;

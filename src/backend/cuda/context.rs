@@ -2,6 +2,7 @@
 
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 use cudarc::driver::result::ctx;
@@ -38,12 +39,15 @@ pub(crate) fn keeping_callers_context<T>(action: impl FnOnce() -> T) -> T {
 }
 
 /// Runs `action` with the stream's context current.
-pub(super) fn in_context<T>(stream: &CudaStream, action: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn in_context<T>(stream: &CudaStream, action: impl FnOnce() -> Result<T>) -> Result<T> {
     keeping_callers_context(|| {
         stream.context().bind_to_thread()?;
         action()
     })
 }
+
+/// With the outer count, only the last owner's drop calls the driver.
+pub(crate) type SharedStream = Arc<ContextGuard<Arc<CudaStream>>>;
 
 /// Holds a value of cudarc's, and restores the caller's current context after that value's drop has changed it.
 #[derive(Debug)]

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::{CudaStream, result};
 
 use super::access::mapped_address;
-use super::context::{ContextGuard, in_context};
+use super::context::{ContextGuard, SharedStream, in_context};
 use super::fence::{Fence, Stream};
 use super::memory::with_headroom;
 use crate::base::sync::lock;
@@ -26,9 +26,6 @@ pub struct Gpu {
     /// Never locked during a wait for the GPU.
     spare: Arc<Mutex<Spare>>,
 }
-
-/// With the outer count, only the last owner's drop calls the driver.
-type SharedStream = Arc<ContextGuard<Arc<CudaStream>>>;
 
 /// A consumer drops a tensor as soon as its own kernels are queued, and does not say when they have run. So released
 /// memory is used again only after a wait for the whole GPU, and one such wait serves several allocations.

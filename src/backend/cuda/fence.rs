@@ -67,7 +67,7 @@ fn unusable_stream(error: DriverError) -> Error {
 }
 
 /// A point in a stream that the host can wait for without burning a core. Its context must be current.
-pub(super) struct Fence {
+pub(crate) struct Fence {
     event: sys::CUevent,
     context: Arc<CudaContext>,
 }

@@ -95,7 +95,8 @@ impl Converter {
     fn convert(&mut self, ready: &DecodedFrames) -> Result<()> {
         let DecodedFrames { set, live, has_subscriber, .. } = ready;
         self.begin_step();
-        self.state.expects_raw_work.store(*has_subscriber && !ready.has_compressed_frame(), Relaxed);
+        let is_raw = set.present().all(|(_, frame)| frame.message.image.is_raw_on_host());
+        self.state.expects_raw_work.store(*has_subscriber && is_raw, Relaxed);
         self.delivery.set_tensors(0);
         if self.last_live.replace(live.clone()).is_some_and(|last| !Arc::ptr_eq(&last, live)) {
             self.session.forget_warnings();

@@ -30,7 +30,7 @@ pub(super) struct NodeState {
     pub decoder: Decoder,
     /// The engine's threads.
     workers: Workers,
-    /// Whether the last batch had a subscriber and nothing to decode, so that it needed those threads at once.
+    /// Whether the last batch had a subscriber and only raw frames on the host, so that it needed those threads at once.
     pub expects_raw_work: AtomicBool,
     /// Whether `tensor/camera_info` has a subscriber.
     pub are_intrinsics_wanted: AtomicBool,

@@ -8,6 +8,7 @@ use log::Level;
 
 use super::state::{Arrival, NodeState};
 use crate::base::sync::lock;
+use crate::error::VideoError;
 use crate::pipeline::{Backlog, FrameOutcome, Room};
 use crate::ros::host::{ImageMessage, VIDEO_QUEUE};
 use crate::ros::lifecycle::{JoinOnDrop, Lifecycle};
@@ -15,7 +16,6 @@ use crate::ros::messages::Time;
 use crate::ros::messages::standard::Header;
 use crate::ros::runtime::Runtime;
 use crate::ros::throttle::Throttle;
-use crate::video::{VideoDecoder, VideoError};
 
 /// The usual encoders send a key frame more often than once in so many packets.
 const LONGEST_WAIT: u32 = 300;
@@ -110,7 +110,7 @@ struct VideoThread {
 
 impl VideoThread {
     fn run(mut self) {
-        let mut decoder = VideoDecoder::<(Header, Time)>::new();
+        let mut decoder = self.shared.state.decoder.for_video::<(Header, Time)>();
         while let Some((Arrival { image, received }, follows_loss)) = self.shared.pop() {
             let _watched = self.lifecycle.watch("decoding a video");
             if follows_loss {

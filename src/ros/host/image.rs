@@ -89,9 +89,14 @@ impl ImageMessage {
         self.picture().is_some_and(|picture| picture.raw().is_none())
     }
 
+    /// Whether its pixels lie in the host's memory, ready to be read.
+    pub fn is_raw_on_host(&self) -> bool {
+        if let Self::Decoded(_, picture) = self { !picture.is_on_gpu() } else { !self.is_compressed() }
+    }
+
     pub fn entry<'a>(&'a self, decoded: &'a Decoded) -> Entry<'a> {
         match self {
-            Self::Decoded(_, picture) => Entry::new(picture.frame()),
+            Self::Decoded(_, picture) => picture.into(),
             _ => self.picture().map_or(Entry::missing(), |picture| Entry::of_picture(picture, decoded)),
         }
     }

@@ -121,7 +121,7 @@ impl<'env> Run<'_, 'env> {
     /// Returns what was lost.
     fn read_bag(&mut self, bag: &'env BatchReader) -> Result<Vec<String>> {
         let mut has_failed = false;
-        let report = bag.read(&mut |_, set| {
+        let report = bag.read(Some(self.decoder), &mut |_, set| {
             if self.takes_next() {
                 self.push(&bag.recording.path, set).inspect_err(|_| has_failed = true)?;
             }

@@ -1,6 +1,7 @@
 // Decodes serialised packets with the C++ API, and joins the tensors of their pictures.
 // Usage: decode_video BACKEND OUTPUT MESSAGE...
-// A file's extension is its message's type. It prints each picture's stamp and frame_id, and then what was skipped.
+// A file's extension is its message's type. It prints each picture's stamp, frame_id and place, and then what was
+// skipped.
 
 #include <iostream>
 
@@ -21,23 +22,24 @@ std::vector<VideoPicture> decode(VideoDecoder& decoder, const std::string& path)
 }
 
 int main(int count, char** arguments) {
+  const Recipe recipe = Recipe{}.set("backend", arguments[1]).set("width", 48).set("height", 32);
   std::vector<VideoPicture> pictures;
   std::string skipped;
   {
-    // The pictures outlive their decoder and their messages.
-    VideoDecoder decoder;
+    // The pictures outlive their decoder and their messages, and the decoder outlives its engine.
+    VideoDecoder decoder{Engine{recipe}};
     for (int n = 3; n <= count; ++n) {
       for (auto& picture : n < count ? decode(decoder, arguments[n]) : decoder.finish()) pictures.push_back(picture);
     }
     skipped = std::to_string(decoder.skipped()) + " skipped: " + decoder.why_skipped();
   }
-  Engine engine{Recipe{}.set("backend", arguments[1]).set("width", 48).set("height", 32)};
+  Engine engine{recipe};
   std::ofstream output{arguments[2], std::ios::binary};
   for (const VideoPicture& picture : pictures) {
     std::string tensor(engine.describe(picture.frame).bytes, '\x7f');
     engine.convert(picture.frame, on_host(tensor.data(), tensor.size()));
     output << tensor;
-    std::cout << picture.stamp << ' ' << picture.frame_id << '\n';
+    std::cout << picture.stamp << ' ' << picture.frame_id << (picture.is_on_gpu ? " cuda\n" : " cpu\n");
   }
   std::cout << skipped << '\n';
 }

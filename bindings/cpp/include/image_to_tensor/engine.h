@@ -234,8 +234,9 @@ void itt_point_to_source(const struct IttLetterbox *letterbox, double (*point)[2
 // Maps x1, y1, x2, y2 from the tensor's pixels to the frame's, with the corners sorted and clipped to it.
 void itt_box_to_source(const struct IttLetterbox *letterbox, double (*corners)[4]);
 
-// Makes a decoder that waits for a key frame.
-struct IttVideoDecoder *itt_video_new(void);
+// Makes a decoder that waits for a key frame. It uses the converter's GPU where it can, and may outlive the converter.
+// With null, it decodes on the CPU.
+struct IttVideoDecoder *itt_video_new(const struct IttConverter *converter);
 
 // Frees a decoder.
 void itt_video_free(struct IttVideoDecoder *decoder);
@@ -252,6 +253,9 @@ struct IttFailure *itt_video_pop(struct IttVideoDecoder *decoder, struct IttVide
 // Gives the stamp and `frame_id` of the picture's packet. Returns null, or why it has no pixels. The texts live as long
 // as the picture does.
 const char *itt_picture_describe(const struct IttVideoPicture *picture, int64_t *stamp, const char **frame_id);
+
+// Whether the picture's pixels lie on a GPU.
+bool itt_picture_is_on_gpu(const struct IttVideoPicture *picture);
 
 // Frees a picture.
 void itt_picture_free(struct IttVideoPicture *picture);

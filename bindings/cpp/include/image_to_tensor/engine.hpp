@@ -318,6 +318,8 @@ public:
   bool is_on_gpu() const { return itt_converter_is_on_gpu(converter()); }
 
 private:
+  friend class VideoDecoder;
+
   IttConverter* converter() const {
     if (!converter_) throw Error{"this engine has been moved from"};
     return converter_.get();

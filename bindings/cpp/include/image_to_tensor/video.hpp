@@ -1,6 +1,6 @@
 // Decodes a camera's H.264 or H.265, and gives no picture that depends on a missing packet.
 //
-//   image_to_tensor::VideoDecoder decoder;
+//   image_to_tensor::VideoDecoder decoder{engine};
 //   for (const auto& picture : decoder.decode(*message)) engine.convert(picture.frame, destination);
 #pragma once
 
@@ -50,13 +50,20 @@ struct VideoPicture {
   Frame frame;
   std::int64_t stamp;
   std::string frame_id;
+  bool is_on_gpu;  // Then only an engine on that GPU can convert it.
 };
 
 // Make one for each camera, and use it from one thread at a time.
 class VideoDecoder {
 public:
+  // It uses the NVDEC of the engine's GPU where it can, and may outlive the engine.
+  explicit VideoDecoder(const Engine& engine) : decoder_{itt_video_new(engine.converter()), itt_video_free} {}
+
+  // It decodes on the CPU, and any engine takes its pictures.
+  VideoDecoder() : decoder_{itt_video_new(nullptr), itt_video_free} {}
+
   // The pictures that are ready, in the order of showing. With B-frames, a packet's own comes some packets later.
-  // It throws if FFmpeg is missing, or the stream is of a kind that cannot be read.
+  // It throws if it needs FFmpeg and that is missing, or the stream is of a kind that cannot be read.
   std::vector<VideoPicture> decode(const Packet& packet) { return push(&packet.fields_); }
 
   // Ends the stream, and gives its last pictures.
@@ -78,7 +85,7 @@ private:
         ++skipped_;
         why_skipped_ = cause;
       } else {
-        ready_.push_back({Frame{picture}, stamp, frame_id});
+        ready_.push_back({Frame{picture}, stamp, frame_id, itt_picture_is_on_gpu(picture.get())});
       }
     }
     return std::exchange(ready_, {});
@@ -90,7 +97,7 @@ private:
     return {picture, itt_picture_free};
   }
 
-  std::unique_ptr<IttVideoDecoder, void (*)(IttVideoDecoder*)> decoder_{itt_video_new(), itt_video_free};
+  std::unique_ptr<IttVideoDecoder, void (*)(IttVideoDecoder*)> decoder_;
   std::vector<VideoPicture> ready_;
   std::uint64_t skipped_ = 0;
   std::string why_skipped_;

@@ -6,12 +6,12 @@ use std::time::Duration;
 use cudarc::driver::{CudaFunction, CudaStream, LaunchConfig, PinnedHostSlice, PushKernelArg, result};
 
 use super::file::Header;
-use super::memory::{Coefficients, Pool};
 use super::scans::{Candidate, Launch, Scans, decode_in_groups};
-use crate::backend::cuda::context::{ContextGuard, in_context};
+use crate::backend::cuda::context::{ContextGuard, SharedStream, in_context};
 use crate::backend::cuda::device::load_functions;
 use crate::backend::cuda::fence::Fence;
 use crate::backend::cuda::memory::{DeviceBuffer, with_headroom};
+use crate::backend::cuda::pool::{Pool, PooledMemory};
 use crate::base::sync::lock;
 use crate::base::workers::Workers;
 use crate::error::Result;
@@ -27,7 +27,7 @@ const POLLING: Duration = Duration::from_millis(1);
 /// Decodes for one engine, on any number of threads.
 pub(crate) struct JpegDecoder {
     /// The engine's.
-    stream: ContextGuard<Arc<CudaStream>>,
+    pub stream: SharedStream,
     /// The latest first.
     headers: Mutex<Vec<Arc<Header>>>,
     /// It is loaded for the first file.
@@ -54,12 +54,12 @@ struct Workspace {
 /// A whole file's coefficients. The plane is valid for as long as the memory is kept.
 pub(crate) struct DeviceJpeg {
     pub plane: Plane<'static>,
-    pub memory: Arc<Coefficients>,
+    pub memory: Arc<PooledMemory>,
 }
 
 impl JpegDecoder {
     pub fn new(stream: &Arc<CudaStream>) -> Self {
-        let stream = ContextGuard::new(stream.clone());
+        let stream = Arc::new(ContextGuard::new(stream.clone()));
         Self { stream, headers: Mutex::default(), loaded: Mutex::default(), idle: Mutex::default() }
     }
 
@@ -94,7 +94,7 @@ impl JpegDecoder {
         }
         let names = ["jpeg_guess", "jpeg_link", "jpeg_compose", "jpeg_decode"];
         let kernels = load_functions(self.stream.context(), "jpeg/entropy.cu", names)?;
-        Ok(loaded.insert(Arc::new(ContextGuard::new(Loaded { kernels, pool: Pool::new(&self.stream)? }))).clone())
+        Ok(loaded.insert(Arc::new(ContextGuard::new(Loaded { kernels, pool: Pool::beside(&self.stream)? }))).clone())
     }
 }
 

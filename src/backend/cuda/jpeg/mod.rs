@@ -6,9 +6,7 @@
 
 mod decoder;
 pub(crate) mod file;
-mod memory;
 pub(crate) mod pixels;
 pub(crate) mod scans;
 
 pub(crate) use self::decoder::{DeviceJpeg, JpegDecoder};
-pub(crate) use self::memory::Coefficients;

@@ -1,12 +1,14 @@
 //! What can go wrong between a frame and a tensor.
 
+mod video;
+
 use std::io;
 use std::sync::Arc;
 
+pub use self::video::VideoError;
 use crate::base::limits;
 use crate::frame::FrameError;
 use crate::params::ParameterError;
-use crate::video::VideoError;
 
 /// Why no tensor or image was made. Each message names the cause and, where there is one, the fix.
 #[derive(Clone, Debug, thiserror::Error)]

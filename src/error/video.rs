@@ -19,6 +19,8 @@ pub enum VideoError {
     AfterPause,
     #[error("a packet before it is damaged, and no key frame has come since")]
     AfterDamage,
+    #[error("NVDEC has failed on it or a packet before it, and no key frame has come since: {0}")]
+    AfterGpuFault(String),
 }
 
 impl VideoError {
@@ -27,5 +29,3 @@ impl VideoError {
         matches!(self, Self::NoLibrary(_) | Self::Unsupported(_))
     }
 }
-
-pub(super) type Result<T> = std::result::Result<T, VideoError>;
