@@ -16,7 +16,7 @@ pack_executable() {
 
 pack_product() {
   local install=$workspace/install file
-  rm -rf "${pack:?}"/{lib,python,share,test,benches,config,docs}
+  rm -rf "${pack:?}"/{lib,python,share,video_msgs,test,benches,config,docs}
   mkdir -p "$pack"/{lib,python,share,docs}
   for file in "$install"/lib/image_to_tensor/*; do pack_executable "$file"; done
   cp -r "$repository"/{test,config,pyproject.toml} "$pack"
@@ -28,8 +28,7 @@ pack_product() {
   find "$install" -type d -path '*-packages/image_to_tensor_*' -prune -exec cp -r {} "$pack/python" \;
   "$repository/scripts/lib/build_video_messages.sh"
   if [[ -d $workspace/video_msgs/lib ]]; then
-    tar -C "$workspace/video_msgs/share" -c ament_index | tar -C "$pack/share" -x
-    cp -L "$workspace"/video_msgs/lib/*.so "$pack/lib"
+    tar -C "$workspace" -ch --exclude include video_msgs | tar -C "$pack" -x
     find "$workspace/video_msgs" -type d -path '*-packages/*_msgs' -prune -exec cp -r {} "$pack/python" \;
   fi
   "$repository/scripts/build-python"
@@ -47,9 +46,9 @@ pack_product() {
   cat >"$pack/env.sh" <<END
 cd "\$(dirname "\${BASH_SOURCE[0]}")"
 export PATH=\$PWD/bin:\$PATH ROS_DISTRO=$ROS_DISTRO HOME=\${HOME:-/tmp}
-export LD_LIBRARY_PATH=\$PWD/lib:/usr/local/cuda/lib64\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}
+export LD_LIBRARY_PATH=\$PWD/lib:\$PWD/video_msgs/lib:/usr/local/cuda/lib64\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}
 export PYTHONPATH=\$PWD/python:\$PWD/test\${PYTHONPATH:+:\$PYTHONPATH}
-export AMENT_PREFIX_PATH=\$PWD\${AMENT_PREFIX_PATH:+:\$AMENT_PREFIX_PATH}
+export AMENT_PREFIX_PATH=\$PWD:\$PWD/video_msgs\${AMENT_PREFIX_PATH:+:\$AMENT_PREFIX_PATH}
 if pyav=\$(python3 -c 'import av; print(av.__path__[0])' 2>/dev/null); then
   export IMAGE_TO_TENSOR_LIBAVCODEC=\${IMAGE_TO_TENSOR_LIBAVCODEC-\$(echo "\$pyav".libs/libavcodec-*)}
 fi

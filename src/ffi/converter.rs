@@ -156,7 +156,15 @@ mod tests {
         let parts = |converter: &mut Converter, width, part| {
             let file = gray_png(width);
             let (pixels, calibration, boxes) = (&Pixels::of_file(&file), ptr::null(), ptr::null());
-            let input = Input { pixels, camera: -1, calibration, has_boxes: false, boxes, box_count: 0 };
+            let input = Input {
+                pixels,
+                camera: -1,
+                calibration,
+                has_boxes: false,
+                boxes,
+                box_count: 0,
+                frame_id: std::ptr::null(),
+            };
             let mut tensor = vec![0_f32; 3 * 640 * 640];
             // SAFETY: the file and the tensor outlive the call.
             unsafe { converter.convert(&[input], Some(part), Some(&Target::on_host(&mut tensor))) }.unwrap().parts

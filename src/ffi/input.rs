@@ -1,10 +1,11 @@
 //! A caller's frame, with what is to be taken from it.
 
+use std::ffi::c_char;
 use std::ops::Range;
 
 use super::calibration::Calibration;
 use super::pixels::{Content, Pixels};
-use super::slice;
+use super::{slice, text};
 use crate::engine::{Decoded, Entry};
 use crate::error::Result;
 use crate::frame::{FrameFormat, Location};
@@ -26,6 +27,8 @@ pub struct Input {
     /// x1, y1, x2 and y2 of each.
     pub(super) boxes: *const f64,
     pub(super) box_count: usize,
+    /// By this, a stack tells whether depth is aligned to colour. It may be null.
+    pub(super) frame_id: *const c_char,
 }
 
 /// An [`Input`] whose pointers have been followed.
@@ -35,6 +38,7 @@ pub(super) struct CheckedInput<'a> {
     camera: Option<usize>,
     calibration: Option<&'a recipe::Calibration>,
     boxes: Option<&'a [[f64; 4]]>,
+    frame_id: String,
 }
 
 /// All that the plans of an input depend on, but for its file, in a form that outlives the call.
@@ -92,12 +96,14 @@ impl Input {
             camera,
             calibration: calibration.map(|calibration| &calibration.0),
             boxes: self.has_boxes.then_some(corners.as_chunks().0),
+            // SAFETY: the caller vouches for the text.
+            frame_id: if recipe.is_stacked() { unsafe { text(self.frame_id) } } else { String::new() },
         })
     }
 }
 
 impl<'a> CheckedInput<'a> {
-    pub fn entry(&self, decoded: &'a Decoded) -> Entry<'a> {
+    pub fn entry(&'a self, decoded: &'a Decoded) -> Entry<'a> {
         let mut entry = match self.content {
             Some(Content::Frame(frame)) => Entry::new(frame),
             Some(Content::File(picture)) => Entry::of_picture(picture, decoded),
@@ -110,7 +116,7 @@ impl<'a> CheckedInput<'a> {
         if let Some(boxes) = self.boxes {
             entry = entry.with_boxes(boxes);
         }
-        entry.with_calibration(self.calibration)
+        entry.with_calibration(self.calibration).with_frame_id(&self.frame_id)
     }
 
     pub fn fingerprint(&self) -> Fingerprint {

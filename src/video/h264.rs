@@ -27,6 +27,7 @@ struct SequenceSet {
     frame_number_bits: u32,
     order_bits: Option<u32>,
     tags: ColorTags,
+    crop: [u32; 4],
     has_common_profile: bool,
 }
 
@@ -85,6 +86,7 @@ impl H264 {
             least_place: order.map_or(previous + 1, Order::least_place),
             order,
             tags: set.tags,
+            crop: set.crop,
             has_common_profile: set.has_common_profile,
             has_checksum: false,
         }))
@@ -127,10 +129,14 @@ impl SequenceSet {
             return Err(VideoError::Unsupported("it is interlaced: have the sender encode whole frames".into()));
         }
         bits.skip(1)?; // direct_8x8_inference_flag
-        if bits.flag()? {
-            bits.skip_codes(4)?; // The crop.
-        }
-        Ok(Self { frame_number_bits, order_bits, tags: header::color_tags(bits)?, has_common_profile: profile <= 100 })
+        let crop = header::crop(bits, [width as u32, height as u32])?;
+        Ok(Self {
+            frame_number_bits,
+            order_bits,
+            tags: header::color_tags(bits)?,
+            crop,
+            has_common_profile: profile <= 100,
+        })
     }
 }
 

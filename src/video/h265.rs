@@ -32,6 +32,7 @@ struct SequenceSet {
     /// There is no list where no picture has long-term references.
     long_term: Option<Vec<Reference>>,
     tags: ColorTags,
+    crop: [u32; 4],
     has_common_profile: bool,
 }
 
@@ -126,6 +127,7 @@ impl H265 {
             least_place: order.least_place(),
             order: Some(order),
             tags: set.tags,
+            crop: set.crop,
             has_common_profile: set.has_common_profile,
             has_checksum: false,
         }))
@@ -141,9 +143,7 @@ impl SequenceSet {
         }
         let [width, height] = [bits.unsigned()?, bits.unsigned()?];
         header::check_size(width.into(), height.into())?;
-        if bits.flag()? {
-            bits.skip_codes(4)?; // The crop.
-        }
+        let crop = header::crop(bits, [width, height])?;
         let depth = 8 + bits.unsigned_up_to(8)?.max(bits.unsigned_up_to(8)?);
         header::check_samples(&name_of(profile), chroma, depth)?;
         let order_bits = 4 + bits.unsigned_up_to(12)?;
@@ -169,6 +169,7 @@ impl SequenceSet {
             short_term_sets,
             long_term,
             tags: header::color_tags(bits)?,
+            crop,
             has_common_profile: (1..=3).contains(&profile),
         })
     }
@@ -307,6 +308,7 @@ mod tests {
             short_term_sets: vec![model],
             long_term,
             tags: ColorTags::None,
+            crop: [0; 4],
             has_common_profile: true,
         };
         let shifted_by_minus_one = "0 1 1 1 1  01 00 1 1";

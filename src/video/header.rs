@@ -38,6 +38,8 @@ pub(super) struct Header {
     /// There is none where pictures are shown in the order of their packets.
     pub order: Option<Order>,
     pub tags: ColorTags,
+    /// The left, top, right and bottom of what is shown of the coded picture.
+    pub crop: [u32; 4],
     /// Whether it is in one of the profiles that every hardware decoder has.
     pub has_common_profile: bool,
     /// Whether its packet has a checksum of the pixels.
@@ -99,6 +101,18 @@ pub(super) fn check_size(width: u64, height: u64) -> Result<()> {
         return Ok(());
     }
     Err(VideoError::Unsupported(format!("its size of {width}x{height} is past the limit of {VIDEO_SIDE} a side")))
+}
+
+/// Reads the flag of a crop and its margins, which count pairs of pixels. Returns its edges in a picture of this size.
+pub(super) fn crop(bits: &mut Bits, [width, height]: [u32; 2]) -> Result<[u32; 4]> {
+    let mut margins = [0; 4];
+    if bits.flag()? {
+        for margin in &mut margins {
+            *margin = bits.unsigned()?.saturating_mul(2);
+        }
+    }
+    let [left, right, top, bottom] = margins;
+    Ok([left, top, width.saturating_sub(right), height.saturating_sub(bottom)])
 }
 
 /// Reads from vui_parameters_present_flag on, as far as both codecs agree.

@@ -192,6 +192,8 @@ def test_python_and_cpp_give_the_manuals_rgb_d_tensor(engine, backend, tmp_path)
     for depth in image(MILLIMETRES, "16UC1"), compressed_depth(MILLIMETRES)[0]:
         memory = "stream" if backend == "cuda" else "host"
         assert cpp_api.convert(tmp_path, [image(RGB), depth], backend, memory, file)[1] == expected.tobytes()
+    for unaligned in image(MILLIMETRES, "16UC1", frame_id="depth"), compressed_depth(MILLIMETRES, "png", 1, "depth")[0]:
+        assert 'its frame_id is "depth"' in cpp_api.convert(tmp_path, [image(RGB), unaligned], params_file=file)[0]
 
 
 @pytest.mark.parametrize("form", ["raw", "png", "rvl"])

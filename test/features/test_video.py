@@ -77,7 +77,7 @@ def test_a_bag_that_cannot_be_read_says_so_once(tmp_path, monkeypatch):
     assert converted(deep, status=2)[1].count("H.265 Main 10") == 1
     assert "libavcodec" in next(line for line in tool("doctor").stdout.splitlines() if line.startswith("ok   video "))
     monkeypatch.setenv("IMAGE_TO_TENSOR_LIBAVCODEC", "/nowhere")
-    assert converted(bag_of(tmp_path, videos.encode("h264")), status=2)[1].count("libavcodec") == 1
+    assert converted(bag_of(tmp_path, videos.encode("h264")), status=2, backend="cpu")[1].count("libavcodec") == 1
     assert "note video           video needs FFmpeg" in tool("doctor").stdout
 
 

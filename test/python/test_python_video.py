@@ -370,6 +370,19 @@ def test_what_cannot_be_read_is_refused_by_name(codec, settings, pixel_format, n
     assert len(pictures_of([it.data for it in videos.encode(codec)], decoder)) == 40
 
 
+@pytest.mark.parametrize("kind", [FFMPEGPacket, CompressedVideo])
+def test_a_picture_stacks_only_with_depth_that_is_aligned_to_it(kind):
+    (packet,) = videos.encode("h264", count=1)
+    (picture,) = pictures_of([message_of(packet, kind, frame_id="color")])
+    depth = np.full(videos.SIZE[::-1], 1000, np.uint16)
+    cameras = {"image_topics": ["a", "b"], "camera1.input_encoding": "depth16"}
+    recipe = Recipe(resize_mode="none", layout="nhwc", stack="channels", **cameras)
+    found = ENGINE.convert(recipe, [picture, image(depth, "16UC1", frame_id="color")]).numpy()[0]
+    assert np.array_equal(found, np.dstack([packet.rgb, depth / 1000]))
+    with pytest.raises(ValueError, match='its frame_id is "depth"'):
+        ENGINE.convert(recipe, [picture, image(depth, "16UC1", frame_id="depth")])
+
+
 def test_mistakes_name_their_fix():
     first, second = videos.encode("h264")[:2]
     with pytest.raises(ValueError, match="several pictures"):

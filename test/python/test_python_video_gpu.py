@@ -26,13 +26,13 @@ AS_IT_IS = Recipe(resize_mode="none", layout="nhwc", dtype="uint8")
 
 
 def pictures_of(packets, decoder):
-    return [picture for packet in packets for picture in decoder.decode(packet.data)] + decoder.finish()
+    return [picture for packet in packets for picture in decoder.decode(message_of(packet))] + decoder.finish()
 
 
 def assert_right(engine, pictures, packets):
     sources = {packet.data: packet for packet in packets}
     for picture in pictures:
-        assert_same(engine.convert(AS_IT_IS, picture).numpy()[0], sources[picture.packet].rgb)
+        assert_same(engine.convert(AS_IT_IS, picture).numpy()[0], sources[bytes(picture.packet.data)].rgb)
 
 
 def test_each_stream_goes_to_nvdec_unless_only_ffmpeg_will_do(engine):

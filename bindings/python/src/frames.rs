@@ -94,6 +94,7 @@ impl<'a> Frames<'a> {
             Pixels::Missing
         } else if let Ok(picture) = frame.cast_exact::<VideoPicture>() {
             picture.get().decoded.get()?;
+            self.note_frame_id(picture.get().packet.bind(frame.py()))?;
             Pixels::Video(picture.clone().unbind())
         } else if borrow::is_array(frame)? {
             let array = borrower.array(frame)?;
@@ -104,14 +105,22 @@ impl<'a> Frames<'a> {
         {
             Pixels::File { format: String::new(), data: self.borrow_bytes(frame)?, decoded: Box::default() }
         } else {
-            if self.recipe.options().stack == Stack::Channels
-                && let Some(header) = frame.getattr_opt("header")?
-            {
-                self.frame_ids.push((self.pixels.len(), header.getattr("frame_id")?.extract()?));
-            }
+            self.note_frame_id(frame)?;
             self.read_message(frame)?
         };
         self.pixels.push(pixels);
+        Ok(())
+    }
+
+    fn note_frame_id(&mut self, message: &Bound<'_, PyAny>) -> PyResult<()> {
+        if self.recipe.options().stack != Stack::Channels {
+            return Ok(());
+        }
+        // A `CompressedVideo` has its `frame_id` without a header.
+        let header = message.getattr_opt("header")?;
+        if let Some(frame_id) = header.as_ref().unwrap_or(message).getattr_opt("frame_id")? {
+            self.frame_ids.push((self.pixels.len(), frame_id.extract()?));
+        }
         Ok(())
     }
 

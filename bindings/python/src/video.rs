@@ -23,7 +23,7 @@ pub struct VideoPicture {
     is_on_gpu: bool,
     /// The message or the bytes that it was made from.
     #[pyo3(get)]
-    packet: Py<PyAny>,
+    pub packet: Py<PyAny>,
 }
 
 #[pymethods]

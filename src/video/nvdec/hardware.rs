@@ -73,7 +73,6 @@ pub(super) struct Hardware {
     handle: *mut c_void,
     coded_size: [u32; 2],
     surfaces: u8,
-    crop: [u32; 4],
 }
 
 // SAFETY: any thread may use a decoder, so long as only one does at a time.
@@ -82,18 +81,15 @@ unsafe impl Send for Hardware {}
 impl Hardware {
     /// A decoder for this format. Making one takes some 40 ms, so the old one is kept if it fits.
     pub fn for_format(old: Option<Self>, functions: &'static Functions, sizes: Sizes, format: &Format) -> Result<Self> {
-        let &Format { codec, chroma, extra_bits, surfaces, coded_size, crop, .. } = format;
-        let ([width, height], [left, top, right, bottom]) = (coded_size, crop);
+        let &Format { codec, chroma, extra_bits, surfaces, coded_size, .. } = format;
+        let [width, height] = coded_size;
         if !sizes.include(coded_size) {
             return Err(Failure::Unable(format!("the pictures are {width}x{height}, and NVDEC takes {sizes}")));
         }
-        let is_within = left < right && right <= width && top < bottom && bottom <= height;
-        let is_even = coded_size.iter().chain(&crop).all(|number| number.is_multiple_of(2));
-        if (chroma, extra_bits) != (library::CHROMA_420, [0, 0]) || !is_within || !is_even {
+        if (chroma, extra_bits) != (library::CHROMA_420, [0, 0]) || !height.is_multiple_of(2) {
             return Err(Failure::Damaged);
         }
-        if let Some(mut old) = old.filter(|old| old.coded_size == coded_size && old.surfaces >= surfaces) {
-            old.crop = crop;
+        if let Some(old) = old.filter(|old| old.coded_size == coded_size && old.surfaces >= surfaces) {
             return Ok(old);
         }
         // NVDEC's own cropping goes through its scaler. So it gives all that is coded, and the crop is an offset.
@@ -112,15 +108,20 @@ impl Hardware {
         let mut handle = std::ptr::null_mut();
         // SAFETY: this only reads the options, and sets the handle.
         check(unsafe { (functions.cuvidCreateDecoder)(&mut handle, &mut options) }, "cuvidCreateDecoder")?;
-        Ok(Self { functions, handle, coded_size, surfaces, crop })
+        Ok(Self { functions, handle, coded_size, surfaces })
     }
 
     /// Decodes a picture and waits for it. One that NVDEC had to patch up is a failure.
     ///
     /// # Safety
     /// `picture` must be what the parser is passing on, for this decoder's format.
-    pub unsafe fn decode(&self, picture: *mut CodedPicture, output: &Output) -> Result<DevicePlanes> {
-        let Self { functions, handle, .. } = *self;
+    pub unsafe fn decode(&self, picture: *mut CodedPicture, crop: [u32; 4], output: &Output) -> Result<DevicePlanes> {
+        let Self { functions, handle, coded_size: [width, height], .. } = *self;
+        let [left, top, right, bottom] = crop;
+        if left >= right || right > width || top >= bottom || bottom > height {
+            return Err(Failure::Unable("its crop does not lie within its pictures".into()));
+        }
+
         // SAFETY: the caller vouches for the picture.
         let (surface, status) = unsafe { ((*picture).surface, (functions.cuvidDecodePicture)(handle, picture)) };
         check(status, "cuvidDecodePicture")?;
@@ -132,8 +133,8 @@ impl Hardware {
         let status =
             unsafe { (functions.cuvidMapVideoFrame64)(handle, surface, &mut address, &mut step, &mut options) };
         check(status, "cuvidMapVideoFrame")?;
-        // SAFETY: the picture is mapped there until the next line.
-        let planes = unsafe { self.copy(address, step, output) };
+        // SAFETY: the picture is mapped there until the next line, and the crop has been checked.
+        let planes = unsafe { self.copy(address, step, crop, output) };
         // SAFETY: it was mapped at this address, and the copy is done.
         check(unsafe { (functions.cuvidUnmapVideoFrame64)(handle, address) }, "cuvidUnmapVideoFrame")?;
         let planes = planes?;
@@ -150,9 +151,15 @@ impl Hardware {
     }
 
     /// # Safety
-    /// An NV12 picture of the coded size must lie at `address`, with this step.
-    unsafe fn copy(&self, address: u64, step: c_uint, output: &Output) -> crate::error::Result<DevicePlanes> {
-        let (step, [left, top, right, bottom]) = (u64::from(step), self.crop);
+    /// An NV12 picture of the coded size must lie at `address`, with this step. The crop must lie within it.
+    unsafe fn copy(
+        &self,
+        address: u64,
+        step: c_uint,
+        crop: [u32; 4],
+        output: &Output,
+    ) -> crate::error::Result<DevicePlanes> {
+        let (step, [left, top, right, bottom]) = (u64::from(step), crop);
         let luma_bytes = step * u64::from(self.coded_size[1]);
         let bytes = (luma_bytes + luma_bytes / 2) as usize;
         let memory = output.pool.take(bytes)?;

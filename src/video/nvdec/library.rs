@@ -52,8 +52,8 @@ pub struct Format {
     pub extra_bits: [u8; 2],
     pub surfaces: u8,
     pub coded_size: [c_uint; 2],
-    /// The left, top, right and bottom of the picture within the coded size.
-    pub crop: [c_uint; 4],
+    /// The parser leaves out H.264's margins at the left and the top, so we read the crop ourselves.
+    pub _crop: [c_uint; 4],
     pub chroma: c_uint,
 }
 

@@ -96,6 +96,8 @@ typedef struct IttInput {
   // x1, y1, x2 and y2 of each.
   const double *boxes;
   size_t box_count;
+  // By this, a stack tells whether depth is aligned to colour. It may be null.
+  const char *frame_id;
 } IttInput;
 
 // Where the tensor goes. It must have exactly the tensor's size, or for boxes room for more entries.

@@ -155,6 +155,7 @@ public:
   Frame(const Image& image) : Frame{nullptr, 0, image.width, image.height, image.step, image.encoding} {
     view(image.data);
     pixels_.is_big_endian = image.is_bigendian;
+    frame_id_ = image.header.frame_id;
   }
 
   // From a sensor_msgs/CompressedImage.
@@ -162,6 +163,7 @@ public:
   Frame(const CompressedImage& image) : Frame{compressed(nullptr, 0)} {
     view(image.data);
     label_ = image.format;
+    frame_id_ = image.header.frame_id;
   }
 
   // `step` is the number of bytes from one row to the next. `encoding` is ROS's name, such as "bgr8".
@@ -189,6 +191,13 @@ public:
   [[nodiscard]] Frame of_camera(std::uint16_t number) const {
     Frame copy = *this;
     copy.camera_ = number;
+    return copy;
+  }
+
+  // By this, a stack tells whether depth is aligned to colour. A frame from a message has its own.
+  [[nodiscard]] Frame with_frame_id(std::string frame_id) const {
+    Frame copy = *this;
+    copy.frame_id_ = std::move(frame_id);
     return copy;
   }
 
@@ -240,11 +249,12 @@ private:
 
   IttInput input(const IttPixels* pixels) const {
     return {is_missing_ ? nullptr : pixels, camera_, calibration_ ? calibration_->get() : nullptr, corners_.has_value(),
-            corners_ ? corners_->data() : nullptr, corners_ ? corners_->size() / 4 : 0};
+            corners_ ? corners_->data() : nullptr, corners_ ? corners_->size() / 4 : 0, frame_id_.c_str()};
   }
 
   IttPixels pixels_;
   std::string label_;
+  std::string frame_id_;
   std::shared_ptr<const void> owner_;  // Of the pixels, where they are not the caller's.
   bool is_missing_ = false;
   std::int32_t camera_ = -1;

@@ -85,7 +85,7 @@ private:
         ++skipped_;
         why_skipped_ = cause;
       } else {
-        ready_.push_back({Frame{picture}, stamp, frame_id, itt_picture_is_on_gpu(picture.get())});
+        ready_.push_back({Frame{picture}.with_frame_id(frame_id), stamp, frame_id, itt_picture_is_on_gpu(picture.get())});
       }
     }
     return std::exchange(ready_, {});
