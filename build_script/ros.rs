@@ -17,7 +17,6 @@ fn prefixes() -> Vec<PathBuf> {
 }
 
 /// Humble has no service for type descriptions.
-#[allow(dead_code, reason = "the benchmarks' build script includes this file too")]
 pub fn detect_type_descriptions() {
     if prefixes().iter().any(|prefix| prefix.join("share/type_description_interfaces/rust").is_dir()) {
         println!("cargo::rustc-cfg=has_type_descriptions");

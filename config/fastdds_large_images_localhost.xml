@@ -1,6 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Use this instead of fastdds_large_images.xml under Humble with ROS_LOCALHOST_ONLY=1. ROS then adds its own UDP
-     transport for loopback, and a second one here would open the other network interfaces. -->
+<!-- Use this instead of fastdds_large_images.xml with ROS_LOCALHOST_ONLY=1, or from Jazzy on with
+     ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST. ROS then adds its own UDP transport, and a second one here could open the
+     other network interfaces. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

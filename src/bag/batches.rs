@@ -134,8 +134,7 @@ impl BatchReader {
         topics.retain(|topic| seen.insert(&topic.name));
 
         let calibrations = self.cameras.iter().map(|camera| self.calibrations(camera)).collect::<Result<_>>()?;
-        let mut room = Room::of(&self.settings.input);
-        room.items = room.items.max(SHORTEST_QUEUE);
+        let room = Room::of(&self.settings.input).for_at_least(SHORTEST_QUEUE);
         let mut playback = Playback {
             reader: self,
             batcher: Batcher::new(calibrations, &self.settings, room),

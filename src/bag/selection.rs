@@ -26,10 +26,10 @@ impl TopicSelection {
     /// Each camera's number in `settings`, and its topic.
     pub(super) fn cameras<'a>(&self, topics: &'a [Topic], settings: &Settings) -> Result<Vec<(usize, &'a Topic)>> {
         let images: Vec<_> = topics.iter().filter(|topic| topic.is_camera()).collect();
-        ensure!(!topics.is_empty(), "it has no topic of sensor_msgs/msg/Image or CompressedImage, nor any other");
+        ensure!(!topics.is_empty(), "it has no topic of images or video, nor any other");
         ensure!(
             !images.is_empty(),
-            "it has no topic of sensor_msgs/msg/Image or CompressedImage. Its topics are:{}",
+            "it has no topic of images or video. Its topics are:{}",
             list(&Vec::from_iter(topics))
         );
         let choices = list(&images);

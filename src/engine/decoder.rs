@@ -4,12 +4,12 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::decoded::{Decoded, DecodedImage};
-use super::entry::{Entry, Pixels};
+use super::entry::{Entry, EntryPixels};
 use crate::backend::cuda::SharedStream;
 use crate::backend::cuda::jpeg::{DeviceJpeg, JpegDecoder};
 use crate::base::workers::Workers;
 use crate::error::{Error, Result};
-use crate::frame::{Encoding, Frame, FrameError, Image, Picture, is_depth};
+use crate::frame::{Encoding, Frame, FrameError, Image, Picture, is_compressed_depth};
 use crate::recipe::{CameraSettings, Recipe};
 use crate::video::VideoDecoder;
 
@@ -35,7 +35,7 @@ struct Pending<'a> {
 impl<'a> Pending<'a> {
     fn new(picture: Picture<'a, 'a>, decoded: &'a Decoded, settings: &CameraSettings) -> Self {
         let (label, data) = picture.file();
-        let is_for_host = is_depth(label) || settings.input_percentiles.is_some();
+        let is_for_host = is_compressed_depth(label) || settings.input_percentiles.is_some();
         Self { label, data, input_encoding: settings.input_encoding, is_for_host, decoded }
     }
 
@@ -66,11 +66,14 @@ impl Decoder {
         let mut files: Vec<Pending> = Vec::new();
         for (place, entry) in entries.iter().enumerate() {
             // Several entries may show parts of one picture.
-            if let Pixels::Picture(picture, decoded) = entry.pixels
+            if let EntryPixels::Picture(picture, decoded) = entry.pixels
                 && entry.is_compressed()
-                && !files.iter().any(|other| ptr::eq(other.decoded, decoded))
             {
-                files.push(Pending::new(picture, decoded, entry.settings(recipe, place)));
+                let file = Pending::new(picture, decoded, entry.settings(recipe, place));
+                match files.iter_mut().find(|other| ptr::eq(other.decoded, decoded)) {
+                    Some(other) => other.is_for_host |= file.is_for_host,
+                    None => files.push(file),
+                }
             }
         }
         if let Some(gpu) = &self.on_gpu {
@@ -85,10 +88,10 @@ impl Decoder {
         let settings = entry.settings(recipe, place);
         let input_encoding = settings.input_encoding;
         let frame = match entry.pixels {
-            Pixels::Missing => return Ok(None),
-            Pixels::Frame(frame) => frame,
-            Pixels::Video(picture) => picture.frame(self.stream()),
-            Pixels::Picture(picture, decoded) => match picture.raw() {
+            EntryPixels::Missing => return Ok(None),
+            EntryPixels::Frame(frame) => frame,
+            EntryPixels::Video(picture) => picture.frame(self.stream()),
+            EntryPixels::Picture(picture, decoded) => match picture.raw() {
                 Some(raw) => Frame::new(raw, input_encoding)?,
                 None => Pending::new(picture, decoded, settings).decode_on_cpu(self.stream())?,
             },
@@ -101,7 +104,7 @@ impl Decoder {
     }
 }
 
-/// Leaves alone the files that are not as cameras' are, and those that have not proved whole.
+/// Leaves to the CPU the files that are not baseline JPEGs, those that the host reads, and those that may be damaged.
 fn decode_on_gpu(gpu: &JpegDecoder, files: &[Pending], workers: &Workers) {
     if files.len() > 1 {
         workers.wake_early();

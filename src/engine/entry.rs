@@ -2,7 +2,7 @@
 
 use super::decoded::Decoded;
 use crate::error::Error;
-use crate::frame::{Encoding, Frame, Picture, is_depth};
+use crate::frame::{Encoding, Frame, Picture, is_compressed_depth};
 use crate::recipe::{Calibration, CameraSettings, Recipe};
 use crate::video::VideoPicture;
 
@@ -12,7 +12,7 @@ use crate::video::VideoPicture;
 /// It becomes one entry of the tensor, or one for each of its tiles or boxes.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry<'a> {
-    pub(super) pixels: Pixels<'a>,
+    pub(super) pixels: EntryPixels<'a>,
     pub(crate) selection: Selection<'a>,
     pub(crate) calibration: Option<&'a Calibration>,
     pub(super) frame_id: &'a str,
@@ -22,7 +22,7 @@ pub struct Entry<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Pixels<'a> {
+pub(super) enum EntryPixels<'a> {
     Missing,
     Frame(Frame<'a>),
     Picture(Picture<'a, 'a>, &'a Decoded),
@@ -41,20 +41,20 @@ pub(crate) enum Selection<'a> {
 impl<'a> Entry<'a> {
     /// The frame, read with the recipe's camera settings.
     pub fn new(frame: Frame<'a>) -> Self {
-        Self::of(Pixels::Frame(frame))
+        Self::of(EntryPixels::Frame(frame))
     }
 
     /// A camera's message or a picture file. If it is compressed, it is decoded into `decoded` when it is first needed.
     pub fn of_picture(picture: Picture<'a, 'a>, decoded: &'a Decoded) -> Self {
-        Self::of(Pixels::Picture(picture, decoded))
+        Self::of(EntryPixels::Picture(picture, decoded))
     }
 
     /// An entry that is all padding, with an empty letterbox, for a camera that sent nothing.
     pub fn missing() -> Self {
-        Self::of(Pixels::Missing)
+        Self::of(EntryPixels::Missing)
     }
 
-    fn of(pixels: Pixels<'a>) -> Self {
+    fn of(pixels: EntryPixels<'a>) -> Self {
         Self {
             pixels,
             selection: Selection::CropOrTiles,
@@ -106,18 +106,18 @@ impl<'a> Entry<'a> {
 
     /// Whether it has a picture that is still to be decoded.
     pub fn is_compressed(&self) -> bool {
-        matches!(self.pixels, Pixels::Picture(picture, decoded) if !decoded.is_filled() && picture.raw().is_none())
+        matches!(self.pixels, EntryPixels::Picture(picture, decoded) if !decoded.is_filled() && picture.raw().is_none())
     }
 
     /// Whether it will prove to be depth, if it has these settings and can be read at all.
     pub(super) fn is_depth(&self, settings: &CameraSettings) -> bool {
         match (self.pixels, settings.input_encoding) {
-            (Pixels::Picture(Picture::Compressed { format, .. }, _), stated) if is_depth(format) => {
+            (EntryPixels::Picture(Picture::Compressed { format, .. }, _), stated) if is_compressed_depth(format) => {
                 stated.is_none_or(|stated| stated.name() != "mono16")
             }
             (_, Some(stated)) => stated.is_depth(),
-            (Pixels::Frame(frame), None) => frame.format().encoding().is_depth(),
-            (Pixels::Picture(Picture::Raw(raw), _), None) => {
+            (EntryPixels::Frame(frame), None) => frame.format().encoding().is_depth(),
+            (EntryPixels::Picture(Picture::Raw(raw), _), None) => {
                 Encoding::named(raw.encoding).is_some_and(Encoding::is_depth)
             }
             (_, None) => false,
@@ -125,7 +125,7 @@ impl<'a> Entry<'a> {
     }
 
     pub(crate) fn is_missing(&self) -> bool {
-        matches!(self.pixels, Pixels::Missing)
+        matches!(self.pixels, EntryPixels::Missing)
     }
 
     /// Whether only its place in the batch says which camera it is from.
@@ -165,7 +165,7 @@ impl<'a> From<Frame<'a>> for Entry<'a> {
 
 impl<'a> From<&'a VideoPicture> for Entry<'a> {
     fn from(picture: &'a VideoPicture) -> Self {
-        Self::of(Pixels::Video(picture))
+        Self::of(EntryPixels::Video(picture))
     }
 }
 

@@ -248,7 +248,11 @@ impl Engine {
     /// The samples at these percentiles of a frame, wherever it is, once the work on `stream` is done.
     fn percentiles(&mut self, frame: &Frame, percentiles: [f64; 2], stream: Option<Stream>) -> Result<[f32; 2]> {
         let (encoding, location) = (frame.format.encoding, frame.first.location);
-        if !matches!(encoding.pixels, Pixels::Packed { .. }) || matches!(location, Location::Jpeg(_)) {
+        if let Location::Jpeg(_) = location {
+            let problem = "needs the pixels, and this JPEG was decoded for other settings: give it a new `Decoded`";
+            return Err(ParameterError::new("input_percentiles", problem).into());
+        }
+        if !matches!(encoding.pixels, Pixels::Packed { .. }) {
             let problem =
                 format!("needs grey or RGB samples, and the frame is {encoding}: set `input_range` in its place");
             return Err(ParameterError::new("input_percentiles", problem).into());

@@ -55,13 +55,10 @@ pub(super) fn of_layer<'a>(
 }
 
 fn colors_of_depths(info: &TensorInfo, data: &[u8]) -> Vec<u8> {
-    let is_quantized = info.dtype.integer_range().is_some();
-    let (scale, zero_point) = if is_quantized { (info.quant_scale, info.quant_zero_point.into()) } else { (1.0, 0.0) };
-    let step = scale * info.std.first().unwrap_or(&1.0) * info.divide_by;
-    let offset = info.mean.first().unwrap_or(&0.0) * info.divide_by;
-    let hole = if is_quantized { HOLE + step / 2.0 } else { HOLE };
+    let [gain, bias] = info.gain_and_bias(0);
+    let hole = if info.dtype.integer_range().is_some() { HOLE + gain / 2.0 } else { HOLE };
     let color = |element: f32| {
-        let metres = (f64::from(element) - zero_point) * step + offset;
+        let metres = f64::from(element) * gain + bias;
         if metres > hole { color_of(metres as f32) } else { [0; 3] }
     };
     info.dtype.floats(data).flat_map(color).collect()

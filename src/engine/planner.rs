@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::batch::{Batch, PlannedEntry};
 use super::cache::Content;
 use super::entry::{Entry, Selection};
-use super::stack::Stack;
+use super::stack::StackedCameras;
 use super::{Engine, Stream};
 use crate::backend::Lines;
 use crate::base::limits;
@@ -21,7 +21,7 @@ pub(crate) struct Planner<'p, 'a> {
     pub engine: &'p mut Engine,
     recipe: &'p Recipe,
     /// It is there with `stack: channels`.
-    stack: Option<Stack<'a>>,
+    stack: Option<StackedCameras<'a>>,
     /// `None` is an entry of padding, which is planned once the tensor's size is known.
     entries: Vec<Option<PlannedEntry<'a>>>,
     /// By their index in `entries`, the settings of the cameras that gave no frame.
@@ -79,7 +79,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         if recipe.is_for_rig() && goes_by_place && entries.len() != recipe.cameras().len() {
             return Err(Error::CameraCount { cameras: recipe.cameras().len(), frames: entries.len() });
         }
-        let stack = recipe.is_stacked().then(|| Stack::new(recipe, entries)).transpose()?;
+        let stack = recipe.is_stacked().then(|| StackedCameras::new(recipe, entries)).transpose()?;
         check_room_for_maps(recipe, entries)?;
         engine.decoder.decode(recipe, entries);
         Ok(Self {
@@ -222,7 +222,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         let count = entries.len() / self.layers();
         recipe.check_entry_count(count)?;
         let first_size = entries.iter().flatten().next().map(|entry| entry.plan.size());
-        let size @ [width, height] = first_size.or(recipe.fixed_size()).ok_or_else(needs_fixed_size)?;
+        let size @ [width, height] = first_size.or(recipe.fixed_size()).ok_or(Error::BatchSize(0))?;
         let (batch_count, batch_size) = match recipe.options().batch_size as usize {
             0 => (1, count),
             batch_size => (count.div_ceil(batch_size).max(1), batch_size),
@@ -300,14 +300,11 @@ impl<'a> CheckedEntry<'_, 'a> {
 
     /// Gives `None` if the frame is one entry, with its camera's crop.
     fn regions(&self) -> Result<Option<Vec<Region>>> {
-        let size @ [width, height] = self.size();
+        let size = self.size();
         let regions = match (self.selection, self.settings.tile_size) {
             (Selection::CropOrTiles, None) => return Ok(None),
             (Selection::CropOrTiles, Some(tile)) => {
-                let crop @ [x, y, crop_width, crop_height] = self.settings.crop.unwrap_or([0, 0, width, height]);
-                if x + crop_width > width || y + crop_height > height {
-                    return Err(Error::CropOutside { crop, width, height });
-                }
+                let crop = regions::crop_within(self.settings.crop, size)?;
                 regions::tiles(crop, tile, self.settings)?.into_iter().map(Some).collect()
             }
             (Selection::Region(region), _) => {

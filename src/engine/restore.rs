@@ -150,17 +150,11 @@ fn check_shape(info: &TensorInfo, bytes: usize, entry: usize) -> Result<(), Stri
     Ok(())
 }
 
-/// Undoes the quantisation and the normalisation in one step: pixel = element * gain + bias.
+/// Undoes the quantisation and the normalisation in one step.
 fn denormalized(info: &TensorInfo) -> Result<Samples, String> {
-    let (scale, zero_point) = match info.dtype.integer_range() {
-        Some(_) => (info.quant_scale, f64::from(info.quant_zero_point)),
-        None => (1.0, 0.0),
-    };
     let mut samples = Samples { number: info.dtype.into(), range: [0.0, 255.0], ..Samples::FLOAT };
     for channel in 0..3 {
-        let of_channel = |values: &[f64]| values.get(channel).or(values.first()).copied();
-        let gain = scale * of_channel(&info.std).unwrap_or(1.0) * info.divide_by;
-        let bias = of_channel(&info.mean).unwrap_or(0.0) * info.divide_by - zero_point * gain;
+        let [gain, bias] = info.gain_and_bias(channel);
         samples.gain[channel] = gain as f32;
         // Adding zero turns -0 into 0, so that no level is -0.
         samples.bias[channel] = bias as f32 + 0.0;

@@ -10,14 +10,14 @@ use crate::recipe::{CameraInfo, Recipe};
 const ALIGN: &str = "read the driver's aligned depth, such as RealSense's `aligned_depth_to_color/image_raw`, or \
     depth_image_proc's `depth_registered`";
 
-pub(super) struct Stack<'a> {
+pub(super) struct StackedCameras<'a> {
     pub cameras: usize,
     pub has_color: bool,
     /// The first boxes or region that were given.
     selection: Selection<'a>,
 }
 
-impl<'a> Stack<'a> {
+impl<'a> StackedCameras<'a> {
     pub fn new(recipe: &Recipe, entries: &[Entry<'a>]) -> Result<Self> {
         if recipe.is_for_rig() && entries.len() != recipe.cameras().len() {
             let (cameras, frames) = (recipe.cameras().len(), entries.len());

@@ -61,7 +61,10 @@ pub enum Error {
     TooManyEntries { entries: usize, most: usize },
     #[error("the entries make {0} tensors of `batch_size`, and this call gives only one")]
     SeveralBatches(usize),
-    #[error("a batch needs 1 to {most} frames, and this one has {0}", most = limits::BATCH)]
+    #[error(
+        "a batch needs 1 to {most} frames, or up to {split} with `batch_size`, and this one has {0}",
+        most = limits::BATCH, split = limits::ENTRIES
+    )]
     BatchSize(usize),
     #[error(
         "the entries of a batch must have one shape, but entry {entry} would be {}x{} after {}x{}: \

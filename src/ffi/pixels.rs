@@ -16,7 +16,7 @@ pub enum Memory {
     /// Page-locked host memory.
     Pinned,
     Device,
-    /// `data` is a decoded `VideoPicture`, and the other fields are not read.
+    /// `data` is a decoded `VideoPicture`, and `bytes` is 0. The other fields are not read.
     VideoPicture,
 }
 

@@ -7,14 +7,17 @@ use super::{Failure, attempt, c_text, slice, text};
 use crate::video::{self, Carrier};
 
 /// The decoder of one camera's video. One thread may use it at a time.
-pub struct VideoDecoder(video::VideoDecoder<Label>);
+pub struct VideoDecoder(video::VideoDecoder<Header>);
 
-/// A packet's stamp and `frame_id`.
-struct Label(i64, CString);
+/// A packet's.
+struct Header {
+    stamp: i64,
+    frame_id: CString,
+}
 
 /// What has become of a packet. It never changes, and may outlive its decoder.
 pub struct VideoPicture {
-    label: Label,
+    header: Header,
     pub(super) decoded: Result<video::VideoPicture, CString>,
 }
 
@@ -76,7 +79,7 @@ pub unsafe extern "C" fn itt_video_push(decoder: &mut VideoDecoder, packet: Opti
             PacketKind::CompressedImage => Carrier::CompressedImage { format: label },
             PacketKind::FfmpegPacket => Carrier::FfmpegPacket { encoding: label, pts },
         };
-        decoder.0.push(video::Packet { data, stamp, carrier }, Label(stamp, c_text(&frame_id)));
+        decoder.0.push(video::Packet { data, stamp, carrier }, Header { stamp, frame_id: c_text(&frame_id) });
         Ok(())
     })
 }
@@ -86,12 +89,12 @@ pub unsafe extern "C" fn itt_video_push(decoder: &mut VideoDecoder, packet: Opti
 pub extern "C" fn itt_video_pop(decoder: &mut VideoDecoder, picture: &mut *mut VideoPicture) -> Option<Box<Failure>> {
     *picture = std::ptr::null_mut();
     attempt(|| {
-        let Some((label, decoded)) = decoder.0.pop() else { return Ok(()) };
+        let Some((header, decoded)) = decoder.0.pop() else { return Ok(()) };
         let decoded = match decoded {
             Err(cause) if cause.is_lasting() => return Err(cause.to_string()),
             decoded => decoded.map_err(|cause| c_text(&cause.to_string())),
         };
-        *picture = Box::into_raw(Box::new(VideoPicture { label, decoded }));
+        *picture = Box::into_raw(Box::new(VideoPicture { header, decoded }));
         Ok(())
     })
 }
@@ -104,8 +107,8 @@ pub extern "C" fn itt_picture_describe(
     stamp: &mut i64,
     frame_id: &mut *const c_char,
 ) -> *const c_char {
-    *stamp = picture.label.0;
-    *frame_id = picture.label.1.as_ptr();
+    *stamp = picture.header.stamp;
+    *frame_id = picture.header.frame_id.as_ptr();
     picture.decoded.as_ref().err().map_or(std::ptr::null(), |cause| cause.as_ptr())
 }
 

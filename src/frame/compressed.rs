@@ -4,8 +4,8 @@ use std::io::Cursor;
 
 use super::format::check_size;
 use super::{
-    ColorOrder, Depth, Encoding, EncodingOrigin, FrameError, FrameFormat, Image, Orientation, Pixels, compressed_depth,
-    jpeg, zeroed,
+    ColorOrder, Encoding, EncodingOrigin, FrameError, FrameFormat, Image, Orientation, Pixels, SampleType,
+    compressed_depth, jpeg, zeroed,
 };
 use crate::params::shortened;
 
@@ -20,7 +20,7 @@ pub(crate) fn is_picture_file(data: &[u8]) -> bool {
 pub(crate) fn is_video(format: &str, data: &[u8]) -> bool {
     let has_start_code = data.starts_with(&[0, 0, 1]) || data.starts_with(&[0, 0, 0, 1]);
     let names_codec = ["h264", "h265", "hevc"].iter().any(|codec| format.eq_ignore_ascii_case(codec));
-    names_codec || (has_start_code && !compressed_depth::is_depth(format))
+    names_codec || (has_start_code && !compressed_depth::is_compressed_depth(format))
 }
 
 impl Image {
@@ -33,7 +33,7 @@ impl Image {
     /// # Errors
     /// [`FrameError::Compressed`] for a damaged or unsupported file, and those of [`FrameFormat::new`].
     pub fn decode(format: &str, data: &[u8], input_encoding: Option<Encoding>) -> Result<Self, FrameError> {
-        if compressed_depth::is_depth(format) {
+        if compressed_depth::is_compressed_depth(format) {
             return compressed_depth::decode(format, data, input_encoding);
         }
         let mut image = if jpeg::is_jpeg(data) {
@@ -68,7 +68,7 @@ pub(super) fn meaning(
         if let Some(Pixels::Packed { order: ColorOrder::Rgb, .. }) = stored.map(|stored| stored.pixels)
             && let Pixels::Packed { samples, .. } = format.encoding.pixels
             && let Some(encoding) =
-                Encoding::find(Pixels::Packed { order: ColorOrder::Bgr, samples }, format.encoding.depth)
+                Encoding::find(Pixels::Packed { order: ColorOrder::Bgr, samples }, format.encoding.sample_type)
         {
             return Ok((FrameFormat { encoding, ..format }, EncodingOrigin::Settled));
         }
@@ -92,7 +92,7 @@ pub(super) fn meaning(
 /// A file's one channel as grey, a mosaic or depth, if `wanted` is one of those.
 pub(super) fn one_channel_as(format: FrameFormat, wanted: Encoding) -> Result<FrameFormat, FrameError> {
     // The file's depth counts: a 16-bit mosaic has 8 bits once it is a JPEG.
-    match Encoding::find(wanted.pixels, format.encoding.depth) {
+    match Encoding::find(wanted.pixels, format.encoding.sample_type) {
         Some(encoding) if wanted.is_gray() || wanted.is_bayer() || wanted.is_depth() => {
             FrameFormat::new(format.width, format.height, encoding)
         }
@@ -107,7 +107,7 @@ pub(super) fn decode_png(data: &[u8]) -> Result<Image, FrameError> {
     check_size(width, height)?;
     let mut reader = decoder.read_info().map_err(FrameError::undecodable)?;
     let (color, bits) = reader.output_color_type();
-    let depth = if bits == png::BitDepth::Sixteen { Depth::U16 } else { Depth::U8 };
+    let depth = if bits == png::BitDepth::Sixteen { SampleType::U16 } else { SampleType::U8 };
     let is_gray_with_alpha = color == png::ColorType::GrayscaleAlpha;
     let samples = if is_gray_with_alpha { 1 } else { color.samples() };
     let mut image = Image::blank(FrameFormat::of_file(width, height, samples, depth)?)?;
@@ -120,7 +120,7 @@ pub(super) fn decode_png(data: &[u8]) -> Result<Image, FrameError> {
     } else {
         reader.next_frame(&mut image.data).map_err(FrameError::undecodable)?;
     }
-    if depth == Depth::U16 {
+    if depth == SampleType::U16 {
         image.data.chunks_exact_mut(2).for_each(<[u8]>::reverse);
     }
     image.orientation = Orientation::from_exif(reader.info().exif_metadata.as_deref());

@@ -4,10 +4,10 @@
 //! header and a picture of 16-bit samples. They are the original's own, or for floats their quantised inverses.
 
 use super::compressed::decode_png;
-use super::{ColorOrder, Depth, Encoding, FrameError, FrameFormat, Image, Pixels};
+use super::{ColorOrder, Encoding, FrameError, FrameFormat, Image, Pixels, SampleType};
 use crate::params::shortened;
 
-pub(crate) fn is_depth(label: &str) -> bool {
+pub(crate) fn is_compressed_depth(label: &str) -> bool {
     label.split_once(';').is_some_and(|(_, compression)| compression.contains("compressedDepth"))
 }
 
@@ -27,7 +27,7 @@ pub(super) fn decode(label: &str, data: &[u8], input_encoding: Option<Encoding>)
     }
     match original.trim() {
         "32FC1" => {
-            let mut metres = Image::blank(FrameFormat::new(width, height, depth(Depth::F32))?)?;
+            let mut metres = Image::blank(FrameFormat::new(width, height, depth(SampleType::F32))?)?;
             for (out, &sample) in metres.data.as_chunks_mut().0.iter_mut().zip(image.data.as_chunks().0) {
                 let inverse = f32::from(u16::from_le_bytes(sample));
                 *out = if inverse == 0.0 { f32::NAN } else { numerator / (inverse - offset) }.to_le_bytes();
@@ -37,14 +37,14 @@ pub(super) fn decode(label: &str, data: &[u8], input_encoding: Option<Encoding>)
         // The sender does not know what its samples are, so the user may.
         "16UC1" | "mono16" if input_encoding == Some(stored) => Ok(image),
         "16UC1" | "mono16" => {
-            image.format.encoding = depth(Depth::U16);
+            image.format.encoding = depth(SampleType::U16);
             Ok(image)
         }
         other => Err(FrameError::undecodable(format!("it was {:?}, and depth is 16UC1 or 32FC1", shortened(other)))),
     }
 }
 
-fn depth(samples: Depth) -> Encoding {
+fn depth(samples: SampleType) -> Encoding {
     Encoding::find(Pixels::Packed { order: ColorOrder::Depth, samples: 1 }, samples).expect("both kinds are encodings")
 }
 
@@ -56,7 +56,7 @@ fn cut_short() -> FrameError {
 fn decode_rvl(data: &[u8]) -> Result<Image, FrameError> {
     let (size, words) = data.split_first_chunk::<8>().ok_or_else(cut_short)?;
     let [width, height]: [u32; 2] = bytemuck::cast(*size);
-    let mut image = Image::blank(FrameFormat::of_file(width, height, 1, Depth::U16)?)?;
+    let mut image = Image::blank(FrameFormat::of_file(width, height, 1, SampleType::U16)?)?;
     let mut numbers = RvlNumbers { words: words.as_chunks().0.iter(), word: 0, nibbles: 0 };
     read_runs(&mut numbers, image.data.as_chunks_mut().0).ok_or_else(cut_short)?;
     Ok(image)

@@ -32,13 +32,13 @@ impl ColorOrder {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Encoding {
     name: &'static str,
-    pub(crate) depth: Depth,
+    pub(crate) sample_type: SampleType,
     pub(crate) pixels: Pixels,
 }
 
 /// The type of one sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Depth {
+pub(crate) enum SampleType {
     U8 = 1,
     U16 = 2,
     F32 = 4,
@@ -83,12 +83,12 @@ pub(crate) enum ChromaRows {
     Planar { u_is_first: bool },
 }
 
-const fn packed(name: &'static str, depth: Depth, order: ColorOrder, samples: u32) -> Encoding {
-    Encoding { name, depth, pixels: Pixels::Packed { order, samples } }
+const fn packed(name: &'static str, sample_type: SampleType, order: ColorOrder, samples: u32) -> Encoding {
+    Encoding { name, sample_type, pixels: Pixels::Packed { order, samples } }
 }
 
-const fn bayer(name: &'static str, depth: Depth, red: [u32; 2]) -> Encoding {
-    Encoding { name, depth, pixels: Pixels::Bayer { red } }
+const fn bayer(name: &'static str, sample_type: SampleType, red: [u32; 2]) -> Encoding {
+    Encoding { name, sample_type, pixels: Pixels::Bayer { red } }
 }
 
 const fn yuv(name: &'static str, chroma_rows: ChromaRows, [luma_offset, u_offset, v_offset]: [u32; 3]) -> Encoding {
@@ -99,7 +99,7 @@ const fn yuv(name: &'static str, chroma_rows: ChromaRows, [luma_offset, u_offset
         ChromaRows::Planar { .. } => (1, 1, 1),
     };
     let layout = YuvLayout { luma_stride, luma_offset, chroma_shift, chroma_stride, u_offset, v_offset, chroma_rows };
-    Encoding { name, depth: Depth::U8, pixels: Pixels::Yuv(layout) }
+    Encoding { name, sample_type: SampleType::U8, pixels: Pixels::Yuv(layout) }
 }
 
 impl Encoding {
@@ -108,23 +108,23 @@ impl Encoding {
 
     /// Every encoding that can be read. Float samples are on 0..255, or metres for depth.
     pub const ALL: &[Self] = &[
-        packed("rgb8", Depth::U8, Rgb, 3),
-        packed("bgr8", Depth::U8, Bgr, 3),
-        packed("rgba8", Depth::U8, Rgb, 4),
-        packed("bgra8", Depth::U8, Bgr, 4),
-        packed("mono8", Depth::U8, Gray, 1),
-        packed("rgb16", Depth::U16, Rgb, 3),
-        packed("bgr16", Depth::U16, Bgr, 3),
-        packed("rgba16", Depth::U16, Rgb, 4),
-        packed("bgra16", Depth::U16, Bgr, 4),
-        packed("mono16", Depth::U16, Gray, 1),
-        packed("rgb32f", Depth::F32, Rgb, 3),
-        packed("bgr32f", Depth::F32, Bgr, 3),
-        packed("rgba32f", Depth::F32, Rgb, 4),
-        packed("bgra32f", Depth::F32, Bgr, 4),
-        packed("mono32f", Depth::F32, Gray, 1),
-        packed("depth16", Depth::U16, ColorOrder::Depth, 1),
-        packed("depth32f", Depth::F32, ColorOrder::Depth, 1),
+        packed("rgb8", SampleType::U8, Rgb, 3),
+        packed("bgr8", SampleType::U8, Bgr, 3),
+        packed("rgba8", SampleType::U8, Rgb, 4),
+        packed("bgra8", SampleType::U8, Bgr, 4),
+        packed("mono8", SampleType::U8, Gray, 1),
+        packed("rgb16", SampleType::U16, Rgb, 3),
+        packed("bgr16", SampleType::U16, Bgr, 3),
+        packed("rgba16", SampleType::U16, Rgb, 4),
+        packed("bgra16", SampleType::U16, Bgr, 4),
+        packed("mono16", SampleType::U16, Gray, 1),
+        packed("rgb32f", SampleType::F32, Rgb, 3),
+        packed("bgr32f", SampleType::F32, Bgr, 3),
+        packed("rgba32f", SampleType::F32, Rgb, 4),
+        packed("bgra32f", SampleType::F32, Bgr, 4),
+        packed("mono32f", SampleType::F32, Gray, 1),
+        packed("depth16", SampleType::U16, ColorOrder::Depth, 1),
+        packed("depth32f", SampleType::F32, ColorOrder::Depth, 1),
         yuv("yuyv", ChromaRows::Interleaved, [0, 1, 3]),
         yuv("yuv422_yuy2", ChromaRows::Interleaved, [0, 1, 3]),
         yuv("uyvy", ChromaRows::Interleaved, [1, 0, 2]),
@@ -134,14 +134,14 @@ impl Encoding {
         yuv("nv24", ChromaRows::DoubleWidth, [0, 0, 1]),
         Self::I420,
         yuv("yv12", ChromaRows::Planar { u_is_first: false }, [0, 0, 0]),
-        bayer("bayer_rggb8", Depth::U8, [0, 0]),
-        bayer("bayer_grbg8", Depth::U8, [1, 0]),
-        bayer("bayer_gbrg8", Depth::U8, [0, 1]),
-        bayer("bayer_bggr8", Depth::U8, [1, 1]),
-        bayer("bayer_rggb16", Depth::U16, [0, 0]),
-        bayer("bayer_grbg16", Depth::U16, [1, 0]),
-        bayer("bayer_gbrg16", Depth::U16, [0, 1]),
-        bayer("bayer_bggr16", Depth::U16, [1, 1]),
+        bayer("bayer_rggb8", SampleType::U8, [0, 0]),
+        bayer("bayer_grbg8", SampleType::U8, [1, 0]),
+        bayer("bayer_gbrg8", SampleType::U8, [0, 1]),
+        bayer("bayer_bggr8", SampleType::U8, [1, 1]),
+        bayer("bayer_rggb16", SampleType::U16, [0, 0]),
+        bayer("bayer_grbg16", SampleType::U16, [1, 0]),
+        bayer("bayer_gbrg16", SampleType::U16, [0, 1]),
+        bayer("bayer_bggr16", SampleType::U16, [1, 1]),
     ];
 
     /// The encoding with this name, in any letter case.
@@ -151,8 +151,8 @@ impl Encoding {
         Self::ALL.iter().copied().find(|encoding| encoding.name.eq_ignore_ascii_case(name))
     }
 
-    pub(super) fn find(pixels: Pixels, depth: Depth) -> Option<Self> {
-        Self::ALL.iter().copied().find(|encoding| encoding.pixels == pixels && encoding.depth == depth)
+    pub(super) fn find(pixels: Pixels, sample_type: SampleType) -> Option<Self> {
+        Self::ALL.iter().copied().find(|encoding| encoding.pixels == pixels && encoding.sample_type == sample_type)
     }
 
     /// The name, as in `sensor_msgs/Image`.
@@ -197,14 +197,14 @@ impl Encoding {
 
     /// Bytes in one sample: 1 or 2 for whole numbers, and 4 for floats.
     pub fn sample_bytes(self) -> u32 {
-        self.depth as u32
+        self.sample_type as u32
     }
 
     /// Bytes that a pixel takes in a row of the first plane.
     pub fn pixel_bytes(self) -> u32 {
         match self.pixels {
-            Pixels::Packed { samples, .. } => samples * self.depth as u32,
-            Pixels::Bayer { .. } => self.depth as u32,
+            Pixels::Packed { samples, .. } => samples * self.sample_type as u32,
+            Pixels::Bayer { .. } => self.sample_type as u32,
             Pixels::Yuv(layout) => layout.luma_stride,
         }
     }
@@ -222,10 +222,10 @@ impl Encoding {
     /// The encodings that a matrix type such as `8UC3` could stand for.
     pub(super) fn meanings_of(matrix_type: &str) -> Vec<Self> {
         let matches = |encoding: &Self| {
-            let element = match encoding.depth {
-                Depth::U8 => "8U",
-                Depth::U16 => "16U",
-                Depth::F32 => "32F",
+            let element = match encoding.sample_type {
+                SampleType::U8 => "8U",
+                SampleType::U16 => "16U",
+                SampleType::F32 => "32F",
             };
             matrix_type.eq_ignore_ascii_case(&format!("{element}C{}", encoding.pixel_bytes() / encoding.sample_bytes()))
         };

@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use super::{ChromaRows, ColorOrder, ColorTags, Depth, Encoding, FrameError, Pixels, Plane, RawFrame};
+use super::{ChromaRows, ColorOrder, ColorTags, Encoding, FrameError, Pixels, Plane, RawFrame, SampleType};
 use crate::base::limits::SOURCE_SIDE;
 use crate::params::shortened;
 
@@ -64,9 +64,14 @@ impl FrameFormat {
     }
 
     /// That of a decoded file with so many samples in a pixel.
-    pub(super) fn of_file(width: u32, height: u32, samples: usize, depth: Depth) -> Result<Self, FrameError> {
+    pub(super) fn of_file(
+        width: u32,
+        height: u32,
+        samples: usize,
+        sample_type: SampleType,
+    ) -> Result<Self, FrameError> {
         let order = if samples == 1 { ColorOrder::Gray } else { ColorOrder::Rgb };
-        let encoding = Encoding::find(Pixels::Packed { order, samples: samples as u32 }, depth);
+        let encoding = Encoding::find(Pixels::Packed { order, samples: samples as u32 }, sample_type);
         Self::new(width, height, encoding.ok_or_else(|| FrameError::undecodable("its pixel format is not known"))?)
     }
 
@@ -100,7 +105,7 @@ impl FrameFormat {
 
     /// The same with big-endian samples, if they have more than one byte.
     pub fn big_endian(self) -> Self {
-        Self { big_endian: self.encoding.depth != Depth::U8, ..self }
+        Self { big_endian: self.encoding.sample_type != SampleType::U8, ..self }
     }
 
     /// Pixels in a row.

@@ -14,8 +14,8 @@ mod plane;
 mod yuv;
 
 pub(crate) use compressed::{is_picture_file, is_video};
-pub(crate) use compressed_depth::is_depth;
-pub(crate) use encoding::{ChromaRows, Depth, Pixels, YuvLayout};
+pub(crate) use compressed_depth::is_compressed_depth;
+pub(crate) use encoding::{ChromaRows, Pixels, SampleType, YuvLayout};
 pub use encoding::{ColorOrder, Encoding};
 pub use error::FrameError;
 pub use format::FrameFormat;
@@ -169,7 +169,7 @@ impl<'a> Frame<'a> {
     /// Replaces each offset into a 16-bit or float frame on the host by the bytes of the sample that lies there.
     pub(crate) fn fetch_samples(&self, offsets: &mut [u64]) {
         // Nothing here depends on what has been read, so the processor waits for many of the cache's misses at once.
-        let (data, is_short) = (self.first.data, self.format.encoding.depth == Depth::U16);
+        let (data, is_short) = (self.first.data, self.format.encoding.sample_type == SampleType::U16);
         for offset in offsets {
             *offset = match data[*offset as usize..] {
                 [a, b, ..] if is_short => u16::from_le_bytes([a, b]).into(),

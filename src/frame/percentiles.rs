@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
 
-use super::{Depth, FrameFormat, Plane};
+use super::{FrameFormat, Plane, SampleType};
 
 /// So many counts stay in a near cache.
 const BIN_BITS: u32 = 14;
@@ -19,7 +19,7 @@ impl FrameFormat {
     pub(crate) fn percentiles(&self, plane: Plane, percentiles: [f64; 2]) -> [f32; 2] {
         let search = |middle| dispatch!(Level::new(), _ => self.search_outside(middle, plane, percentiles));
         let keys = search(self.guess_middle(plane, percentiles)).or_else(|| search(0..0));
-        let sample = |key: u32| if self.encoding.depth == Depth::F32 { float_of(key) } else { key as f32 };
+        let sample = |key: u32| if self.encoding.sample_type == SampleType::F32 { float_of(key) } else { key as f32 };
         keys.map_or([0.0; 2], |keys| keys.map(sample))
     }
 
@@ -82,18 +82,18 @@ impl FrameFormat {
         let row = &plane.data[line * plane.step..][..self.row_bytes() as usize];
         let (shorts, words) = (row.as_chunks().0.iter().copied(), row.as_chunks().0.iter().copied());
         keys.clear();
-        match (self.encoding.depth, self.big_endian) {
-            (Depth::U8, _) => keys.extend(row.iter().map(|&byte| u32::from(byte))),
-            (Depth::U16, false) => keys.extend(shorts.map(|bytes| u32::from(u16::from_le_bytes(bytes)))),
-            (Depth::U16, true) => keys.extend(shorts.map(|bytes| u32::from(u16::from_be_bytes(bytes)))),
-            (Depth::F32, false) => keys.extend(words.map(|bytes| key_of(u32::from_le_bytes(bytes)))),
-            (Depth::F32, true) => keys.extend(words.map(|bytes| key_of(u32::from_be_bytes(bytes)))),
+        match (self.encoding.sample_type, self.big_endian) {
+            (SampleType::U8, _) => keys.extend(row.iter().map(|&byte| u32::from(byte))),
+            (SampleType::U16, false) => keys.extend(shorts.map(|bytes| u32::from(u16::from_le_bytes(bytes)))),
+            (SampleType::U16, true) => keys.extend(shorts.map(|bytes| u32::from(u16::from_be_bytes(bytes)))),
+            (SampleType::F32, false) => keys.extend(words.map(|bytes| key_of(u32::from_le_bytes(bytes)))),
+            (SampleType::F32, true) => keys.extend(words.map(|bytes| key_of(u32::from_be_bytes(bytes)))),
         }
         if self.pixel_bytes() == 4 * self.encoding.sample_bytes() {
             *keys = keys.as_chunks().0.iter().flat_map(|&[a, b, c, _alpha]| [a, b, c]).collect();
         }
         let is_finite = |key: &u32| float_of(*key).is_finite();
-        if self.encoding.depth == Depth::F32 && !keys.iter().fold(true, |all, key| all & is_finite(key)) {
+        if self.encoding.sample_type == SampleType::F32 && !keys.iter().fold(true, |all, key| all & is_finite(key)) {
             keys.retain(is_finite);
         }
     }

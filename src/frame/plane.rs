@@ -46,7 +46,7 @@ impl<'a> Plane<'a> {
     pub(crate) fn skip(self, bytes: usize) -> Self {
         match self.location {
             Location::Device(address) => Self { location: Location::Device(address + bytes as u64), ..self },
-            _ => Self { data: &self.data[bytes..], ..self },
+            _ => Self { data: self.data.get(bytes..).unwrap_or_default(), ..self },
         }
     }
 

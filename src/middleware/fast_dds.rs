@@ -46,8 +46,7 @@ pub(crate) fn profile_variable() -> &'static str {
 
 /// What a camera needs in order to send large frames.
 pub(crate) fn advice_for_camera() -> String {
-    // There ROS adds a transport for loopback, and the usual profile's would open the other interfaces.
-    let is_local = distro() == "humble" && variable("ROS_LOCALHOST_ONLY").as_deref() == Some("1");
+    let is_local = !needs_udp(&variable, &distro());
     let file =
         installed_config(if is_local { "fastdds_large_images_localhost.xml" } else { "fastdds_large_images.xml" });
     format!("start the camera after `export {}={file}`", profile_variable())

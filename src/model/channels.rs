@@ -21,7 +21,7 @@ impl OnnxModel {
 
     /// What to change before the recipe gives the model's channels.
     pub(super) fn channel_misfit(&self, recipe: &Recipe) -> Option<String> {
-        let orders = orders(recipe);
+        let orders = recipe.stated_orders();
         let names = Vec::from_iter(orders.iter().map(|order| order.name())).join("+");
         let fits = |wanted: Option<u32>, count: usize| wanted.is_none_or(|wanted| wanted as usize == count);
         if self.image_inputs.len() > 1 && (recipe.is_stacked() || self.has_unlike_inputs()) {
@@ -61,14 +61,10 @@ impl OnnxModel {
             return None;
         }
         let mut end = 0;
-        let feeds = self.image_inputs.iter().zip(orders(recipe)).take(16).map(|(name, order)| {
+        let feeds = self.image_inputs.iter().zip(recipe.stated_orders()).take(16).map(|(name, order)| {
             end += order.channels();
             format!("channels {}:{end} feed {:?}", end - order.channels(), shortened(name))
         });
         Some(format!("the model takes an image from each camera: {}", Vec::from_iter(feeds).join(", ")))
     }
-}
-
-fn orders(recipe: &Recipe) -> Vec<ColorOrder> {
-    recipe.stated_layers().iter().flatten().map(|layer| layer.order).collect()
 }

@@ -260,7 +260,7 @@ impl<P: Parameters> Loader<'_, P> {
         parameters.descriptor(name).is_ok() || parameters.is_group(name) || self.is_jpeg_decoder(name)
     }
 
-    /// Whether it is the name that files of format version 1 may have, and that is no parameter any more.
+    /// Whether it is `jpeg_decoder`, which older files may have, and which is no parameter any more.
     fn is_jpeg_decoder(&self, name: &str) -> bool {
         match name.split_once('.') {
             Some((group, member)) => self.loaded.parameters.is_group(group) && member == "jpeg_decoder",

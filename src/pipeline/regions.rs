@@ -70,13 +70,13 @@ impl<T: Clone> RegionMatcher<T> {
         }
     }
 
-    fn kept(&self) -> impl Iterator<Item = (usize, &KeptFrame<T>)> {
-        self.frames.iter().enumerate().flat_map(|(camera, frames)| frames.iter().map(move |kept| (camera, kept)))
+    fn kept(&self) -> impl Iterator<Item = &KeptFrame<T>> {
+        self.frames.iter().flat_map(Backlog::iter)
     }
 
     /// The frames that it holds, and that no boxes have come for.
     pub fn waiting(&self) -> usize {
-        self.kept().filter(|(_, kept)| !kept.was_used.get()).map(|(_, kept)| kept.set.new_frames()).sum()
+        self.kept().filter(|kept| !kept.was_used.get()).map(|kept| kept.set.new_frames()).sum()
     }
 
     pub fn reset(&mut self) {
@@ -116,7 +116,7 @@ impl<T: Clone> RegionMatcher<T> {
         while let Some(list) = self.lists.get(index) {
             let is_overdue = now - list.arrived >= self.timeout || self.lists.len() > self.room.items;
             match self.find(&list.label) {
-                Ok((_, kept)) => {
+                Ok(kept) => {
                     let set = FrameSet::of_frames(kept.set.frames.clone());
                     let bytes = kept.bytes;
                     let is_repeat = kept.was_used.replace(true);
@@ -132,16 +132,16 @@ impl<T: Clone> RegionMatcher<T> {
         None
     }
 
-    fn find(&self, label: &Label) -> Result<(usize, &KeptFrame<T>), MissCause> {
+    fn find(&self, label: &Label) -> Result<&KeptFrame<T>, MissCause> {
         // Cameras that are triggered together have the same stamps, so only a lone camera needs no `frame_id`.
         let accepts_any_id = self.frames.len() == 1 && label.frame_id.is_empty();
-        let of_camera = || self.kept().filter(|(_, kept)| accepts_any_id || kept.label.frame_id == label.frame_id);
-        let mut found = of_camera().filter(|(_, kept)| kept.label.stamp == label.stamp);
+        let of_camera = || self.kept().filter(|kept| accepts_any_id || kept.label.frame_id == label.frame_id);
+        let mut found = of_camera().filter(|kept| kept.label.stamp == label.stamp);
         if let Some(first) = found.next() {
             return if found.next().is_none() { Ok(first) } else { Err(MissCause::Ambiguous) };
         }
         Err(match of_camera().next() {
-            Some((_, oldest)) if label.stamp < oldest.label.stamp && label.stamp != 0 => MissCause::TooOld,
+            Some(oldest) if label.stamp < oldest.label.stamp && label.stamp != 0 => MissCause::TooOld,
             None if self.kept().next().is_some() => MissCause::OtherFrameId,
             _ => MissCause::NeverCame,
         })

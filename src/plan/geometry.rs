@@ -1,11 +1,12 @@
 //! Sizes, offsets and their rounding: where a frame goes in its tensor.
 
+use super::regions;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::size::resized_size;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::recipe::{CameraSettings, Flip, Placement, RecipeOptions, ResizeMode, Rotation, Rounding};
 
 /// Where a frame lies in a tensor. "Source" is the frame as the camera sent it.
@@ -146,11 +147,7 @@ impl Geometry {
         source_size: [u32; 2],
         crop: Option<[u32; 4]>,
     ) -> Result<Self> {
-        let [width, height] = source_size;
-        let crop @ [left, top, crop_width, crop_height] = crop.unwrap_or([0, 0, width, height]);
-        if left + crop_width > width || top + crop_height > height {
-            return Err(Error::CropOutside { crop, width, height });
-        }
+        let [left, top, crop_width, crop_height] = regions::crop_within(crop, source_size)?;
         let columns = AxisGeometry { origin: left, length: crop_width, ..AxisGeometry::default() };
         let rows = AxisGeometry { origin: top, length: crop_height, ..AxisGeometry::default() };
         let transposed = matches!(camera.rotate, Rotation::Quarter | Rotation::ThreeQuarters);

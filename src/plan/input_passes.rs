@@ -26,7 +26,7 @@ fn is_balanced(camera: &CameraSettings) -> bool {
     camera.white_balance != [1.0; 3]
 }
 
-/// What a decoding pass will leave, but for the pixels that nothing reads.
+/// The source that a decoding pass will leave, at the frame's full size. Its unread pixels are dropped later.
 pub(super) fn decoded(frame: Source, camera: &CameraSettings) -> Source {
     let stand_in = decoding(frame, camera, [vec![0], vec![0]]);
     Source { width: frame.width, height: frame.height, ..result_of(&stand_in, camera) }

@@ -35,3 +35,12 @@ pub(crate) fn pixels_under([x1, y1, x2, y2]: [f64; 4], [width, height]: [u32; 2]
     let (y, height) = along(y1, y2, height)?;
     Some([x, y, width, height])
 }
+
+/// The crop, or without one the whole frame of this size.
+pub(crate) fn crop_within(crop: Option<[u32; 4]>, [width, height]: [u32; 2]) -> Result<[u32; 4]> {
+    let crop @ [x, y, crop_width, crop_height] = crop.unwrap_or([0, 0, width, height]);
+    if x + crop_width > width || y + crop_height > height {
+        return Err(Error::CropOutside { crop, width, height });
+    }
+    Ok(crop)
+}

@@ -2,7 +2,7 @@
 //!
 //! Packed pixels keep the order that they are stored in; the target picks its own channels from them.
 
-use crate::frame::{ChromaRows, ColorOrder, Depth, FrameFormat, Pixels, YuvLayout, YuvMatrix};
+use crate::frame::{ChromaRows, ColorOrder, FrameFormat, Pixels, SampleType, YuvLayout, YuvMatrix};
 use crate::recipe::{CameraSettings, Dtype, FLOAT_LIMIT};
 
 /// The fraction bits of [`YuvCoefficients`].
@@ -156,19 +156,20 @@ impl Samples {
         if self.drops_excess { 0.0 } else { self.range[1] }
     }
 
-    /// With a frame's own range in place of the one that was planned. If that has no length, the next unit is white.
+    /// With a frame's own range in place of the one that was planned. If its ends are equal, a sample that is one
+    /// unit above them is white.
     pub fn with_range(self, range: Option<[f32; 2]>) -> Self {
         let Some([low, high]) = range else { return self };
         Self { black: low, divisor: if (high - low).is_normal() { high - low } else { 1.0 }, ..self }
     }
 
     fn of_frame(format: &FrameFormat, camera: &CameraSettings) -> Option<Self> {
-        let number = match format.encoding.depth {
+        let number = match format.encoding.sample_type {
             // A table of levels would be part of the plan, so a range that changes needs arithmetic.
-            Depth::U8 if camera.input_percentiles.is_some() => Number::U8,
-            Depth::U8 => return None,
-            Depth::U16 => Number::U16,
-            Depth::F32 => Number::F32,
+            SampleType::U8 if camera.input_percentiles.is_some() => Number::U8,
+            SampleType::U8 => return None,
+            SampleType::U16 => Number::U16,
+            SampleType::F32 => Number::F32,
         };
         let stored = Self { number, big_endian: format.big_endian, ..Self::FLOAT };
         if format.encoding.is_depth() {

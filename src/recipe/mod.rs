@@ -26,6 +26,7 @@ pub(crate) use values::Values;
 
 use crate::base::limits;
 use crate::error::Error;
+use crate::frame::ColorOrder;
 use crate::frame::Encoding;
 use crate::params::{self, LoadError, Node, ParameterError, Parameters, Source};
 
@@ -177,9 +178,13 @@ impl Recipe {
         self.stated_channels().take(if self.is_stacked() { usize::MAX } else { 1 }).collect()
     }
 
-    /// How many channels they give it. Settings that are invalid give no entry at all.
+    /// Their colour orders. Settings that are invalid give none at all.
+    pub(crate) fn stated_orders(&self) -> Vec<ColorOrder> {
+        self.stated_layers().iter().flatten().map(|layer| layer.order).collect()
+    }
+
     pub(crate) fn channel_count(&self) -> usize {
-        self.stated_layers().iter().flatten().map(|layer| layer.order.channels()).sum()
+        self.stated_orders().iter().map(|order| order.channels()).sum()
     }
 
     /// Whether the two make the same of a frame with given camera settings.
@@ -239,8 +244,7 @@ impl fmt::Display for Recipe {
             ["resize_mode", "width", "height", "interpolation", "color_order", "dtype", "layout"];
         let RecipeOptions { resize_mode, width, height, dtype, layout, .. } = *self.options;
         let interpolation = self.channels.interpolation;
-        let color_order =
-            Vec::from_iter(self.stated_layers().iter().flatten().map(|layer| layer.order.name())).join("+");
+        let color_order = Vec::from_iter(self.stated_orders().iter().map(|order| order.name())).join("+");
         match resize_mode {
             ResizeMode::None => write!(f, "source size")?,
             ResizeMode::ShortestEdge if !self.options.center_crop => write!(f, "{resize_mode}")?,

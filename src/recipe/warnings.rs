@@ -20,7 +20,7 @@ impl Recipe {
             .then(|| "`camera_info_url` is set, but the frames stay distorted without `rectify: true`".into())
     }
 
-    /// The other warnings.
+    /// All the warnings but that of an unused calibration.
     pub(crate) fn warnings_of_tensor(&self) -> Vec<String> {
         let RecipeOptions { resize_mode, center_crop, shortest_edge, width, height, .. } = *self.options;
         let mut warnings = Vec::new();

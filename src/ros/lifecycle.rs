@@ -1,4 +1,4 @@
-//! A node's life: its phase, and the watchdog that ends it when receiving, converting or closing is stuck.
+//! A node's life: its phase, and the watchdog that ends it when a watched task or its closing is stuck.
 //!
 //! ```text
 //! Running --fail--> Failed    In a container, which the node cannot end. It goes on reporting its failure.
@@ -246,6 +246,7 @@ impl Drop for JoinOnDrop {
         let Some(thread) = self.thread.take() else { return };
         let start = Instant::now();
         while !thread.is_finished() {
+            // The watchdog's own thread may need this long for its last line.
             if self.lifecycle.is_stuck() && start.elapsed() > LOG_TIMEOUT {
                 return;
             }

@@ -50,6 +50,10 @@ fn set(qos: &mut QoSProfile, policy: &str, value: &Value) -> Result<(), String> 
             let choices =
                 [("keep_last", qos.history), ("keep_all", QoSHistoryPolicy::KeepAll), ("system_default", qos.history)];
             qos.history = choose(value, choices)?;
+            let is_kept_last = value.text().is_some_and(|text| text.eq_ignore_ascii_case("keep_last"));
+            if is_kept_last && qos.history == QoSHistoryPolicy::KeepAll {
+                return Err("set `depth` too, since this topic has none by default".into());
+            }
         }
         "depth" => {
             let depth = u32::read(value).filter(|depth| (1..=1_000_000).contains(depth));

@@ -15,6 +15,9 @@ use crate::settings::Reliability;
 
 /// How often [`Subscription::follow_publishers`] must be called.
 pub(super) const TICK: Duration = Duration::from_millis(100);
+pub(super) const TICKS_PER_REPORT: u64 = 1000 / TICK.as_millis() as u64;
+/// The name of the node that plays bags.
+pub(super) const REPLAY_NODE: &str = "replay";
 /// The sequence numbers of so many publishers are remembered.
 const MOST_PUBLISHERS: usize = 64;
 
@@ -181,7 +184,7 @@ impl Subscription {
         let previous = self.current;
         let publishers = self.choose_topic()?;
         // A replay pauses for slow subscribers, and itself says what it is waiting for.
-        if publishers.iter().any(|it| it.node_name == "replay") {
+        if publishers.iter().any(|it| it.node_name == REPLAY_NODE) {
             lock(&self.arrivals).last = Instant::now();
         }
         let request = QosRequest { depth: self.request.depth.max(self.topic().least_depth), ..self.request };

@@ -9,7 +9,7 @@ use log::Level;
 use super::host::Publisher;
 use super::messages::{self, ours, sensor};
 use super::runtime::Runtime;
-use super::subscription::{QosRequest, Subscription, TICK, TypedTopic};
+use super::subscription::{QosRequest, Subscription, TICK, TICKS_PER_REPORT, TypedTopic};
 use super::{parameter_services, process, silence};
 use crate::base::sync::lock;
 use crate::engine::{Engine, ImageOptions};
@@ -70,9 +70,14 @@ fn start(runtime: &Runtime, loaded: Loaded<TensorToImageSettings>) -> Result<imp
     let mut input = Subscription::new(runtime, vec![tensors], request)?;
     let watcher = runtime.clone();
     let mut throttle = Throttle::new(Throttle::FAULTS);
+    let mut ticks = 0_u64;
     let timer = runtime.every(TICK, move || {
         input.follow_publishers()?;
-        silence::explain(&watcher, &input, &mut throttle).map(drop)
+        ticks += 1;
+        if ticks.is_multiple_of(TICKS_PER_REPORT) {
+            silence::explain(&watcher, &input, &mut throttle)?;
+        }
+        Ok(())
     })?;
     let services = parameter_services::serve(runtime, settings, origins, move |settings| {
         lock(&restorer).options = settings.image.clone();

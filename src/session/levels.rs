@@ -7,7 +7,7 @@ use super::probes::{self, Spread};
 use super::warning::{Warning, WarningKind};
 use crate::engine::{CheckedEntry, Engine, Stream};
 use crate::error::Result;
-use crate::frame::{Depth, Encoding, Frame, FrameError, FrameFormat, Location};
+use crate::frame::{Encoding, Frame, FrameError, FrameFormat, Location, SampleType};
 use crate::recipe::CameraSettings;
 
 /// A 16-bit sample from here on needs more than the 14 bits that the deepest usual sensors have.
@@ -60,7 +60,7 @@ impl Levels {
                 range_for_depth(input.settings).or_else(|| float_millimetres(&input.frame))
             }
             encoding if input.range.is_some() => input.range.and_then(|range| flat_percentiles(range, encoding)),
-            encoding if encoding.depth == Depth::U8 => range_for_deeper_samples(input.settings, encoding),
+            encoding if encoding.sample_type == SampleType::U8 => range_for_deeper_samples(input.settings, encoding),
             _ => self.judge_deep_samples(engine, input, stream)?,
         };
         Ok(text.map(|text| Warning::new(WarningKind::Levels, text)))
@@ -78,10 +78,11 @@ impl Levels {
             Key { rig: entry.rig, camera: entry.sender(*place), size: [width, height], encoding: encoding.name() };
         let known = self.0.get(&key).copied();
         let (is_first, mut shown) = (known.is_none(), known.unwrap_or_default());
-        let is_stated = settings.input_range.is_some() || (settings.input_bits > 0 && encoding.depth == Depth::U16);
+        let is_stated =
+            settings.input_range.is_some() || (settings.input_bits > 0 && encoding.sample_type == SampleType::U16);
         // No sample can be amiss once all sixteen bits are known to be in use.
         let uses_all_bits = settings.input_bits == 16 || (settings.input_bits == 0 && shown == Shown::Contrast);
-        if encoding.depth == Depth::U16 && settings.input_range.is_none() && uses_all_bits {
+        if encoding.sample_type == SampleType::U16 && settings.input_range.is_none() && uses_all_bits {
             return Ok(None);
         }
 
@@ -110,7 +111,7 @@ impl Levels {
             None if is_stated || shown > Shown::Nothing => Some(not_numbers(encoding)),
             None => return Err(FrameError::UnknownRange(not_numbers(encoding)).into()),
             Some(found) if is_stated => outside_stated_range(found, encoding, settings),
-            Some(found) if encoding.depth == Depth::U16 => judge_integers(found, encoding, &mut shown)?,
+            Some(found) if encoding.sample_type == SampleType::U16 => judge_integers(found, encoding, &mut shown)?,
             Some(found) => judge_floats(found, encoding, &mut shown)?,
         };
         if is_first && self.0.len() == MOST_FORMATS {
@@ -227,7 +228,7 @@ fn range_for_depth(settings: &CameraSettings) -> Option<String> {
 
 /// A frame that the GPU may be writing is not waited for.
 fn float_millimetres(frame: &Frame) -> Option<String> {
-    if frame.format.encoding.depth != Depth::F32 || frame.first.location != Location::Ordinary {
+    if frame.format.encoding.sample_type != SampleType::F32 || frame.first.location != Location::Ordinary {
         return None;
     }
     let mut probes = probes::offsets(frame);

@@ -1,6 +1,6 @@
 //! The range of a 16-bit or float frame's samples, judged from a few of its pixels.
 
-use crate::frame::{Depth, Frame, Pixels};
+use crate::frame::{Frame, Pixels, SampleType};
 
 /// So many pixels are looked at.
 const PROBES: usize = 512;
@@ -18,14 +18,14 @@ pub(super) struct Spread {
 
 /// `fetched` are the bytes of the samples at the frame's [`offsets`]. There is nothing if no sample is finite.
 pub(super) fn spread(frame: &Frame, fetched: &[u64]) -> Option<Spread> {
-    let mut samples: Vec<f32> = match (frame.format.encoding.depth, frame.format.big_endian) {
-        (Depth::F32, false) => fetched.iter().map(|&bits| f32::from_bits(bits as u32)).collect(),
-        (Depth::F32, true) => fetched.iter().map(|&bits| f32::from_bits((bits as u32).swap_bytes())).collect(),
+    let mut samples: Vec<f32> = match (frame.format.encoding.sample_type, frame.format.big_endian) {
+        (SampleType::F32, false) => fetched.iter().map(|&bits| f32::from_bits(bits as u32)).collect(),
+        (SampleType::F32, true) => fetched.iter().map(|&bits| f32::from_bits((bits as u32).swap_bytes())).collect(),
         (_, false) => fetched.iter().map(|&bits| (bits as u16).into()).collect(),
         (_, true) => fetched.iter().map(|&bits| (bits as u16).swap_bytes().into()).collect(),
     };
     // The highest 16-bit value also marks rows of metadata and pixels without a distance, so it shows nothing of the range.
-    let limit = if frame.format.encoding.depth == Depth::U16 { u16::MAX.into() } else { f32::INFINITY };
+    let limit = if frame.format.encoding.sample_type == SampleType::U16 { u16::MAX.into() } else { f32::INFINITY };
     let usable = samples.iter().filter(|sample| sample.abs() < limit).count();
     if usable == 0 {
         return limit.is_finite().then_some(Spread { low: limit, high: limit });

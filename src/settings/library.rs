@@ -66,11 +66,20 @@ impl LibrarySettings {
 
     /// The values that give this recipe again.
     pub fn values(&self) -> Vec<(String, Value)> {
-        let mut values = self.settings.recipe.named_values();
+        let is_rig = self.settings.camera_count() > 1 || self.recipe.is_for_rig();
+        let mut settings = self.settings.clone();
+        // A topic or a transport can say that a camera is depth, and those are not always among the values.
+        for number in 0..settings.camera_count() {
+            if self.recipe.camera_at(number).input_encoding != self.settings.of_camera(number).recipe.input_encoding {
+                let group = if is_rig { format!("camera{number}.") } else { String::new() };
+                settings.set(&format!("{group}input_encoding"), &Value::Text("depth16".into())).expect("it is valid");
+            }
+        }
+        let mut values = settings.recipe.named_values();
         // Only the topics say how many cameras there are.
-        if self.settings.camera_count() > 1 || self.recipe.is_for_rig() {
-            values.extend(self.settings.get("image_topics").map(|topics| ("image_topics".into(), topics)));
-            values.extend(self.settings.grouped_values());
+        if is_rig {
+            values.extend(settings.get("image_topics").map(|topics| ("image_topics".into(), topics)));
+            values.extend(settings.grouped_values());
         }
         values
     }

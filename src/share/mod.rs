@@ -43,7 +43,7 @@ pub const MAX_READERS: usize = 8;
 /// The tensors that one reader may hold at a time.
 pub const MAX_LOANS: usize = 3;
 
-/// So many of the newest tensors can be borrowed, however large they are.
+/// A limit in bytes never makes the ring smaller than this.
 pub(crate) const FEWEST_SLOTS: usize = 4;
 
 /// Where shared tensors live.

@@ -84,6 +84,17 @@ impl TensorInfo {
         Vec::from_iter(self.layers().map(|(order, _)| order.name())).join("+")
     }
 
+    /// What undoes the quantisation and the normalisation of a channel: pixel = element * gain + bias.
+    pub(crate) fn gain_and_bias(&self, channel: usize) -> [f64; 2] {
+        let (scale, zero_point) = match self.dtype.integer_range() {
+            Some(_) => (self.quant_scale, f64::from(self.quant_zero_point)),
+            None => (1.0, 0.0),
+        };
+        let of_channel = |values: &[f64]| values.get(channel).or(values.first()).copied();
+        let gain = scale * of_channel(&self.std).unwrap_or(1.0) * self.divide_by;
+        [gain, of_channel(&self.mean).unwrap_or(0.0) * self.divide_by - zero_point * gain]
+    }
+
     /// The channels, height and width of an entry, whatever the layout.
     pub fn entry_shape(&self) -> [usize; 3] {
         match (self.layout, self.shape) {

@@ -133,7 +133,8 @@ fn driver() -> Finding {
 }
 
 fn shared_tensors(engine: &Engine, setting: SharedMemory) -> Finding {
-    let is_on_gpu = engine.backend() == Backend::Cuda && setting != SharedMemory::Host;
+    let is_on_gpu =
+        setting == SharedMemory::Device || (setting == SharedMemory::Auto && engine.backend() == Backend::Cuda);
     let (memory, name) = if is_on_gpu { (Memory::Device, "GPU") } else { (Memory::Host, "host") };
     match Lender::new(engine, memory, 1) {
         Ok(_) => Ok(format!("in {name} memory, for readers of this user; across containers they need --network host")),

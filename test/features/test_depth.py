@@ -1,5 +1,6 @@
 """Depth, RGB-D and thermal cameras through every way in, against OpenCV and NumPy."""
 
+import pickle
 import re
 
 import cv2
@@ -150,6 +151,25 @@ def test_a_topic_of_compressed_depth_is_known_to_be_depth_from_the_start():
     assert named == Recipe(input_encoding="depth16", mean=0.5, std=0.3)
 
 
+@pytest.mark.parametrize(
+    ("settings", "channels"),
+    [
+        ("image_transport: compressedDepth", 1),
+        ("image_topics: [depth/compressedDepth]", 1),
+        ("image_topics: [a, b], stack: channels, image_transport: compressedDepth, camera0.image_transport: raw", 4),
+    ],
+)
+def test_a_camera_that_is_depth_by_its_transport_stays_so_when_it_is_saved(engine, tmp_path, settings, channels):
+    (tmp_path / "given.yaml").write_text(f"/**: {{ros__parameters: {{{settings}}}}}")
+    recipe = Recipe.load(tmp_path / "given.yaml")
+    recipe.save(tmp_path / "saved.yaml")
+    frames = [image(RGB), image(MILLIMETRES, "16UC1")][channels == 1 :]
+    expected = engine.convert(recipe, frames).numpy()
+    assert expected.shape[1] == channels
+    for copy in Recipe.load(tmp_path / "saved.yaml"), pickle.loads(pickle.dumps(recipe)):
+        np.testing.assert_array_equal(engine.convert(copy, frames).numpy(), expected)
+
+
 def test_one_array_of_boxes_is_for_all_the_cameras(engine):
     recipe = Recipe(**RIG, width=32, height=32)
     found = engine.convert(recipe, [RGB, MILLIMETRES], encoding="rgb8", boxes=[[0, 0, 32, 32], [64, 64, 96, 96]])
@@ -261,6 +281,14 @@ def test_the_node_cuts_boxes_from_both_cameras_and_reports_unaligned_depth(ros):
     stamps = iter(range(3_000_000, 4_000_000))
     ros.wait_for_warning(diagnostics, "", meanwhile=lambda: send(next(stamps), "depth"))
     ros.wait_for_log(ros.processes[0], "depth is not aligned to camera0", meanwhile=lambda: send(next(stamps), "depth"))
+
+    message.data = message.data[:30]
+    for _ in range(40):
+        send(next(stamps))
+        ros.spin(0.02)
+    totals = ros.processes[0].totals()
+    assert totals["dropped_malformed"] > 20
+    assert totals["regions_dropped"] + totals["tensors"] <= totals["regions_received"]
 
 
 def test_the_node_names_the_transport_for_depth_and_then_reads_it(ros):

@@ -71,14 +71,13 @@ unsafe impl DeviceRepr for TapsJob {}
 
 pub(super) struct Device {
     pub stream: Arc<CudaStream>,
-    modules: &'static [&'static str],
     functions: BTreeMap<Kernel, CudaFunction>,
     taps: CudaFunction,
     probe: CudaFunction,
 }
 
 impl Device {
-    pub fn open(index: u32, modules: &'static [&'static str]) -> Result<Self> {
+    pub fn open(index: u32) -> Result<Self> {
         let context = CudaContext::new(index as usize).map_err(|error| busy_or(Error::NoGpu, error))?;
         // While cudarc tracks events, its first stream waits for the whole context, which ruins a graph's capture.
         // SAFETY: this context of cudarc's is new, so there is no memory to track meanwhile.
@@ -90,7 +89,7 @@ impl Device {
         };
         let [taps] = load_functions(&context, "taps.cu", ["taps"])?;
         let [probe] = load_functions(&context, "probe.cu", ["probe"])?;
-        Ok(Self { stream, modules, functions: BTreeMap::new(), taps, probe })
+        Ok(Self { stream, functions: BTreeMap::new(), taps, probe })
     }
 
     /// The addresses of the allocation that holds this one, or what is wrong if that is not in this GPU's memory.
@@ -149,7 +148,7 @@ impl Device {
     pub unsafe fn launch(&mut self, Launch { kernel, argument, grid }: &Launch, job_list: u64) -> Result<()> {
         if !self.functions.contains_key(kernel) {
             let index = Kernel::all().position(|it| it == *kernel).expect("a plan's kernel exists");
-            let module = self.stream.context().load_module(Ptx::from_src(self.modules[index]))?;
+            let module = self.stream.context().load_module(Ptx::from_src(compiled_modules()?[index]))?;
             self.functions.insert(*kernel, module.load_function("convert")?);
         }
         let config = LaunchConfig { grid_dim: *grid, block_dim: (WARP, ROWS_PER_BLOCK, 1), shared_mem_bytes: 0 };

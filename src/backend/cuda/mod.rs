@@ -89,10 +89,11 @@ impl Drop for QueuedWork<'_> {
 
 impl Cuda {
     pub fn new(index: u32, threads: usize) -> Result<ContextGuard<Self>> {
-        let modules = device::compiled_modules()?;
+        // A build without kernels says so before the driver is looked for.
+        device::compiled_modules()?;
         load_driver()?;
         keeping_callers_context(|| {
-            let device = Device::open(index, modules)?;
+            let device = Device::open(index)?;
             Ok(ContextGuard::new(Self {
                 uploader: Uploader::new(&device.stream, threads),
                 finished: Fence::new(&device.stream)?,

@@ -16,7 +16,7 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 
 pub(crate) use self::baseline::{Baseline, Unstuffed};
 use self::structure::SegmentReader;
-use super::{Depth, FrameError, FrameFormat, Image, Orientation};
+use super::{FrameError, FrameFormat, Image, Orientation, SampleType};
 
 type ZuneDecoder<File> = JpegDecoder<ZCursor<File>>;
 
@@ -66,7 +66,7 @@ fn read_headers<File: AsRef<[u8]>>(file: File) -> Result<(ZuneDecoder<File>, Fra
     let (width, height) = decoder.dimensions().unwrap_or_default();
     let output = if decoder.input_colorspace() == Some(ColorSpace::Luma) { ColorSpace::Luma } else { ColorSpace::RGB };
     decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(output));
-    Ok((decoder, FrameFormat::of_file(width as u32, height as u32, output.num_components(), Depth::U8)?))
+    Ok((decoder, FrameFormat::of_file(width as u32, height as u32, output.num_components(), SampleType::U8)?))
 }
 
 /// The file without the rest of its buffer, and with what USB cameras leave out: tables and the end marker.

@@ -47,7 +47,7 @@ pub struct ImageInput {
 }
 
 impl OnnxModel {
-    /// Reads a few kilobytes of the file, however large it is.
+    /// Seeks past the weights, so a large model takes little time and memory.
     ///
     /// # Errors
     /// [`ImportError`], if the file cannot be read as ONNX, or has no image input that one recipe could serve.

@@ -144,6 +144,7 @@ impl Calibrations {
     pub fn foresee(&mut self, label: &Label, info: CameraInfo) {
         self.is_recorded = true;
         if !self.histories.contains_key(&label.frame_id) {
+            // It counts as heard so long before the start that no frame waits for a better one.
             self.note_info(label, info, -LISTENING);
         }
     }

@@ -1,4 +1,4 @@
-//! Cameras at 30 Hz. A calibration is received by its width, and time counts in milliseconds.
+//! Cameras at 30 Hz. A calibration is known by its width, and time counts in milliseconds.
 
 use super::*;
 

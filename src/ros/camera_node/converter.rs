@@ -109,7 +109,11 @@ impl Converter {
 
         let Judged { verdicts, formats, batches } = self.session.plan_each(&live.recipe, ready.entries());
         let usable = self.report(set, verdicts)?;
-        let Some(&first) = usable.first() else { return Ok(()) };
+        let Some(&first) = usable.first() else {
+            // The frames have been counted, and their list of boxes has not.
+            self.state.statistics.settle(FrameOutcome::Malformed, 0, set);
+            return Ok(());
+        };
         if !has_subscriber {
             self.drop_for_nobody(set, usable.len());
             return Ok(());
@@ -148,7 +152,7 @@ impl Converter {
                 Err(error @ Error::Gpu(_)) => return Err(error.into()),
                 Err(error) => {
                     self.faults.log(Level::Warn, &format!("dropped a frame from {name}: {error}"));
-                    self.state.statistics.settle(outcome_of(&error), 1, set);
+                    self.state.statistics.count(outcome_of(&error), set.new_frames().min(1));
                 }
             }
         }

@@ -11,10 +11,8 @@ use super::publishers::Publishers;
 use super::state::NodeState;
 use crate::base::sync::lock;
 use crate::ros::lifecycle::Lifecycle;
-use crate::ros::subscription::{Subscription, TICK};
+use crate::ros::subscription::{Subscription, TICKS_PER_REPORT};
 use crate::share::Borrowers;
-
-const TICKS_PER_REPORT: u64 = 1000 / TICK.as_millis() as u64;
 
 pub(super) struct Supervisor {
     pub lifecycle: Lifecycle,

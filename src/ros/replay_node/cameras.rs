@@ -33,7 +33,7 @@ enum FramePublisher {
 impl PlayedRig {
     /// A rig's frames go where the node reads them. One camera's go to `image`, so that other nodes can stand between.
     pub fn new(runtime: &Runtime, batches: &BatchReader, node: &Progress) -> Result<Self> {
-        let has_named_topics = !node.parameters.iter().any(|rule| rule.to_string() == "image_topics:=[]");
+        let has_named_topics = !batches.settings.cameras.image_topics.is_empty();
         let mut cameras = Vec::new();
         for ((camera, read), info) in batches.cameras.iter().zip(&*node.image_topics).zip(&*node.camera_info_topics) {
             let topic = if has_named_topics { read.to_string() } else { "image".into() };

@@ -21,6 +21,7 @@ use self::handshake::Handshake;
 use super::lifecycle::JoinOnDrop;
 use super::process;
 use super::runtime::Runtime;
+use super::subscription::REPLAY_NODE;
 use crate::bag::{BatchReader, Recording, TopicSelection};
 use crate::params::{self, Loaded, Source, parameters};
 use crate::settings::Settings;
@@ -68,7 +69,7 @@ fn play(runtime: &Runtime, node: &Node, recording: Recording, options: &ReplayOp
     let mut previous = None::<(i64, Instant)>;
     let mut frames = 0;
     let mut converted = 0;
-    let damage = batches.play(&mut |recorded, work| {
+    let damage = batches.play(&mut |recorded, set| {
         let mut wait = Duration::ZERO;
         if let Some((recorded_before, sent)) = previous.filter(|_| options.rate > 0.0) {
             let seconds = recorded.saturating_sub(recorded_before) as f64 * 1e-9 / options.rate;
@@ -76,13 +77,13 @@ fn play(runtime: &Runtime, node: &Node, recording: Recording, options: &ReplayOp
         }
         calls::sleep(runtime, wait)?;
         previous = Some((recorded, Instant::now()));
-        let work = work.and_then(|work| cameras.check_calibrations(&work).map(|()| work));
-        let has_frame: Vec<_> = work.iter().flat_map(|work| &work.frames).map(|(_, frame)| frame.is_some()).collect();
+        let set = set.and_then(|set| cameras.check_calibrations(&set).map(|()| set));
+        let has_frame: Vec<_> = set.iter().flat_map(|set| &set.frames).map(|(_, frame)| frame.is_some()).collect();
         handshake.check_subscribers(frames, Some(&has_frame))?;
-        match work {
-            Ok(work) => {
-                cameras.publish(&work)?;
-                converted += u64::from(handshake.wait_for_batch(frames, work.new_frames() as u64)?);
+        match set {
+            Ok(set) => {
+                cameras.publish(&set)?;
+                converted += u64::from(handshake.wait_for_batch(frames, set.new_frames() as u64)?);
             }
             Err(error) => log::warn!("frame {frames} is skipped: {error:#}"),
         }
@@ -113,5 +114,5 @@ fn start(runtime: &Runtime, node: &Node, loaded: Loaded<ReplayOptions>) -> Resul
 
 /// Runs the node until the bag ends.
 pub fn main() -> ExitCode {
-    process::run("replay", start)
+    process::run(REPLAY_NODE, start)
 }

@@ -71,6 +71,5 @@ fn read_dtype(file: &mut File) -> Option<Dtype> {
     let mut header = vec![0; u16::from_le_bytes([low, high]).into()];
     file.read_exact(&mut header).ok()?;
     let header = String::from_utf8_lossy(&header);
-    let dtypes = [Dtype::Float32, Dtype::Float16, Dtype::Uint8, Dtype::Int8];
-    dtypes.into_iter().find(|&dtype| start.starts_with(MAGIC) && header.contains(element_code(dtype)))
+    Dtype::ALL.iter().copied().find(|&dtype| start.starts_with(MAGIC) && header.contains(element_code(dtype)))
 }

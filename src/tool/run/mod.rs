@@ -9,7 +9,6 @@
 //! The caller's thread sees every frame in order, and says all that is said. Before it warns or fails, it waits for the
 //! earlier frames. So the results and the messages do not depend on the number of threads, or on their timing.
 
-mod allocator;
 mod compressed;
 mod converter;
 mod output;
@@ -31,6 +30,7 @@ use super::inputs::Input;
 use super::results::TensorFiles;
 use super::sampling::Sampling;
 use crate::bag::{BatchReader, CalibratedMessage, Header, StopReading};
+use crate::base::heap::{self, Setting, USUAL_BLOCK};
 use crate::engine::{Decoded, Decoder};
 use crate::pipeline::FrameSet;
 use crate::recipe::Recipe;
@@ -54,7 +54,8 @@ pub(super) fn convert(
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?;
     let progress = ProgressBar::new(sampling.taken_of(batches.fold(0, u64::saturating_add)));
     let progress = progress.with_style(style).with_finish(ProgressFinish::AndClear);
-    allocator::keep_freed_memory();
+    // With one heap, what one stage frees serves the others.
+    heap::tune([(Setting::ArenaMax, 1), (Setting::MmapThreshold, USUAL_BLOCK), (Setting::TrimThreshold, STAGE_BYTES)]);
     let threads = super::threads();
     let decoder = session.engine().decoder().clone();
 
@@ -127,6 +128,7 @@ impl<'env> Run<'_, 'env> {
             }
             if self.has_reached_limit() { Err(StopReading.into()) } else { Ok(()) }
         });
+        // If the bag has failed, the frames before that still come first. If a frame has, no later one may follow.
         if !has_failed {
             self.catch_up()?;
         }
