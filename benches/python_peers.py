@@ -25,6 +25,8 @@ ROTATED_BYTES = 256 << 20
 # As many as we have to feed the GPU.
 THREADS = 4
 WARM_UP = 3
+# This is what torchvision's central crop keeps of a 1080p frame.
+CENTRAL_CROP = np.s_[68:1013, 489:1434]
 MEAN, STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 GAIN, BIAS = (1 / (255 * STD))[:, None, None], (-MEAN / STD)[:, None, None]
 TO_BGR = {"yuyv": cv2.COLOR_YUV2BGR_YUY2, "nv12": cv2.COLOR_YUV2BGR_NV12, "bayer_rggb8": cv2.COLOR_BayerBG2BGR}
@@ -132,7 +134,7 @@ def opencv(workload: Workload, with_blob: bool) -> Convert:
                 cv2.resize(bgr, (width, height), entry)
             elif "torchvision" in workload.settings:
                 # It has no widening bilinear filter; this is its nearest equivalent.
-                workload.store(cv2.resize(bgr[68:1013, 489:1434], (224, 224), interpolation=cv2.INTER_AREA), entry)
+                workload.store(cv2.resize(bgr[CENTRAL_CROP], (224, 224), interpolation=cv2.INTER_AREA), entry)
             elif with_blob:
                 cv2.resize(bgr, (width, height), canvas[:height])
                 cv2.dnn.blobFromImage(canvas, swapRB=workload.channels[0] == 2).astype(tensor.dtype, copy=False)
@@ -173,7 +175,7 @@ def opencv_and_pytorch(workload: Workload) -> Convert:
         for frame, (resized, source, destination) in zip(batch, places, strict=True):
             bgr = cv2.cvtColor(frame, TO_BGR[workload.encoding], decoded) if workload.encoding in TO_BGR else frame
             if is_torchvision:
-                cv2.resize(bgr[68:1013, 489:1434], (width, height), resized, interpolation=cv2.INTER_AREA)
+                cv2.resize(bgr[CENTRAL_CROP], (width, height), resized, interpolation=cv2.INTER_AREA)
             else:
                 cv2.resize(bgr, (width, height), resized)
             destination.copy_(source, non_blocking=True)

@@ -19,7 +19,7 @@ from .row import PAD_VALUE, Array, Row, Size
 from .timing import Contender, quickest
 
 
-class Recipe:
+class Steps:
     """The steps from a frame to an image that only needs storing, and what the image is like after them."""
 
     def __init__(self, row: Row, entry: Size, resizes_first: bool, keeps_16_bits: bool) -> None:
@@ -129,7 +129,7 @@ class Peer:
         entries = row.channels_last(tensor)
         for channel, element in enumerate(row.padding()):
             entries[..., channel] = element
-        self._recipe = recipe = Recipe(row, (entries.shape[2], entries.shape[1]), resizes_first, keeps_16_bits)
+        self._recipe = recipe = Steps(row, (entries.shape[2], entries.shape[1]), resizes_first, keeps_16_bits)
         content = WHOLE if row.has_new_geometry else recipe.place(*geometry.region_size(row)).content
         self._outs = [entry[content] if row.channels > 1 else entry[content][..., 0] for entry in entries]
         self._gain, self._bias = row.gain_and_bias(row.levels)

@@ -16,7 +16,7 @@ pack_executable() {
 
 pack_product() {
   local install=$workspace/install file
-  rm -rf "${pack:?}"/{lib,python,share,video_msgs,test,benches,config,docs}
+  rm -rf "${pack:?}"
   mkdir -p "$pack"/{lib,python,share,docs}
   for file in "$install"/lib/image_to_tensor/*; do pack_executable "$file"; done
   cp -r "$repository"/{test,config,pyproject.toml} "$pack"

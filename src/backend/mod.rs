@@ -22,15 +22,17 @@ pub(crate) struct Lines<'a> {
     pub chroma: Option<(u32, Plane<'a>)>,
     /// With `input_percentiles`, the frame's own `input_range`.
     pub range: Option<[f32; 2]>,
+    /// What holds the frame, if one of our decoders has left it on the GPU.
+    pub pooled: Option<&'a cuda::PooledMemory>,
 }
 
 impl<'a> Lines<'a> {
     pub fn of(frame: &Frame<'a>) -> Self {
-        Self { first: frame.first, chroma: frame.chroma.map(|plane| (frame.format.height, plane)), range: None }
+        Self { first: frame.first, chroma: frame.chroma.map(|plane| (frame.format.height, plane)), ..Self::default() }
     }
 
     pub fn packed(data: &'a [u8], step: usize) -> Self {
-        Self { first: Plane::new(data, step), chroma: None, range: None }
+        Self { first: Plane::new(data, step), chroma: None, ..Self::default() }
     }
 
     /// Everything from the start of this line on.

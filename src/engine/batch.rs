@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Entry;
 use crate::backend::{Lines, Position, Stacking, Task};
 use crate::error::{Error, Result};
 use crate::frame::Frame;
@@ -99,15 +100,14 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// The same plans, with the frame for each place.
+    /// The same plans, with the frame for each place, and the entry that it is from.
     ///
     /// # Safety
     /// Each frame must have the format of the one that was planned at its place. The GPU reads as much as that had.
-    pub(crate) unsafe fn with_frames<'b>(&self, frames: &[Option<Frame<'b>>]) -> Batch<'b> {
-        let with_frame = |entry: &PlannedEntry| {
-            let frame = entry.frame.and_then(|place| frames[place].as_ref());
-            entry.with_lines(frame.map(Lines::of).unwrap_or_default())
-        };
+    pub(crate) unsafe fn with_frames<'b>(&self, frames: &[Option<Frame<'b>>], entries: &[Entry<'b>]) -> Batch<'b> {
+        let lines_at =
+            |place: usize| Some(Lines { pooled: entries[place].pooled_memory(), ..Lines::of(&frames[place]?) });
+        let with_frame = |entry: &PlannedEntry| entry.with_lines(entry.frame.and_then(lines_at).unwrap_or_default());
         Batch {
             info: self.info.clone(),
             entries: self.entries.iter().map(with_frame).collect(),

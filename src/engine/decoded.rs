@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use crate::backend::cuda::{PooledMemory, SharedStream};
+use crate::backend::cuda::PooledMemory;
 use crate::error::Result;
 use crate::frame::{Frame, Image};
 
@@ -34,18 +34,14 @@ impl Decoded {
         self.0.get_or_init(|| image);
     }
 
-    /// `reader` is the stream of the engine that wants the frame.
-    pub(super) fn get_or_decode(
-        &self,
-        reader: Option<&SharedStream>,
-        decode: impl FnOnce() -> Result<DecodedImage>,
-    ) -> Result<Frame<'_>> {
+    pub(super) fn pooled_memory(&self) -> Option<&PooledMemory> {
+        if let Ok(DecodedImage::OnDevice { memory, .. }) = self.0.get()? { Some(memory) } else { None }
+    }
+
+    pub(super) fn get_or_decode(&self, decode: impl FnOnce() -> Result<DecodedImage>) -> Result<Frame<'_>> {
         match self.0.get_or_init(decode) {
             Ok(DecodedImage::OnHost(image)) => Ok(image.frame()),
-            Ok(DecodedImage::OnDevice { frame, memory }) => {
-                memory.note_reader(reader);
-                Ok(*frame)
-            }
+            Ok(DecodedImage::OnDevice { frame, .. }) => Ok(*frame),
             Err(error) => Err(error.clone()),
         }
     }

@@ -19,7 +19,9 @@ use crate::video::VideoDecoder;
 #[derive(Clone)]
 pub struct Decoder {
     pub(crate) workers: Workers,
-    pub(super) on_gpu: Option<Arc<JpegDecoder>>,
+    /// The engine's. Neither this nor the next is there on the CPU.
+    pub(super) stream: Option<SharedStream>,
+    pub(super) jpeg: Option<Arc<JpegDecoder>>,
 }
 
 /// A JPEG or PNG that is still to be decoded.
@@ -39,26 +41,21 @@ impl<'a> Pending<'a> {
         Self { label, data, input_encoding: settings.input_encoding, is_for_host, decoded }
     }
 
-    fn decode_on_cpu(&self, reader: Option<&SharedStream>) -> Result<Frame<'a>> {
+    fn decode_on_cpu(&self) -> Result<Frame<'a>> {
         let decode = || Ok(DecodedImage::OnHost(Image::decode(self.label, self.data, self.input_encoding)?));
-        self.decoded.get_or_decode(reader, decode)
+        self.decoded.get_or_decode(decode)
     }
 }
 
 impl Decoder {
     /// A decoder for the same engine that has so many threads of its own, the caller's included.
     pub fn with_threads(&self, threads: usize) -> Self {
-        Self { workers: Workers::new(threads), on_gpu: self.on_gpu.clone() }
+        Self { workers: Workers::new(threads), ..self.clone() }
     }
 
     /// A decoder for one camera's video, which uses the NVDEC of the engine's GPU where it can.
     pub fn for_video<T>(&self) -> VideoDecoder<T> {
-        VideoDecoder::on(self.stream().cloned())
-    }
-
-    /// The engine's, unless it runs on the CPU.
-    pub(crate) fn stream(&self) -> Option<&SharedStream> {
-        self.on_gpu.as_ref().map(|gpu| &gpu.stream)
+        VideoDecoder::on(self.stream.clone())
     }
 
     /// Decodes the entries' compressed pictures side by side. A failure is kept until its entry is planned.
@@ -76,11 +73,11 @@ impl Decoder {
                 }
             }
         }
-        if let Some(gpu) = &self.on_gpu {
+        if let Some(gpu) = &self.jpeg {
             decode_on_gpu(gpu, &files, &self.workers);
             files.retain(|file| !file.decoded.is_filled());
         }
-        self.workers.share(files.iter(), |file| drop(file.decode_on_cpu(None)));
+        self.workers.share(files.iter(), |file| drop(file.decode_on_cpu()));
     }
 
     /// The frame of the entry at this place in a batch, as its camera's settings read it. A missing entry has none.
@@ -90,10 +87,10 @@ impl Decoder {
         let frame = match entry.pixels {
             EntryPixels::Missing => return Ok(None),
             EntryPixels::Frame(frame) => frame,
-            EntryPixels::Video(picture) => picture.frame(self.stream()),
+            EntryPixels::Video(picture) => picture.frame(),
             EntryPixels::Picture(picture, decoded) => match picture.raw() {
                 Some(raw) => Frame::new(raw, input_encoding)?,
-                None => Pending::new(picture, decoded, settings).decode_on_cpu(self.stream())?,
+                None => Pending::new(picture, decoded, settings).decode_on_cpu()?,
             },
         };
         let frame = frame.read_as(input_encoding)?;

@@ -1,6 +1,7 @@
 //! What the entries of a tensor are made from.
 
 use super::decoded::Decoded;
+use crate::backend::cuda::PooledMemory;
 use crate::error::Error;
 use crate::frame::{Encoding, Frame, Picture, is_compressed_depth};
 use crate::recipe::{Calibration, CameraSettings, Recipe};
@@ -121,6 +122,15 @@ impl<'a> Entry<'a> {
                 Encoding::named(raw.encoding).is_some_and(Encoding::is_depth)
             }
             (_, None) => false,
+        }
+    }
+
+    /// What holds its pixels, once one of our decoders has left them on the GPU.
+    pub(super) fn pooled_memory(&self) -> Option<&'a PooledMemory> {
+        match self.pixels {
+            EntryPixels::Picture(_, decoded) => decoded.pooled_memory(),
+            EntryPixels::Video(picture) => picture.pooled_memory(),
+            EntryPixels::Missing | EntryPixels::Frame(_) => None,
         }
     }
 

@@ -7,7 +7,7 @@ use fearless_simd::Level;
 
 use super::{Batch, Cache, Decoder, Destination, Engine, EngineOptions, Executor, runs_on_cpu};
 use crate::backend::cuda::jpeg::JpegDecoder;
-use crate::backend::cuda::{Cuda, DeviceBuffer, Gpu, Stream};
+use crate::backend::cuda::{ContextGuard, Cuda, DeviceBuffer, Gpu, Stream};
 use crate::base::memory::Buffer;
 use crate::error::{Error, Result};
 use crate::frame::Frame;
@@ -49,8 +49,9 @@ impl Engine {
             threads => threads as usize,
         };
         let cuda = Cuda::new(options.gpu, threads)?;
-        let on_gpu = Some(Arc::new(JpegDecoder::new(cuda.stream())));
-        let decoder = Decoder { workers: cuda.workers().clone(), on_gpu };
+        let stream = Arc::new(ContextGuard::new(cuda.stream().clone()));
+        let jpeg = Some(Arc::new(JpegDecoder::new(stream.clone())));
+        let decoder = Decoder { workers: cuda.workers().clone(), stream: Some(stream), jpeg };
         let mut engine = Self { executor: Executor::Cuda(Box::new(cuda)), cache: Cache::default(), decoder };
         engine.check_against_cpu()?;
         Ok(engine)

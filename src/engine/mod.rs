@@ -86,7 +86,7 @@ impl Engine {
 
     pub(crate) fn on_cpu(threads: u32, level: Level) -> Self {
         let cpu = Cpu::new(threads.max(1) as usize, level);
-        let decoder = Decoder { workers: cpu.workers().clone(), on_gpu: None };
+        let decoder = Decoder { workers: cpu.workers().clone(), stream: None, jpeg: None };
         Self { executor: Executor::Cpu(Box::new(cpu)), cache: Cache::default(), decoder }
     }
 

@@ -280,7 +280,7 @@ type Region = Option<[u32; 4]>;
 
 impl<'a> CheckedEntry<'_, 'a> {
     fn planned(&self, plan: Arc<Plan>, region_of: Option<usize>) -> PlannedEntry<'a> {
-        let lines = Lines { range: self.range, ..Lines::of(&self.frame) };
+        let lines = Lines { range: self.range, pooled: self.entry.pooled_memory(), ..Lines::of(&self.frame) };
         PlannedEntry { plan, lines, frame: Some(self.place), region_of, window: None }
     }
 

@@ -90,7 +90,7 @@ impl Converter {
         let frames = entries.iter().enumerate().map(|(place, entry)| decoder.frame(recipe, place, entry));
         let frames = frames.collect::<Result<Vec<_>>>()?;
         // SAFETY: the inputs have the fingerprints, and so the formats, that were planned. The caller vouches for the target.
-        let (batch, destination) = unsafe { (plan.with_frames(&frames), target.destination()?) };
+        let (batch, destination) = unsafe { (plan.with_frames(&frames, &entries), target.destination()?) };
         self.session.engine_mut().run_into(&batch, destination)?;
 
         let description = self.describe(plan, parts);

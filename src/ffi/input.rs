@@ -50,6 +50,7 @@ pub(super) struct Fingerprint {
     calibration: Option<recipe::Calibration>,
     /// As bits, so that a NaN equals itself.
     boxes: Option<Vec<[u64; 4]>>,
+    frame_id: String,
 }
 
 /// What was decoded at one place of a call.
@@ -123,7 +124,7 @@ impl<'a> CheckedInput<'a> {
         let frame = match self.content {
             Some(Content::Frame(frame)) => Some((frame.format(), frame.first.step, self.addresses.clone())),
             Some(Content::Video(picture)) => {
-                Some((picture.format(), picture.frame(None).first.step, self.addresses.clone()))
+                Some((picture.format(), picture.frame().first.step, self.addresses.clone()))
             }
             _ => None,
         };
@@ -132,6 +133,7 @@ impl<'a> CheckedInput<'a> {
             camera: self.camera,
             calibration: self.calibration.cloned(),
             boxes: self.boxes.map(|boxes| bytemuck::cast_slice(boxes).into()),
+            frame_id: self.frame_id.clone(),
         }
     }
 

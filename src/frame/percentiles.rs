@@ -25,6 +25,7 @@ impl FrameFormat {
 
     /// Keys that are most likely above the low percentile and below the high one.
     fn guess_middle(&self, plane: Plane, [low, high]: [f64; 2]) -> Range<u32> {
+        // These few samples may have too many of a tail, such as a whole row of metadata.
         let with_margin = |tail: f64| 1.25 * tail + 0.75;
         let inner = [with_margin(low), 100.0 - with_margin(100.0 - high)];
         let (mut row, mut picked) = (Vec::new(), Vec::new());

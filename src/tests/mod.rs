@@ -9,6 +9,7 @@ mod gpu;
 mod gpu_pinned;
 #[cfg(feature = "cuda")]
 mod gpu_streams;
+mod host_access;
 #[cfg(feature = "cuda")]
 mod host_kernel;
 mod hostile;

@@ -153,10 +153,8 @@ fn ros() -> Finding {
 }
 
 fn examine_video(gpu: Option<&Engine>) -> Result<()> {
-    if let Some(stream) = gpu.and_then(|gpu| gpu.decoder().stream()) {
-        let sizes =
-            crate::video::describe_nvdec(stream).map_err(|why| format!("the CPU decodes all video, because {why}"));
-        note("NVDEC", sizes.map(|sizes| format!("decodes {sizes}")))?;
+    if let Some(stream) = gpu.and_then(Engine::stream) {
+        crate::video::describe_nvdec(stream).into_iter().try_for_each(|finding| note("NVDEC", finding))?;
     }
     let version = crate::video::ffmpeg_version().map_err(|error| error.to_string());
     note("video", version.map(|version| format!("libavcodec {version} decodes H.264 and H.265 on the CPU")))?;

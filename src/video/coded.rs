@@ -33,8 +33,8 @@ pub(super) struct Coded<'a> {
 }
 
 impl Coded<'_> {
-    /// The pieces of a packet for a codec that has had so many parameter sets, which it then counts as sent. Each is
-    /// sent once, so that a damaged one does not fail the next key frame too.
+    /// The pieces of a packet for a codec that has had so many parameter sets, which it then counts as sent. FFmpeg
+    /// gets each only once, so that a damaged one does not fail the next key frame too.
     pub fn pieces(&self, sets_sent: &mut u64) -> Vec<&[u8]> {
         let sent = std::mem::replace(sets_sent, self.sets.count);
         let sets = self.sets.latest.values().filter(|(count, _)| *count > sent).map(|(_, set)| set.as_slice());

@@ -115,6 +115,11 @@ impl<T> VideoDecoder<T> {
         self.pending.ready.pop_front()
     }
 
+    /// Why FFmpeg is decoding, although the decoder was made for an engine on a GPU. That is logged too.
+    pub fn why_on_cpu(&self) -> Option<&str> {
+        self.codec.why_not_nvdec.as_deref()
+    }
+
     fn read<'a>(&mut self, packet: &Packet<'a>) -> Result<Content<'a>> {
         packet.check(self.stream.is_some())?;
         if let Some(standard) = Standard::opened_by(packet.data)

@@ -3,7 +3,7 @@
 use super::ffmpeg::HostPlanes;
 use super::packet::Planes;
 use super::{Result, VideoError};
-use crate::backend::cuda::{PooledMemory, SharedStream};
+use crate::backend::cuda::PooledMemory;
 use crate::frame::{Encoding, EncodingOrigin, Frame, FrameFormat, Location, Orientation, Plane};
 
 /// What a codec gives out.
@@ -63,14 +63,12 @@ impl VideoPicture {
         Ok(Self { format, decoded, chroma })
     }
 
-    /// A view of the picture. Pixels on the GPU stay until the `reader` has done what is queued at the picture's drop.
-    pub(crate) fn frame(&self, reader: Option<&SharedStream>) -> Frame<'_> {
+    pub(crate) fn frame(&self) -> Frame<'_> {
         let [luma, chroma] = match &self.decoded {
             DecodedPlanes::OnHost(planes) => {
                 [planes.plane(0), Plane::new(&self.chroma, self.format.width as usize / 2)]
             }
-            &DecodedPlanes::OnDevice(DevicePlanes { luma, chroma, step, ref memory, .. }) => {
-                memory.note_reader(reader);
+            &DecodedPlanes::OnDevice(DevicePlanes { luma, chroma, step, .. }) => {
                 [luma, chroma].map(|address| Plane { data: &[], step, location: Location::Device(address) })
             }
         };
@@ -85,6 +83,10 @@ impl VideoPicture {
         }
     }
 
+    pub(crate) fn pooled_memory(&self) -> Option<&PooledMemory> {
+        if let DecodedPlanes::OnDevice(planes) = &self.decoded { Some(&planes.memory) } else { None }
+    }
+
     /// The size and encoding. That is i420, or nv12 on the GPU, unless the sender has put grey or a mosaic in the luma.
     pub fn format(&self) -> FrameFormat {
         self.format
@@ -92,7 +94,7 @@ impl VideoPicture {
 
     /// Whether NVDEC has decoded it. Then only an engine on that GPU can convert it.
     pub fn is_on_gpu(&self) -> bool {
-        matches!(self.decoded, DecodedPlanes::OnDevice(_))
+        self.pooled_memory().is_some()
     }
 }
 

@@ -1,7 +1,6 @@
 """Depth, RGB-D and thermal cameras through every way in, against OpenCV and NumPy."""
 
 import pickle
-import re
 
 import cv2
 import numpy as np
@@ -12,9 +11,10 @@ from image_to_tensor_client import to_numpy
 from image_to_tensor_msgs.msg import Region, Regions
 from sensor_msgs.msg import Image
 
-from support import REPOSITORY, containers, cpp_api, recordings
+from support import containers, cpp_api, recordings
 from support.depths import compressed_depth, motorcycle
 from support.lenses import camera_info
+from support.manual import manuals_file
 from support.offline import tool
 from support.rig import header, image, pixels_of
 
@@ -23,12 +23,6 @@ METRES = MILLIMETRES.astype(np.float32) * np.float32(0.001)
 COLOR, DEPTH = "/camera/camera/color/image_raw", "/camera/camera/aligned_depth_to_color/image_raw"
 OPTICAL = "camera_color_optical_frame"
 RIG = {"image_topics": ["color", "depth"], "stack": "channels", "camera1.input_encoding": "depth16"}
-
-
-def manuals_file(folder, number):
-    texts = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/depth.md").read_text(), re.S)
-    (folder / "manual.yaml").write_text(texts[number])
-    return folder / "manual.yaml"
 
 
 def letterbox(pixels, width, height, interpolation=cv2.INTER_NEAREST, padding=0):
@@ -40,28 +34,28 @@ def letterbox(pixels, width, height, interpolation=cv2.INTER_NEAREST, padding=0)
     return cv2.copyMakeBorder(resized, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=[padding] * 3)
 
 
-def rgb_d(metres=METRES):
+def rgb_d():
     """What the manual's first file must give."""
     colors = letterbox(RGB, 640, 480, cv2.INTER_LINEAR, 114).astype(np.float32) / 255
-    pixels = np.dstack([colors, letterbox(metres, 640, 480)])
+    pixels = np.dstack([colors, letterbox(METRES, 640, 480)])
     mean, std = np.float32([[0.485, 0.456, 0.406, 2.8], [0.229, 0.224, 0.225, 1.4]])
     return ((pixels - mean) / std).transpose(2, 0, 1)[None]
 
 
 def realsense_bag(path, form):
     """Colour, aligned depth in this form, and the sensor's own depth, which has the same size."""
-    stamps, metres = [1.0, 1.033, 1.067], METRES
+    stamps = [1.0, 1.033, 1.067]
     topics = {COLOR: [image(RGB, "rgb8", stamp, OPTICAL) for stamp in stamps]}
     if form == "raw":
         topics[DEPTH] = [image(MILLIMETRES, "16UC1", stamp, OPTICAL) for stamp in stamps]
     else:
         topics[f"{DEPTH}/compressedDepth"] = [compressed_depth(MILLIMETRES, form, it, OPTICAL)[0] for it in stamps]
     own = [image(MILLIMETRES, "16UC1", stamp, "camera_depth_optical_frame") for stamp in stamps]
-    return recordings.write_bag(path, topics | {"/camera/camera/depth/image_rect_raw": own}), rgb_d(metres)
+    return recordings.write_bag(path, topics | {"/camera/camera/depth/image_rect_raw": own}), rgb_d()
 
 
 def test_the_tensor_is_in_metres_and_has_only_depths_that_were_seen(engine, tmp_path):
-    recipe, expected = Recipe.load(manuals_file(tmp_path, 1)), letterbox(METRES, 320, 240)[None, None]
+    recipe, expected = Recipe.load(manuals_file(tmp_path, "depth", 1)), letterbox(METRES, 320, 240)[None, None]
     np.testing.assert_array_equal(engine.convert(recipe, MILLIMETRES).numpy(), expected)
     cv2.imwrite(tmp_path / "depth.png", MILLIMETRES)
     np.testing.assert_array_equal(engine.convert(recipe, tmp_path / "depth.png").numpy(), expected)
@@ -174,6 +168,8 @@ def test_one_array_of_boxes_is_for_all_the_cameras(engine):
     recipe = Recipe(**RIG, width=32, height=32)
     found = engine.convert(recipe, [RGB, MILLIMETRES], encoding="rgb8", boxes=[[0, 0, 32, 32], [64, 64, 96, 96]])
     np.testing.assert_array_equal(found.numpy()[1], np.dstack([RGB, METRES])[64:96, 64:96].transpose(2, 0, 1))
+    for boxes in np.tile([0, 0, 8, 8], (256, 1)), np.array([]), (), []:
+        assert engine.convert(recipe, [RGB, MILLIMETRES], encoding="rgb8", boxes=boxes).shape == (len(boxes), 4, 32, 32)
 
 
 def test_a_stack_of_unlike_views_is_refused(engine):
@@ -200,7 +196,7 @@ def test_a_stereo_pair_needs_no_rig_and_no_common_frame_id(engine):
 
 
 def test_python_and_cpp_give_the_manuals_rgb_d_tensor(engine, backend, tmp_path):
-    file, expected = manuals_file(tmp_path, 0), rgb_d()
+    file, expected = manuals_file(tmp_path, "depth", 0), rgb_d()
     recipe = Recipe.load(file)
     np.testing.assert_array_equal(
         engine.convert(recipe, [RGB[..., ::-1], MILLIMETRES], encoding="bgr8").numpy(), expected
@@ -219,7 +215,10 @@ def test_python_and_cpp_give_the_manuals_rgb_d_tensor(engine, backend, tmp_path)
 @pytest.mark.parametrize("form", ["raw", "png", "rvl"])
 def test_a_realsense_bag_is_converted_and_checked(tmp_path, backend, form):
     bag, expected = realsense_bag(tmp_path / "bag", form)
-    settings, output = ("--params-file", manuals_file(tmp_path, 0), "-p", f"backend:={backend}"), tmp_path / "out"
+    settings, output = (
+        ("--params-file", manuals_file(tmp_path, "depth", 0), "-p", f"backend:={backend}"),
+        tmp_path / "out",
+    )
     for _ in range(2):
         result = tool("convert", bag, "--output", output, "--previews", "--overwrite", *settings, check=True)
     assert "and then depth, with the value -2 for a hole" in result.stdout
@@ -239,15 +238,10 @@ def test_a_realsense_bag_is_converted_and_checked(tmp_path, backend, form):
 @pytest.mark.parametrize(("host", "form"), [("executable", "raw"), *((host, "rvl") for host in containers.KINDS)])
 def test_one_node_makes_rgb_d_tensors_of_a_replayed_realsense_bag(ros, tmp_path, host, form):
     bag, expected = realsense_bag(tmp_path / "bag", form)
-    arguments = ["--params-file", manuals_file(tmp_path, 0)]
-    if host == "executable":
-        ros.start(*arguments)
-    else:
-        container = containers.start(ros, host)
-        assert not container.load(arguments=arguments)
+    arguments = ["--params-file", manuals_file(tmp_path, "depth", 0)]
+    containers.start_node(ros, host, *arguments)
     tensors = ros.collect()
-    ros.wait_for(lambda: ros.node.count_publishers("/tensor"))
-    player = ros.spawn("replay_node", "--ros-args", "-p", f"bag:={bag}", "-p", "rate:=0")
+    player = ros.replay(bag)
     ros.wait_for(lambda: player.status is not None)
     assert player.status == 0, player.log
     ros.wait_for(lambda: len(tensors) == 3)
@@ -279,7 +273,7 @@ def test_the_node_cuts_boxes_from_both_cameras_and_reports_unaligned_depth(ros):
         np.testing.assert_array_equal(entry[..., 3], cv2.resize(METRES[part], (32, 32), None, 0, 0, cv2.INTER_NEAREST))
     assert pixels_of(previews[-1]).shape == (4 * 32, 32, 3)
     stamps = iter(range(3_000_000, 4_000_000))
-    ros.wait_for_warning(diagnostics, "", meanwhile=lambda: send(next(stamps), "depth"))
+    ros.wait_for_warning(diagnostics, "depth is not aligned to camera0", meanwhile=lambda: send(next(stamps), "depth"))
     ros.wait_for_log(ros.processes[0], "depth is not aligned to camera0", meanwhile=lambda: send(next(stamps), "depth"))
 
     message.data = message.data[:30]
@@ -306,7 +300,7 @@ def test_the_node_names_the_transport_for_depth_and_then_reads_it(ros):
     ("dtype", "drifts"), [(np.uint16, (29000, 40000)), (np.float32, (-20.5, 300)), (np.uint8, (0, 99))]
 )
 def test_percentiles_follow_a_scene_that_drifts(engine, tmp_path, dtype, drifts):
-    recipe, scene = Recipe.load(manuals_file(tmp_path, 2)), RGB[..., 1] * 0.6
+    recipe, scene = Recipe.load(manuals_file(tmp_path, "depth", 2)), RGB[..., 1] * 0.6
     frames = [(scene + drift).astype(dtype) for drift in drifts]
     for frame, found in zip(frames, engine.convert(recipe, frames).numpy(), strict=True):
         stated = {"input_percentiles": [], "input_range": np.percentile(frame, [1, 99], method="lower")}
@@ -326,5 +320,5 @@ def test_percentiles_that_cannot_work_are_named(engine):
 
 
 def test_bench_gives_each_camera_its_own_encoding(tmp_path):
-    result = tool("bench", "--size", "64x48", "--params-file", manuals_file(tmp_path, 0), check=True)
+    result = tool("bench", "--size", "64x48", "--params-file", manuals_file(tmp_path, "depth", 0), check=True)
     assert "[1, 4, 480, 640]" in result.stdout

@@ -1,7 +1,5 @@
 """Tiles, regions from a topic, and `batch_size`."""
 
-import re
-
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
@@ -11,7 +9,8 @@ from image_to_tensor_msgs.msg import Letterbox, Region, Regions, SharedTensor
 from sensor_msgs.msg import Image
 from std_msgs.msg import Float32MultiArray, Float64MultiArray
 
-from support import REPOSITORY, containers, cpp_api, oracle, recordings
+from support import containers, cpp_api, oracle, recordings
+from support.manual import manuals_file
 from support.offline import records, tool
 from support.rig import header, image, noise, values
 
@@ -31,20 +30,10 @@ def entries(rgb):
     return np.concatenate([*crops, np.full_like(crops[0], 114)])
 
 
-def manuals_file(folder, number):
-    texts = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/regions.md").read_text(), re.S)
-    (folder / "manual.yaml").write_text(texts[number])
-    return folder / "manual.yaml"
-
-
-@pytest.mark.parametrize("host", ["executable", *containers.KINDS])
+@pytest.mark.parametrize("host", containers.HOSTS)
 def test_boxes_are_cut_from_their_own_frame_and_every_list_is_answered_or_reported(ros, host):
     settings = {"use_regions": True, "shared_memory": "host", **SMALL}
-    if host == "executable":
-        node = ros.start(**settings)
-    else:
-        node = containers.start(ros, host)
-        assert not node.load(arguments=[word for it in settings.items() for word in ("-p", "{}:={}".format(*it))])
+    node = containers.start_node(ros, host, *(word for it in settings.items() for word in ("-p", "{}:={}".format(*it))))
     tensors, shared, reader = ros.collect(), ros.collect("tensor/shared", SharedTensor), TensorReader()
     arrays, rows = ros.collect("tensor/array", Float32MultiArray), ros.collect("letterbox/array", Float64MultiArray)
     previews, diagnostics = ros.collect("tensor/preview", Image), ros.collect("/diagnostics", DiagnosticArray)
@@ -84,7 +73,7 @@ def test_boxes_are_cut_from_their_own_frame_and_every_list_is_answered_or_report
 
 
 def test_tiles_are_split_to_the_batch_size_and_none_is_lost(ros, tmp_path, backend):
-    file, rgb = manuals_file(tmp_path, 0), noise(1500, 1000)
+    file, rgb = manuals_file(tmp_path, "regions", 0), noise(1500, 1000)
     ros.start("--params-file", file, batch_size=1, dtype="uint8", shared_memory="host")
     tensors, shared = ros.collect(), ros.collect("tensor/shared", SharedTensor)
     letterboxes = ros.collect("letterbox", Letterbox)
@@ -146,5 +135,5 @@ def test_a_bags_regions_python_and_cpp_give_the_same_entries(tmp_path, backend):
 
 def test_the_manuals_second_stage_is_torchvisions_on_each_box(tmp_path):
     rgb, engine = noise(300, 200), Engine(backend="cpu")
-    found = engine.convert(Recipe.load(manuals_file(tmp_path, 1)), rgb, encoding="rgb8", boxes=BOXES[:3])
+    found = engine.convert(Recipe.load(manuals_file(tmp_path, "regions", 1)), rgb, encoding="rgb8", boxes=BOXES[:3])
     oracle.assert_same(found, engine.convert(Recipe.preset("torchvision"), [rgb[it] for it in SLICES], encoding="rgb8"))

@@ -1,7 +1,5 @@
 """Cameras with their own settings, and rectifying, through every way in."""
 
-import re
-
 import cv2
 import numpy as np
 import pytest
@@ -11,8 +9,9 @@ from image_to_tensor_client import to_numpy
 from rcl_interfaces.srv import GetParameters, ListParameters
 from sensor_msgs.msg import CameraInfo, CompressedImage
 
-from support import REPOSITORY, containers, cpp_api, oracle, recordings
+from support import containers, cpp_api, oracle, recordings
 from support.lenses import LENSES, camera_info, write_calibration
+from support.manual import manuals_file
 from support.offline import digest, records, tool
 from support.rig import header, image, noise, seconds, values
 
@@ -22,10 +21,7 @@ FISHEYE = camera_info(320, 240, "equidistant")
 
 @pytest.fixture
 def rig_file(tmp_path):
-    """The manual's own."""
-    text = re.search(r"```yaml\n(.*?)```", (REPOSITORY / "docs/rigs.md").read_text(), re.S)[1]
-    (tmp_path / "rig.yaml").write_text(text)
-    return tmp_path / "rig.yaml"
+    return manuals_file(tmp_path, "rigs")
 
 
 def rig_frames(stamp):
@@ -57,7 +53,7 @@ def rig_bag(folder, stamps, storage="mcap", without=()):
 
 
 def assert_replay_gives(ros, bag, live, expected):
-    player = ros.spawn("replay_node", "--ros-args", "-p", f"bag:={bag}", "-p", "rate:=0")
+    player = ros.replay(bag)
     ros.wait_for(lambda: player.status is not None, patience=60)
     assert player.status == 0, player.log
     ros.wait_for(lambda: len(live) >= len(expected))
@@ -125,17 +121,13 @@ def test_convert_cpp_and_python_give_the_rigs_batch(rig_file, tmp_path, backend,
     assert cpp_api.convert(tmp_path, [*frames, FISHEYE], backend, params_file=rig_file)[1] == batch.tobytes()
 
 
-@pytest.mark.parametrize("host", ["executable", *containers.KINDS])
+@pytest.mark.parametrize("host", containers.HOSTS)
 def test_a_replayed_rig_gives_what_convert_does(ros, rig_file, tmp_path, host):
     bag = rig_bag(tmp_path, range(1, 7), without=[(TOPICS[1], 4)])
     assert tool("convert", bag, "-o", tmp_path / "out", "--hashes-only", "--params-file", rig_file).returncode == 0
     expected = [(it["stamp"]["sec"], it["hash"]) for it in records(tmp_path / "out")]
     assert [stamp for stamp, _ in expected] == [1, 2, 3, 5, 6]
-    if host == "executable":
-        ros.start("--params-file", rig_file)
-    else:
-        container = containers.start(ros, host)
-        assert not container.load(arguments=["--params-file", rig_file])
+    containers.start_node(ros, host, "--params-file", rig_file)
     live = ros.collect(keep=lambda tensor: (seconds(tensor), digest(tensor.data)))
     assert_replay_gives(ros, bag, live, expected)
 

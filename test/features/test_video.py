@@ -123,8 +123,7 @@ def test_a_rig_is_converted_and_replayed(ros, tmp_path):
     assert converted(bag, backend=ros.backend, **settings)[0] == hashes
     ros.start(**SMALL, **settings)
     live = collect(ros)
-    ros.wait_for(lambda: ros.node.count_publishers("/tensor"))
-    player = ros.spawn("replay_node", "--ros-args", "-p", f"bag:={bag}", "-p", "rate:=0")
+    player = ros.replay(bag)
     ros.wait_for(lambda: player.status is not None and (player.status or len(live) == 20))
     assert player.status == 0, player.log
     assert live == hashes
@@ -146,14 +145,10 @@ def send(ros, camera, packets, kind=FFMPEGPacket, pause=0.005):
         ros.spin(pause)
 
 
-@pytest.mark.parametrize("host", ["executable", *containers.KINDS])
+@pytest.mark.parametrize("host", containers.HOSTS)
 def test_the_node_and_the_component_follow_each_kind_of_message(ros, host):
     settings = {"image_transport": "ffmpeg", "queue_size": 50, **SMALL}
-    if host == "executable":
-        ros.start(**settings)
-    else:
-        container = containers.start(ros, host)
-        assert not container.load(**settings)
+    container = containers.start_node(ros, host, **settings)
     tensors = collect(ros)
     for kind, codec, form in zip(KINDS, ["hevc", "h264", "hevc"], [REORDERED, LIVE, LIVE], strict=True):
         camera = connected_camera(ros, tensors, "image/ffmpeg" if kind is FFMPEGPacket else "image", kind)

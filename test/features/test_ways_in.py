@@ -1,6 +1,5 @@
 """One bag and one parameter file give the same bytes through every way in."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 from image_to_tensor import Engine, Recipe
 
 from support import containers, cpp_api, recordings
-from support.offline import digest, tool
+from support.offline import digest, records, tool
 from support.rig import noise, preset, seconds
 
 
@@ -27,7 +26,7 @@ def offline(file, bag, backend):
     output = bag.with_name(backend)
     options = "--params-file", file, "-p", f"backend:={backend}", "--hashes-only", "--overwrite"
     assert tool("convert", bag, "--output", output, *options).returncode == 0
-    return [json.loads(line)["hash"] for line in (output / "frames.jsonl").read_text().splitlines()]
+    return [it["hash"] for it in records(output)]
 
 
 def test_convert_cpp_and_python(job, backend, tmp_path):
@@ -39,17 +38,12 @@ def test_convert_cpp_and_python(job, backend, tmp_path):
     assert [digest(np.ascontiguousarray(engine.convert(recipe, it).numpy()).tobytes()) for it in frames] == expected
 
 
-@pytest.mark.parametrize("host", ["executable", *containers.KINDS])
+@pytest.mark.parametrize("host", containers.HOSTS)
 def test_the_node_and_the_component(ros, job, host):
     file, bag, _, expected = job
-    if host == "executable":
-        ros.start("--params-file", file)
-    else:
-        container = containers.start(ros, host)
-        assert not container.load(arguments=["--params-file", file])
+    containers.start_node(ros, host, "--params-file", file)
     live = ros.collect(keep=lambda tensor: (seconds(tensor), digest(tensor.data)))
-    ros.wait_for(lambda: ros.node.count_publishers("/tensor"))
-    player = ros.spawn("replay_node", "--ros-args", "-p", f"bag:={bag}", "-p", "rate:=0")
+    player = ros.replay(bag)
     ros.wait_for(lambda: player.status is not None and len(live) >= len(expected))
     assert player.status == 0, player.log
     assert [it for _, it in live] == expected

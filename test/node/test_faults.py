@@ -128,8 +128,7 @@ def test_a_node_that_cannot_share_serves_its_other_outputs(ros, monkeypatch):
 
 @pytest.mark.parametrize("host", ["executable", "rcl"])
 def test_an_answer_that_cannot_be_delivered_does_not_deafen_the_node(ros, host):
-    node = ros.start() if host == "executable" else containers.start(ros, host)
-    assert host == "executable" or not node.load()
+    node = containers.start_node(ros, host)
     tensors = ros.collect()
     camera = ros.connected_camera(tensors)
     # This client's requests arrive, but its reader never matches, like one that discovery has yet to announce.

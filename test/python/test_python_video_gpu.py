@@ -103,6 +103,8 @@ def test_a_dropped_picture_stays_until_a_busy_stream_has_read_it(engine, torch, 
         for number in range(1, 10):
             reader.convert(AS_IT_IS, decoder.decode(packets[number].data), out=out[number], stream=stream)
     assert not stream.query()
+    del decoder, picture
+    pictures_of(packets[20:], VideoDecoder(engine))
     stream.synchronize()
     assert_same(out[1:, 0].cpu().numpy(), np.array([it.rgb for it in packets[1:10]]))
 
@@ -126,6 +128,27 @@ def test_decoders_leave_no_memory_behind(engine, torch):
         return torch.cuda.mem_get_info()[0] >> 20
 
     assert free_megabytes_after(2) - free_megabytes_after(30) < 100
+
+
+def test_a_damaged_parameter_set_that_nothing_uses_costs_no_later_group(engine):
+    packets, decoder = videos.encode("h264"), VideoDecoder(engine)
+    pictures = [picture for packet in packets[:3] for picture in decoder.decode(message_of(packet))]
+    decoder.decode(bytes.fromhex("00 00 01 68 11 ff 00 00 03 00 00 03 01 ff"))
+    pictures += pictures_of(packets[3:], decoder)
+    assert [it.packet.pts for it in pictures[-20:]] == list(range(20, 40))
+    assert_right(engine, pictures, packets)
+
+
+def test_ffmpeg_takes_over_when_the_gpu_runs_out_of_memory(engine, torch):
+    packets, decoder = videos.encode("h264", count=10, size=(3840, 2160)), VideoDecoder(engine)
+    pictures = decoder.decode(message_of(packets[0]))
+    ballast = torch.empty(torch.cuda.mem_get_info()[0] - (40 << 20), dtype=torch.uint8, device="cuda")
+    pictures += [picture for packet in packets[1:] + packets for picture in decoder.decode(message_of(packet))]
+    del ballast
+    torch.cuda.empty_cache()
+    assert decoder.skipped and "out of memory" in decoder.why_on_cpu
+    assert [(it.packet.pts, it.is_on_gpu) for it in pictures[-10:]] == [(number, False) for number in range(10)]
+    assert_right(engine, pictures, packets)
 
 
 def test_a_picture_on_the_gpu_is_refused_where_it_cannot_be_read(engine):

@@ -12,8 +12,18 @@ from support import cmake
 from support.rig import CAMERA_PROFILE, CONFIG, as_parameters
 
 KINDS = "rcl", "rclcpp"
+HOSTS = "executable", *KINDS
 # The manual asks this of a container whose frames or tensors cross to another process.
 PROFILES = {**CAMERA_PROFILE, "CYCLONEDDS_URI": f"file://{CONFIG}/cyclonedds_large_images.xml"}
+
+
+def start_node(ros, host, *arguments, **parameters):
+    """Starts the node in one of the hosts, and returns its process or its container."""
+    if host == "executable":
+        return ros.start(*arguments, **parameters)
+    container = start(ros, host)
+    assert not container.load(arguments=arguments, **parameters)
+    return container
 
 
 def start(ros, kind):

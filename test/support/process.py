@@ -27,6 +27,7 @@ class Process:
 
     # A wrapper such as compute-sanitizer dies of a signal, and does not pass it on.
     is_wrapped = False
+    # A test replaces this to restrict the child.
     start = subprocess.Popen
 
     def __init__(self, command, environment):

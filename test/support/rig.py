@@ -32,7 +32,6 @@ from std_msgs.msg import Header
 from support import REPOSITORY
 from support.process import PATIENCE, Process
 
-# Linux's ephemeral ports start above domain 101.
 DOMAINS = itertools.count(os.getpid() * 13)
 PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
 CONFIG = REPOSITORY / "config"
@@ -100,6 +99,7 @@ def as_parameters(values):
 class Rig:
     def __init__(self, backend="cpu", prefix=()):
         self.backend, self.prefix = backend, list(prefix)
+        # Linux's ephemeral ports start above domain 101.
         self.domain = 1 + next(DOMAINS) % 100
         self._segments_before = set(Path("/dev/shm").glob("fast*"))
         self.context = rclpy.Context()
@@ -158,6 +158,11 @@ class Rig:
         assert process.status is None and "Error" not in process.log, process.log
         return process
 
+    def replay(self, bag):
+        """Starts to play a bag through the node, as fast as the subscribers follow."""
+        self.wait_for(lambda: self.node.count_publishers("/tensor"))
+        return self.spawn("replay_node", "--ros-args", "-p", f"bag:={bag}", "-p", "rate:=0")
+
     def spin(self, duration):
         """Takes messages for a while. This paces a camera; it is not a way to wait for a result."""
         end = time.monotonic() + duration
@@ -210,6 +215,8 @@ class Rig:
             with suppress(AssertionError):
                 self.wait_for(lambda: all(seconds(output[-1]) == last for output in stamped), patience=1)  # noqa: B023
                 break
+        else:
+            raise AssertionError("no frame reached every output")
         for output in outputs:
             output.clear()
 

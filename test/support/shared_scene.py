@@ -67,7 +67,7 @@ def expected(message, width=32):
 
 
 def view(tensor):
-    if tensor.__dlpack_device__()[0] == 1:
+    if not tensor.is_on_gpu:
         return np.asarray(tensor)
     import torch
 

@@ -23,7 +23,7 @@ def pixels(number):
 
 
 def is_right(tensor, number):
-    if tensor.__dlpack_device__()[0] == 1:
+    if not tensor.is_on_gpu:
         return (np.asarray(tensor) == pixels(number)[..., 0]).all()
     import torch
 

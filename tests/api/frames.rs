@@ -23,6 +23,12 @@ fn refusal(raw: RawFrame) -> String {
 }
 
 #[test]
+fn a_buffer_that_is_shorter_than_stated_is_an_error() {
+    let format = FrameFormat::new(8, 8, Encoding::named("nv12").unwrap()).unwrap();
+    assert!(Frame::from_one_buffer(format, Plane::new(&[0; 10], 8), 96).is_err());
+}
+
+#[test]
 fn chroma_is_found_behind_an_aligned_luma_plane() {
     let cases = [
         ("nv12", [1920, 1080], 1088, 1920 * 1632),

@@ -109,7 +109,7 @@ class Engine:
         calibrations = None if camera_info is None else _calibrations(camera_info)
         if boxes is not None and recipe._is_stacked and isinstance(frames, list | tuple) and _is_one_array(boxes):
             boxes = [boxes] * len(frames)
-        corners = None if boxes is None else _boxes(native_recipe, boxes, frames)
+        corners = None if boxes is None else _boxes(native_recipe, boxes, frames, recipe._is_stacked)
         handle = None if stream is None else _handle_of(stream)
         try:
             return worker.engine.convert(native_recipe, frames, calibrations, corners, out, handle, may_split)
@@ -146,21 +146,23 @@ def _calibrations(given: Any) -> _native.Calibration | list[_native.Calibration 
     return checked(given)
 
 
-def _boxes(recipe: _native.Recipe, given: Any, frames: Any) -> list[bytes | None]:
+def _boxes(recipe: _native.Recipe, given: Any, frames: Any, is_stacked: bool) -> list[bytes | None]:
     is_one_frame = not isinstance(frames, list | tuple) and len(getattr(frames, "shape", ())) != 4
     each = [given] if is_one_frame else list(islice(given, TOO_MANY_FRAMES))
     if len(each) == TOO_MANY_FRAMES:
         raise ValueError("`boxes` has more items than a batch has frames: give an array for each frame, or None")
-    recipe.check_box_count(sum(map(_box_count, each)))
+    counts = list(map(_box_count, each))
+    # The cameras of a stack share each entry.
+    recipe.check_box_count(max(counts, default=0) if is_stacked else sum(counts))
     return [None if it is None else _corners(it) for it in each]
 
 
 def _is_one_array(boxes: Any) -> bool:
     """Whether its items are boxes, and not an array of those for each frame."""
     if hasattr(boxes, "shape"):
-        return len(boxes.shape) == 2
+        return len(boxes.shape) == 2 or tuple(boxes.shape) == (0,)
     first = boxes[0] if isinstance(boxes, list | tuple) and boxes else None
-    return np.shape(first) == (4,) if isinstance(first, list | tuple | np.ndarray) else boxes == []
+    return np.shape(first) == (4,) if isinstance(first, list | tuple | np.ndarray) else boxes in ([], ())
 
 
 def _corners(boxes: Any) -> bytes:

@@ -30,6 +30,11 @@ class VideoDecoder:
         """How many packets have given no picture."""
         return self._skipped
 
+    @property
+    def why_on_cpu(self) -> str | None:
+        """Why FFmpeg is decoding, although the decoder was made for an engine on a GPU."""
+        return self._native.why_on_cpu()
+
     def decode(self, packet: Any, *, stamp: int = 0) -> list[VideoPicture]:
         """Takes the next packet, and gives the pictures that are ready. With B-frames, its own comes later.
 

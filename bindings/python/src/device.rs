@@ -19,11 +19,11 @@ pub struct Device {
     /// The `CUstream` that all the work is queued on.
     pub stream: usize,
     /// The oldest first.
-    loans: Mutex<VecDeque<Loan>>,
+    kept: Mutex<VecDeque<KeptMemory>>,
 }
 
 /// Stops other libraries from reusing memory until the work before the event is done.
-struct Loan {
+struct KeptMemory {
     done: Arc<Event>,
     _owners: Vec<Py<PyAny>>,
 }
@@ -34,7 +34,7 @@ impl Device {
         // As in CUDA's own runtime, the primary context stays for good, so the next engine starts quickly.
         std::mem::forget(stream.context().clone());
         let gpu = engine.gpu().map_err(exception)?;
-        Ok(Some(Self { gpu, stream: stream.cu_stream() as usize, loans: Mutex::default() }))
+        Ok(Some(Self { gpu, stream: stream.cu_stream() as usize, kept: Mutex::default() }))
     }
 
     /// The point after the engine's work so far.
@@ -43,18 +43,18 @@ impl Device {
     }
 
     pub fn keep_until(&self, done: Arc<Event>, owners: Vec<Py<PyAny>>) {
-        self.loans().push_back(Loan { done, _owners: owners });
+        self.kept().push_back(KeptMemory { done, _owners: owners });
     }
 
     pub fn release_finished(&self) {
         loop {
-            let mut loans = self.loans();
-            if !loans.front().is_some_and(|oldest| oldest.done.is_complete()) {
+            let mut kept = self.kept();
+            if !kept.front().is_some_and(|oldest| oldest.done.is_complete()) {
                 return;
             }
             // Dropping an owner may run any Python code, so the lock goes first.
-            let finished = loans.pop_front();
-            drop(loans);
+            let finished = kept.pop_front();
+            drop(kept);
             drop(finished);
         }
     }
@@ -65,15 +65,15 @@ impl Device {
         py.detach(|| streams.into_iter().try_for_each(wait)).map_err(exception)
     }
 
-    fn loans(&self) -> MutexGuard<'_, VecDeque<Loan>> {
-        self.loans.lock().unwrap_or_else(PoisonError::into_inner)
+    fn kept(&self) -> MutexGuard<'_, VecDeque<KeptMemory>> {
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Drop for Device {
     fn drop(&mut self) {
-        for loan in self.loans().iter() {
-            loan.done.wait().ok();
+        for memory in self.kept().iter() {
+            memory.done.wait().ok();
         }
     }
 }

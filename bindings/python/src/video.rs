@@ -84,6 +84,10 @@ impl VideoDecoder {
         self.with(py, |decoder| decoder.finish())
     }
 
+    fn why_on_cpu(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        self.with(py, |decoder| decoder.why_on_cpu().map(String::from))
+    }
+
     /// It raises for a stream that cannot be read at all.
     fn pop(&self, py: Python<'_>) -> PyResult<Option<Outcome>> {
         Ok(match self.with(py, |decoder| decoder.pop())? {

@@ -1,4 +1,4 @@
-//! The JPEG and PNG readers.
+//! The readers of JPEG, PNG and `compressedDepth`.
 
 #![no_main]
 
@@ -8,6 +8,13 @@ use image_to_tensor_fuzz::convert;
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if is_small(data) {
         convert(Image::decode("", data, None).iter().map(Image::frame));
+    }
+    // Its header has 12 bytes, and RVL's width and height follow.
+    let picture = data.get(12..).unwrap_or_default();
+    let is_small_rvl = [1, 2, 3, 5, 6, 7].iter().all(|&n| picture.get(n).is_none_or(|&byte| byte == 0));
+    if is_small_rvl || (picture.starts_with(b"\x89PNG") && is_small(picture)) {
+        let label = if is_small_rvl { "16UC1; compressedDepth rvl" } else { "32FC1; compressedDepth png" };
+        convert(Image::decode(label, data, None).iter().map(Image::frame));
     }
 });
 

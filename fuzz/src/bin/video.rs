@@ -12,4 +12,5 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         while decoder.pop().is_some() {}
     }
     decoder.finish();
+    while decoder.pop().is_some() {}
 });

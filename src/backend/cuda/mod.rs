@@ -166,6 +166,9 @@ impl Cuda {
         in_context(&self.stream().clone(), || {
             self.check_frames(launch_groups(tasks).flat_map(frames_of).map(|task| task.lines.first.location))?;
             let stream = self.classify(callers_stream)?;
+            if callers_stream.is_some() {
+                tasks.iter().filter_map(|task| task.lines.pooled).for_each(|memory| memory.note_reader(self.stream()));
+            }
             let mut access = self.access;
             // A kernel that read an ordinary frame in place would make the call wait for a busy stream.
             if access == HostAccess::Everything && callers_stream.is_some_and(Stream::is_busy) {

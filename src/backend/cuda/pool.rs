@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use cudarc::driver::CudaStream;
 
-use super::context::{ContextGuard, SharedStream, in_context};
+use super::context::{ContextGuard, in_context};
 use super::fence::Fence;
 use super::memory::DeviceBuffer;
 use crate::base::sync::lock;
@@ -30,7 +30,7 @@ struct Memory {
 pub(crate) struct PooledMemory {
     pool: Arc<Pool>,
     memory: Option<ContextGuard<Memory>>,
-    readers: Mutex<Vec<SharedStream>>,
+    readers: Mutex<Vec<ContextGuard<Arc<CudaStream>>>>,
     pub address: u64,
 }
 
@@ -62,8 +62,19 @@ impl Pool {
     }
 }
 
+impl Drop for Pool {
+    fn drop(&mut self) {
+        // The memory waits for its readers, which needs the context.
+        let free = || {
+            lock(&self.spare).clear();
+            Ok(())
+        };
+        in_context(&self.allocator, free).ok();
+    }
+}
+
 impl Memory {
-    fn fence(&mut self, readers: &[SharedStream]) -> Result<()> {
+    fn fence(&mut self, readers: &[ContextGuard<Arc<CudaStream>>]) -> Result<()> {
         for (index, reader) in readers.iter().enumerate() {
             if index == self.reads.len() {
                 self.reads.push(Fence::new(reader)?);
@@ -84,14 +95,11 @@ impl Drop for Memory {
 }
 
 impl PooledMemory {
-    /// Says that an engine may queue work on this stream that reads the memory. One on the CPU has no stream.
-    pub fn note_reader(&self, stream: Option<&SharedStream>) {
-        let Some(stream) = stream else { return };
+    /// Says that work which reads the memory has been left on this stream of the same GPU.
+    pub(super) fn note_reader(&self, stream: &Arc<CudaStream>) {
         let mut readers = lock(&self.readers);
-        // The engine of another GPU refuses the memory.
-        let is_on_this_gpu = stream.context().ordinal() == self.pool.allocator.context().ordinal();
-        if is_on_this_gpu && !readers.iter().any(|reader| Arc::ptr_eq(reader, stream)) {
-            readers.push(stream.clone());
+        if !readers.iter().any(|reader| Arc::ptr_eq(reader, stream)) {
+            readers.push(ContextGuard::new(stream.clone()));
         }
     }
 }

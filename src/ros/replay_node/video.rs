@@ -34,7 +34,7 @@ impl PictureConverter {
     }
 
     pub fn image(&mut self, header: Header, picture: &VideoPicture) -> Result<sensor::Image> {
-        let (frame, format) = (picture.frame(None), picture.format());
+        let (frame, format) = (picture.frame(), picture.format());
         let (width, height) = (format.width(), format.height());
         let (encoding, step, data) = if format.encoding().is_yuv() {
             self.session.convert(&self.to_rgb, [frame], &mut self.rgb)?;

@@ -1,12 +1,12 @@
 //! The kernels of `kernels/jpeg`, on the host and on a GPU.
 
-use std::sync::Arc;
-
 use fastrand::Rng;
+use std::sync::Arc;
 
 use super::any_jpeg;
 use super::damage::damaged_file;
 use super::encoder::{END, Jpeg};
+use crate::backend::cuda::ContextGuard;
 use crate::backend::cuda::jpeg::JpegDecoder;
 use crate::backend::cuda::jpeg::file::{File, Header};
 use crate::backend::cuda::jpeg::scans::{Candidate, Launch, Scans, decode_in_groups};
@@ -17,6 +17,7 @@ use crate::tests::generate::{Shot, cases, for_all};
 use crate::tests::host_kernel::{self, LAUNCH, aligned};
 use crate::tests::{convert, engine, recipe};
 use crate::*;
+use std::sync::Arc;
 
 /// Where the kernels run.
 struct Machine {
@@ -30,7 +31,12 @@ struct Machine {
 impl Machine {
     fn new(backend: Backend) -> Self {
         let engine = engine(backend);
-        Self { gpu: engine.stream().map(JpegDecoder::new), engine, workers: Workers::new(2), kept: Box::new(()) }
+        Self {
+            gpu: engine.stream().map(|it| JpegDecoder::new(Arc::new(ContextGuard::new(it.clone())))),
+            engine,
+            workers: Workers::new(2),
+            kept: Box::new(()),
+        }
     }
 
     /// A frame for each file that is not left to the CPU. They are valid until the next call.

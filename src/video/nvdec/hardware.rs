@@ -29,7 +29,8 @@ pub(super) fn check(status: Status, function: &str) -> Result<()> {
 pub(super) struct Sizes(Standard, Capabilities);
 
 impl Sizes {
-    pub fn of(functions: &Functions, standard: Standard) -> Result<Self> {
+    pub fn of(standard: Standard) -> Result<Self> {
+        let functions = library::load()?;
         let mut asked =
             Capabilities { codec: library::codec_of(standard), chroma: library::CHROMA_420, ..Zeroable::zeroed() };
         // SAFETY: this only fills in the structure.
@@ -56,7 +57,7 @@ impl fmt::Display for Sizes {
 
 /// Where pictures are copied to, since the parser soon gives their surfaces to others.
 pub(super) struct Output {
-    stream: Arc<CudaStream>,
+    pub stream: Arc<CudaStream>,
     finished: Fence,
     pool: Arc<Pool>,
 }

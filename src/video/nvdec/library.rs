@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use bytemuck::Zeroable;
 use libloading::Library;
 
+use super::Failure;
 use crate::video::functions::functions;
 use crate::video::stream::Standard;
 
@@ -146,7 +147,7 @@ functions! {
 }
 
 /// The library's functions, or why there are none.
-pub fn load() -> Result<&'static Functions, &'static str> {
+pub fn load() -> Result<&'static Functions, Failure> {
     static LOADED: LazyLock<Result<(Functions, Library), &str>> = LazyLock::new(|| {
         // SAFETY: loading libnvcuvid starts nothing.
         let library = unsafe { Library::new("libnvcuvid.so.1") }.map_err(|_| {
@@ -157,5 +158,5 @@ pub fn load() -> Result<&'static Functions, &'static str> {
         let functions = unsafe { Functions::of(&library) }.map_err(|_| "libnvcuvid is too old: update the driver")?;
         Ok((functions, library))
     });
-    LOADED.as_ref().map(|(functions, _)| functions).map_err(|&problem| problem)
+    LOADED.as_ref().map(|(functions, _)| functions).map_err(|&problem| Failure::Unable(problem.into()))
 }

@@ -9,13 +9,16 @@ use super::coded::Coded;
 use super::header::{Kind, Order};
 use super::picture::{Decoded, DecodedPlanes};
 use super::stream::Standard;
-use crate::backend::cuda::{SharedStream, in_context};
+use crate::backend::cuda::{ContextGuard, SharedStream, in_context};
 use crate::error::Error;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
     #[error("NVDEC finds the packet damaged")]
     Damaged,
+    /// Only another decoder can say whether the headers are damaged.
+    #[error("NVIDIA's parser cannot read its headers")]
+    Unread,
     /// The packet may be whole.
     #[error("{0}")]
     Unable(String),
@@ -31,8 +34,7 @@ type Result<T> = std::result::Result<T, Failure>;
 
 pub(super) struct Nvdec {
     pub standard: Standard,
-    /// It is taken only by the drop, which needs the GPU's context.
-    parser: Option<Parser>,
+    parser: ContextGuard<Parser>,
     engines_stream: SharedStream,
     sets_sent: u64,
     in_order: InOrder,
@@ -42,7 +44,7 @@ impl Nvdec {
     pub fn open(engines_stream: &SharedStream, standard: Standard) -> Result<Self> {
         let parser = in_context(engines_stream, || Ok(Parser::new(engines_stream, standard)))??;
         Ok(Self {
-            parser: Some(parser),
+            parser: ContextGuard::new(parser),
             engines_stream: engines_stream.clone(),
             sets_sent: 0,
             in_order: InOrder::default(),
@@ -62,7 +64,7 @@ impl Nvdec {
             Ok(is_decoded)
         })?;
         // A decoder may skip the leading pictures of the key frame that it has started at.
-        if is_decoded || header.kind == Kind::Leading { Ok(()) } else { Err(Failure::Damaged) }
+        if is_decoded || header.kind == Kind::Leading { Ok(()) } else { Err(Failure::Unread) }
     }
 
     /// Passes on the pictures that it still holds, and forgets the stream.
@@ -85,7 +87,7 @@ impl Nvdec {
         receive: &mut dyn FnMut(Decoded),
         work: impl FnOnce(&mut Parser) -> Result<T>,
     ) -> Result<T> {
-        let parser = self.parser.as_mut().expect("it is there until the drop");
+        let parser = &mut *self.parser;
         let outcome = in_context(&self.engines_stream, || Ok(work(parser)))?;
         for (number, planes) in parser.take_shown() {
             receive(Decoded { number, is_damaged: false, planes: DecodedPlanes::OnDevice(planes) });
@@ -94,25 +96,14 @@ impl Nvdec {
     }
 }
 
-impl Drop for Nvdec {
-    fn drop(&mut self) {
-        let parser = self.parser.take();
-        let free = || {
-            drop(parser);
-            Ok(())
-        };
-        in_context(&self.engines_stream, free).ok();
-    }
-}
-
-/// What this GPU decodes, or why it decodes nothing.
+/// For each standard, the sizes that the GPU decodes, or why it decodes none.
 #[cfg(feature = "tool")]
-pub(crate) fn describe(engines_stream: &SharedStream) -> std::result::Result<String, String> {
-    let sizes = |standard| match Nvdec::open(engines_stream, standard) {
-        Ok(nvdec) => Ok(nvdec.parser.iter().map(|parser| parser.sizes().to_string()).collect::<String>()),
-        Err(failure) => Err(failure.to_string()),
-    };
-    Ok(format!("{}, and {}", sizes(Standard::H264)?, sizes(Standard::H265)?))
+pub(crate) fn describe(engines_stream: &cudarc::driver::CudaStream) -> [std::result::Result<String, String>; 2] {
+    let sizes = |standard| in_context(engines_stream, || Ok(hardware::Sizes::of(standard)))?;
+    [Standard::H264, Standard::H265].map(|standard| match sizes(standard) {
+        Ok(sizes) => Ok(format!("decodes {sizes}")),
+        Err(failure) => Err(format!("the CPU decodes {standard}, because {failure}")),
+    })
 }
 
 /// Many cameras' H.264 does not say that it has no B-frames, and the parser then holds each picture back for up to 16

@@ -45,10 +45,10 @@ struct State {
 
 impl Parser {
     pub fn new(engines_stream: &CudaStream, standard: Standard) -> Result<Self> {
-        let functions = library::load().map_err(|problem| Failure::Unable(problem.into()))?;
+        let functions = library::load()?;
         let state = State {
             functions,
-            sizes: Sizes::of(functions, standard)?,
+            sizes: Sizes::of(standard)?,
             output: Output::beside(engines_stream)?,
             hardware: None,
             number: 0,
@@ -58,11 +58,6 @@ impl Parser {
             shown: Vec::new(),
         };
         Ok(Self { functions, standard, handle: ptr::null_mut(), state: Arc::new(Mutex::new(state)) })
-    }
-
-    #[cfg(feature = "tool")]
-    pub fn sizes(&self) -> Sizes {
-        lock(&self.state).sizes
     }
 
     /// Reads one picture's packet, and says whether it was decoded.
@@ -75,7 +70,7 @@ impl Parser {
         drop(state);
         let status = self.send(library::END_OF_PICTURE, data);
         let outcome = lock(&self.state).outcome.take().transpose()?;
-        if status == 0 { Ok(outcome.is_some()) } else { Err(Failure::Damaged) }
+        if status == 0 { Ok(outcome.is_some()) } else { Err(Failure::Unread) }
     }
 
     /// Shows the last pictures, and forgets the stream and its parameter sets.
@@ -133,6 +128,8 @@ impl Parser {
 
 impl Drop for Parser {
     fn drop(&mut self) {
+        // The fields need the context too. The `ContextGuard` around this puts back the caller's.
+        lock(&self.state).output.stream.context().bind_to_thread().ok();
         self.finish();
     }
 }

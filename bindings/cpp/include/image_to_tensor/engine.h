@@ -22,7 +22,7 @@ typedef enum IttMemory {
   // Page-locked host memory.
   IttMemory_Pinned,
   IttMemory_Device,
-  // `data` is a decoded `VideoPicture`, and the other fields are not read.
+  // `data` is a decoded `VideoPicture`, and `bytes` is 0. The other fields are not read.
   IttMemory_VideoPicture,
 } IttMemory;
 

@@ -262,7 +262,8 @@ private:
   std::optional<std::vector<double>> corners_;
 };
 
-// Its size must be the tensor's, since a binding of another size means that the recipe does not fit the model.
+// Its size must be the tensor's, since a binding of another size means that the recipe does not fit the model. With
+// boxes, it may have room for more entries.
 using Destination = IttTarget;
 
 // The tensor is complete when `convert` returns.

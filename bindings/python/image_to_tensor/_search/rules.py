@@ -14,7 +14,7 @@ from .queries import Geometry, Rule, Values, choices, combinations
 Distance = Callable[[Geometry, Measurement], float]
 # More than any distance between two real geometries.
 REFUSED = 1e6
-# A letterbox that leaves out its padding in steps of one pixel has none.
+# A letterbox that is padded only to a multiple of 1 has no padding.
 NO_LETTERBOX_PADDING = {"pad_multiple": 1}
 
 

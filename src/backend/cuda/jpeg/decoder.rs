@@ -27,7 +27,7 @@ const POLLING: Duration = Duration::from_millis(1);
 /// Decodes for one engine, on any number of threads.
 pub(crate) struct JpegDecoder {
     /// The engine's.
-    pub stream: SharedStream,
+    stream: SharedStream,
     /// The latest first.
     headers: Mutex<Vec<Arc<Header>>>,
     /// It is loaded for the first file.
@@ -58,8 +58,7 @@ pub(crate) struct DeviceJpeg {
 }
 
 impl JpegDecoder {
-    pub fn new(stream: &Arc<CudaStream>) -> Self {
-        let stream = Arc::new(ContextGuard::new(stream.clone()));
+    pub fn new(stream: SharedStream) -> Self {
         Self { stream, headers: Mutex::default(), loaded: Mutex::default(), idle: Mutex::default() }
     }
 
