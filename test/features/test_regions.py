@@ -33,7 +33,7 @@ def entries(rgb):
 @pytest.mark.parametrize("host", containers.HOSTS)
 def test_boxes_are_cut_from_their_own_frame_and_every_list_is_answered_or_reported(ros, host):
     settings = {"use_regions": True, "shared_memory": "host", **SMALL}
-    node = containers.start_node(ros, host, *(word for it in settings.items() for word in ("-p", "{}:={}".format(*it))))
+    containers.start_node(ros, host, *(word for it in settings.items() for word in ("-p", "{}:={}".format(*it))))
     tensors, shared, reader = ros.collect(), ros.collect("tensor/shared", SharedTensor), TensorReader()
     arrays, rows = ros.collect("tensor/array", Float32MultiArray), ros.collect("letterbox/array", Float64MultiArray)
     previews, diagnostics = ros.collect("tensor/preview", Image), ros.collect("/diagnostics", DiagnosticArray)

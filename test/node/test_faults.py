@@ -128,7 +128,7 @@ def test_a_node_that_cannot_share_serves_its_other_outputs(ros, monkeypatch):
 
 @pytest.mark.parametrize("host", ["executable", "rcl"])
 def test_an_answer_that_cannot_be_delivered_does_not_deafen_the_node(ros, host):
-    node = containers.start_node(ros, host)
+    containers.start_node(ros, host)
     tensors = ros.collect()
     camera = ros.connected_camera(tensors)
     # This client's requests arrive, but its reader never matches, like one that discovery has yet to announce.

@@ -39,6 +39,8 @@ class RclContainer:
         self.process = ros.spawn(
             cmake.program("rcl_container"), f"/proc/{os.getpid()}/fd/{reading}", **PROFILES, **environment
         )
+        # The container ends when its commands do, so they stay open for as long as the rig has the process.
+        self.process.commands = self.commands
         self.ask("")
         os.close(reading)
 

@@ -129,7 +129,9 @@ impl Converter {
                 self.publish(ready, &batches, first)?
             }
             Err(error) => {
-                self.faults.log(Level::Warn, &format!("dropped a batch from {}: {error}", self.names.join(", ")));
+                let problem = format!("dropped a batch from {}: {error}", self.names.join(", "));
+                self.faults.log(Level::Warn, &problem);
+                self.state.frame_problems.note_batch(set.frames[first].0, problem);
                 FrameOutcome::Malformed
             }
         };

@@ -38,6 +38,13 @@ impl FrameProblems {
         state.since_report.extend(texts);
     }
 
+    /// For frames that are each fine, and together give no tensor. `camera` is one of theirs.
+    pub fn note_batch(&self, camera: usize, problem: String) {
+        let mut state = lock(&self.0);
+        state.of_latest_frames.insert((camera, None), problem.clone());
+        state.since_report.insert((camera, None), problem);
+    }
+
     /// For a frame that `tensor/camera_info` has no message for.
     pub fn note_intrinsics(&self, camera: usize, problem: String) {
         lock(&self.0).since_report.insert((camera, Some(WarningKind::Calibration)), problem);

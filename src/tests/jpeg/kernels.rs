@@ -17,7 +17,6 @@ use crate::tests::generate::{Shot, cases, for_all};
 use crate::tests::host_kernel::{self, LAUNCH, aligned};
 use crate::tests::{convert, engine, recipe};
 use crate::*;
-use std::sync::Arc;
 
 /// Where the kernels run.
 struct Machine {
