@@ -20,7 +20,7 @@ class VideoDecoder:
         """With an engine, it uses the NVDEC of that engine's GPU where it can. Otherwise it decodes on the CPU."""
         if not isinstance(engine, Engine | None):
             raise TypeError(f"`engine` is of type {type(engine).__name__}: give an Engine, or nothing for the CPU")
-        self._native = _native.VideoDecoder(engine and engine._worker_of_this_process().engine)
+        self._native = _native.VideoDecoder(None if engine is None else engine._worker_of_this_process().engine)
         self._ready: list[VideoPicture] = []
         self._warned: set[str] = set()
         self._skipped = 0

@@ -46,7 +46,7 @@ impl VideoPicture {
 /// A picture, or why a packet has given none.
 #[derive(IntoPyObject)]
 enum Outcome {
-    Picture(VideoPicture),
+    Picture(Py<VideoPicture>),
     Skipped(String),
 }
 
@@ -95,7 +95,7 @@ impl VideoDecoder {
             Some((packet, Ok(decoded))) => {
                 let (format, is_on_gpu) = (decoded.format(), decoded.is_on_gpu());
                 let decoded = ProcessBound::only_if(is_on_gpu, decoded);
-                Some(Outcome::Picture(VideoPicture { decoded, format, is_on_gpu, packet }))
+                Some(Outcome::Picture(Py::new(py, VideoPicture { decoded, format, is_on_gpu, packet })?))
             }
             Some((_, Err(cause))) if cause.is_lasting() => return Err(exception(cause)),
             Some((_, Err(cause))) => Some(Outcome::Skipped(cause.to_string())),
