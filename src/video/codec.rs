@@ -71,8 +71,8 @@ impl Codec {
         if self.starts_left_to_ffmpeg > 0 && self.open_ffmpeg(coded).is_ok() {
             self.starts_left_to_ffmpeg -= 1;
             self.nvdec = None;
-        } else if coded.header.has_checksum {
-            self.note_reason("its pictures have checksums, which NVDEC would not check".into());
+        } else if coded.header.checksum.is_some() {
+            self.note_reason("its pictures have checksums, which are checked only there".into());
         } else {
             match self.decode_by_nvdec(gpu, coded, receive) {
                 Ok(()) => {

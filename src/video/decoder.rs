@@ -79,7 +79,8 @@ impl<T> VideoDecoder<T> {
         let refusal = match self.read(&packet) {
             Ok(Content::NoPicture) => return,
             Ok(Content::Picture(header, units)) if self.admit(&header, &packet) => {
-                let entry = Entry { tag, planes: packet.planes(header.tags), order: header.order };
+                let Header { order, crop, checksum, tags, .. } = header;
+                let entry = Entry { tag, planes: packet.planes(tags), order, crop, checksum };
                 return self.decode(&header, &units, entry);
             }
             Ok(Content::Picture(..)) => self.cause.clone(),

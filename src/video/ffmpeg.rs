@@ -8,6 +8,7 @@ use libloading::Library;
 
 use super::coded::Coded;
 use super::functions::functions;
+use super::header::Checksum;
 use super::picture::{Decoded, DecodedPlanes};
 use super::stream::Standard;
 use super::{Result, VideoError};
@@ -28,10 +29,10 @@ const I420_FORMATS: [c_int; 2] = [0, 12];
 const OPTIONS: [(&CStr, &CStr); 4] = [
     // Threads delay each picture, and hide missing slices. Each camera has a thread of its own instead.
     (c"threads", c"1"),
-    // Damage fails the packet, and so does a checksum that differs.
-    (c"err_detect", c"explode+crccheck"),
-    // The crop is exact, although the planes then lose their alignment.
-    (c"flags", c"unaligned"),
+    // Damage fails the packet.
+    (c"err_detect", c"explode"),
+    // A checksum is of the whole coded picture.
+    (c"apply_cropping", c"0"),
     // The decoder keeps quiet, and others in this process keep their log.
     (c"log_level_offset", c"64"),
 ];
@@ -70,6 +71,7 @@ functions! {
         avcodec_receive_frame(*mut c_void, *mut AvFrame) -> c_int;
         avcodec_flush_buffers(*mut c_void);
         av_opt_set(*mut c_void, *const c_char, *const c_char, c_int) -> c_int;
+        av_md5_sum(&mut [u8; 16], *const u8, usize);
         av_packet_alloc() -> *mut AvPacket;
         av_new_packet(*mut AvPacket, c_int) -> c_int;
         av_packet_free(&mut *mut AvPacket);
@@ -207,7 +209,7 @@ impl Drop for Ffmpeg {
     }
 }
 
-/// A decoded frame in I420.
+/// A decoded frame in I420, before its crop.
 pub(super) struct HostPlanes {
     library: &'static Libavcodec,
     frame: NonNull<AvFrame>,
@@ -231,6 +233,17 @@ impl HostPlanes {
 
     pub fn size(&self) -> [u32; 2] {
         [self.fields().width, self.fields().height].map(c_int::cast_unsigned)
+    }
+
+    /// Before version 7.1, FFmpeg's own check passes over a picture whose slices have ended early.
+    pub fn checksum(&self) -> Checksum {
+        [(0, 1), (1, 2), (2, 2)].map(|(index, subsampling)| {
+            let (Plane { data, step, .. }, width) = (self.plane(index), self.size()[0] as usize / subsampling);
+            let (packed, mut sum) = (Vec::from_iter(data.chunks(step).map(|row| &row[..width])).concat(), [0; 16]);
+            // SAFETY: it reads so many bytes, and writes the sum. FFmpeg 4 takes the length as an `int`, which it fits.
+            unsafe { (self.library.functions.av_md5_sum)(&mut sum, packed.as_ptr(), packed.len()) };
+            sum
+        })
     }
 
     /// Y, U or V.

@@ -88,7 +88,7 @@ impl H264 {
             tags: set.tags,
             crop: set.crop,
             has_common_profile: set.has_common_profile,
-            has_checksum: false,
+            checksum: None,
         }))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::bits::Bits;
-use super::header::{self, Header, Kind, Order, Parser, Unit};
+use super::header::{self, Checksum, Header, Kind, Order, Parser, Unit};
 use super::{Result, VideoError};
 use crate::frame::ColorTags;
 
@@ -80,7 +80,7 @@ impl Parser for H265 {
                 self.picture_sets.insert(id, set);
                 Ok(Unit::ParameterSet([PICTURE_SET, id]))
             }
-            SUFFIX_SEI if bits.fixed(8)? == PICTURE_HASH => Ok(Unit::Checksum),
+            SUFFIX_SEI if bits.fixed(8)? == PICTURE_HASH => read_picture_hash(bits),
             0..=7 => self.read_slice(bits, Kind::Trailing, true),
             8 | 9 => self.read_slice(bits, Kind::Leading, true), // RASL
             16..=18 => self.read_slice(bits, Kind::ClosedKey, true), // BLA
@@ -129,7 +129,7 @@ impl H265 {
             tags: set.tags,
             crop: set.crop,
             has_common_profile: set.has_common_profile,
-            has_checksum: false,
+            checksum: None,
         }))
     }
 }
@@ -194,6 +194,20 @@ impl SequenceSet {
         }
         Ok(references)
     }
+}
+
+/// Reads from after the message's type. Encoders can also write weaker sums than MD5, which are left unchecked.
+fn read_picture_hash(bits: &mut Bits) -> Result<Unit> {
+    const MD5: u32 = 0;
+    bits.skip(8)?; // payload_size
+    if bits.fixed(8)? != MD5 {
+        return Ok(Unit::Other);
+    }
+    let mut checksum = Checksum::default();
+    for byte in checksum.as_flattened_mut() {
+        *byte = bits.fixed(8)? as u8;
+    }
+    Ok(Unit::Checksum(checksum))
 }
 
 /// Reads profile_tier_level, and gives general_profile_idc.

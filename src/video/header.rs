@@ -18,11 +18,13 @@ pub(super) enum Unit {
     Unreadable,
     /// With where it starts, unless FFmpeg itself notices when one is missing.
     LaterSlice(Option<u32>),
-    /// The decoder checks its picture against this.
-    Checksum,
+    Checksum(Checksum),
     /// It has no bearing on the pixels.
     Other,
 }
+
+/// The MD5 of each plane, before the crop.
+pub(super) type Checksum = [[u8; 16]; 3];
 
 pub(super) struct Header {
     pub kind: Kind,
@@ -42,8 +44,7 @@ pub(super) struct Header {
     pub crop: [u32; 4],
     /// Whether it is in one of the profiles that every hardware decoder has.
     pub has_common_profile: bool,
-    /// Whether its packet has a checksum of the pixels.
-    pub has_checksum: bool,
+    pub checksum: Option<Checksum>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

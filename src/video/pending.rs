@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::header::Order;
+use super::header::{Checksum, Order};
 use super::packet::Planes;
 use super::picture::{Decoded, VideoPicture};
 use super::{Result, VideoError};
@@ -21,6 +21,8 @@ pub(super) struct Entry<T> {
     pub tag: T,
     pub planes: Planes,
     pub order: Option<Order>,
+    pub crop: [u32; 4],
+    pub checksum: Option<Checksum>,
 }
 
 pub(super) struct Pending<T> {
@@ -52,7 +54,7 @@ impl<T> Pending<T> {
     pub fn receive(&mut self, Decoded { number, is_damaged, planes }: Decoded) {
         let place = self.in_decoder.iter().position(|(own, ..)| *own == number);
         let Some((_, entry)) = place.and_then(|place| self.in_decoder.remove(place)) else { return };
-        if is_damaged {
+        if is_damaged || entry.checksum.is_some_and(|checksum| planes.contradict(checksum)) {
             self.spoil_from(number, VideoError::AfterDamage);
         }
         // A key frame that is lost just where the counts wrap leaves no trace but this gap in the order of showing.
@@ -60,7 +62,7 @@ impl<T> Pending<T> {
         if entry.order.zip(last_shown).is_some_and(|(order, last)| order.skips_zero_after(last)) {
             self.spoil_from(number.min(self.oldest_in_decoder()), VideoError::AfterLoss);
         }
-        self.decoded.push_back((number, entry.tag, VideoPicture::new(planes, entry.planes)));
+        self.decoded.push_back((number, entry.tag, VideoPicture::new(planes, entry.crop, entry.planes)));
     }
 
     pub fn spoil_from(&mut self, number: i64, cause: VideoError) {

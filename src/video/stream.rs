@@ -46,6 +46,8 @@ pub(super) struct Stream {
     parser: Box<dyn Parser>,
     pub parameter_sets: ParameterSets,
     slices: SliceLayout,
+    /// How many of the latest pictures have had a checksum.
+    checksums_in_a_row: u32,
 }
 
 impl Stream {
@@ -54,7 +56,13 @@ impl Stream {
             Standard::H264 => Box::new(h264::H264::default()),
             Standard::H265 => Box::new(h265::H265::default()),
         };
-        Self { standard, parser, parameter_sets: ParameterSets::default(), slices: SliceLayout::default() }
+        Self {
+            standard,
+            parser,
+            parameter_sets: ParameterSets::default(),
+            slices: SliceLayout::default(),
+            checksums_in_a_row: 0,
+        }
     }
 
     pub fn read<'a>(&mut self, data: &'a [u8]) -> Result<Content<'a>> {
@@ -72,26 +80,34 @@ impl Stream {
                     let problem = "a message holds several pictures: have the sender put each in its own";
                     return Err(VideoError::Unsupported(problem.into()));
                 }
-                (Unit::LaterSlice(_) | Unit::Checksum, Content::NoPicture) => {
+                (Unit::LaterSlice(_) | Unit::Checksum(_), Content::NoPicture) => {
                     return Err(VideoError::Damaged("its first slice is missing. Each message needs a whole picture"));
                 }
                 (Unit::LaterSlice(address), Content::Picture(_, units)) => {
                     units.push(unit);
                     addresses.extend(address);
                 }
-                (Unit::Checksum, Content::Picture(header, units)) => {
-                    header.has_checksum = true;
-                    units.push(unit);
-                }
+                (Unit::Checksum(checksum), Content::Picture(header, _)) => header.checksum = Some(checksum),
                 _ => {}
             }
         }
-        if let Content::Picture(header, _) = &content
-            && self.slices.lacks_one(addresses, header.kind)
-        {
-            return Err(VideoError::Damaged("one of its slices is missing"));
+        if let Content::Picture(header, _) = &content {
+            self.check_whole(header, addresses)?;
         }
         Ok(content)
+    }
+
+    /// Holds a picture to the habits of its encoder. A checksum comes last, so a packet that is cut short has lost it.
+    fn check_whole(&mut self, header: &Header, addresses: Vec<u32>) -> Result<()> {
+        let expects_checksum = self.checksums_in_a_row > 1 && !self.slices.may_change;
+        self.checksums_in_a_row = header.checksum.map_or(0, |_| self.checksums_in_a_row.saturating_add(1));
+        if self.slices.lacks_one(addresses, header.kind) {
+            return Err(VideoError::Damaged("one of its slices is missing"));
+        }
+        if expects_checksum && header.checksum.is_none() {
+            return Err(VideoError::Damaged("it lacks the checksum that the stream's other pictures have"));
+        }
+        Ok(())
     }
 }
 

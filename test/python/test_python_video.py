@@ -286,6 +286,13 @@ def test_a_checksum_shows_every_flipped_bit_that_matters():
             decoded(with_damage(packets, place, bytes(data)))
 
 
+def test_a_packet_that_has_lost_its_checksum_counts_as_cut():
+    packets = videos.encode("hevc", LIVE + ":hash=1", 20)
+    for place in 2, 7, 10:
+        cut = packets[place].data[: -len(videos.units(packets[place].data)[-1])]
+        assert decoded(with_damage(packets, place, cut)) == [*range(place), *range(10, 20 if place < 10 else 10)]
+
+
 @pytest.mark.parametrize("codec", CODECS)
 def test_garbage_never_stops_the_decoder(codec):
     packets, random, decoder = videos.encode(codec, REORDERED), Random(0), VideoDecoder(ENGINE)

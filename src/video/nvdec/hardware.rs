@@ -93,7 +93,7 @@ impl Hardware {
         if let Some(old) = old.filter(|old| old.coded_size == coded_size && old.surfaces >= surfaces) {
             return Ok(old);
         }
-        // NVDEC's own cropping goes through its scaler. So it gives all that is coded, and the crop is an offset.
+        // NVDEC's own cropping goes through its scaler. So it gives all that is coded, and `VideoPicture` crops.
         let size = coded_size.map(c_ulong::from);
         let mut options = DecoderOptions {
             coded_size: size,
@@ -116,13 +116,8 @@ impl Hardware {
     ///
     /// # Safety
     /// `picture` must be what the parser is passing on, for this decoder's format.
-    pub unsafe fn decode(&self, picture: *mut CodedPicture, crop: [u32; 4], output: &Output) -> Result<DevicePlanes> {
-        let Self { functions, handle, coded_size: [width, height], .. } = *self;
-        let [left, top, right, bottom] = crop;
-        if left >= right || right > width || top >= bottom || bottom > height {
-            return Err(Failure::Unable("its crop does not lie within its pictures".into()));
-        }
-
+    pub unsafe fn decode(&self, picture: *mut CodedPicture, output: &Output) -> Result<DevicePlanes> {
+        let Self { functions, handle, .. } = *self;
         // SAFETY: the caller vouches for the picture.
         let (surface, status) = unsafe { ((*picture).surface, (functions.cuvidDecodePicture)(handle, picture)) };
         check(status, "cuvidDecodePicture")?;
@@ -134,8 +129,8 @@ impl Hardware {
         let status =
             unsafe { (functions.cuvidMapVideoFrame64)(handle, surface, &mut address, &mut step, &mut options) };
         check(status, "cuvidMapVideoFrame")?;
-        // SAFETY: the picture is mapped there until the next line, and the crop has been checked.
-        let planes = unsafe { self.copy(address, step, crop, output) };
+        // SAFETY: the picture is mapped there until the next line.
+        let planes = unsafe { self.copy(address, step, output) };
         // SAFETY: it was mapped at this address, and the copy is done.
         check(unsafe { (functions.cuvidUnmapVideoFrame64)(handle, address) }, "cuvidUnmapVideoFrame")?;
         let planes = planes?;
@@ -152,25 +147,16 @@ impl Hardware {
     }
 
     /// # Safety
-    /// An NV12 picture of the coded size must lie at `address`, with this step. The crop must lie within it.
-    unsafe fn copy(
-        &self,
-        address: u64,
-        step: c_uint,
-        crop: [u32; 4],
-        output: &Output,
-    ) -> crate::error::Result<DevicePlanes> {
-        let (step, [left, top, right, bottom]) = (u64::from(step), crop);
-        let luma_bytes = step * u64::from(self.coded_size[1]);
-        let bytes = (luma_bytes + luma_bytes / 2) as usize;
+    /// An NV12 picture of the coded size must lie at `address`, with this step.
+    unsafe fn copy(&self, address: u64, step: c_uint, output: &Output) -> crate::error::Result<DevicePlanes> {
+        let (size, step) = (self.coded_size, step as usize);
+        let bytes = step * size[1] as usize * 3 / 2;
         let memory = output.pool.take(bytes)?;
         // SAFETY: both have so many bytes, and the wait keeps them, even after an error.
         let queued = unsafe { result::memcpy_dtod_async(memory.address, address, bytes, output.stream.cu_stream()) };
         output.finished.wait_for(&output.stream)?;
         queued?;
-        let start = |row: u32| memory.address + u64::from(row) * step + u64::from(left);
-        let (luma, chroma) = (start(top), luma_bytes + start(top / 2));
-        Ok(DevicePlanes { size: [right - left, bottom - top], luma, chroma, step: step as usize, memory })
+        Ok(DevicePlanes { size, step, memory })
     }
 }
 

@@ -57,7 +57,7 @@ impl Nvdec {
         let (header, data) = (coded.header, coded.pieces(&mut self.sets_sent).concat());
         let is_next = self.standard == Standard::H264 && self.in_order.is_next(header.kind, header.order);
         let is_decoded = self.with_parser(receive, |parser| {
-            let is_decoded = parser.read(&data, coded.number, header.crop)?;
+            let is_decoded = parser.read(&data, coded.number)?;
             if is_decoded && is_next {
                 parser.show_early();
             }

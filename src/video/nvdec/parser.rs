@@ -33,9 +33,8 @@ struct State {
     sizes: Sizes,
     output: Output,
     hardware: Option<Hardware>,
-    /// Those of the packet that is being read.
+    /// That of the packet that is being read.
     number: i64,
-    crop: [u32; 4],
     /// What has become of its picture. The parser itself reports no failure of a callback.
     outcome: Option<Result<()>>,
     /// The pictures that are not yet shown, by the surfaces that they were decoded onto.
@@ -52,7 +51,6 @@ impl Parser {
             output: Output::beside(engines_stream)?,
             hardware: None,
             number: 0,
-            crop: [0; 4],
             outcome: None,
             waiting: BTreeMap::new(),
             shown: Vec::new(),
@@ -61,13 +59,11 @@ impl Parser {
     }
 
     /// Reads one picture's packet, and says whether it was decoded.
-    pub fn read(&mut self, data: &[u8], number: i64, crop: [u32; 4]) -> Result<bool> {
+    pub fn read(&mut self, data: &[u8], number: i64) -> Result<bool> {
         if self.handle.is_null() {
             self.start()?;
         }
-        let mut state = lock(&self.state);
-        (state.number, state.crop) = (number, crop);
-        drop(state);
+        lock(&self.state).number = number;
         let status = self.send(library::END_OF_PICTURE, data);
         let outcome = lock(&self.state).outcome.take().transpose()?;
         if status == 0 { Ok(outcome.is_some()) } else { Err(Failure::Unread) }
@@ -165,7 +161,7 @@ unsafe extern "C" fn on_picture(state: *const c_void, picture: *mut CodedPicture
     // Only damage makes one packet look like two pictures.
     let (Some(hardware), None) = (&state.hardware, &state.outcome) else { return state.fail(Failure::Damaged) };
     // SAFETY: the decoder is for the last format that the parser has told of.
-    match unsafe { hardware.decode(picture, state.crop, &state.output) } {
+    match unsafe { hardware.decode(picture, &state.output) } {
         Ok(planes) => {
             let number = state.number;
             state.waiting.insert(surface, (number, planes));
